@@ -1,0 +1,97 @@
+"""Flat arrays with offsets, and the decorator that compiles kernels over them."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple, TypeVar, cast
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+NOTHING = -1  # the item code for "an empty basket"
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first use and cache on disk. Kernels are serial and free of the GIL: shards run side by side."""
+    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+
+
+class Ragged(NamedTuple):
+    """One list per row: row r is `values[offsets[r]:offsets[r + 1]]`."""
+
+    offsets: Array  # int64, rows + 1
+    values: Array  # int32
+
+    @classmethod
+    def of(cls, rows: Iterable[Sequence[int]]) -> "Ragged":
+        lists = list(rows)
+        return cls(offsets_of([len(row) for row in lists]), np.array([v for row in lists for v in row], np.int32))
+
+    @classmethod
+    def empty(cls, rows: int) -> "Ragged":
+        return cls(np.zeros(rows + 1, np.int64), np.zeros(0, np.int32))
+
+    @classmethod
+    def distinct(cls, row: Array, values: Array, rows: int) -> "Ragged":
+        """Each row's distinct values in ascending order, from (row, value) pairs. Values are not negative."""
+        pairs = np.sort(row.astype(np.int64) << 32 | values)
+        pairs = pairs[run_starts(pairs)]
+        return cls(offsets_of(np.bincount(pairs >> 32, minlength=rows)), (pairs & 0xFFFFFFFF).astype(np.int32))
+
+    @classmethod
+    def concat(cls, parts: Sequence["Ragged"]) -> "Ragged":
+        return cls(offsets_of(np.concatenate([p.lengths for p in parts])), np.concatenate([p.values for p in parts]))
+
+    @property
+    def rows(self) -> int:
+        return len(self.offsets) - 1
+
+    @property
+    def lengths(self) -> Array:
+        return np.diff(self.offsets)
+
+    def take(self, rows: Array) -> "Ragged":
+        offsets, index = spans(self.offsets[rows], self.offsets[rows + 1])
+        return Ragged(offsets, self.values[index])
+
+    def to_lists(self) -> list[list[int]]:
+        return [self.values[a:b].tolist() for a, b in zip(self.offsets[:-1], self.offsets[1:], strict=True)]
+
+
+def offsets_of(lengths: Array | Sequence[int]) -> Array:
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=offsets[1:])
+    return offsets
+
+
+def owners(offsets: Array) -> Array:
+    """The row that each value belongs to."""
+    return np.repeat(np.arange(len(offsets) - 1, dtype=np.int32), offsets[1:] - offsets[:-1])
+
+
+def spans(starts: Array, ends: Array) -> tuple[Array, Array]:
+    """The offsets and the concatenated indices of the ranges [start, end)."""
+    offsets = offsets_of(ends - starts)
+    return offsets, np.repeat(starts - offsets[:-1], ends - starts) + np.arange(offsets[-1])
+
+
+def run_starts(*keys: Array) -> Array:
+    """True where any key differs from the row before."""
+    starts = np.zeros(len(keys[0]), bool)
+    starts[:1] = True
+    for key in keys:
+        starts[1:] |= key[1:] != key[:-1]
+    return starts
+
+
+def uniform(*keys: Array | int) -> Array:
+    """Numbers in [0, 1) that depend on the keys alone, so that no draw depends on shards or threads."""
+    state = np.zeros(1, np.uint64)
+    for key in keys:  # SplitMix64's finaliser, once per key
+        state = state + np.asarray(key).astype(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
+        state = (state ^ state >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+        state = (state ^ state >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+        state ^= state >> np.uint64(31)
+    return (state >> np.uint64(11)) / 2.0**53

@@ -1,0 +1,26 @@
+"""The errors that users are meant to read. The command line prints them without a traceback."""
+
+import importlib
+from types import ModuleType
+
+
+class NextpickError(Exception):
+    """A problem that the user can fix. The message names the cause."""
+
+
+class InputError(NextpickError, ValueError):
+    """A file, table, option or recipe that cannot be used as given."""
+
+
+class ModelError(NextpickError):
+    """A model folder that cannot be read or written."""
+
+
+def require(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say which extra brings it."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise NextpickError(
+            f"This needs {module}, which is not installed. In nextpick's source folder, run: pip install '.[{extra}]'"
+        ) from error

@@ -1,0 +1,88 @@
+"""Users' ids on the outside, dense codes on the inside."""
+
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from nextpick.arrays import Array
+
+UNKNOWN = -1
+_FEW = 64  # up to here a dictionary is quicker than a join
+
+
+def id_keys(ids: pl.Series) -> pl.Series:
+    """The text by which ids are compared: 17850, "17850" and "17850.0" are one id, while "007" and "7" are two."""
+    if ids.dtype.is_integer():
+        return ids.cast(pl.String)
+    if ids.dtype.is_float():
+        whole = ids.cast(pl.Int64, strict=False)
+        return whole.cast(pl.String).zip_with((whole == ids).fill_null(False), ids.cast(pl.String))
+    return ids.cast(pl.String).str.strip_chars().str.replace(r"^(-?\d+)\.0+$", "${1}")
+
+
+class Ids:
+    """A table of ids, spelt as they came in. An id's code is its position, and codes never move."""
+
+    def __init__(self, values: pl.Series | None = None) -> None:
+        self.values = (pl.Series(dtype=pl.String) if values is None else values).rename("id")
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def extended(self, ids: pl.Series) -> "Ids":
+        """This table, followed by the ids that it lacks in an order that does not depend on theirs."""
+        new = ids.drop_nulls().unique()
+        if len(self):
+            new = new.filter(self.encode(new) == UNKNOWN)
+        if new.is_empty():
+            return self
+        new = _distinct_sorted(new)
+        if not len(self):
+            return Ids(new)
+        if new.dtype != self.values.dtype:
+            same_type = id_keys(new).cast(self.values.dtype, strict=False)
+            if same_type.null_count() or not id_keys(same_type).equals(id_keys(new)):
+                return Ids(pl.concat([self.values.cast(pl.String), new.cast(pl.String)]))
+            new = same_type
+        return Ids(pl.concat([self.values, new]))
+
+    def encode(self, ids: pl.Series) -> Array:
+        """int32 codes, with UNKNOWN for nulls and for ids that the table lacks."""
+        if len(ids) <= _FEW and (len(self) <= 1_000_000 or not self.values.dtype.is_integer()):
+            return np.array([self._codes.get(key, UNKNOWN) for key in id_keys(ids)], np.int32)
+        if ids.dtype.is_integer() and self.values.dtype.is_integer():
+            return _positions(ids.cast(self.values.dtype, strict=False), self.values)
+        distinct = ids.unique()
+        return _positions(id_keys(distinct), self._keys)[_positions(ids, distinct)]
+
+    def decode(self, codes: Array) -> pl.Series:
+        """The ids of the codes, with null for a negative code."""
+        index = pl.Series(codes)
+        return self.values.gather(index.set(index < 0, None) if (codes < 0).any() else index)
+
+    @cached_property
+    def _keys(self) -> pl.Series:
+        return id_keys(self.values)
+
+    @cached_property
+    def _codes(self) -> dict[str, int]:
+        return dict(zip(self._keys.to_list(), range(len(self)), strict=True))
+
+
+def _distinct_sorted(ids: pl.Series) -> pl.Series:
+    """Shorter keys sort first, so that numbers get the same order whether they came as text or not."""
+    if ids.dtype.is_integer() and not (ids < 0).any():
+        return ids.sort()
+    if ids.dtype in (pl.Categorical, pl.Enum):
+        ids = ids.cast(pl.String)
+    table = pl.DataFrame({"id": ids, "key": id_keys(ids)})
+    return table.sort(pl.col("key").str.len_bytes(), "key", "id").unique("key", keep="first", maintain_order=True)["id"]
+
+
+def _positions(wanted: pl.Series, table: pl.Series) -> Array:
+    index = table.to_frame("id").with_columns(code=pl.int_range(pl.len(), dtype=pl.Int32))
+    found = (
+        wanted.to_frame("id").lazy().join(index.lazy(), on="id", how="left", nulls_equal=True, maintain_order="left")
+    )
+    return found.select(pl.col("code").fill_null(UNKNOWN)).collect().to_series().to_numpy(writable=True)
