@@ -1,0 +1,230 @@
+"""A model folder that holds a whole model at every moment.
+
+    manifest.json        names the content folder, with sizes, checksums and metadata; replaced last, in one rename
+    content-<random>/    the model's files, never changed once the manifest names them
+    .nextpick.lock       makes writers take turns; readers need no lock
+
+Anything else in the folder belongs to the user and is left alone.
+"""
+
+import json
+import os
+import re
+import secrets
+import shutil
+import tempfile
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+from filelock import FileLock
+
+from nextpick.errors import ModelError
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+
+_FORMAT = "nextpick-model"
+_LOCK = ".nextpick.lock"
+_CONTENT = re.compile(r"content-[0-9a-f]{16}")
+_INVENTORY = ".inventory.json"  # outlives the manifest, to tell a replaced model's files from any that the user added
+
+Json = dict[str, Any]
+Loaded = TypeVar("Loaded")
+
+
+def check_target(path: str | Path) -> None:
+    """Fail now, rather than after training, if a model cannot or must not be saved at this path."""
+    folder = Path(path)
+    try:
+        existing = next(place for place in (folder, *folder.absolute().parents) if os.path.lexists(place))
+        if not existing.is_dir():
+            raise ModelError(f"Cannot save a model in {folder}: {existing} is a file, not a folder.")
+        if existing == folder and not _is_ours_to_use(folder):
+            raise ModelError(f"{folder} is not empty and is not a nextpick model. Choose a new or empty folder.")
+        tempfile.TemporaryFile(dir=existing, prefix=_LOCK).close()
+    except OSError as error:
+        raise ModelError(f"Cannot save a model in {folder}: {error.strerror or error}.") from error
+
+
+def save(path: str | Path, write: Callable[[Path], Json]) -> None:
+    """Create or replace a model. `write` fills an empty directory and returns metadata that JSON can hold."""
+    folder = Path(path)
+    check_target(folder)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder / _LOCK):
+            _sweep(folder)  # first, because a killed writer's debris may be what fills the disk
+            content = folder / f"content-{secrets.token_hex(8)}"
+            try:
+                content.mkdir()
+                _publish(content, write(content))
+            finally:
+                _sweep(folder)
+    except OSError as error:
+        raise ModelError(f"Cannot save a model in {folder}: {error.strerror or error}.") from error
+
+
+def load(path: str | Path, read: Callable[[Path, Json], Loaded]) -> Loaded:
+    """Verify a model and return `read(content directory, metadata)`.
+
+    `read` runs again if a save gets in its way. It must open or map all that it needs before it returns, since the
+    next save removes the directory.
+    """
+    folder = Path(path)
+    while True:
+        manifest = _checked_manifest(folder)
+        content = folder / manifest["content"]
+        try:
+            _verify(folder, manifest)
+            loaded = read(content, manifest["metadata"])
+            # A reader that looks for optional files does not fail when they are swept away under it.
+            if _current_content(folder) == content.name or all((content / name).exists() for name in manifest["files"]):
+                return loaded
+        except Exception as error:
+            if _current_content(folder) != content.name:
+                continue
+            if isinstance(error, OSError):
+                raise ModelError(f"Cannot read the model in {folder}: {error}") from error
+            raise
+
+
+def _is_ours_to_use(folder: Path) -> bool:
+    """Empty, a model (even a damaged one), or what a killed first save left."""
+    names = [entry.name for entry in folder.iterdir()]
+    if MANIFEST in names and (manifest := _json_object(folder / MANIFEST)) is not None:
+        return manifest.get("format") == _FORMAT
+    return not names or any(name.startswith(_LOCK) or _CONTENT.fullmatch(name) for name in names)
+
+
+def _publish(content: Path, metadata: Json) -> None:
+    """Make the content durable, then point the manifest at it."""
+    entries = sorted(content.rglob("*"))
+    files = {entry.relative_to(content).as_posix(): _fingerprint(entry) for entry in entries if entry.is_file()}
+    manifest = {"format": _FORMAT, "format_version": FORMAT_VERSION, "content": content.name, "files": files}
+    manifest["metadata"] = json.loads(json.dumps(metadata))  # as a reader will see it, so that checksums agree
+    manifest["checksum"] = _manifest_checksum(manifest)
+    draft = content / ".manifest.draft"
+    (content / _INVENTORY).write_text(json.dumps({"files": [*files, draft.name]}), encoding="utf-8")
+    draft.write_text(json.dumps(manifest, indent=2) + "\n", encoding="utf-8")
+    folder = content.parent
+    for entry in (*entries, content / _INVENTORY, draft, content, folder):
+        _flush(entry)
+    draft.replace(folder / MANIFEST)
+    _flush(folder)
+    _flush(folder.absolute().parent)
+
+
+def _sweep(folder: Path) -> None:
+    """Remove content that the manifest on disk does not name. What resists is left for the next save."""
+    with suppress(OSError):
+        current = _current_content(folder)
+        if current is None and os.path.lexists(folder / MANIFEST):
+            return  # the manifest cannot be read, so any of the content may be in use
+        for entry in list(folder.iterdir()):
+            if entry.name != current and _CONTENT.fullmatch(entry.name) and not entry.is_symlink():
+                with suppress(OSError):
+                    _remove_content(entry)
+
+
+def _remove_content(content: Path) -> None:
+    inventory = _json_object(content / _INVENTORY) if (content / _INVENTORY).exists() else None
+    if inventory is not None:  # without one it was never finished, and holds only a writer's debris
+        ours = {*inventory.get("files", ()), _INVENTORY}
+        files = {file.relative_to(content).as_posix() for file in content.rglob("*") if not file.is_dir()}
+        for name in (files & ours) - {_INVENTORY}:
+            (content / name).unlink()
+        if files - ours:
+            return
+    shutil.rmtree(content)
+
+
+def _checked_manifest(folder: Path) -> Json:
+    try:
+        if not folder.is_dir():
+            reason = "it is a file, and a model is a folder" if folder.exists() else "there is no such folder"
+            raise ModelError(f"No model at {folder}: {reason}.")
+        manifest = _json_object(folder / MANIFEST)
+    except FileNotFoundError:
+        raise ModelError(f"No model at {folder}: it has no {MANIFEST}. Make one with `nextpick fit`.") from None
+    except OSError as error:
+        raise ModelError(f"Cannot read the model in {folder}: {error}") from error
+    if manifest is None:
+        raise _damaged(folder, f"{MANIFEST} is not a JSON object")
+    if manifest.get("format") != _FORMAT:
+        raise ModelError(f"No model at {folder}: its {MANIFEST} was not written by nextpick.")
+    version = manifest.get("format_version")
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise ModelError(
+            f"The model in {folder} has format {version}, newer than the format {FORMAT_VERSION} that this nextpick "
+            "reads. Upgrade nextpick, or fit the model again."
+        )
+    complete = all(isinstance(manifest.get(key), kind) for key, kind in (("content", str), ("files", dict)))
+    if not complete or "metadata" not in manifest or manifest.get("checksum") != _manifest_checksum(manifest):
+        raise _damaged(folder, f"{MANIFEST} has changed since it was saved")
+    if not _CONTENT.fullmatch(manifest["content"]):
+        raise _damaged(folder, f"{MANIFEST} points outside the model")
+    return manifest
+
+
+def _verify(folder: Path, manifest: Json) -> None:
+    content = folder.resolve() / manifest["content"]
+    for name, expected in manifest["files"].items():
+        file = content / name
+        if not Path(os.path.realpath(file)).is_relative_to(content):
+            raise _damaged(folder, f"{name} points outside the model")
+        if not file.is_file():
+            raise _damaged(folder, f"{name} is missing")
+        if _fingerprint(file) != expected:
+            raise _damaged(folder, f"{name} does not have the size and checksum that it was saved with")
+
+
+def _damaged(folder: Path, reason: str) -> ModelError:
+    return ModelError(f"The model in {folder} is damaged: {reason}. Restore it from a copy, or fit it again.")
+
+
+def _current_content(folder: Path) -> str | None:
+    try:
+        return (_json_object(folder / MANIFEST) or {}).get("content")
+    except OSError:
+        return None
+
+
+def _json_object(file: Path) -> Json | None:
+    try:
+        parsed = json.loads(file.read_bytes())
+    except ValueError:
+        return None
+    return parsed if isinstance(parsed, dict) else None
+
+
+def _fingerprint(file: Path) -> Json:
+    """CRC-32 runs at gigabytes a second. It detects damage, not tampering."""
+    size = checksum = 0
+    with file.open("rb") as stream:
+        while block := stream.read(1 << 20):
+            size, checksum = size + len(block), zlib.crc32(block, checksum)
+    return {"bytes": size, "crc32": f"{checksum:08x}"}
+
+
+def _manifest_checksum(manifest: Json) -> str:
+    covered = {key: value for key, value in manifest.items() if key != "checksum"}
+    return f"{zlib.crc32(json.dumps(covered, sort_keys=True).encode()):08x}"
+
+
+def _flush(path: Path) -> None:
+    if path.is_dir():
+        with suppress(OSError):  # Windows and some network file systems cannot sync a directory
+            _fsync(path, os.O_RDONLY)
+    else:
+        _fsync(path, os.O_RDWR if os.name == "nt" else os.O_RDONLY)
+
+
+def _fsync(path: Path, flags: int) -> None:
+    descriptor = os.open(path, flags)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
