@@ -1,0 +1,28 @@
+# The first supported Python on PATH; `make PYTHON=/path/to/python` picks another.
+PYTHON ?= $(shell for python in python3 python3.13 python3.12 python3.11 python; do \
+	$$python -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 14))' 2>/dev/null \
+	&& echo $$python && break; done)
+BIN := .venv/bin
+
+.PHONY: demo test lint
+.NOTPARALLEL:
+
+demo: .venv/installed-demo
+	$(BIN)/nextpick demo
+
+test: .venv/installed-dev
+	$(BIN)/pytest
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Both extras install in editable mode, so that only a change to pyproject.toml calls for a reinstall.
+.venv/installed-%: pyproject.toml | $(BIN)/pip
+	$(BIN)/python -m pip install --disable-pip-version-check -e '.[$*]'
+	@touch $@
+
+$(BIN)/pip:
+	$(or $(PYTHON),$(error nextpick needs Python 3.11, 3.12 or 3.13, and none is on PATH)) -m venv .venv
