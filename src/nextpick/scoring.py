@@ -1,0 +1,165 @@
+"""Score a table of recommendations, however it was made, against a table of what happened."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from nextpick.arrays import NOTHING, Ragged, offsets_of
+from nextpick.data.tables import Source, read_table
+from nextpick.errors import InputError
+from nextpick.ids import UNKNOWN, Ids, id_keys
+from nextpick.metrics import Metric
+from nextpick.progress import log
+
+
+@dataclass(frozen=True)
+class Score:
+    metric: Metric
+    value: float
+    per_event: dict[str, float]  # empty unless events were scored apart
+    users: int  # how many counted, for at least one event
+
+
+def score(
+    recs: Source,
+    truth: Source,
+    metric: str,
+    k: int | None = None,
+    targets: dict[str, float] | None = None,
+    users: Source | None = None,
+) -> Score:
+    """Compare recommendations (user, item, [rank or score], [event]) with the truth (user, item, [event]).
+
+    `k` applies where the metric has no @k, and defaults to the longest list. `users` lists everyone to score.
+    """
+    measure = Metric.parse(metric, 1 if k is None else k)
+    lists = _best_first(_read(recs, "recommendations", ("user", "item"), ("event", "rank", "score")))
+    facts = _read(truth, "truth", ("user", "item"), ("event",))
+    weights = _event_weights(lists, facts, targets)
+    if users is not None:
+        user_ids = Ids().extended(_read(users, "users", ("user",))["user"])
+    else:
+        user_ids = Ids().extended(facts["user"]).extended(lists["user"])
+    item_ids = Ids().extended(facts["item"]).extended(lists["item"])
+    lists, facts = _encoded(lists, user_ids, item_ids), _encoded(facts, user_ids, item_ids)
+    _warn_if_unrelated(lists, facts)
+    facts = facts.filter(pl.col("item") != NOTHING)
+
+    ranked = {event: _ranked(_rows_of(lists, event), len(user_ids)) for event in weights}
+    if k is None and "@" not in metric:
+        measure = replace(measure, k=max(int(rows.lengths.max(initial=1)) for rows in ranked.values()))
+    values, counted = {}, np.zeros(len(user_ids), bool)
+    for event in weights:
+        rows = _rows_of(facts, event)
+        true = Ragged.distinct(rows["user"].to_numpy(), rows["item"].to_numpy(), len(user_ids))
+        numerator, denominator = measure.per_query(ranked[event], true)
+        if not denominator.any():
+            raise InputError(
+                f"There is nobody to score: the truth has no items{'' if event is None else f' for {event!r}'}"
+                f"{'' if users is None else ' among the listed users'}."
+            )
+        values[event] = float(numerator.sum() / denominator.sum())
+        counted |= denominator > 0
+    overall = sum(weight * values[event] for event, weight in weights.items()) / sum(weights.values())
+    per_event = {event: value for event, value in values.items() if event is not None}
+    return Score(measure, overall, per_event, int(counted.sum()))
+
+
+def _read(source: Source, role: str, required: tuple[str, ...], optional: tuple[str, ...] = ()) -> pl.DataFrame:
+    """The named columns, in lower case, with blank text as null."""
+    table = read_table(source)
+    found = {name.strip().lower(): name for name in table.columns}
+    for name in required:
+        if name not in found:
+            raise InputError(f"The {role} table has no {name!r} column. It has: {', '.join(table.columns) or 'none'}.")
+    wanted = [name for name in (*required, *optional) if name in found]
+    return pl.DataFrame([_cleaned(table[found[name]].rename(name), role) for name in wanted])
+
+
+def _cleaned(column: pl.Series, role: str) -> pl.Series:
+    if column.dtype.is_nested():
+        raise InputError(f"The {role} table needs one {column.name} a row, but that column holds {column.dtype}.")
+    if column.dtype.is_float():
+        column = column.fill_nan(None)
+    elif not column.dtype.is_numeric():
+        column = column.cast(pl.String).str.strip_chars().replace("", None)
+    if column.name == "user" and column.has_nulls():
+        raise InputError(f"Row {column.is_null().arg_true()[0] + 1} of the {role} table has no user.")
+    return id_keys(column) if column.name == "event" else column
+
+
+def _best_first(lists: pl.DataFrame) -> pl.DataFrame:
+    """Ties keep the file's order."""
+    by = next((name for name in ("rank", "score") if name in lists.columns), None)
+    if by is None:
+        return lists
+    numbers = lists[by].cast(pl.Float64, strict=False).fill_nan(None)
+    unusable = numbers.is_null() & lists["item"].is_not_null()
+    if unusable.any():
+        row = unusable.arg_true()[0]
+        found = "empty" if lists[by][row] is None else repr(lists[by][row])
+        raise InputError(f"The {by} in row {row + 1} of the recommendations table is {found}, not a number.")
+    return lists.with_columns(numbers).sort(by, descending=by == "score", nulls_last=True, maintain_order=True)
+
+
+def _event_weights(
+    lists: pl.DataFrame, facts: pl.DataFrame, targets: dict[str, float] | None
+) -> dict[str | None, float]:
+    """The events to score apart, or the single key None to ignore events."""
+    offered = _events(lists, "recommendations") if "event" in lists.columns else None
+    if "event" not in facts.columns:
+        if targets:
+            raise InputError("Targets weigh events, but the truth table has no 'event' column.")
+        if offered and len(offered) > 1:
+            raise InputError(
+                f"The recommendations are for several events ({', '.join(offered)}), "
+                "but the truth table has no 'event' column."
+            )
+        return {None: 1.0}
+    if offered is None and not targets:
+        return {None: 1.0}
+    happened = _events(facts, "truth")
+    targets = targets or dict.fromkeys(happened, 1.0)
+    for event, weight in targets.items():
+        if not 0 <= weight < math.inf:
+            raise InputError(f"The weight of {event!r} must be a number from 0 up, not {weight}.")
+        if event not in happened:
+            raise InputError(f"The truth has no {event!r} events. It has: {', '.join(happened) or 'none'}.")
+        if offered is not None and event not in offered:
+            log.warning("There are no recommendations for %r events.", event)
+    if targets and not any(targets.values()):
+        raise InputError("At least one target needs a weight above 0.")
+    return dict(targets.items()) or {None: 1.0}
+
+
+def _events(table: pl.DataFrame, role: str) -> list[str]:
+    if (table["event"].is_null() & table["item"].is_not_null()).any():
+        raise InputError(f"Some rows of the {role} table have an item but no event.")
+    return table["event"].drop_nulls().unique().sort().to_list()
+
+
+def _encoded(table: pl.DataFrame, user_ids: Ids, item_ids: Ids) -> pl.DataFrame:
+    """Codes in place of ids, for the users being scored. A null item becomes NOTHING."""
+    items = np.where(table["item"].is_null().to_numpy(), NOTHING, item_ids.encode(table["item"]))
+    coded = table.with_columns(user=user_ids.encode(table["user"]), item=items)
+    return coded.filter(pl.col("user") != UNKNOWN)
+
+
+def _warn_if_unrelated(lists: pl.DataFrame, facts: pl.DataFrame) -> None:
+    """No id in common usually means a lost leading zero or the wrong file, not a bad model."""
+    for name in ("user", "item"):
+        offered, true = (table[name].filter(table[name] >= 0).to_numpy() for table in (lists, facts))
+        if len(offered) and len(true) and not np.isin(offered, true).any():
+            log.warning("The recommendations and the truth have no %s in common. Are the ids spelt alike?", name)
+
+
+def _rows_of(table: pl.DataFrame, event: str | None) -> pl.DataFrame:
+    return table.filter(pl.col("event") == event) if event is not None and "event" in table.columns else table
+
+
+def _ranked(lists: pl.DataFrame, user_count: int) -> Ragged:
+    by_user = lists.select("user", "item").sort("user", maintain_order=True)
+    lengths = np.bincount(by_user["user"].to_numpy(), minlength=user_count)
+    return Ragged(offsets_of(lengths), by_user["item"].to_numpy(writable=True))
