@@ -1,0 +1,120 @@
+"""From whatever a user passes to one frame for each file or table in it."""
+
+import csv
+import glob
+import logging
+import os
+import zlib
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, Union
+
+import polars as pl
+
+from nextpick.data.text import read_delimited, read_json_lines
+from nextpick.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import pyarrow as pa
+
+log = logging.getLogger("nextpick")
+
+OneSource: TypeAlias = Union[str, os.PathLike[str], pl.DataFrame, pl.LazyFrame, "pd.DataFrame", "pa.Table"]
+Source: TypeAlias = OneSource | Sequence[OneSource]
+
+_READERS = {
+    **dict.fromkeys([".csv", ".tsv", ".txt"], read_delimited),
+    **dict.fromkeys([".jsonl", ".ndjson"], read_json_lines),
+    **dict.fromkeys([".parquet", ".pq"], lambda path: pl.read_parquet(path, glob=False)),
+}
+_KINDS = ".csv, .tsv, .jsonl (each also as .gz) and .parquet files"
+_FAILURES = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, EOFError, zlib.error, csv.Error)
+
+
+class Part(NamedTuple):
+    where: str  # the file's path, or a stand-in that can start a message
+    table: pl.DataFrame
+
+
+def read_parts(source: Source) -> list[Part]:
+    if isinstance(source, list | tuple):
+        if not source:
+            raise InputError("No file or table was given.")
+        return [part for each in source for part in read_parts(each)]
+    if isinstance(source, str | os.PathLike):
+        return [_load(str(path), path) for path in _files(Path(source).expanduser())]
+    return [_load("The table", source)]
+
+
+def _files(path: Path) -> list[Path]:
+    if os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on names that are too long)
+        return [path]
+    if os.path.isdir(path):  # noqa: PTH112
+        inside = [
+            file
+            for file in sorted(path.rglob("*"))
+            if file.is_file() and not any(name.startswith((".", "_")) for name in file.relative_to(path).parts)
+        ]
+        tables = [file for file in inside if _extension(file) in _READERS]
+        if not tables:
+            raise InputError(f"The folder {path} holds no tables. nextpick reads {_KINDS}.")
+        if others := [file for file in inside if _extension(file) not in _READERS]:
+            log.info("%s: skipped %d files that are not tables, such as %s.", path, len(others), others[0].name)
+        return tables
+    matches = sorted(set(glob.glob(str(path), recursive=True)) - {str(path)})  # noqa: PTH207 (may be absolute)
+    if not matches:
+        raise InputError(f"There is no file {path}.")
+    return list(dict.fromkeys(file for match in matches for file in _files(Path(match))))
+
+
+def _extension(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def _load(where: str, source: Any) -> Part:
+    try:
+        table = _to_frame(source)
+    except InputError:
+        raise
+    except UnicodeDecodeError as error:
+        raise InputError(f"{where} is not UTF-8 text. Save it as UTF-8 (in Excel, as 'CSV UTF-8').") from error
+    except (*_FAILURES, ValueError, TypeError, OverflowError) as error:
+        reason = str(error).partition("\n")[0]
+        kind = " as JSON Lines, one object a line" if _READERS.get(_extension(Path(where))) is read_json_lines else ""
+        raise InputError(f"{where} cannot be read{kind}: {reason}") from error
+    names = Counter(name.strip().lower() for name in table.columns)
+    if repeated := [name for name, count in names.items() if count > 1]:
+        raise InputError(f"{where} has two columns named {repeated[0]!r}, letter case aside. Rename or remove one.")
+    return Part(where, table.rename(str.strip))
+
+
+def _to_frame(source: Any) -> pl.DataFrame:
+    if isinstance(source, Path):
+        if _extension(source) not in _READERS:
+            raise InputError(f"{source} is not a kind of file that nextpick reads. It reads {_KINDS}.")
+        return _READERS[_extension(source)](source)
+    if isinstance(source, pl.DataFrame):
+        return source
+    if isinstance(source, pl.LazyFrame):
+        return source.collect()
+    if hasattr(source, "reset_index") and hasattr(source, "columns"):
+        return _from_pandas(source)
+    if hasattr(source, "__arrow_c_stream__"):
+        return pl.DataFrame(source)
+    raise InputError(f"Expected a path, or a Polars, pandas or Arrow table, but got a {type(source).__name__}.")
+
+
+def _from_pandas(frame: Any) -> pl.DataFrame:
+    from pandas.api.types import infer_dtype
+
+    if levels := [name for name in frame.index.names if name is not None and name not in frame.columns]:
+        frame = frame.reset_index(level=levels)
+    # Spreadsheets give columns such as [71053, "85123A"], which Arrow refuses.
+    mixed = [
+        name
+        for name, column in frame.items()
+        if infer_dtype(column) in ("mixed", "mixed-integer") and any(isinstance(cell, str) for cell in column)
+    ]
+    return pl.from_pandas(frame.astype(dict.fromkeys(mixed, "string")).rename(columns=str))

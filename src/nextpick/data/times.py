@@ -1,0 +1,180 @@
+"""Times in any usual spelling to naive UTC milliseconds."""
+
+import logging
+import re
+
+import polars as pl
+
+from nextpick.data.values import BadValue, distinct_text, spread
+from nextpick.errors import InputError
+
+log = logging.getLogger("nextpick")
+
+TIME = pl.Datetime("ms")
+DAY_MS = 86_400_000
+
+_ADVICE = "Correct it, give its spelling with --time-format, or name another column with --time-col."
+_ISO_FORMATS = ["%Y-%m-%d", *(f"%Y-%m-%d{gap}%H:%M:%S%.f{zone}" for gap in " T" for zone in ("", "%#z"))]
+_COMPACT_FORMATS = {6: "%Y%m", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+_EPOCH_UNITS = {10**17: 10**6, 10**14: 10**3, 10**11: 1}  # from this size up, so many ticks make a millisecond
+_FIRST_EPOCH_SECOND = 10**8  # 1973; smaller numbers are counters rather than dates
+_SPREADSHEET_DAYS = (30_000, 60_000)  # 1982 to 2064
+_SPREADSHEET_1970 = 25_569
+_PARTS = (
+    r"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?<date>.+?)"
+    r"(?:(?:[T ,_]+| at )(?<hour>[01]?[0-9]|2[0-3]):(?<minute>[0-5][0-9])"
+    r"(?::(?<second>[0-5][0-9](?:[.,][0-9]+)?))?\s*(?<half>[ap]m)?\s*(?:Z|UTC|GMT)?"
+    r"\s*(?:(?<sign>[+-])(?<zone_hour>[0-9]{1,2}):?(?<zone_minute>[0-9]{2})?)?)?Z?$"
+)
+_PLAIN_DATES = {
+    r"^\d{4}-\d\d?-\d\d?$": "%Y-%m-%d",
+    r"^\d{4}-\d\d$": "%Y-%m",
+    r"^\d{8}$": "%Y%m%d",
+    r"^\d\d?-[a-z]+-\d{4}$": "%d-%B-%Y",
+    r"^\d\d?-[a-z]+-\d\d$": "%d-%B-%y",
+    r"^[a-z]+-\d\d?-\d{4}$": "%B-%d-%Y",
+    r"^\d{4}-[a-z]+-\d\d?$": "%Y-%B-%d",
+    r"^[a-z]+-\d{4}$": "%B-%Y",
+}
+
+
+def parse_times(values: pl.Series, time_format: str | None = None) -> tuple[pl.Series, str | None]:
+    """The times, null where missing, and the format that settles day and month for later files."""
+    if values.dtype in (pl.Datetime, pl.Date, pl.Null):
+        return without_zone(values), time_format
+    if values.dtype.is_numeric() and not (time_format and re.fullmatch(r"(%[a-zA-Z])+", time_format)):
+        return _from_numbers(values), time_format
+    distinct = distinct_text(values)
+    text = distinct.str.strip_chars().str.replace(r"^(\d+)\.0+$", "${1}")
+    times = _with_format(text, time_format) if time_format else _from_iso(text)
+    numbers = text.cast(pl.Float64, strict=False)
+    if len(left := (times.is_null() & numbers.is_not_null()).arg_true()):
+        times = times.scatter(left, _from_numbers(numbers.gather(left)))
+    if len(left := (times.is_null() & numbers.is_null() & ~text.str.starts_with("0000-00-00")).arg_true()):
+        spelt, time_format = _from_spellings(text.gather(left), time_format)
+        times = times.scatter(left, spelt)
+    return spread(values, distinct, times), time_format
+
+
+def without_zone(times: pl.Series) -> pl.Series:
+    if getattr(times.dtype, "time_zone", None):
+        times = times.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+    return times.cast(TIME)
+
+
+def _with_format(text: pl.Series, time_format: str) -> pl.Series:
+    try:
+        times = without_zone(text.str.to_datetime(time_format, time_unit="ms", strict=False, cache=False))
+    except pl.exceptions.PolarsError as error:
+        raise InputError(f"--time-format {time_format!r} cannot be used: {str(error).splitlines()[0]}") from error
+    if "%Y" in time_format:  # which would take 24 for the year 24
+        times = times.set(((times.dt.year() < 1000) & ~text.str.contains(r"\b0\d{3}\b")).fill_null(False), None)
+    return times
+
+
+def _from_iso(text: pl.Series) -> pl.Series:
+    """A shortcut for the commonest spellings. What it leaves null is read part by part."""
+    fitting = next((form for form in _ISO_FORMATS if _with_format(text.head(1), form).count()), _ISO_FORMATS[0])
+    return _with_format(text, fitting)
+
+
+def _from_numbers(numbers: pl.Series) -> pl.Series:
+    numbers = numbers if numbers.dtype.is_integer() else numbers.cast(pl.Float64).fill_nan(None)
+    if not numbers.count():
+        return pl.Series(numbers.name, dtype=TIME).clear(len(numbers))
+    low, high = _bounds(numbers)
+    if low <= 0 and high >= _SPREADSHEET_DAYS[0]:  # exports write 0 or -1 for "unknown"
+        numbers = numbers.set((numbers <= 0).fill_null(False), None)
+        low, high = _bounds(numbers)
+    if not high < 2**63:
+        raise BadValue(numbers.name, high, f"is not a time. {_ADVICE}")
+    if _SPREADSHEET_DAYS[0] <= low and high <= _SPREADSHEET_DAYS[1]:
+        log.info("Column %r is read as spreadsheet day numbers.", numbers.name)
+        return (((numbers.cast(pl.Float64) - _SPREADSHEET_1970) * 86_400).round() * 1000).cast(pl.Int64).cast(TIME)
+    digits = str(int(low))
+    if digits[:2] in ("19", "20") and len(digits) in _COMPACT_FORMATS and len(digits) == len(str(int(high))):
+        distinct = numbers.unique().drop_nulls()
+        minutes = len(digits) == 10  # an hour is not read without them
+        text = distinct.cast(pl.Int64).cast(pl.String) + "00" * minutes
+        times = _with_format(text, _COMPACT_FORMATS[len(digits) + 2 * minutes])
+        if not times.has_nulls():
+            return numbers.replace_strict(distinct, times, default=None, return_dtype=TIME)
+        if not minutes:
+            raise BadValue(numbers.name, distinct.filter(times.is_null()).min(), f"is not a date. {_ADVICE}")
+    if low < _FIRST_EPOCH_SECOND:
+        raise BadValue(
+            numbers.name,
+            int(low) if low == int(low) else low,
+            "is a number that is not a date. If the column numbers each user's baskets, name it with --order-col; "
+            "otherwise give its spelling with --time-format.",
+        )
+    return _from_epoch(numbers, low, high)
+
+
+def _bounds(numbers: pl.Series) -> tuple[float, float]:
+    return numbers.to_frame("n").select(low=pl.min("n"), high=pl.max("n")).row(0)
+
+
+def _from_epoch(numbers: pl.Series, low: float, high: float) -> pl.Series:
+    """Each value's size tells its unit, so files in seconds and in milliseconds can be read together."""
+    ticks = pl.first().cast(pl.Int64) if numbers.dtype.is_integer() else pl.first()
+    milliseconds = ticks * 1000 if numbers.dtype.is_integer() else (ticks * 1000).round()
+    for start, per_millisecond in reversed(_EPOCH_UNITS.items()):
+        scaled = ticks if per_millisecond == 1 else ticks // per_millisecond
+        if low >= start:
+            milliseconds = scaled
+        elif high >= start:
+            milliseconds = pl.when(ticks >= start).then(scaled).otherwise(milliseconds)
+    return numbers.to_frame().select(milliseconds.cast(pl.Int64).cast(TIME)).to_series()
+
+
+def _from_spellings(text: pl.Series, time_format: str | None) -> tuple[pl.Series, str | None]:
+    parts = text.str.normalize("NFKC").str.extract_groups(_PARTS).struct.unnest()
+    dates = parts["date"].str.to_lowercase().str.replace(r"(\d)(st|nd|rd|th)\b", "${1}")
+    dates = dates.str.replace_all(r"[\s,./-]+", "-").str.replace(r"\bsept\b", "sep").fill_null("")
+    days, time_format = _read_dates(dates, text, time_format)
+    if days.has_nulls():
+        problem = f"is not a time in the format {time_format!r}" if time_format else "is not a time"
+        raise BadValue(text.name, text.filter(days.is_null()).min(), f"{problem}. {_ADVICE}")
+
+    def part(name: str) -> pl.Expr:
+        return pl.col(name).str.replace(",", ".").cast(pl.Float64).fill_null(0)
+
+    afternoon = pl.col("half").str.to_lowercase() == "pm"
+    hour = pl.when(afternoon.is_null()).then(part("hour")).otherwise(part("hour") % 12 + 12 * afternoon.cast(pl.Int8))
+    offset = (part("zone_hour") * 60 + part("zone_minute")) * pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
+    clock = (hour * 60 + part("minute") - offset) * 60_000 + (part("second") * 1000 + 1e-7).floor()
+    return (days.to_physical() + parts.select(clock.cast(pl.Int64)).to_series()).cast(TIME), time_format
+
+
+def _read_dates(dates: pl.Series, text: pl.Series, time_format: str | None) -> tuple[pl.Series, str | None]:
+    """`dates` are the date parts of `text`, in lower case with dashes between their fields."""
+    distinct = dates.unique()
+    formats = dict(_PLAIN_DATES)
+    if (open_to_doubt := dates.str.contains(r"^\d\d?-\d\d?-(\d\d|\d{4})$")).any():
+        time_format = time_format or _settle_order(dates.filter(open_to_doubt), text.filter(open_to_doubt))
+        order = "-".join(re.findall(r"%[dmyY]", time_format.replace("%-", "%").lower()))
+        if order.count("-") == 2:
+            formats |= {r"^\d\d?-\d\d?-\d\d$": order, r"^\d\d?-\d\d?-\d{4}$": order.replace("%y", "%Y")}
+    days = pl.Series(dtype=TIME).clear(len(distinct))
+    for shape, form in formats.items():
+        if len(rows := distinct.str.contains(shape).arg_true()):
+            days = days.scatter(rows, _with_format(distinct.gather(rows), form))
+    return spread(dates, distinct, days), time_format
+
+
+def _settle_order(dates: pl.Series, text: pl.Series) -> str:
+    """The order of day, month and year that the whole column allows."""
+    short_years = not dates.str.contains(r"\d{4}").any()
+    orders = ["%d-%m-%y", "%m-%d-%y", "%y-%m-%d"] if short_years else ["%d-%m-%Y", "%m-%d-%Y"]
+    readings = {order: dates.str.to_date(order, strict=False) for order in orders}
+    best = min(orders, key=lambda order: readings[order].null_count())
+    example = str(text.min())
+    gap = re.sub(r"\d", "", example)[0]
+    rivals = [
+        order for order in orders if not readings[order].has_nulls() and not readings[order].equals(readings[best])
+    ]
+    if rivals:
+        choices = " or ".join(repr(order.replace("-", gap)) for order in [best, *rivals])
+        raise BadValue(text.name, example, f"does not tell the day from the month. Give --time-format {choices}.")
+    return best.replace("-", gap)

@@ -1,0 +1,68 @@
+"""Tables to files, a piece at a time and all or nothing."""
+
+import itertools
+import os
+import uuid
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+import polars as pl
+
+from nextpick.errors import InputError
+
+_EXTENSIONS = (".parquet", ".csv", ".jsonl")
+
+
+def check_destination(path: str | os.PathLike[str]) -> None:
+    """Fails now, rather than after the work, if a table cannot be written there."""
+    path = Path(path).expanduser()
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Give a file name, such as {path / 'recommendations.csv'}.")
+    if path.suffix.lower() not in _EXTENSIONS:
+        raise InputError(f"{path} must end in .parquet, .csv or .jsonl, which sets its format.")
+    if not path.parent.is_dir():
+        raise InputError(f"{path} cannot be written: there is no folder {path.parent}.")
+    if not os.access(path.parent, os.W_OK):
+        raise InputError(f"{path} cannot be written: the folder {path.parent} is read-only.")
+
+
+def write_table(frames: Iterable[pl.DataFrame], path: str | os.PathLike[str]) -> int:
+    """Writes frames of one schema and returns the number of rows. A failure leaves an older file whole."""
+    check_destination(path)
+    extension = Path(path).suffix.lower()
+    target = Path(path).expanduser().resolve()
+    remaining = iter(frames)
+    first = next(remaining, None)
+    if first is None:
+        raise ValueError("write_table needs at least one frame, even an empty one, to know the columns.")
+    partial = target.with_name(f".nextpick-{uuid.uuid4().hex}.partial")
+    try:
+        with partial.open("wb") as stream:
+            rows = sum(_write(itertools.chain([first], remaining), first.clear(), stream, extension))
+            stream.flush()
+            os.fsync(stream.fileno())
+        partial.replace(target)
+    except OSError as error:
+        raise InputError(f"{path} cannot be written: {error.strerror or error}.") from error
+    finally:
+        partial.unlink(missing_ok=True)
+    return rows
+
+
+def _write(frames: Iterable[pl.DataFrame], empty: pl.DataFrame, stream: BinaryIO, extension: str) -> Iterator[int]:
+    """Yields the number of rows of each frame as it is written."""
+    if extension == ".parquet":
+        from pyarrow.parquet import ParquetWriter
+
+        with ParquetWriter(stream, empty.to_arrow().schema, compression="zstd") as writer:
+            for frame in frames:
+                writer.write_table(frame.to_arrow())
+                yield frame.height
+        return
+    for number, frame in enumerate(frames):
+        if extension == ".csv":
+            frame.write_csv(stream, include_header=number == 0, float_scientific=False)
+        else:
+            frame.write_ndjson(stream)
+        yield frame.height
