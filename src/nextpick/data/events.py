@@ -49,7 +49,7 @@ def _name_columns(given: list[Part], columns: Columns, training: bool) -> tuple[
     parts: list[Part] = []
     roles: dict[str, str] = {}
     for where, table in given:
-        if table.schema.get("events") == pl.List and table["events"].explode().dtype == pl.Struct:
+        if getattr(table.schema.get("events"), "inner", None) == pl.Struct:
             table = _unnested(table, where)
         found = resolve_roles(table.columns, columns, where, training=training)
         if "event" not in found and (name := _type_of_event(table, found)):

@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, Union
+from uuid import UUID
 
 import polars as pl
 
@@ -82,8 +83,7 @@ def _load(where: str, source: Any) -> Part:
         raise InputError(f"{where} is not UTF-8 text. Save it as UTF-8 (in Excel, as 'CSV UTF-8').") from error
     except (*_FAILURES, ValueError, TypeError, OverflowError) as error:
         reason = str(error).partition("\n")[0]
-        kind = " as JSON Lines, one object a line" if _READERS.get(_extension(Path(where))) is read_json_lines else ""
-        raise InputError(f"{where} cannot be read{kind}: {reason}") from error
+        raise InputError(f"{where} cannot be read: {reason}") from error
     names = Counter(name.strip().lower() for name in table.columns)
     if repeated := [name for name, count in names.items() if count > 1]:
         raise InputError(f"{where} has two columns named {repeated[0]!r}, letter case aside. Rename or remove one.")
@@ -111,10 +111,11 @@ def _from_pandas(frame: Any) -> pl.DataFrame:
 
     if levels := [name for name in frame.index.names if name is not None and name not in frame.columns]:
         frame = frame.reset_index(level=levels)
-    # Spreadsheets give columns such as [71053, "85123A"], which Arrow refuses.
-    mixed = [
+    # Arrow refuses the [71053, "85123A"] of a spreadsheet, and turns UUIDs and periods into bytes and counters.
+    as_text = [
         name
         for name, column in frame.items()
-        if infer_dtype(column) in ("mixed", "mixed-integer") and any(isinstance(cell, str) for cell in column)
+        if (kind := infer_dtype(column)) == "period"
+        or (kind in ("mixed", "mixed-integer") and any(isinstance(cell, str | UUID) for cell in column))
     ]
-    return pl.from_pandas(frame.astype(dict.fromkeys(mixed, "string")).rename(columns=str))
+    return pl.from_pandas(frame.astype(dict.fromkeys(as_text, "string")).rename(columns=str))

@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import itertools
+import json
 import logging
 from collections import Counter
 from collections.abc import Iterator
@@ -27,7 +28,24 @@ def read_json_lines(path: Path) -> pl.DataFrame:
         text = stream.read()
     if not text or text.isspace():
         return pl.DataFrame()
-    return _tidy(pl.read_ndjson(io.StringIO(text), infer_schema_length=None))
+    try:
+        return _tidy(pl.read_ndjson(io.StringIO(text), infer_schema_length=None))
+    except pl.exceptions.PolarsError:
+        return _tidy(pl.read_ndjson(io.StringIO("\n".join(_loose_objects(text, path))), infer_schema_length=None))
+
+
+def _loose_objects(text: str, path: Path) -> Iterator[str]:
+    """The lines as strict JSON. This takes the NaN that Python writes, and names the line that it cannot take."""
+    for number, line in enumerate(io.StringIO(text, newline=None), start=1):
+        if line.isspace():
+            continue
+        try:
+            record = json.loads(line, parse_constant=lambda _: None)
+        except json.JSONDecodeError:
+            record = None
+        if not isinstance(record, dict):
+            raise InputError(f"{path}, line {number}: {line.strip()[:200]!r} is not one whole JSON object.")
+        yield json.dumps(record)
 
 
 def read_delimited(path: Path) -> pl.DataFrame:
@@ -65,7 +83,7 @@ def _find_header(head: list[str], separator: str, path: Path) -> tuple[list[str]
     reader = csv.reader(head, delimiter=separator, skipinitialspace=True)
     rows = [([cell.strip() for cell in row], reader.line_num) for row in reader]
     rows = [(cells, line) for cells, line in rows if any(cells) and not cells[0].lower().startswith("sep=")] or rows
-    filled = [sum(map(bool, cells)) for cells, _ in rows]
+    filled = [1 + sum(map(bool, cells[1:])) for cells, _ in rows]  # a saved row index has no name
     usual = sorted(filled)[len(filled) // 2]
     # One short of the usual count, so that a header that lacks a name is refused rather than skipped.
     needed = usual - 1 if usual > 3 else usual

@@ -44,6 +44,10 @@ def parse_times(values: pl.Series, time_format: str | None = None) -> tuple[pl.S
         return without_zone(values), time_format
     if values.dtype.is_numeric() and not (time_format and re.fullmatch(r"(%[a-zA-Z])+", time_format)):
         return _from_numbers(values), time_format
+    if time_format and "%" not in time_format:
+        raise InputError(f"--time-format takes strptime codes, such as '%d/%m/%Y %H:%M', but got {time_format!r}.")
+    if values.dtype == pl.String and not time_format and (times := _from_iso(values)).count() == values.count():
+        return times, None
     distinct = distinct_text(values)
     text = distinct.str.strip_chars().str.replace(r"^(\d+)\.0+$", "${1}")
     times = _with_format(text, time_format) if time_format else _from_iso(text)
@@ -64,11 +68,11 @@ def without_zone(times: pl.Series) -> pl.Series:
 
 def _with_format(text: pl.Series, time_format: str) -> pl.Series:
     try:
-        times = without_zone(text.str.to_datetime(time_format, time_unit="ms", strict=False, cache=False))
+        times = without_zone(text.str.to_datetime(time_format, time_unit="ms", strict=False))
     except pl.exceptions.PolarsError as error:
         raise InputError(f"--time-format {time_format!r} cannot be used: {str(error).splitlines()[0]}") from error
-    if "%Y" in time_format:  # which would take 24 for the year 24
-        times = times.set(((times.dt.year() < 1000) & ~text.str.contains(r"\b0\d{3}\b")).fill_null(False), None)
+    if (ancient := times.dt.year() < 1000).any():  # %Y takes 24 for the year 24
+        times = times.set((ancient & ~text.str.contains(r"\b0\d{3}\b")).fill_null(False), None)
     return times
 
 

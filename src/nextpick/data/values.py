@@ -93,6 +93,8 @@ def to_numbers(values: pl.Series, mark: str | None = None) -> pl.Series:
         raise BadValue(
             values.name, unsettled.min(), "may hold a decimal comma or a thousands comma. Write 1.2 or 1200 instead."
         )
+    elif mark is None and (unsettled := distinct.filter(bare.str.contains(".", literal=True))).len():
+        log.info("Column %r: the point in %s is read as a decimal point.", values.name, unsettled.min())
     plain = bare.str.replace_all("." if mark == "," else ",", "", literal=True).str.replace(",", ".", literal=True)
     whole = plain.cast(pl.Int64, strict=False)
     return spread(values, distinct, whole if whole.count() == plain.count() else plain.cast(pl.Float64))
