@@ -34,6 +34,11 @@ class Ragged(NamedTuple):
         return cls(np.zeros(rows + 1, np.int64), np.zeros(0, np.int32))
 
     @classmethod
+    def own_rows(cls, rows: slice) -> "Ragged":
+        """Each of these rows holds its own number, to keep an item out of its own neighbours."""
+        return cls(np.arange(rows.stop - rows.start + 1), np.arange(rows.start, rows.stop, dtype=np.int32))
+
+    @classmethod
     def distinct(cls, row: Array, values: Array, rows: int) -> "Ragged":
         """Each row's distinct values in ascending order, from (row, value) pairs. Values are not negative."""
         pairs = np.sort(row.astype(np.int64) << 32 | values)
@@ -55,6 +60,17 @@ class Ragged(NamedTuple):
     def take(self, rows: Array) -> "Ragged":
         offsets, index = spans(self.offsets[rows], self.offsets[rows + 1])
         return Ragged(offsets, self.values[index])
+
+    def union(self, other: "Ragged") -> "Ragged":
+        row = np.concatenate([owners(self.offsets), owners(other.offsets)])
+        return Ragged.distinct(row, np.concatenate([self.values, other.values]), self.rows)
+
+    def contains(self, row: Array, values: Array) -> Array:
+        """Whether each value is in its row. Rows must be ascending."""
+        if not len(self.values):
+            return np.zeros(len(values), bool)
+        pairs, wanted = owners(self.offsets).astype(np.int64) << 32 | self.values, row.astype(np.int64) << 32 | values
+        return pairs.take(np.searchsorted(pairs, wanted), mode="clip") == wanted
 
     def to_lists(self) -> list[list[int]]:
         return [self.values[a:b].tolist() for a, b in zip(self.offsets[:-1], self.offsets[1:], strict=True)]
@@ -88,10 +104,15 @@ def run_starts(*keys: Array) -> Array:
 
 def uniform(*keys: Array | int) -> Array:
     """Numbers in [0, 1) that depend on the keys alone, so that no draw depends on shards or threads."""
+    return (fingerprints(*keys) >> np.uint64(11)) / 2.0**53
+
+
+def fingerprints(*keys: Array | int) -> Array:
+    """A uint64 hash of each combination of integer keys."""
     state = np.zeros(1, np.uint64)
     for key in keys:  # SplitMix64's finaliser, once per key
         state = state + np.asarray(key).astype(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
         state = (state ^ state >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
         state = (state ^ state >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
         state ^= state >> np.uint64(31)
-    return (state >> np.uint64(11)) / 2.0**53
+    return state

@@ -47,6 +47,16 @@ class Ids:
             new = same_type
         return Ids(pl.concat([self.values, new]))
 
+    def extended_with_codes(self, ids: pl.Series) -> tuple["Ids", Array]:
+        """`extended`, and the ids' codes in it. It indexes only the new ids, so a small request stays quick."""
+        codes = self.encode(ids)
+        unknown = codes == UNKNOWN
+        if not unknown.any():
+            return self, codes
+        strangers = ids.filter(unknown)
+        codes[unknown] = len(self) + Ids().extended(strangers).encode(strangers)
+        return self.extended(strangers), codes
+
     def encode(self, ids: pl.Series) -> Array:
         """int32 codes, with UNKNOWN for nulls and for ids that the table lacks."""
         if len(ids) <= _FEW and (len(self) <= 1_000_000 or not self.values.dtype.is_integer()):

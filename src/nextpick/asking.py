@@ -1,0 +1,103 @@
+"""From users' own ids and events to queries, and from codes back to their ids."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from nextpick.arrays import Array, Ragged, owners
+from nextpick.data.dataset import encode_events, encode_values, to_log
+from nextpick.data.log import Events, Log
+from nextpick.data.views import Queries
+from nextpick.decide.gate import Gate
+from nextpick.executor import map_shards
+from nextpick.ids import UNKNOWN, Ids, id_keys
+from nextpick.model import Model
+from nextpick.progress import track
+from nextpick.sparse import Scored
+
+
+@dataclass(frozen=True)
+class Request:
+    """Distinct users to recommend for."""
+
+    users: pl.Series  # as the caller spelt them
+    codes: Array
+    context: dict[str, Array]
+    history: Log | None  # the stored histories with the caller's events, if there are any
+    items: Ids  # the model's, and then those that only these histories have
+
+    @classmethod
+    def build(cls, model: Model, users: pl.DataFrame | None = None, history: pl.DataFrame | None = None) -> "Request":
+        """From canonical frames. With neither, every known user; with both, the listed users."""
+        data = model.data
+        if users is None:
+            asked = data.users if history is None else Ids().extended(history["user"])
+            users = asked.values.to_frame("user")
+        else:
+            users = users.filter(id_keys(users["user"]).is_first_distinct())
+            asked = Ids(users["user"])
+        codes = np.arange(len(asked), dtype=np.int32) if asked is data.users else data.users.encode(asked.values)
+        context = {name: _context(users, model, name) for name in model.pipeline.task.known_context(data.schema)}
+        if history is None:
+            return cls(users["user"], codes, context, None, data.items)
+        row = asked.encode(history["user"])
+        history, row = history.filter(row != UNKNOWN), row[row != UNKNOWN]
+        items, item = data.items.extended_with_codes(history["item"])
+        events = encode_events(history, data.schema, row, item)
+        return cls(users["user"], codes, context, with_stored(model, codes, events), items)
+
+    def queries(self, model: Model, rows: slice) -> Queries:
+        data, user = model.data, self.codes[rows]
+        history = data.log.take(user) if self.history is None else self.history.take(np.arange(rows.start, rows.stop))
+        context = {name: values[rows] for name, values in self.context.items()}
+        return model.pipeline.task.ask(data, history, user, model.now, context, len(self.items) - len(data.items))
+
+    def history_lengths(self, model: Model) -> Array:
+        if self.history is not None:
+            return self.history.lengths
+        return np.where(self.codes == UNKNOWN, 0, model.data.log.lengths[self.codes])
+
+
+def with_stored(model: Model, codes: Array, events: Events) -> Log:
+    """The users' stored histories, with those of the events that they do not have yet."""
+    stored = model.data.log.take(codes)
+    return to_log(events.after(stored) if len(stored) else events, model.data.schema, len(codes))
+
+
+def _context(users: pl.DataFrame, model: Model, name: str) -> Array:
+    if name == "time" and name in users.columns:
+        return users[name].to_physical().cast(pl.Float64).to_numpy()
+    return encode_values(users, model.data.schema, name).astype(np.float64)
+
+
+def recommend_shard(
+    model: Model, queries: Queries, k: int, gate: Gate, excluded: Ragged | None = None
+) -> dict[str, Scored]:
+    """The one scoring path: each target's lists."""
+    candidates = model.pipeline.candidates(queries, k, gate, excluded)
+    return {target: head.recommend(candidates, k, gate) for target, head in model.heads.items()}
+
+
+def recommend_frames(model: Model, request: Request, k: int, gate: Gate) -> Iterator[pl.DataFrame]:
+    """The lists, a shard at a time, so that they can stream to disk."""
+    shards = model.pipeline.shards(request.history_lengths(model))
+    return track(map_shards(partial(_frame, model, request, k, gate), shards), "Recommending", len(shards))
+
+
+def _frame(model: Model, request: Request, k: int, gate: Gate, rows: slice) -> pl.DataFrame:
+    lists = recommend_shard(model, request.queries(model, rows), k, gate)
+    every = Scored.concat(list(lists.values()))
+    target, query = np.divmod(owners(every.offsets), max(rows.stop - rows.start, 1))
+    rank = np.arange(len(query)) - np.repeat(every.offsets[:-1], every.lists.lengths) + 1
+    columns = {
+        "user": request.users.gather(query + rows.start),
+        "item": request.items.decode(every.items),
+        "rank": rank.astype(np.int32),
+        "score": every.scores,
+    }
+    if len(lists) == 1:
+        return pl.DataFrame(columns)
+    return pl.DataFrame({**columns, "event": pl.Series(list(lists)).gather(target)})[np.argsort(query, kind="stable")]

@@ -1,0 +1,179 @@
+"""Encoded events, sorted by user and then by step."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from nextpick.arrays import Array, Ragged, fingerprints, kernel, offsets_of, owners, run_starts, spans
+from nextpick.sparse import counting_order
+
+
+@dataclass(frozen=True)
+class Log:
+    """Row r, a user or a query, has the events `offsets[r]:offsets[r + 1]`, oldest first."""
+
+    offsets: Array  # int64
+    item: Array  # int32
+    time: Array  # int64 milliseconds; without a calendar, each order is one day
+    event: Array  # int8
+    step: Array  # int32, rising within a row: events of one basket share it
+    values: dict[str, Array] = field(default_factory=dict)  # float32: price, quantity and context
+
+    def __len__(self) -> int:
+        return len(self.item)
+
+    @property
+    def rows(self) -> int:
+        return len(self.offsets) - 1
+
+    @cached_property
+    def lengths(self) -> Array:
+        return np.diff(self.offsets)
+
+    @cached_property
+    def row(self) -> Array:
+        """The row of each event."""
+        return owners(self.offsets)
+
+    @cached_property
+    def opens_step(self) -> Array:
+        """True at the first event of each basket."""
+        opens = run_starts(self.step)
+        opens[self.offsets[:-1][self.lengths > 0]] = True
+        return opens
+
+    @property
+    def from_end(self) -> Array:
+        """How many of its row's events follow each event."""
+        return np.repeat(self.offsets[1:].astype(np.int32) - 1, self.lengths) - np.arange(len(self), dtype=np.int32)
+
+    def first(self, column: Array, empty: Array | float = 0) -> Array:
+        """Each row's first value of a column, or `empty`."""
+        return self._at(column, self.offsets[:-1], empty)
+
+    def last(self, column: Array, empty: Array | float = 0) -> Array:
+        return self._at(column, self.offsets[1:] - 1, empty)
+
+    def _at(self, column: Array, index: Array, empty: Array | float) -> Array:
+        found = column.take(index, mode="clip") if len(self) else np.zeros(self.rows, column.dtype)
+        return np.where(self.lengths > 0, found, empty)
+
+    def before(self, time: int) -> Array:
+        """For each row, the offset of its first event at or after `time`."""
+        return self.offsets[:-1] + _count_true(self.offsets, self.time < time)
+
+    def between(self, starts: Array, ends: Array) -> "Log":
+        """A copy with one row for each range of events."""
+        return self._mapped(*spans(starts, ends))
+
+    def where(self, keep: Array) -> "Log":
+        return self._mapped(offsets_of(_count_true(self.offsets, keep)), keep)
+
+    def take(self, rows: Array) -> "Log":
+        """The given rows, with an empty one for a negative number."""
+        starts = self.offsets[np.maximum(rows, 0)]
+        return self.between(starts, np.where(rows < 0, starts, self.offsets[rows + 1]))
+
+    def tail(self, events: int) -> "Log":
+        if self.lengths.max(initial=0) <= events:
+            return self
+        return self.between(np.maximum(self.offsets[:-1], self.offsets[1:] - events), self.offsets[1:])
+
+    def items(self, keep: Array) -> Ragged:
+        """Each row's distinct items among the kept events."""
+        return Ragged.distinct(self.row[keep], self.item[keep], self.rows)
+
+    def _mapped(self, offsets: Array, index: Array) -> "Log":
+        values = {name: column[index] for name, column in self.values.items()}
+        return Log(offsets, self.item[index], self.time[index], self.event[index], self.step[index], values)
+
+
+@dataclass(frozen=True)
+class Events:
+    """Encoded events in any order."""
+
+    row: Array  # int32
+    item: Array
+    time: Array
+    event: Array
+    basket: Array | None  # int32: tells apart, and orders, baskets that share a time
+    values: dict[str, Array]
+
+    def after(self, earlier: Log) -> "Events":
+        """A log with the same rows, and those of these events that it does not have yet."""
+        own, theirs = (
+            (self.row, self.item, self.time, self.event),
+            (earlier.row, earlier.item, earlier.time, earlier.event),
+        )
+        overlap = earlier.time >= self.time.min(initial=2**62)
+        new = ~np.isin(fingerprints(*own), fingerprints(*(column[overlap] for column in theirs)))
+        basket = None
+        if self.basket is not None:
+            basket = np.concatenate([earlier.step, self.basket[new] + earlier.step.max(initial=0) + 1])
+        row, item, time, event = (np.concatenate([old, added[new]]) for old, added in zip(theirs, own, strict=True))
+        values = {name: np.concatenate([earlier.values[name], column[new]]) for name, column in self.values.items()}
+        return Events(row, item, time, event, basket, values)
+
+    def to_log(self, rows: int) -> Log:
+        """Sort into an order that owes nothing to the given one. Identical rows become one, with their quantity."""
+        offsets = offsets_of(np.bincount(self.row, minlength=rows))
+        order = counting_order(self.row, offsets)
+        basket = np.zeros(0, np.int32) if self.basket is None else self.basket
+        step, fresh = _sort_rows(offsets, order, self.time, basket, self.event, self.item)
+        values = {name: column[order] for name, column in self.values.items()}
+        if not fresh.all():
+            starts = np.flatnonzero(fresh)
+            values = {name: _merged(name, column, starts) for name, column in values.items()}
+            offsets, order, step = offsets_of(_count_true(offsets, fresh)), order[fresh], step[fresh]
+        return Log(offsets, self.item[order], self.time[order], self.event[order], step, values)
+
+
+def _merged(name: str, column: Array, starts: Array) -> Array:
+    if name == "quantity":
+        return np.add.reduceat(column, starts, dtype=np.float64).astype(np.float32)
+    return np.fmax.reduceat(column, starts)
+
+
+@kernel
+def _count_true(offsets: Array, flags: Array) -> Array:
+    counts = np.zeros(len(offsets) - 1, np.int64)
+    for row in range(len(counts)):
+        for at in range(offsets[row], offsets[row + 1]):
+            counts[row] += flags[at]
+    return counts
+
+
+@kernel
+def _sort_rows(
+    offsets: Array, order: Array, time: Array, basket: Array, event: Array, item: Array
+) -> tuple[Array, Array]:
+    """Shell-sort each row of `order` in place. Returns the steps, and which events differ from the one before."""
+
+    def precedes(a: int, b: int) -> bool:
+        if time[a] != time[b]:
+            return time[a] < time[b]
+        if len(basket) and basket[a] != basket[b]:
+            return basket[a] < basket[b]
+        return event[a] < event[b] if event[a] != event[b] else item[a] < item[b]
+
+    step, fresh = np.zeros(len(order), np.int32), np.ones(len(order), np.bool_)
+    for row in range(len(offsets) - 1):
+        first, end = offsets[row], offsets[row + 1]
+        gap = 1
+        while gap * 9 < end - first:
+            gap = 3 * gap + 1
+        while gap:
+            for at in range(first + gap, end):
+                moving, hole = order[at], at
+                while hole - gap >= first and precedes(moving, order[hole - gap]):
+                    order[hole] = order[hole - gap]
+                    hole -= gap
+                order[hole] = moving
+            gap //= 3
+        for at in range(first + 1, end):
+            a, b = order[at - 1], order[at]
+            opens = time[a] != time[b] or (len(basket) > 0 and basket[a] != basket[b])
+            step[at] = step[at - 1] + opens
+            fresh[at] = opens or event[a] != event[b] or item[a] != item[b]
+    return step, fresh

@@ -1,0 +1,68 @@
+"""What a log has, fixed when a model is fitted: the same for every fold, and for serving."""
+
+import re
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+
+from nextpick.arrays import Array
+from nextpick.data.columns import Columns
+from nextpick.settings import DAY, Settings, parse_duration
+
+ROLES = ("click", "cart", "order")
+_BUYING = re.compile(r"order|purchas|buy|bought|transaction|sale|paid", re.IGNORECASE)
+_NOT_BUYING = re.compile(r"cancel|return|refund|view|cart|basket", re.IGNORECASE)
+
+
+def means_buying(event: str) -> bool:
+    return bool(_BUYING.search(event)) and not _NOT_BUYING.search(event)
+
+
+class Period(Settings):
+    """Numbers the calendar's periods."""
+
+    length: str
+    origin: int = 0  # the start of period 0, for lengths that are not months
+
+    def index(self, time: Array) -> Array:
+        months, length = parse_duration(self.length)
+        if months:
+            return time.astype("datetime64[ms]").astype("datetime64[M]").astype(np.int64) // months
+        return (time - self.origin) // length
+
+    def start(self, index: Array) -> Array:
+        months, length = parse_duration(self.length)
+        if months:
+            return (index.astype(np.int64) * months).astype("datetime64[M]").astype("datetime64[ms]").astype(np.int64)
+        return self.origin + index.astype(np.int64) * length
+
+
+class Schema(Settings):
+    columns: Columns = Columns()
+    calendar: bool = True
+    baskets: bool = False  # whether a column names them
+    period: Period | None = None  # with periods, times are their starts and steps their numbers
+    events: tuple[str, ...] = ("event",)  # commonest first
+    owning: tuple[str, ...] = ("event",)  # the events that make an item a repeat, and a seller
+    numbers: tuple[str, ...] = ()  # numeric values of each event
+    labels: dict[str, tuple[str, ...]] = {}  # text values of each event, which are stored as positions in these
+    context: tuple[str, ...] = ()  # the values that describe a whole basket
+    unit: int = DAY  # the task's time scale in milliseconds; features decay over multiples of it
+
+    @property
+    def roles(self) -> list[str]:
+        """Each event's place in click < cart < order, so that recipes work whatever events are called."""
+        buying = [name for name in self.events[1:] if means_buying(name)] or self.events[1:][-1:]
+        return ["order" if name in buying else "cart" if code else "click" for code, name in enumerate(self.events)]
+
+    def weights(self, by_name: Mapping[str, float], default: float = 1.0) -> Array:
+        """A float32 weight for each event code, from a table keyed by event name or role."""
+        pairs = zip(self.events, self.roles, strict=True)
+        return np.array([by_name.get(name, by_name.get(role, default)) for name, role in pairs], np.float32)
+
+    def mask(self, names: Iterable[str] | None) -> Array:
+        """Which event codes have one of the names or roles. None means all."""
+        return self.weights(dict.fromkeys(self.events if names is None else names, 1.0), 0.0) > 0
+
+    def owns(self, event: Array) -> Array:
+        return np.array([name in self.owning for name in self.events])[event]

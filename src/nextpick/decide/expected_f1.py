@@ -1,0 +1,52 @@
+"""The set with the highest expected F1, "nothing" included (Ye, Chai, Lee and Chieu, ICML 2012).
+
+With independent items, the best set is a prefix of them sorted by probability. For a prefix of length k with A true
+items inside it and B outside, E[F1] = E[2A / (k + A + B)], and both counts are Poisson-binomial.
+"""
+
+import numpy as np
+
+from nextpick.arrays import NOTHING, Array, kernel, offsets_of, spans
+from nextpick.sparse import Scored
+
+
+def best_sets(ranked: Scored, nothing: Array) -> Scored:
+    """Cut lists of probabilities, highest first. A chosen NOTHING comes last, with its probability."""
+    size, with_nothing, _ = choose(ranked.offsets, ranked.scores, nothing)
+    offsets = offsets_of(size + with_nothing)
+    items, scores = np.full(offsets[-1], NOTHING, np.int32), np.repeat(nothing, size + with_nothing).astype(np.float32)
+    source, target = (
+        spans(ranked.offsets[:-1], ranked.offsets[:-1] + size)[1],
+        spans(offsets[:-1], offsets[:-1] + size)[1],
+    )
+    items[target], scores[target] = ranked.items[source], ranked.scores[source]
+    return Scored(offsets, items, scores)
+
+
+@kernel
+def choose(offsets: Array, probabilities: Array, nothing: Array) -> tuple[Array, Array, Array]:
+    """For each row: the best prefix's length, whether NOTHING joins it, and the expected F1. O(n²) a row."""
+    rows = len(offsets) - 1
+    size, with_nothing, value = np.zeros(rows, np.int64), np.zeros(rows, np.bool_), np.zeros(rows)
+    for row in range(rows):
+        p = probabilities[offsets[row] : offsets[row + 1]]
+        n = len(p)
+        inside = np.zeros((n + 1, n + 1))  # [k, a]: the chance of a true items among the first k
+        inside[0, 0] = 1
+        for k in range(1, n + 1):
+            inside[k, 0] = (1 - p[k - 1]) * inside[k - 1, 0]
+            for a in range(1, k + 1):
+                inside[k, a] = p[k - 1] * inside[k - 1, a - 1] + (1 - p[k - 1]) * inside[k - 1, a]
+        outside = np.zeros(2 * n + 2)  # [j]: E[1 / (j + B)] for the items after the first k
+        for j in range(1, 2 * n + 2):
+            outside[j] = 1 / j
+        for k in range(n, -1, -1):
+            alone, joined = 0.0, 2 * nothing[row] / (k + 2)
+            for a in range(1, k + 1):
+                alone += 2 * a * inside[k, a] * outside[k + a]
+                joined += 2 * a * inside[k, a] * outside[k + a + 1]
+            if max(alone, joined) >= value[row]:
+                size[row], with_nothing[row], value[row] = k, joined >= alone, max(alone, joined)
+            for j in range(1, 2 * k):
+                outside[j] = (1 - p[k - 1]) * outside[j] + p[k - 1] * outside[j + 1]
+    return size, with_nothing, value

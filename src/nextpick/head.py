@@ -1,0 +1,80 @@
+"""One target's way from described candidates to lists."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from nextpick.arrays import Array, Ragged
+from nextpick.data.views import Candidates
+from nextpick.decide.calibration import log_shares, sigmoid
+from nextpick.decide.expected_f1 import best_sets
+from nextpick.decide.gate import Gate
+from nextpick.pipeline import RULES, rule_scores
+from nextpick.rankers import Scorer
+from nextpick.rankers.base import Json, load_scorers, save_scorers, weighted_total
+from nextpick.sparse import Scored, places, row_sums
+
+MODEL = "model"
+MAX_SET = 200  # the expected F1 looks at this many of the likeliest items
+_RANK_SOFTENING = 10
+
+
+@dataclass(frozen=True)
+class Head:
+    scorers: list[Scorer] = field(default_factory=list)
+    weights: list[float] = field(default_factory=list)
+    bias: float = 0.0
+    by_rank: bool = False  # combine the scorers' ranks, not their scores
+    mix: dict[str, float] = field(default_factory=lambda: {RULES: 1.0})  # of the model, the rules and best sellers
+    sets: bool = False  # choose the set with the best expected F1, not the top k
+    nothing_scale: float = 1.0  # items are not independent, so the product of their (1 - p) needs correcting
+
+    def recommend(self, candidates: Candidates, k: int, gate: Gate) -> Scored:
+        orderings = {} if set(self.mix) == {MODEL} else rule_scores(candidates)
+        if MODEL in self.mix:
+            orderings[MODEL] = self.combine(candidates.lists, self.log_odds(candidates))
+        return self.decide(candidates.lists, orderings, k, gate)
+
+    def log_odds(self, candidates: Candidates) -> list[Array]:
+        scores = [(scorer.probabilities, scorer.score(candidates)) for scorer in self.scorers]
+        return [own if calibrated else log_shares(candidates.offsets, own) for calibrated, own in scores]
+
+    def combine(self, lists: Ragged, log_odds: list[Array]) -> Array:
+        if self.by_rank and len(log_odds) > 1 and not self.sets:
+            return _by_rank(lists, log_odds, self.weights)
+        return sigmoid(sum((w * own for w, own in zip(self.weights, log_odds, strict=True)), np.float64(self.bias)))
+
+    def decide(self, lists: Ragged, orderings: dict[str, Array], k: int, gate: Gate) -> Scored:
+        parts, weights = [orderings[name] for name in self.mix], list(self.mix.values())
+        if len(parts) == 1 or self.sets:
+            scores = sum(weight * part for weight, part in zip(weights, parts, strict=True))
+        else:
+            scores = _by_rank(lists, parts, weights)
+        scored = Scored(*lists, np.asarray(scores, np.float32))
+        if not self.sets:
+            return gate.cut(scored, k)
+        return best_sets(gate.cut(scored, MAX_SET), np.minimum(1, self.nothing_scale * none_of(scored)))
+
+    def importance(self) -> dict[str, float]:
+        shares = [weight / sum(self.weights) for weight in self.weights]
+        return weighted_total([scorer.importance() for scorer in self.scorers], shares)
+
+    def write(self, stem: Path) -> Json:
+        return {**vars(self), "scorers": save_scorers(self.scorers, stem)}
+
+    @classmethod
+    def read(cls, stem: Path, details: Json) -> "Head":
+        return cls(**{**details, "scorers": load_scorers(stem, details["scorers"])})
+
+
+def none_of(probabilities: Scored) -> Array:
+    """The chance that none of a row's items is true, were they independent."""
+    misses = np.log1p(-np.minimum(probabilities.scores.astype(np.float64), 1 - 1e-9))
+    return np.exp(row_sums(probabilities.offsets, misses))
+
+
+def _by_rank(lists: Ragged, orderings: list[Array], weights: list[float]) -> Array:
+    """Weighted reciprocal ranks: 1 for an item that all put first."""
+    votes = [_RANK_SOFTENING / (places(lists, scores) + _RANK_SOFTENING) for scores in orderings]
+    return np.average(votes, axis=0, weights=weights)

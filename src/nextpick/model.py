@@ -1,0 +1,122 @@
+"""A fitted model, and its folder."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from pydantic import ValidationError
+
+from nextpick import store
+from nextpick.arrays import Array
+from nextpick.data.attributes import Attributes
+from nextpick.data.dataset import Dataset
+from nextpick.data.log import Log
+from nextpick.data.schema import Schema
+from nextpick.errors import ModelError
+from nextpick.head import Head
+from nextpick.ids import Ids
+from nextpick.pipeline import Pipeline
+from nextpick.recipes import Recipe
+from nextpick.settings import explain_invalid
+from nextpick.store import Json
+from nextpick.summary import Summary
+from nextpick.tasks import TASKS
+
+_LOG_ARRAYS = ("offsets", "item", "time", "event", "step")
+
+
+@dataclass(frozen=True)
+class Model:
+    data: Dataset
+    pipeline: Pipeline
+    heads: dict[str, Head]  # by target
+    now: int
+    summary: Summary
+
+    def save(self, path: str | Path) -> None:
+        store.save(path, self._write)
+
+    @classmethod
+    def load(cls, path: str | Path) -> "Model":
+        try:
+            return store.load(path, cls._read)
+        except ValidationError as error:
+            raise ModelError(f"The model {path} has parts that are not known here:\n{explain_invalid(error)}") from None
+
+    def _write(self, folder: Path) -> Json:
+        """Users' names never become file names: files are numbered, and the manifest holds the names."""
+        data, pipeline = self.data, self.pipeline
+        states = enumerate(pipeline.states.items())
+        return {
+            "task": {"name": pipeline.task.name, **pipeline.task.model_dump()},
+            "recipe": pipeline.recipe.model_dump(),
+            "schema": data.schema.model_dump(),
+            "now": self.now,
+            "summary": self.summary.model_dump(),
+            "users": _write_side(folder / "users", data.users, data.user_attributes),
+            "items": _write_side(folder / "items", data.items, data.item_attributes),
+            "log": _write_log(folder / "log", data.log),
+            "signals": {name: _write_arrays(folder / f"signal-{at}", state) for at, (name, state) in states},
+            "heads": {name: head.write(folder / f"ranker-{at}") for at, (name, head) in enumerate(self.heads.items())},
+        }
+
+    @classmethod
+    def _read(cls, folder: Path, details: Json) -> "Model":
+        options = dict(details["task"])
+        task = TASKS[options.pop("name")].model_validate(options)
+        users, user_attributes = _read_side(folder / "users", details["users"])
+        items, item_attributes = _read_side(folder / "items", details["items"])
+        schema, log = Schema.model_validate(details["schema"]), _read_log(folder / "log", details["log"])
+        signals, heads = enumerate(details["signals"].items()), enumerate(details["heads"].items())
+        states = {name: _read_arrays(folder / f"signal-{at}", names) for at, (name, names) in signals}
+        return cls(
+            Dataset(schema, users, items, log, user_attributes, item_attributes),
+            Pipeline(Recipe.model_validate(details["recipe"]), task, states),
+            {name: Head.read(folder / f"ranker-{at}", head) for at, (name, head) in heads},
+            details["now"],
+            Summary.model_validate(details["summary"]),
+        )
+
+
+def _write_arrays(folder: Path, arrays: dict[str, Array]) -> list[str]:
+    folder.mkdir()
+    for at, array in enumerate(arrays.values()):
+        np.save(folder / f"{at}.npy", array, allow_pickle=False)
+    return list(arrays)
+
+
+def _read_arrays(folder: Path, names: list[str]) -> dict[str, Array]:
+    """Mapped copy-on-write: processes share the pages, and kernels see the array type that they were compiled for."""
+    return {name: np.asarray(np.load(folder / f"{at}.npy", mmap_mode="c")) for at, name in enumerate(names)}
+
+
+def _write_log(folder: Path, log: Log) -> list[str]:
+    values = {f"values.{name}": column for name, column in log.values.items()}
+    return _write_arrays(folder, {name: getattr(log, name) for name in _LOG_ARRAYS} | values)
+
+
+def _read_log(folder: Path, names: list[str]) -> Log:
+    arrays = _read_arrays(folder, names)
+    offsets, item, time, event, step = (arrays.pop(name) for name in _LOG_ARRAYS)
+    return Log(offsets, item, time, event, step, {name.removeprefix("values."): v for name, v in arrays.items()})
+
+
+def _write_side(folder: Path, ids: Ids, attributes: Attributes) -> Json:
+    folder.mkdir()
+    pl.DataFrame({"id": ids.values, "listed": attributes.listed}).write_parquet(folder / "ids.parquet")
+    attributes.table.write_parquet(folder / "attributes.parquet")
+    for at, vocabulary in enumerate(attributes.vocabularies.values()):
+        vocabulary.values.to_frame().write_parquet(folder / f"category-{at}.parquet")
+    return {"numbers": attributes.numeric, "categories": list(attributes.vocabularies)}
+
+
+def _read_side(folder: Path, details: Json) -> tuple[Ids, Attributes]:
+    def read(name: str) -> pl.DataFrame:
+        return pl.read_parquet((folder / f"{name}.parquet").read_bytes())
+
+    ids = read("ids")
+    vocabularies = {name: Ids(read(f"category-{at}")["id"]) for at, name in enumerate(details["categories"])}
+    return Ids(ids["id"]), Attributes(
+        read("attributes"), ids["listed"].to_numpy(), tuple(details["numbers"]), vocabularies
+    )

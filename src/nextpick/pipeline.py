@@ -1,0 +1,92 @@
+"""Queries in, described candidates out. Training, batch and serving all come through here."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nextpick.arrays import Array, Ragged
+from nextpick.data.views import Candidates, Queries, Snapshot
+from nextpick.decide.gate import Gate
+from nextpick.executor import map_shards
+from nextpick.recipes import Recipe
+from nextpick.signals import Features, Source, State
+from nextpick.sparse import Scored, ranks
+from nextpick.tasks.base import Task
+
+RULES = "rules"  # the name of the built-in signal, and of its ordering of the candidates
+REPEATS, SELLERS, FUSED = f"{RULES}.repeats", f"{RULES}.sellers", f"{RULES}.fused"
+_SHARD_ROWS = 30_000
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    recipe: Recipe
+    task: Task
+    states: dict[str, State]
+
+    @classmethod
+    def fit(cls, recipe: Recipe, task: Task, snapshot: Snapshot) -> "Pipeline":
+        states = {RULES: recipe.candidates.fit(snapshot)}
+        fitted = map_shards(lambda signal: signal.fit(snapshot), recipe.signals.values())
+        return cls(recipe, task, states | dict(zip(recipe.signals, fitted, strict=True)))
+
+    def shards(self, history_lengths: Array) -> list[slice]:
+        """Runs of queries whose candidates and histories take about the same bounded memory."""
+        cost = np.cumsum(100 + np.minimum(history_lengths, self.recipe.candidates.repeats) + history_lengths // 20)
+        ends = [0, *(np.flatnonzero(np.diff(cost // _SHARD_ROWS)) + 1).tolist(), len(cost)]
+        return [slice(start, end) for start, end in zip(ends, ends[1:], strict=False)]
+
+    def candidates(
+        self, queries: Queries, k: int, gate: Gate | None = None, excluded: Ragged | None = None
+    ) -> Candidates:
+        return self.trace(queries, k, gate, excluded)[0]
+
+    def trace(
+        self, queries: Queries, k: int, gate: Gate | None = None, excluded: Ragged | None = None
+    ) -> tuple[Candidates, dict[str, Scored]]:
+        """The candidates, and what each source put forward."""
+        gate, blocked = gate or Gate(), self.task.blocked(queries)
+        if excluded is not None:
+            blocked = blocked.union(excluded)
+        sources = self._sources(queries, k)
+        fill = self.states[RULES]["best_sellers"]
+        if self.task.only == "repeats":
+            retrieving, fill = [REPEATS], fill[:0]
+        else:
+            retrieving = [name for name, source in sources.items() if np.any(source.take)]
+        if gate.allowed is not None:
+            fill = fill[gate.allowed[fill]]
+        proposed = {name: sources[name].scored.top(sources[name].take, gate.allowed, blocked) for name in retrieving}
+        popular = max(k, self.recipe.candidates.popular)
+        merged = gate.merge(list(proposed.values()), blocked, fill, popular, k, queries.n_items)
+        features = self._describe(queries, merged, sources)
+        matrix = np.empty((len(features), len(merged.items)), np.float32)
+        for row, column in zip(matrix, features.values(), strict=True):
+            row[:] = column
+        return Candidates(merged.offsets, merged.items, tuple(features), matrix), proposed
+
+    def _sources(self, queries: Queries, k: int) -> dict[str, Source]:
+        sources = {REPEATS: self.recipe.candidates.propose(queries, k)}
+        for name, signal in self.recipe.signals.items():
+            sources |= {f"{name}.{own}": source for own, source in signal.propose(self.states[name], queries).items()}
+        return sources
+
+    def _describe(self, queries: Queries, merged: Scored, sources: dict[str, Source]) -> Features:
+        candidates = Candidates(merged.offsets, merged.items)
+        scores = {FUSED: merged.scores, SELLERS: candidates.by_item(self.states[RULES]["sales"])}
+        scores |= {name: source.scored.lookup(merged.lists, queries.n_items) for name, source in sources.items()}
+        features = scores | {f"{name}.rank": ranks(merged.offsets, column) for name, column in scores.items()}
+        for name, signal in self.recipe.signals.items():
+            described = signal.describe(self.states[name], queries, candidates)
+            features |= {f"{name}.{own}": column for own, column in described.items()}
+        return features
+
+
+def rule_scores(candidates: Candidates) -> dict[str, Array]:
+    """The two orderings that need no training, as rough probabilities.
+
+    The rules put recency-weighted repeats first, then what the sources agree on, then best sellers.
+    """
+    repeats, fused = np.minimum(candidates.column(REPEATS), 1), candidates.column(FUSED)
+    rules = np.where(repeats > 0, 0.01 + 0.98 * repeats, 0.01 * fused / (1 + fused))
+    return {RULES: rules, "sellers": candidates.column(SELLERS)}

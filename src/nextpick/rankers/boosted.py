@@ -1,0 +1,183 @@
+"""Boosted trees, whichever library grows them: sampling, folds by user, and the two-stage pipeline."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+
+from nextpick.arrays import Array, uniform
+from nextpick.data.views import Candidates
+from nextpick.errors import InputError
+from nextpick.rankers.base import Job, Json, Ranker, Scorer
+from nextpick.rankers.composite import Average, Constant, Shortlist
+from nextpick.sparse import places
+
+PATIENCE = 0.15  # of `rounds`: training stops after this long without a gain
+_REFIT_GROWTH = 1.1  # more data carries a few more trees
+
+
+class Batch(NamedTuple):
+    """What a library trains on."""
+
+    features: Array  # [rows, features], column-major
+    label: Array
+    offset: Array  # log-odds that undo the sampling of negatives
+    group_sizes: Array
+    weight: Array | None
+
+
+@dataclass
+class Trees(Scorer):
+    model: Any
+    names: tuple[str, ...]
+    rounds: int
+    listwise: bool
+
+    @property
+    def probabilities(self) -> bool:
+        return not self.listwise
+
+    def score(self, candidates: Candidates) -> Array:
+        if not len(candidates):
+            return np.zeros(0)
+        return self._predict(candidates.columns(self.names)).astype(np.float64, copy=False)
+
+    def importance(self) -> dict[str, float]:
+        gains = np.nan_to_num(np.maximum(self._gains(), 0))
+        return dict(zip(self.names, (gains / (gains.sum() or 1)).tolist(), strict=True))
+
+    def contributions(self, candidates: Candidates) -> dict[str, Array]:
+        return dict(zip(self.names, self._attribute(candidates.columns(self.names)).T, strict=False))
+
+    def write(self, stem: Path) -> Json:
+        self._save(stem)
+        return {"names": self.names, "rounds": self.rounds, "listwise": self.listwise}
+
+    @classmethod
+    def read(cls, stem: Path, details: Json) -> "Trees":
+        return cls(cls._load(stem), tuple(details["names"]), details["rounds"], details["listwise"])
+
+    @abstractmethod
+    def _predict(self, features: Array) -> Array: ...
+
+    @abstractmethod
+    def _gains(self) -> Array: ...
+
+    @abstractmethod
+    def _attribute(self, features: Array) -> Array:
+        """[rows, features + 1]; the last column is the bias."""
+
+    @abstractmethod
+    def _save(self, stem: Path) -> None: ...
+
+    @staticmethod
+    @abstractmethod
+    def _load(stem: Path) -> Any: ...
+
+
+class Boosted(Ranker):
+    loss: Literal["logloss", "ranking"] = "logloss"
+    rounds: PositiveInt = 500  # at most
+    learning_rate: PositiveFloat = 0.08
+    depth: int = Field(6, ge=1, le=12)
+    l2: NonNegativeFloat = 20
+    column_share: float = Field(0.3, gt=0, le=1)
+    row_share: float = Field(0.7, gt=0, le=1)
+    bins: int = Field(63, ge=2, le=254)
+    balance: bool = False  # weigh the positives to match the negatives
+    params: dict[str, bool | int | float | str] = {}  # passed to the library as they are
+
+    features: tuple[str, ...] = ("*",)  # patterns like "history.*"
+    without: tuple[str, ...] = ()
+    select: PositiveInt | None = None  # keep only the most useful features, as a short first fit ranks them
+    bags: PositiveInt = 1  # folds by user: one model leaves out each, and their scores are averaged
+    shortlist: PositiveInt | None = None  # a second stage on the top n of the first's out-of-fold scores
+
+    def chance_needed(self, claim: Array) -> Array:
+        return np.ones_like(claim) if self.shortlist else self.chance(claim)
+
+    def fit(self, job: Job) -> Scorer:
+        if self.shortlist:
+            return self._fit_two_stages(job, self.shortlist)
+        return self._fit_bags(job, self.bags) if self.bags > 1 else self._fit_one(job)
+
+    @abstractmethod
+    def _grow(self, train: Batch, valid: Batch | None, names: tuple[str, ...], rounds: int, seed: int) -> Trees:
+        """Train, and keep the trees up to the best round on `valid`."""
+
+    def _fit_bags(self, job: Job, bags: int) -> Average:
+        bag = _bag_of_rows(job, bags)
+        earlier = job.like.members if isinstance(job.like, Average) else [None] * bags
+        jobs = [replace(job, train=job.train & (bag != at), seed=job.seed + at, like=earlier[at]) for at in range(bags)]
+        return Average([self._fit_one(own) for own in jobs])
+
+    def _fit_two_stages(self, job: Job, keep: int) -> Shortlist:
+        bags, examples = max(self.bags, 2), job.examples
+        earlier = job.like if isinstance(job.like, Shortlist) else None
+        first = self._fit_bags(replace(job, like=earlier and earlier.first), bags)
+        bag, kept = _bag_of_rows(job, bags), np.zeros(len(examples), bool)
+        used = job.train if job.valid is None else job.train | job.valid
+        for at, member in enumerate(first.members):
+            unseen = examples.subset(used & (bag == at))
+            kept[used & (bag == at)] = places(unseen.lists, member.score(unseen)) < keep
+        valid = None if job.valid is None else job.valid & kept
+        unsampled = self.model_copy(update={"negatives": None, "negative_rate": 1.0})
+        second = unsampled._fit_one(replace(job, train=job.train & kept, valid=valid, like=earlier and earlier.second))
+        return Shortlist(first, second, keep)
+
+    def _fit_one(self, job: Job) -> Scorer:
+        if job.calibrated and self.loss == "ranking":
+            return self.model_copy(update={"loss": "logloss"})._fit_one(job)
+        if isinstance(job.like, Trees):
+            names, rounds = job.like.names, round(job.like.rounds * _REFIT_GROWTH)
+        else:
+            names, rounds = self._choose_features(job), self.rounds
+        train, valid = self._batch(job, job.train, names), self._batch(job, job.valid, names)
+        if train is None or not names:
+            return Constant()
+        return self._grow(train, valid, names, rounds, job.seed)
+
+    def _choose_features(self, job: Job) -> tuple[str, ...]:
+        def matches(name: str, patterns: tuple[str, ...]) -> bool:
+            return any(fnmatchcase(name, pattern) for pattern in patterns)
+
+        examples = job.examples
+        asked = [name for name in examples.names if matches(name, self.features) and not matches(name, self.without)]
+        if not asked:
+            raise InputError(f"No feature matches {', '.join(self.features)}. Names are like {examples.names[-1]!r}.")
+        rows = np.flatnonzero(job.train)
+        names = tuple(name for name in asked if _varies(examples.column(name), rows))
+        if not self.select or len(names) <= self.select:
+            return names
+        short = {"select": None, "rounds": max(10, self.rounds // 5), "learning_rate": min(0.3, 3 * self.learning_rate)}
+        gains = self.model_copy(update=short)._fit_one(job).importance()
+        best = set(sorted(names, key=lambda name: -gains.get(name, 0))[: self.select])
+        return tuple(name for name in names if name in best)
+
+    def _batch(self, job: Job, rows: Array | None, names: tuple[str, ...]) -> Batch | None:
+        """None if the rows lack positives or negatives."""
+        if rows is None:
+            return None
+        examples = job.examples
+        if self.loss == "ranking" or not (self.all_queries or job.calibrated):
+            rows = examples.answered(rows)
+        part = examples.subset(rows & (examples.label | (examples.draw < self.chance(examples.claim))), names)
+        positives = int(part.label.sum())
+        if positives in (0, len(part)):
+            return None
+        weight = np.where(part.label, (len(part) - positives) / positives, 1.0) if self.balance else None
+        offset = -np.log(self.chance(part.claim), dtype=np.float64)
+        return Batch(part.features.T, part.label.astype(np.float32), offset, part.lists.lengths, weight)
+
+
+def _bag_of_rows(job: Job, bags: int) -> Array:
+    return (uniform(job.seed, job.examples.user) * bags).astype(np.int64)[job.examples.query]
+
+
+def _varies(column: Array, rows: Array) -> bool:
+    bits = column.view(np.int32)  # so that NaN equals NaN
+    return bool(len(rows)) and any((bits[some] != bits[rows[0]]).any() for some in (rows[::101], rows))

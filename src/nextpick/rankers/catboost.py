@@ -1,0 +1,85 @@
+"""CatBoost, the default: its symmetric trees predict several times faster than the others'."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from nextpick.arrays import Array
+from nextpick.errors import InputError
+from nextpick.executor import thread_count
+from nextpick.rankers.boosted import PATIENCE, Batch, Boosted, Trees
+
+
+class CatBoostTrees(Trees):
+    kind = "catboost"
+
+    def _predict(self, features: Array) -> Array:
+        from catboost import FeaturesData, Pool
+
+        pool = Pool(FeaturesData(num_feature_data=features), thread_count=1)
+        return self.model.predict(pool, prediction_type="RawFormulaVal", thread_count=1)
+
+    def _gains(self) -> Array:
+        return self.model.get_feature_importance(type="PredictionValuesChange")
+
+    def _attribute(self, features: Array) -> Array:
+        from catboost import Pool
+
+        options = {"type": "ShapValues", "shap_calc_type": "Approximate", "shap_mode": "NoPreCalc", "thread_count": 1}
+        return self.model.get_feature_importance(Pool(features, thread_count=1), **options)
+
+    def _save(self, stem: Path) -> None:
+        self.model.save_model(f"{stem}.cbm")
+
+    @staticmethod
+    def _load(stem: Path) -> Any:
+        from catboost import CatBoost
+
+        return CatBoost().load_model(f"{stem}.cbm")
+
+
+class CatBoostRanker(Boosted):
+    kind: str = "catboost"
+    gpu: Literal["never", "if-present"] = "never"  # a GPU sums in no fixed order, so its fits do not repeat exactly
+
+    def _grow(self, train: Batch, valid: Batch | None, names: tuple[str, ...], rounds: int, seed: int) -> Trees:
+        from catboost import CatBoost, CatBoostError, Pool
+        from catboost.utils import get_gpu_device_count
+
+        listwise = self.loss == "ranking"
+
+        def pool(batch: Batch) -> Pool:
+            groups = np.repeat(np.arange(len(batch.group_sizes)), batch.group_sizes) if listwise else None
+            extras = {"baseline": batch.offset[:, None], "group_id": groups, "weight": batch.weight}
+            return Pool(batch.features, batch.label, thread_count=thread_count(), **extras)
+
+        on_gpu = self.gpu == "if-present" and get_gpu_device_count() > 0
+        params = {
+            "loss_function": "QuerySoftMax" if listwise else "Logloss",
+            "iterations": rounds,
+            "learning_rate": self.learning_rate,
+            "depth": self.depth,
+            "l2_leaf_reg": self.l2,
+            "border_count": self.bins,
+            "boosting_type": "Plain",
+            "bootstrap_type": "Bernoulli",
+            "subsample": self.row_share,
+            "leaf_estimation_method": "Newton",
+            "leaf_estimation_iterations": 1,
+            "random_seed": seed,
+            "thread_count": thread_count(),
+            "allow_writing_files": False,
+            "logging_level": "Silent",
+            **({"task_type": "GPU"} if on_gpu else {"rsm": self.column_share}),  # on a GPU, rsm is for pairwise losses
+            **self.params,
+        }
+        try:
+            model = CatBoost(params)
+            if valid is None:
+                model.fit(pool(train))
+            else:
+                model.fit(pool(train), eval_set=pool(valid), early_stopping_rounds=max(10, int(PATIENCE * rounds)))
+        except CatBoostError as error:
+            raise InputError(f"CatBoost could not train with this recipe: {error}") from error
+        return CatBoostTrees(model, names, model.tree_count_, listwise)

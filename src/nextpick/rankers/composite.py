@@ -1,0 +1,109 @@
+"""Scorers made of other scorers."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from nextpick.arrays import Array
+from nextpick.data.views import Candidates
+from nextpick.rankers.base import Json, Scorer, load_scorers, save_scorers, weighted_total
+from nextpick.sparse import places, row_maxima
+
+
+@dataclass
+class Average(Scorer):
+    kind = "average"
+
+    members: list[Scorer]
+
+    @property
+    def probabilities(self) -> bool:
+        return all(member.probabilities for member in self.members)
+
+    def score(self, candidates: Candidates) -> Array:
+        return sum(member.score(candidates) for member in self.members) / np.float64(len(self.members))
+
+    def importance(self) -> dict[str, float]:
+        return weighted_total([member.importance() for member in self.members], self._even)
+
+    def contributions(self, candidates: Candidates) -> dict[str, Array]:
+        return weighted_total([member.contributions(candidates) for member in self.members], self._even)
+
+    @property
+    def _even(self) -> list[float]:
+        return [1 / len(self.members)] * len(self.members)
+
+    def write(self, stem: Path) -> Json:
+        return {"members": save_scorers(self.members, stem)}
+
+    @classmethod
+    def read(cls, stem: Path, details: Json) -> "Average":
+        return cls(load_scorers(stem, details["members"]))
+
+
+@dataclass
+class Shortlist(Scorer):
+    """The first stage picks each query's best candidates, and the second orders them without seeing its scores."""
+
+    kind = "shortlist"
+
+    first: Scorer
+    second: Scorer
+    keep: int
+
+    @property
+    def probabilities(self) -> bool:
+        return self.second.probabilities
+
+    def score(self, candidates: Candidates) -> Array:
+        place = places(candidates.lists, self.first.score(candidates))
+        kept = place < self.keep
+        shortlist = candidates.where(kept)
+        second = self.second.score(shortlist)
+        scores = -row_maxima(shortlist.offsets, -second)[candidates.query] - 0.01 * place
+        scores[kept] = second
+        return scores
+
+    def importance(self) -> dict[str, float]:
+        return self.second.importance()
+
+    def contributions(self, candidates: Candidates) -> dict[str, Array]:
+        return self.second.contributions(candidates)
+
+    def write(self, stem: Path) -> Json:
+        return {"stages": save_scorers([self.first, self.second], stem), "keep": self.keep}
+
+    @classmethod
+    def read(cls, stem: Path, details: Json) -> "Shortlist":
+        first, second = load_scorers(stem, details["stages"])
+        return cls(first, second, details["keep"])
+
+
+@dataclass
+class Constant(Scorer):
+    """What is left when there is nothing to learn from."""
+
+    kind = "constant"
+
+    log_odds: float = 0.0
+
+    @property
+    def probabilities(self) -> bool:
+        return True
+
+    def score(self, candidates: Candidates) -> Array:
+        return np.full(len(candidates), self.log_odds)
+
+    def importance(self) -> dict[str, float]:
+        return {}
+
+    def contributions(self, candidates: Candidates) -> dict[str, Array]:
+        return {}
+
+    def write(self, stem: Path) -> Json:
+        return {"log_odds": self.log_odds}
+
+    @classmethod
+    def read(cls, stem: Path, details: Json) -> "Constant":
+        return cls(details["log_odds"])

@@ -1,0 +1,57 @@
+"""Labelled candidates for one target."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from nextpick.arrays import Array, offsets_of
+from nextpick.data.views import Candidates
+
+_BY_ROW = ("items", "label", "claim", "draw")
+_BY_QUERY = ("user", "fold", "seed")
+
+
+def _unset() -> Array:
+    return field(default_factory=lambda: np.zeros(0))
+
+
+@dataclass(frozen=True)
+class Examples(Candidates):
+    label: Array = _unset()  # bool
+    claim: Array = _unset()  # each row's share of its query's budget of negatives; it does not depend on labels
+    draw: Array = _unset()  # a negative is kept if this is below its chance, so smaller samples nest in larger ones
+    user: Array = _unset()  # by query, like the next two
+    fold: Array = _unset()  # 0 is the latest
+    seed: Array = _unset()  # which drawing of the cuts
+
+    @classmethod
+    def concat(cls, parts: list["Examples"]) -> "Examples":
+        """Empties `parts` as it goes, so that the features are never held twice."""
+        names, offsets = parts[0].names, offsets_of(np.concatenate([part.lists.lengths for part in parts]))
+        small = {name: np.concatenate([getattr(part, name) for part in parts]) for name in (*_BY_ROW, *_BY_QUERY)}
+        features, end = np.empty((len(names), offsets[-1]), np.float32), offsets[-1]
+        while parts:
+            block = parts.pop().features
+            features[:, end - block.shape[1] : end] = block
+            end -= block.shape[1]
+        return cls(offsets=offsets, names=names, features=features, **small)
+
+    def subset(self, keep: Array, names: Sequence[str] | None = None) -> "Examples":
+        """The kept rows, without the queries that have none left."""
+        names = self.names if names is None else tuple(names)
+        if names == self.names and keep.all() and self.lists.lengths.all():
+            return self
+        lengths = np.bincount(self.query[keep], minlength=len(self.user))
+        rows = np.flatnonzero(keep)
+        features = np.empty((len(names), len(rows)), np.float32)
+        position = {name: at for at, name in enumerate(self.names)}
+        for at, name in enumerate(names):
+            self.features[position[name]].take(rows, out=features[at], mode="clip")
+        small = {name: getattr(self, name)[rows] for name in _BY_ROW}
+        small |= {name: getattr(self, name)[lengths > 0] for name in _BY_QUERY}
+        return Examples(offsets=offsets_of(lengths[lengths > 0]), names=names, features=features, **small)
+
+    def answered(self, rows: Array) -> Array:
+        """Those of the rows whose query has a positive among them."""
+        return rows & (np.bincount(self.query[rows & self.label], minlength=len(self.user)) > 0)[self.query]

@@ -1,0 +1,98 @@
+"""Recipes: typed TOML that names the parts of a model. The presets are recipes too."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, PositiveInt, SerializeAsAny, ValidationError
+
+from nextpick.errors import InputError
+from nextpick.rankers import Ranker
+from nextpick.settings import Settings, explain_invalid, part_of_kind
+from nextpick.signals import Signal
+from nextpick.signals.rules import Rules
+from nextpick.tasks import TASKS
+
+PRESETS = ("fast", "balanced", "best")
+_FOLDER = Path(__file__).parent
+_MAX_DEPTH = 10
+
+Table = dict[str, Any]
+AnySignal = Annotated[SerializeAsAny[Signal], BeforeValidator(lambda table: part_of_kind(Signal.kinds, table))]
+AnyRanker = Annotated[SerializeAsAny[Ranker], BeforeValidator(lambda table: part_of_kind(Ranker.kinds, table))]
+
+
+class Training(Settings):
+    folds: int = Field(4, ge=1, le=100)  # to train on, before the one that validates
+    queries: PositiveInt = 40_000  # at most, over all folds
+    validation_queries: PositiveInt = 10_000
+    cuts: PositiveInt = 1  # places at which each session is cut
+    seeds: PositiveInt = 1  # drawings of the cuts and negatives; each has its own rankers
+    hard_negatives: float = Field(0, ge=0, le=2)  # 0 samples evenly; more favours what the sources rank high
+    refit: bool = True  # fit the rankers again with the validation fold, and average both fits
+    blend: Literal["score", "rank"] = "score"  # how several rankers are combined
+
+
+class Recipe(Settings):
+    description: str = ""
+    candidates: Rules = Rules()
+    training: Training = Training()
+    signals: dict[str, AnySignal] = {}
+    rankers: dict[str, AnyRanker] = {}
+
+
+def recipe_names() -> list[str]:
+    return [*PRESETS, *sorted(path.stem for path in _FOLDER.glob("*.toml") if path.stem not in PRESETS)]
+
+
+def recipe_text(name: str | Path) -> str:
+    path = _locate(name, Path())
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except (OSError, UnicodeDecodeError) as error:
+        raise InputError(f"Cannot read the recipe {path}: {error}") from error
+
+
+def load_recipe(name: str | Path, task: str) -> Recipe:
+    """A built-in recipe or a file, as it applies to the task. Its sections for other tasks are checked too."""
+    try:
+        recipes = {each: Recipe.model_validate(_resolved(name, each, Path(), 0)) for each in (task, *TASKS)}
+    except ValidationError as error:
+        raise InputError(f"The recipe {name} is not valid:\n{explain_invalid(error)}") from None
+    return recipes[task]
+
+
+def _locate(name: str | Path, beside: Path) -> Path:
+    if name in recipe_names():
+        return _FOLDER / f"{name}.toml"
+    if not (beside / name).is_file():
+        raise InputError(f"There is no recipe or file {str(name)!r}. The recipes are {', '.join(recipe_names())}.")
+    return beside / name
+
+
+def _resolved(name: str | Path, task: str, beside: Path, depth: int) -> Table:
+    path = _locate(name, beside)
+    if depth > _MAX_DEPTH:
+        raise InputError(f"The recipe {path} extends itself.")
+    try:
+        table = tomllib.loads(recipe_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"The recipe {path} is not valid TOML: {error}") from None
+    parent, by_task = table.pop("extends", None), table.pop("tasks", {})
+    if not isinstance(by_task, dict) or not all(key in TASKS and isinstance(own, dict) for key, own in by_task.items()):
+        raise InputError(f"In the recipe {path}, the tables under [tasks] must be named {', '.join(TASKS)}.")
+    inherited = {} if parent is None else _resolved(str(parent), task, path.parent, depth + 1)
+    return _merged(_merged(inherited, table), by_task.get(task, {}))
+
+
+def _merged(base: Table, changes: Table, section: str = "") -> Table:
+    """Tables merge key by key. Setting a signal, ranker or pattern to false removes it."""
+    result = dict(base)
+    for key, value in changes.items():
+        if value is False and section in ("signals", "rankers", "patterns"):
+            result.pop(key, None)
+        elif isinstance(value, dict):
+            result[key] = _merged(base[key] if isinstance(base.get(key), dict) else {}, value, key)
+        else:
+            result[key] = value
+    return result

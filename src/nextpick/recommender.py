@@ -1,0 +1,143 @@
+"""The Python interface: tables in, tables out."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Literal, Self
+
+import numpy as np
+import polars as pl
+from pydantic import ValidationError
+
+from nextpick.asking import Request, recommend_frames
+from nextpick.data.columns import Columns
+from nextpick.data.dataset import Dataset
+from nextpick.data.events import read_events
+from nextpick.data.tables import Source, read_keyed
+from nextpick.errors import InputError, NextpickError
+from nextpick.metrics import Metric
+from nextpick.model import Model
+from nextpick.progress import log, stage
+from nextpick.recipes import PRESETS, Recipe, load_recipe
+from nextpick.restrictions import Restrictions
+from nextpick.settings import explain_invalid
+from nextpick.summary import Summary
+from nextpick.tasks import make_task
+from nextpick.tasks.base import MAX_K, Task
+from nextpick.train import train
+
+IdList = Source | Iterable[str | int]  # a table with the id column, or the ids themselves
+
+
+class Recommender:
+    """Learns from an event log what each user will want next.
+
+    The arguments are those of `nextpick fit`. `columns` maps a role to the log's own name for it,
+    as in `{"user": "CustomerID"}`.
+    """
+
+    def __init__(
+        self,
+        task: str,
+        *,
+        k: int | None = None,
+        horizon: str | None = None,
+        period: str | None = None,
+        targets: Mapping[str, float] | None = None,
+        metric: str | None = None,
+        only: Literal["repeats", "new"] | None = None,
+        preset: str | None = None,
+        recipe: str | Path | Recipe | None = None,
+        columns: Mapping[str, str | None] | None = None,
+        seed: int = 0,
+    ) -> None:
+        if k is None and metric is not None:
+            k = Metric.parse(metric, Task.model_fields["k"].default).k or None
+        self.task = make_task(task, k=k, horizon=horizon, period=period, targets=targets, metric=metric, only=only)
+        measure = Metric.parse(metric or self.task.default_metric, self.task.k)
+        if measure.k > self.task.k:
+            raise InputError(f"The metric {measure} needs lists of {measure.k}, but k is {self.task.k}.")
+        if preset is not None and recipe is not None:
+            raise InputError('Give a preset or a recipe, not both. A recipe can start with: extends = "best"')
+        if preset not in (None, *PRESETS):
+            raise InputError(f"There is no preset {preset!r}. Choose from {', '.join(PRESETS)}.")
+        self.recipe = recipe if isinstance(recipe, Recipe) else load_recipe(recipe or preset or "balanced", task)
+        try:
+            self.columns = Columns.model_validate(dict(columns or {}))
+        except ValidationError as error:
+            raise InputError(f"columns is not valid: {explain_invalid(error)}") from None
+        self.seed = seed
+        self._model: Model | None = None
+
+    @property
+    def model(self) -> Model:
+        if self._model is None:
+            raise NextpickError("This Recommender is not fitted yet. Call fit, or use Recommender.load.")
+        return self._model
+
+    @property
+    def summary(self) -> Summary:
+        """The scores on held-out time. Print it for the table that `nextpick fit` shows."""
+        return self.model.summary
+
+    def fit(self, events: Source, items: Source | None = None, users: Source | None = None) -> Self:
+        task, data = self.task.bind(self._read(events, items, users))
+        self._model = train(data, task, self.recipe, self.seed)
+        return self
+
+    def recommend(
+        self,
+        users: IdList | None = None,
+        history: Source | None = None,
+        *,
+        k: int | None = None,
+        allow: IdList | None = None,
+        deny: IdList | None = None,
+    ) -> pl.DataFrame:
+        """Lists for the given users, for those in `history`, or for every known user."""
+        return pl.concat(self.recommend_batches(users, history, k=k, allow=allow, deny=deny))
+
+    def recommend_batches(
+        self,
+        users: IdList | None = None,
+        history: Source | None = None,
+        *,
+        k: int | None = None,
+        allow: IdList | None = None,
+        deny: IdList | None = None,
+    ) -> Iterator[pl.DataFrame]:
+        """Like `recommend`, a few hundred users at a time."""
+        model = self.model
+        k = self.task.k if k is None else k
+        if not 1 <= k <= MAX_K:
+            raise InputError(f"k must be between 1 and {MAX_K}, not {k}.")
+        events = None if history is None else read_events(history, model.data.schema.columns, training=False)[0]
+        request = Request.build(model, None if users is None else self._table(users, "user"), events)
+        if events is None and (unknown := np.count_nonzero(request.codes < 0)):
+            log.info("%s of %s users are not in the log, and get the lists of a newcomer.", unknown, len(request.codes))
+        allowed, denied = (None if ids is None else self._table(ids, "item")["item"] for ids in (allow, deny))
+        return recommend_frames(model, request, k, Restrictions(allowed, denied).gate(request.items))
+
+    def save(self, path: str | Path) -> None:
+        self.model.save(path)
+
+    @classmethod
+    def load(cls, path: str | Path) -> Self:
+        model = Model.load(path)
+        loaded = cls(model.pipeline.task.name, recipe=model.pipeline.recipe)
+        loaded.task, loaded.columns, loaded._model = model.pipeline.task, model.data.schema.columns, model
+        return loaded
+
+    def _read(self, events: Source, items: Source | None, users: Source | None) -> Dataset:
+        with stage("Reading the log"):
+            frame, columns = read_events(events, self.columns)
+            item_table = None if items is None else read_keyed(items, "item", columns)
+            user_table = None if users is None else read_keyed(users, "user", columns)
+            data = Dataset.build(frame, columns, item_table, user_table, self.task.period_length)
+        log.info(f"{len(data.log):,} events, {len(data.users):,} users, {len(data.items):,} items")
+        return data
+
+    def _table(self, ids: IdList, key: Literal["user", "item"]) -> pl.DataFrame:
+        if not isinstance(ids, str | Path | pl.LazyFrame) and not hasattr(ids, "columns"):
+            values = ids if isinstance(ids, pl.Series) else pl.Series(list(ids), strict=False)  # type: ignore[arg-type]
+            return values.drop_nulls().cast(pl.String if values.dtype == pl.Null else values.dtype).to_frame(key)
+        return read_keyed(ids, key, self.model.data.schema.columns)  # type: ignore[arg-type]

@@ -1,0 +1,150 @@
+"""How much each event of a history counts when its items' scores are added up."""
+
+from functools import cached_property
+from typing import Annotated
+
+import numpy as np
+from pydantic import BeforeValidator, NonNegativeFloat, PositiveFloat, PositiveInt
+
+from nextpick.arrays import Array, kernel
+from nextpick.data.views import Queries
+from nextpick.settings import Duration, Settings, Span, in_units, milliseconds
+from nextpick.sparse import Scored
+
+_NO_LIMIT = 2**62
+
+
+class Aggregation(Settings):
+    name: str
+    events: tuple[str, ...] | None = None  # names or roles
+    type_weights: dict[str, NonNegativeFloat] = {}
+    last: PositiveInt | None = None  # the newest n steps among the chosen events
+    limit: PositiveInt = 500  # the newest n events, which bounds the cost of a bot
+    visit_gap: Duration | None = None  # only the current visit, which a longer pause began
+    inverse_position: bool = False  # 1 for the last step, 1/2 for the one before, ...
+    half_life_steps: PositiveFloat | None = None
+    half_life: Span | None = None  # counted back from the history's newest event
+    distinct: bool = False  # each item once, at its highest weight
+    per_frequency: bool = False  # divide by how often the item is in the history
+    mean: bool = False  # scale the weights to sum to 1
+    count: bool = False  # count the neighbour lists that hold a candidate, whatever their scores
+
+    def over(self, queries: Queries) -> Scored:
+        """The histories' items with their weights."""
+        return queries.shared(self._key, lambda: self._weigh(queries))
+
+    @cached_property
+    def _key(self) -> str:
+        return self.model_dump_json()
+
+    def _weigh(self, queries: Queries) -> Scored:
+        history, schema = queries.history, queries.schema
+        weights = _weights(
+            history.offsets,
+            history.item,
+            history.time,
+            history.step,
+            (schema.weights(self.type_weights) * schema.mask(self.events))[history.event],
+            queries.n_items,
+            self.last or _NO_LIMIT,
+            self.limit,
+            milliseconds(self.visit_gap) if self.visit_gap else _NO_LIMIT,
+            1 / self.half_life_steps if self.half_life_steps else 0.0,
+            1 / (in_units(self.half_life, schema.unit) * schema.unit) if self.half_life else 0.0,
+            self.inverse_position,
+            self.distinct,
+            self.per_frequency,
+            self.mean,
+        )
+        return Scored(history.offsets, history.item, weights)
+
+
+_TYPE_WEIGHTS = {"click": 1.0, "cart": 3.0, "order": 6.0}
+_BUILT_IN: dict[str, dict[str, object]] = {
+    "sum": {},
+    "mean": {"mean": True},
+    "count": {"count": True},
+    "distinct": {"distinct": True},
+    "last": {"last": 1, "mean": True},
+    "recent": {"half_life_steps": 2, "mean": True},
+    "fading": {"half_life": 8, "mean": True},
+    "visit": {"visit_gap": "2h"},
+    "typed": {"type_weights": _TYPE_WEIGHTS},
+    "timed": {"half_life": "1d"},
+    "typed-timed": {"type_weights": _TYPE_WEIGHTS, "half_life": "1d"},
+    "bought": {"events": ("cart", "order")},
+    "position": {"inverse_position": True},
+    "rare": {"per_frequency": True},
+    "rare-position": {"per_frequency": True, "inverse_position": True},
+}
+AGGREGATIONS = {name: Aggregation.model_validate({"name": name, **options}) for name, options in _BUILT_IN.items()}
+
+
+def _by_name(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    if value not in AGGREGATIONS:
+        raise ValueError(f"there is no aggregation {value!r}; choose from {', '.join(AGGREGATIONS)}, or give a table")
+    return AGGREGATIONS[value]
+
+
+Over = Annotated[Aggregation, BeforeValidator(_by_name)]
+
+
+@kernel
+def _weights(
+    offsets: Array,
+    item: Array,
+    time: Array,
+    step: Array,
+    type_weight: Array,
+    n_items: int,
+    last: int,
+    limit: int,
+    visit_gap: int,
+    step_rate: float,
+    time_rate: float,
+    inverse_position: bool,
+    distinct: bool,
+    per_frequency: bool,
+    mean: bool,
+) -> Array:
+    weights = np.zeros(len(item), np.float32)
+    tally = np.zeros(n_items if distinct or per_frequency else 0, np.int32)
+    for row in range(len(offsets) - 1):
+        end = offsets[row + 1]
+        first, steps, taken, current = end, 0, 0, -1
+        for at in range(end - 1, offsets[row] - 1, -1):
+            if taken == limit or (at + 1 < end and time[at + 1] - time[at] > visit_gap):
+                break
+            if type_weight[at] == 0:
+                continue
+            if not steps or step[at] != current:
+                steps, current = steps + 1, step[at]
+            if steps > last:
+                break
+            weight = type_weight[at] / (steps if inverse_position else 1)
+            weights[at] = weight * 2.0 ** -min(60.0, (steps - 1) * step_rate + (time[end - 1] - time[at]) * time_rate)
+            first, taken = at, taken + 1
+        if per_frequency:
+            for at in range(first, end):
+                tally[item[at]] += weights[at] > 0
+            for at in range(first, end):
+                weights[at] /= max(tally[item[at]], 1)
+            for at in range(first, end):
+                tally[item[at]] = 0
+        if distinct:
+            for at in range(first, end):
+                if tally[item[at]]:
+                    weights[at] = max(weights[at], weights[tally[item[at]] - 1])
+                    weights[tally[item[at]] - 1] = 0
+                tally[item[at]] = at + 1
+            for at in range(first, end):
+                tally[item[at]] = 0
+        total = 0.0
+        for at in range(first, end):
+            total += weights[at]
+        if mean and total > 0:
+            for at in range(first, end):
+                weights[at] /= total
+    return weights

@@ -1,0 +1,82 @@
+"""A signal learns from a snapshot, proposes candidates and describes them."""
+
+from collections.abc import Iterable
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from nextpick.arrays import Array
+from nextpick.data.views import Candidates, Queries, Snapshot
+from nextpick.settings import Settings
+from nextpick.sparse import Scored
+
+State = dict[str, Array]  # all that a signal learns; plain arrays, so that they can be saved and memory-mapped
+Features = dict[str, Array]  # one value per candidate, NaN for "does not apply"
+
+
+class Source(NamedTuple):
+    """Scores for each query. The best `take` become candidates; every candidate's score and rank become features."""
+
+    scored: Scored
+    take: int | Array
+
+
+class Signal(Settings):
+    """Settings and behaviour only. A subclass that sets a default for `kind` can be named in recipes."""
+
+    kinds: ClassVar[dict[str, type["Signal"]]] = {}
+
+    kind: str
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if "kind" in vars(cls):
+            Signal.kinds[vars(cls)["kind"]] = cls
+
+    def check(self) -> None:
+        """Fail now, before any long work, if an extra that this needs is missing."""
+
+    def fit(self, snapshot: Snapshot) -> State:
+        return {}
+
+    def propose(self, state: State, queries: Queries) -> dict[str, Source]:
+        return {}
+
+    def describe(self, state: State, queries: Queries, candidates: Candidates) -> Features:
+        """Which names come back may depend on the schema and the settings, but not on the events."""
+        return {}
+
+
+def named(names: Iterable[str], block: Array) -> Features:
+    return dict(zip(names, block, strict=True))
+
+
+def store_table(name: str, table: Scored) -> State:
+    return {f"{name}.{field}": array for field, array in zip(Scored._fields, table, strict=True)}
+
+
+def stored_table(state: State, name: str) -> Scored:
+    return Scored(state[f"{name}.offsets"], state[f"{name}.items"], state[f"{name}.scores"])
+
+
+def store_columns(columns: dict[str, Array]) -> State:
+    """Columns by item or by user, laid out so that one gather reads them all."""
+    return {"names": np.array(list(columns)), "table": np.stack(list(columns.values()), axis=1, dtype=np.float32)}
+
+
+def ratio(top: Array, bottom: Array | float) -> Array:
+    """NaN where the bottom is 0."""
+    return (top / np.where(bottom != 0, bottom, np.nan)).astype(np.float32)
+
+
+def for_candidates(by_query: dict[str, Array], candidates: Candidates) -> Features:
+    """Repeat each query's values for its candidates."""
+    if not by_query:
+        return {}
+    block = np.stack(list(by_query.values()), dtype=np.float32, casting="unsafe")
+    return named(by_query, np.repeat(block, candidates.lists.lengths, axis=1))
+
+
+def item_columns(state: State, candidates: Candidates) -> Features:
+    """Read what `store_columns` stored."""
+    return named(state["names"].tolist(), candidates.by_item(state["table"]).T)

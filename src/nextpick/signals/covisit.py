@@ -1,0 +1,66 @@
+"""Items that occur near each other in the same histories."""
+
+from typing import Any, Literal
+
+from pydantic import model_validator
+
+from nextpick.arrays import Ragged
+from nextpick.data.views import Candidates, Queries, Snapshot
+from nextpick.executor import map_shards, slices
+from nextpick.signals.base import Features, Signal, Source, State, store_table, stored_table
+from nextpick.signals.pair_counting import count_pairs
+from nextpick.signals.patterns import Pattern
+from nextpick.signals.table_use import TableUse
+from nextpick.sparse import Scored, spread
+
+_FIRST_HOP = 20  # neighbours that a second hop starts from
+
+
+class UsedPattern(Pattern, TableUse):
+    hops: Literal[1, 2] = 1  # 2 gives the neighbours' neighbours
+
+
+class Covisit(Signal):
+    kind: str = "covisit"
+    patterns: dict[str, UsedPattern]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _apply_defaults(cls, table: Any) -> Any:
+        """Keys under `defaults` hold for every pattern that does not set them."""
+        if not isinstance(table, dict) or not isinstance(table.get("defaults"), dict):
+            return table
+        patterns = {name: {**table["defaults"], **own} for name, own in table.get("patterns", {}).items()}
+        return {**{key: value for key, value in table.items() if key != "defaults"}, "patterns": patterns}
+
+    def fit(self, snapshot: Snapshot) -> State:
+        """A pattern that asks for events which the log does not have is left out."""
+        usable = {name: p for name, p in self.patterns.items() if p.type_table(snapshot.schema).any()}
+        state: State = {}
+        for (name, pattern), table in zip(usable.items(), count_pairs(snapshot, list(usable.values())), strict=True):
+            state |= store_table(name, second_hop(table, pattern.top) if pattern.hops == 2 else table)
+        return state
+
+    def propose(self, state: State, queries: Queries) -> dict[str, Source]:
+        sources: dict[str, Source] = {}
+        for name, table in self.tables(state).items():
+            sources |= self.patterns[name].sources(name, table, queries)
+        return sources
+
+    def describe(self, state: State, queries: Queries, candidates: Candidates) -> Features:
+        features: Features = {}
+        for name, table in self.tables(state).items():
+            features |= self.patterns[name].sums(name, table, queries, candidates)
+        return features
+
+    def tables(self, state: State) -> dict[str, Scored]:
+        return {name: stored_table(state, name) for name in self.patterns if f"{name}.offsets" in state}
+
+
+def second_hop(table: Scored, top: int) -> Scored:
+    n_items = len(table.offsets) - 1
+
+    def hop(anchors: slice) -> Scored:
+        return spread(table.part(anchors).top(_FIRST_HOP), table, n_items).top(top, blocked=Ragged.own_rows(anchors))
+
+    return Scored.concat(list(map_shards(hop, slices(n_items, 2048))))

@@ -1,0 +1,54 @@
+"""User-based filtering: what the most similar users or sessions had."""
+
+import numpy as np
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+
+from nextpick.arrays import Ragged, offsets_of, owners
+from nextpick.data.views import Queries, Snapshot
+from nextpick.settings import Span, in_units
+from nextpick.signals.base import Signal, Source, State, store_table, stored_table
+from nextpick.signals.table_use import Retrieval
+from nextpick.sparse import Scored, grouped, row_shares, row_sums, spread
+
+
+class SimilarUsers(Signal, Retrieval):
+    kind: str = "similar-users"
+    neighbours: PositiveInt = 100
+    sample: PositiveInt = 300  # users kept for each item: those who would match it best
+    last: PositiveInt = 100  # events kept for each user
+    events: tuple[str, ...] | None = None  # the neighbours' events that are passed on
+    half_life: Span | None = None  # of the events that are matched
+    offer_half_life: Span | None = None  # and of those that are passed on
+    idf: NonNegativeFloat = 1  # the power of an item's rarity in a match
+    sharpness: PositiveFloat = 1  # the power of a neighbour's similarity
+
+    def fit(self, snapshot: Snapshot) -> State:
+        log, schema = snapshot.log, snapshot.schema
+        kept = log.from_end < self.last
+
+        def profiles(half_life: str | float | None, events: tuple[str, ...] | None) -> Scored:
+            decay = snapshot.decay(in_units(half_life, schema.unit) if half_life else None)
+            summed = Scored(log.offsets, log.item, decay * (kept & schema.mask(events)[log.event])).summed(
+                snapshot.n_items
+            )
+            return summed._replace(scores=np.where(summed.scores > 1, np.sqrt(summed.scores), summed.scores))
+
+        matched = profiles(self.half_life, None)
+        user = owners(matched.offsets)
+        rarity = np.log1p(np.count_nonzero(log.lengths) / np.maximum(np.bincount(matched.items), 1)) ** self.idf
+        # The floor leaves a user whose events have all faded with little say.
+        norms = np.sqrt(row_sums(matched.offsets, np.maximum(matched.scores, 1) ** 2))
+        weights = matched.scores * (rarity.astype(np.float32)[matched.items] / norms[user])
+        users_of = grouped(matched.items, user, weights, snapshot.n_items).top(self.sample)
+        return store_table("users", users_of) | store_table("items", profiles(self.offer_half_life, self.events))
+
+    def propose(self, state: State, queries: Queries) -> dict[str, Source]:
+        users_of, items_of = stored_table(state, "users"), stored_table(state, "items")
+        themselves = Ragged(offsets_of(queries.user >= 0), queries.user[queries.user >= 0])
+        sources = {}
+        for aggregation in self.retrieve:
+            history = aggregation.over(queries).summed(queries.n_items)
+            near = spread(history, users_of, len(items_of.offsets) - 1).top(self.neighbours, blocked=themselves)
+            votes = near._replace(scores=row_shares(near.offsets, near.scores ** np.float32(self.sharpness)))
+            sources[aggregation.name] = Source(spread(votes, items_of, queries.n_items), self.budget(queries))
+        return sources

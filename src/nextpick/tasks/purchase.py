@@ -1,0 +1,42 @@
+"""What a user buys in the days after the log's end."""
+
+import numpy as np
+
+from nextpick.arrays import Array
+from nextpick.data.dataset import Dataset
+from nextpick.data.log import Log
+from nextpick.data.schema import Schema
+from nextpick.errors import InputError
+from nextpick.settings import DAY, Duration, milliseconds
+from nextpick.tasks.base import Fold, Task, folds_between
+
+
+class Purchase(Task):
+    name = "purchase"
+    default_metric = "map"
+
+    horizon: Duration = "7d"
+
+    def now(self, data: Dataset) -> int:
+        return int(self._just_after(data.log.time.max()))
+
+    def folds(self, data: Dataset, count: int) -> list[Fold]:
+        now, horizon = self.now(data), milliseconds(self.horizon)
+        return folds_between(data.log, [now - back * horizon for back in range(count + 1)])
+
+    def _ask_times(self, schema: Schema, history: Log, now: int) -> Array:
+        return np.maximum(now, self._just_after(history.last(history.time, now - 1)))
+
+    def _just_after(self, time: Array) -> Array:
+        """A horizon of whole days starts at midnight."""
+        return time + 1 if milliseconds(self.horizon) % DAY else (time // DAY + 1) * DAY
+
+    def _unit(self, data: Dataset) -> int:
+        self._need_calendar(data)
+        horizon, span = milliseconds(self.horizon), self.now(data) - int(data.log.time.min())
+        if span <= horizon:
+            raise InputError(
+                f"The log covers {span / DAY:.1f} days, but it must be longer than the horizon of {self.horizon}, "
+                "and three horizons to learn from. Give a longer log or a shorter --horizon."
+            )
+        return horizon

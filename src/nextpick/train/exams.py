@@ -1,0 +1,47 @@
+"""A fold made ready to ask: signals fitted on its snapshot, and queries whose labels are kept apart."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+
+from nextpick.arrays import Array, Ragged, uniform
+from nextpick.data.dataset import Dataset
+from nextpick.data.log import Log
+from nextpick.data.views import Queries
+from nextpick.executor import map_shards
+from nextpick.pipeline import Pipeline
+from nextpick.progress import track
+from nextpick.tasks.base import Cuts, Fold
+
+Result = TypeVar("Result")
+CONTEXT_SHARE = 0.8  # the other queries learn to do without, since callers may not know their context
+
+
+@dataclass(frozen=True)
+class Exam:
+    data: Dataset
+    pipeline: Pipeline
+    fold: Fold
+
+    def queries(self, cuts: Cuts) -> tuple[Queries, dict[str, Ragged]]:
+        """The queries, and their true items by target."""
+        data, task = self.data, self.pipeline.task
+        history, future = (
+            data.log.between(data.log.offsets[cuts.user], cuts.seen),
+            data.log.between(cuts.seen, cuts.end),
+        )
+        told = uniform(cuts.user, history.lengths) < CONTEXT_SHARE
+        coming = future.where(data.schema.owns(future.event))
+        context = {name: np.where(told, _first(coming, name), np.nan) for name in task.known_context(data.schema)}
+        queries = task.ask(data, history, cuts.user, self.fold.now, context)
+        return queries, {target: task.labels(queries, future, target) for target in task.targets}
+
+    def map(self, work: Callable[[Cuts], Result], cuts: Cuts, description: str) -> Iterator[Result]:
+        shards = self.pipeline.shards(cuts.seen - self.data.log.offsets[cuts.user])
+        return track(map_shards(work, (cuts[shard] for shard in shards)), description, len(shards))
+
+
+def _first(future: Log, name: str) -> Array:
+    return future.first((future.time if name == "time" else future.values[name]).astype(np.float64), np.nan)

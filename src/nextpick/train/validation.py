@@ -1,0 +1,120 @@
+"""Judge the rankers on unsampled, later queries: calibrate them, and fall back on the rules where those are better."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from nextpick.arrays import Array, Ragged, owners
+from nextpick.decide.calibration import fit_stack
+from nextpick.decide.gate import Gate
+from nextpick.head import MODEL, Head, none_of
+from nextpick.metrics import Metric
+from nextpick.pipeline import RULES, rule_scores
+from nextpick.sparse import Scored
+from nextpick.summary import LABELS, SERVED
+from nextpick.tasks.base import Cuts
+from nextpick.train.exams import Exam
+
+_CLEAR = 2.0  # standard errors by which a difference counts as real
+_NOTHING_PRIOR = 3.0
+
+
+@dataclass(frozen=True)
+class Answers:
+    """All that is kept of one target's validation queries."""
+
+    lists: Ragged
+    truth: Ragged
+    log_odds: list[Array]
+    rules: dict[str, Array]
+
+    @classmethod
+    def concat(cls, parts: list["Answers"]) -> "Answers":
+        return cls(
+            Ragged.concat([part.lists for part in parts]),
+            Ragged.concat([part.truth for part in parts]),
+            [np.concatenate(pieces) for pieces in zip(*(part.log_odds for part in parts), strict=True)],
+            {name: np.concatenate([part.rules[name] for part in parts]) for name in parts[0].rules},
+        )
+
+    @property
+    def label(self) -> Array:
+        return self.truth.contains(owners(self.lists.offsets), self.lists.values)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    head: Head
+    scores: dict[str, float]
+    recall: float
+    note: str | None
+
+
+def answer(exam: Exam, cuts: Cuts, heads: dict[str, Head]) -> dict[str, Answers]:
+    shards = list(exam.map(partial(_answer, exam, heads), cuts, "Validating"))
+    return {target: Answers.concat([shard[target] for shard in shards]) for target in heads}
+
+
+def _answer(exam: Exam, heads: dict[str, Head], cuts: Cuts) -> dict[str, Answers]:
+    queries, truth = exam.queries(cuts)
+    found = exam.pipeline.candidates(queries, exam.pipeline.task.k)
+    rules = {name: scores.copy() for name, scores in rule_scores(found).items()}  # a view would keep all features
+    return {target: Answers(found.lists, truth[target], head.log_odds(found), rules) for target, head in heads.items()}
+
+
+def judge(head: Head, answers: Answers, metric: Metric) -> Verdict:
+    label, orderings = answers.label, dict(answers.rules)
+    if head.scorers:
+        head = _calibrated(head, answers, label, metric)
+        orderings[MODEL] = head.combine(answers.lists, answers.log_odds)
+    counted = metric.per_query(Ragged.empty(answers.truth.rows), answers.truth)[1].sum()
+
+    def gains(mix: dict[str, float]) -> Array:
+        """Each query's part of the metric."""
+        lists = replace(head, mix=mix).decide(answers.lists, orderings, metric.k, Gate())
+        return metric.per_query(lists.lists, answers.truth)[0] / counted
+
+    alone = {name: gains({name: 1.0}) for name in orderings}
+    simple = "sellers" if _clearly_above(alone["sellers"], alone[RULES]) else RULES
+    options = [({simple: 1.0}, alone[simple])]
+    if head.scorers:
+        blends = [
+            ({MODEL: share, simple: 1 - share}, gains({MODEL: share, simple: 1 - share})) for share in (0.5, 0.25)
+        ]
+        if _clearly_above(alone[MODEL], alone[simple]) and not _clearly_above(blends[0][1], alone[MODEL]):
+            options = [({MODEL: 1.0}, alone[MODEL])]
+        else:
+            options = [*blends, *options]
+    mix, served = max(options, key=lambda option: round(option[1].sum(), 9))
+    scores = {name: float(own.sum()) for name, own in alone.items() if mix != {MODEL: 1.0} or name != MODEL}
+    recall = label.sum() / max(len(answers.truth.values), 1)
+    chosen = replace(head, mix=mix) if MODEL in mix else Head(mix=mix, sets=head.sets, nothing_scale=head.nothing_scale)
+    return Verdict(chosen, {SERVED: float(served.sum()), **scores}, float(recall), _note(head, mix, simple))
+
+
+def _calibrated(head: Head, answers: Answers, label: Array, metric: Metric) -> Head:
+    """Scores become chances among the queries that the metric counts."""
+    counted = ((answers.truth.lengths > 0) | metric.counts_everyone)[owners(answers.lists.offsets)]
+    weights, bias = fit_stack([scores[counted] for scores in answers.log_odds], label[counted])
+    head = replace(head, weights=weights, bias=bias)
+    if not head.sets:
+        return head
+    expected = none_of(Scored(*answers.lists, head.combine(answers.lists, answers.log_odds))).sum()
+    happened = np.count_nonzero(answers.truth.lengths == 0)
+    return replace(head, nothing_scale=float((happened + _NOTHING_PRIOR) / (expected + _NOTHING_PRIOR)))
+
+
+def _clearly_above(gains: Array, others: Array) -> bool:
+    difference = gains - others
+    return bool(difference.sum() > _CLEAR * difference.std() * np.sqrt(len(difference)) + 1e-12)
+
+
+def _note(head: Head, mix: dict[str, float], simple: str) -> str | None:
+    if not head.scorers:
+        return f"no ranker was trained, so the lists are {LABELS[simple]}"
+    if MODEL not in mix:
+        return f"the ranker did not beat {LABELS[simple]}, so the lists use those"
+    if simple in mix:
+        return f"the ranker alone was not clearly best, so the lists blend it ({mix[MODEL]:.0%}) with {LABELS[simple]}"
+    return None
