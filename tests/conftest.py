@@ -1,0 +1,16 @@
+import pytest
+from shops import SHOPS, Shop
+
+from nextpick import Recommender
+
+
+@pytest.fixture(scope="session", params=SHOPS)
+def shop(request) -> Shop:
+    """Every task in turn, with and without a calendar where it can do without."""
+    return SHOPS[request.param]()
+
+
+@pytest.fixture(scope="session")
+def fitted(shop) -> Recommender:
+    """Shared between tests, which must not change it."""
+    return shop.fit()

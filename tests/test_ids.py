@@ -1,0 +1,56 @@
+import numpy as np
+import polars as pl
+import pytest
+
+from nextpick.ids import UNKNOWN, Ids, id_keys
+
+
+def table(values, dtype=None):
+    return Ids().extended(pl.Series(values, dtype=dtype))
+
+
+def test_keys_equate_spellings_of_a_number_but_keep_leading_zeros():
+    assert id_keys(pl.Series(["7", " 7 ", "7.0", "007", "7.5", "7.0a"])).to_list() == [*"777", "007", "7.5", "7.0a"]
+    assert id_keys(pl.Series([7.0, 7.5, None])).to_list() == ["7", "7.5", None]
+
+
+def test_codes_depend_on_neither_order_nor_type():
+    asked = pl.Series([2, 10, 33])
+    for given in ([33, 2, 10, 2], ["10", "33", "2"], [10.0, 2.0, 33.0]):
+        assert table(given).encode(asked).tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("copies", [1, 50], ids=["few", "many"])
+@pytest.mark.parametrize("asked", [pl.Int64, pl.UInt16, pl.Float64, pl.String, pl.Categorical], ids=str)
+@pytest.mark.parametrize("stored", [pl.Int8, pl.Int64, pl.Float64, pl.String], ids=str)
+def test_encoding_finds_known_ids_and_marks_the_rest(stored, asked, copies):
+    ids = Ids().extended(pl.Series([5, 0]).cast(stored))
+    wanted = pl.Series([5, None, 261, 0] * copies)  # 261 wraps round to 5 in a byte
+    wanted = wanted.cast(pl.String).cast(asked) if asked == pl.Categorical else wanted.cast(asked)
+    assert ids.encode(wanted).tolist() == [1, UNKNOWN, UNKNOWN, 0] * copies
+
+
+@pytest.mark.parametrize("values", [["007", "7", "é", "N86358"], [0, -3, 2**62 + 1, 2**62]])
+def test_ids_come_out_as_they_went_in(values):
+    ids = table(values)
+    assert ids.decode(ids.encode(pl.Series(values))).to_list() == values
+
+
+def test_a_negative_code_decodes_to_null():
+    assert table(["a"]).decode(np.array([0, -1], np.int32)).to_list() == ["a", None]
+
+
+def test_extending_never_moves_a_code():
+    assert table([5, 9]).extended(pl.Series(["9", "1", None])).values.to_list() == [5, 9, 1]
+
+
+@pytest.mark.parametrize("new", ["N1", "007", "1.5"])
+def test_a_table_of_numbers_turns_to_text_for_an_id_that_is_no_such_number(new):
+    assert table([7]).extended(pl.Series([new])).values.to_list() == ["7", new]
+
+
+def test_codes_given_while_extending_are_those_of_the_extended_table():
+    asked = pl.Series(["z", "b", "10", "9", "z"])
+    extended, codes = table(["a", "b"]).extended_with_codes(asked)
+    assert codes.tolist() == extended.encode(asked).tolist()
+    assert extended.decode(codes).to_list() == asked.to_list()

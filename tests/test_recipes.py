@@ -1,0 +1,107 @@
+import pytest
+from shops import purchases
+
+from nextpick import InputError, Recommender
+from nextpick.recipes import PRESETS, Recipe, load_recipe, recipe_names, recipe_text
+from nextpick.tasks import TASKS
+
+BASE = """
+[training]
+folds = 3
+queries = 500
+[signals]
+own = { kind = "history" }
+pairs = { kind = "covisit", defaults = { top = 7 }, patterns = { near = {}, far = { top = 9 } } }
+[tasks.session.training]
+folds = 1
+"""
+
+
+@pytest.fixture
+def load(tmp_path):
+    (tmp_path / "base.toml").write_text(BASE)
+
+    def load(text, task="purchase"):
+        (tmp_path / "mine.toml").write_text(text)
+        return load_recipe(tmp_path / "mine.toml", task)
+
+    return load
+
+
+def test_the_presets_are_recipes():
+    assert set(PRESETS) <= set(recipe_names())
+
+
+@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("name", recipe_names())
+def test_a_built_in_recipe_survives_printing_and_saving(name, task, load):
+    recipe = load_recipe(name, task)
+    assert load(recipe_text(name), task) == recipe
+    assert Recipe.model_validate_json(recipe.model_dump_json()).model_dump() == recipe.model_dump()
+
+
+def test_the_default_preset_runs_on_every_task(shop):
+    recipe = load_recipe("balanced", shop.task)
+    rankers = {name: ranker.model_copy(update={"rounds": 3}) for name, ranker in recipe.rankers.items()}
+    model = shop.fit(recipe.model_copy(update={"rankers": rankers}))
+    assert len(model.recommend(["u0001"], k=3)) == 3 * len(model.model.heads)
+
+
+def test_extending_changes_only_the_keys_given(load):
+    training = load('extends = "base.toml"\ntraining.folds = 5').training
+    assert (training.folds, training.queries) == (5, 500)
+
+
+def test_a_task_section_holds_for_its_task_only(load):
+    assert [load(BASE, task).training.folds for task in ("session", "basket")] == [1, 3]
+
+
+def test_false_removes_a_part(load):
+    recipe = load('extends = "base.toml"\nsignals.own = false\nsignals.pairs.patterns.far = false')
+    assert list(recipe.signals) == ["pairs"]
+    assert list(recipe.signals["pairs"].patterns) == ["near"]
+
+
+def test_pattern_defaults_give_way_to_a_patterns_own_keys(load):
+    assert {name: own.top for name, own in load(BASE).signals["pairs"].patterns.items()} == {"near": 7, "far": 9}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("trainig.folds = 1", "trainig: unknown key"),
+        ("training.fold = 1", "training.fold: unknown key"),
+        ('signals.own = { kind = "history", depht = 1 }', "signals.own.depht: unknown key"),
+        ('signals.c = { kind = "covisit", patterns.p.tpo = 1 }', "signals.c.patterns.p.tpo: unknown key"),
+        ('rankers.main = { kind = "catboost", tress = 1 }', "rankers.main.tress: unknown key"),
+        ("tasks.session.training.fold = 1", "training.fold: unknown key"),
+        ("training.folds = 0", "training.folds: "),
+        ('signals.own.kind = "histroy"', "signals.own: kind must be one of"),
+        ('signals.own.kind = ["history"]', "signals.own"),
+        ('signals.own = "history"', "signals.own"),
+        ('signals.c = { kind = "covisit", defaults.top = 1, patterns.p = true }', "signals.c"),
+        ('signals.c = { kind = "covisit", patterns.p.window = "soon" }', "signals.c.patterns.p.window: 'soon'"),
+        ("tasks.sesion.training.folds = 1", "must be named"),
+        ('extends = "mine.toml"', "extends itself"),
+        ('extends = "absent"', "no recipe or file 'absent'"),
+        ("[training", "not valid TOML"),
+    ],
+)
+def test_a_wrong_recipe_is_refused_with_the_place(load, text, message):
+    with pytest.raises(InputError) as raised:
+        load(text)
+    assert message in str(raised.value)
+
+
+def test_a_signal_cannot_silently_replace_the_built_in_rules(load):
+    try:
+        recipe = load('signals.rules.kind = "history"')
+    except InputError as error:
+        assert "rules" in str(error)
+    else:
+        assert len(purchases(10).fit(recipe).recommend())
+
+
+def test_a_preset_and_a_recipe_cannot_both_be_given():
+    with pytest.raises(InputError, match="not both"):
+        Recommender("purchase", preset="fast", recipe="balanced")
