@@ -18,6 +18,11 @@ def kernel(function: Function) -> Function:
     return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
 
 
+def vector_kernel(function: Function) -> Function:
+    """A kernel whose float sums may be regrouped, so that they vectorise."""
+    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc"})(function))
+
+
 class Ragged(NamedTuple):
     """One list per row: row r is `values[offsets[r]:offsets[r + 1]]`."""
 
@@ -100,6 +105,14 @@ def run_starts(*keys: Array) -> Array:
     for key in keys:
         starts[1:] |= key[1:] != key[:-1]
     return starts
+
+
+def weighted_sum(arrays: Sequence[Array], weights: Sequence[float]) -> Array:
+    """Added in order, entry by entry, so that a value does not depend on how many stand beside it."""
+    total = np.zeros(len(arrays[0]))
+    for array, weight in zip(arrays, weights, strict=True):
+        total += weight * array
+    return total
 
 
 def uniform(*keys: Array | int) -> Array:

@@ -47,7 +47,6 @@ def run_demo() -> str:
     for user in users:
         lines += ["", f"Household {user}, next week:"]
         for row in lists.filter(user=user).sort("rank").iter_rows(named=True):
-            lines.append(
-                f"  {row['rank']}. {row['name'] or row['item']!s:48} {row['score']:4.0%}  bought {row['times'] or 0} times"
-            )
+            name, times = str(row["name"] or row["item"]), row["times"] or 0
+            lines.append(f"  {row['rank']}. {name:48} {row['score']:4.0%}  bought {times} times")
     return "\n".join([*lines, "", CREDIT])

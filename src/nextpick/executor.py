@@ -4,6 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from typing import TypeVar
 
 from nextpick.errors import InputError
@@ -40,6 +41,14 @@ def map_shards(function: Callable[[Shard], Result], shards: Iterable[Shard]) -> 
             yield running.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def single_threaded_blas() -> AbstractContextManager[object]:
+    """BLAS rounds differently with each number of threads, so signals run side by side instead."""
+    import scipy.linalg  # noqa: F401  SciPy has a BLAS of its own, which must be loaded to be limited
+    from threadpoolctl import threadpool_limits
+
+    return threadpool_limits(1, "blas")
 
 
 def slices(count: int, size: int) -> list[slice]:

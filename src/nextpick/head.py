@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from nextpick.arrays import Array, Ragged
+from nextpick.arrays import Array, Ragged, weighted_sum
 from nextpick.data.views import Candidates
 from nextpick.decide.calibration import log_shares, sigmoid
 from nextpick.decide.expected_f1 import best_sets
@@ -43,14 +43,12 @@ class Head:
     def combine(self, lists: Ragged, log_odds: list[Array]) -> Array:
         if self.by_rank and len(log_odds) > 1 and not self.sets:
             return _by_rank(lists, log_odds, self.weights)
-        return sigmoid(sum((w * own for w, own in zip(self.weights, log_odds, strict=True)), np.float64(self.bias)))
+        return sigmoid(weighted_sum(log_odds, self.weights) + self.bias)
 
     def decide(self, lists: Ragged, orderings: dict[str, Array], k: int, gate: Gate) -> Scored:
         parts, weights = [orderings[name] for name in self.mix], list(self.mix.values())
-        if len(parts) == 1 or self.sets:
-            scores = sum(weight * part for weight, part in zip(weights, parts, strict=True))
-        else:
-            scores = _by_rank(lists, parts, weights)
+        as_chances = len(parts) == 1 or self.sets
+        scores = weighted_sum(parts, weights) if as_chances else _by_rank(lists, parts, weights)
         scored = Scored(*lists, np.asarray(scores, np.float32))
         if not self.sets:
             return gate.cut(scored, k)
@@ -77,4 +75,4 @@ def none_of(probabilities: Scored) -> Array:
 def _by_rank(lists: Ragged, orderings: list[Array], weights: list[float]) -> Array:
     """Weighted reciprocal ranks: 1 for an item that all put first."""
     votes = [_RANK_SOFTENING / (places(lists, scores) + _RANK_SOFTENING) for scores in orderings]
-    return np.average(votes, axis=0, weights=weights)
+    return weighted_sum(votes, weights) / sum(weights)

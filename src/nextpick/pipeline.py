@@ -1,13 +1,14 @@
 """Queries in, described candidates out. Training, batch and serving all come through here."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
 from nextpick.arrays import Array, Ragged
 from nextpick.data.views import Candidates, Queries, Snapshot
 from nextpick.decide.gate import Gate
-from nextpick.executor import map_shards
+from nextpick.executor import map_shards, single_threaded_blas
 from nextpick.recipes import Recipe
 from nextpick.signals import Features, Source, State
 from nextpick.sparse import Scored, ranks
@@ -27,14 +28,15 @@ class Pipeline:
     @classmethod
     def fit(cls, recipe: Recipe, task: Task, snapshot: Snapshot) -> "Pipeline":
         states = {RULES: recipe.candidates.fit(snapshot)}
-        fitted = map_shards(lambda signal: signal.fit(snapshot), recipe.signals.values())
+        with single_threaded_blas():
+            fitted = list(map_shards(lambda signal: signal.fit(snapshot), recipe.signals.values()))
         return cls(recipe, task, states | dict(zip(recipe.signals, fitted, strict=True)))
 
     def shards(self, history_lengths: Array) -> list[slice]:
         """Runs of queries whose candidates and histories take about the same bounded memory."""
         cost = np.cumsum(100 + np.minimum(history_lengths, self.recipe.candidates.repeats) + history_lengths // 20)
         ends = [0, *(np.flatnonzero(np.diff(cost // _SHARD_ROWS)) + 1).tolist(), len(cost)]
-        return [slice(start, end) for start, end in zip(ends, ends[1:], strict=False)]
+        return [slice(start, end) for start, end in pairwise(ends)]
 
     def candidates(
         self, queries: Queries, k: int, gate: Gate | None = None, excluded: Ragged | None = None
@@ -83,10 +85,11 @@ class Pipeline:
 
 
 def rule_scores(candidates: Candidates) -> dict[str, Array]:
-    """The two orderings that need no training, as rough probabilities.
+    """The orderings that need no training, as rough probabilities.
 
     The rules put recency-weighted repeats first, then what the sources agree on, then best sellers.
     """
     repeats, fused = np.minimum(candidates.column(REPEATS), 1), candidates.column(FUSED)
     rules = np.where(repeats > 0, 0.01 + 0.98 * repeats, 0.01 * fused / (1 + fused))
-    return {RULES: rules, "sellers": candidates.column(SELLERS)}
+    sellers = candidates.column(SELLERS)
+    return {RULES: rules, "repeats": np.where(repeats > 0, rules, 0.01 * sellers), "sellers": sellers}

@@ -108,8 +108,8 @@ class Recommender:
         """Like `recommend`, a few hundred users at a time."""
         model = self.model
         k = self.task.k if k is None else k
-        if not 1 <= k <= MAX_K:
-            raise InputError(f"k must be between 1 and {MAX_K}, not {k}.")
+        if not isinstance(k, int | np.integer) or not 1 <= k <= MAX_K:
+            raise InputError(f"k must be a whole number between 1 and {MAX_K}, not {k}.")
         events = None if history is None else read_events(history, model.data.schema.columns, training=False)[0]
         request = Request.build(model, None if users is None else self._table(users, "user"), events)
         if events is None and (unknown := np.count_nonzero(request.codes < 0)):
@@ -124,7 +124,7 @@ class Recommender:
     def load(cls, path: str | Path) -> Self:
         model = Model.load(path)
         loaded = cls(model.pipeline.task.name, recipe=model.pipeline.recipe)
-        loaded.task, loaded.columns, loaded._model = model.pipeline.task, model.data.schema.columns, model
+        loaded.task, loaded._model = model.pipeline.task, model
         return loaded
 
     def _read(self, events: Source, items: Source | None, users: Source | None) -> Dataset:
@@ -137,7 +137,9 @@ class Recommender:
         return data
 
     def _table(self, ids: IdList, key: Literal["user", "item"]) -> pl.DataFrame:
+        if np.isscalar(ids) and not (isinstance(ids, str) and (Path(ids).suffix or Path(ids).exists())):
+            raise InputError(f"Give a file, a table or a list of {key}s. For one {key}, write [{ids!r}].")
         if not isinstance(ids, str | Path | pl.LazyFrame) and not hasattr(ids, "columns"):
             values = ids if isinstance(ids, pl.Series) else pl.Series(list(ids), strict=False)  # type: ignore[arg-type]
             return values.drop_nulls().cast(pl.String if values.dtype == pl.Null else values.dtype).to_frame(key)
-        return read_keyed(ids, key, self.model.data.schema.columns)  # type: ignore[arg-type]
+        return read_keyed(ids, key, self.model.data.schema.columns)

@@ -15,7 +15,7 @@ _MONTHS = {"mo": 1, "q": 3, "y": 12}
 
 
 class Settings(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
 
 Part = TypeVar("Part", bound=Settings)
@@ -63,6 +63,6 @@ def part_of_kind(kinds: Mapping[str, type[Part]], value: object) -> object:
     """Turn a recipe's table into the part that its `kind` names."""
     if not isinstance(value, dict):
         return value
-    if value.get("kind") not in kinds:
+    if str(value.get("kind")) not in kinds:
         raise ValueError(f"kind must be one of {', '.join(sorted(kinds))}, not {value.get('kind')!r}")
     return kinds[value["kind"]].model_validate(value)

@@ -44,7 +44,7 @@ class Scored(NamedTuple):
 
     def lookup(self, wanted: Ragged, width: int, missing: float = 0.0) -> Array:
         """The score of each wanted item in its row. All codes are below `width`."""
-        return _lookup(*self, *wanted, width, np.float32(missing))
+        return _lookup(*self, *wanted, width, missing)
 
 
 def spread(rows: Scored, table: Scored, width: int) -> Scored:

@@ -3,7 +3,12 @@
 from nextpick.settings import Settings
 
 SERVED = "nextpick"
-LABELS = {"model": "ranker alone", "rules": "recency-weighted repeats", "sellers": "best sellers"}
+LABELS = {
+    "model": "ranker alone",
+    "rules": "repeats, then related items",
+    "repeats": "recency-weighted repeats",
+    "sellers": "best sellers",
+}
 
 
 class Summary(Settings):

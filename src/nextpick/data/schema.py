@@ -10,8 +10,8 @@ from nextpick.data.columns import Columns
 from nextpick.settings import DAY, Settings, parse_duration
 
 ROLES = ("click", "cart", "order")
-_BUYING = re.compile(r"order|purchas|buy|bought|transaction|sale|paid", re.IGNORECASE)
-_NOT_BUYING = re.compile(r"cancel|return|refund|view|cart|basket", re.IGNORECASE)
+_BUYING = re.compile(r"order|purchas|buy|bought|transaction|sale|paid|checkout$", re.IGNORECASE)
+_NOT_BUYING = re.compile(r"cancel|return|refund|view|cart|basket|begin|start", re.IGNORECASE)
 
 
 def means_buying(event: str) -> bool:

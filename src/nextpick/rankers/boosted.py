@@ -25,7 +25,7 @@ class Batch(NamedTuple):
 
     features: Array  # [rows, features], column-major
     label: Array
-    offset: Array  # log-odds that undo the sampling of negatives
+    offset: Array  # log-odds that undo the sampling of negatives and the class weights
     group_sizes: Array
     weight: Array | None
 
@@ -88,7 +88,7 @@ class Boosted(Ranker):
     column_share: float = Field(0.3, gt=0, le=1)
     row_share: float = Field(0.7, gt=0, le=1)
     bins: int = Field(63, ge=2, le=254)
-    balance: bool = False  # weigh the positives to match the negatives
+    balance: bool = False  # weigh the positives to match the negatives, with logloss
     params: dict[str, bool | int | float | str] = {}  # passed to the library as they are
 
     features: tuple[str, ...] = ("*",)  # patterns like "history.*"
@@ -138,7 +138,7 @@ class Boosted(Ranker):
             names, rounds = self._choose_features(job), self.rounds
         train, valid = self._batch(job, job.train, names), self._batch(job, job.valid, names)
         if train is None or not names:
-            return Constant()
+            return Constant.prior(job.examples.label[job.train], self.chance_needed(job.examples.claim[job.train]))
         return self._grow(train, valid, names, rounds, job.seed)
 
     def _choose_features(self, job: Job) -> tuple[str, ...]:
@@ -169,8 +169,10 @@ class Boosted(Ranker):
         positives = int(part.label.sum())
         if positives in (0, len(part)):
             return None
-        weight = np.where(part.label, (len(part) - positives) / positives, 1.0) if self.balance else None
-        offset = -np.log(self.chance(part.claim), dtype=np.float64)
+        weight, offset = None, -np.log(self.chance(part.claim), dtype=np.float64)
+        if self.balance and self.loss == "logloss":
+            weight = np.where(part.label, (len(part) - positives) / positives, 1.0)
+            offset += np.log((len(part) - positives) / positives)
         return Batch(part.features.T, part.label.astype(np.float32), offset, part.lists.lengths, weight)
 
 

@@ -63,7 +63,8 @@ class CatBoostRanker(Boosted):
             "l2_leaf_reg": self.l2,
             "border_count": self.bins,
             "boosting_type": "Plain",
-            "bootstrap_type": "Bernoulli",
+            "bootstrap_type": "Bernoulli" if listwise or on_gpu else "MVS",  # MVS keeps the rows with large gradients
+            "random_strength": 0,
             "subsample": self.row_share,
             "leaf_estimation_method": "Newton",
             "leaf_estimation_iterations": 1,

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from nextpick.arrays import Array
+from nextpick.arrays import Array, weighted_sum
 from nextpick.data.views import Candidates
 from nextpick.rankers.base import Json, Scorer, load_scorers, save_scorers, weighted_total
 from nextpick.sparse import places, row_maxima
@@ -22,7 +22,7 @@ class Average(Scorer):
         return all(member.probabilities for member in self.members)
 
     def score(self, candidates: Candidates) -> Array:
-        return sum(member.score(candidates) for member in self.members) / np.float64(len(self.members))
+        return weighted_sum([member.score(candidates) for member in self.members], self._even)
 
     def importance(self) -> dict[str, float]:
         return weighted_total([member.importance() for member in self.members], self._even)
@@ -57,11 +57,14 @@ class Shortlist(Scorer):
         return self.second.probabilities
 
     def score(self, candidates: Candidates) -> Array:
-        place = places(candidates.lists, self.first.score(candidates))
+        first = self.first.score(candidates)
+        place = places(candidates.lists, first)
         kept = place < self.keep
         shortlist = candidates.where(kept)
         second = self.second.score(shortlist)
         scores = -row_maxima(shortlist.offsets, -second)[candidates.query] - 0.01 * place
+        if self.probabilities:
+            scores = np.minimum(scores, first)
         scores[kept] = second
         return scores
 
@@ -87,6 +90,11 @@ class Constant(Scorer):
     kind = "constant"
 
     log_odds: float = 0.0
+
+    @classmethod
+    def prior(cls, label: Array, chance: Array) -> "Constant":
+        """The smoothed base rate, from negatives that were kept with the given chances."""
+        return cls(float(np.log((label.sum() + 0.5) / ((1 / chance[~label]).sum(dtype=np.float64) + 1))))
 
     @property
     def probabilities(self) -> bool:

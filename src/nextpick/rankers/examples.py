@@ -1,7 +1,7 @@
 """Labelled candidates for one target."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -12,18 +12,14 @@ _BY_ROW = ("items", "label", "claim", "draw")
 _BY_QUERY = ("user", "fold", "seed")
 
 
-def _unset() -> Array:
-    return field(default_factory=lambda: np.zeros(0))
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Examples(Candidates):
-    label: Array = _unset()  # bool
-    claim: Array = _unset()  # each row's share of its query's budget of negatives; it does not depend on labels
-    draw: Array = _unset()  # a negative is kept if this is below its chance, so smaller samples nest in larger ones
-    user: Array = _unset()  # by query, like the next two
-    fold: Array = _unset()  # 0 is the latest
-    seed: Array = _unset()  # which drawing of the cuts
+    label: Array  # bool
+    claim: Array  # each row's share of its query's budget of negatives; it does not depend on labels
+    draw: Array  # a negative is kept if this is below its chance, so smaller samples nest in larger ones
+    user: Array  # by query, like the next two
+    fold: Array  # 0 is the latest
+    seed: Array  # which drawing of the cuts
 
     @classmethod
     def concat(cls, parts: list["Examples"]) -> "Examples":

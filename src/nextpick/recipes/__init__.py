@@ -4,7 +4,7 @@ import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, PositiveInt, SerializeAsAny, ValidationError
+from pydantic import BeforeValidator, Field, PositiveInt, SerializeAsAny, ValidationError, field_validator
 
 from nextpick.errors import InputError
 from nextpick.rankers import Ranker
@@ -39,6 +39,19 @@ class Recipe(Settings):
     training: Training = Training()
     signals: dict[str, AnySignal] = {}
     rankers: dict[str, AnyRanker] = {}
+
+    @field_validator("signals")
+    @classmethod
+    def _leave_rules_alone(cls, signals: dict[str, Signal]) -> dict[str, Signal]:
+        if "rules" in signals:
+            raise ValueError("the name 'rules' is taken by the built-in baselines")
+        return signals
+
+    def check(self) -> None:
+        for signal in self.signals.values():
+            signal.check()
+        for ranker in self.rankers.values():
+            ranker.check()
 
 
 def recipe_names() -> list[str]:

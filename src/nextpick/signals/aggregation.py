@@ -1,6 +1,5 @@
 """How much each event of a history counts when its items' scores are added up."""
 
-from functools import cached_property
 from typing import Annotated
 
 import numpy as np
@@ -31,11 +30,7 @@ class Aggregation(Settings):
 
     def over(self, queries: Queries) -> Scored:
         """The histories' items with their weights."""
-        return queries.shared(self._key, lambda: self._weigh(queries))
-
-    @cached_property
-    def _key(self) -> str:
-        return self.model_dump_json()
+        return queries.shared(str(vars(self)), lambda: self._weigh(queries))
 
     def _weigh(self, queries: Queries) -> Scored:
         history, schema = queries.history, queries.schema

@@ -28,9 +28,11 @@ class Covisit(Signal):
     @classmethod
     def _apply_defaults(cls, table: Any) -> Any:
         """Keys under `defaults` hold for every pattern that does not set them."""
-        if not isinstance(table, dict) or not isinstance(table.get("defaults"), dict):
+        if not isinstance(table, dict) or not all(isinstance(table.get(key), dict) for key in ("defaults", "patterns")):
             return table
-        patterns = {name: {**table["defaults"], **own} for name, own in table.get("patterns", {}).items()}
+        patterns = {
+            n: table["defaults"] | own if isinstance(own, dict) else own for n, own in table["patterns"].items()
+        }
         return {**{key: value for key, value in table.items() if key != "defaults"}, "patterns": patterns}
 
     def fit(self, snapshot: Snapshot) -> State:

@@ -27,7 +27,8 @@ class History(Signal):
         fading = [np.exp2(-np.minimum((queries.steps_ago - 1) / np.float32(h), 60)) for h in _STEP_HALF_LIVES]
         fading += [np.exp2(-np.minimum(queries.age / np.float32(h), 60)) for h in _TIME_HALF_LIVES]
         faded = np.stack(fading, dtype=np.float32)
-        block = _pairs(history.offsets, owning, queries.steps_ago, queries.age, faded, len(candidates))
+        events = history.offsets, history.item, owning, queries.steps_ago, queries.age, faded
+        block = _pairs(*events, len(candidates), queries.n_items)
         count, last, first = block[COUNT], block[LAST_STEP], block[FIRST_STEP]
         steps = (queries.next_step - history.first(history.step))[candidates.query]
         features = {
@@ -119,24 +120,27 @@ def slot_statistics(slot: Array, values: Array, size: int) -> Array:
 
 
 @kernel
-def _pairs(offsets: Array, slot: Array, steps_ago: Array, age: Array, faded: Array, size: int) -> Array:
+def _pairs(
+    offsets: Array, item: Array, slot: Array, steps_ago: Array, age: Array, faded: Array, size: int, n_items: int
+) -> Array:
     """Walks each history from its newest event. An item counts once per step."""
     block = np.zeros((_FIXED + len(faded), size), np.float32)
     for field in (LAST_STEP, FIRST_STEP, LAST_AGE, FIRST_AGE, LAST_GAP, MAX_GAP, DWELL, PLACE):
         for place in range(size):
             block[field, place] = np.nan
+    met_in = np.zeros(n_items, np.int32)
     for row in range(len(offsets) - 1):
         met, met_later, dwell = 0, 0, np.nan
         for at in range(offsets[row + 1] - 1, offsets[row] - 1, -1):
             if at + 1 < offsets[row + 1] and steps_ago[at] != steps_ago[at + 1]:
                 met_later, dwell = met, age[at] - age[at + 1]
-            place = slot[at]
+            met += met_in[item[at]] <= row
+            met_in[item[at]], place = row + 1, slot[at]
             if place < 0 or block[FIRST_STEP, place] == steps_ago[at]:
                 continue
             if block[COUNT, place] == 0:
                 block[LAST_STEP, place], block[LAST_AGE, place] = steps_ago[at], age[at]
                 block[DWELL, place], block[PLACE, place] = dwell, met_later
-                met += 1
             else:
                 gap = age[at] - block[FIRST_AGE, place]
                 if block[COUNT, place] == 1:

@@ -98,7 +98,7 @@ def _item_table(
     for row in range(len(offsets) - 1):
         for at in range(offsets[row], offsets[row + 1]):
             own, kind = item[at], event[at]
-            weight = np.float64(np.exp2(np.float32(-min(age[at] / _HALF_LIVES[-1], 40.0))))
+            weight = 1.0 * np.exp2(np.float32(-min(age[at] / _HALF_LIVES[-1], 40.0)))
             recent = weight**4
             table[own, by_event + kind] += 1
             table[own, by_event + types + kind] += recent

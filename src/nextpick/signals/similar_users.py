@@ -5,10 +5,11 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
 from nextpick.arrays import Ragged, offsets_of, owners
 from nextpick.data.views import Queries, Snapshot
-from nextpick.settings import Span, in_units
+from nextpick.settings import Span
 from nextpick.signals.base import Signal, Source, State, store_table, stored_table
+from nextpick.signals.matrix import profiles
 from nextpick.signals.table_use import Retrieval
-from nextpick.sparse import Scored, grouped, row_shares, row_sums, spread
+from nextpick.sparse import grouped, row_shares, row_sums, spread
 
 
 class SimilarUsers(Signal, Retrieval):
@@ -26,21 +27,15 @@ class SimilarUsers(Signal, Retrieval):
         log, schema = snapshot.log, snapshot.schema
         kept = log.from_end < self.last
 
-        def profiles(half_life: str | float | None, events: tuple[str, ...] | None) -> Scored:
-            decay = snapshot.decay(in_units(half_life, schema.unit) if half_life else None)
-            summed = Scored(log.offsets, log.item, decay * (kept & schema.mask(events)[log.event])).summed(
-                snapshot.n_items
-            )
-            return summed._replace(scores=np.where(summed.scores > 1, np.sqrt(summed.scores), summed.scores))
-
-        matched = profiles(self.half_life, None)
+        matched = profiles(snapshot, self.half_life, kept)
         user = owners(matched.offsets)
         rarity = np.log1p(np.count_nonzero(log.lengths) / np.maximum(np.bincount(matched.items), 1)) ** self.idf
         # The floor leaves a user whose events have all faded with little say.
         norms = np.sqrt(row_sums(matched.offsets, np.maximum(matched.scores, 1) ** 2))
         weights = matched.scores * (rarity.astype(np.float32)[matched.items] / norms[user])
         users_of = grouped(matched.items, user, weights, snapshot.n_items).top(self.sample)
-        return store_table("users", users_of) | store_table("items", profiles(self.offer_half_life, self.events))
+        offered = profiles(snapshot, self.offer_half_life, kept & schema.mask(self.events)[log.event])
+        return store_table("users", users_of) | store_table("items", offered)
 
     def propose(self, state: State, queries: Queries) -> dict[str, Source]:
         users_of, items_of = stored_table(state, "users"), stored_table(state, "items")

@@ -21,10 +21,6 @@ class Retrieval(Settings):
             return self.take
         return (self.take * np.sqrt(np.minimum(queries.history.lengths, 500))).astype(np.int64)
 
-
-class TableUse(Retrieval):
-    features: tuple[Over, ...] = ()
-
     def sources(self, name: str, table: Scored, queries: Queries) -> dict[str, Source]:
         sources = {}
         for aggregation in self.retrieve if self.take else ():
@@ -32,6 +28,10 @@ class TableUse(Retrieval):
             scored = spread(aggregation.over(queries), counted, queries.n_items)
             sources[f"{name}.{aggregation.name}"] = Source(scored, self.budget(queries))
         return sources
+
+
+class TableUse(Retrieval):
+    features: tuple[Over, ...] = ()
 
     def sums(self, name: str, table: Scored, queries: Queries, candidates: Candidates) -> Features:
         """Aggregations that retrieve are features already, so they are left out."""

@@ -13,10 +13,11 @@ from nextpick.data.log import Log
 from nextpick.data.schema import Schema, means_buying
 from nextpick.data.views import Queries
 from nextpick.errors import InputError
+from nextpick.progress import log as logger
 from nextpick.settings import DAY, Settings
 
 MAX_K = 1000
-ANY = "*"  # the one target of a task that does not tell events apart
+ANY = "*"  # the one target of a task that takes all owning events alike
 MIN_SNAPSHOT = 0.15  # a training fold needs this share of the log behind it to resemble the final snapshot
 
 
@@ -108,7 +109,7 @@ class Task(Settings):
         return queries.owned if self.only == "new" else Ragged.empty(len(queries))
 
     def _wanted(self, schema: Schema, future: Log, target: str) -> Array:
-        return np.ones(len(future), bool) if target == ANY else future.event == schema.events.index(target)
+        return schema.owns(future.event) if target == ANY else future.event == schema.events.index(target)
 
     def _ask_times(self, schema: Schema, history: Log, now: int) -> Array:
         if not schema.calendar:
@@ -120,11 +121,15 @@ class Task(Settings):
         """The time scale of the task on this log, in milliseconds."""
 
     def _default_targets(self, schema: Schema) -> dict[str, float]:
-        buying = [name for name in schema.events if means_buying(name)]
-        return {buying[0]: 1.0} if buying and len(schema.events) > 1 else {ANY: 1.0}
+        return {ANY: 1.0}
 
     def _owning(self, schema: Schema) -> tuple[str, ...]:
-        return tuple(name for name in schema.events if name in self.targets or ANY in self.targets)
+        if ANY not in self.targets:
+            return tuple(name for name in schema.events if name in self.targets)
+        buying = tuple(name for name in schema.events if means_buying(name)) or schema.events
+        if len(schema.events) > 1:
+            logger.info("Predicting %s. Use --targets to choose other events.", " and ".join(buying))
+        return buying
 
     def _resolve_targets(self, schema: Schema) -> dict[str, float]:
         if not self.targets or ANY in self.targets:

@@ -1,5 +1,7 @@
 """What a session does next."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from nextpick.arrays import Array, run_starts, spans, uniform
@@ -26,7 +28,7 @@ class Session(Task):
         # Sessions that share no clock are split at random.
         draw = uniform(np.arange(log.rows))
         ends = [np.where(draw < share, log.offsets[1:], log.offsets[:-1]) for share in shares if share > 0.1]
-        return [Fold(0, known, end) for end, known in zip(ends, ends[1:], strict=False)]
+        return [Fold(0, known, end) for end, known in pairwise(ends)]
 
     def cuts(self, data: Dataset, fold: Fold, per_user: int, seed: int) -> Cuts:
         """Up to `per_user` places in each session, drawn evenly from those between two baskets."""

@@ -31,12 +31,11 @@ def _draw(
     claim = row_shares(found.offsets, hardness)
     draw = uniform(fingerprints(seed, cuts.user, queries.history.lengths)[found.query], found.items)
     tags = {"user": cuts.user, "fold": np.full(len(cuts), fold), "seed": np.full(len(cuts), drawing)}
+    tags |= {"claim": claim, "draw": draw.astype(np.float32)}
     drawn = {}
     for target, own in rankers.items():
         label = truth[target].contains(found.query, found.items)
-        examples = Examples(
-            found.offsets, found.items, found.names, found.features, label, claim, draw.astype(np.float32), **tags
-        )
+        examples = Examples(found.offsets, found.items, found.names, found.features, label=label, **tags)
         keep = label | (examples.draw < np.max([ranker.chance_needed(claim) for ranker in own], axis=0))
         everyone = calibrated or any(ranker.all_queries for ranker in own)
         drawn[target] = examples.subset(keep if everyone else examples.answered(keep))

@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from nextpick.arrays import Array, uniform
 from nextpick.data.dataset import Dataset
 from nextpick.data.views import Snapshot
+from nextpick.executor import single_threaded_blas
 from nextpick.head import MODEL, Head
 from nextpick.metrics import Metric
 from nextpick.model import Model
@@ -24,13 +24,13 @@ from nextpick.train.sampling import draw_examples
 from nextpick.train.validation import Verdict, answer, judge
 
 MIN_ANSWERED = 20  # with fewer training queries that have a true candidate, a ranker would learn noise
+_COLD_SHARE = 0.1
 _HELD_OUT_USERS = 0.3  # of the only fold, where the log is too short for two
 
 
 def train(data: Dataset, task: Task, recipe: Recipe, seed: int) -> Model:
     """`task` is bound to `data`."""
-    for part in (*recipe.signals.values(), *recipe.rankers.values()):
-        part.check()
+    recipe.check()
     heads, summary = _Trainer(data, task, recipe, seed).fit_heads()
     now = task.now(data)
     with stage("Fitting signals on the whole log"):
@@ -64,10 +64,10 @@ class _Trainer:
         rankers = {target: own for target in heads if (own := self._rankers_of(target))}
         latest, examples = self._collect(folds, rankers)
         jobs = {target: self._jobs(examples.pop(target), rankers[target], len(folds)) for target in rankers}
-        for target, own in jobs.items():
-            if own:
+        for target in jobs:
+            if jobs[target]:
                 with stage(f"Training the ranker{_for(target)}"):
-                    scorers = [ranker.fit(job) for ranker, job in own]
+                    scorers = [ranker.fit(job) for ranker, job in jobs[target]]
                 heads[target] = Head(scorers, by_rank=self.recipe.training.blend == "rank", sets=self.sets)
         cuts = self._cuts(folds[0], 0)
         if len(folds) == 1 and any(jobs.values()):
@@ -88,6 +88,13 @@ class _Trainer:
     def _cuts(self, fold: Fold, drawing: int) -> Cuts:
         return self.task.cuts(self.data, fold, self.recipe.training.cuts, self._seed(drawing))
 
+    def _training_cuts(self, fold: Fold, drawing: int, most: int, seed: int) -> Cuts:
+        """Queries with no history all look alike, so they get only a small share."""
+        cuts = self._cuts(fold, drawing)
+        cold = cuts.seen == self.data.log.offsets[cuts.user]
+        room = max(MIN_ANSWERED, _COLD_SHARE * np.count_nonzero(~cold))
+        return cuts[~cold | (uniform(seed, cuts.user) * np.count_nonzero(cold) < room)].sample(most, seed)
+
     def _seed(self, *keys: int) -> int:
         return int(uniform(self.seed, *keys)[0] * 2**30)
 
@@ -104,7 +111,7 @@ class _Trainer:
                 exam = self._exam(folds[at])
                 for drawing in range(training.seeds if rankers else 0):
                     seed = self._seed(drawing, at)
-                    cuts = self._cuts(folds[at], drawing).sample(max(1, training.queries // len(folds)), seed)
+                    cuts = self._training_cuts(folds[at], drawing, max(1, training.queries // len(folds)), seed)
                     for shard in draw_examples(exam, cuts, rankers, self.sets, at, drawing, seed):
                         for target, examples in shard.items():
                             parts[target].append(examples)
@@ -133,7 +140,7 @@ class _Trainer:
         for target in [target for target, own in answers.items() if not len(own.truth.values)]:
             heads[target] = Head(sets=self.sets)
             del answers[target]
-        with threadpool_limits(1, "blas"):  # sums must not depend on the number of threads
+        with single_threaded_blas():
             return {target: judge(heads[target], own, self.metric) for target, own in answers.items()}
 
     def _refitted(self, head: Head, target: str, jobs: list[tuple[Ranker, Job]]) -> Head:

@@ -76,11 +76,12 @@ def judge(head: Head, answers: Answers, metric: Metric) -> Verdict:
         return metric.per_query(lists.lists, answers.truth)[0] / counted
 
     alone = {name: gains({name: 1.0}) for name in orderings}
-    simple = "sellers" if _clearly_above(alone["sellers"], alone[RULES]) else RULES
+    simple = max(answers.rules, key=lambda name: alone[name].sum())
+    simple = simple if _clearly_above(alone[simple], alone[RULES]) else RULES
     options = [({simple: 1.0}, alone[simple])]
     if head.scorers:
         blends = [
-            ({MODEL: share, simple: 1 - share}, gains({MODEL: share, simple: 1 - share})) for share in (0.5, 0.25)
+            ({MODEL: share, simple: 1 - share}, gains({MODEL: share, simple: 1 - share})) for share in (0.5, 0.75, 0.25)
         ]
         if _clearly_above(alone[MODEL], alone[simple]) and not _clearly_above(blends[0][1], alone[MODEL]):
             options = [({MODEL: 1.0}, alone[MODEL])]

@@ -1,0 +1,65 @@
+"""EASE (Steck, 2019): a ridge regression of each item on all the others, for the items that sell."""
+
+from typing import Any
+
+import numpy as np
+from pydantic import Field, PositiveFloat
+
+from nextpick.arrays import Array
+from nextpick.data.views import Queries, Snapshot
+from nextpick.settings import Span
+from nextpick.signals.base import Signal, Source, State
+from nextpick.signals.matrix import as_matrix, profiles
+from nextpick.signals.table_use import Retrieval
+from nextpick.signals.vectors import pooled, same_for_all
+from nextpick.sparse import Scored
+
+
+class Ease(Signal, Retrieval):
+    kind: str = "ease"
+    pool: int = Field(3000, ge=2, le=30_000)  # time grows with its cube, and memory with its square
+    l2: PositiveFloat = 10  # in multiples of the pool's mean sum of squares
+    damping: float = Field(0.25, ge=0, le=1)  # the power of their number of items by which users are divided
+    half_life: Span | None = None  # of the events that predict
+    target_half_life: Span | None = None  # and of those that are predicted, if they are to fade faster
+
+    def fit(self, snapshot: Snapshot) -> State:
+        from scipy.linalg import inv
+
+        sellers = snapshot.best_sellers[: self.pool]
+        pool = sellers[snapshot.sales[sellers] > 0]
+        position = np.full(snapshot.n_items, -1, np.int32)
+        position[pool] = np.arange(len(pool))
+        if not len(pool):
+            return {"pool": pool, "position": position, "weights": np.zeros((0, 0), np.float32)}
+        kept = (position[snapshot.log.item] >= 0) & (snapshot.log.from_end < 1000)
+        inputs = self._matrix(profiles(snapshot, self.half_life, kept), position, len(pool))
+        gram = (inputs.T @ inputs).toarray()
+        gram.flat[:: len(pool) + 1] += self.l2 * gram.diagonal().mean() + 1e-6
+        precision = inv(gram, overwrite_a=True, check_finite=False, assume_a="pos")
+        if self.target_half_life:
+            targets = self._matrix(profiles(snapshot, self.target_half_life, kept), position, len(pool))
+            free = precision @ (inputs.T @ targets).toarray()
+            weights = free - precision * (free.diagonal() / precision.diagonal())
+        else:
+            weights = precision / -precision.diagonal()
+        np.fill_diagonal(weights, 0)
+        # The scale drifts as the log grows, and trees want one that holds.
+        weights /= np.abs(weights).mean(dtype=np.float64).astype(np.float32) or 1
+        return {"pool": pool, "position": position, "weights": np.ascontiguousarray(weights, np.float32)}
+
+    def propose(self, state: State, queries: Queries) -> dict[str, Source]:
+        pool, sources = state["pool"], {}
+        for aggregation in self.retrieve:
+            history = aggregation.over(queries)
+            inputs = history._replace(items=state["position"].take(history.items, mode="clip")).summed(len(pool))
+            scores = pooled(inputs._replace(scores=np.sqrt(inputs.scores)), state["weights"])
+            scored = Scored(*same_for_all(pool, len(queries)), scores.ravel())
+            sources[aggregation.name] = Source(scored, self.budget(queries) * (inputs.lists.lengths > 0))
+        return sources
+
+    def _matrix(self, table: Scored, position: Array, width: int) -> Any:
+        """Heavy users are damped, or a few wholesalers would decide every weight."""
+        lengths = table.lists.lengths
+        damping = np.repeat(np.maximum(lengths, 1).astype(np.float32) ** np.float32(-self.damping), lengths)
+        return as_matrix(Scored(table.offsets, position[table.items], np.minimum(table.scores, 2) * damping), width)

@@ -1,0 +1,84 @@
+"""Word2Vec over histories, from the extra of that name: nearest items as candidates, cosines as features."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from pydantic import Field, PositiveInt
+
+from nextpick.arrays import Array, Ragged
+from nextpick.data.views import Queries, Snapshot
+from nextpick.errors import require
+from nextpick.executor import map_shards, slices
+from nextpick.signals.base import Source, State, store_table, stored_table
+from nextpick.signals.factors import VectorFeatures
+from nextpick.signals.matrix import unit_rows
+from nextpick.signals.table_use import Retrieval
+from nextpick.sparse import Scored, grouped
+
+EXACT_UP_TO = 10_000  # items; above this the search probes the nearest clusters only
+
+
+class Word2Vec(VectorFeatures, Retrieval):
+    kind: str = "word2vec"
+    width: int = Field(32, ge=1, le=1024)
+    window: PositiveInt = 5
+    epochs: PositiveInt = 5
+    top: PositiveInt = 50  # neighbours kept per item
+
+    def check(self) -> None:
+        for module in ("gensim", "faiss"):
+            require(module, "word2vec")
+
+    def fit(self, snapshot: Snapshot) -> State:
+        sentences = Ragged(snapshot.log.offsets, snapshot.log.item)
+        vectors = unit_rows(word_vectors(sentences, snapshot.n_items, self.width, self.window, self.epochs))
+        return {"vectors": vectors} | (store_table("nearest", nearest(vectors, self.top)) if self.take else {})
+
+    def propose(self, state: State, queries: Queries) -> dict[str, Source]:
+        return self.sources("nearest", stored_table(state, "nearest"), queries) if self.take else {}
+
+
+class _Sentences:
+    """Gensim reads its corpus once per epoch, so this streams and does not hold Python lists."""
+
+    def __init__(self, rows: Ragged) -> None:
+        self.rows = rows
+
+    def __iter__(self) -> Iterator[list[str]]:
+        offsets, words = self.rows
+        for row in np.flatnonzero(self.rows.lengths > 1):
+            yield list(map(str, words[offsets[row] : offsets[row + 1]].tolist()))  # it takes ints for its own indices
+
+
+def word_vectors(sentences: Ragged, words: int, width: int, window: int, epochs: int) -> Array:
+    """[words, width] by skip-gram, with zeros for words that have no company. One worker, so that it repeats."""
+    vectors = np.zeros((words, width), np.float32)
+    if (sentences.lengths > 1).any():
+        options = {"vector_size": width, "window": window, "epochs": epochs, "min_count": 1, "workers": 1, "seed": 0}
+        learnt = require("gensim.models", "word2vec").Word2Vec(_Sentences(sentences), sg=1, **options).wv
+        vectors[np.array(learnt.index_to_key, int)] = learnt.vectors - learnt.vectors.mean(axis=0)
+    return vectors
+
+
+def nearest(vectors: Array, top: int) -> Scored:
+    """Each unit vector's nearest others, by cosine."""
+    faiss = require("faiss", "word2vec")
+    faiss.omp_set_num_threads(1)
+    present = np.flatnonzero(vectors.any(axis=1)).astype(np.int32)
+    points = vectors[present]
+    if len(points) <= EXACT_UP_TO:
+        index = faiss.index_factory(vectors.shape[1], "Flat", faiss.METRIC_INNER_PRODUCT)
+    else:
+        index = faiss.index_factory(vectors.shape[1], f"IVF{int(len(points) ** 0.5)},Flat", faiss.METRIC_INNER_PRODUCT)
+        index.train(points)
+        index.nprobe = 8
+    index.add(points)
+
+    def search(rows: slice) -> tuple[Array, Array]:
+        faiss.omp_set_num_threads(1)  # the setting is per thread
+        return index.search(points[rows], top + 1)
+
+    found = list(map_shards(search, slices(len(points), 4096) or [slice(0, 0)]))
+    cosine, other = (np.concatenate(parts) for parts in zip(*found, strict=True))
+    anchor, column = np.nonzero((other >= 0) & (other != np.arange(len(points))[:, None]) & (cosine > 0))
+    return grouped(present[anchor], present[other[anchor, column]], cosine[anchor, column], len(vectors)).top(top)
