@@ -73,7 +73,7 @@ def resolve_roles(names: Sequence[str], columns: Columns, where: str, *, trainin
                 raise InputError(f"{where}: column {name!r} is named for two parts. Name another with --{role}-col.")
             found[role] = name
         elif wanted and training and not find_named(names, role):
-            raise InputError(f"{where} has no column {wanted!r} (--{role}-col). {_listing(names)}")
+            raise unknown_column(names, role, wanted, where)
     if columns.time and columns.order:
         raise InputError("Give --time-col or --order-col, not both.")
     for role in ROLES:
@@ -85,6 +85,10 @@ def resolve_roles(names: Sequence[str], columns: Columns, where: str, *, trainin
         if role not in found:
             raise missing_column(names, role, where)
     return found
+
+
+def unknown_column(names: Sequence[str], role: str, wanted: str, where: str) -> InputError:
+    return InputError(f"{where} has no column {wanted!r} (--{role}-col). {_listing(names)}")
 
 
 def missing_column(names: Sequence[str], role: str, where: str) -> InputError:

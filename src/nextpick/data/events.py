@@ -4,7 +4,7 @@ import logging
 
 import polars as pl
 
-from nextpick.data.columns import ROLES, Columns, find_named, resolve_roles
+from nextpick.data.columns import ROLES, Columns, find_named, resolve_roles, unknown_column
 from nextpick.data.sources import Part, Source, read_parts
 from nextpick.data.strays import stray_rows
 from nextpick.data.tables import drop_aloud, naming_the_file, stack, with_attributes, with_roles
@@ -48,6 +48,10 @@ def read_events(source: Source, columns: Columns, *, training: bool = True) -> t
 def _name_columns(given: list[Part], columns: Columns, training: bool) -> tuple[list[Part], dict[str, str]]:
     parts: list[Part] = []
     roles: dict[str, str] = {}
+    for role in ROLES if training else ():
+        wanted = getattr(columns, role)
+        if wanted and not any(find_named(table.columns, wanted) or "events" in table.columns for _, table in given):
+            raise unknown_column(given[0].table.columns, role, wanted, given[0].where)
     for where, table in given:
         if getattr(table.schema.get("events"), "inner", None) == pl.Struct:
             table = _unnested(table, where)

@@ -17,7 +17,7 @@ _FIRST_HOP = 20  # neighbours that a second hop starts from
 
 
 class UsedPattern(Pattern, TableUse):
-    hops: Literal[1, 2] = 1  # 2 gives the neighbours' neighbours
+    hops: Literal[1, 2, 3] = 1  # 2 gives the neighbours' neighbours
 
 
 class Covisit(Signal):
@@ -40,7 +40,7 @@ class Covisit(Signal):
         usable = {name: p for name, p in self.patterns.items() if p.type_table(snapshot.schema).any()}
         state: State = {}
         for (name, pattern), table in zip(usable.items(), count_pairs(snapshot, list(usable.values())), strict=True):
-            state |= store_table(name, second_hop(table, pattern.top) if pattern.hops == 2 else table)
+            state |= store_table(name, _hopped(table, pattern.hops, pattern.top))
         return state
 
     def propose(self, state: State, queries: Queries) -> dict[str, Source]:
@@ -59,10 +59,12 @@ class Covisit(Signal):
         return {name: stored_table(state, name) for name in self.patterns if f"{name}.offsets" in state}
 
 
-def second_hop(table: Scored, top: int) -> Scored:
-    n_items = len(table.offsets) - 1
+def _hopped(table: Scored, hops: int, top: int) -> Scored:
+    if hops == 1:
+        return table
+    n_items, rest = len(table.offsets) - 1, _hopped(table, hops - 1, top)
 
     def hop(anchors: slice) -> Scored:
-        return spread(table.part(anchors).top(_FIRST_HOP), table, n_items).top(top, blocked=Ragged.own_rows(anchors))
+        return spread(table.part(anchors).top(_FIRST_HOP), rest, n_items).top(top, blocked=Ragged.own_rows(anchors))
 
     return Scored.concat(list(map_shards(hop, slices(n_items, 2048))))
