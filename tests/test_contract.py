@@ -20,6 +20,7 @@ from nextpick.train.exams import Exam
 # The settings that each kind is tested with. Switch on as much of a signal as possible.
 SETTINGS = {
     "activity": {},
+    "aftermath": {"marks": 8},
     "categories": {"take": 4},
     "covisit": {
         "defaults": {"take": 4, "retrieve": ["recent"], "features": ["last", "count", "distinct", "rare", "visit"]},

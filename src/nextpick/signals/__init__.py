@@ -2,6 +2,7 @@
 
 from nextpick.signals import (  # noqa: F401
     activity,
+    aftermath,
     categories,
     covisit,
     ease,

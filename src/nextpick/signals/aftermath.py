@@ -1,0 +1,60 @@
+"""How much of an item's traffic came after the user was last seen."""
+
+import numpy as np
+from pydantic import Field
+
+from nextpick.arrays import Array, kernel, offsets_of
+from nextpick.data.views import Candidates, Queries, Snapshot
+from nextpick.signals.base import Features, Signal, State
+from nextpick.sparse import counting_order
+
+
+class Aftermath(Signal):
+    """The share of the item's events in the snapshot that are later than the history's last event.
+
+    It is above zero only for a history that ends before the snapshot does: a customer who has been away, or a stored
+    session. A live session is newer than the snapshot, and so is every session that a ranker trains on, so the
+    session task learns nothing from it. Without a calendar there is no such feature.
+    """
+
+    kind: str = "aftermath"
+    marks: int = Field(32, ge=1, le=1024)  # times kept per item: exact up to this many events, then within 1 / marks
+
+    def fit(self, snapshot: Snapshot) -> State:
+        if not snapshot.schema.calendar:
+            return {}
+        log = snapshot.log
+        counts = np.bincount(log.item, minlength=snapshot.n_items)
+        starts, offsets = offsets_of(counts), offsets_of(np.minimum(counts, self.marks))
+        return {"offsets": offsets, "times": _quantiles(starts, counting_order(log.item, starts), log.time, offsets)}
+
+    def describe(self, state: State, queries: Queries, candidates: Candidates) -> Features:
+        if not state:
+            return {}
+        history, query = queries.history, candidates.query
+        share = _shares_after(state["offsets"], state["times"], candidates.items, history.last(history.time)[query])
+        share[history.lengths[query] == 0] = np.nan
+        return {"share": share}
+
+
+@kernel
+def _quantiles(starts: Array, order: Array, time: Array, offsets: Array) -> Array:
+    marks = np.empty(offsets[-1], np.int64)
+    for item in range(len(starts) - 1):
+        own, kept = np.sort(time[order[starts[item] : starts[item + 1]]]), offsets[item + 1] - offsets[item]
+        for at in range(kept):
+            marks[offsets[item] + at] = own[(2 * at + 1) * len(own) // (2 * kept)]
+    return marks
+
+
+@kernel
+def _shares_after(offsets: Array, marks: Array, items: Array, since: Array) -> Array:
+    shares = np.zeros(len(items), np.float32)
+    for at in range(len(items)):
+        item = min(items[at], len(offsets) - 2)
+        first, end = offsets[item], offsets[item + 1]
+        later = 0
+        while end - later > first and marks[end - later - 1] > since[at]:
+            later += 1
+        shares[at] = later / max(end - first, 1)
+    return shares
