@@ -20,10 +20,12 @@ from nextpick.progress import log, stage
 from nextpick.recipes import PRESETS, Recipe, load_recipe
 from nextpick.restrictions import Restrictions
 from nextpick.settings import explain_invalid
+from nextpick.similar import similar_frames
 from nextpick.summary import Summary
 from nextpick.tasks import make_task
 from nextpick.tasks.base import MAX_K, Task
 from nextpick.train import train
+from nextpick.updating import updated
 
 IdList = Source | Iterable[str | int]  # a table with the id column, or the ids themselves
 
@@ -84,6 +86,15 @@ class Recommender:
         self._model = train(data, task, self.recipe, self.seed)
         return self
 
+    def update(self, events: Source, items: Source | None = None, users: Source | None = None) -> Self:
+        """Add events and fit the signals again. The rankers stay as they are."""
+        columns = self.model.data.schema.columns
+        frame, _ = read_events(events, columns, training=False)
+        item_table = None if items is None else read_keyed(items, "item", columns)
+        user_table = None if users is None else read_keyed(users, "user", columns)
+        self._model = updated(self.model, frame, item_table, user_table)
+        return self
+
     def recommend(
         self,
         users: IdList | None = None,
@@ -106,16 +117,22 @@ class Recommender:
         deny: IdList | None = None,
     ) -> Iterator[pl.DataFrame]:
         """Like `recommend`, a few hundred users at a time."""
-        model = self.model
-        k = self.task.k if k is None else k
-        if not isinstance(k, int | np.integer) or not 1 <= k <= MAX_K:
-            raise InputError(f"k must be a whole number between 1 and {MAX_K}, not {k}.")
+        model, k = self.model, self._length(k)
         events = None if history is None else read_events(history, model.data.schema.columns, training=False)[0]
         request = Request.build(model, None if users is None else self._table(users, "user"), events)
         if events is None and (unknown := np.count_nonzero(request.codes < 0)):
             log.info("%s of %s users are not in the log, and get the lists of a newcomer.", unknown, len(request.codes))
         allowed, denied = (None if ids is None else self._table(ids, "item")["item"] for ids in (allow, deny))
         return recommend_frames(model, request, k, Restrictions(allowed, denied).gate(request.items))
+
+    def similar(self, items: IdList | None = None, k: int | None = None) -> pl.DataFrame:
+        """Related items for the given items, or for all. An item that nothing relates to has no rows."""
+        return pl.concat(self.similar_batches(items, k))
+
+    def similar_batches(self, items: IdList | None = None, k: int | None = None) -> Iterator[pl.DataFrame]:
+        """Like `similar`, a few hundred items at a time."""
+        asked = None if items is None else self._table(items, "item")["item"]
+        return similar_frames(self.model, asked, self._length(k))
 
     def save(self, path: str | Path) -> None:
         self.model.save(path)
@@ -126,6 +143,12 @@ class Recommender:
         loaded = cls(model.pipeline.task.name, recipe=model.pipeline.recipe)
         loaded.task, loaded._model = model.pipeline.task, model
         return loaded
+
+    def _length(self, k: int | None) -> int:
+        k = self.task.k if k is None else k
+        if not isinstance(k, int | np.integer) or not 1 <= k <= MAX_K:
+            raise InputError(f"k must be a whole number between 1 and {MAX_K}, not {k}.")
+        return k
 
     def _read(self, events: Source, items: Source | None, users: Source | None) -> Dataset:
         with stage("Reading the log"):

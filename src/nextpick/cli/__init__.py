@@ -15,7 +15,16 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # its tracebacks can show customers' data
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (tools.demo, models.fit, models.recommend, tools.score, tools.recipe):
+for command in (
+    tools.demo,
+    models.fit,
+    models.recommend,
+    models.similar,
+    tools.blend,
+    tools.score,
+    tools.kaggle,
+    tools.recipe,
+):
     app.command()(command)
 
 

@@ -66,3 +66,13 @@ def recommend(
     check_destination(out)
     batches = Recommender.load(model).recommend_batches(users, history, k=k, allow=allow, deny=deny)
     log.info("Wrote %s rows to %s", f"{write_table(batches, out):,}", out)
+
+
+def similar(model: o.ModelFolder, out: o.OutFile, k: o.K = None) -> None:
+    """Write each item's related items."""
+    from nextpick import Recommender
+    from nextpick.data.writing import check_destination, write_table
+
+    check_destination(out)
+    batches = Recommender.load(model).similar_batches(k=k)
+    log.info("Wrote %s rows to %s", f"{write_table(batches, out):,}", out)

@@ -85,6 +85,13 @@ def parse_targets(text: str | None) -> dict[str, float] | None:
     return targets
 
 
+def parse_weights(text: str | None) -> list[float] | None:
+    try:
+        return None if text is None else [float(part) for part in text.split(",")]
+    except ValueError:
+        raise InputError(f"--weights is {text!r}. Write one number for each file, like 2,1.") from None
+
+
 def recommender_options(given: dict[str, Any]) -> dict[str, Any]:
     """`Recommender`'s arguments from a command's."""
     columns = {name.removesuffix("_col"): value for name, value in given.items() if name.endswith("_col")}

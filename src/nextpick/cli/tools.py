@@ -1,10 +1,13 @@
 """Commands that need no model of the user's."""
 
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
 from nextpick.cli import options as o
+from nextpick.errors import InputError
+from nextpick.progress import log
 
 
 def demo() -> None:
@@ -18,7 +21,12 @@ def score(
     recs: Annotated[str, Argument(metavar="RECS", help="Lists with the columns user, item and rank.")],
     truth: Annotated[str, Argument(metavar="TRUTH", help="What happened, with the columns user and item.")],
     metric: Annotated[
-        str, Option(metavar="M", help="recall, pooled-recall, map, map-all, ndcg, mrr or f1; map@12 sets k.")
+        str,
+        Option(
+            metavar="M",
+            help="recall, pooled-recall, map, map-all, ndcg, mrr or f1; map@12 sets k. "
+            "Or otto, for that competition's submission and labels.",
+        ),
     ],
     k: o.K = None,
     targets: o.Targets = None,
@@ -26,11 +34,49 @@ def score(
 ) -> None:
     """Score any recommendation file against what really happened."""
     from nextpick import scoring
+    from nextpick.kaggle import COMPETITIONS
 
-    result = scoring.score(recs, truth, metric, k, o.parse_targets(targets), users)
+    if metric not in COMPETITIONS:
+        result = scoring.score(recs, truth, metric, k, o.parse_targets(targets), users)
+    elif (k, targets, users) == (None, None, None):
+        result = COMPETITIONS[metric].score(Path(recs).expanduser(), Path(truth).expanduser())
+    else:
+        raise InputError(f"--metric {metric} follows the competition's rules, so it takes no -k, --targets or --for.")
     print(f"{result.metric} {result.value:.6f} over {result.users:,} users")
     for event, value in result.per_event.items():
         print(f"  {event} {value:.6f}")
+
+
+def blend(
+    recs: Annotated[list[str], Argument(metavar="RECS...", help="Lists with the columns user, item and rank.")],
+    out: o.OutFile,
+    weights: Annotated[str | None, Option(metavar="2,1", help="One for each file; equal by default.")] = None,
+    by: Annotated[
+        Literal["rank", "vote"], Option(help="Add up reciprocal ranks, or count the lists that hold an item.")
+    ] = "rank",
+    k: o.K = None,
+) -> None:
+    """Merge several recommendation files into one."""
+    from nextpick import blending
+    from nextpick.data.writing import check_destination, write_table
+
+    check_destination(out)
+    blended = blending.blend(recs, o.parse_weights(weights), by, k)
+    log.info("Wrote %s rows to %s", f"{write_table([blended], out):,}", out)
+
+
+def kaggle(
+    competition: Annotated[str, Argument(metavar="COMPETITION", help="Such as otto.")],
+    folder: Annotated[Path, Argument(metavar="DIR", help="The competition's files, unpacked.")],
+    out: Annotated[Path, Option(metavar="FILE", help="The submission, a .csv file.")],
+    preset: o.Preset = None,
+    recipe: o.RecipeName = None,
+    seed: o.Seed = 0,
+) -> None:
+    """Train on a Kaggle competition's own files, and write its submission."""
+    from nextpick.kaggle import submit
+
+    print(submit(competition, folder, out, preset=preset, recipe=recipe, seed=seed))
 
 
 def recipe(name: Annotated[str | None, Argument(help="The recipe to print.")] = None) -> None:

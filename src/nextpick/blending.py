@@ -1,0 +1,118 @@
+"""One list from several tables of recommendations, however they were made."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+import polars as pl
+
+from nextpick.data.tables import Source, read_table
+from nextpick.errors import InputError
+from nextpick.ids import Ids, id_keys
+
+_RANK_OFFSET = 10  # without it, one list's first place would outweigh all agreement further down
+
+
+def blend(
+    sources: Sequence[Source],
+    weights: Sequence[float] | None = None,
+    by: Literal["rank", "vote"] = "rank",
+    k: int | None = None,
+) -> pl.DataFrame:
+    """Merge tables of (user, item, [rank or score], [event]). `k` defaults to the longest list.
+
+    By rank, an item gets weight / (10 + rank) from each list. By vote it gets the weight, and ranks break ties.
+    Remaining ties go to the earlier table. A table without events counts for every event of the others.
+    """
+    weights = _checked_weights(weights, len(sources))
+    if by not in ("rank", "vote"):
+        raise InputError(f"Blend by rank or by vote, not by {by!r}.")
+    if k is not None and k < 1:
+        raise InputError(f"k must be a whole number from 1 up, not {k}.")
+    tables = [_read(source, at) for at, source in enumerate(sources)]
+    users, items = Ids(), Ids()
+    for table in tables:
+        users, items = users.extended(table["user"]), items.extended(table["item"])
+    events = [table.select("event").unique() for table in tables if "event" in table.columns]
+    owner, parts = ["user", "event"] if events else ["user"], []
+    for at, (table, weight) in enumerate(zip(tables, weights, strict=True)):
+        coded = table.with_columns(user=users.encode(table["user"]), item=items.encode(table["item"]))
+        if events and "event" not in coded.columns:
+            coded = coded.join(pl.concat(events).unique(), how="cross", maintain_order="left")
+        if weight:
+            distinct = coded.select(*owner, "item").unique(keep="first", maintain_order=True)
+            parts.append(distinct.with_columns(place=_places(owner), table=at, weight=pl.lit(weight, pl.Float64)))
+    longest = max(part.select(pl.col("place").max()).item() or 1 for part in parts)
+    best = _ranked(pl.concat(parts), owner, by).filter(pl.col("rank") <= (k or longest))
+    return best.select(
+        users.decode(best["user"].to_numpy()).alias("user"),
+        items.decode(best["item"].to_numpy()).alias("item"),
+        "rank",
+        pl.col(f"by_{by}").alias("score"),
+        *owner[1:],
+    )
+
+
+def _places(owner: list[str]) -> pl.Expr:
+    return pl.int_range(1, pl.len() + 1, dtype=pl.Int32).over(owner)
+
+
+def _ranked(entries: pl.DataFrame, owner: list[str], by: str) -> pl.DataFrame:
+    """Sums are rounded, so that the order of adding decides no tie."""
+    totals = entries.group_by(*owner, "item").agg(
+        pl.col("table", "place").first(),
+        by_vote=pl.col("weight").sum().round_sig_figs(12),
+        by_rank=(pl.col("weight") / (_RANK_OFFSET + pl.col("place"))).sum().round_sig_figs(12),
+    )
+    return totals.sort(*owner, -pl.col(f"by_{by}"), -pl.col("by_rank"), "table", "place").with_columns(
+        rank=_places(owner)
+    )
+
+
+def _checked_weights(weights: Sequence[float] | None, count: int) -> Sequence[float]:
+    if not count:
+        raise InputError("There is nothing to blend. Give one or more recommendation files.")
+    if weights is None:
+        return [1.0] * count
+    if len(weights) != count:
+        raise InputError(f"Give one weight for each file: {count}, not {len(weights)}.")
+    for weight in weights:
+        if not 0 <= weight < math.inf:
+            raise InputError(f"A weight must be a number from 0 up, not {weight}.")
+    if not any(weights):
+        raise InputError("At least one weight must be above 0.")
+    return weights
+
+
+def _read(source: Source, at: int) -> pl.DataFrame:
+    """user, item and any event, best first. A null item is the "nothing" of a set, and blends like any other."""
+    where = str(source) if isinstance(source, str | Path) else f"Table {at + 1}"
+    table = read_table(source)
+    found = {name.strip().lower(): name for name in table.columns}
+    for name in ("user", "item"):
+        if name not in found:
+            raise InputError(f"{where} has no {name!r} column. It has: {', '.join(table.columns) or 'none'}.")
+    order = next((name for name in ("rank", "score") if name in found), None)
+    wanted = [name for name in ("user", "item", "event", order) if name in found]
+    table = pl.DataFrame([_cleaned(table[found[name]].rename(name), where) for name in wanted])
+    if order is None:
+        return table
+    numbers = table[order].cast(pl.Float64, strict=False).fill_nan(None)
+    if len(wrong := (numbers.is_null() & table["item"].is_not_null()).arg_true()):
+        value = table[order][wrong[0]]
+        raise InputError(f"{where}, column {order!r}, row {wrong[0] + 1}: {value or ''!r} is not a number.")
+    return table.with_columns(numbers).sort(order, descending=order == "score", nulls_last=True, maintain_order=True)
+
+
+def _cleaned(column: pl.Series, where: str) -> pl.Series:
+    if column.dtype.is_nested():
+        raise InputError(f"{where}, column {column.name!r}: it needs one value a row, but holds {column.dtype}.")
+    if column.dtype.is_float():
+        column = column.fill_nan(None)
+    elif not column.dtype.is_numeric():
+        column = column.cast(pl.String)
+        column = column.set((column.str.strip_chars() == "").fill_null(False), None)
+    if column.name in ("user", "event") and column.has_nulls():
+        raise InputError(f"{where}, column {column.name!r}, row {column.is_null().arg_true()[0] + 1}: it is empty.")
+    return id_keys(column) if column.name == "event" else column

@@ -1,0 +1,43 @@
+"""Kaggle competitions: their own files in, their own submission format out. The engine between is the usual one."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from nextpick.data.writing import check_destination, write_table
+from nextpick.errors import InputError
+from nextpick.kaggle import otto
+from nextpick.progress import log
+from nextpick.recommender import Recommender
+from nextpick.scoring import Score
+from nextpick.summary import Summary
+
+
+class Competition(NamedTuple):
+    recommender: Callable[..., Recommender]  # with the competition's task and metric
+    solve: Callable[[Recommender, Path], Iterator[pl.DataFrame]]  # fits on a folder, and gives the submission's rows
+    score: Callable[[Path, Path], Score]  # a submission against the organisers' labels
+
+
+COMPETITIONS = {
+    "otto": Competition(partial(Recommender, "session", k=otto.K, targets=otto.WEIGHTS), otto.solve, otto.score),
+}
+
+
+def submit(name: str, folder: str | Path, out: str | Path, **options: Any) -> Summary:
+    """Write the submission. `options` are `Recommender`'s preset, recipe and seed."""
+    if name not in COMPETITIONS:
+        raise InputError(f"There is no competition {name!r}. Choose from {', '.join(COMPETITIONS)}.")
+    folder = Path(folder).expanduser()
+    if not folder.is_dir():
+        raise InputError(f"{folder} is not a folder. Give the one that holds the competition's unpacked files.")
+    if Path(out).suffix.lower() != ".csv":
+        raise InputError(f"{out} must end in .csv, as Kaggle wants.")
+    check_destination(out)
+    model = COMPETITIONS[name].recommender(**options)
+    model.recipe.check()
+    log.info("Wrote %s rows to %s", f"{write_table(COMPETITIONS[name].solve(model, folder), out):,}", out)
+    return model.summary

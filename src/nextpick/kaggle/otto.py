@@ -1,0 +1,149 @@
+"""OTTO's multi-objective recommender competition: nested JSON Lines in, three lists per session out."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+import polars as pl
+
+from nextpick import scoring
+from nextpick.data.tables import read_table
+from nextpick.errors import InputError
+from nextpick.progress import log, stage
+from nextpick.recommender import Recommender
+
+K = 20
+WEIGHTS = {"clicks": 0.1, "carts": 0.3, "orders": 0.6}
+# The competition's names, those that the organisers' split script writes, and those of the later full release.
+_TRAIN = ("train.jsonl", "train_sessions.jsonl", "otto-recsys-train.jsonl")
+_TEST = ("test.jsonl", "test_sessions.jsonl", "otto-recsys-test.jsonl")
+_BATCH_BYTES = 32 << 20
+_TYPE = pl.Enum(list(WEIGHTS))
+_EVENT = pl.Struct({"aid": pl.Int32, "ts": pl.Int64, "type": pl.String})
+_SESSION = pl.Schema({"session": pl.Int32(), "events": pl.List(_EVENT)})
+_LABELS = pl.Struct({"clicks": pl.Int64, "carts": pl.List(pl.Int64), "orders": pl.List(pl.Int64)})
+
+
+def solve(model: Recommender, folder: Path) -> Iterator[pl.DataFrame]:
+    """Test sessions are cut short, so they would give false labels. They reach the signals, and not the rankers."""
+    train, test = (next((folder / n for n in names if (folder / n).is_file()), None) for names in (_TRAIN, _TEST))
+    if train is None:
+        raise InputError(f"{folder} has none of {', '.join(_TRAIN)}.")
+    if test is None:
+        log.warning("%s has no %s, so the lists are for the sessions of %s.", folder, _TEST[0], train.name)
+    visible = None if test is None else read_sessions(test)  # first, so that a bad file fails before the long fit
+    model.fit(read_sessions(train))
+    if visible is not None:
+        model.update(visible)
+    sessions = None if visible is None else visible["user"].unique(maintain_order=True)
+    return map(_submission_rows, model.recommend_batches(sessions))
+
+
+def read_sessions(path: Path) -> pl.DataFrame:
+    """A log of 17 bytes an event. Only one batch of text is held at a time."""
+    parts, first_line = [], 1
+    try:
+        with stage(f"Reading {path.name}"), path.open("rb") as stream:
+            while lines := stream.readlines(_BATCH_BYTES):
+                if text := b"".join(line for line in lines if not line.isspace()):
+                    events = _events(text)
+                    if events is None:
+                        raise InputError(f"{path}, {_first_fault(lines, first_line)}")
+                    parts.append(events)
+                first_line += len(lines)
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror or error}.") from error
+    if not parts:
+        raise InputError(f"{path} has no sessions.")
+    return pl.concat(parts, rechunk=False)
+
+
+def _events(text: bytes) -> pl.DataFrame | None:
+    """None if a line is faulty. An event that is no later than the one before moves to a millisecond after it."""
+    try:
+        sessions = pl.read_ndjson(text, schema=_SESSION).with_row_index("line")
+        if not (sessions["events"].list.len().fill_null(0) > 0).all():
+            return None
+        place = pl.int_range(pl.len()) - pl.int_range(pl.len()).min().over("line")
+        events = (
+            sessions.explode("events")
+            .unnest("events")
+            .with_columns(place=place)
+            .select(
+                user="session",
+                item="aid",
+                time=((pl.col("ts") - pl.col("place")).cum_max().over("line") + pl.col("place")).cast(
+                    pl.Datetime("ms")
+                ),
+                event=pl.col("type").cast(_TYPE),
+            )
+        )
+    except pl.exceptions.PolarsError:
+        return None
+    return None if any(column.has_nulls() for column in events) else events
+
+
+def _first_fault(lines: list[bytes], first_line: int) -> str:
+    for number, line in enumerate(lines, first_line):
+        if not line.isspace() and (fault := _fault(line)):
+            return f"line {number}: {fault}."
+    return f"lines {first_line} to {first_line + len(lines) - 1}: they cannot be read as sessions."
+
+
+def _fault(line: bytes) -> str | None:
+    try:
+        session = json.loads(line)
+    except ValueError:
+        return f"{line[:40].decode(errors='replace').strip()!r} does not begin a whole line of JSON"
+    events = session.get("events") if isinstance(session, dict) else None
+    if not events or not isinstance(events, list) or not all(isinstance(event, dict) for event in events):
+        return "'events' must be a list of one or more objects with aid, ts and type"
+    numbers = [("session", session.get("session"), 31)]
+    for event in events:
+        if event.get("type") not in list(WEIGHTS):
+            return f"'type' is {event.get('type')!r}, not one of {', '.join(WEIGHTS)}"
+        numbers += [("aid", event.get("aid"), 31), ("ts", event.get("ts"), 63)]
+    for name, value, bits in numbers:
+        if type(value) is not int or abs(value) >= 2**bits:
+            return f"{name!r} is {value!r}, not a whole number below 2^{bits}"
+    return None
+
+
+def _submission_rows(recs: pl.DataFrame) -> pl.DataFrame:
+    lists = recs.group_by("user", "event", maintain_order=True).agg(labels=pl.col("item").cast(pl.String))
+    return lists.select(session_type=pl.format("{}_{}", "user", "event"), labels=pl.col("labels").list.join(" "))
+
+
+def score(submission: Path, labels: Path) -> scoring.Score:
+    """The organisers' metric, from a submission and their test_labels.jsonl."""
+    return scoring.score(_read_submission(submission), _read_labels(labels), f"pooled-recall@{K}", targets=WEIGHTS)
+
+
+def _read_submission(path: Path) -> pl.DataFrame:
+    """Of two rows with one key, the later counts."""
+    table = read_table(path)
+    if table.columns != ["session_type", "labels"]:
+        raise InputError(f"{path} needs the columns session_type and labels. It has: {', '.join(table.columns)}.")
+    table = table.cast(pl.String).fill_null("").unique("session_type", keep="last", maintain_order=True)
+    forms = {"session_type": (rf"^\d+_({'|'.join(WEIGHTS)})$", "42_clicks"), "labels": (r"^[\d ]*$", "7 8 9")}
+    for name, (form, example) in forms.items():
+        if len(wrong := table[name].filter(~table[name].str.contains(form))):
+            raise InputError(f"{path}, column {name!r}: {wrong[0]!r} is not like {example!r}.")
+    key = pl.col("session_type").str.split("_")
+    lists = table.select(user=key.list.first(), event=key.list.last(), item=pl.col("labels").str.extract_all(r"\d+"))
+    return lists.explode("item").drop_nulls()
+
+
+def _read_labels(path: Path) -> pl.DataFrame:
+    """The organisers' script takes a click on item 0 for no click, and so does this."""
+    try:
+        with path.open("rb") as stream:
+            table = pl.read_ndjson(stream, schema={"session": pl.Int64, "labels": _LABELS})
+    except (OSError, pl.exceptions.PolarsError) as error:
+        raise InputError(f"{path} cannot be read as OTTO's labels: {str(error).splitlines()[0]}") from error
+    for column in table:
+        if column.has_nulls():
+            raise InputError(f"{path}, line {column.is_null().arg_true()[0] + 1}: there is no {column.name!r}.")
+    table = table.unnest("labels").with_columns(clicks=pl.concat_list(pl.col("clicks").replace(0, None)))
+    parts = [table.select(user="session", item=name, event=pl.lit(name)).explode("item") for name in WEIGHTS]
+    return pl.concat(parts).drop_nulls()

@@ -1,0 +1,69 @@
+import polars as pl
+import pytest
+from shops import lists
+
+from nextpick import InputError
+from nextpick.blending import blend
+from nextpick.cli import main
+
+
+def recs(items, user="u", **more):
+    return pl.DataFrame({"user": user, "item": list(items), "rank": range(1, len(items) + 1), **more})
+
+
+def test_ranks_add_up_with_their_weights():
+    blended = blend([recs("abc"), recs("cda")], [2, 1], k=4)
+    assert lists(blended) == {"u": list("acbd")}
+    assert blended["score"].to_list() == pytest.approx([2 / 11 + 1 / 13, 2 / 13 + 1 / 11, 2 / 12, 1 / 12])
+
+
+def test_a_vote_counts_lists_however_low_the_item_stands():
+    tables = [recs([*range(40), 99]), recs([*range(50, 90), 99])]
+    assert lists(blend(tables, by="vote", k=3)) == {"u": [99, 0, 50]}
+    assert lists(blend(tables, k=3)) == {"u": [0, 50, 1]}
+
+
+def test_ties_go_to_the_earlier_table_whatever_the_order_of_rows():
+    assert lists(blend([recs("ba").reverse(), recs("ab")])) == {"u": list("ba")}
+
+
+def test_a_repeated_item_counts_once_and_no_weight_is_no_say():
+    assert lists(blend([recs("abb"), recs("xyz")], [1, 0], "vote")) == {"u": list("ab")}
+
+
+def test_scores_order_a_table_without_ranks_and_nothing_is_an_item():
+    table = pl.DataFrame({"user": 1, "item": ["a", None, "b"], "score": [0.1, 0.5, 0.9]})
+    assert lists(blend([table, table])) == {1: ["b", None, "a"]}
+
+
+def test_events_blend_apart_and_a_table_without_them_counts_for_each():
+    both = pl.concat([recs("ab", event="cart"), recs("cd", event="order")])
+    blended = blend([both, recs("bd")], by="vote", k=1)
+    assert blended.select("event", "item").rows() == [("cart", "b"), ("order", "d")]
+
+
+def test_the_command_matches_ids_across_formats(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    recs([1, 2], 7).write_parquet("a.parquet")
+    pl.concat([recs(["2.0", "3"], "7"), recs(["3"], "8")]).write_csv("b.csv")
+    with pytest.raises(SystemExit, match="0"):
+        main(["blend", "a.parquet", "b.csv", "--weights", "2,1", "--out", "c.parquet"])
+    assert lists(pl.read_parquet("c.parquet")) == {7: [2, 1], 8: [3]}
+
+
+@pytest.mark.parametrize(
+    ("table", "options", "message"),
+    [
+        (recs("a").drop("item"), {}, "bad.csv has no 'item' column"),
+        (recs("a").with_columns(rank=pl.lit("top")), {}, "bad.csv, column 'rank', row 1: 'top'"),
+        (recs("a", ""), {}, "bad.csv, column 'user', row 1"),
+        (recs("a"), {"weights": [1]}, "one weight for each file"),
+        (recs("a"), {"weights": [1, -1]}, "not -1"),
+        (recs("a"), {"weights": [0, 0]}, "above 0"),
+        (recs("a"), {"k": 0}, "not 0"),
+    ],
+)
+def test_bad_input_is_named(table, options, message, tmp_path):
+    table.write_csv(tmp_path / "bad.csv")
+    with pytest.raises(InputError, match=message):
+        blend([recs("a"), tmp_path / "bad.csv"], **options)
