@@ -4,6 +4,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 import pytest
 
 from nextpick.arrays import Ragged, offsets_of
@@ -61,8 +62,12 @@ def histories_of(log):
 
 def snapshot_of(histories, now, items=12, schema=SHOP, catalogue=None, **values):
     """`catalogue` is a frame with a row for each item code."""
-    attributes = Attributes.blank(items) if catalogue is None else Attributes.infer(catalogue, np.ones(items, bool))
-    return Snapshot(schema, log_of(histories, **values), now, attributes, Attributes.blank(len(histories)))
+    attributes = (
+        Attributes(pl.DataFrame(), np.zeros(items, bool))
+        if catalogue is None
+        else Attributes.infer(catalogue, np.ones(items, bool))
+    )
+    return Snapshot(schema, log_of(histories, **values), now, attributes)
 
 
 def queries_of(histories, now, items=12, schema=SHOP, users=None, **values):

@@ -34,6 +34,7 @@ SETTINGS = {
     "factors": {"width": 4},
     "habits": {},
     "history": {},
+    "holdings": {"products": 3},
     "popularity": {"windows": ["7d"]},
     "similar-users": {"take": 4, "half_life": 4, "retrieve": ["recent"]},
     "text": {"take": 4},

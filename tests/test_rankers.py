@@ -150,11 +150,12 @@ def test_features_are_chosen_by_pattern(kind):
         fitted(kind, features=("absent.*",))
 
 
-def test_balance_gives_both_classes_the_same_weight(kind):
+def test_balanced_classes_still_give_true_probabilities(kind):
     scorer, examples = fitted(kind, balance=True, all_queries=True), planted(0)
     found = sigmoid(scorer.score(examples))
     assert_learnt(scorer)
-    assert found[examples.label].mean() + found[~examples.label].mean() == pytest.approx(1, abs=0.05)
+    assert found.mean() == pytest.approx(examples.label.mean(), abs=0.03)
+    assert not np.allclose(found, sigmoid(fitted(kind, all_queries=True).score(examples)))
 
 
 @pytest.mark.parametrize("variant", VARIANTS)

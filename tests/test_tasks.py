@@ -82,7 +82,7 @@ def test_purchase_labels_follow_only(only, ann, bob):
 
 def test_a_view_is_neither_a_purchase_nor_makes_one_a_repeat():
     events = log_of(("ann", "a", 0, "view"), ("ann", "b", 15, "view"), ("ann", "a", 16, "purchase"))
-    assert latest(events, "purchase", "purchase", only="new") == [("ann", "a", "a")]
+    assert latest(events, "purchase", only="new") == [("ann", "a", "a")]
 
 
 def test_baskets_without_a_calendar_are_cut_from_each_users_last():

@@ -70,7 +70,7 @@ def test_a_ranker_that_loses_gives_way_to_the_rules_and_says_so():
     blind = {"main": QUICK["rankers"]["main"] | {"features": ["rules.sellers"]}}
     model = Recommender("purchase", k=K, recipe=quick(rankers=blind)).fit(habits)
     assert model.summary.overall(SERVED) == pytest.approx(1)
-    assert "recency-weighted repeats" in " ".join(model.summary.notes)
+    assert "did not beat repeats" in " ".join(model.summary.notes)
     assert lists(model.recommend(k=1)) == {user: [name(user)] for user in range(80)}
 
 

@@ -44,6 +44,11 @@ class Ragged(NamedTuple):
         return cls(np.arange(rows.stop - rows.start + 1), np.arange(rows.start, rows.stop, dtype=np.int32))
 
     @classmethod
+    def ranges(cls, starts: Array, ends: Array) -> "Ragged":
+        offsets, values = spans(starts, ends)
+        return cls(offsets, values.astype(np.int32))
+
+    @classmethod
     def distinct(cls, row: Array, values: Array, rows: int) -> "Ragged":
         """Each row's distinct values in ascending order, from (row, value) pairs. Values are not negative."""
         pairs = np.sort(row.astype(np.int64) << 32 | values)
@@ -63,8 +68,12 @@ class Ragged(NamedTuple):
         return np.diff(self.offsets)
 
     def take(self, rows: Array) -> "Ragged":
-        offsets, index = spans(self.offsets[rows], self.offsets[rows + 1])
+        """The given rows, with an empty one for a negative number."""
+        offsets, index = spans(*row_ranges(self.offsets, rows))
         return Ragged(offsets, self.values[index])
+
+    def where(self, keep: Array) -> "Ragged":
+        return Ragged(offsets_of(keep)[self.offsets], self.values[keep])
 
     def union(self, other: "Ragged") -> "Ragged":
         row = np.concatenate([owners(self.offsets), owners(other.offsets)])
@@ -96,6 +105,11 @@ def spans(starts: Array, ends: Array) -> tuple[Array, Array]:
     """The offsets and the concatenated indices of the ranges [start, end)."""
     offsets = offsets_of(ends - starts)
     return offsets, np.repeat(starts - offsets[:-1], ends - starts) + np.arange(offsets[-1])
+
+
+def row_ranges(offsets: Array, rows: Array) -> tuple[Array, Array]:
+    """Where the given rows start and end. Row -1 is empty."""
+    return offsets[np.maximum(rows, 0)], offsets[rows + 1]
 
 
 def run_starts(*keys: Array) -> Array:

@@ -5,15 +5,15 @@ from pathlib import Path
 
 import numpy as np
 
-from nextpick.arrays import Array, Ragged, weighted_sum
+from nextpick.arrays import NOTHING, Array, Ragged, weighted_sum
 from nextpick.data.views import Candidates
 from nextpick.decide.calibration import log_shares, sigmoid
 from nextpick.decide.expected_f1 import best_sets
 from nextpick.decide.gate import Gate
 from nextpick.pipeline import RULES, rule_scores
 from nextpick.rankers import Scorer
-from nextpick.rankers.base import Json, load_scorers, save_scorers, weighted_total
-from nextpick.sparse import Scored, places, row_sums
+from nextpick.rankers.base import Json, load_scorer, load_scorers, save_scorer, save_scorers, weighted_total
+from nextpick.sparse import Scored, places, row_maxima, row_sums
 
 MODEL = "model"
 MAX_SET = 200  # the expected F1 looks at this many of the likeliest items
@@ -29,12 +29,16 @@ class Head:
     mix: dict[str, float] = field(default_factory=lambda: {RULES: 1.0})  # of the model, the rules and best sellers
     sets: bool = False  # choose the set with the best expected F1, not the top k
     nothing_scale: float = 1.0  # items are not independent, so the product of their (1 - p) needs correcting
+    nothing: Scorer | None = None  # a second opinion on that chance, from the whole query
 
     def recommend(self, candidates: Candidates, k: int, gate: Gate) -> Scored:
         orderings = {} if set(self.mix) == {MODEL} else rule_scores(candidates)
         if MODEL in self.mix:
             orderings[MODEL] = self.combine(candidates.lists, self.log_odds(candidates))
-        return self.decide(candidates.lists, orderings, k, gate)
+        return self.decide(candidates.lists, orderings, self.nothing_chance(candidates), k, gate)
+
+    def nothing_chance(self, candidates: Candidates) -> Array | None:
+        return None if self.nothing is None else sigmoid(self.nothing.score(whole_queries(candidates)))
 
     def log_odds(self, candidates: Candidates) -> list[Array]:
         scores = [(scorer.probabilities, scorer.score(candidates)) for scorer in self.scorers]
@@ -45,25 +49,40 @@ class Head:
             return _by_rank(lists, log_odds, self.weights)
         return sigmoid(weighted_sum(log_odds, self.weights) + self.bias)
 
-    def decide(self, lists: Ragged, orderings: dict[str, Array], k: int, gate: Gate) -> Scored:
+    def decide(self, lists: Ragged, orderings: dict[str, Array], nothing: Array | None, k: int, gate: Gate) -> Scored:
         parts, weights = [orderings[name] for name in self.mix], list(self.mix.values())
         as_chances = len(parts) == 1 or self.sets
         scores = weighted_sum(parts, weights) if as_chances else _by_rank(lists, parts, weights)
         scored = Scored(*lists, np.asarray(scores, np.float32))
         if not self.sets:
             return gate.cut(scored, k)
-        return best_sets(gate.cut(scored, MAX_SET), np.minimum(1, self.nothing_scale * none_of(scored)))
+        from_items = np.minimum(1, self.nothing_scale * none_of(scored))
+        if nothing is not None:
+            from_items = np.where(lists.lengths > 0, (from_items + nothing) / 2, 1.0)
+        return best_sets(gate.cut(scored, MAX_SET), from_items)
 
     def importance(self) -> dict[str, float]:
         shares = [weight / sum(self.weights) for weight in self.weights]
         return weighted_total([scorer.importance() for scorer in self.scorers], shares)
 
     def write(self, stem: Path) -> Json:
-        return {**vars(self), "scorers": save_scorers(self.scorers, stem)}
+        nothing = self.nothing and save_scorer(self.nothing, stem)
+        return {**vars(self), "scorers": save_scorers(self.scorers, stem), "nothing": nothing}
 
     @classmethod
     def read(cls, stem: Path, details: Json) -> "Head":
-        return cls(**{**details, "scorers": load_scorers(stem, details["scorers"])})
+        nothing = details["nothing"] and load_scorer(stem, details["nothing"])
+        return cls(**{**details, "scorers": load_scorers(stem, details["scorers"]), "nothing": nothing})
+
+
+def whole_queries(candidates: Candidates) -> Candidates:
+    """One row for each query, with the highest value and the sum of each feature over its candidates."""
+    offsets, rows = candidates.offsets, candidates.lists.rows
+    block = np.concatenate(
+        [row_maxima(offsets, candidates.features), row_sums(offsets, np.nan_to_num(candidates.features))]
+    )
+    names = tuple(f"{name}.{statistic}" for statistic in ("max", "sum") for name in candidates.names)
+    return Candidates(np.arange(rows + 1), np.full(rows, NOTHING, np.int32), names, block)
 
 
 def none_of(probabilities: Scored) -> Array:

@@ -57,6 +57,14 @@ class Ids:
         codes[unknown] = len(self) + Ids().extended(strangers).encode(strangers)
         return self.extended(strangers), codes
 
+    def keeping(self, codes: Array) -> "Ids":
+        """The same codes, with every other id erased."""
+        erased = ~np.isin(np.arange(len(self)), codes)
+        if not erased.any():
+            return self
+        blanks = pl.select(pl.format("(erased {})", pl.int_range(len(self)))).to_series()
+        return Ids(blanks.zip_with(pl.Series(erased), self.values.cast(pl.String)))
+
     def encode(self, ids: pl.Series) -> Array:
         """int32 codes, with UNKNOWN for nulls and for ids that the table lacks."""
         if len(ids) <= _FEW and (len(self) <= 1_000_000 or not self.values.dtype.is_integer()):

@@ -8,7 +8,7 @@ import polars as pl
 from pydantic import ValidationError
 
 from nextpick import store
-from nextpick.arrays import Array
+from nextpick.arrays import Array, Ragged
 from nextpick.data.attributes import Attributes
 from nextpick.data.dataset import Dataset
 from nextpick.data.log import Log
@@ -57,6 +57,7 @@ class Model:
             "users": _write_side(folder / "users", data.users, data.user_attributes),
             "items": _write_side(folder / "items", data.items, data.item_attributes),
             "log": _write_log(folder / "log", data.log),
+            "presence": data.presence and _write_arrays(folder / "presence", data.presence._asdict()),
             "signals": {name: _write_arrays(folder / f"signal-{at}", state) for at, (name, state) in states},
             "heads": {name: head.write(folder / f"ranker-{at}") for at, (name, head) in enumerate(self.heads.items())},
         }
@@ -70,8 +71,9 @@ class Model:
         schema, log = Schema.model_validate(details["schema"]), _read_log(folder / "log", details["log"])
         signals, heads = enumerate(details["signals"].items()), enumerate(details["heads"].items())
         states = {name: _read_arrays(folder / f"signal-{at}", names) for at, (name, names) in signals}
+        presence = details["presence"] and Ragged(**_read_arrays(folder / "presence", details["presence"]))
         return cls(
-            Dataset(schema, users, items, log, user_attributes, item_attributes),
+            Dataset(schema, users, items, log, user_attributes, item_attributes, presence),
             Pipeline(Recipe.model_validate(details["recipe"]), task, states),
             {name: Head.read(folder / f"ranker-{at}", head) for at, (name, head) in heads},
             details["now"],
@@ -108,7 +110,7 @@ def _write_side(folder: Path, ids: Ids, attributes: Attributes) -> Json:
     attributes.table.write_parquet(folder / "attributes.parquet")
     for at, vocabulary in enumerate(attributes.vocabularies.values()):
         vocabulary.values.to_frame().write_parquet(folder / f"category-{at}.parquet")
-    return {"numbers": attributes.numeric, "categories": list(attributes.vocabularies)}
+    return {"numbers": attributes.numeric, "categories": list(attributes.vocabularies), "coarse": attributes.coarse}
 
 
 def _read_side(folder: Path, details: Json) -> tuple[Ids, Attributes]:
@@ -117,6 +119,5 @@ def _read_side(folder: Path, details: Json) -> tuple[Ids, Attributes]:
 
     ids = read("ids")
     vocabularies = {name: Ids(read(f"category-{at}")["id"]) for at, name in enumerate(details["categories"])}
-    return Ids(ids["id"]), Attributes(
-        read("attributes"), ids["listed"].to_numpy(), tuple(details["numbers"]), vocabularies
-    )
+    numbers, coarse = tuple(details["numbers"]), tuple(details["coarse"])
+    return Ids(ids["id"]), Attributes(read("attributes"), ids["listed"].to_numpy(), numbers, vocabularies, coarse)

@@ -1,6 +1,7 @@
 """Queries in, described candidates out. Training, batch and serving all come through here."""
 
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -9,8 +10,9 @@ from nextpick.arrays import Array, Ragged
 from nextpick.data.views import Candidates, Queries, Snapshot
 from nextpick.decide.gate import Gate
 from nextpick.executor import map_shards, single_threaded_blas
+from nextpick.memory import release_memory
 from nextpick.recipes import Recipe
-from nextpick.signals import Features, Source, State
+from nextpick.signals import Features, Signal, Source, State
 from nextpick.sparse import Scored, ranks
 from nextpick.tasks.base import Task
 
@@ -29,7 +31,7 @@ class Pipeline:
     def fit(cls, recipe: Recipe, task: Task, snapshot: Snapshot) -> "Pipeline":
         states = {RULES: recipe.candidates.fit(snapshot)}
         with single_threaded_blas():
-            fitted = list(map_shards(lambda signal: signal.fit(snapshot), recipe.signals.values()))
+            fitted = list(map_shards(partial(_fit_signal, snapshot), recipe.signals.values()))
         return cls(recipe, task, states | dict(zip(recipe.signals, fitted, strict=True)))
 
     def shards(self, history_lengths: Array) -> list[slice]:
@@ -82,6 +84,12 @@ class Pipeline:
             described = signal.describe(self.states[name], queries, candidates)
             features |= {f"{name}.{own}": column for own, column in described.items()}
         return features
+
+
+def _fit_signal(snapshot: Snapshot, signal: Signal) -> State:
+    state = signal.fit(snapshot)
+    release_memory()
+    return state
 
 
 def rule_scores(candidates: Candidates) -> dict[str, Array]:

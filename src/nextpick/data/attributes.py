@@ -1,38 +1,40 @@
 """What is known about items or users beside the log."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 import polars as pl
 
 from nextpick.arrays import Array
+from nextpick.errors import InputError
 from nextpick.ids import Ids
 
 MAX_CATEGORIES = 8  # per item table: each costs several features
-_CODE_NAME = re.compile(r"(^|[_ ])(id|no|code|key)$|[a-z]I[dD]$|category|aisle|department|brand", re.IGNORECASE)
-_TITLE_NAME = re.compile(r"name|title|desc|type", re.IGNORECASE)
+_FEW = 32
+_CODE_NAME = re.compile(r"(^|[_ ])(id|no|code|key)$|(product|store|group|class)id$|category|aisle|department|brand")
+_TITLE_NAME = re.compile(r"name|title|desc|type")
 
 
 @dataclass(frozen=True)
 class Attributes:
-    """Row c of `table` describes code c. Arrays have one blank row more, for codes that the model has never met."""
+    """Row c of `table` describes code c. Arrays have one blank row more, for codes that the model has never met.
+
+    A dated table, of users whose attributes change, is instead sorted by its columns `user` (a code) and `time`.
+    """
 
     table: pl.DataFrame
-    listed: Array  # bool: whether the user's own table had the row
+    listed: Array  # bool by code: whether the user's own table had it
     numeric: tuple[str, ...] = ()
     vocabularies: dict[str, Ids] = field(default_factory=dict)  # the values of each category column
-
-    @classmethod
-    def blank(cls, rows: int) -> "Attributes":
-        return cls(pl.DataFrame(), np.zeros(rows, bool))
+    coarse: tuple[str, ...] = ()  # the categories with so few values that trees can use their codes
 
     @classmethod
     def infer(cls, table: pl.DataFrame, listed: Array, most: int | None = None) -> "Attributes":
         """Take numbers as numbers, and columns whose values group rows as categories."""
         numeric, groups = [], {}
-        for name in sorted(table.columns):
+        for name in sorted(set(table.columns) - {"user", "time"}):
             values = table[name].drop_nulls()
             if values.dtype.is_numeric() and not _CODE_NAME.search(name):
                 numeric.append(name)
@@ -40,7 +42,11 @@ class Attributes:
                 groups[name] = Ids().extended(values)
         if most is not None:
             groups = _spread_out(table, groups, most)
-        return cls(table, listed, tuple(numeric), groups)
+        return cls(table, listed, tuple(numeric), groups, tuple(n for n, ids in groups.items() if len(ids) <= _FEW))
+
+    @property
+    def dated(self) -> bool:
+        return "time" in self.table.columns
 
     @cached_property
     def numbers(self) -> dict[str, Array]:
@@ -52,31 +58,95 @@ class Attributes:
         """int32 codes, -1 where the value is missing."""
         return {name: np.append(ids.encode(self.table[name]), np.int32(-1)) for name, ids in self.vocabularies.items()}
 
-    def traits(self, codes: Array) -> dict[str, Array]:
-        """Every attribute of the given rows as float32. Code -1 reads the blank row."""
-        categories = {name: np.where(c[codes] < 0, np.nan, c[codes]) for name, c in self.categories.items()}
-        return {n: v[codes] for n, v in self.numbers.items()} | {n: v.astype(np.float32) for n, v in categories.items()}
+    def traits(self, codes: Array, now: Array | int) -> dict[str, Array]:
+        """Every attribute of the given codes as float32, as it stood before `now`. Code -1 has none."""
+        rows = self._rows_before(codes, now) if self.dated else codes
+        categories = {name: np.where(c[rows] < 0, np.nan, c[rows]) for name, c in self.categories.items()}
+        return {n: v[rows] for n, v in self.numbers.items()} | {n: v.astype(np.float32) for n, v in categories.items()}
 
     @cached_property
     def texts(self) -> pl.Series:
         """All of each row's words."""
-        names = sorted(n for n, kind in self.table.schema.items() if kind == pl.String and self._is_prose(n))
-        if not names:
+        if not self._prose:
             return pl.repeat("", len(self.listed), eager=True)
-        return self.table.select(pl.concat_str(names, separator=". ", ignore_nulls=True)).to_series().fill_null("")
+        joined = pl.concat_str(self._prose, separator=". ", ignore_nulls=True)
+        return self.table.select(joined.fill_null("")).to_series()
 
     @cached_property
     def titles(self) -> pl.Series | None:
         """The column that best serves as a name to show."""
-        names = [n for n, kind in self.table.schema.items() if kind == pl.String and self._is_prose(n)]
-        best = max(names, key=lambda n: (bool(_TITLE_NAME.search(n)), self.table[n].n_unique()), default=None)
-        return None if best is None else self.table[best]
+        best = max(self._prose, key=lambda n: (bool(_TITLE_NAME.search(n)), self.table[n].n_unique()), default=None)
+        return None if best is None else self.table[best].cast(pl.String)
 
-    def _is_prose(self, name: str) -> bool:
-        """Not codes, and not paths."""
-        column = self.table[name]
-        words = column.str.contains(r"\p{L}{2}") & ~column.str.contains(r"(?i)\.(jpe?g|png|webp)$|^https?://")
-        return 2 * words.sum() > column.count() and not name.lower().endswith(("_id", "_code"))
+    def with_rows(self, rows: pl.DataFrame | None, key: str, ids: Ids, listing: bool = True) -> "Attributes":
+        """For a longer table of ids. What the new rows give replaces what was known; columns stay as fitted."""
+        listed = np.append(self.listed, np.zeros(len(ids) - len(self.listed), bool))
+        table = self.table
+        if table.width and not self.dated:
+            table = pl.concat([table, table.clear(len(ids) - len(table))])
+        if rows is not None:
+            if self.dated and "time" not in rows.columns:
+                raise InputError("The model's users table has a time column, so new rows need one too.")
+            rows = rows.select(
+                key, *(_like(rows[n], table[n]) for n in table.columns if n in rows.columns and n != key)
+            )
+            new, given = dated_rows(rows, ids) if self.dated else aligned(rows, key, ids)
+            listed |= given & listing
+            if self.dated:
+                table = (
+                    pl.concat([table, new], how="diagonal").unique(["user", "time"], keep="last").sort("user", "time")
+                )
+            else:
+                wins = pl.Series(given)
+                table = table.with_columns(
+                    c.zip_with(wins, table[c.name]) if listing else table[c.name].fill_null(c) for c in new
+                )
+        vocabularies = {name: known.extended(table[name]) for name, known in self.vocabularies.items()}
+        return replace(self, table=table, listed=listed, vocabularies=vocabularies)
+
+    def only(self, kept: Array) -> "Attributes":
+        """Without the other codes, and without the values that they alone had."""
+        table = self.table
+        if self.dated:
+            user = table["user"].to_numpy()
+            table = table.with_columns(user=(np.cumsum(kept, dtype=np.int32) - 1)[user]).filter(kept[user])
+        elif table.width:
+            table = table.filter(kept)
+        table = table.with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String))  # their types remember old values
+        vocabularies = {name: ids.keeping(ids.encode(table[name].unique())) for name, ids in self.vocabularies.items()}
+        return replace(self, table=table, listed=self.listed[kept], vocabularies=vocabularies)
+
+    def _rows_before(self, codes: Array, now: Array | int) -> Array:
+        moments, keys = self._timeline
+        rows = np.searchsorted(keys, codes.astype(np.int64) << 32 | np.searchsorted(moments, now)) - 1
+        return np.where((rows >= 0) & (keys[rows] >> 32 == codes), rows, -1) if len(keys) else rows
+
+    @cached_property
+    def _timeline(self) -> tuple[Array, Array]:
+        """The distinct times, and each row's user << 32 | the rank of its time."""
+        time = self.table["time"].to_physical()
+        moments = time.unique().sort().to_numpy()
+        return moments, self.table["user"].to_numpy().astype(np.int64) << 32 | np.searchsorted(moments, time.to_numpy())
+
+    @cached_property
+    def _prose(self) -> list[str]:
+        """The text columns that are not codes or paths."""
+
+        def is_prose(column: pl.Series) -> bool:
+            words = column.str.contains(r"\p{L}{2}") & ~column.str.contains(r"(?i)\.(jpe?g|png|webp)$|^https?://")
+            return 2 * words.sum() > column.count() and not column.name.endswith(("_id", "_code"))
+
+        return sorted(column.name for column in self.table if column.dtype == pl.String and is_prose(column))
+
+
+def _like(column: pl.Series, known: pl.Series) -> pl.Series:
+    converted = column.cast(known.dtype, strict=False)
+    lost = column.is_not_null() & converted.is_null()
+    if lost.any():
+        raise InputError(
+            f"Column {column.name!r} held {known.dtype} at fitting, but here it has {column.filter(lost)[0]!r}."
+        )
+    return converted
 
 
 def _spread_out(table: pl.DataFrame, groups: dict[str, Ids], most: int) -> dict[str, Ids]:
@@ -91,11 +161,26 @@ def _spread_out(table: pl.DataFrame, groups: dict[str, Ids], most: int) -> dict[
 
 
 def aligned(table: pl.DataFrame, key: str, ids: Ids) -> tuple[pl.DataFrame, Array]:
-    """One row per code, and which codes the table has. Of several rows for an id, the same one wins in any order."""
-    rows = table.with_columns(pl.Series(key, ids.encode(table[key]))).filter(pl.col(key) >= 0)
-    if rows[key].is_duplicated().any():
-        rows = rows.sort(sorted(rows.columns), nulls_last=True).unique(key, keep="first")
-    listed = np.zeros(len(ids), bool)
-    listed[rows[key].to_numpy()] = True
+    """One row per code, and which codes the table has. The table's times are left out."""
+    rows, listed = _coded(table.drop("time", strict=False), [key], ids)
     codes = pl.DataFrame({key: np.arange(len(ids), dtype=np.int32)})
     return codes.join(rows, on=key, how="left", maintain_order="left").drop(key), listed
+
+
+def dated_rows(table: pl.DataFrame, ids: Ids) -> tuple[pl.DataFrame, Array]:
+    rows, listed = _coded(table.drop_nulls("time"), ["user", "time"], ids)
+    return rows.sort("user", "time"), listed
+
+
+def _coded(table: pl.DataFrame, keys: list[str], ids: Ids) -> tuple[pl.DataFrame, Array]:
+    """Of several rows with the same keys, the same one wins in any order. Numbers get one type, whatever the file's."""
+    codes = ids.encode(table[keys[0]])
+    rows = table.with_columns(pl.Series(keys[0], codes))
+    if (codes < 0).any():
+        rows = rows.filter(codes >= 0)
+    if rows.select(keys).n_unique() < len(rows):
+        rows = rows.sort(sorted(rows.columns), nulls_last=True).unique(keys, keep="first")
+    listed = np.zeros(len(ids), bool)
+    listed[codes[codes >= 0]] = True
+    measured = [c.name for c in rows if c.dtype.is_integer() and c.name not in keys and not _CODE_NAME.search(c.name)]
+    return rows.with_columns(pl.col(measured).cast(pl.Float64)), listed

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from nextpick.arrays import Array
-from nextpick.data.attributes import MAX_CATEGORIES, Attributes, aligned
+from nextpick.arrays import Array, Ragged
+from nextpick.data.attributes import MAX_CATEGORIES, Attributes, aligned, dated_rows
 from nextpick.data.columns import Columns
 from nextpick.data.log import Events, Log
 from nextpick.data.schema import Period, Schema
@@ -30,6 +30,7 @@ class Dataset:
     log: Log
     user_attributes: Attributes
     item_attributes: Attributes
+    presence: Ragged | None = None  # each user's observed periods, where a missing one is unknown and not empty
 
     @classmethod
     def build(
@@ -39,14 +40,17 @@ class Dataset:
         items: pl.DataFrame | None = None,
         users: pl.DataFrame | None = None,
         period: str | None = None,
+        presence: pl.DataFrame | None = None,
     ) -> "Dataset":
-        """From the frames that `read_events` and `read_keyed` give."""
+        """From the frames that `read_events` and `read_keyed` give. `presence` has the columns user and time."""
         if len(frame) > MAX_EVENTS:
             raise InputError(f"The log has {len(frame):,} events; the limit is {MAX_EVENTS:,}.")
         described = _item_texts(frame)
         schema = _infer_schema(frame.drop(described), columns, period)
         user_ids, item_ids = Ids().extended(frame["user"]), Ids().extended(frame["item"])
-        user_ids, user_attributes = _with_table(user_ids, users, "user")
+        if presence is not None:
+            user_ids = user_ids.extended(presence["user"])
+        user_ids, user_attributes = _with_table(user_ids, users, "user", dated=schema.calendar)
         item_ids, item_attributes = _with_table(item_ids, items, "item", frame.select("item", *described))
         events = encode_events(frame, schema, user_ids.encode(frame["user"]), item_ids.encode(frame["item"]))
         log = to_log(events, schema, len(user_ids))
@@ -54,7 +58,64 @@ class Dataset:
             schema = schema.model_copy(update={"numbers": tuple(n for n in schema.numbers if n != "quantity")})
             del log.values["quantity"]
         schema = schema.model_copy(update={"context": _basket_level(log)})
-        return cls(schema, user_ids, item_ids, log, user_attributes, item_attributes)
+        observed = (
+            None if presence is None else _observed(presence, schema, user_ids).union(Ragged(log.offsets, log.step))
+        )
+        return cls(schema, user_ids, item_ids, log, user_attributes, item_attributes, observed)
+
+    def with_more(
+        self,
+        frame: pl.DataFrame | None,
+        items: pl.DataFrame | None,
+        users: pl.DataFrame | None,
+        presence: pl.DataFrame | None = None,
+    ) -> "Dataset":
+        """With the same schema, and the same codes for all that it has already."""
+        user_ids, item_ids = self.users, self.items
+        for table in (frame, presence, users):
+            user_ids = user_ids if table is None else user_ids.extended(table["user"])
+        for table in (frame, items):
+            item_ids = item_ids if table is None else item_ids.extended(table["item"])
+        newcomers = (0, len(user_ids) - len(self.users))
+        log = replace(self.log, offsets=np.pad(self.log.offsets, newcomers, "edge"))
+        item_attributes = self.item_attributes.with_rows(items, "item", item_ids)
+        if frame is not None:
+            events = encode_events(frame, self.schema, user_ids.encode(frame["user"]), item_ids.encode(frame["item"]))
+            log = to_log(events.after(log), self.schema, len(user_ids))
+            if texts := [c.name for c in item_attributes.table if c.dtype == pl.String and c.name in frame.columns]:
+                item_attributes = item_attributes.with_rows(
+                    frame.select("item", *texts).unique(), "item", item_ids, False
+                )
+        observed = self.presence
+        if observed is not None:
+            observed = Ragged(np.pad(observed.offsets, newcomers, "edge"), observed.values)
+            for table in (table for table in (frame, presence) if table is not None):
+                observed = observed.union(_observed(table, self.schema, user_ids))
+        user_attributes = self.user_attributes.with_rows(users, "user", user_ids)
+        return Dataset(self.schema, user_ids, item_ids, log, user_attributes, item_attributes, observed)
+
+    def without_users(self, codes: Array) -> "Dataset":
+        kept = np.ones(len(self.users), bool)
+        kept[codes] = False
+        rows = np.flatnonzero(kept)
+        log, labels = self.log.take(rows), {}
+        for name, known in self.schema.labels.items():
+            labels[name] = tuple(Ids(pl.Series(known, dtype=pl.String)).keeping(np.unique(log.values[name])).values)
+        return replace(
+            self,
+            schema=self.schema.model_copy(update={"labels": labels}),
+            users=Ids(self.users.values.filter(kept)),
+            log=log,
+            user_attributes=self.user_attributes.only(kept),
+            presence=None if self.presence is None else self.presence.take(rows),
+        )
+
+
+def _observed(table: pl.DataFrame, schema: Schema, users: Ids) -> Ragged:
+    assert schema.period is not None
+    return Ragged.distinct(
+        users.encode(table["user"]), schema.period.index(table["time"].to_physical().to_numpy()), len(users)
+    )
 
 
 def encode_events(frame: pl.DataFrame, schema: Schema, row: Array, item: Array) -> Events:
@@ -179,7 +240,7 @@ def _item_texts(frame: pl.DataFrame) -> list[str]:
 
 
 def _with_table(
-    ids: Ids, table: pl.DataFrame | None, key: str, from_log: pl.DataFrame | None = None
+    ids: Ids, table: pl.DataFrame | None, key: str, from_log: pl.DataFrame | None = None, dated: bool = False
 ) -> tuple[Ids, Attributes]:
     columns, listed = pl.DataFrame(), np.zeros(len(ids), bool)
     if table is not None:
@@ -189,7 +250,9 @@ def _with_table(
                 f"and the log like {ids.values[0]!r}."
             )
         ids = ids.extended(table[key])
-        columns, listed = aligned(table, key, ids)
+        # With one row for each user, a time is a date of joining or of the export, and not of a change.
+        changing = dated and "time" in table.columns and table[key].n_unique() < len(table)
+        columns, listed = dated_rows(table, ids) if changing else aligned(table, key, ids)
     if from_log is not None and from_log.width > 1:
         more, _ = aligned(from_log.unique(), key, ids)
         columns = pl.DataFrame({**more.to_dict(), **columns.to_dict()})

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from nextpick.arrays import Array, Ragged, fingerprints, kernel, offsets_of, owners, run_starts, spans
+from nextpick.arrays import Array, Ragged, fingerprints, kernel, offsets_of, owners, row_ranges, run_starts, spans
 from nextpick.sparse import counting_order
 
 
@@ -72,8 +72,7 @@ class Log:
 
     def take(self, rows: Array) -> "Log":
         """The given rows, with an empty one for a negative number."""
-        starts = self.offsets[np.maximum(rows, 0)]
-        return self.between(starts, np.where(rows < 0, starts, self.offsets[rows + 1]))
+        return self.between(*row_ranges(self.offsets, rows))
 
     def tail(self, events: int) -> "Log":
         if self.lengths.max(initial=0) <= events:

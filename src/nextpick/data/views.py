@@ -25,13 +25,16 @@ class Snapshot:
     log: Log  # one row per user code
     now: int
     items: Attributes
-    users: Attributes
+    presence: Ragged | None = None  # as in Dataset
 
     @classmethod
     def of(cls, data: Dataset, now: int, known: Array | None = None) -> "Snapshot":
         """Each user's events before the offset `known`, or all of them."""
         log = data.log if known is None else data.log.between(data.log.offsets[:-1], known)
-        return cls(data.schema, log, now, data.item_attributes, data.user_attributes)
+        presence = data.presence
+        if presence is not None and data.schema.period:
+            presence = presence.where(data.schema.period.start(presence.values) < now)
+        return cls(data.schema, log, now, data.item_attributes, presence)
 
     @property
     def n_items(self) -> int:
@@ -78,6 +81,7 @@ class Queries:
     n_items: int  # above every item code here, which may pass the snapshot's: gather with mode="clip"
     context: dict[str, Array] = field(default_factory=dict)  # float64 values of the next step, NaN if not known
     traits: dict[str, Array] = field(default_factory=dict)  # the users' attributes, with categories as codes
+    presence: Ragged | None = None  # the observed periods before now, where a missing one is unknown
     _memo: dict[Hashable, Any] = field(default_factory=dict, repr=False, compare=False)
 
     def __len__(self) -> int:
@@ -143,8 +147,7 @@ class Candidates:
         return self.features[[position[name] for name in names]].T
 
     def where(self, keep: Array) -> "Candidates":
-        offsets = np.concatenate([[0], np.cumsum(keep)])[self.offsets]
-        return Candidates(offsets, self.items[keep], self.names, self.features.compress(keep, axis=1))
+        return Candidates(*self.lists.where(keep), self.names, self.features.compress(keep, axis=1))
 
     def by_item(self, table: Array) -> Array:
         """Gather from an array by item code, whose last entry stands for new items."""

@@ -21,7 +21,7 @@ class Gate:
             return scored.top(k)
         ranked = scored.top(len(scored.items))
         kept = _within_caps(ranked.offsets, self.groups.take(ranked.items, mode="clip"), self.cap, k)
-        return Scored(np.concatenate([[0], np.cumsum(kept)])[ranked.offsets], ranked.items[kept], ranked.scores[kept])
+        return Scored(*ranked.lists.where(kept), ranked.scores[kept])
 
     def merge(self, sources: list[Scored], blocked: Ragged, fill: Array, popular: int, k: int, width: int) -> Scored:
         """The union of ranked lists and the first `popular` of `fill`, then more of it until k items can be listed.

@@ -76,6 +76,7 @@ class Job:
     valid: Array | None  # for stopping early
     seed: int
     calibrated: bool = False  # whether the decision needs probabilities, also for queries with no true item
+    usable: Array | None = None  # the rows that are in their product's own periods, if not all are
     like: Scorer | None = None  # an earlier fit, whose choices hold when there is nothing to stop on
 
 
@@ -107,6 +108,10 @@ class Ranker(Settings):
 
     @abstractmethod
     def fit(self, job: Job) -> Scorer: ...
+
+    def refit(self, job: Job) -> Scorer:
+        """Fit on more rows than `job.like` had. The result may keep it as a member."""
+        return self.fit(job)
 
 
 def weighted_total(tables: Sequence[dict[str, Any]], weights: Sequence[float]) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from nextpick.arrays import Array, uniform
 from nextpick.data.views import Candidates
 from nextpick.errors import InputError
+from nextpick.memory import release_memory
 from nextpick.rankers.base import Job, Json, Ranker, Scorer
 from nextpick.rankers.composite import Average, Constant, Shortlist
 from nextpick.sparse import places
@@ -105,6 +106,11 @@ class Boosted(Ranker):
             return self._fit_two_stages(job, self.shortlist)
         return self._fit_bags(job, self.bags) if self.bags > 1 else self._fit_one(job)
 
+    def refit(self, job: Job) -> Scorer:
+        """The earlier fit is paid for already, and averaging the two steadies the scores."""
+        assert job.like is not None
+        return Average([job.like, self.fit(job)])
+
     @abstractmethod
     def _grow(self, train: Batch, valid: Batch | None, names: tuple[str, ...], rounds: int, seed: int) -> Trees:
         """Train, and keep the trees up to the best round on `valid`."""
@@ -139,6 +145,7 @@ class Boosted(Ranker):
         train, valid = self._batch(job, job.train, names), self._batch(job, job.valid, names)
         if train is None or not names:
             return Constant.prior(job.examples.label[job.train], self.chance_needed(job.examples.claim[job.train]))
+        release_memory()
         return self._grow(train, valid, names, rounds, job.seed)
 
     def _choose_features(self, job: Job) -> tuple[str, ...]:
@@ -165,6 +172,8 @@ class Boosted(Ranker):
         examples = job.examples
         if self.loss == "ranking" or not (self.all_queries or job.calibrated):
             rows = examples.answered(rows)
+        if job.usable is not None:
+            rows = rows & job.usable
         part = examples.subset(rows & (examples.label | (examples.draw < self.chance(examples.claim))), names)
         positives = int(part.label.sum())
         if positives in (0, len(part)):

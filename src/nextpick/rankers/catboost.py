@@ -1,5 +1,7 @@
 """CatBoost, the default: its symmetric trees predict several times faster than the others'."""
 
+import shutil
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
@@ -45,7 +47,6 @@ class CatBoostRanker(Boosted):
 
     def _grow(self, train: Batch, valid: Batch | None, names: tuple[str, ...], rounds: int, seed: int) -> Trees:
         from catboost import CatBoost, CatBoostError, Pool
-        from catboost.utils import get_gpu_device_count
 
         listwise = self.loss == "ranking"
 
@@ -54,7 +55,7 @@ class CatBoostRanker(Boosted):
             extras = {"baseline": batch.offset[:, None], "group_id": groups, "weight": batch.weight}
             return Pool(batch.features, batch.label, thread_count=thread_count(), **extras)
 
-        on_gpu = self.gpu == "if-present" and get_gpu_device_count() > 0
+        on_gpu = self.gpu == "if-present" and _has_gpu()
         params = {
             "loss_function": "QuerySoftMax" if listwise else "Logloss",
             "iterations": rounds,
@@ -84,3 +85,11 @@ class CatBoostRanker(Boosted):
         except CatBoostError as error:
             raise InputError(f"CatBoost could not train with this recipe: {error}") from error
         return CatBoostTrees(model, names, model.tree_count_, listwise)
+
+
+@cache
+def _has_gpu() -> bool:
+    """Without a driver CatBoost prints an error when it is asked, so the driver's own tool is looked for first."""
+    from catboost.utils import get_gpu_device_count
+
+    return shutil.which("nvidia-smi") is not None and get_gpu_device_count() > 0

@@ -7,6 +7,7 @@ import numpy as np
 
 from nextpick.arrays import Array, offsets_of
 from nextpick.data.views import Candidates
+from nextpick.memory import release_memory
 
 _BY_ROW = ("items", "label", "claim", "draw")
 _BY_QUERY = ("user", "fold", "seed")
@@ -31,6 +32,8 @@ class Examples(Candidates):
             block = parts.pop().features
             features[:, end - block.shape[1] : end] = block
             end -= block.shape[1]
+            if len(parts) % 32 == 0:
+                release_memory()
         return cls(offsets=offsets, names=names, features=features, **small)
 
     def subset(self, keep: Array, names: Sequence[str] | None = None) -> "Examples":

@@ -30,6 +30,8 @@ class Training(Settings):
     seeds: PositiveInt = 1  # drawings of the cuts and negatives; each has its own rankers
     hard_negatives: float = Field(0, ge=0, le=2)  # 0 samples evenly; more favours what the sources rank high
     refit: bool = True  # fit the rankers again with the validation fold, and average both fits
+    seasons: bool = True  # find seasonal products and one-off spikes, where the task has periods
+    periods: dict[str, Annotated[tuple[str, ...], Field(min_length=1)]] = {}  # products' own training periods
     blend: Literal["score", "rank"] = "score"  # how several rankers are combined
 
 
@@ -39,6 +41,7 @@ class Recipe(Settings):
     training: Training = Training()
     signals: dict[str, AnySignal] = {}
     rankers: dict[str, AnyRanker] = {}
+    nothing: AnyRanker | None = None  # for F1: a model of the chance that a whole basket has no true item
 
     @field_validator("signals")
     @classmethod
@@ -50,8 +53,9 @@ class Recipe(Settings):
     def check(self) -> None:
         for signal in self.signals.values():
             signal.check()
-        for ranker in self.rankers.values():
-            ranker.check()
+        for ranker in (*self.rankers.values(), self.nothing):
+            if ranker:
+                ranker.check()
 
 
 def recipe_names() -> list[str]:
@@ -102,7 +106,7 @@ def _merged(base: Table, changes: Table, section: str = "") -> Table:
     """Tables merge key by key. Setting a signal, ranker or pattern to false removes it."""
     result = dict(base)
     for key, value in changes.items():
-        if value is False and section in ("signals", "rankers", "patterns"):
+        if value is False and (section in ("signals", "rankers", "patterns") or key == "nothing"):
             result.pop(key, None)
         elif isinstance(value, dict):
             result[key] = _merged(base[key] if isinstance(base.get(key), dict) else {}, value, key)

@@ -9,6 +9,7 @@ from nextpick.signals import (  # noqa: F401
     factors,
     habits,
     history,
+    holdings,
     popularity,
     similar_users,
     text,

@@ -19,7 +19,6 @@ from nextpick.signals.base import (
 )
 from nextpick.sparse import grouped, spread
 
-_FEW = 32  # with up to this many values, a category's code is a feature too
 _RECENT_STEPS = 3
 SHARE, RECENT_SHARE, LAST_STEP, LAST_AGE, STEPS, ITEMS, RECENT_ITEMS, ITEM_SHARE = range(8)
 
@@ -45,7 +44,7 @@ class Categories(Signal):
             within = np.where(codes >= 0, ratio(snapshot.sales, sales), np.float32("nan"))
             columns |= {f"{name}.sales": sales, f"{name}.item_share": within}
             columns[f"{name}.trend"] = ratio(sales * overall.sum(dtype=np.float64), ever)
-            if size <= _FEW:
+            if name in items.coarse:
                 columns[name] = np.where(codes >= 0, codes, np.nan)
             state[f"{at}.codes"] = codes
             if self.take and at >= len(items.categories) - self.finest:

@@ -1,15 +1,13 @@
 """EASE (Steck, 2019): a ridge regression of each item on all the others, for the items that sell."""
 
-from typing import Any
-
 import numpy as np
 from pydantic import Field, PositiveFloat
 
-from nextpick.arrays import Array
+from nextpick.arrays import Array, kernel
 from nextpick.data.views import Queries, Snapshot
 from nextpick.settings import Span
 from nextpick.signals.base import Signal, Source, State
-from nextpick.signals.matrix import as_matrix, profiles
+from nextpick.signals.matrix import profiles
 from nextpick.signals.table_use import Retrieval
 from nextpick.signals.vectors import pooled, same_for_all
 from nextpick.sparse import Scored
@@ -33,19 +31,20 @@ class Ease(Signal, Retrieval):
         if not len(pool):
             return {"pool": pool, "position": position, "weights": np.zeros((0, 0), np.float32)}
         kept = (position[snapshot.log.item] >= 0) & (snapshot.log.from_end < 1000)
-        inputs = self._matrix(profiles(snapshot, self.half_life, kept), position, len(pool))
-        gram = (inputs.T @ inputs).toarray()
+        inputs = self._matrix(profiles(snapshot, self.half_life, kept), position)
+        gram = _cross(*inputs, *inputs, len(pool))
         gram.flat[:: len(pool) + 1] += self.l2 * gram.diagonal().mean() + 1e-6
-        precision = inv(gram, overwrite_a=True, check_finite=False, assume_a="pos")
+        precision = inv(gram.T, overwrite_a=True, check_finite=False, assume_a="pos").T
         if self.target_half_life:
-            targets = self._matrix(profiles(snapshot, self.target_half_life, kept), position, len(pool))
-            free = precision @ (inputs.T @ targets).toarray()
-            weights = free - precision * (free.diagonal() / precision.diagonal())
+            targets = self._matrix(profiles(snapshot, self.target_half_life, kept), position)
+            weights = precision @ _cross(*inputs, *targets, len(pool))
+            precision *= weights.diagonal() / precision.diagonal()  # the share that would predict an item from itself
+            weights -= precision
         else:
             weights = precision / -precision.diagonal()
         np.fill_diagonal(weights, 0)
         # The scale drifts as the log grows, and trees want one that holds.
-        weights /= np.abs(weights).mean(dtype=np.float64).astype(np.float32) or 1
+        weights /= np.float32(np.abs(weights[:500]).mean(dtype=np.float64)) or 1
         return {"pool": pool, "position": position, "weights": np.ascontiguousarray(weights, np.float32)}
 
     def propose(self, state: State, queries: Queries) -> dict[str, Source]:
@@ -58,8 +57,22 @@ class Ease(Signal, Retrieval):
             sources[aggregation.name] = Source(scored, self.budget(queries) * (inputs.lists.lengths > 0))
         return sources
 
-    def _matrix(self, table: Scored, position: Array, width: int) -> Any:
+    def _matrix(self, table: Scored, position: Array) -> Scored:
         """Heavy users are damped, or a few wholesalers would decide every weight."""
         lengths = table.lists.lengths
         damping = np.repeat(np.maximum(lengths, 1).astype(np.float32) ** np.float32(-self.damping), lengths)
-        return as_matrix(Scored(table.offsets, position[table.items], np.minimum(table.scores, 2) * damping), width)
+        return Scored(table.offsets, position[table.items], np.minimum(table.scores, 2) * damping)
+
+
+@kernel
+def _cross(
+    offsets: Array, items: Array, weights: Array, other_offsets: Array, others: Array, other_weights: Array, size: int
+) -> Array:
+    """The dense product of one sparse matrix's transpose with another."""
+    product = np.zeros((size, size), np.float32)
+    for row in range(len(offsets) - 1):
+        for at in range(offsets[row], offsets[row + 1]):
+            sums, weight = product[items[at]], weights[at]
+            for other in range(other_offsets[row], other_offsets[row + 1]):
+                sums[np.uint32(others[other])] += weight * other_weights[other]
+    return product

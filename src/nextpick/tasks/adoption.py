@@ -1,15 +1,27 @@
 """Products that a user did not hold in the last period and holds in the next."""
 
-import numpy as np
+from collections.abc import Mapping, Sequence
 
-from nextpick.arrays import Array, Ragged
+import numpy as np
+import polars as pl
+
+from nextpick.arrays import Array, Ragged, owners
 from nextpick.data.dataset import Dataset
 from nextpick.data.log import Log
+from nextpick.data.periods import adoptions, last_held
 from nextpick.data.schema import Period, Schema
 from nextpick.data.views import Queries
 from nextpick.errors import InputError
-from nextpick.settings import Duration, milliseconds
+from nextpick.settings import DAY, Duration, milliseconds
 from nextpick.tasks.base import Cuts, Fold, Task, folds_between
+from nextpick.tasks.seasons import TrainingPeriods, classify, find_spikes
+
+_MAX_SEASONAL_PRODUCTS = 2000  # with more, chance alone would flag some
+_FINDINGS = {
+    "coming": "is seasonal ({}); its season is next, so it learns from that period",
+    "seasonal": "is seasonal ({}); its season is not next, so it skips that period",
+    "one-off": "had a one-off spike ({}), and skips that period",
+}
 
 
 class Adoption(Task):
@@ -23,21 +35,74 @@ class Adoption(Task):
         return self.period
 
     def now(self, data: Dataset) -> int:
-        return int(_periods(data.schema).start(data.log.step.max(keepdims=True) + 1)[0])
+        return int(_periods(data.schema).start(np.array([_last_period(data) + 1]))[0])
 
     def folds(self, data: Dataset, count: int) -> list[Fold]:
-        numbers = data.log.step.max() + 1 - np.arange(count + 1)
+        numbers = _last_period(data) + 1 - np.arange(count + 1)
         return folds_between(data.log, _periods(data.schema).start(numbers).tolist())
 
     def cuts(self, data: Dataset, fold: Fold, per_user: int, seed: int) -> Cuts:
-        """Everyone who was there before: what a customer holds in their first period is no adoption."""
-        user = np.flatnonzero(fold.known > data.log.offsets[:-1]).astype(np.int32)
+        """Everyone who was there before: what is held in a first period, or after an unknown one, is no adoption."""
+        known = fold.known > data.log.offsets[:-1]
+        if data.presence is not None:
+            period, everyone = _periods(data.schema).index(np.full(data.log.rows, fold.now)), np.arange(data.log.rows)
+            known = data.presence.contains(everyone, period) & data.presence.contains(everyone, period - 1)
+        user = np.flatnonzero(known).astype(np.int32)
         return Cuts(user, fold.known[user], fold.end[user])
 
     def blocked(self, queries: Queries) -> Ragged:
         if self.only == "new":
             return queries.owned
-        return queries.history.items((queries.steps_ago == 1) & queries.schema.owns(queries.history.event))
+        return last_held(queries.history, queries.schema, queries.presence, queries.next_step)
+
+    def fold_at(self, data: Dataset, start: int) -> Fold:
+        return Fold(start, data.log.before(start), data.log.before(start + 1))
+
+    def training_periods(
+        self, data: Dataset, now: int, named: Mapping[str, Sequence[str]], find: bool
+    ) -> TrainingPeriods:
+        found = self._seasons(data, now) if find and len(data.items) <= _MAX_SEASONAL_PRODUCTS else TrainingPeriods()
+        only, notes = dict(found.only), list(found.notes)
+        for product, dates in named.items():
+            code = int(data.items.encode(pl.Series([product]))[0])
+            if code < 0:
+                raise InputError(f"The recipe names training periods for {product!r}, which is not in the log.")
+            only[code] = tuple(self._start_of(data, date) for date in dates)
+            notes.append(f"{product} learns from {', '.join(dates)}, as the recipe says")
+        return TrainingPeriods(only, found.never, tuple(notes))
+
+    def _start_of(self, data: Dataset, date: str) -> int:
+        try:
+            period = _periods(data.schema).index(np.array([date], "datetime64[ms]").astype(np.int64))
+        except ValueError:
+            raise InputError(f"The recipe names the period {date!r}. Write it like 2015-06 or 2015-06-28.") from None
+        if not data.log.step.min() < period[0] <= _last_period(data):
+            raise InputError(f"The recipe names the period {date}, but the log has no adoptions to learn from there.")
+        return int(_periods(data.schema).start(period)[0])
+
+    def _seasons(self, data: Dataset, now: int) -> TrainingPeriods:
+        moves = adoptions(data.log, data.schema, data.presence, now)
+        lift, spike = find_spikes(*moves.by_period(len(data.items)))
+        starts = _periods(data.schema).start(moves.first_period + np.arange(moves.periods)).tolist()
+        year = round(milliseconds("1y") / milliseconds(self.period))
+        only: dict[int, tuple[int, ...]] = {}
+        never: dict[int, tuple[int, ...]] = {}
+        notes = []
+        for code, at in np.argwhere(spike.T).tolist():
+            kind = classify(lift[:, code], spike[:, code], at, year)
+            chosen = only if kind == "coming" else never
+            chosen[code] = (*chosen.get(code, ()), starts[at])
+            day = np.datetime64(starts[at] // DAY, "D")
+            rise = f"{lift[at, code]:.1f} times its usual rate in the period from {day}"
+            notes.append(f"{data.items.values[code]} {_FINDINGS[kind].format(rise)}")
+        return TrainingPeriods(only, never, tuple(notes))
+
+    def _presence(self, data: Dataset, history: Log, user: Array, times: Array) -> Ragged | None:
+        if data.presence is None:
+            return None
+        stored = data.presence.take(user)
+        stored = stored.where(stored.values < _periods(data.schema).index(times)[owners(stored.offsets)])
+        return stored.union(Ragged(history.offsets, history.step))
 
     def _ask_times(self, schema: Schema, history: Log, now: int) -> Array:
         return np.maximum(now, _periods(schema).start(history.last(history.step, -1) + 1))
@@ -50,6 +115,10 @@ class Adoption(Task):
                 "Give a longer log or a shorter --period."
             )
         return milliseconds(self.period)
+
+
+def _last_period(data: Dataset) -> int:
+    return int((data.log.step if data.presence is None else data.presence.values).max())
 
 
 def _periods(schema: Schema) -> Period:

@@ -1,6 +1,7 @@
 """What all tasks share: folds in time, labels, and which items are eligible."""
 
 from abc import abstractmethod
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar, Literal
 
@@ -15,6 +16,7 @@ from nextpick.data.views import Queries
 from nextpick.errors import InputError
 from nextpick.progress import log as logger
 from nextpick.settings import DAY, Settings
+from nextpick.tasks.seasons import TrainingPeriods
 
 MAX_K = 1000
 ANY = "*"  # the one target of a task that takes all owning events alike
@@ -87,8 +89,22 @@ class Task(Settings):
         self, data: Dataset, history: Log, user: Array, now: int, context: dict[str, Array], new_items: int = 0
     ) -> Queries:
         """Queries for histories, in training and serving alike."""
-        times, traits = self._ask_times(data.schema, history, now), data.user_attributes.traits(user)
-        return Queries(data.schema, history, user, times, len(data.items) + max(new_items, 1), context, traits)
+        times = self._ask_times(data.schema, history, now)
+        traits = data.user_attributes.traits(user, times)
+        n_items, presence = len(data.items) + max(new_items, 1), self._presence(data, history, user, times)
+        return Queries(data.schema, history, user, times, n_items, context, traits, presence)
+
+    def training_periods(
+        self, data: Dataset, now: int, named: Mapping[str, Sequence[str]], find: bool
+    ) -> TrainingPeriods:
+        """Each product's periods for a model that is asked at `now`, from the log before it."""
+        if named:
+            raise InputError("A recipe can name products' training periods only for --task adoption.")
+        return TrainingPeriods()
+
+    def fold_at(self, data: Dataset, start: int) -> Fold:
+        """The fold of one of the training periods."""
+        raise NotImplementedError
 
     def known_context(self, schema: Schema) -> tuple[str, ...]:
         """What a caller may already know of the step that is predicted."""
@@ -110,6 +126,9 @@ class Task(Settings):
 
     def _wanted(self, schema: Schema, future: Log, target: str) -> Array:
         return schema.owns(future.event) if target == ANY else future.event == schema.events.index(target)
+
+    def _presence(self, data: Dataset, history: Log, user: Array, times: Array) -> Ragged | None:
+        return None
 
     def _ask_times(self, schema: Schema, history: Log, now: int) -> Array:
         if not schema.calendar:

@@ -1,42 +1,57 @@
 """Training examples: every candidate is described, and then negatives are sampled."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from nextpick.arrays import fingerprints, uniform
+from nextpick.arrays import Array, fingerprints, uniform
+from nextpick.data.views import Candidates
+from nextpick.head import whole_queries
 from nextpick.pipeline import FUSED
 from nextpick.rankers import Examples, Ranker
 from nextpick.sparse import row_shares
 from nextpick.tasks.base import Cuts
 from nextpick.train.exams import Exam
 
-
-def draw_examples(
-    exam: Exam, cuts: Cuts, rankers: dict[str, list[Ranker]], calibrated: bool, fold: int, drawing: int, seed: int
-) -> Iterator[dict[str, Examples]]:
-    """For each shard, the rows that any of a target's rankers will train on."""
-    return exam.map(partial(_draw, exam, rankers, calibrated, fold, drawing, seed), cuts, "Describing candidates")
+ITEMS, QUERIES = "items", "queries"
+Key = tuple[str, str]  # a target, and whether rows are its items or, for the chance of nothing, whole queries
 
 
-def _draw(
-    exam: Exam, rankers: dict[str, list[Ranker]], calibrated: bool, fold: int, drawing: int, seed: int, cuts: Cuts
-) -> dict[str, Examples]:
-    queries, truth = exam.queries(cuts)
-    found = exam.pipeline.candidates(queries, exam.pipeline.task.k)
-    hardness = (found.column(f"{FUSED}.rank") + np.float32(10)) ** np.float32(
-        -exam.pipeline.recipe.training.hard_negatives
-    )
-    claim = row_shares(found.offsets, hardness)
-    draw = uniform(fingerprints(seed, cuts.user, queries.history.lengths)[found.query], found.items)
-    tags = {"user": cuts.user, "fold": np.full(len(cuts), fold), "seed": np.full(len(cuts), drawing)}
-    tags |= {"claim": claim, "draw": draw.astype(np.float32)}
-    drawn = {}
-    for target, own in rankers.items():
-        label = truth[target].contains(found.query, found.items)
-        examples = Examples(found.offsets, found.items, found.names, found.features, label=label, **tags)
-        keep = label | (examples.draw < np.max([ranker.chance_needed(claim) for ranker in own], axis=0))
-        everyone = calibrated or any(ranker.all_queries for ranker in own)
-        drawn[target] = examples.subset(keep if everyone else examples.answered(keep))
-    return drawn
+@dataclass(frozen=True)
+class Sampler:
+    rankers: dict[str, list[Ranker]]  # by target
+    calibrated: bool
+    fold: int
+    drawing: int
+    seed: int
+
+    def draw(self, exam: Exam, cuts: Cuts) -> Iterator[dict[Key, Examples]]:
+        """For each shard, the rows that any of a target's rankers will train on."""
+        return exam.map(partial(self._draw, exam), cuts, "Describing candidates")
+
+    def _draw(self, exam: Exam, cuts: Cuts) -> dict[Key, Examples]:
+        queries, truth = exam.queries(cuts)
+        recipe = exam.pipeline.recipe
+        found = exam.pipeline.candidates(queries, exam.pipeline.task.k)
+        hardness = (found.column(f"{FUSED}.rank") + np.float32(10)) ** np.float32(-recipe.training.hard_negatives)
+        claim = row_shares(found.offsets, hardness)
+        draw = uniform(fingerprints(self.seed, cuts.user, queries.history.lengths)[found.query], found.items)
+        drawn = {}
+        for target, rankers in self.rankers.items():
+            examples = self._examples(found, cuts, truth[target].contains(found.query, found.items), claim, draw)
+            keep = examples.label | (examples.draw < np.max([r.chance_needed(claim) for r in rankers], axis=0))
+            everyone = self.calibrated or any(ranker.all_queries for ranker in rankers)
+            drawn[target, ITEMS] = examples.subset(keep if everyone else examples.answered(keep))
+            if self.calibrated and recipe.nothing:
+                empty, ones = truth[target].lengths == 0, np.ones(len(cuts), np.float32)
+                drawn[target, QUERIES] = self._examples(
+                    whole_queries(found), cuts, empty, ones, uniform(self.seed, cuts.user)
+                )
+        return drawn
+
+    def _examples(self, rows: Candidates, cuts: Cuts, label: Array, claim: Array, draw: Array) -> Examples:
+        by_row = {"label": label, "claim": claim, "draw": draw.astype(np.float32)}
+        by_query = {"user": cuts.user, "fold": np.full(len(cuts), self.fold), "seed": np.full(len(cuts), self.drawing)}
+        return Examples(rows.offsets, rows.items, rows.names, rows.features, **by_row, **by_query)

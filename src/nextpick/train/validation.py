@@ -28,6 +28,7 @@ class Answers:
     truth: Ragged
     log_odds: list[Array]
     rules: dict[str, Array]
+    nothing: Array | None
 
     @classmethod
     def concat(cls, parts: list["Answers"]) -> "Answers":
@@ -36,6 +37,7 @@ class Answers:
             Ragged.concat([part.truth for part in parts]),
             [np.concatenate(pieces) for pieces in zip(*(part.log_odds for part in parts), strict=True)],
             {name: np.concatenate([part.rules[name] for part in parts]) for name in parts[0].rules},
+            None if parts[0].nothing is None else np.concatenate([part.nothing for part in parts]),
         )
 
     @property
@@ -60,7 +62,10 @@ def _answer(exam: Exam, heads: dict[str, Head], cuts: Cuts) -> dict[str, Answers
     queries, truth = exam.queries(cuts)
     found = exam.pipeline.candidates(queries, exam.pipeline.task.k)
     rules = {name: scores.copy() for name, scores in rule_scores(found).items()}  # a view would keep all features
-    return {target: Answers(found.lists, truth[target], head.log_odds(found), rules) for target, head in heads.items()}
+    return {
+        target: Answers(found.lists, truth[target], head.log_odds(found), rules, head.nothing_chance(found))
+        for target, head in heads.items()
+    }
 
 
 def judge(head: Head, answers: Answers, metric: Metric) -> Verdict:
@@ -72,7 +77,7 @@ def judge(head: Head, answers: Answers, metric: Metric) -> Verdict:
 
     def gains(mix: dict[str, float]) -> Array:
         """Each query's part of the metric."""
-        lists = replace(head, mix=mix).decide(answers.lists, orderings, metric.k, Gate())
+        lists = replace(head, mix=mix).decide(answers.lists, orderings, answers.nothing, metric.k, Gate())
         return metric.per_query(lists.lists, answers.truth)[0] / counted
 
     alone = {name: gains({name: 1.0}) for name in orderings}
@@ -90,7 +95,7 @@ def judge(head: Head, answers: Answers, metric: Metric) -> Verdict:
     mix, served = max(options, key=lambda option: round(option[1].sum(), 9))
     scores = {name: float(own.sum()) for name, own in alone.items() if mix != {MODEL: 1.0} or name != MODEL}
     recall = label.sum() / max(len(answers.truth.values), 1)
-    chosen = replace(head, mix=mix) if MODEL in mix else Head(mix=mix, sets=head.sets, nothing_scale=head.nothing_scale)
+    chosen = replace(head, mix=mix) if MODEL in mix else replace(head, mix=mix, scorers=[], weights=[])
     return Verdict(chosen, {SERVED: float(served.sum()), **scores}, float(recall), _note(head, mix, simple))
 
 
