@@ -1,8 +1,8 @@
 """From users' own ids and events to queries, and from codes back to their ids."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -13,6 +13,7 @@ from nextpick.data.log import Events, Log
 from nextpick.data.views import Queries
 from nextpick.decide.gate import Gate
 from nextpick.executor import map_shards
+from nextpick.explain import explain
 from nextpick.ids import UNKNOWN, Ids, id_keys
 from nextpick.model import Model
 from nextpick.progress import track
@@ -55,6 +56,12 @@ class Request:
         context = {name: values[rows] for name, values in self.context.items()}
         return model.pipeline.task.ask(data, history, user, model.now, context, len(self.items) - len(data.items))
 
+    def pairs(self, table: pl.DataFrame) -> Ragged:
+        """A table's items for each of the request's users."""
+        row, item = Ids(self.users).encode(table["user"]), self.items.encode(table["item"])
+        known = (row != UNKNOWN) & (item != UNKNOWN)
+        return Ragged.distinct(row[known], item[known], len(self.users))
+
     def history_lengths(self, model: Model) -> Array:
         if self.history is not None:
             return self.history.lengths
@@ -73,31 +80,56 @@ def _context(users: pl.DataFrame, model: Model, name: str) -> Array:
     return encode_values(users, model.data.schema, name).astype(np.float64)
 
 
-def recommend_shard(
-    model: Model, queries: Queries, k: int, gate: Gate, excluded: Ragged | None = None
-) -> dict[str, Scored]:
-    """The one scoring path: each target's lists."""
-    candidates = model.pipeline.candidates(queries, k, gate, excluded)
-    return {target: head.recommend(candidates, k, gate) for target, head in model.heads.items()}
+class Lists(NamedTuple):
+    scored: Scored
+    reasons: list[str] | None
 
 
-def recommend_frames(model: Model, request: Request, k: int, gate: Gate) -> Iterator[pl.DataFrame]:
-    """The lists, a shard at a time, so that they can stream to disk."""
-    shards = model.pipeline.shards(request.history_lengths(model))
-    return track(map_shards(partial(_frame, model, request, k, gate), shards), "Recommending", len(shards))
+@dataclass(frozen=True)
+class Asking:
+    """A request with how it is to be answered. Batch and HTTP both come through `lists`."""
 
+    model: Model
+    request: Request
+    k: int
+    gate: Gate
+    excluded: Ragged | None = None  # by the request's rows
+    explained: bool = False
 
-def _frame(model: Model, request: Request, k: int, gate: Gate, rows: slice) -> pl.DataFrame:
-    lists = recommend_shard(model, request.queries(model, rows), k, gate)
-    every = Scored.concat(list(lists.values()))
-    target, query = np.divmod(owners(every.offsets), max(rows.stop - rows.start, 1))
-    rank = np.arange(len(query)) - np.repeat(every.offsets[:-1], every.lists.lengths) + 1
-    columns = {
-        "user": request.users.gather(query + rows.start),
-        "item": request.items.decode(every.items),
-        "rank": rank.astype(np.int32),
-        "score": every.scores,
-    }
-    if len(lists) == 1:
-        return pl.DataFrame(columns)
-    return pl.DataFrame({**columns, "event": pl.Series(list(lists)).gather(target)})[np.argsort(query, kind="stable")]
+    def lists(self, rows: slice, targets: Iterable[str] | None = None) -> dict[str, Lists]:
+        model, queries = self.model, self.request.queries(self.model, rows)
+        excluded = self.excluded and self.excluded.take(np.arange(rows.start, rows.stop))
+        found, proposed = model.pipeline.trace(queries, self.k, self.gate, excluded)
+        lists = {}
+        for target in targets or model.heads:
+            head = model.heads[target]
+            scored, reasons = head.recommend(found, self.k, self.gate), None
+            if self.explained:
+                reasons = explain(model, head, queries, found, scored, list(proposed), self.request.items)
+            lists[target] = Lists(scored, reasons)
+        return lists
+
+    def frames(self) -> Iterator[pl.DataFrame]:
+        """The lists, a shard at a time, so that they can stream to disk."""
+        shards = self.model.pipeline.shards(self.request.history_lengths(self.model))
+        return track(map_shards(self._frame, shards), "Recommending", len(shards))
+
+    def _frame(self, rows: slice) -> pl.DataFrame:
+        lists = self.lists(rows)
+        every = Scored.concat([own.scored for own in lists.values()])
+        target, query = np.divmod(owners(every.offsets), max(rows.stop - rows.start, 1))
+        rank = np.arange(len(query)) - np.repeat(every.offsets[:-1], every.lists.lengths) + 1
+        columns = {
+            "user": self.request.users.gather(query + rows.start),
+            "item": self.request.items.decode(every.items),
+            "rank": rank.astype(np.int32),
+            "score": every.scores,
+        }
+        if len(lists) > 1:
+            columns["event"] = pl.Series(list(lists)).gather(target)
+        if self.explained:
+            columns["reason"] = pl.Series(
+                [reason for own in lists.values() for reason in own.reasons or ()], dtype=pl.String
+            )
+        frame = pl.DataFrame(columns)
+        return frame if len(lists) == 1 else frame[np.argsort(query, kind="stable")]

@@ -69,6 +69,13 @@ class Pipeline:
             row[:] = column
         return Candidates(merged.offsets, merged.items, tuple(features), matrix), proposed
 
+    def signal_columns(self, name: str, queries: Queries, candidates: Candidates) -> Features:
+        """One signal's scores and features for any candidates."""
+        signal, state = self.recipe.signals[name], self.states[name]
+        sources = signal.propose(state, queries).items()
+        columns = {own: source.scored.lookup(candidates.lists, queries.n_items) for own, source in sources}
+        return {f"{name}.{own}": v for own, v in (columns | signal.describe(state, queries, candidates)).items()}
+
     def _sources(self, queries: Queries, k: int) -> dict[str, Source]:
         sources = {REPEATS: self.recipe.candidates.propose(queries, k)}
         for name, signal in self.recipe.signals.items():

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from pydantic import ValidationError
 
-from nextpick.asking import Request, recommend_frames
+from nextpick.asking import Asking, Request
 from nextpick.data.columns import Columns
 from nextpick.data.dataset import Dataset
 from nextpick.data.events import read_events
@@ -123,7 +123,7 @@ class Recommender:
         if events is None and (unknown := np.count_nonzero(request.codes < 0)):
             log.info("%s of %s users are not in the log, and get the lists of a newcomer.", unknown, len(request.codes))
         allowed, denied = (None if ids is None else self._table(ids, "item")["item"] for ids in (allow, deny))
-        return recommend_frames(model, request, k, Restrictions(allowed, denied).gate(request.items))
+        return Asking(model, request, k, Restrictions(allowed, denied).gate(request.items, model.data.item_attributes)).frames()
 
     def similar(self, items: IdList | None = None, k: int | None = None) -> pl.DataFrame:
         """Related items for the given items, or for all. An item that nothing relates to has no rows."""

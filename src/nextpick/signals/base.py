@@ -25,6 +25,7 @@ class Signal(Settings):
     """Settings and behaviour only. A subclass that sets a default for `kind` can be named in recipes."""
 
     kinds: ClassVar[dict[str, type["Signal"]]] = {}
+    reason: ClassVar[str | None] = None  # for --explain; may use {verb}, and {item} for the history's item behind it
 
     kind: str
 

@@ -27,6 +27,7 @@ _FINDINGS = {
 class Adoption(Task):
     name = "adoption"
     default_metric = "map-all"
+    verb = "held"
 
     period: Duration = "1mo"
 

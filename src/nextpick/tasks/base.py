@@ -55,6 +55,7 @@ class Cuts:
 class Task(Settings):
     name: ClassVar[str]
     default_metric: ClassVar[str]
+    verb: ClassVar[str] = "bought"  # for reasons
 
     k: int = Field(12, ge=1, le=MAX_K)
     metric: str | None = None

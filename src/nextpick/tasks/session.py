@@ -19,6 +19,7 @@ _MIN_NEW_SHARE = 0.2  # with fewer new sessions than this, users are returning c
 class Session(Task):
     name = "session"
     default_metric = "pooled-recall"
+    verb = "viewed"
 
     def folds(self, data: Dataset, count: int) -> list[Fold]:
         log = data.log
