@@ -1,6 +1,7 @@
 """The Python interface: tables in, tables out."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal, Self
 
@@ -9,11 +10,15 @@ import polars as pl
 from pydantic import ValidationError
 
 from nextpick.asking import Asking, Request
+from nextpick.data.changes import merged
 from nextpick.data.columns import Columns
 from nextpick.data.dataset import Dataset
 from nextpick.data.events import read_events
-from nextpick.data.tables import Source, read_keyed
+from nextpick.data.sources import read_parts
+from nextpick.data.tables import Source, read_keyed, stack
+from nextpick.data.wide import Panel, is_wide, read_wide
 from nextpick.errors import InputError, NextpickError
+from nextpick.ids import Ids
 from nextpick.metrics import Metric
 from nextpick.model import Model
 from nextpick.progress import log, stage
@@ -34,7 +39,7 @@ class Recommender:
     """Learns from an event log what each user will want next.
 
     The arguments are those of `nextpick fit`. `columns` maps a role to the log's own name for it,
-    as in `{"user": "CustomerID"}`.
+    as in `{"user": "CustomerID"}`. `products` names the 0/1 columns of wide holdings, as in `"ind_*,loan"`.
     """
 
     def __init__(
@@ -50,6 +55,7 @@ class Recommender:
         preset: str | None = None,
         recipe: str | Path | Recipe | None = None,
         columns: Mapping[str, str | None] | None = None,
+        products: str | Iterable[str] | None = None,
         seed: int = 0,
     ) -> None:
         if k is None and metric is not None:
@@ -67,6 +73,8 @@ class Recommender:
             self.columns = Columns.model_validate(dict(columns or {}))
         except ValidationError as error:
             raise InputError(f"columns is not valid: {explain_invalid(error)}") from None
+        if products is not None:
+            self.columns = self._with_products(products.split(",") if isinstance(products, str) else products)
         self.seed = seed
         self._model: Model | None = None
 
@@ -83,16 +91,18 @@ class Recommender:
 
     def fit(self, events: Source, items: Source | None = None, users: Source | None = None) -> Self:
         task, data = self.task.bind(self._read(events, items, users))
+        del events, items, users  # large tables that no caller holds are freed before training
         self._model = train(data, task, self.recipe, self.seed)
         return self
 
     def update(self, events: Source, items: Source | None = None, users: Source | None = None) -> Self:
         """Add events and fit the signals again. The rankers stay as they are."""
         columns = self.model.data.schema.columns
-        frame, _ = read_events(events, columns, training=False)
+        panel = self._panel(events, self.model.data)
         item_table = None if items is None else read_keyed(items, "item", columns)
         user_table = None if users is None else read_keyed(users, "user", columns)
-        self._model = updated(self.model, frame, item_table, user_table)
+        user_table = merged(panel.attributes, user_table)
+        self._model = updated(self.model, panel.events, item_table, user_table, presence=panel.presence)
         return self
 
     def recommend(
@@ -118,12 +128,20 @@ class Recommender:
     ) -> Iterator[pl.DataFrame]:
         """Like `recommend`, a few hundred users at a time."""
         model, k = self.model, self._length(k)
-        events = None if history is None else read_events(history, model.data.schema.columns, training=False)[0]
-        request = Request.build(model, None if users is None else self._table(users, "user"), events)
+        asked, events = None if users is None else self._table(users, "user"), None
+        if history is not None:
+            events, _, presence, attributes = self._panel(history, model.data)
+            if presence is not None:  # a row of zeros has no events, but it has a user, a period and attributes
+                data = model.data.with_more(None, None, attributes, presence)
+                model = replace(model, data=data, now=max(model.now, self.task.now(data)))
+                asked = Ids().extended(presence["user"]).values.to_frame("user") if asked is None else asked
+        request = Request.build(model, asked, events)
         if events is None and (unknown := np.count_nonzero(request.codes < 0)):
             log.info("%s of %s users are not in the log, and get the lists of a newcomer.", unknown, len(request.codes))
         allowed, denied = (None if ids is None else self._table(ids, "item")["item"] for ids in (allow, deny))
-        return Asking(model, request, k, Restrictions(allowed, denied).gate(request.items, model.data.item_attributes)).frames()
+        return Asking(
+            model, request, k, Restrictions(allowed, denied).gate(request.items, model.data.item_attributes)
+        ).frames()
 
     def similar(self, items: IdList | None = None, k: int | None = None) -> pl.DataFrame:
         """Related items for the given items, or for all. An item that nothing relates to has no rows."""
@@ -152,12 +170,35 @@ class Recommender:
 
     def _read(self, events: Source, items: Source | None, users: Source | None) -> Dataset:
         with stage("Reading the log"):
-            frame, columns = read_events(events, self.columns)
+            frame, columns, presence, attributes = self._panel(events)
             item_table = None if items is None else read_keyed(items, "item", columns)
             user_table = None if users is None else read_keyed(users, "user", columns)
-            data = Dataset.build(frame, columns, item_table, user_table, self.task.period_length)
+            if presence is not None:  # a product that no one holds yet is still on offer
+                products = frame["item"].dtype.categories.to_frame("item")  # type: ignore[attr-defined]
+                if item_table is not None:
+                    products = products.filter(Ids().extended(item_table["item"]).encode(products["item"]) < 0)
+                item_table = products if item_table is None else stack([item_table, products])
+            user_table, period = merged(attributes, user_table), self.task.period_length
+            data = Dataset.build(frame, columns, item_table, user_table, period, presence, attributes is not None)
         log.info(f"{len(data.log):,} events, {len(data.users):,} users, {len(data.items):,} items")
         return data
+
+    def _panel(self, events: Source, fitted: Dataset | None = None) -> Panel:
+        """A log in either form. Only one that is read in periods can be wide."""
+        parts, columns = read_parts(events), self.columns if fitted is None else fitted.schema.columns
+        if self.task.period_length and is_wide(parts, columns, training=fitted is None):
+            return read_wide(parts, columns, fitted)
+        return Panel(*read_events(parts, columns, training=fitted is None))
+
+    def _with_products(self, names: Iterable[str]) -> Columns:
+        patterns = tuple(name.strip() for name in names if name.strip())
+        if not self.task.period_length:
+            raise InputError(f"--products belongs to --task adoption, not to {self.task.name}.")
+        if self.columns.item:
+            raise InputError("Give --item-col for a long log or --products for a wide one, not both.")
+        if not patterns:
+            raise InputError("--products names no column. Write it like 'ind_*,loan'.")
+        return self.columns.model_copy(update={"products": patterns})
 
     def _table(self, ids: IdList, key: Literal["user", "item"]) -> pl.DataFrame:
         if np.isscalar(ids) and not (isinstance(ids, str) and (Path(ids).suffix or Path(ids).exists())):

@@ -32,6 +32,7 @@ def fit(
     basket_col: o.BasketCol = None,
     price_col: o.PriceCol = None,
     quantity_col: o.QuantityCol = None,
+    products: o.Products = None,
     time_format: o.TimeFormat = None,
 ) -> None:
     """Train on an event log, compare with simple baselines on held-out time, and save the model."""

@@ -65,6 +65,14 @@ EventCol = Annotated[str | None, _column("event")]
 BasketCol = Annotated[str | None, _column("basket")]
 PriceCol = Annotated[str | None, _column("price")]
 QuantityCol = Annotated[str | None, _column("quantity")]
+Products = Annotated[
+    str | None,
+    Option(
+        metavar="'ind_*,loan'",
+        help="The product columns of wide holdings; all 0/1 columns by default.",
+        rich_help_panel=_COLUMNS,
+    ),
+]
 TimeFormat = Annotated[
     str | None, Option(metavar="%d/%m/%Y", help="For dates that could be read two ways.", rich_help_panel=_COLUMNS)
 ]
@@ -95,7 +103,7 @@ def parse_weights(text: str | None) -> list[float] | None:
 def recommender_options(given: dict[str, Any]) -> dict[str, Any]:
     """`Recommender`'s arguments from a command's."""
     columns = {name.removesuffix("_col"): value for name, value in given.items() if name.endswith("_col")}
-    plain = ("task", "k", "horizon", "period", "metric", "only", "preset", "recipe", "seed")
+    plain = ("task", "k", "horizon", "period", "metric", "only", "preset", "recipe", "products", "seed")
     return {
         **{name: given[name] for name in plain},
         "targets": parse_targets(given["targets"]),

@@ -36,10 +36,11 @@ def score(
     from nextpick import scoring
     from nextpick.kaggle import COMPETITIONS
 
-    if metric not in COMPETITIONS:
+    scorer = COMPETITIONS[metric].score if metric in COMPETITIONS else None
+    if scorer is None:
         result = scoring.score(recs, truth, metric, k, o.parse_targets(targets), users)
     elif (k, targets, users) == (None, None, None):
-        result = COMPETITIONS[metric].score(Path(recs).expanduser(), Path(truth).expanduser())
+        result = scorer(Path(recs).expanduser(), Path(truth).expanduser())
     else:
         raise InputError(f"--metric {metric} follows the competition's rules, so it takes no -k, --targets or --for.")
     print(f"{result.metric} {result.value:.6f} over {result.users:,} users")
@@ -66,7 +67,7 @@ def blend(
 
 
 def kaggle(
-    competition: Annotated[str, Argument(metavar="COMPETITION", help="Such as otto.")],
+    competition: Annotated[str, Argument(metavar="COMPETITION", help="otto, hm, instacart or santander.")],
     folder: Annotated[Path, Argument(metavar="DIR", help="The competition's files, unpacked.")],
     out: Annotated[Path, Option(metavar="FILE", help="The submission, a .csv file.")],
     preset: o.Preset = None,

@@ -60,9 +60,10 @@ class Attributes:
 
     def traits(self, codes: Array, now: Array | int) -> dict[str, Array]:
         """Every attribute of the given codes as float32, as it stood before `now`. Code -1 has none."""
-        rows = self._rows_before(codes, now) if self.dated else codes
-        categories = {name: np.where(c[rows] < 0, np.nan, c[rows]) for name, c in self.categories.items()}
-        return {n: v[rows] for n, v in self.numbers.items()} | {n: v.astype(np.float32) for n, v in categories.items()}
+        if self.dated:
+            return self._dated_traits(self._rows_before(codes, now))
+        categories = {name: np.where(c[codes] < 0, np.nan, c[codes]) for name, c in self.categories.items()}
+        return {n: v[codes] for n, v in self.numbers.items()} | {n: v.astype(np.float32) for n, v in categories.items()}
 
     @cached_property
     def texts(self) -> pl.Series:
@@ -87,6 +88,7 @@ class Attributes:
         if rows is not None:
             if self.dated and "time" not in rows.columns:
                 raise InputError("The model's users table has a time column, so new rows need one too.")
+            table = table.with_columns(_widened(c, rows[c.name]) for c in table if c.name in rows.columns)
             rows = rows.select(
                 key, *(_like(rows[n], table[n]) for n in table.columns if n in rows.columns and n != key)
             )
@@ -116,6 +118,22 @@ class Attributes:
         vocabularies = {name: ids.keeping(ids.encode(table[name].unique())) for name, ids in self.vocabularies.items()}
         return replace(self, table=table, listed=self.listed[kept], vocabularies=vocabularies)
 
+    def _dated_traits(self, rows: Array) -> dict[str, Array]:
+        """Gathered on demand: a dated table is too long to keep a second copy of."""
+        index = pl.Series(rows).set(pl.Series(rows < 0), None)
+        traits = {name: self.table[name].gather(index).cast(pl.Float32).to_numpy() for name in self.numeric}
+        traits = {name: np.where(np.isinf(values), np.nan, values) for name, values in traits.items()}
+        for name, codes in self._packed_categories.items():
+            traits[name] = np.where(codes[rows] < 0, np.nan, codes[rows]).astype(np.float32)
+        return traits
+
+    @cached_property
+    def _packed_categories(self) -> dict[str, Array]:
+        return {
+            name: np.append(ids.encode(self.table[name]), np.int32(-1)).astype(np.min_scalar_type(-len(ids) - 1))
+            for name, ids in self.vocabularies.items()
+        }
+
     def _rows_before(self, codes: Array, now: Array | int) -> Array:
         moments, keys = self._timeline
         rows = np.searchsorted(keys, codes.astype(np.int64) << 32 | np.searchsorted(moments, now)) - 1
@@ -139,7 +157,17 @@ class Attributes:
         return sorted(column.name for column in self.table if column.dtype == pl.String and is_prose(column))
 
 
+def _widened(known: pl.Series, column: pl.Series) -> pl.Series:
+    """An Enum with room for the column's values too."""
+    if not isinstance(known.dtype, pl.Enum):
+        return known
+    values = pl.concat([known.dtype.categories, column.unique().drop_nulls().cast(pl.String)])
+    return known.cast(pl.Enum(values.unique(maintain_order=True)))
+
+
 def _like(column: pl.Series, known: pl.Series) -> pl.Series:
+    if column.dtype == pl.Enum or known.dtype == pl.Enum:
+        column = column.cast(pl.String)
     converted = column.cast(known.dtype, strict=False)
     lost = column.is_not_null() & converted.is_null()
     if lost.any():
@@ -168,11 +196,16 @@ def aligned(table: pl.DataFrame, key: str, ids: Ids) -> tuple[pl.DataFrame, Arra
 
 
 def dated_rows(table: pl.DataFrame, ids: Ids) -> tuple[pl.DataFrame, Array]:
-    rows, listed = _coded(table.drop_nulls("time"), ["user", "time"], ids)
-    return rows.sort("user", "time"), listed
+    table = table.drop_nulls("time") if table["time"].has_nulls() else table
+    rows, listed = _coded(table, ["user", "time"], ids, pl.Float32)
+    user, time = pl.col("user"), pl.col("time")
+    in_order = rows.select(((user > user.shift()) | ((user == user.shift()) & (time > time.shift()))).all()).item()
+    return rows if in_order else rows.sort("user", "time"), listed
 
 
-def _coded(table: pl.DataFrame, keys: list[str], ids: Ids) -> tuple[pl.DataFrame, Array]:
+def _coded(
+    table: pl.DataFrame, keys: list[str], ids: Ids, number: type[pl.DataType] = pl.Float64
+) -> tuple[pl.DataFrame, Array]:
     """Of several rows with the same keys, the same one wins in any order. Numbers get one type, whatever the file's."""
     codes = ids.encode(table[keys[0]])
     rows = table.with_columns(pl.Series(keys[0], codes))
@@ -183,4 +216,4 @@ def _coded(table: pl.DataFrame, keys: list[str], ids: Ids) -> tuple[pl.DataFrame
     listed = np.zeros(len(ids), bool)
     listed[codes[codes >= 0]] = True
     measured = [c.name for c in rows if c.dtype.is_integer() and c.name not in keys and not _CODE_NAME.search(c.name)]
-    return rows.with_columns(pl.col(measured).cast(pl.Float64)), listed
+    return rows.with_columns(pl.col(measured).cast(number)), listed

@@ -39,6 +39,7 @@ class Columns(BaseModel):
     price: str | None = None
     quantity: str | None = None
     time_format: str | None = None
+    products: tuple[str, ...] = ()  # of wide holdings: the 0/1 columns, by name or pattern
 
 
 def find_named(names: Sequence[str], wanted: str | None) -> str | None:

@@ -41,6 +41,7 @@ class Dataset:
         users: pl.DataFrame | None = None,
         period: str | None = None,
         presence: pl.DataFrame | None = None,
+        users_dated: bool = False,
     ) -> "Dataset":
         """From the frames that `read_events` and `read_keyed` give. `presence` has the columns user and time."""
         if len(frame) > MAX_EVENTS:
@@ -50,7 +51,10 @@ class Dataset:
         user_ids, item_ids = Ids().extended(frame["user"]), Ids().extended(frame["item"])
         if presence is not None:
             user_ids = user_ids.extended(presence["user"])
-        user_ids, user_attributes = _with_table(user_ids, users, "user", dated=schema.calendar)
+        if users is not None and schema.calendar and "time" in users.columns:
+            # With one row for each user, a time is a date of joining or of the export, and not of a change.
+            users_dated = users_dated or users["user"].n_unique() < len(users)
+        user_ids, user_attributes = _with_table(user_ids, users, "user", dated=users_dated)
         item_ids, item_attributes = _with_table(item_ids, items, "item", frame.select("item", *described))
         events = encode_events(frame, schema, user_ids.encode(frame["user"]), item_ids.encode(frame["item"]))
         log = to_log(events, schema, len(user_ids))
@@ -250,9 +254,7 @@ def _with_table(
                 f"and the log like {ids.values[0]!r}."
             )
         ids = ids.extended(table[key])
-        # With one row for each user, a time is a date of joining or of the export, and not of a change.
-        changing = dated and "time" in table.columns and table[key].n_unique() < len(table)
-        columns, listed = dated_rows(table, ids) if changing else aligned(table, key, ids)
+        columns, listed = dated_rows(table, ids) if dated else aligned(table, key, ids)
     if from_log is not None and from_log.width > 1:
         more, _ = aligned(from_log.unique(), key, ids)
         columns = pl.DataFrame({**more.to_dict(), **columns.to_dict()})

@@ -19,7 +19,9 @@ _NEEDED = "A log needs a row for each event, with a user, an item and a time (or
 _EVENT_WORDS = r"(?i)^\s*(click|view|(add.?to.?)?cart|order|purchase|buy)s?\s*$"
 
 
-def read_events(source: Source, columns: Columns, *, training: bool = True) -> tuple[pl.DataFrame, Columns]:
+def read_events(
+    source: Source | list[Part], columns: Columns, *, training: bool = True
+) -> tuple[pl.DataFrame, Columns]:
     """The log under the canonical names, and the mapping that reads further files of the same kind.
 
     Without `training`, the names in `columns` are optional, the log may be empty, and no date counts as stray.

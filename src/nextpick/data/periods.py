@@ -13,7 +13,7 @@ def last_held(history: Log, schema: Schema, presence: Ragged | None, next_period
     """What each row held in the period before `next_period`, or if that is unknown, when it was last observed."""
     last = next_period - 1 if presence is None else history.last(history.step)
     if presence is not None and len(presence.values):
-        last = presence.values[presence.offsets[1:] - 1]
+        last = presence.values[presence.offsets[1:] - 1]  # a row with no periods has no events either
     return history.items((history.step == last[history.row]) & schema.owns(history.event))
 
 

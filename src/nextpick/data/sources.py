@@ -39,7 +39,9 @@ class Part(NamedTuple):
     table: pl.DataFrame
 
 
-def read_parts(source: Source) -> list[Part]:
+def read_parts(source: Source | Part | Sequence[Part]) -> list[Part]:
+    if isinstance(source, Part):
+        return [source]
     if isinstance(source, list | tuple):
         if not source:
             raise InputError("No file or table was given.")

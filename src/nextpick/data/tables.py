@@ -46,7 +46,8 @@ def read_keyed(source: Source, key: Literal["user", "item"], columns: Columns) -
         table = drop_aloud(table, table[key].is_null(), f"with no {key} from {parts[0].where}")
         if "time" in table.columns:
             table = table.with_columns(parse_times(table["time"], columns.time_format)[0])
-        return with_attributes(table, [key, "time"])
+        dated = key == "user" and "time" in table.columns  # as long as the log, so its Enums must stay compact
+        return with_attributes(table, [key, "time", *(c.name for c in table.drop(key) if dated and c.dtype == pl.Enum)])
 
 
 def stack(tables: Sequence[pl.DataFrame]) -> pl.DataFrame:

@@ -9,7 +9,7 @@ import polars as pl
 
 from nextpick.data.writing import check_destination, write_table
 from nextpick.errors import InputError
-from nextpick.kaggle import otto
+from nextpick.kaggle import hm, instacart, otto, santander
 from nextpick.progress import log
 from nextpick.recommender import Recommender
 from nextpick.scoring import Score
@@ -19,11 +19,16 @@ from nextpick.summary import Summary
 class Competition(NamedTuple):
     recommender: Callable[..., Recommender]  # with the competition's task and metric
     solve: Callable[[Recommender, Path], Iterator[pl.DataFrame]]  # fits on a folder, and gives the submission's rows
-    score: Callable[[Path, Path], Score]  # a submission against the organisers' labels
+    score: Callable[[Path, Path], Score] | None = None  # a submission against the organisers' labels
 
 
 COMPETITIONS = {
     "otto": Competition(partial(Recommender, "session", k=otto.K, targets=otto.WEIGHTS), otto.solve, otto.score),
+    "hm": Competition(partial(Recommender, "purchase", k=hm.K, horizon="7d", metric="map"), hm.solve),
+    "instacart": Competition(partial(Recommender, "basket", metric="f1", only="repeats"), instacart.solve),
+    "santander": Competition(
+        partial(Recommender, "adoption", k=santander.K, period="1mo", products=santander.PRODUCTS), santander.solve
+    ),
 }
 
 

@@ -11,13 +11,17 @@ from pydantic import BeforeValidator, PositiveInt, SerializeAsAny
 from nextpick.arrays import Array, weighted_sum
 from nextpick.data.views import Candidates
 from nextpick.errors import InputError
+from nextpick.executor import map_shards
 from nextpick.progress import track
 from nextpick.rankers.base import Job, Json, Ranker, Scorer, load_scorers, save_scorers, weighted_total
+from nextpick.rankers.boosted import Boosted
 from nextpick.rankers.composite import Constant
 from nextpick.settings import part_of_kind
 from nextpick.sparse import row_sums
 
 MAX_PRODUCTS = 200
+_PRIOR = -1  # in place of a fold
+_THREADS_SETTING = {"xgboost": "nthread", "lightgbm": "num_threads"}
 _UNSEEN = -23.0  # the log of the chance for a product that no one could adopt in training
 
 
@@ -27,7 +31,7 @@ class ByItem(Scorer):
 
     kind = "per-item"
 
-    keys: list[tuple[int, int]]  # (item, fold), with fold -1 for a prior
+    keys: list[tuple[int, int]]  # (item, fold)
     scorers: list[Scorer]
 
     @property
@@ -35,7 +39,7 @@ class ByItem(Scorer):
         return False
 
     def score(self, candidates: Candidates) -> Array:
-        folds = sorted({fold for _, fold in self.keys})
+        folds = sorted({fold for _, fold in self.keys} - {_PRIOR}) or [_PRIOR]
         logs = np.full((len(folds), len(candidates)), _UNSEEN)
         for rows, part, scorers in self._parts(candidates):
             own = {fold: -np.logaddexp(0, -scorer.score(part)) for fold, scorer in scorers.items()}
@@ -90,14 +94,23 @@ class PerItem(Ranker):
             raise InputError(f"A per-item ranker takes up to {MAX_PRODUCTS} products, and this log has {len(items):,}.")
         fitted = dict(zip(job.like.keys, job.like.scorers, strict=True)) if isinstance(job.like, ByItem) else {}
         sampling = {"negatives": self.negatives, "negative_rate": self.negative_rate, "all_queries": True}
-        model, scorers = self.model.model_copy(update=sampling), {}
-        for item in track(items, "Training a model per product"):
+        model = self.model.model_copy(update=sampling)
+        # The models are small: threads inside one would mostly wait for each other, above all on a busy machine.
+        side_by_side = isinstance(model, Boosted) and model.kind in _THREADS_SETTING
+        if isinstance(model, Boosted) and side_by_side:
+            model = model.model_copy(update={"params": {_THREADS_SETTING[model.kind]: 1, **model.params}})
+
+        def fit_item(item: int) -> dict[tuple[int, int], Scorer]:
             own = examples.subset(rows & (examples.items == item))
             fold_of = own.fold[own.query]
             folds = np.flatnonzero(np.bincount(fold_of[own.label]) >= self.min_positives).tolist()
-            for fold in folds:
-                period = Job(own, fold_of == fold, None, job.seed + fold)
-                scorers[item, fold] = fitted.get((item, fold)) or model.fit(period)
             if not folds:
-                scorers[item, -1] = Constant.prior(own.label, self.chance(own.claim))
+                return {(item, _PRIOR): Constant.prior(own.label, self.chance(own.claim))}
+            jobs = {(item, fold): Job(own, fold_of == fold, None, job.seed + fold) for fold in folds}
+            return {key: fitted.get(key) or model.fit(period) for key, period in jobs.items()}
+
+        results = map_shards(fit_item, items) if side_by_side else map(fit_item, items)
+        scorers: dict[tuple[int, int], Scorer] = {}
+        for result in track(results, "Training a model per product", len(items)):
+            scorers |= result
         return ByItem(list(scorers), list(scorers.values()))

@@ -1,0 +1,160 @@
+"""Wide holdings, with a row for each user and period and a 0/1 column for each product, as a long log."""
+
+import logging
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from nextpick.data.changes import changes_only, packed
+from nextpick.data.columns import Columns, find_named, find_usual, missing_column, unknown_column
+from nextpick.data.dataset import Dataset
+from nextpick.data.periods import last_held
+from nextpick.data.sources import Part
+from nextpick.data.strays import stray_rows
+from nextpick.data.tables import drop_aloud, naming_the_file, stack, with_roles
+from nextpick.data.times import parse_times
+from nextpick.data.values import BadValue, as_text, distinct_text, present_ids, spread, to_attribute
+from nextpick.errors import InputError
+
+log = logging.getLogger("nextpick")
+
+_KEYS = ("user", "time")
+_HELD = {"0": False, "0.0": False, "false": False, "1": True, "1.0": True, "true": True}
+_MIN_DISTINCT_ROWS = 0.9  # below this share, the table is a long log whose item column was not recognised
+
+
+class Panel(NamedTuple):
+    events: pl.DataFrame
+    columns: Columns
+    presence: pl.DataFrame | None = None  # the user and time of each observed row; None for a long log
+    attributes: pl.DataFrame | None = None  # dated
+
+
+def is_wide(parts: Sequence[Part], columns: Columns, *, training: bool = True) -> bool:
+    where, table = next((part for part in parts if part.table.height), parts[0])
+    if training and (columns.products or columns.item):
+        return bool(columns.products)
+    has_items = find_named(table.columns, columns.item) or find_usual(table.columns, "item", where)
+    return bool(table.height) and not has_items and "events" not in table.columns
+
+
+def read_wide(parts: Sequence[Part], columns: Columns, fitted: Dataset | None = None) -> Panel:
+    """With `fitted`, the rows continue its histories. The columns that come back name the products."""
+    parts = [part for part in parts if part.table.height] or parts[:1]
+    where, spelling = parts[0].where, {name.lower(): name for part in parts[::-1] for name in part.table.columns}
+    roles = [_key_columns(part, columns, training=fitted is None) for part in parts]
+    parts = [Part(at, with_roles(table, own, _KEYS)) for (at, table), own in zip(parts, roles, strict=True)]
+    with naming_the_file(parts, spelling | roles[0]):
+        table = stack([part.table for part in parts])
+        times, time_format = parse_times(table["time"], columns.time_format)
+        table = table.with_columns(present_ids(table["user"]), times)
+        for key in _KEYS:
+            table = drop_aloud(table, table[key].is_null(), f"with no {key}")
+        if table.is_empty():
+            raise InputError(f"{where} has no rows with a user and a time.")
+        if fitted is None and (strays := stray_rows(table["time"])) is not None:
+            table = drop_aloud(table, strays, "dated far from the rest")
+        products = _product_columns(table, columns, fitted, where, list(spelling.values()))
+        held = table.select(*_KEYS, *(_as_held(table[name]) for name in products))
+        others = [packed(to_attribute(column)) for column in table.drop(*_KEYS, *products)]
+    names = {name: spelling.get(name, name) for name in products}
+    if fitted is None:
+        log.info("Reading %d 0/1 columns as products: %s.", len(names), ", ".join(names.values()))
+    else:
+        known = {str(item).lower(): str(item) for item in fitted.items.values}
+        held = held.with_columns(pl.lit(None, pl.Boolean).alias(name) for name in known if name not in names)
+        names |= known
+    attributes = changes_only(table.select(*_KEYS, *others)) if others else None
+    held = _without_unknowns(held, names, fitted)
+    kinds = pl.Enum(sorted(names.values()))
+    events = pl.concat(
+        held.select(_KEYS).filter(held[name]).select("user", pl.lit(item, kinds).alias("item"), "time")
+        for name, item in names.items()
+    )
+    if fitted is None and events.is_empty():
+        raise InputError(f"{where}: no product column holds a 1, so there is nothing to learn from.")
+    found = Columns(**roles[0], time_format=time_format, products=columns.products or tuple(names.values()))
+    return Panel(events, found, held.select(_KEYS), attributes)
+
+
+def _key_columns(part: Part, columns: Columns, training: bool) -> dict[str, str]:
+    names, found = part.table.columns, {}
+    for role in _KEYS:
+        wanted = getattr(columns, role)
+        name = find_named(names, wanted)
+        if wanted and training and not name:
+            raise unknown_column(names, role, wanted, part.where)
+        if not (name := name or find_usual(names, role, part.where)):
+            raise missing_column(names, role, part.where)
+        found[role] = name
+    return found
+
+
+def _product_columns(
+    table: pl.DataFrame, columns: Columns, fitted: Dataset | None, where: str, given: list[str]
+) -> list[str]:
+    names = [name for name in table.columns if name not in _KEYS]
+    matches = {p: [n for n in names if n == p.lower() or fnmatchcase(n, p.lower())] for p in columns.products}
+    chosen = {name for own in matches.values() for name in own}
+    if fitted is not None:
+        chosen |= {str(item).lower() for item in fitted.items.values} & set(names)
+    elif unmatched := [pattern for pattern, own in matches.items() if not own]:
+        raise InputError(f"{where} has no column like {unmatched[0]!r} (--products). It has: {', '.join(given)}.")
+    elif not matches and table.select(_KEYS).n_unique() >= _MIN_DISTINCT_ROWS * len(table):
+        chosen = {name for name in names if _is_binary(table[name])}
+    if not chosen:
+        raise InputError(f"{missing_column(given, 'item', where)} Or name its 0/1 product columns with --products.")
+    return sorted(chosen)
+
+
+def _is_binary(values: pl.Series) -> bool:
+    distinct = distinct_text(values)
+    return 0 < len(distinct) <= 2 * len(_HELD) and _truths(distinct).count() == len(distinct)
+
+
+def _truths(texts: pl.Series) -> pl.Series:
+    return pl.Series([_HELD.get(text.strip().lower()) for text in texts], dtype=pl.Boolean)
+
+
+def _as_held(values: pl.Series) -> pl.Series:
+    if values.dtype == pl.Boolean:
+        return values
+    distinct = distinct_text(values)
+    truths = _truths(distinct)
+    if truths.has_nulls():
+        raise BadValue(values.name, distinct.filter(truths.is_null()).min(), "is not 0, 1 or empty, as a product's is.")
+    return spread(as_text(values), distinct, truths)
+
+
+def _without_unknowns(held: pl.DataFrame, names: dict[str, str], fitted: Dataset | None) -> pl.DataFrame:
+    """An empty cell keeps the last known value. Where a 1 would then look newly taken, the row counts as missing."""
+    patchy = [name for name in names if held[name].has_nulls()]
+    if not patchy:
+        return held
+    users = held["user"].filter(held.select(pl.any_horizontal(pl.col(patchy).is_null())).to_series()).unique()
+    affected = held["user"].is_in(users.implode())
+    rows = held.filter(affected).sort(_KEYS)
+    stored = _stored_holdings(rows["user"], {name: names[name] for name in patchy}, fitted)
+    filled = rows.with_columns(pl.col(name).forward_fill().over("user").fill_null(stored[name]) for name in patchy)
+    same_user, doubtful = rows["user"] == rows["user"].shift(-1), pl.repeat(False, len(rows), eager=True)
+    for name in patchy:
+        doubtful |= (rows[name].is_null() & ~filled[name] & rows[name].shift(-1) & same_user).fill_null(False)
+    filled = drop_aloud(filled, doubtful, "with an empty cell that hides when a product was taken up")
+    return pl.concat([held.filter(~affected), filled])
+
+
+def _stored_holdings(users: pl.Series, names: dict[str, str], fitted: Dataset | None) -> dict[str, pl.Series]:
+    """For each product's column, whether each of the users held it when the model last saw them."""
+    if fitted is None:
+        return dict.fromkeys(names, pl.repeat(False, len(users), eager=True))
+    codes, rows = fitted.users.encode(users), np.arange(len(users))
+    presence = None if fitted.presence is None else fitted.presence.take(codes)
+    held = last_held(fitted.log.take(codes), fitted.schema, presence, np.full(len(users), fitted.log.step.max() + 1))
+    items = fitted.items.encode(pl.Series(list(names.values())))
+    return {
+        name: pl.Series(held.contains(rows, np.full(len(rows), max(item, 0), np.int32)) & (item >= 0))
+        for name, item in zip(names, items, strict=True)
+    }
