@@ -38,6 +38,11 @@ SETTINGS = {
     "popularity": {"windows": ["7d"]},
     "similar-users": {"take": 4, "half_life": 4, "retrieve": ["recent"]},
     "text": {"take": 4},
+    "towers": {
+        **{"take": 4, "take_past": 2, "take_unsold": 1, "width": 8, "examples": 24, "epochs": 1, "negatives": 16},
+        "content": {"tf_idf_width": 4, "category_width": 2},
+        "ranking": {"negatives": 8, "epochs": 1},
+    },
     "word2vec": {"take": 4, "width": 4, "epochs": 1, "top": 5},
 }
 

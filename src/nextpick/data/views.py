@@ -26,6 +26,7 @@ class Snapshot:
     now: int
     items: Attributes
     presence: Ragged | None = None  # as in Dataset
+    users: Attributes | None = None  # read them through `traits`, which leaves out later changes
 
     @classmethod
     def of(cls, data: Dataset, now: int, known: Array | None = None) -> "Snapshot":
@@ -34,7 +35,7 @@ class Snapshot:
         presence = data.presence
         if presence is not None and data.schema.period:
             presence = presence.where(data.schema.period.start(presence.values) < now)
-        return cls(data.schema, log, now, data.item_attributes, presence)
+        return cls(data.schema, log, now, data.item_attributes, presence, data.user_attributes)
 
     @property
     def n_items(self) -> int:

@@ -13,6 +13,7 @@ from nextpick.signals import (  # noqa: F401
     popularity,
     similar_users,
     text,
+    towers,
     word2vec,
 )
 from nextpick.signals.base import Features, Signal, Source, State

@@ -1,0 +1,1 @@
+"""The networks behind the `towers` signal. PyTorch trains them; serving needs only their arrays."""

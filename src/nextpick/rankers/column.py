@@ -1,0 +1,54 @@
+"""Order by one feature, for signals that are rankers themselves."""
+
+from dataclasses import dataclass
+from difflib import get_close_matches
+from pathlib import Path
+
+import numpy as np
+
+from nextpick.arrays import Array
+from nextpick.data.views import Candidates
+from nextpick.errors import InputError
+from nextpick.rankers.base import Job, Json, Ranker, Scorer
+from nextpick.sparse import row_maxima
+
+
+@dataclass
+class ColumnScorer(Scorer):
+    kind = "column"
+
+    column: str
+
+    @property
+    def probabilities(self) -> bool:
+        return False
+
+    def score(self, candidates: Candidates) -> Array:
+        """Missing values come just after their query's lowest."""
+        values = candidates.column(self.column).astype(np.float64)
+        lowest = np.nan_to_num(-row_maxima(candidates.offsets, -values))
+        return np.where(np.isnan(values), lowest[candidates.query] - 1, values)
+
+    def importance(self) -> dict[str, float]:
+        return {self.column: 1.0}
+
+    def contributions(self, candidates: Candidates) -> dict[str, Array]:
+        return {self.column: self.score(candidates)}
+
+    def write(self, stem: Path) -> Json:
+        return {"column": self.column}
+
+    @classmethod
+    def read(cls, stem: Path, details: Json) -> "ColumnScorer":
+        return cls(details["column"])
+
+
+class Column(Ranker):
+    kind: str = "column"
+    column: str  # highest first
+
+    def fit(self, job: Job) -> Scorer:
+        if self.column not in job.examples.names:
+            nearest = ", ".join(get_close_matches(self.column, job.examples.names, 5, 0))
+            raise InputError(f"The recipe orders by the feature {self.column!r}, but has none such. It has {nearest}.")
+        return ColumnScorer(self.column)
