@@ -121,11 +121,16 @@ class Attributes:
     def _dated_traits(self, rows: Array) -> dict[str, Array]:
         """Gathered on demand: a dated table is too long to keep a second copy of."""
         index = pl.Series(rows).set(pl.Series(rows < 0), None)
-        traits = {name: self.table[name].gather(index).cast(pl.Float32).to_numpy() for name in self.numeric}
+        traits = {column.name: column.gather(index).cast(pl.Float32).to_numpy() for column in self._whole_numeric}
         traits = {name: np.where(np.isinf(values), np.nan, values) for name, values in traits.items()}
         for name, codes in self._packed_categories.items():
             traits[name] = np.where(codes[rows] < 0, np.nan, codes[rows]).astype(np.float32)
         return traits
+
+    @cached_property
+    def _whole_numeric(self) -> list[pl.Series]:
+        """A loaded table comes in many chunks, which are slow to gather from."""
+        return [self.table[name].rechunk() for name in self.numeric]
 
     @cached_property
     def _packed_categories(self) -> dict[str, Array]:
