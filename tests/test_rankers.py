@@ -52,6 +52,7 @@ def planted(seed, queries=600):
         user=np.arange(queries),
         fold=np.zeros(queries, int),
         seed=np.zeros(queries, int),
+        worth=np.ones(queries),
     )
     return replace(examples, label=rng.random(size) < chance_of(examples))
 

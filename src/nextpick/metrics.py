@@ -45,6 +45,12 @@ class Metric:
         """Whether queries with no truth are part of the mean."""
         return self.name in ("map-all", "f1")
 
+    def hit_worth(self, true_count: Array) -> Array:
+        """How much one hit adds to each query's numerator, roughly: less for a query with many true items."""
+        if self.name in ("pooled-recall", "f1"):
+            return np.ones(len(true_count))
+        return 1 / np.clip(true_count, 1, None if self.name == "recall" else self.k)
+
     def per_query(self, lists: Ragged, truth: Ragged) -> tuple[Array, Array]:
         """Each query's float64 numerator and denominator; both are 0 for a query that is left out.
 

@@ -18,7 +18,7 @@ from nextpick.tasks.base import Task
 
 RULES = "rules"  # the name of the built-in signal, and of its ordering of the candidates
 REPEATS, SELLERS, FUSED = f"{RULES}.repeats", f"{RULES}.sellers", f"{RULES}.fused"
-_SHARD_ROWS = 30_000
+_SHARD_ROWS = 40_000
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,10 @@ class Pipeline:
 
     def shards(self, history_lengths: Array) -> list[slice]:
         """Runs of queries whose candidates and histories take about the same bounded memory."""
-        cost = np.cumsum(100 + np.minimum(history_lengths, self.recipe.candidates.repeats) + history_lengths // 20)
+        rows = np.minimum(
+            100 + np.minimum(history_lengths, self.recipe.candidates.repeats), len(self.states[RULES]["sales"])
+        )
+        cost = np.cumsum(rows + history_lengths // 20)
         ends = [0, *(np.flatnonzero(np.diff(cost // _SHARD_ROWS)) + 1).tolist(), len(cost)]
         return [slice(start, end) for start, end in pairwise(ends)]
 

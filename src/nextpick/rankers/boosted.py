@@ -90,6 +90,7 @@ class Boosted(Ranker):
     row_share: float = Field(0.7, gt=0, le=1)
     bins: int = Field(63, ge=2, le=254)
     balance: bool = False  # weigh the positives to match the negatives, with logloss
+    follow_metric: float = Field(default=1, ge=0, le=1)  # 1 weighs each query by what a hit in it adds
     params: dict[str, bool | int | float | str] = {}  # passed to the library as they are
 
     features: tuple[str, ...] = ("*",)  # patterns like "history.*"
@@ -179,8 +180,11 @@ class Boosted(Ranker):
         if positives in (0, len(part)):
             return None
         weight, offset = None, -np.log(self.chance(part.claim), dtype=np.float64)
-        if self.balance and self.loss == "logloss":
-            weight = np.where(part.label, (len(part) - positives) / positives, 1.0)
+        if self.loss == "logloss":
+            weight = (part.worth**self.follow_metric)[part.query]
+            weight /= weight.mean()
+        if self.balance and weight is not None:
+            weight *= np.where(part.label, (len(part) - positives) / positives, 1.0)
             offset += np.log((len(part) - positives) / positives)
         return Batch(part.features.T, part.label.astype(np.float32), offset, part.lists.lengths, weight)
 

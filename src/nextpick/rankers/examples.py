@@ -10,7 +10,7 @@ from nextpick.data.views import Candidates
 from nextpick.memory import release_memory
 
 _BY_ROW = ("items", "label", "claim", "draw")
-_BY_QUERY = ("user", "fold", "seed")
+_BY_QUERY = ("user", "fold", "seed", "worth")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,9 +18,10 @@ class Examples(Candidates):
     label: Array  # bool
     claim: Array  # each row's share of its query's budget of negatives; it does not depend on labels
     draw: Array  # a negative is kept if this is below its chance, so smaller samples nest in larger ones
-    user: Array  # by query, like the next two
+    user: Array  # by query, like those below
     fold: Array  # 0 is the latest
     seed: Array  # which drawing of the cuts
+    worth: Array  # what a hit adds to the metric
 
     @classmethod
     def concat(cls, parts: list["Examples"]) -> "Examples":

@@ -6,7 +6,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, PositiveInt, SerializeAsAny, ValidationError, field_validator
 
-from nextpick.errors import InputError
+from nextpick.errors import InputError, NextpickError
+from nextpick.progress import log
 from nextpick.rankers import Ranker
 from nextpick.settings import Settings, explain_invalid, part_of_kind
 from nextpick.signals import Signal
@@ -50,9 +51,25 @@ class Recipe(Settings):
             raise ValueError("the name 'rules' is taken by the built-in baselines")
         return signals
 
+    def as_installed(self) -> "Recipe":
+        """Without the optional signals that cannot run here."""
+        self.check()
+        signals = dict(self.signals)
+        for name, signal in self.signals.items():
+            try:
+                signal.check()
+            except NextpickError as error:
+                log.info("Leaving out the signal %r. %s", name, error)
+                del signals[name]
+        return self.model_copy(
+            update={"signals": {n: s.model_copy(update={"optional": False}) for n, s in signals.items()}}
+        )
+
     def check(self) -> None:
+        """Fail now, before any long work, if an extra is missing."""
         for signal in self.signals.values():
-            signal.check()
+            if not signal.optional:
+                signal.check()
         for ranker in (*self.rankers.values(), self.nothing):
             if ranker:
                 ranker.check()

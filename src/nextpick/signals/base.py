@@ -28,6 +28,7 @@ class Signal(Settings):
     reason: ClassVar[str | None] = None  # for --explain; may use {verb}, and {item} for the history's item behind it
 
     kind: str
+    optional: bool = False  # leave it out, and say so, if an extra that it needs is missing
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)

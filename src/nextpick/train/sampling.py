@@ -9,6 +9,7 @@ import numpy as np
 from nextpick.arrays import Array, fingerprints, uniform
 from nextpick.data.views import Candidates
 from nextpick.head import whole_queries
+from nextpick.metrics import Metric
 from nextpick.pipeline import FUSED
 from nextpick.rankers import Examples, Ranker
 from nextpick.sparse import row_shares
@@ -22,7 +23,7 @@ Key = tuple[str, str]  # a target, and whether rows are its items or, for the ch
 @dataclass(frozen=True)
 class Sampler:
     rankers: dict[str, list[Ranker]]  # by target
-    calibrated: bool
+    metric: Metric
     fold: int
     drawing: int
     seed: int
@@ -40,18 +41,24 @@ class Sampler:
         draw = uniform(fingerprints(self.seed, cuts.user, queries.history.lengths)[found.query], found.items)
         drawn = {}
         for target, rankers in self.rankers.items():
-            examples = self._examples(found, cuts, truth[target].contains(found.query, found.items), claim, draw)
+            label, worth = (
+                truth[target].contains(found.query, found.items),
+                self.metric.hit_worth(truth[target].lengths),
+            )
+            examples = self._examples(found, cuts, label, claim, draw, worth)
             keep = examples.label | (examples.draw < np.max([r.chance_needed(claim) for r in rankers], axis=0))
-            everyone = self.calibrated or any(ranker.all_queries for ranker in rankers)
+            everyone = self.metric.name == "f1" or any(ranker.all_queries for ranker in rankers)
             drawn[target, ITEMS] = examples.subset(keep if everyone else examples.answered(keep))
-            if self.calibrated and recipe.nothing:
+            if self.metric.name == "f1" and recipe.nothing:
                 empty, ones = truth[target].lengths == 0, np.ones(len(cuts), np.float32)
                 drawn[target, QUERIES] = self._examples(
-                    whole_queries(found), cuts, empty, ones, uniform(self.seed, cuts.user)
+                    whole_queries(found), cuts, empty, ones, uniform(self.seed, cuts.user), worth
                 )
         return drawn
 
-    def _examples(self, rows: Candidates, cuts: Cuts, label: Array, claim: Array, draw: Array) -> Examples:
+    def _examples(
+        self, rows: Candidates, cuts: Cuts, label: Array, claim: Array, draw: Array, worth: Array
+    ) -> Examples:
         by_row = {"label": label, "claim": claim, "draw": draw.astype(np.float32)}
         by_query = {"user": cuts.user, "fold": np.full(len(cuts), self.fold), "seed": np.full(len(cuts), self.drawing)}
-        return Examples(rows.offsets, rows.items, rows.names, rows.features, **by_row, **by_query)
+        return Examples(rows.offsets, rows.items, rows.names, rows.features, worth=worth, **by_row, **by_query)

@@ -26,7 +26,7 @@ _MAX_SEASON_NOTES = 12
 
 def train(data: Dataset, task: Task, recipe: Recipe, seed: int) -> Model:
     """`task` is bound to `data`."""
-    recipe.check()
+    recipe = recipe.as_installed()
     heads, summary = _fit_heads(Plan(data, task, recipe, seed))
     now = task.now(data)
     with stage("Fitting signals on the whole log"):
@@ -63,7 +63,7 @@ def _collect(plan: Plan) -> tuple[Exam, dict[Key, Examples]]:
                 plan.data, Pipeline.fit(plan.recipe, plan.task, Snapshot.of(plan.data, fold.now, fold.known)), fold
             )
             for drawing in range(plan.recipe.training.seeds if plan.rankers else 0):
-                sampler = Sampler(plan.rankers, plan.sets, at, drawing, plan.derived_seed(drawing, at))
+                sampler = Sampler(plan.rankers, plan.metric, at, drawing, plan.derived_seed(drawing, at))
                 for shard in sampler.draw(exam, plan.training_cuts(at, drawing)):
                     for key, examples in shard.items():
                         parts.setdefault(key, []).append(examples)
