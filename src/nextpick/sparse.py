@@ -157,20 +157,23 @@ def _spread(
             if weights[at] != 0 and 0 <= keys[at] < known:
                 reach += table_offsets[keys[at] + 1] - table_offsets[keys[at]]
         room += min(reach, width)
-    sums_offsets, items, sums = np.zeros(rows + 1, np.int64), np.empty(room, np.int32), np.empty(room, np.float32)
-    slot, size = np.zeros(width, np.int32), 0  # positions from 1: those of earlier rows are simply too low
+    sums_offsets, items, sums = np.zeros(rows + 1, np.int64), np.empty(room + 1, np.int32), np.empty(room, np.float32)
+    dense, met, size = np.zeros(width, np.float32), np.zeros(width, np.uint8), np.uint64(0)
     for row in range(rows):
         for at in range(offsets[row], offsets[row + 1]):
-            if weights[at] == 0 or not 0 <= keys[at] < known:
+            weight = weights[at]
+            if weight == 0 or not 0 <= keys[at] < known:
                 continue
-            for entry in range(table_offsets[keys[at]], table_offsets[keys[at] + 1]):
-                item = table_items[entry]
-                if slot[item] <= sums_offsets[row]:
-                    items[size], sums[size] = item, 0
-                    size += 1
-                    slot[item] = size
-                sums[slot[item] - 1] += weights[at] * table[entry]
+            # Unsigned indices skip Numba's test for negative ones, and counting by arithmetic leaves no branch to miss.
+            for entry in range(np.uint64(table_offsets[keys[at]]), np.uint64(table_offsets[keys[at] + 1])):
+                item = np.uint32(table_items[entry])
+                items[size] = item
+                size += np.uint64(met[item] == 0)
+                met[item] = 1
+                dense[item] += weight * table[entry]
         sums_offsets[row + 1] = size
+        for at in range(sums_offsets[row], sums_offsets[row + 1]):
+            sums[at], dense[items[at]], met[items[at]] = dense[items[at]], 0, 0
     return sums_offsets, items[:size], sums[:size]
 
 
