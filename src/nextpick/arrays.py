@@ -18,6 +18,11 @@ def kernel(function: Function) -> Function:
     return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
 
 
+def inlined(function: Function) -> Function:
+    """A piece of a kernel's inner loop. A real call would count references to each array that it is given."""
+    return cast(Function, numba.njit(inline="always", error_model="numpy")(function))
+
+
 def vector_kernel(function: Function) -> Function:
     """A kernel whose float sums may be regrouped, so that they vectorise."""
     return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc"})(function))

@@ -83,6 +83,12 @@ def key_code(key: int) -> int:
 
 
 @kernel
+def key_score(key: int) -> float:
+    """For scores that are not negative."""
+    return np.int32(key >> 32).view(np.float32)  # type: ignore[return-value]
+
+
+@kernel
 def _sift(heap: Array, at: int, size: int) -> None:
     key = heap[at]
     while 2 * at + 1 < size:
