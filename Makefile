@@ -4,11 +4,16 @@ PYTHON ?= $(shell for python in python3 python3.13 python3.12 python3.11 python;
 	&& echo $$python && break; done)
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo neural test lint
 .NOTPARALLEL:
 
 demo: .venv/installed-demo
 	$(BIN)/nextpick demo
+
+# With this installed, `make test` runs the neural tests too. PyTorch goes first, so that nothing picks another version.
+neural: .venv/installed-dev
+	$(BIN)/python -m pip install --disable-pip-version-check torch==2.13.0
+	$(BIN)/python -m pip install --disable-pip-version-check -e '.[neural]'
 
 test: .venv/installed-dev
 	$(BIN)/pytest

@@ -28,12 +28,14 @@ def array_of(values: Tensor) -> Array:
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """Sums round differently with each number of threads. The setting is the calling thread's own."""
+    """Sums round differently with each number of threads. Both settings are the calling thread's own."""
     before = torch.get_num_threads()
     torch.set_num_threads(1)
+    torch.set_flush_denormal(True)  # saturated sigmoids make gradients so small that the processor crawls
     try:
         yield
     finally:
+        torch.set_flush_denormal(False)
         torch.set_num_threads(before)
 
 

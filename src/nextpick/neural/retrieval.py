@@ -45,13 +45,13 @@ class TwoTowers:
             return ids, ids
         if training:
             ids = ids * tensor(self.random.random((len(items), 1)) >= content.id_dropout)
-        described = self.layers.dense("content", self.content.index_select(0, tensor(items)), width)
-        parts = [ids + described, tensor(self.lessons.statistics(items)) / 4]
+        known, statistics = [self.content.index_select(0, tensor(items))], tensor(self.lessons.statistics(items)) / 4
         for codes, table in self.categories:
             distinct, place = np.unique(codes[items], return_inverse=True)
-            parts.append(table.rows(distinct).index_select(0, tensor(place)))
-        mixed = parts[0] + dcn(self.layers, "item", torch.cat(parts, dim=1), width)
-        hidden = self.layers.dense("target.hidden", torch.cat([mixed, parts[1]], dim=1), width).relu()
+            known.append(table.rows(distinct).index_select(0, tensor(place)))
+        plain = ids + self.layers.dense("content", torch.cat(known, dim=1), width)
+        mixed = plain + dcn(self.layers, "item", torch.cat([plain, statistics], dim=1), width)
+        hidden = self.layers.dense("target.hidden", torch.cat([mixed, statistics], dim=1), width).relu()
         return _unit(mixed), _unit(mixed + self.layers.dense("target.out", hidden, width, gain=0.3))
 
     def ask(self, histories: Histories, vectors: Tensor) -> Tensor:

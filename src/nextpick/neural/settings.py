@@ -28,7 +28,7 @@ class Ranking(Settings):
     width: PositiveInt = 16  # of the attention
     examples: PositiveInt = 20_000  # the latest pairs, which the ranker meets before the towers do
     share: float = Field(0.3, gt=0, lt=1)  # but no more than this share of all
-    epochs: PositiveInt = 4
+    epochs: PositiveInt = 2
     learning_rate: PositiveFloat = 0.005
 
 
@@ -43,7 +43,7 @@ class Network(Settings):
     targets: Literal["all", "new"] = "all"  # new leaves the history's items out of the loss
     segment: str = "age"  # the users' number by whose tens the batches of a day are split
     examples: PositiveInt = 1_000_000  # the latest pairs are kept
-    epochs: PositiveInt = 3
+    epochs: PositiveInt = 2
     batch: PositiveInt = 256
     negatives: PositiveInt = 4096  # shared by a batch, beside its own targets
     popular: PositiveInt = 10_000  # the best sellers that they are drawn from

@@ -79,7 +79,7 @@ class Towers(Signal, Network):
             cosines = ranked = similarities(asked, candidates.lists, state["targets"])
             if self.ranking and "ranker.out.weight" in state:
                 ranked = rank(state, self.ranking, histories, candidates.lists, cosines, queries.n_items)
-        features = {}
+        features: Features = {}
         for name, scores in ({"cosine": cosines} | ({"ranker": ranked} if self.ranking else {})).items():
             gap = scores - row_maxima(candidates.offsets, scores)[candidates.query]
             features |= {name: scores, f"{name}.gap": gap, f"{name}.rank": ranks(candidates.offsets, scores)}

@@ -1,0 +1,129 @@
+"""Each loss and layer against its formula."""
+
+import math
+
+import numpy as np
+import pytest
+
+torch = pytest.importorskip("torch")
+
+from nextpick.neural import formulas, frozen, ranking  # noqa: E402
+from nextpick.neural.learning import Layers, Table, array_of, tensor  # noqa: E402
+from nextpick.neural.losses import first_scale, ranking_loss, supervised_contrastive  # noqa: E402
+from nextpick.neural.sampling import gumbel_top_k  # noqa: E402
+
+POSITIVES = {0: [1, 4], 2: [3]}  # query 1 has none
+
+
+def normal(*shape, seed=0):
+    return np.random.default_rng(seed).standard_normal(shape, np.float32)
+
+
+def units(rows, seed):
+    return torch.nn.functional.normalize(torch.from_numpy(normal(rows, 5, seed=seed))).requires_grad_()
+
+
+def pairs(table):
+    return tuple(torch.tensor([(row, column) for row, own in table.items() for column in own]).T)
+
+
+def test_cross_layer_follows_its_formula():
+    first, previous = normal(6, 8), normal(6, 8, seed=1)
+    down, up, bias = normal(8, 2, seed=2), normal(2, 8, seed=3), normal(8, seed=4)
+    arrays = {"c.down.weight": down, "c.down.bias": np.zeros(2), "c.up.weight": up, "c.up.bias": bias}
+    found = formulas.cross(frozen.Frozen(arrays), "c", first, previous)
+    np.testing.assert_allclose(found, first * (previous @ down @ up + bias) + previous, atol=1e-4)
+    blank = frozen.Frozen({name: 0 * array for name, array in arrays.items()})
+    np.testing.assert_array_equal(formulas.cross(blank, "c", first, previous), previous)
+
+
+def test_trained_and_frozen_layers_agree():
+    layers, inputs = Layers(np.random.default_rng(0)), normal(7, 13)
+    learnt = array_of(formulas.dcn(layers, "net", tensor(inputs), 3))
+    np.testing.assert_allclose(formulas.dcn(frozen.Frozen(layers.arrays()), "net", inputs, 3), learnt, atol=1e-5)
+
+
+def test_product_spans_several_tiles():
+    left, right = normal(3, 7), normal(7, 1100, seed=1)
+    np.testing.assert_allclose(frozen.product(left, right), left @ right, atol=1e-5)
+
+
+def test_history_weights_halve_with_each_unit_and_never_pass_one():
+    one = np.ones((1, 1), np.float32)
+    arrays = {"edge.hidden.weight": one, "edge.hidden.bias": 0 * one, "edge.out.weight": one, "edge.out.bias": -one}
+    weights = formulas.history_weights(frozen.Frozen(arrays), np.arange(5, dtype=np.float32)[:, None])
+    assert weights.tolist() == [1, 1, 0.5, 0.25, 0.125]
+
+
+def test_attention_is_a_softmax_over_the_history_and_a_blank():
+    offsets, history = np.array([0, 2, 3, 6]), np.array([0, 4, 4, 5])
+    asked, keys, values = normal(6, 4), normal(5, 4, seed=1), normal(5, 4, seed=2)
+    expected = []
+    for candidate, row in enumerate([0, 0, 1, 2, 2, 2]):
+        own = slice(history[row], history[row + 1])
+        weights = np.exp(keys[own] @ asked[candidate] / 2)
+        expected.append(weights @ values[own] / (1 + weights.sum()))
+    np.testing.assert_allclose(frozen.attend(offsets, asked, history, keys, values), expected, atol=1e-5)
+    learnt = ranking.attend(offsets, tensor(asked), history, tensor(keys), tensor(values))
+    np.testing.assert_allclose(array_of(learnt), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_contrastive_loss_and_its_gradients_follow_the_formula(weighted):
+    queries, items = units(3, 0), units(6, 1)
+    weights, left_out = (torch.arange(1.0, 7), pairs({0: [2]})) if weighted else (torch.ones(6), None)
+    terms = (7 * queries @ items.T).exp()
+    counted = weights.repeat(3, 1)
+    counted[0, 2] *= not weighted
+    shares = terms / (terms * counted).sum(dim=1, keepdim=True)
+    expected = sum(-shares[row, own].log().mean() for row, own in POSITIVES.items()) / len(POSITIVES)
+    found, _ = supervised_contrastive(queries, items, pairs(POSITIVES), 7.0, weights, left_out)
+    torch.testing.assert_close(found, expected)
+    torch.testing.assert_close(*(torch.autograd.grad(loss, (queries, items)) for loss in (found, expected)))
+
+
+@pytest.mark.parametrize("angle", [0.3, 1.2])
+def test_adacos_scale_follows_the_formula(angle):
+    angles = torch.tensor([angle, 1.0, 1.3, 2.0])
+    items = torch.stack([angles.cos(), angles.sin()], dim=1)
+    _, scale = supervised_contrastive(torch.tensor([[1.0, 0]]), items, pairs({0: [0]}), 5.0, torch.ones(4))
+    others = sum(math.exp(5 * math.cos(other)) for other in (1.0, 1.3, 2.0))
+    assert scale == pytest.approx(math.log(others) / math.cos(min(math.pi / 4, angle)), rel=1e-4)
+    assert first_scale(4096) == pytest.approx(11.763, abs=1e-3)
+
+
+def test_approx_ndcg_ignores_padding_and_lists_with_no_positive():
+    scores = torch.tensor([[0.6, 0.8, 9.0], [0.1, 0.2, 0.3]])
+    labels, weights = torch.tensor([[True, False, False], [False] * 3]), torch.tensor([[1.0, 1, 0], [1, 1, 1]])
+    assert float(ranking_loss("approx-ndcg", scores, labels, weights)) == pytest.approx(-0.655107, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("rank-difference", (1 + 4) / 2),
+        ("squared-rank-difference", (1 + 16) / 2),
+        ("approx-ndcg", -(1 / math.log2(3) + 1 / math.log2(7)) / (1 + 1 / math.log2(3))),
+    ],
+)
+def test_ranking_losses_where_ranks_are_sharp(name, expected):
+    """The third entry stands for three negatives, so the positives are 2nd and 6th."""
+    labels, weights = torch.tensor([[False, True, False, True]]), torch.tensor([[1.0, 1, 3, 1]])
+    assert float(ranking_loss(name, torch.tensor([[40.0, 30, 20, 10]]), labels, weights)) == pytest.approx(expected)
+
+
+def test_gumbel_top_k_draws_in_proportion_without_replacement():
+    weights = np.array([0.5, 0.3, 0.2, 0])
+    drawn, rates = gumbel_top_k(np.tile(10 * weights, (20_000, 1)), 2, np.random.default_rng(0))
+    second = [sum(first * own / (1 - first) for first in weights if first != own) for own in weights]
+    assert (drawn.sum(axis=1) == 2).all()
+    np.testing.assert_allclose(drawn.mean(axis=0), weights + second, atol=0.01)
+    np.testing.assert_allclose((drawn[:, :3] / -np.expm1(-rates[:, :3])).mean(axis=0), 1, atol=0.05)
+    assert gumbel_top_k(weights, 9, np.random.default_rng(0))[0].tolist() == [True, True, True, False]
+
+
+def test_a_table_moves_only_the_rows_that_were_used():
+    table = Table(np.zeros((3, 2)))
+    (table.rows(np.array([2])) @ tensor(np.array([3, 4], np.float32))).sum().backward()
+    table.step(0.5)
+    np.testing.assert_allclose(array_of(table.values), [[0, 0], [0, 0], [-0.3, -0.4]], atol=1e-6)

@@ -1,0 +1,110 @@
+"""What the towers learn from, and what they find."""
+
+import sys
+from importlib.util import find_spec
+
+import numpy as np
+import polars as pl
+import pytest
+from shops import ITEMS, day, lists, log_of, name, prepare, purchases, quick, sessions
+
+from nextpick import InputError, NextpickError, Recommender
+from nextpick.data.views import Candidates, Snapshot
+from nextpick.neural.lessons import Lessons
+from nextpick.neural.settings import Network
+from nextpick.pipeline import Pipeline
+from nextpick.rankers.column import ColumnScorer
+
+needs_torch = pytest.mark.skipif(not find_spec("torch"), reason="needs the extra neural")
+
+
+def recipe_of(column, **settings):
+    return quick(
+        candidates={"repeats": 20, "popular": 0},
+        training={"folds": 1, "refit": False},
+        signals={"towers": {"kind": "towers", "width": 16, "take": 10, **settings}},
+        rankers={"main": {"kind": "column", "column": column}} if column else {},
+    )
+
+
+def lessons_of(events, users=None, **settings):
+    task, data = prepare(events, "purchase", users=users, horizon="1d")
+    return Lessons(Snapshot.of(data, task.now(data)), np.arange(len(data.items)), Network(**settings))
+
+
+def batches(lessons):
+    return lessons.batches(range(len(lessons)), np.random.default_rng(0))
+
+
+def test_batches_go_by_day_and_decade_and_know_only_earlier_days():
+    events = log_of(("a", "p", 0), ("b", "p", 0), ("c", "q", 0), ("a", "q", 1.1), ("a", "r", 1.6), ("c", "q", 2))
+    lessons = lessons_of(events, pl.DataFrame({"user": ["a", "b", "c"], "age": [21, 29, 30]}))
+    found = [(b.histories.lists.to_lists(), b.targets.to_lists(), b.sellers.tolist()) for b in batches(lessons)]
+    assert found == [([[], []], [[0], [0]], []), ([[]], [[1]], []), ([[0]], [[1, 2]], [0]), ([[1]], [[1]], [1])]
+
+
+def test_steps_can_look_ahead_and_leave_out_repeats():
+    events = log_of(("a", "p", 0), ("a", "q", 1), ("a", "p", 2), ("a", "r", 3), ("b", "s", 0))
+    (batch,) = batches(lessons_of(events, pairs="step", ahead=2, targets="new"))
+    found = sorted(zip(batch.histories.lists.to_lists(), batch.targets.to_lists(), strict=True))
+    assert found == [([0], [1]), ([0, 1], [2]), ([1, 0], [2])]
+
+
+def test_statistics_are_as_of_the_day():
+    events = purchases(30).events
+    dearer = events.with_columns(price=pl.col("price") * pl.when(pl.col("time") >= day(40)).then(3).otherwise(1))
+    ledger, changes = lessons_of(dearer).ledger, []
+    for moment in (50, 40):  # going back starts again
+        ledger.move_to(int(np.datetime64(day(moment), "ms").astype(np.int64)))
+        changes.append(ledger.statistics(np.arange(ITEMS))[:, 7])
+    assert changes[0].mean() > 0.3
+    np.testing.assert_allclose(changes[1], 0, atol=1e-4)
+
+
+@needs_torch
+@pytest.mark.parametrize("loss", [None, "approx-ndcg", "rank-difference", "squared-rank-difference"])
+def test_the_networks_find_the_planted_rule(loss):
+    clicks = sessions().events.filter(event="click").drop("event")
+    ranking = {"loss": loss, "epochs": 2} if loss else False
+    settings = {"content": False, "pairs": "step", "epochs": 2, "batch": 64, "scale": 8, "learning_rate": 0.02}
+    recipe = recipe_of("towers.ranker" if loss else "towers.cosine", ranking=ranking, **settings)
+    model = Recommender("session", k=3, recipe=recipe).fit(clicks)
+    assert model.summary.overall("model") > 0.6
+    history = log_of(*[(f"n{at}", name(at + back), 30 + back / 99) for at in range(ITEMS) for back in (-1, 0)])
+    found = lists(model.recommend(history=history))
+    assert np.mean([name(at + 1) in found[f"n{at}"] for at in range(ITEMS)]) > 0.7
+
+
+@needs_torch
+@pytest.mark.parametrize("known_by", ["title", "shelf"])
+def test_an_item_with_no_sales_is_reached_by_its_text_or_its_category(known_by):
+    random, kinds = np.random.default_rng(0), ["mug", "hat", "pen", "jar"]
+    rows = [(f"u{user}", name(user % 4 * 10 + random.integers(9)), when) for user in range(80) for when in range(15)]
+    described = {
+        "title": [f"{kinds[item // 10]} model{item}" for item in range(ITEMS)],
+        "shelf": [f"s{item // 10}" for item in range(ITEMS)],
+    }
+    items = pl.DataFrame({"item": map(name, range(ITEMS)), known_by: described[known_by]})
+    recipe = recipe_of(None, take=0, take_unsold=1, epochs=4, learning_rate=0.01)
+    task, data = prepare(log_of(*rows), "purchase", items)
+    now, users = task.now(data), data.users.encode(pl.Series(["u0", "u1", "u2", "u3"]))
+    pipeline = Pipeline.fit(recipe, task, Snapshot.of(data, now))
+    _, proposed = pipeline.trace(task.ask(data, data.log.take(users), users, now, {}), 5)
+    assert data.items.decode(proposed["towers.unsold"].items).to_list() == ["i09", "i19", "i29", "i39"]
+
+
+def test_without_the_extra_the_recipe_says_how_to_install_it(monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    with pytest.raises(NextpickError, match=r"pip install '\.\[neural\]'"):
+        Recommender("purchase", recipe="hm-two-tower").fit(purchases(10).events)
+
+
+def test_the_column_ranker_puts_missing_values_last():
+    values = np.array([[-5, np.nan, 2, np.nan]], np.float32)
+    candidates = Candidates(np.array([0, 3, 4]), np.arange(4, dtype=np.int32), ("x",), values)
+    assert ColumnScorer("x").score(candidates).tolist() == [-5, -6, 2, -1]
+
+
+def test_the_column_ranker_names_a_feature_that_does_not_exist():
+    with pytest.raises(InputError, match=r"'rules\.fusde'.*rules\.fused"):
+        purchases().fit(quick(rankers={"main": {"kind": "column", "column": "rules.fusde"}}))
