@@ -1,5 +1,5 @@
 import pytest
-from shops import SHOPS, Shop
+from shops import SHOPS, K, Shop, quick
 
 from nextpick import Recommender
 
@@ -14,3 +14,9 @@ def shop(request) -> Shop:
 def fitted(shop) -> Recommender:
     """Shared between tests, which must not change it."""
     return shop.fit()
+
+
+@pytest.fixture(scope="session")
+def backtested(shop):
+    model = Recommender(shop.task, recipe=quick(), k=K, **shop.options)
+    return model.evaluate(shop.events, shop.items, shop.users, folds=2)

@@ -1,19 +1,40 @@
 """From an event log to what each customer will want next."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from nextpick.errors import InputError, ModelError, NextpickError
 
 if TYPE_CHECKING:
+    from nextpick.data.database import Query, write_lists
+    from nextpick.data.views import Candidates, Queries, Snapshot
     from nextpick.recommender import Recommender
+    from nextpick.signals import Signal, Source
 
-__all__ = ["InputError", "ModelError", "NextpickError", "Recommender"]
+__all__ = [
+    "Candidates",
+    "InputError",
+    "ModelError",
+    "NextpickError",
+    "Queries",
+    "Query",
+    "Recommender",
+    "Signal",
+    "Snapshot",
+    "Source",
+    "write_lists",
+]
+
+_MODULES = {
+    "Recommender": "recommender",
+    **dict.fromkeys(("Query", "write_lists"), "data.database"),
+    **dict.fromkeys(("Candidates", "Queries", "Snapshot"), "data.views"),
+    **dict.fromkeys(("Signal", "Source"), "signals"),
+}
 
 
 def __getattr__(name: str) -> Any:
     """The engine loads on first use, so that `nextpick --help` answers at once."""
-    if name == "Recommender":
-        from nextpick.recommender import Recommender
-
-        return Recommender
+    if name in _MODULES:
+        return getattr(import_module(f"nextpick.{_MODULES[name]}"), name)
     raise AttributeError(f"module 'nextpick' has no attribute {name!r}")

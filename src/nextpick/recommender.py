@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from datetime import date
 from pathlib import Path
 from typing import Literal, Self
 
@@ -12,19 +13,23 @@ from pydantic import ValidationError
 from nextpick.asking import Asking, Request
 from nextpick.data.changes import merged
 from nextpick.data.columns import Columns
+from nextpick.data.database import Query, is_url
 from nextpick.data.dataset import Dataset
 from nextpick.data.events import read_events
 from nextpick.data.sources import read_parts
-from nextpick.data.tables import Source, read_keyed, stack
+from nextpick.data.tables import Source, counting_left_out, read_keyed, read_pairs, stack
 from nextpick.data.wide import Panel, is_wide, read_wide
 from nextpick.errors import InputError, NextpickError
+from nextpick.evaluation import backtest
 from nextpick.ids import Ids
 from nextpick.metrics import Metric
 from nextpick.model import Model
 from nextpick.progress import log, stage
 from nextpick.recipes import PRESETS, Recipe, load_recipe
+from nextpick.report import Report
 from nextpick.restrictions import Restrictions
 from nextpick.settings import explain_invalid
+from nextpick.signals import Signal
 from nextpick.similar import similar_frames
 from nextpick.summary import Summary
 from nextpick.tasks import make_task
@@ -40,6 +45,7 @@ class Recommender:
 
     The arguments are those of `nextpick fit`. `columns` maps a role to the log's own name for it,
     as in `{"user": "CustomerID"}`. `products` names the 0/1 columns of wide holdings, as in `"ind_*,loan"`.
+    `signals` adds signals of your own, by name, to the preset or recipe.
     """
 
     def __init__(
@@ -54,6 +60,7 @@ class Recommender:
         only: Literal["repeats", "new"] | None = None,
         preset: str | None = None,
         recipe: str | Path | Recipe | None = None,
+        signals: Mapping[str, Signal] | None = None,
         columns: Mapping[str, str | None] | None = None,
         products: str | Iterable[str] | None = None,
         seed: int = 0,
@@ -69,6 +76,8 @@ class Recommender:
         if preset not in (None, *PRESETS):
             raise InputError(f"There is no preset {preset!r}. Choose from {', '.join(PRESETS)}.")
         self.recipe = recipe if isinstance(recipe, Recipe) else load_recipe(recipe or preset or "balanced", task)
+        if signals:
+            self.recipe = self._with_signals(signals)
         try:
             self.columns = Columns.model_validate(dict(columns or {}))
         except ValidationError as error:
@@ -95,6 +104,21 @@ class Recommender:
         self._model = train(data, task, self.recipe, self.seed)
         return self
 
+    def evaluate(
+        self,
+        events: Source,
+        items: Source | None = None,
+        users: Source | None = None,
+        *,
+        folds: int | None = None,
+        cutoff: str | date | None = None,
+    ) -> Report:
+        """Backtest these settings on the log's last windows, or on those from `cutoff`. No model is kept."""
+        with counting_left_out() as left_out:
+            task, data = self.task.bind(self._read(events, items, users))
+        del events, items, users
+        return Report(backtest(data, task, self.recipe, self.seed, folds, cutoff, left_out))
+
     def update(self, events: Source, items: Source | None = None, users: Source | None = None) -> Self:
         """Add events and fit the signals again. The rankers stay as they are."""
         columns = self.model.data.schema.columns
@@ -113,9 +137,20 @@ class Recommender:
         k: int | None = None,
         allow: IdList | None = None,
         deny: IdList | None = None,
+        where: str | Iterable[str] = (),
+        max_per: Mapping[str, int] | None = None,
+        exclude: Source | None = None,
+        explain: bool = False,
     ) -> pl.DataFrame:
-        """Lists for the given users, for those in `history`, or for every known user."""
-        return pl.concat(self.recommend_batches(users, history, k=k, allow=allow, deny=deny))
+        """Lists for the given users, for those in `history`, or for every known user.
+
+        `where` has conditions on item attributes, like "price<10". `max_per={"brand": 2}` keeps lists varied.
+        `exclude` is a table of users and items that they must not get. `explain` adds the column `reason`.
+        """
+        batches = self.recommend_batches(
+            users, history, k=k, allow=allow, deny=deny, where=where, max_per=max_per, exclude=exclude, explain=explain
+        )
+        return pl.concat(batches)
 
     def recommend_batches(
         self,
@@ -125,6 +160,10 @@ class Recommender:
         k: int | None = None,
         allow: IdList | None = None,
         deny: IdList | None = None,
+        where: str | Iterable[str] = (),
+        max_per: Mapping[str, int] | None = None,
+        exclude: Source | None = None,
+        explain: bool = False,
     ) -> Iterator[pl.DataFrame]:
         """Like `recommend`, a few hundred users at a time."""
         model, k = self.model, self._length(k)
@@ -139,9 +178,12 @@ class Recommender:
         if events is None and (unknown := np.count_nonzero(request.codes < 0)):
             log.info("%s of %s users are not in the log, and get the lists of a newcomer.", unknown, len(request.codes))
         allowed, denied = (None if ids is None else self._table(ids, "item")["item"] for ids in (allow, deny))
-        return Asking(
-            model, request, k, Restrictions(allowed, denied).gate(request.items, model.data.item_attributes)
-        ).frames()
+        restrictions = Restrictions(
+            allowed, denied, (where,) if isinstance(where, str) else tuple(where), max_per or {}
+        )
+        gate = restrictions.gate(request.items, model.data.item_attributes)
+        excluded = None if exclude is None else request.pairs(read_pairs(exclude, model.data.schema.columns))
+        return Asking(model, request, k, gate, excluded, explain).frames()
 
     def similar(self, items: IdList | None = None, k: int | None = None) -> pl.DataFrame:
         """Related items for the given items, or for all. An item that nothing relates to has no rows."""
@@ -190,6 +232,12 @@ class Recommender:
             return read_wide(parts, columns, fitted)
         return Panel(*read_events(parts, columns, training=fitted is None))
 
+    def _with_signals(self, signals: Mapping[str, Signal]) -> Recipe:
+        try:
+            return Recipe.model_validate({**dict(self.recipe), "signals": {**self.recipe.signals, **signals}})
+        except ValidationError as error:
+            raise InputError(explain_invalid(error)) from None
+
     def _with_products(self, names: Iterable[str]) -> Columns:
         patterns = tuple(name.strip() for name in names if name.strip())
         if not self.task.period_length:
@@ -201,9 +249,9 @@ class Recommender:
         return self.columns.model_copy(update={"products": patterns})
 
     def _table(self, ids: IdList, key: Literal["user", "item"]) -> pl.DataFrame:
-        if np.isscalar(ids) and not (isinstance(ids, str) and (Path(ids).suffix or Path(ids).exists())):
+        if np.isscalar(ids) and not (isinstance(ids, str) and (is_url(ids) or Path(ids).suffix or Path(ids).exists())):
             raise InputError(f"Give a file, a table or a list of {key}s. For one {key}, write [{ids!r}].")
-        if not isinstance(ids, str | Path | pl.LazyFrame) and not hasattr(ids, "columns"):
+        if not isinstance(ids, str | Path | Query | pl.LazyFrame) and not hasattr(ids, "columns"):
             values = ids if isinstance(ids, pl.Series) else pl.Series(list(ids), strict=False)  # type: ignore[arg-type]
             return values.drop_nulls().cast(pl.String if values.dtype == pl.Null else values.dtype).to_frame(key)
         return read_keyed(ids, key, self.model.data.schema.columns)

@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from nextpick.cli import options as o
+from nextpick.errors import InputError
 from nextpick.progress import log, stage
 
 
@@ -13,6 +14,7 @@ def fit(
     logs: o.Logs,
     task: o.TaskName,
     out: Annotated[Path, Option(metavar="MODEL", help="The folder to write. An older model there is replaced.")],
+    query: o.Sql = None,
     k: o.K = None,
     items: o.Items = None,
     users: o.Users = None,
@@ -40,7 +42,7 @@ def fit(
     from nextpick import Recommender, store
 
     store.check_target(out)
-    model = Recommender(**options).fit(logs, items=items, users=users)
+    model = Recommender(**options).fit(o.log_source(logs, query), items=items, users=users)
     with stage(f"Saving {out}"):
         model.save(out)
     print(model.summary)
@@ -48,7 +50,8 @@ def fit(
 
 def recommend(
     model: o.ModelFolder,
-    out: o.OutFile,
+    out: Annotated[str, Option(metavar="FILE|URL", help="A .parquet, .csv or .jsonl file, or a database URL.")],
+    table: Annotated[str | None, Option(metavar="NAME", help="The table to write, if --out is a database.")] = None,
     users: Annotated[
         str | None,
         Option("--for", metavar="FILE", help="The users to list for, with any context of their next basket."),
@@ -59,14 +62,28 @@ def recommend(
     k: o.K = None,
     allow: o.Allow = None,
     deny: o.Deny = None,
+    where: o.Where = None,
+    max_per: o.MaxPer = None,
+    exclude: Annotated[
+        str | None, Option(metavar="FILE", help="Pairs of a user and an item that they must not get.")
+    ] = None,
+    explain: Annotated[bool, Option("--explain", help="Add a reason to each recommendation.")] = False,
 ) -> None:
     """Write lists: for every known user, unless --for or --history names others."""
     from nextpick import Recommender
+    from nextpick.data.database import is_url, write_lists
     from nextpick.data.writing import check_destination, write_table
 
-    check_destination(out)
-    batches = Recommender.load(model).recommend_batches(users, history, k=k, allow=allow, deny=deny)
-    log.info("Wrote %s rows to %s", f"{write_table(batches, out):,}", out)
+    if is_url(out) != (table is not None):
+        raise InputError("To write to a database, give both its URL as --out and a name as --table.")
+    if table is None:
+        check_destination(out)
+    caps = o.parse_max_per(max_per)
+    batches = Recommender.load(model).recommend_batches(
+        users, history, k=k, allow=allow, deny=deny, where=where or (), max_per=caps, exclude=exclude, explain=explain
+    )
+    rows = write_table(batches, out) if table is None else write_lists(batches, out, table)
+    log.info("Wrote %s rows to %s", f"{rows:,}", out if table is None else f"the table {table}")
 
 
 def similar(model: o.ModelFolder, out: o.OutFile, k: o.K = None) -> None:

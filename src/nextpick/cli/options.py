@@ -14,7 +14,11 @@ def _column(role: str) -> Any:
     return Option(f"--{role}-col", metavar="NAME", help=f"The log's {role} column.", rich_help_panel=_COLUMNS)
 
 
-Logs = Annotated[list[str], Argument(metavar="LOG...", help="Files or folders of CSV, Parquet or JSON Lines.")]
+Logs = Annotated[
+    list[str],
+    Argument(metavar="LOG...", help="Files or folders of CSV, Parquet, JSON Lines or xlsx, or a database URL."),
+]
+Sql = Annotated[str | None, Option("--query", metavar="SQL", help="The SELECT that gives the log of a database URL.")]
 ModelFolder = Annotated[Path, Argument(metavar="MODEL", help="A folder that `fit` wrote.")]
 OutFile = Annotated[Path, Option("--out", metavar="FILE", help="A .parquet, .csv or .jsonl file.")]
 TaskName = Annotated[
@@ -78,6 +82,31 @@ TimeFormat = Annotated[
 ]
 Allow = Annotated[str | None, Option(metavar="FILE", help="Recommend only the items in this table.")]
 Deny = Annotated[str | None, Option(metavar="FILE", help="Never recommend the items in this table.")]
+Where = Annotated[
+    list[str] | None, Option(metavar="'price<10'", help="Only items whose attributes pass. May be repeated.")
+]
+MaxPer = Annotated[
+    str | None, Option(metavar="COLUMN=N", help="At most N items a list with one value of an attribute.")
+]
+
+
+def log_source(logs: list[str], query: str | None) -> Any:
+    from nextpick.data.database import Query, is_url
+
+    if query is None:
+        return logs
+    if not any(map(is_url, logs)):
+        raise InputError("--query needs a database URL as the log, such as postgresql://user@host/shop.")
+    return [Query(each, query) if is_url(each) else each for each in logs]
+
+
+def parse_max_per(text: str | None) -> dict[str, int]:
+    if text is None:
+        return {}
+    name, _, cap = text.rpartition("=")
+    if not name.strip() or not cap.strip().isdecimal():
+        raise InputError(f"--max-per is {text!r}. Write it like brand=2.")
+    return {name: int(cap)}
 
 
 def parse_targets(text: str | None) -> dict[str, float] | None:

@@ -10,11 +10,14 @@ from nextpick.errors import InputError
 from nextpick.progress import log
 
 
-def demo() -> None:
+def demo(
+    report: Annotated[Path | None, Option(metavar="DIR", help="Backtest instead, and write the report here.")] = None,
+    preset: o.Preset = None,
+) -> None:
     """Fit a year of real grocery purchases, and show the scores and a few customers' lists."""
-    from nextpick.demo import run_demo
+    from nextpick.demo import report_demo, run_demo
 
-    print(run_demo())
+    print(run_demo(preset) if report is None else report_demo(report, preset))
 
 
 def score(

@@ -4,6 +4,7 @@ import logging
 
 import polars as pl
 
+from nextpick.data.bots import KEPT_EVENTS, surplus_rows
 from nextpick.data.columns import ROLES, Columns, find_named, resolve_roles, unknown_column
 from nextpick.data.sources import Part, Source, read_parts
 from nextpick.data.strays import stray_rows
@@ -43,6 +44,9 @@ def read_events(
         if "time" in roles and (strays := stray_rows(events["time"])) is not None:
             example = events["time"].filter(strays).sort().dt.to_string("%Y-%m-%d")[0]
             events = drop_aloud(events, strays, f"dated far from the rest, such as {example}")
+    if bots := surplus_rows(events):
+        users = "1 user with an enormous history" if bots[1] == 1 else f"{bots[1]:,} users with enormous histories"
+        events = drop_aloud(events, bots[0], f"of {users} (bots), before the latest {KEPT_EVENTS:,} of each")
     found = {role: name for role, name in roles.items() if role in events.columns}
     return events, Columns(**found, time_format=time_format)
 

@@ -13,7 +13,10 @@ from uuid import UUID
 
 import polars as pl
 
+from nextpick.data.database import Query, is_url, read_query
+from nextpick.data.limits import check_bytes, check_shape
 from nextpick.data.text import read_delimited, read_json_lines
+from nextpick.data.workbooks import read_workbook
 from nextpick.errors import InputError
 
 if TYPE_CHECKING:
@@ -22,15 +25,23 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("nextpick")
 
-OneSource: TypeAlias = Union[str, os.PathLike[str], pl.DataFrame, pl.LazyFrame, "pd.DataFrame", "pa.Table"]
+OneSource: TypeAlias = Union[str, os.PathLike[str], Query, pl.DataFrame, pl.LazyFrame, "pd.DataFrame", "pa.Table"]
 Source: TypeAlias = OneSource | Sequence[OneSource]
+
+
+def _read_parquet(path: Path) -> pl.DataFrame:
+    table = pl.scan_parquet(path, glob=False)
+    check_shape(path, table.select(pl.len()).collect().item(), len(table.collect_schema()))  # from the footer alone
+    return table.collect()
+
 
 _READERS = {
     **dict.fromkeys([".csv", ".tsv", ".txt"], read_delimited),
     **dict.fromkeys([".jsonl", ".ndjson"], read_json_lines),
-    **dict.fromkeys([".parquet", ".pq"], lambda path: pl.read_parquet(path, glob=False)),
+    **dict.fromkeys([".parquet", ".pq"], _read_parquet),
+    **dict.fromkeys([".xlsx", ".xlsm"], read_workbook),
 }
-_KINDS = ".csv, .tsv, .jsonl (each also as .gz) and .parquet files"
+_KINDS = ".csv, .tsv, .jsonl (each also as .gz), .xlsx and .parquet files"
 _FAILURES = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, EOFError, zlib.error, csv.Error)
 
 
@@ -46,9 +57,13 @@ def read_parts(source: Source | Part | Sequence[Part]) -> list[Part]:
         if not source:
             raise InputError("No file or table was given.")
         return [part for each in source for part in read_parts(each)]
+    if is_url(source):
+        raise InputError("A URL is not a file. To read a log from a database, add --query (in Python, use Query).")
     if isinstance(source, str | os.PathLike):
-        return [_load(str(path), path) for path in _files(Path(source).expanduser())]
-    return [_load("The table", source)]
+        files = _files(Path(source).expanduser())
+        check_bytes(source, files)
+        return [_load(str(path), path) for path in files]
+    return [_load("The query" if isinstance(source, Query) else "The table", source)]
 
 
 def _files(path: Path) -> list[Path]:
@@ -58,7 +73,7 @@ def _files(path: Path) -> list[Path]:
         inside = [
             file
             for file in sorted(path.rglob("*"))
-            if file.is_file() and not any(name.startswith((".", "_")) for name in file.relative_to(path).parts)
+            if file.is_file() and not any(name.startswith((".", "_", "~$")) for name in file.relative_to(path).parts)
         ]
         tables = [file for file in inside if _extension(file) in _READERS]
         if not tables:
@@ -86,6 +101,7 @@ def _load(where: str, source: Any) -> Part:
     except (*_FAILURES, ValueError, TypeError, OverflowError) as error:
         reason = str(error).partition("\n")[0]
         raise InputError(f"{where} cannot be read: {reason}") from error
+    check_shape(where, *table.shape)
     names = Counter(name.strip().lower() for name in table.columns)
     if repeated := [name for name, count in names.items() if count > 1]:
         raise InputError(f"{where} has two columns named {repeated[0]!r}, letter case aside. Rename or remove one.")
@@ -97,6 +113,8 @@ def _to_frame(source: Any) -> pl.DataFrame:
         if _extension(source) not in _READERS:
             raise InputError(f"{source} is not a kind of file that nextpick reads. It reads {_KINDS}.")
         return _READERS[_extension(source)](source)
+    if isinstance(source, Query):
+        return read_query(source)
     if isinstance(source, pl.DataFrame):
         return source
     if isinstance(source, pl.LazyFrame):

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Literal
 
 import polars as pl
@@ -14,9 +15,11 @@ from nextpick.data.values import BadValue, as_text, present_ids, to_attribute
 from nextpick.errors import InputError
 from nextpick.ids import id_keys
 
-__all__ = ["Source", "read_keyed", "read_table"]
+__all__ = ["Source", "read_keyed", "read_pairs", "read_table"]
 
 log = logging.getLogger("nextpick")
+
+_left_out: ContextVar[dict[str, int]] = ContextVar("left_out")
 
 
 def read_table(source: Source) -> pl.DataFrame:
@@ -48,6 +51,22 @@ def read_keyed(source: Source, key: Literal["user", "item"], columns: Columns) -
             table = table.with_columns(parse_times(table["time"], columns.time_format)[0])
         dated = key == "user" and "time" in table.columns  # as long as the log, so its Enums must stay compact
         return with_attributes(table, [key, "time", *(c.name for c in table.drop(key) if dated and c.dtype == pl.Enum)])
+
+
+def read_pairs(source: Source, columns: Columns) -> pl.DataFrame:
+    """The users and items of a table, such as a log or earlier lists."""
+    tables = []
+    for where, table in read_parts(source):
+        found = {}
+        for key in ("user", "item"):
+            name = find_named(table.columns, getattr(columns, key)) or find_usual(table.columns, key, where)
+            if name is None:
+                raise InputError(
+                    f"{where} needs the columns user and item, but has {', '.join(table.columns) or 'none'}."
+                )
+            found[key] = name
+        tables.append(table.select(**found))
+    return stack(tables).drop_nulls()
 
 
 def stack(tables: Sequence[pl.DataFrame]) -> pl.DataFrame:
@@ -108,7 +127,19 @@ def drop_aloud(table: pl.DataFrame, unwanted: pl.Series, description: str) -> pl
     if not (count := unwanted.sum()):
         return table
     log.info("Left out %s %s %s.", f"{count:,}", "row" if count == 1 else "rows", description)
+    tally = _left_out.get({})
+    tally[description] = tally.get(description, 0) + int(count)
     return table.filter(~unwanted.fill_null(False))
+
+
+@contextmanager
+def counting_left_out() -> Iterator[dict[str, int]]:
+    """The number of rows of each kind that reading drops while the block runs."""
+    token = _left_out.set({})
+    try:
+        yield _left_out.get()
+    finally:
+        _left_out.reset(token)
 
 
 @contextmanager

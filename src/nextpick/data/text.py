@@ -13,13 +13,14 @@ from typing import IO, Any
 
 import polars as pl
 
+from nextpick.data.limits import check_shape
 from nextpick.data.values import MISSING
 from nextpick.errors import InputError
 
 log = logging.getLogger("nextpick")
 
 _SEPARATORS = ",\t;|"
-_HEAD_LINES = 200
+HEAD_LINES = 200
 _BATCH_ROWS = 100_000
 
 
@@ -29,9 +30,9 @@ def read_json_lines(path: Path) -> pl.DataFrame:
     if not text or text.isspace():
         return pl.DataFrame()
     try:
-        return _tidy(pl.read_ndjson(io.StringIO(text), infer_schema_length=None))
+        return tidy(pl.read_ndjson(io.StringIO(text), infer_schema_length=None))
     except pl.exceptions.PolarsError:
-        return _tidy(pl.read_ndjson(io.StringIO("\n".join(_loose_objects(text, path))), infer_schema_length=None))
+        return tidy(pl.read_ndjson(io.StringIO("\n".join(_loose_objects(text, path))), infer_schema_length=None))
 
 
 def _loose_objects(text: str, path: Path) -> Iterator[str]:
@@ -50,12 +51,16 @@ def _loose_objects(text: str, path: Path) -> Iterator[str]:
 
 def read_delimited(path: Path) -> pl.DataFrame:
     with _open(path) as stream:
-        head = list(itertools.islice(stream, _HEAD_LINES))
+        head = list(itertools.islice(stream, HEAD_LINES))
     if not any(line.strip(_SEPARATORS + " \r\n") for line in head):
         return pl.DataFrame()
     separator = max(_SEPARATORS, key=lambda candidate: _fit(head, candidate))
     header, body_start = _find_header(head, separator, path)
-    cells = _tidy(_read_body(path, head, separator, body_start, len(header)))
+    check_shape(path, 0, len(header))
+    return under_header(tidy(_read_body(path, head, separator, body_start, len(header))), header, path)
+
+
+def under_header(cells: pl.DataFrame, header: list[str], path: Path) -> pl.DataFrame:
     # A column without a name is a saved row index or the trace of a trailing separator.
     named = [(position, name) for position, name in enumerate(header) if name]
     if repeated := [name for name, count in Counter(name for _, name in named).items() if count > 1]:
@@ -79,18 +84,22 @@ def _fit(head: list[str], separator: str) -> tuple[int, int]:
 
 
 def _find_header(head: list[str], separator: str, path: Path) -> tuple[list[str], int]:
-    """The names, and the number of lines up to the first data row. Titles above them fill few cells."""
+    """The names, and the number of lines up to the first data row."""
     reader = csv.reader(head, delimiter=separator, skipinitialspace=True)
     rows = [([cell.strip() for cell in row], reader.line_num) for row in reader]
     rows = [(cells, line) for cells, line in rows if any(cells) and not cells[0].lower().startswith("sep=")] or rows
-    filled = [1 + sum(map(bool, cells[1:])) for cells, _ in rows]  # a saved row index has no name
+    if start := header_position([cells for cells, _ in rows]):
+        log.info("%s: the header is on line %d; the lines above it are skipped.", path, rows[start][1])
+    return rows[start]
+
+
+def header_position(rows: list[list[str]]) -> int:
+    """Titles above the header fill few cells."""
+    filled = [1 + sum(map(bool, cells[1:])) for cells in rows]  # a saved row index has no name
     usual = sorted(filled)[len(filled) // 2]
     # One short of the usual count, so that a header that lacks a name is refused rather than skipped.
     needed = usual - 1 if usual > 3 else usual
-    start = next(index for index, count in enumerate(filled) if count >= needed)
-    if start:
-        log.info("%s: the header is on line %d; the lines above it are skipped.", path, rows[start][1])
-    return rows[start]
+    return next(index for index, count in enumerate(filled) if count >= needed)
 
 
 def _read_body(path: Path, head: list[str], separator: str, skip: int, width: int) -> pl.DataFrame:
@@ -127,7 +136,7 @@ def _loose_rows(path: Path, separator: str, skip: int, width: int) -> Iterator[l
             raise InputError(f"{path}, line {line}: a quote is misplaced or never closed ({error}).") from error
 
 
-def _tidy(table: pl.DataFrame) -> pl.DataFrame:
+def tidy(table: pl.DataFrame) -> pl.DataFrame:
     stripped = pl.col(pl.String).str.strip_chars()
     table = table.lazy().with_columns(pl.when(~stripped.is_in(MISSING)).then(stripped)).collect()
     if table.width and all(column.has_nulls() for column in table):

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import re
 import uuid
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -16,6 +17,8 @@ _EXTENSIONS = (".parquet", ".csv", ".jsonl")
 
 def check_destination(path: str | os.PathLike[str]) -> None:
     """Fails now, rather than after the work, if a table cannot be written there."""
+    if re.match(r"[\w+.-]{2,}:/", str(path)):  # a URL, perhaps with a password; Path has merged its slashes
+        raise InputError("This output must be a file. Only `recommend` writes to a database.")
     path = Path(path).expanduser()
     if path.is_dir():
         raise InputError(f"{path} is a folder. Give a file name, such as {path / 'recommendations.csv'}.")

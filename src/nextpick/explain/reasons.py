@@ -1,20 +1,19 @@
 """Reasons in a merchandiser's words."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from nextpick.arrays import NOTHING, Array
+from nextpick.data.attributes import Attributes
 from nextpick.data.views import Candidates, Queries
 from nextpick.explain.drivers import causes, drivers
+from nextpick.explain.own_history import counted, own_history
 from nextpick.head import Head
 from nextpick.ids import Ids
 from nextpick.model import Model
 from nextpick.pipeline import REPEATS, RULES, SELLERS
 from nextpick.recipes import Recipe
-from nextpick.settings import DAY, HOUR
-from nextpick.signals.history import history_slots, slot_statistics
 from nextpick.sparse import Scored
 
 OWN, POPULAR, USER, CATEGORY = "own history", "popularity", "the user", "categories"
@@ -30,7 +29,7 @@ _FAMILIES = {
 }
 _TEMPLATES = {
     "related items": "often {verb} with {item}",
-    "similar users": "{verb} by others who {verb} {item}",
+    "similar users": "popular with others who {verb} {item}",
     "similar text": "similar to {item}",
     "neural": "goes with {item}",
 }
@@ -44,6 +43,12 @@ def feature_family(recipe: Recipe, feature: str) -> str:
     if signal == RULES:
         return OWN if feature.startswith(REPEATS) else POPULAR if feature.startswith(SELLERS) else "all sources"
     return _FAMILIES.get(recipe.signals[signal].kind, signal)
+
+
+def item_title(attributes: Attributes, items: Ids, code: int) -> str:
+    """The item's name, or its id if it has none."""
+    titles = attributes.titles
+    return (titles is not None and code < len(titles) and titles[code]) or str(items.values[code])
 
 
 def _signal_of(recipe: Recipe, feature: str) -> str:
@@ -60,8 +65,14 @@ def explain(
     listed = Candidates(*lists.lists.where(real), found.names, found.features.take(rows, axis=1))
     reasons = np.full(len(real), "may well take none of these", object)
     if len(listed):
-        reasons[real] = _Explainer(model, queries, listed, items).reasons(drivers(head, listed, sources))
-    return reasons.tolist()
+        reasons[real] = _Explainer(model, queries, listed, items).reasons(drivers(head, listed, sources), sources)
+    return [_as_plain_text(reason) for reason in reasons]
+
+
+def _as_plain_text(reason: str) -> str:
+    """On one line, and never starting like a spreadsheet's formula, whatever a product is called."""
+    reason = " ".join(reason.split())
+    return f"because {reason}" if reason.startswith(("=", "+", "-", "@")) else reason
 
 
 @dataclass(frozen=True)
@@ -71,7 +82,7 @@ class _Explainer:
     listed: Candidates
     items: Ids
 
-    def reasons(self, added: dict[str, Array]) -> list[str]:
+    def reasons(self, added: dict[str, Array], sources: list[str]) -> list[str]:
         """Families are tried from the strongest down, until one has a fact to show for the item."""
         recipe, size = self.model.pipeline.recipe, len(self.listed)
         by_family: dict[str, dict[str, Array]] = {}
@@ -87,56 +98,37 @@ class _Explainer:
                 if rows.any():
                     columns = {name: values[rows] for name, values in by_family[families[at]].items()}
                     reasons[rows] = self._facts(families[at], self.listed.where(rows), columns)
-        for family in (OWN, POPULAR):
-            if (rows := reasons == "").any():
-                reasons[rows] = self._facts(family, self.listed.where(rows), {})
-        return [reason or "among the best of what is left" for reason in reasons]
+        if (rows := reasons == "").any():
+            reasons[rows] = self._facts(OWN, self.listed.where(rows), {})
+        for name in sources:  # what made it a candidate
+            family = feature_family(recipe, name)
+            if family not in (OWN, CATEGORY) and (rows := (reasons == "") & (self.listed.column(name) > 0)).any():
+                reasons[rows] = self._facts(family, self.listed.where(rows), {name: self.listed.column(name)[rows]})
+        if (rows := reasons == "").any():
+            reasons[rows] = self._popular(self.listed.where(rows), last_resort=True)
+        return reasons.tolist()
 
     def _facts(self, family: str, listed: Candidates, added: dict[str, Array]) -> list[str]:
         """Empty for an item that this family has nothing true to say about."""
         if family == OWN:
-            return self._own(listed)
+            return own_history(self.model.pipeline.task, self.queries, listed)
         if family == POPULAR:
             return self._popular(listed)
         return self._category(listed, added) if family == CATEGORY else self._related(family, listed, added)
 
-    def _own(self, listed: Candidates) -> list[str]:
-        queries, history, verb = self.queries, self.queries.history, self.model.pipeline.task.verb
-        slot = np.where(queries.schema.owns(history.event), history_slots(queries, listed), np.int32(-1))
-        timed = queries.schema.calendar and not queries.schema.period
-        ago = (queries.now[history.row] - history.time if timed else queries.steps_ago).astype(np.float32)
-        count, _, last = slot_statistics(slot, ago, len(listed))
-        first = slot_statistics(slot[::-1].copy(), ago[::-1].copy(), len(listed))[2]
-        step = "period" if queries.schema.period else "step"
-        length: Callable[[float], str] = _length_of_time if timed else lambda steps: _counted(round(steps), step)
-
-        def fact(times: int, since: float, since_first: float) -> str:
-            when = "just now" if since < 1000 and timed else f"{length(since)} ago"
-            if times == 1:
-                return f"{verb} once, {when}"
-            cycle = (since_first - since) / (times - 1)
-            usually = (
-                f", usually every {length(cycle).removeprefix('1 ')}"
-                if times > 2 and cycle >= (DAY if timed else 1)
-                else ""
-            )
-            return f"{verb} {times} times{usually}, last {when}"
-
-        return [fact(int(n), a, b) if n else "" for n, a, b in zip(count, last.tolist(), first.tolist(), strict=True)]
-
-    def _popular(self, listed: Candidates) -> list[str]:
+    def _popular(self, listed: Candidates, last_resort: bool = False) -> list[str]:
         state = self.model.pipeline.states[RULES]
         sellers, sales = state["best_sellers"], listed.by_item(state["sales"])
-        top = state["sales"][sellers[: max(_FEW, int(_BEST_SELLERS * len(sellers)))]]
-        place = np.searchsorted(-top, -sales) + 1
-        return [
-            "in the catalogue, with no sales yet"
-            if not share
-            else f"popular lately (number {at:,})"
-            if at <= len(top)
-            else ""
-            for at, share in zip(place.tolist(), sales.tolist(), strict=True)
-        ]
+        places = np.searchsorted(-state["sales"][sellers], -sales) + 1
+
+        def fact(place: int, share: float) -> str:
+            if not share:
+                return "in the catalogue, with no sales yet"
+            if place <= max(_FEW, _BEST_SELLERS * len(sellers)):
+                return f"popular lately (number {place:,})"
+            return f"fills the list (number {place:,} in popularity)" if last_resort else ""
+
+        return list(map(fact, places.tolist(), sales.tolist()))
 
     def _category(self, listed: Candidates, added: dict[str, Array]) -> list[str]:
         """The category column that added most, of those in which the user has other items too."""
@@ -150,7 +142,7 @@ class _Explainer:
             times = np.searchsorted(pairs, wanted, "right") - np.searchsorted(pairs, wanted)
             gain = sum(own, np.zeros(len(listed)))
             for at in np.flatnonzero((gain > best) & (times > 0) & (code >= 0)).tolist():
-                value, count = attributes.vocabularies[name].values[int(code[at])], _counted(times[at], "item")
+                value, count = attributes.vocabularies[name].values[int(code[at])], counted(times[at], "item")
                 facts[at], best[at] = f"{self.model.pipeline.task.verb} {count} with {name} {value}", gain[at]
         return facts.tolist()
 
@@ -173,15 +165,4 @@ class _Explainer:
         return facts.tolist()
 
     def _title(self, code: int) -> str:
-        titles = self.model.data.item_attributes.titles
-        return (titles is not None and code < len(titles) and titles[code]) or str(self.items.values[code])
-
-
-def _length_of_time(milliseconds: float) -> str:
-    units = (("day", DAY), ("hour", HOUR), ("minute", 60_000), ("second", 1000))
-    name, size = next((unit for unit in units if milliseconds >= unit[1]), units[-1])
-    return _counted(round(milliseconds / size), name)
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+        return item_title(self.model.data.item_attributes, self.items, code)

@@ -8,7 +8,7 @@ import numpy as np
 from nextpick.arrays import Array
 from nextpick.data.views import Candidates, Queries, Snapshot
 from nextpick.settings import Settings
-from nextpick.sparse import Scored
+from nextpick.sparse import Scored, grouped
 
 State = dict[str, Array]  # all that a signal learns; plain arrays, so that they can be saved and memory-mapped
 Features = dict[str, Array]  # one value per candidate, NaN for "does not apply"
@@ -19,6 +19,13 @@ class Source(NamedTuple):
 
     scored: Scored
     take: int | Array
+
+    @classmethod
+    def of(cls, queries: Queries, query: Array, items: Array, scores: Array | float, take: int) -> "Source":
+        """From (query, item, score) entries in any order. Those of one pair add up; a negative item is skipped."""
+        weights = np.broadcast_to(scores, len(items)).astype(np.float32)
+        entries = grouped(query.astype(np.int32), items.astype(np.int32), weights, len(queries))
+        return cls(entries.summed(queries.n_items), take)
 
 
 class Signal(Settings):

@@ -42,6 +42,10 @@ class Adoption(Task):
         numbers = _last_period(data) + 1 - np.arange(count + 1)
         return folds_between(data.log, _periods(data.schema).start(numbers).tolist())
 
+    def moments_from(self, data: Dataset, cutoff: int, count: int) -> list[int]:
+        periods = _periods(data.schema)
+        return periods.start(periods.index(np.array([cutoff])) + np.arange(count + 1)).tolist()
+
     def cuts(self, data: Dataset, fold: Fold, per_user: int, seed: int) -> Cuts:
         """Everyone who was there before: what is held in a first period, or after an unknown one, is no adoption."""
         known = fold.known > data.log.offsets[:-1]

@@ -56,6 +56,7 @@ class Task(Settings):
     name: ClassVar[str]
     default_metric: ClassVar[str]
     verb: ClassVar[str] = "bought"  # for reasons
+    step_name: ClassVar[str] = "basket"  # and their unit of time, where there is no calendar
 
     k: int = Field(12, ge=1, le=MAX_K)
     metric: str | None = None
@@ -80,6 +81,10 @@ class Task(Settings):
     @abstractmethod
     def folds(self, data: Dataset, count: int) -> list[Fold]:
         """At most `count` folds, latest first. No fold's events reach into a later fold."""
+
+    def moments_from(self, data: Dataset, cutoff: int, count: int) -> list[int]:
+        """The rising bounds of `count` folds that follow a cutoff."""
+        return [cutoff + ahead * data.schema.unit for ahead in range(count + 1)]
 
     def cuts(self, data: Dataset, fold: Fold, per_user: int, seed: int) -> Cuts:
         """The fold's queries."""

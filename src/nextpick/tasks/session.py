@@ -20,6 +20,7 @@ class Session(Task):
     name = "session"
     default_metric = "pooled-recall"
     verb = "viewed"
+    step_name = "step"
 
     def folds(self, data: Dataset, count: int) -> list[Fold]:
         log = data.log
@@ -28,6 +29,7 @@ class Session(Task):
             return folds_between(log, [self.now(data), *_time_quantiles(log, shares[1:])])
         # Sessions that share no clock are split at random.
         draw = uniform(np.arange(log.rows))
+        draw /= draw[log.lengths > 0].max() + 1e-9  # a log that was cut at an earlier split is split anew
         ends = [np.where(draw < share, log.offsets[1:], log.offsets[:-1]) for share in shares if share > 0.1]
         return [Fold(0, known, end) for end, known in pairwise(ends)]
 

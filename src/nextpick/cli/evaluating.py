@@ -1,0 +1,51 @@
+"""The backtest command."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from nextpick.cli import options as o
+from nextpick.progress import log
+
+
+def evaluate(
+    logs: o.Logs,
+    task: o.TaskName,
+    out: Annotated[Path, Option(metavar="DIR", help="The folder for metrics.json and report.html.")],
+    folds: Annotated[
+        int | None, Option(metavar="N", help="Windows to score: 3 by default, and 1 after a --cutoff.")
+    ] = None,
+    cutoff: Annotated[str | None, Option(metavar="DATE", help="Score from this date, not at the log's end.")] = None,
+    query: o.Sql = None,
+    k: o.K = None,
+    items: o.Items = None,
+    users: o.Users = None,
+    horizon: o.Horizon = None,
+    period: o.Period = None,
+    targets: o.Targets = None,
+    metric: o.MetricName = None,
+    only: o.Only = None,
+    preset: o.Preset = None,
+    recipe: o.RecipeName = None,
+    seed: o.Seed = 0,
+    user_col: o.UserCol = None,
+    item_col: o.ItemCol = None,
+    time_col: o.TimeCol = None,
+    order_col: o.OrderCol = None,
+    event_col: o.EventCol = None,
+    basket_col: o.BasketCol = None,
+    price_col: o.PriceCol = None,
+    quantity_col: o.QuantityCol = None,
+    products: o.Products = None,
+    time_format: o.TimeFormat = None,
+) -> None:
+    """Backtest on windows that no choice has seen, and write a report to show."""
+    options = o.recommender_options(locals())
+    from nextpick import Recommender
+    from nextpick.report import check_folder
+
+    check_folder(out)
+    report = Recommender(**options).evaluate(o.log_source(logs, query), items, users, folds=folds, cutoff=cutoff)
+    log.info("Wrote %s", report.save(out))
+    print(report)

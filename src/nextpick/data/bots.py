@@ -1,0 +1,23 @@
+"""Telling crawlers and shared accounts from heavy customers."""
+
+import polars as pl
+
+from nextpick.ids import id_keys
+
+KEPT_EVENTS = 1000
+_MIN_EVENTS = 20_000
+_TIMES_USUAL = 100
+
+
+def surplus_rows(events: pl.DataFrame) -> tuple[pl.Series, int] | None:
+    """Marks all but the latest events of users with enormous histories, and counts those users, if there are any."""
+    counted = events.lazy().group_by("user").len().collect(engine="streaming")
+    bots = counted.filter(pl.col("len") > _MIN_EVENTS, pl.col("len") > _TIMES_USUAL * pl.col("len").quantile(0.5))
+    if bots.is_empty():
+        return None
+    clock = "time" if "time" in events.columns else "order"
+    keys = [name for name in (clock, "item", "event") if name in events.columns]
+    own = events.select("user", *keys).with_row_index().join(bots, on="user", how="semi")
+    latest_first = own.with_columns(id_keys(own["item"])).sort(keys, descending=True)
+    surplus = latest_first.filter(pl.int_range(pl.len()).over("user") >= KEPT_EVENTS)["index"].sort()
+    return pl.repeat(False, len(events), eager=True).scatter(surplus, True), len(bots)

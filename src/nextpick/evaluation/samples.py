@@ -1,0 +1,47 @@
+"""A few users' lists beside what they went on to do. They are chosen without looking at the hits."""
+
+import numpy as np
+
+from nextpick.arrays import NOTHING
+from nextpick.decide.gate import Gate
+from nextpick.evaluation.findings import Pick, Sample
+from nextpick.explain import explain, item_title
+from nextpick.model import Model
+from nextpick.tasks.base import Cuts
+from nextpick.train.exams import Exam
+
+_USERS, _POOL, _SHOWN = 6, 5000, 8
+
+
+def samples(model: Model, exam: Exam, cuts: Cuts, seed: int) -> list[Sample]:
+    """From short histories to long ones, for the heaviest target, among users who have a true item."""
+    data, task = exam.data, model.pipeline.task
+    target, pool = max(task.targets, key=task.targets.__getitem__), cuts.sample(_POOL, seed)
+    queries, truths = exam.queries(pool)
+    active = np.flatnonzero(truths[target].lengths)
+    if not len(active):
+        return []
+    by_length = active[np.argsort(queries.history.lengths[active], kind="stable")]
+    chosen = pool[np.unique(by_length[((np.arange(_USERS) + 0.5) / _USERS * len(active)).astype(int)])]
+    queries, truths = exam.queries(chosen)
+    found, proposed = model.pipeline.trace(queries, task.k)
+    lists = model.heads[target].recommend(found, task.k, Gate())
+    reasons = iter(explain(model, model.heads[target], queries, found, lists, list(proposed), data.items))
+
+    def title(code: int) -> str:
+        return "(nothing)" if code == NOTHING else item_title(data.item_attributes, data.items, code)
+
+    shown = []
+    for at, (listed, true) in enumerate(zip(lists.lists.to_lists(), truths[target].to_lists(), strict=True)):
+        history = queries.history.take(np.array([at])).item[::-1].tolist()
+        shown.append(
+            Sample(
+                user=str(data.users.values[int(chosen.user[at])]),
+                events=len(history),
+                history=[title(code) for code in list(dict.fromkeys(history))[:_SHOWN]],
+                picks=[Pick(title(code), next(reasons), code in true) for code in listed],
+                missed=[title(code) for code in true if code not in listed][:_SHOWN],
+                true_items=len(true),
+            )
+        )
+    return sorted(shown, key=lambda sample: sample.events)

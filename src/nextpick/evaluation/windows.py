@@ -1,0 +1,57 @@
+"""The windows to be judged on, and the data as it stood before each."""
+
+from dataclasses import replace
+from datetime import date
+
+import numpy as np
+import polars as pl
+
+from nextpick.data.dataset import Dataset
+from nextpick.data.times import parse_times
+from nextpick.data.values import BadValue
+from nextpick.data.views import Snapshot
+from nextpick.errors import InputError
+from nextpick.tasks.base import Fold, Task, folds_between
+
+DEFAULT_FOLDS = 3
+MAX_FOLDS = 100
+
+
+def windows(data: Dataset, task: Task, count: int | None, cutoff: str | date | None) -> tuple[list[Fold], list[str]]:
+    """Latest first, with notes on them. They end with the log, or follow the cutoff."""
+    if count is not None and not 1 <= count <= MAX_FOLDS:
+        raise InputError(f"--folds must be between 1 and {MAX_FOLDS}, not {count}.")
+    if cutoff is None:
+        return task.folds(data, count or DEFAULT_FOLDS), []
+    if not data.schema.calendar:
+        raise InputError("--cutoff needs a time column. With only an order column, use --folds.")
+    moments = task.moments_from(data, _moment(cutoff), count or 1)
+    if not (folds := folds_between(data.log, moments[::-1])):
+        first, last = spelt(data.log.time.min()), spelt(data.log.time.max())
+        raise InputError(
+            f"--cutoff {cutoff} needs events before it and just after it. The log is from {first} to {last}."
+        )
+    complete = moments[moments.index(folds[0].now) + 1] <= task.now(data)
+    return folds, [] if complete else [f"The log ends before the window from {spelt(folds[0].now)} does."]
+
+
+def past_of(data: Dataset, fold: Fold) -> Dataset:
+    """Later events, observed periods and changes of attributes are absent from it."""
+    snapshot, users = Snapshot.of(data, fold.now, fold.known), data.user_attributes
+    if users.dated:
+        users = replace(users, table=users.table.filter(pl.col("time").to_physical() < fold.now))
+    return replace(data, log=snapshot.log, presence=snapshot.presence, user_attributes=users)
+
+
+def spelt(moment: int) -> str:
+    return str(np.datetime64(int(moment) // 60_000, "m")).replace("T", " ").removesuffix(" 00:00")
+
+
+def _moment(cutoff: str | date) -> int:
+    try:
+        moment = parse_times(pl.Series("cutoff", [cutoff]))[0].to_physical()[0]
+    except (BadValue, InputError):
+        moment = None
+    if moment is None:
+        raise InputError(f"--cutoff is {cutoff!r}. Write it like 2024-05-21 or '2024-05-21 15:30'.")
+    return int(moment)

@@ -1,0 +1,59 @@
+"""Reasons are true, name their cause, and change nothing in the lists."""
+
+import re
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+from shops import K, baskets, log_of, name, purchases, quick
+
+from nextpick import Recommender
+
+
+def reasons(model, user, **options):
+    return dict(model.recommend([user], explain=True, **options).select("item", "reason").rows())
+
+
+def test_every_row_has_a_reason_and_the_lists_are_unchanged(fitted):
+    users = ["u0001", "nobody", "u0002"]
+    explained = fitted.recommend(users, explain=True)
+    assert_frame_equal(explained.drop("reason"), fitted.recommend(users))
+    assert explained["reason"].str.len_chars().min() > 10
+    assert_frame_equal(explained.filter(user="u0002"), fitted.recommend(["u0002"], explain=True))
+
+
+def test_the_planted_rule_is_the_commonest_first_reason(fitted):
+    first = fitted.recommend([f"u{at:04}" for at in range(30)], explain=True).unique("user", keep="first")
+    assert first["reason"].str.contains(f"^often {fitted.task.verb} with ").mean() > 0.7
+
+
+@pytest.mark.parametrize("rankers", [{}, quick().rankers], ids=["rules", "ranker"])
+@pytest.mark.parametrize("title", [None, '=HYPERLINK("x")\n+1'])
+def test_the_reason_for_what_all_buyers_go_on_to_buy_names_the_cause(rankers, title):
+    buyers = [(f"b{at}", item, 7 * (at % 7 + later)) for at in range(35) for later, item in enumerate("AB")]
+    events = pl.concat([purchases().events.drop("price"), log_of(*buyers, ("ann", name(3), 1), ("ann", "A", 55))])
+    items = title and pl.DataFrame({"item": ["A", "B"], "title": [title, "bread"]})
+    model = Recommender("purchase", k=K, recipe=quick(rankers=rankers), only="new").fit(events, items)
+    assert reasons(model, "ann", k=20)["B"] == f"often bought with {' '.join((title or 'A').split())}"
+
+
+def test_a_habit_is_counted_and_timed():
+    events = log_of(*[("ann", "bananas", 9 * at) for at in range(6)], ("bob", "milk", 55), ("bob", "milk", 50))
+    model = Recommender("purchase", k=K, recipe=quick()).fit(events)
+    assert reasons(model, "ann")["bananas"] == "bought 6 times, usually every 9 days, last 11 days ago"
+    assert reasons(model, "bob")["milk"] == "bought twice, last 1 day ago"
+    assert reasons(model, "nobody")["milk"] == "popular lately (number 1)"
+
+
+def test_a_session_names_its_rarer_events():
+    events = log_of(*[("s", "x", at / 24, event) for at, event in enumerate(["click", "click", "cart"])])
+    model = Recommender("session", recipe=quick()).fit(events)
+    assert reasons(model, "s")["x"] == "viewed 3 times (cart: 1), just now"
+
+
+def test_sets_explain_their_nothing_too():
+    model = baskets(calendar=False).fit(metric="f1", only="repeats")
+    recs = model.recommend(explain=True)
+    assert_frame_equal(recs.drop("reason"), model.recommend())
+    assert set(recs.filter(pl.col("item").is_null())["reason"]) == {"may well take none of these"}
+    assert all(re.match("bought|often|popular", reason) for reason in recs.drop_nulls("item")["reason"])

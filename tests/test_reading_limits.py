@@ -1,0 +1,34 @@
+"""Input that is too large is refused, and enormous histories are cut."""
+
+import logging
+from datetime import timedelta
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+from shops import day, sessions
+
+from nextpick import InputError
+from nextpick.data import limits
+from nextpick.data.columns import Columns
+from nextpick.data.events import read_events
+
+
+@pytest.mark.parametrize(("limit", "message"), [("MAX_ROWS", "rows"), ("MAX_COLUMNS", "columns"), ("MAX_BYTES", "GB")])
+@pytest.mark.parametrize("extension", ["csv", "parquet"])
+def test_sizes_past_a_limit_are_refused(tmp_path, monkeypatch, extension, limit, message):
+    getattr(sessions(5).events, f"write_{extension}")(tmp_path / f"log.{extension}")
+    monkeypatch.setattr(limits, limit, 2)
+    with pytest.raises(InputError, match=f"log.{extension} .* {message}; the limit is"):
+        read_events(tmp_path / f"log.{extension}", Columns())
+
+
+def test_a_bot_keeps_its_latest_events_and_is_counted_aloud(caplog):
+    people = sessions().events
+    times = pl.datetime_range(day(1), day(1) + timedelta(seconds=29_999), "1s", eager=True)
+    bot = times.to_frame("time").select(user=pl.lit("bot"), item=pl.lit("i01"), time="time", event=pl.lit("click"))
+    with caplog.at_level(logging.INFO, "nextpick"):
+        events, _ = read_events(pl.concat([people, bot]).sample(fraction=1, shuffle=True, seed=0), Columns())
+    assert "Left out 29,000 rows of 1 user with an enormous history" in caplog.text
+    assert_frame_equal(events, read_events(pl.concat([people, bot.tail(1000)]), Columns())[0], check_row_order=False)
+    assert len(read_events(bot, Columns())[0]) == 30_000
