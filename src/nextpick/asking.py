@@ -41,7 +41,7 @@ class Request:
             users = users.filter(id_keys(users["user"]).is_first_distinct())
             asked = Ids(users["user"])
         codes = np.arange(len(asked), dtype=np.int32) if asked is data.users else data.users.encode(asked.values)
-        context = {name: _context(users, model, name) for name in model.pipeline.task.known_context(data.schema)}
+        context = next_context(users, model)
         if history is None:
             return cls(users["user"], codes, context, None, data.items)
         row = asked.encode(history["user"])
@@ -72,6 +72,10 @@ def with_stored(model: Model, codes: Array, events: Events) -> Log:
     """The users' stored histories, with those of the events that they do not have yet."""
     stored = model.data.log.take(codes)
     return to_log(events.after(stored) if len(stored) else events, model.data.schema, len(codes))
+
+
+def next_context(users: pl.DataFrame, model: Model) -> dict[str, Array]:
+    return {name: _context(users, model, name) for name in model.pipeline.task.known_context(model.data.schema)}
 
 
 def _context(users: pl.DataFrame, model: Model, name: str) -> Array:

@@ -1,6 +1,6 @@
 """Related items, fused from every signal of a model that links one item to another."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
@@ -9,6 +9,7 @@ import polars as pl
 from nextpick.arrays import Array, Ragged, owners, spans
 from nextpick.data.log import Log
 from nextpick.data.views import Queries
+from nextpick.decide.gate import Gate
 from nextpick.errors import InputError
 from nextpick.executor import map_shards, slices
 from nextpick.ids import UNKNOWN, id_keys
@@ -35,10 +36,7 @@ Votes = tuple[Array, Array, Array]  # row, item, weight
 
 def similar_frames(model: Model, items: pl.Series | None, k: int) -> Iterator[pl.DataFrame]:
     """The lists of the given items or of all, a shard at a time."""
-    kinds = Covisit | Retrieval | Categories | VectorFeatures
-    signals = {name: signal for name, signal in model.pipeline.recipe.signals.items() if isinstance(signal, kinds)}
-    if not signals:
-        raise InputError("This model's recipe has no signal that relates items. Add one, such as covisit.")
+    _relating(model)
     known = model.data.items
     if items is None:
         items, codes = known.values, np.arange(len(known), dtype=np.int32)
@@ -49,14 +47,12 @@ def similar_frames(model: Model, items: pl.Series | None, k: int) -> Iterator[pl
             log.info("%s of %s items are not known to the model, and get no list.", unknown, len(codes))
             items, codes = items.filter(codes != UNKNOWN), codes[codes != UNKNOWN]
     shards = slices(len(codes), _SHARD_ITEMS) or [slice(0, 0)]
-    frames = map_shards(partial(_frame, model, signals, items, codes, k), shards)
+    frames = map_shards(partial(_frame, model, items, codes, k), shards)
     return frames if len(shards) == 1 else track(frames, "Relating items", len(shards))
 
 
-def _frame(
-    model: Model, signals: Mapping[str, Signal], items: pl.Series, codes: Array, k: int, rows: slice
-) -> pl.DataFrame:
-    found = _fused(model, signals, codes[rows], k)
+def _frame(model: Model, items: pl.Series, codes: Array, k: int, rows: slice) -> pl.DataFrame:
+    found = related_items(model, codes[rows], k, Gate())
     row = owners(found.offsets)
     return pl.DataFrame(
         {
@@ -68,10 +64,20 @@ def _frame(
     )
 
 
-def _fused(model: Model, signals: Mapping[str, Signal], codes: Array, k: int) -> Scored:
+def _relating(model: Model) -> dict[str, Signal]:
+    kinds = Covisit | Retrieval | Categories | VectorFeatures
+    signals = {name: signal for name, signal in model.pipeline.recipe.signals.items() if isinstance(signal, kinds)}
+    if not signals:
+        raise InputError("This model's recipe has no signal that relates items. Add one, such as covisit.")
+    return dict(signals)
+
+
+def related_items(model: Model, codes: Array, k: int, gate: Gate) -> Scored:
     """Reciprocal ranks, added up. A signal's lists share its weight, so that many patterns drown out nothing."""
     states, queries, depth = model.pipeline.states, _one_event_each(model, codes), max(k, _DEPTH)
-    themselves = Ragged(queries.history.offsets, codes)
+    signals, themselves = _relating(model), Ragged(queries.history.offsets, codes)
+    if gate.allowed is not None or gate.groups is not None:
+        depth = queries.n_items  # the gate comes before the cut
     votes: list[Votes] = [(codes[:0], codes[:0], np.zeros(0, np.float32))]
     for name, signal in signals.items():
         lists = _lists(signal, states[name], queries, depth)
@@ -84,7 +90,7 @@ def _fused(model: Model, signals: Mapping[str, Signal], codes: Array, k: int) ->
             vectors = states[name]["vectors"]
             cosines = Scored(*pool, similarities(vectors[codes], pool, vectors))
             votes.append(_votes(cosines.top(depth, blocked=themselves), 1.0))
-    return _totals(votes, queries).top(k, blocked=themselves)
+    return gate.cut(_totals(votes, queries).top(depth, gate.allowed, themselves), k)
 
 
 def _one_event_each(model: Model, codes: Array) -> Queries:

@@ -14,8 +14,8 @@ import secrets
 import shutil
 import tempfile
 import zlib
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -55,7 +55,7 @@ def save(path: str | Path, write: Callable[[Path], Json]) -> None:
     check_target(folder)
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder / _LOCK):
+        with _lock(folder):
             _sweep(folder)  # first, because a killed writer's debris may be what fills the disk
             content = folder / f"content-{secrets.token_hex(8)}"
             try:
@@ -65,6 +65,21 @@ def save(path: str | Path, write: Callable[[Path], Json]) -> None:
                 _sweep(folder)
     except OSError as error:
         raise ModelError(f"Cannot save a model in {folder}: {error.strerror or error}.") from error
+
+
+@contextmanager
+def locked(path: str | Path) -> Iterator[None]:
+    """Keep other writers out between loading a model and saving it, so that neither's change is lost."""
+    folder = Path(path)
+    _checked_manifest(folder)
+    check_target(folder)
+    with _lock(folder):
+        yield
+
+
+def _lock(folder: Path) -> FileLock:
+    """One object for each folder, which the thread that holds it may enter again."""
+    return FileLock(folder.resolve() / _LOCK, is_singleton=True)
 
 
 def load(path: str | Path, read: Callable[[Path, Json], Loaded]) -> Loaded:

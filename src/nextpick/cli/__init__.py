@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from nextpick.cli import models, tools
+from nextpick.cli import evaluating, models, serving, tools
 from nextpick.errors import NextpickError
 from nextpick.progress import show_progress
 
@@ -19,7 +19,10 @@ for command in (
     tools.demo,
     models.fit,
     models.recommend,
+    evaluating.evaluate,
     models.similar,
+    serving.update,
+    serving.serve,
     tools.blend,
     tools.score,
     tools.kaggle,

@@ -1,6 +1,6 @@
 """Which items may be in a list. The gate applies before every cut, so lists stay full."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,6 +15,11 @@ class Gate:
     allowed: Array | None = None  # bool by item code, for every code in the queries
     groups: Array | None = None  # int32 by item code, -1 for none: a list has at most `cap` items of a group
     cap: int = 0
+
+    def within(self, other: "Gate") -> "Gate":
+        """This gate, for only those items that the other allows too."""
+        masks = [mask for mask in (self.allowed, other.allowed) if mask is not None]
+        return replace(self, allowed=np.logical_and.reduce(masks) if masks else None)
 
     def cut(self, scored: Scored, k: int) -> Scored:
         if self.groups is None:

@@ -1,0 +1,47 @@
+"""Commands that keep a model in production."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from nextpick.cli import options as o
+from nextpick.errors import InputError
+from nextpick.progress import stage
+
+
+def update(
+    model: o.ModelFolder,
+    logs: Annotated[list[str] | None, Argument(metavar="[LOG]...", help="New events; known ones are skipped.")] = None,
+    items: o.Items = None,
+    users: o.Users = None,
+    forget: Annotated[str | None, Option(metavar="FILE", help="Users whose data is to be removed.")] = None,
+) -> None:
+    """Add events, users and items to a model, or remove users. Signals are refreshed, and the ranker stays."""
+    if not (logs or items or users or forget):
+        raise InputError("Give a log, --items, --users or --forget.")
+    from nextpick import Recommender, store
+
+    with store.locked(model):
+        updated = Recommender.load(model).update(logs or None, items=items, users=users, forget=forget)
+        with stage(f"Saving {model}"):
+            updated.save(model)
+
+
+def serve(
+    model: o.ModelFolder,
+    host: Annotated[str, Option(help="Any other address needs a token in NEXTPICK_TOKEN.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=1, max=65535)] = 8000,
+    workers: Annotated[int, Option(min=1, max=256, help="Processes, which share the model's memory.")] = 1,
+    allow: o.Allow = None,
+    deny: o.Deny = None,
+    where: o.Where = None,
+    max_per: o.MaxPer = None,
+) -> None:
+    """Answer requests for lists over HTTP, and pick up changes to the model and to --allow and --deny."""
+    from nextpick.serve.server import serve
+    from nextpick.serve.watcher import Sources
+
+    allowed, denied = (None if path is None else Path(path) for path in (allow, deny))
+    rules = {"where": where or (), "max_per": o.parse_max_per(max_per)}
+    serve(Sources.model_validate({"model": model, "allow": allowed, "deny": denied, **rules}), host, port, workers)

@@ -1,0 +1,1 @@
+"""Lists over HTTP, through the same scoring path as batch."""

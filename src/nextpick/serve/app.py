@@ -1,0 +1,135 @@
+"""The routes."""
+
+import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+from importlib.resources import files
+from typing import Annotated, Any
+
+from fastapi import Body, FastAPI, HTTPException, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import HTMLResponse, PlainTextResponse
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, generate_latest, multiprocess
+from pydantic_core import to_json
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
+
+from nextpick.errors import InputError
+from nextpick.serve import messages
+from nextpick.serve.guard import Guard
+from nextpick.serve.live import Live
+from nextpick.serve.watcher import Watcher
+
+METRICS_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
+_PAGE_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'unsafe-inline'; connect-src 'self'; frame-ancestors 'none'"
+)
+_PROBLEMS: dict[int | str, dict[str, Any]] = {
+    400: {"model": messages.Problem, "description": "The body cannot be read."},
+    401: {"model": messages.Problem, "description": "The token is missing or wrong."},
+    403: {"model": messages.Problem, "description": "There is no token, and the host is not localhost."},
+    413: {"description": f"The body is over {messages.MAX_BODY:,} bytes."},
+    422: {"model": messages.Problem, "description": "The detail names the field that is wrong."},
+    503: {"model": messages.Problem, "description": "The model is still warming up."},
+}
+
+
+def create_app(watcher: Watcher, token: str | None = None) -> FastAPI:
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        watcher.start()
+        yield
+        watcher.stop()
+
+    # The interactive docs are off because they load scripts from the internet.
+    app = FastAPI(title="nextpick", version=version("nextpick"), lifespan=lifespan, docs_url=None, redoc_url=None)
+    registry = CollectorRegistry()
+    app.add_middleware(RequestBodyLimitMiddleware, max_body_size=messages.MAX_BODY)
+    app.add_middleware(Guard, token=token, registry=registry)
+    app.add_exception_handler(RequestValidationError, _invalid)
+    app.add_exception_handler(InputError, _invalid)
+    _add_lists(app, watcher)
+    _add_status(app, watcher, registry)
+    _add_page(app, watcher)
+    return app
+
+
+def _add_lists(app: FastAPI, watcher: Watcher) -> None:
+    @app.post("/recommend", response_model=messages.Answer, responses=_PROBLEMS)
+    async def recommend(message: messages.Single) -> Response:
+        """One list, for a known user, a history, both or neither."""
+        live = _ready(watcher)
+        if message.explain:
+            return _json({"items": (await run_in_threadpool(live.recommend, [message], message))[0]})
+        return _json({"items": live.recommend([message], message)[0]})  # too short to pay for a change of thread
+
+    @app.post("/recommend/batch", response_model=messages.Answers, responses=_PROBLEMS)
+    def recommend_batch(message: messages.Batch) -> Response:
+        """One list for each query, in their order."""
+        return _json({"lists": [{"items": items} for items in _ready(watcher).recommend(message.queries, message)]})
+
+    @app.post("/similar", response_model=messages.Answer, responses=_PROBLEMS)
+    async def similar(message: messages.Related) -> Response:
+        """Items related to one item."""
+        return _json({"items": _ready(watcher).related(message)})
+
+
+def _add_status(app: FastAPI, watcher: Watcher, registry: CollectorRegistry) -> None:
+    options: dict[str, Any] = {"registry": registry, "multiprocess_mode": "livemostrecent"}
+    cutoff = Gauge("nextpick_model_cutoff_seconds", "The end of the served model's log, in Unix time", **options)
+    refused = Gauge("nextpick_refused_files", "Of the model and the item lists, how many are not in use", **options)
+
+    @app.get("/health", responses={503: _PROBLEMS[503]})
+    async def health() -> dict[str, Any]:
+        """200 once requests are answered at full speed. `refused` says why newer files are not in use."""
+        _ready(watcher)
+        return {"status": "ok", "refused": dict(watcher.refused)}
+
+    @app.get("/metrics", response_class=PlainTextResponse, responses={code: _PROBLEMS[code] for code in (401, 403)})
+    def metrics() -> Response:
+        """Prometheus text, summed over the workers."""
+        live, collected = watcher.live, registry
+        cutoff.set(live.model.now / 1000 if live and live.model.data.schema.calendar else 0)
+        refused.set(len(watcher.refused))
+        if METRICS_FOLDER in os.environ:
+            multiprocess.MultiProcessCollector(collected := CollectorRegistry())
+        return Response(generate_latest(collected), media_type=CONTENT_TYPE_LATEST)
+
+
+def _add_page(app: FastAPI, watcher: Watcher) -> None:
+    html, script = ((files("nextpick.serve") / name).read_bytes() for name in ("page.html", "page.js"))
+
+    @app.get("/", include_in_schema=False)
+    async def page() -> Response:
+        return HTMLResponse(html, headers={"Content-Security-Policy": _PAGE_POLICY})
+
+    @app.get("/page.js", include_in_schema=False)
+    async def page_script() -> Response:
+        return Response(script, media_type="text/javascript")
+
+    @app.get("/page/samples", include_in_schema=False)
+    def samples() -> Response:
+        return _json(_ready(watcher).samples())
+
+    @app.post("/page/names", include_in_schema=False)
+    def names(items: Annotated[list[messages.Text], Body(max_length=100)]) -> Response:
+        return _json(_ready(watcher).names(items))
+
+
+def _ready(watcher: Watcher) -> Live:
+    if (live := watcher.live) is None:
+        raise HTTPException(503, " ".join(watcher.refused.values()) or "The model is warming up.", {"Retry-After": "1"})
+    return live
+
+
+def _json(content: object, status: int = 200) -> Response:
+    return Response(to_json(content), status, media_type="application/json")
+
+
+async def _invalid(request: Request, error: Exception) -> Response:
+    detail = str(error)
+    if isinstance(error, RequestValidationError):
+        problems = error.errors()[:5]
+        detail = "; ".join(f"{'.'.join(map(str, p['loc'][1:])) or 'body'}: {p['msg']}" for p in problems)
+    return _json({"detail": detail.encode(errors="replace").decode()}, 422)

@@ -1,0 +1,90 @@
+"""From a message's queries to the request that batch would build from files."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+import numpy as np
+import polars as pl
+
+from nextpick.arrays import Array, Ragged, offsets_of, owners
+from nextpick.asking import Request, next_context, with_stored
+from nextpick.data.dataset import encode_events
+from nextpick.errors import InputError
+from nextpick.ids import UNKNOWN
+from nextpick.model import Model
+from nextpick.serve.messages import Event, Query
+from nextpick.settings import DAY
+
+_PACE = 30_000  # milliseconds between events that come with no time
+_EPOCH = datetime(1970, 1, 1)
+
+
+def as_ids(values: Sequence[object]) -> pl.Series:
+    return pl.Series([None if value is None else str(value) for value in values], dtype=pl.String)
+
+
+def encode(model: Model, queries: Sequence[Query]) -> tuple[Request, Ragged | None]:
+    """The request, with one row for each query even if users repeat, and its excluded items."""
+    data, users = model.data, as_ids([query.user for query in queries])
+    codes, items, history = data.users.encode(users), data.items, None
+    if events := [event for query in queries for event in query.history]:
+        row = owners(offsets_of([len(query.history) for query in queries]))
+        items, item = items.extended_with_codes(as_ids([event.item for event in events]))
+        try:
+            encoded = encode_events(_events(model, events, row, codes), data.schema, row, item)
+        except InputError as error:
+            raise InputError(f"history: {error}") from None
+        history = with_stored(model, codes, encoded)
+    request = Request(users, codes, _context(model, queries), history, items)
+    if not any(query.exclude for query in queries):
+        return request, None
+    row = owners(offsets_of([len(query.exclude) for query in queries]))
+    item = items.encode(as_ids([item for query in queries for item in query.exclude]))
+    return request, Ragged.distinct(row[item != UNKNOWN], item[item != UNKNOWN], len(queries))
+
+
+def _events(model: Model, events: list[Event], row: Array, codes: Array) -> pl.DataFrame:
+    schema, place = model.data.schema, np.arange(len(row))
+    clock, other = ("time", "order") if schema.calendar else ("order", "time")
+    if any(getattr(event, clock) is None and getattr(event, other) is not None for event in events):
+        raise InputError(f"this model's events have {clock}, not {other}.")
+    if schema.calendar:
+        given = [_milliseconds(event.time) for event in events]
+        latest = max([model.now - 1, *(time for time in given if time is not None)])
+        usual = latest - _PACE * (np.searchsorted(row, row, "right") - 1 - place)
+    else:
+        given, stored = [event.order for event in events], model.data.log.take(codes)
+        usual = stored.last(stored.time)[row] // DAY + 1 + place - np.searchsorted(row, row)
+    times = [default if time is None else time for time, default in zip(given, usual.tolist(), strict=True)]
+    columns = {clock: pl.Series(times, dtype=pl.Int64)}
+    if any(event.event for event in events):
+        columns["event"] = as_ids([event.event or schema.owning[0] for event in events])
+    for name in ("basket", "price", "quantity"):
+        if any(getattr(event, name) is not None for event in events):
+            columns[name] = as_ids([getattr(event, name) for event in events])
+    known = {*schema.numbers, *schema.labels} - {"price", "quantity"}
+    return pl.DataFrame(columns | _columns([event.context for event in events], known))
+
+
+def _context(model: Model, queries: Sequence[Query]) -> dict[str, Array]:
+    names = model.pipeline.task.known_context(model.data.schema)
+    try:
+        columns = _columns([query.context for query in queries], set(names) - {"time"})
+        if not names:
+            return {}
+        times = pl.Series([_milliseconds(query.time) for query in queries], dtype=pl.Int64)
+        return next_context(pl.DataFrame(columns | {"time": times}), model)
+    except InputError as error:
+        raise InputError(f"context: {error}") from None
+
+
+def _columns(contexts: Sequence[dict[str, float | str | None]], known: set[str]) -> dict[str, pl.Series]:
+    lowered = [{name.lower(): value for name, value in context.items()} for context in contexts]
+    names = {name for context in lowered for name in context}
+    if unknown := sorted(names - known):
+        raise InputError(f"the model has no context {unknown[0]!r}; it has {', '.join(sorted(known)) or 'none'}.")
+    return {name: as_ids([context.get(name) for context in lowered]) for name in names}
+
+
+def _milliseconds(time: datetime | None) -> int | None:
+    return None if time is None else (time - _EPOCH) // timedelta(milliseconds=1)

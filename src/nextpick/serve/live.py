@@ -1,0 +1,126 @@
+"""A loaded model with the shop's lists, ready to answer. It never changes: a reload makes a new one."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import lru_cache, partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from nextpick.asking import Asking
+from nextpick.decide.gate import Gate
+from nextpick.errors import InputError
+from nextpick.ids import Ids
+from nextpick.model import Model
+from nextpick.pipeline import RULES
+from nextpick.restrictions import Restrictions
+from nextpick.serve import messages
+from nextpick.serve.encoding import as_ids, encode
+from nextpick.similar import related_items
+from nextpick.sparse import Scored
+from nextpick.tasks.base import ANY
+
+Entries = list[dict[str, Any]]
+_SAMPLES = 40
+
+
+class Live:
+    def __init__(self, model: Model, restrictions: Restrictions) -> None:
+        self.model, self.restrictions = model, restrictions
+        # Not a bound method: a cycle through self would keep a replaced model in memory.
+        self._usual_gate = lru_cache(32)(partial(_gate, model, restrictions, model.data.items))
+
+    def recommend(self, queries: Sequence[messages.Query], options: messages.Options) -> list[Entries]:
+        model, k = self.model, options.k or self.model.pipeline.task.k
+        most = messages.MAX_EXPLAINED if options.explain else messages.MAX_ENTRIES
+        if len(queries) * k > most:
+            raise InputError(f"queries: their number times k must be at most {most:,}.")
+        target, (request, excluded) = self._target(options.event), encode(model, queries)
+        asking = Asking(model, request, k, self._gate(options, request.items), excluded, options.explain)
+        answers: list[Entries] = []
+        for rows in model.pipeline.shards(request.history_lengths(model)):
+            answers += _entries(request.items, *asking.lists(rows, [target])[target])
+        return answers
+
+    def related(self, message: messages.Related) -> Entries:
+        """Empty for an item that the model does not know."""
+        items = self.model.data.items
+        code, gate = items.encode(as_ids([message.item])), self._gate(message, items)
+        if code[0] < 0:
+            return []
+        if message.exclude:
+            gate = gate.within(Restrictions(deny=as_ids(message.exclude)).gate(items, self.model.data.item_attributes))
+        return _entries(items, related_items(self.model, code, message.k or self.model.pipeline.task.k, gate), None)[0]
+
+    def samples(self) -> dict[str, Any]:
+        """A few users and best sellers, for the page."""
+        data = self.model.data
+        active = np.flatnonzero(data.log.lengths)
+        users = data.users.decode(active[:: len(active) // _SAMPLES + 1]).cast(pl.String).to_list()
+        sellers = self.model.pipeline.states[RULES]["best_sellers"][:_SAMPLES]
+        items = data.items.decode(sellers).cast(pl.String).to_list()
+        return {"task": self.model.pipeline.task.name, "users": users, "items": items, "events": list(self.model.heads)}
+
+    def names(self, items: Sequence[str]) -> list[str]:
+        titles, codes = self.model.data.item_attributes.titles, self.model.data.items.encode(as_ids(items)).tolist()
+        return [
+            (titles is not None and code >= 0 and titles[code]) or id for id, code in zip(items, codes, strict=True)
+        ]
+
+    def warm_up(self) -> "Live":
+        """Load every kernel and fill every cache that a request could need."""
+        found = self.samples()
+        history = [messages.Event(item=item) for item in (*found["items"][:2], "(an unknown item)")]
+        queries = [messages.Query(user=user) for user in found["users"][:3]]
+        queries += [messages.Query(), messages.Query(history=history, exclude=found["items"][:1])]
+        for target in self.model.heads:
+            for query in queries:
+                self.recommend(
+                    [query], messages.Options(event=target, explain=query is queries[0] or bool(query.history))
+                )
+        Gate(groups=np.zeros(1, np.int32), cap=1).cut(
+            Scored(np.arange(2), np.zeros(1, np.int32), np.ones(1, np.float32)), 1
+        )
+        with suppress(InputError):  # a recipe may relate no items
+            self.related(messages.Related(item=history[0].item))
+        return self
+
+    def _target(self, event: str | None) -> str:
+        weights = self.model.pipeline.task.targets
+        if event is None:
+            return max(weights, key=lambda name: weights[name])
+        for name in weights:
+            if event.casefold() in {name.casefold(), *(own.casefold() for own in self._aliases(name))}:
+                return name
+        raise InputError(f"event: the model lists for {', '.join(weights)}, not for {event!r}.")
+
+    def _aliases(self, target: str) -> tuple[str, ...]:
+        return self.model.data.schema.owning if target == ANY else ()
+
+    def _gate(self, shaping: messages.Shaping, items: Ids) -> Gate:
+        rules = tuple(shaping.where), tuple(shaping.max_per.items())
+        unrestricted = self.restrictions.allow is None and self.restrictions.deny is None and not shaping.where
+        usual = items is self.model.data.items or unrestricted
+        gate = self._usual_gate(*rules) if usual else _gate(self.model, self.restrictions, items, *rules)
+        if shaping.allow is None:
+            return gate
+        return gate.within(Restrictions(allow=as_ids(shaping.allow)).gate(items, self.model.data.item_attributes))
+
+
+def _gate(
+    model: Model, shop: Restrictions, items: Ids, where: tuple[str, ...], max_per: tuple[tuple[str, int], ...]
+) -> Gate:
+    """A request's conditions add to the shop's, and its cap replaces the shop's."""
+    own = replace(shop, where=shop.where + where, max_per=dict(max_per) or shop.max_per)
+    return own.gate(items, model.data.item_attributes)
+
+
+def _entries(items: Ids, lists: Scored, reasons: list[str] | None) -> list[Entries]:
+    pairs = zip(items.decode(lists.items).to_list(), lists.scores.tolist(), strict=True)
+    entries: Entries = [{"item": item, "score": score} for item, score in pairs]
+    for entry, reason in zip(entries, reasons or (), strict=False):
+        entry["reason"] = reason
+    return [entries[start:end] for start, end in pairwise(lists.offsets.tolist())]

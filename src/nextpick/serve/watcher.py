@@ -1,0 +1,98 @@
+"""Keeps a server's model and lists as fresh as their files."""
+
+import gc
+import logging
+import threading
+from pathlib import Path
+
+import polars as pl
+
+from nextpick import store
+from nextpick.data.tables import read_keyed
+from nextpick.errors import NextpickError
+from nextpick.memory import release_memory
+from nextpick.model import Model
+from nextpick.restrictions import Restrictions
+from nextpick.serve.live import Live
+from nextpick.settings import Settings
+
+POLL_SECONDS = 0.5
+logger = logging.getLogger("nextpick")
+Stamp = tuple[int, int, int] | None
+
+
+class Sources(Settings):
+    model: Path
+    allow: Path | None = None
+    deny: Path | None = None
+    where: tuple[str, ...] = ()
+    max_per: dict[str, int] = {}
+
+    def restrictions(self, model: Model) -> Restrictions:
+        def items(path: Path | None) -> pl.Series | None:
+            return None if path is None else read_keyed(path, "item", model.data.schema.columns)["item"]
+
+        restrictions = Restrictions(items(self.allow), items(self.deny), self.where, self.max_per)
+        restrictions.gate(model.data.items, model.data.item_attributes)  # fails here, and not in a request
+        return restrictions
+
+
+class Watcher:
+    """`live` is None until the first warm-up ends. Replacing it is atomic, so no request sees half a change."""
+
+    def __init__(self, sources: Sources) -> None:
+        self.sources = sources
+        self.live: Live | None = None
+        self.refused: dict[str, str] = {}  # why the files on disk are not the ones in use
+        self._tried: dict[str, object] = {}
+        self._stopping = threading.Event()
+
+    def start(self) -> None:
+        threading.Thread(target=self._watch, daemon=True).start()
+
+    def stop(self) -> None:
+        self._stopping.set()
+
+    def refresh(self, stamps: dict[str, object]) -> None:
+        """The model and the lists load apart, so that a bad model cannot hold back a new deny list."""
+        for part in (part for part, stamp in stamps.items() if stamp != self._tried.get(part, ())):
+            self._tried[part] = stamps[part]
+            try:
+                self._load(part)
+                self.refused.pop(part, None)
+            except Exception as error:  # whatever is wrong with the new files, the old ones go on serving
+                self.refused[part] = str(error) if isinstance(error, NextpickError) else type(error).__name__
+                logger.warning("Not using the new %s: %s", part, self.refused[part])
+            gc.collect()
+            release_memory()
+
+    def stamps(self) -> dict[str, object]:
+        sources = self.sources
+        return {"model": _stamp(sources.model / store.MANIFEST), "lists": (_stamp(sources.allow), _stamp(sources.deny))}
+
+    def _load(self, part: str) -> None:
+        if part == "model" or self.live is None:
+            model = Model.load(self.sources.model)
+            restrictions = self.sources.restrictions(model) if self.live is None else self.live.restrictions
+            self.live = Live(model, restrictions).warm_up()
+            logger.info("Serving %s", self.sources.model)
+        elif self.sources.allow or self.sources.deny:
+            self.live = Live(self.live.model, self.sources.restrictions(self.live.model))
+            logger.info("Read the item lists")
+
+    def _watch(self) -> None:
+        """A file is read once it has stood still for a poll, so that one which is being written is not."""
+        before = self.stamps()
+        self.refresh(before)
+        while not self._stopping.wait(POLL_SECONDS):
+            now = self.stamps()
+            self.refresh({part: stamp for part, stamp in now.items() if stamp == before[part]})
+            before = now
+
+
+def _stamp(path: Path | None) -> Stamp:
+    try:
+        status = None if path is None else path.stat()
+    except OSError:
+        return None
+    return status and (status.st_ino, status.st_size, status.st_mtime_ns)
