@@ -1,5 +1,6 @@
 """Queries in, described candidates out. Training, batch and serving all come through here."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
@@ -28,11 +29,13 @@ class Pipeline:
     states: dict[str, State]
 
     @classmethod
-    def fit(cls, recipe: Recipe, task: Task, snapshot: Snapshot) -> "Pipeline":
+    def fit(cls, recipe: Recipe, task: Task, snapshot: Snapshot, kept: Mapping[str, State] | None = None) -> "Pipeline":
+        """`kept` holds signals that were fitted on an earlier snapshot, and need no new fit."""
+        todo = {name: signal for name, signal in recipe.signals.items() if name not in (kept or {})}
         states = {RULES: recipe.candidates.fit(snapshot)}
         with single_threaded_blas():
-            fitted = list(map_shards(partial(_fit_signal, snapshot), recipe.signals.values()))
-        return cls(recipe, task, states | dict(zip(recipe.signals, fitted, strict=True)))
+            fitted = list(map_shards(partial(_fit_signal, snapshot), todo.values()))
+        return cls(recipe, task, {**states, **(kept or {}), **dict(zip(todo, fitted, strict=True))})
 
     def shards(self, history_lengths: Array) -> list[slice]:
         """Runs of queries whose candidates and histories take about the same bounded memory."""

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+from pydantic import PositiveInt
 
 from nextpick.arrays import Array
 from nextpick.data.views import Candidates, Queries, Snapshot
@@ -35,6 +36,7 @@ class Signal(Settings):
     reason: ClassVar[str | None] = None  # for --explain; may use {verb}, and {item} for the history's item behind it
 
     kind: str
+    every: PositiveInt = 1  # fit on every nth fold only; those between use the fit of an earlier one
     optional: bool = False  # leave it out, and say so, if an extra that it needs is missing
 
     def __init_subclass__(cls, **options: Any) -> None:

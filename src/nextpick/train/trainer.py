@@ -54,14 +54,16 @@ def _fit_heads(plan: Plan) -> tuple[dict[str, Head], Summary]:
 def _collect(plan: Plan) -> tuple[Exam, dict[Key, Examples]]:
     """The latest fold comes last, because it alone is kept."""
     parts: dict[Key, list[Examples]] = {}
+    exam: Exam | None = None
     count = len(plan.folds) if plan.rankers else 1
     for at in reversed(range(count)):
         with stage(f"Fold {count - at} of {count}"):
-            fold = plan.folds[at]
+            fold, signals = plan.folds[at], plan.recipe.signals
+            kept = {name: exam.pipeline.states[name] for name in signals if exam and at % signals[name].every}
             exam = None  # frees the last fold's signals before the next are fitted
-            exam = Exam(
-                plan.data, Pipeline.fit(plan.recipe, plan.task, Snapshot.of(plan.data, fold.now, fold.known)), fold
-            )
+            snapshot = Snapshot.of(plan.data, fold.now, fold.known)
+            exam = Exam(plan.data, Pipeline.fit(plan.recipe, plan.task, snapshot, kept), fold)
+            del snapshot
             for drawing in range(plan.recipe.training.seeds if plan.rankers else 0):
                 sampler = Sampler(plan.rankers, plan.metric, at, drawing, plan.derived_seed(drawing, at))
                 for shard in sampler.draw(exam, plan.training_cuts(at, drawing)):
