@@ -6,7 +6,7 @@ from datetime import timedelta
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
-from shops import day, sessions
+from shops import day, prepare, sessions
 
 from nextpick import InputError
 from nextpick.data import limits
@@ -23,12 +23,21 @@ def test_sizes_past_a_limit_are_refused(tmp_path, monkeypatch, extension, limit,
         read_events(tmp_path / f"log.{extension}", Columns())
 
 
-def test_a_bot_keeps_its_latest_events_and_is_counted_aloud(caplog):
+def test_a_bot_at_the_end_of_the_log_barely_moves_the_split():
     people = sessions().events
+    times = pl.datetime_range(day(27), day(28), "3s", eager=True)
+    bot = times.to_frame("time").select(user=pl.lit("bot"), item=pl.lit("i01"), time="time", event=pl.lit("click"))
+    logs = (prepare(events, "session") for events in (people, pl.concat([people, bot])))
+    alone, together = (task.folds(data, 1)[0].now for task, data in logs)
+    assert timedelta(milliseconds=abs(together - alone)) < timedelta(hours=12)
+
+
+def test_a_bot_keeps_its_latest_events_and_is_counted_aloud(caplog):
+    people = sessions().events.head(3000)
     times = pl.datetime_range(day(1), day(1) + timedelta(seconds=29_999), "1s", eager=True)
     bot = times.to_frame("time").select(user=pl.lit("bot"), item=pl.lit("i01"), time="time", event=pl.lit("click"))
     with caplog.at_level(logging.INFO, "nextpick"):
         events, _ = read_events(pl.concat([people, bot]).sample(fraction=1, shuffle=True, seed=0), Columns())
-    assert "Left out 29,000 rows of 1 user with an enormous history" in caplog.text
-    assert_frame_equal(events, read_events(pl.concat([people, bot.tail(1000)]), Columns())[0], check_row_order=False)
+    assert "Left out 29,985 rows of 1 user with an enormous history" in caplog.text
+    assert_frame_equal(events, read_events(pl.concat([people, bot.tail(15)]), Columns())[0], check_row_order=False)
     assert len(read_events(bot, Columns())[0]) == 30_000

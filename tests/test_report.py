@@ -43,7 +43,7 @@ def test_every_section_is_drawn_on_wide_and_narrow_screens(opened, backtested):
         assert page.locator(f"#{section} svg rect").first.bounding_box()["width"] > 0
     hits = [pick for sample in backtested.findings.samples for pick in sample.picks if pick.hit]
     assert page.locator("#samples .hit").count() == len(hits) > 0
-    assert hits[0].item.endswith(("mug", "hat", "pen", "jar"))
+    assert hits[0].item.startswith(("red", "plain", "large"))
     assert hits[0].reason in page.inner_text("#samples")
     for width in (1280, 390):
         page.set_viewport_size({"width": width, "height": 800})

@@ -4,7 +4,8 @@ import polars as pl
 
 from nextpick.ids import id_keys
 
-KEPT_EVENTS = 1000
+_MOST_KEPT = 1000
+_KEPT_SHARE = 0.005  # of the other users' events, so that bots cannot move a split by time
 _MIN_EVENTS = 20_000
 _TIMES_USUAL = 100
 
@@ -15,9 +16,10 @@ def surplus_rows(events: pl.DataFrame) -> tuple[pl.Series, int] | None:
     bots = counted.filter(pl.col("len") > _MIN_EVENTS, pl.col("len") > _TIMES_USUAL * pl.col("len").quantile(0.5))
     if bots.is_empty():
         return None
+    kept = max(1, min(_MOST_KEPT, int(_KEPT_SHARE * (len(events) - int(bots["len"].sum())) / len(bots))))
     clock = "time" if "time" in events.columns else "order"
     keys = [name for name in (clock, "item", "event") if name in events.columns]
     own = events.select("user", *keys).with_row_index().join(bots, on="user", how="semi")
     latest_first = own.with_columns(id_keys(own["item"])).sort(keys, descending=True)
-    surplus = latest_first.filter(pl.int_range(pl.len()).over("user") >= KEPT_EVENTS)["index"].sort()
+    surplus = latest_first.filter(pl.int_range(pl.len()).over("user") >= kept)["index"].sort()
     return pl.repeat(False, len(events), eager=True).scatter(surplus, True), len(bots)

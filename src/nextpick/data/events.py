@@ -4,7 +4,7 @@ import logging
 
 import polars as pl
 
-from nextpick.data.bots import KEPT_EVENTS, surplus_rows
+from nextpick.data.bots import surplus_rows
 from nextpick.data.columns import ROLES, Columns, find_named, resolve_roles, unknown_column
 from nextpick.data.sources import Part, Source, read_parts
 from nextpick.data.strays import stray_rows
@@ -38,15 +38,15 @@ def read_events(
         log.info("Reading %s.", ", ".join(renamed))
     with naming_the_file(parts, roles):
         events, time_format = _clean(stack([part.table for part in parts]), columns.time_format)
+    if bots := surplus_rows(events):
+        users = "1 user with an enormous history" if bots[1] == 1 else f"{bots[1]:,} users with enormous histories"
+        events = drop_aloud(events, bots[0], f"of {users} (bots), keeping the latest")
     if training:
         if events.is_empty():
             raise InputError(f"{given[0].where} has no rows left without guests, returns and gaps. {_NEEDED}")
         if "time" in roles and (strays := stray_rows(events["time"])) is not None:
             example = events["time"].filter(strays).sort().dt.to_string("%Y-%m-%d")[0]
             events = drop_aloud(events, strays, f"dated far from the rest, such as {example}")
-    if bots := surplus_rows(events):
-        users = "1 user with an enormous history" if bots[1] == 1 else f"{bots[1]:,} users with enormous histories"
-        events = drop_aloud(events, bots[0], f"of {users} (bots), before the latest {KEPT_EVENTS:,} of each")
     found = {role: name for role, name in roles.items() if role in events.columns}
     return events, Columns(**found, time_format=time_format)
 

@@ -60,7 +60,7 @@ class Season:
     item: str
     peak: str
     lift: float
-    shape: list[float]  # each period's rate over the usual one
+    shape: list[float]  # each period's rate over the average one
 
 
 @dataclass(frozen=True)

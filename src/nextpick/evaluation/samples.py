@@ -1,8 +1,11 @@
 """A few users' lists beside what they went on to do. They are chosen without looking at the hits."""
 
+from collections import Counter
+
 import numpy as np
 
 from nextpick.arrays import NOTHING
+from nextpick.data.dataset import Dataset
 from nextpick.decide.gate import Gate
 from nextpick.evaluation.findings import Pick, Sample
 from nextpick.explain import explain, item_title
@@ -28,20 +31,29 @@ def samples(model: Model, exam: Exam, cuts: Cuts, seed: int) -> list[Sample]:
     lists = model.heads[target].recommend(found, task.k, Gate())
     reasons = iter(explain(model, model.heads[target], queries, found, lists, list(proposed), data.items))
 
-    def title(code: int) -> str:
-        return "(nothing)" if code == NOTHING else item_title(data.item_attributes, data.items, code)
-
     shown = []
     for at, (listed, true) in enumerate(zip(lists.lists.to_lists(), truths[target].to_lists(), strict=True)):
         history = queries.history.take(np.array([at])).item[::-1].tolist()
+        latest, missed = list(dict.fromkeys(history))[:_SHOWN], [code for code in true if code not in listed][:_SHOWN]
+        titles = _titles(data, {*latest, *listed, *missed})
         shown.append(
             Sample(
                 user=str(data.users.values[int(chosen.user[at])]),
                 events=len(history),
-                history=[title(code) for code in list(dict.fromkeys(history))[:_SHOWN]],
-                picks=[Pick(title(code), next(reasons), code in true) for code in listed],
-                missed=[title(code) for code in true if code not in listed][:_SHOWN],
+                history=[titles[code] for code in latest],
+                picks=[Pick(titles[code], next(reasons), code in true) for code in listed],
+                missed=[titles[code] for code in missed],
                 true_items=len(true),
             )
         )
     return sorted(shown, key=lambda sample: sample.events)
+
+
+def _titles(data: Dataset, codes: set[int]) -> dict[int, str]:
+    """Items that share a name are told apart by their ids."""
+    titles = {code: item_title(data.item_attributes, data.items, code) for code in codes - {NOTHING}}
+    uses = Counter(titles.values())
+    distinct = {
+        code: name if uses[name] == 1 else f"{name} ({data.items.values[code]})" for code, name in titles.items()
+    }
+    return distinct | {NOTHING: "(nothing)"}

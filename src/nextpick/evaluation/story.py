@@ -71,5 +71,6 @@ def _seasons(data: Dataset) -> list[Season]:
     for at in np.argsort(-excess, kind="stable")[: min(_SHOWN_ITEMS, np.count_nonzero(excess))].tolist():
         peak = int(np.argmax(lift[:, at] * spike[:, at]))
         title = item_title(data.item_attributes, data.items, int(items[at]))
-        seasons.append(Season(title, spelt(starts[peak]), float(lift[peak, at]), lift[:, at].round(2).tolist()))
+        shape = lift[:, at] / lift[:, at].mean()  # not over the median, which may be next to nothing
+        seasons.append(Season(title, spelt(starts[peak]), float(shape[peak]), shape.round(2).tolist()))
     return seasons

@@ -33,8 +33,8 @@ _TEMPLATES = {
     "similar text": "similar to {item}",
     "neural": "goes with {item}",
 }
-_BEST_SELLERS = 0.1  # the share of the catalogue, or at least _FEW items, that are called so
-_FEW = 5
+_BEST_SELLERS = 0.1  # the share of the catalogue that is called popular, within these counts
+_FEW, _MANY = 5, 100
 
 
 def feature_family(recipe: Recipe, feature: str) -> str:
@@ -71,7 +71,7 @@ def explain(
 
 def _as_plain_text(reason: str) -> str:
     """On one line, and never starting like a spreadsheet's formula, whatever a product is called."""
-    reason = " ".join(reason.split())
+    reason = " ".join(reason.replace("\0", " ").split())
     return f"because {reason}" if reason.startswith(("=", "+", "-", "@")) else reason
 
 
@@ -124,7 +124,7 @@ class _Explainer:
         def fact(place: int, share: float) -> str:
             if not share:
                 return "in the catalogue, with no sales yet"
-            if place <= max(_FEW, _BEST_SELLERS * len(sellers)):
+            if place <= min(max(_FEW, _BEST_SELLERS * len(sellers)), _MANY):
                 return f"popular lately (number {place:,})"
             return f"fills the list (number {place:,} in popularity)" if last_resort else ""
 
