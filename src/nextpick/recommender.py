@@ -119,14 +119,22 @@ class Recommender:
         del events, items, users
         return Report(backtest(data, task, self.recipe, self.seed, folds, cutoff, left_out))
 
-    def update(self, events: Source, items: Source | None = None, users: Source | None = None) -> Self:
-        """Add events and fit the signals again. The rankers stay as they are."""
+    def update(
+        self,
+        events: Source | None = None,
+        items: Source | None = None,
+        users: Source | None = None,
+        forget: IdList | None = None,
+    ) -> Self:
+        """Add events, remove the users in `forget`, and fit the signals again. The rankers stay as they are."""
         columns = self.model.data.schema.columns
-        panel = self._panel(events, self.model.data)
+        frame, _, presence, attributes = (
+            (None, None, None, None) if events is None else self._panel(events, self.model.data)
+        )
         item_table = None if items is None else read_keyed(items, "item", columns)
         user_table = None if users is None else read_keyed(users, "user", columns)
-        user_table = merged(panel.attributes, user_table)
-        self._model = updated(self.model, panel.events, item_table, user_table, presence=panel.presence)
+        forgotten = None if forget is None else self._table(forget, "user")["user"]
+        self._model = updated(self.model, frame, item_table, merged(attributes, user_table), forgotten, presence)
         return self
 
     def recommend(
