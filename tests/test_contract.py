@@ -235,3 +235,11 @@ def test_lists_do_not_depend_on_threads_or_shards(booster, task, loss, monkeypat
         results.append(model.recommend())
     assert lists(results[0]) == lists(results[1])
     assert_frame_equal(*results, check_exact=True)
+
+
+def test_item_codes_do_not_tell_which_items_sell_later():
+    events = log_of(("ann", "sold", 0), ("ann", "z-later", 20))
+    task, data = prepare(events, "purchase", pl.DataFrame({"item": ["a-never", "z-later", "sold"]}))
+    fold = task.folds(data, 1)[0]
+    order = Snapshot.of(data, fold.now, fold.known).best_sellers
+    assert data.items.decode(order).to_list() == ["sold", "a-never", "z-later"]

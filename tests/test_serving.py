@@ -5,8 +5,9 @@ import polars as pl
 import pytest
 from fastapi.testclient import TestClient
 from servers import items, refresh, served
-from shops import K, holdings, lists, name, purchases, sessions
+from shops import K, holdings, lists, name, purchases, quick, sessions
 
+from nextpick import Recommender
 from nextpick.serve import messages
 from nextpick.serve.app import create_app
 from nextpick.serve.watcher import Sources, Watcher
@@ -193,3 +194,17 @@ def test_a_bad_model_is_refused_while_the_old_one_serves(folder, user, change, r
     refresh(watcher)
     assert len(items(client.post("/recommend", json={"user": user}))) == 3
     assert client.get("/health").json()["refused"] == {}
+
+
+def test_queries_in_a_batch_do_not_affect_each_other(client, user):
+    own = {"user": user, "history": [{"item": name(3)}, {"item": name(9)}]}
+    other = {"history": [{"item": name(5), "time": "2025-02-04T00:00:00"}]}
+    together = client.post("/recommend/batch", json={"queries": [own, other]}).json()["lists"]
+    assert together[0] == client.post("/recommend", json=own).json()
+
+
+def test_an_unknown_text_id_leaves_the_models_ids_as_numbers(tmp_path):
+    events = purchases().events.with_columns(pl.col("item").str.slice(1).cast(int))
+    Recommender("purchase", k=K, recipe=quick(rankers={})).fit(events).save(tmp_path)
+    found = items(served(tmp_path)[0].post("/recommend", json={"history": [{"item": "gift"}]}))
+    assert found[0] == "gift" and all(isinstance(item, int) for item in found[1:])

@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from nextpick.arrays import Array, Ragged, owners
+from nextpick.arrays import Array, Ragged, owners, row_ranges
 from nextpick.data.dataset import encode_events, encode_values, to_log
 from nextpick.data.log import Events, Log
 from nextpick.data.views import Queries
 from nextpick.decide.gate import Gate
-from nextpick.executor import map_shards
+from nextpick.executor import distribute
 from nextpick.explain import explain
 from nextpick.ids import UNKNOWN, Ids, id_keys
 from nextpick.model import Model
@@ -65,7 +65,8 @@ class Request:
     def history_lengths(self, model: Model) -> Array:
         if self.history is not None:
             return self.history.lengths
-        return np.where(self.codes == UNKNOWN, 0, model.data.log.lengths[self.codes])
+        starts, ends = row_ranges(model.data.log.offsets, self.codes)
+        return ends - starts
 
 
 def with_stored(model: Model, codes: Array, events: Events) -> Log:
@@ -116,7 +117,7 @@ class Asking:
     def frames(self) -> Iterator[pl.DataFrame]:
         """The lists, a shard at a time, so that they can stream to disk."""
         shards = self.model.pipeline.shards(self.request.history_lengths(self.model))
-        return track(map_shards(self._frame, shards), "Recommending", len(shards))
+        return track(distribute(self._frame, shards), "Recommending", len(shards))
 
     def _frame(self, rows: slice) -> pl.DataFrame:
         lists = self.lists(rows)

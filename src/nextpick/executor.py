@@ -4,13 +4,16 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager
-from typing import TypeVar
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any, TypeVar
 
 from nextpick.errors import InputError
 
 Shard = TypeVar("Shard")
 Result = TypeVar("Result")
+RemoteMap = Callable[[Callable[[Any], Any], list[Any]], Iterator[Any]]
+
+_clusters: list[RemoteMap] = []
 
 
 def thread_count() -> int:
@@ -41,6 +44,25 @@ def map_shards(function: Callable[[Shard], Result], shards: Iterable[Shard]) -> 
             yield running.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def distribute(function: Callable[[Shard], Result], shards: Iterable[Shard], threaded: bool = True) -> Iterator[Result]:
+    """`map_shards` for work that may leave this machine, so it must change nothing that it is given.
+
+    Work that uses every core by itself is not `threaded` here.
+    """
+    if _clusters:
+        return _clusters[-1](function, list(shards))
+    return map_shards(function, shards) if threaded else map(function, shards)
+
+
+@contextmanager
+def distributing_with(remote_map: RemoteMap) -> Iterator[None]:
+    _clusters.append(remote_map)
+    try:
+        yield
+    finally:
+        _clusters.pop()
 
 
 def single_threaded_blas() -> AbstractContextManager[object]:

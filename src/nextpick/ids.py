@@ -1,6 +1,7 @@
 """Users' ids on the outside, dense codes on the inside."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -8,6 +9,7 @@ import polars as pl
 from nextpick.arrays import Array
 
 UNKNOWN = -1
+_SLICE = 30_000_000  # ids joined at a time, which bounds the memory that a join takes
 _FEW = 64  # up to here a dictionary is quicker than a join
 
 
@@ -47,6 +49,9 @@ class Ids:
             new = same_type
         return Ids(pl.concat([self.values, new]))
 
+    def sorted(self) -> "Ids":
+        return Ids(_distinct_sorted(self.values))
+
     def extended_with_codes(self, ids: pl.Series) -> tuple["Ids", Array]:
         """`extended`, and the ids' codes in it. It indexes only the new ids, so a small request stays quick."""
         codes = self.encode(ids)
@@ -54,8 +59,9 @@ class Ids:
         if not unknown.any():
             return self, codes
         strangers = ids.filter(unknown)
-        codes[unknown] = len(self) + Ids().extended(strangers).encode(strangers)
-        return self.extended(strangers), codes
+        joined = Joined(self, Ids().extended(strangers))
+        codes[unknown] = len(self) + joined.added.encode(strangers)
+        return joined, codes
 
     def keeping(self, codes: Array) -> "Ids":
         """The same codes, with every other id erased."""
@@ -69,6 +75,8 @@ class Ids:
         """int32 codes, with UNKNOWN for nulls and for ids that the table lacks."""
         if len(ids) <= _FEW and (len(self) <= 1_000_000 or not self.values.dtype.is_integer()):
             return np.array([self._codes.get(key, UNKNOWN) for key in id_keys(ids)], np.int32)
+        if len(ids) > _SLICE:
+            return np.concatenate([self.encode(ids.slice(start, _SLICE)) for start in range(0, len(ids), _SLICE)])
         if ids.dtype.is_integer() and self.values.dtype.is_integer():
             return _positions(ids.cast(self.values.dtype, strict=False), self.values)
         distinct = ids.unique()
@@ -79,6 +87,9 @@ class Ids:
         index = pl.Series(codes)
         return self.values.gather(index.set(index < 0, None) if (codes < 0).any() else index)
 
+    def to_list(self, codes: Array) -> list[Any]:
+        return self.decode(codes).to_list()
+
     @cached_property
     def _keys(self) -> pl.Series:
         return id_keys(self.values)
@@ -86,6 +97,33 @@ class Ids:
     @cached_property
     def _codes(self) -> dict[str, int]:
         return dict(zip(self._keys.to_list(), range(len(self)), strict=True))
+
+
+class Joined(Ids):
+    """A model's ids and a request's few more, without copying or indexing the model's again."""
+
+    def __init__(self, known: Ids, added: Ids) -> None:
+        self.known, self.added = known, added
+
+    def __len__(self) -> int:
+        return len(self.known) + len(self.added)
+
+    @cached_property
+    def values(self) -> pl.Series:  # type: ignore[override]
+        return self.known.extended(self.added.values).values
+
+    def encode(self, ids: pl.Series) -> Array:
+        added = self.added.encode(ids)
+        return np.where(added == UNKNOWN, self.known.encode(ids), added + np.int32(len(self.known)))
+
+    def to_list(self, codes: Array) -> list[Any]:
+        """Each id keeps its own type, which one column cannot do."""
+        new = codes >= len(self.known)
+        known, added = (
+            self.known.to_list(np.where(new, UNKNOWN, codes)),
+            iter(self.added.to_list(codes[new] - len(self.known))),
+        )
+        return [next(added) if is_new else value for value, is_new in zip(known, new, strict=True)]
 
 
 def _distinct_sorted(ids: pl.Series) -> pl.Series:

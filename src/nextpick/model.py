@@ -1,5 +1,6 @@
 """A fitted model, and its folder."""
 
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -33,9 +34,12 @@ class Model:
     heads: dict[str, Head]  # by target
     now: int
     summary: Summary
+    forgot: bool = False  # users were removed since it was loaded, so signals cached beside it must go too
 
     def save(self, path: str | Path) -> None:
         store.save(path, self._write)
+        if self.forgot:
+            shutil.rmtree(Path(path) / store.CACHE, ignore_errors=True)
 
     @classmethod
     def load(cls, path: str | Path) -> "Model":

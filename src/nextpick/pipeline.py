@@ -4,16 +4,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
+from operator import methodcaller
 
 import numpy as np
 
 from nextpick.arrays import Array, Ragged
 from nextpick.data.views import Candidates, Queries, Snapshot
 from nextpick.decide.gate import Gate
-from nextpick.executor import map_shards, single_threaded_blas
+from nextpick.executor import distribute, map_shards, single_threaded_blas
 from nextpick.memory import release_memory
 from nextpick.recipes import Recipe
 from nextpick.signals import Features, Signal, Source, State
+from nextpick.signals.cache import cached_state
 from nextpick.sparse import Scored, ranks
 from nextpick.tasks.base import Task
 
@@ -100,7 +102,12 @@ class Pipeline:
 
 
 def _fit_signal(snapshot: Snapshot, signal: Signal) -> State:
-    state = signal.fit(snapshot)
+    def fit() -> State:
+        return (
+            signal.fit(snapshot) if signal.shards_itself else next(distribute(methodcaller("fit", snapshot), [signal]))
+        )
+
+    state = cached_state(signal, snapshot, fit)
     release_memory()
     return state
 

@@ -179,7 +179,7 @@ class Recommender:
         if history is not None:
             events, _, presence, attributes = self._panel(history, model.data)
             if presence is not None:  # a row of zeros has no events, but it has a user, a period and attributes
-                data = model.data.with_more(None, None, attributes, presence)
+                data = model.data.with_more(None, None, attributes, presence)  # the history then brings those rows
                 model = replace(model, data=data, now=max(model.now, self.task.now(data)))
                 asked = Ids().extended(presence["user"]).values.to_frame("user") if asked is None else asked
         request = Request.build(model, asked, events)

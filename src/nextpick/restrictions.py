@@ -27,11 +27,9 @@ class Restrictions:
 
     def gate(self, items: Ids, attributes: Attributes) -> Gate:
         """For the model's items and any that a request added to them, which have no attributes."""
-        masks = [] if self.allow is None else [_mask(items, self.allow)]
-        if self.deny is not None:
-            masks.append(~_mask(items, self.deny))
-        masks += [_holds(condition, attributes, len(items) + 1) for condition in self.where]
-        allowed = np.logical_and.reduce(masks) if masks else None
+        allowed = (
+            self.allowed(items, attributes) if self.where or self.allow is not None or self.deny is not None else None
+        )
         if len(self.max_per) > 1:
             raise InputError(f"max_per takes one column, not {', '.join(self.max_per)}.")
         for name, cap in self.max_per.items():
@@ -39,10 +37,18 @@ class Restrictions:
                 raise InputError(f"max_per for {name!r} must be a whole number above 0, not {cap!r}.")
             column = _column(attributes, name, "max_per")
             groups = attributes.categories.get(column.name)
-            if groups is None or groups.max() >= len(groups):
+            if groups is None or groups.max() >= len(groups):  # the merge counts groups in an array of this length
                 groups = np.append(Ids().extended(column).encode(column), np.int32(-1))
             return Gate(allowed, groups, min(cap, len(groups)))
         return Gate(allowed)
+
+    def allowed(self, items: Ids, attributes: Attributes) -> Array:
+        allowed = np.ones(len(items) + 1, bool) if self.allow is None else _mask(items, self.allow)
+        if self.deny is not None:
+            allowed &= ~_mask(items, self.deny)
+        for condition in self.where:
+            allowed &= _holds(condition, attributes, len(allowed))
+        return allowed
 
 
 def _mask(items: Ids, listed: pl.Series) -> Array:

@@ -11,7 +11,7 @@ from nextpick.data.log import Log
 from nextpick.data.views import Queries
 from nextpick.decide.gate import Gate
 from nextpick.errors import InputError
-from nextpick.executor import map_shards, slices
+from nextpick.executor import distribute, slices
 from nextpick.ids import UNKNOWN, id_keys
 from nextpick.model import Model
 from nextpick.pipeline import RULES
@@ -47,7 +47,7 @@ def similar_frames(model: Model, items: pl.Series | None, k: int) -> Iterator[pl
             log.info("%s of %s items are not known to the model, and get no list.", unknown, len(codes))
             items, codes = items.filter(codes != UNKNOWN), codes[codes != UNKNOWN]
     shards = slices(len(codes), _SHARD_ITEMS) or [slice(0, 0)]
-    frames = map_shards(partial(_frame, model, items, codes, k), shards)
+    frames = distribute(partial(_frame, model, items, codes, k), shards)
     return frames if len(shards) == 1 else track(frames, "Relating items", len(shards))
 
 

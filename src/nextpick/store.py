@@ -25,6 +25,7 @@ from nextpick.errors import ModelError
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
+CACHE = ".nextpick.cache"  # fitted signals that a later fit may reuse; no part of the model
 
 _FORMAT = "nextpick-model"
 _LOCK = ".nextpick.lock"
@@ -54,7 +55,7 @@ def save(path: str | Path, write: Callable[[Path], Json]) -> None:
     folder = Path(path)
     check_target(folder)
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        folder.mkdir(0o750, parents=True, exist_ok=True)  # it holds customers' histories
         with _lock(folder):
             _sweep(folder)  # first, because a killed writer's debris may be what fills the disk
             content = folder / f"content-{secrets.token_hex(8)}"
@@ -111,7 +112,7 @@ def _is_ours_to_use(folder: Path) -> bool:
     names = [entry.name for entry in folder.iterdir()]
     if MANIFEST in names and (manifest := _json_object(folder / MANIFEST)) is not None:
         return manifest.get("format") == _FORMAT
-    return not names or any(name.startswith(_LOCK) or _CONTENT.fullmatch(name) for name in names)
+    return not names or any(name.startswith((_LOCK, CACHE)) or _CONTENT.fullmatch(name) for name in names)
 
 
 def _publish(content: Path, metadata: Json) -> None:

@@ -26,6 +26,8 @@ def fit(
     preset: o.Preset = None,
     recipe: o.RecipeName = None,
     seed: o.Seed = 0,
+    scheduler: o.Scheduler = None,
+    shared: o.Shared = None,
     user_col: o.UserCol = None,
     item_col: o.ItemCol = None,
     time_col: o.TimeCol = None,
@@ -40,9 +42,12 @@ def fit(
     """Train on an event log, compare with simple baselines on held-out time, and save the model."""
     options = o.recommender_options(locals())
     from nextpick import Recommender, store
+    from nextpick.cluster import on_cluster
+    from nextpick.signals.cache import reusing_signals
 
     store.check_target(out)
-    model = Recommender(**options).fit(o.log_source(logs, query), items=items, users=users)
+    with on_cluster(scheduler, shared), reusing_signals(out / store.CACHE):
+        model = Recommender(**options).fit(o.log_source(logs, query), items=items, users=users)
     with stage(f"Saving {out}"):
         model.save(out)
     print(model.summary)
@@ -68,9 +73,12 @@ def recommend(
         str | None, Option(metavar="FILE", help="Pairs of a user and an item that they must not get.")
     ] = None,
     explain: Annotated[bool, Option("--explain", help="Add a reason to each recommendation.")] = False,
+    scheduler: o.Scheduler = None,
+    shared: o.Shared = None,
 ) -> None:
     """Write lists: for every known user, unless --for or --history names others."""
     from nextpick import Recommender
+    from nextpick.cluster import on_cluster
     from nextpick.data.database import is_url, write_lists
     from nextpick.data.writing import check_destination, write_table
 
@@ -79,10 +87,19 @@ def recommend(
     if table is None:
         check_destination(out)
     caps = o.parse_max_per(max_per)
-    batches = Recommender.load(model).recommend_batches(
-        users, history, k=k, allow=allow, deny=deny, where=where or (), max_per=caps, exclude=exclude, explain=explain
-    )
-    rows = write_table(batches, out) if table is None else write_lists(batches, out, table)
+    with on_cluster(scheduler, shared):
+        batches = Recommender.load(model).recommend_batches(
+            users,
+            history,
+            k=k,
+            allow=allow,
+            deny=deny,
+            where=where or (),
+            max_per=caps,
+            exclude=exclude,
+            explain=explain,
+        )
+        rows = write_table(batches, out) if table is None else write_lists(batches, out, table)
     log.info("Wrote %s rows to %s", f"{rows:,}", out if table is None else f"the table {table}")
 
 

@@ -61,6 +61,10 @@ RecipeName = Annotated[
 Seed = Annotated[
     int, Option(metavar="N", min=0, max=2**31, help="The same seed gives the same lists.", rich_help_panel=_HOW)
 ]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster; needs the extra `dask`.")]
+Shared = Annotated[
+    Path | None, Option(metavar="DIR", help="A folder that the workers see too; the current one by default.")
+]
 UserCol = Annotated[str | None, _column("user")]
 ItemCol = Annotated[str | None, _column("item")]
 TimeCol = Annotated[str | None, _column("time")]

@@ -13,6 +13,7 @@ from nextpick.progress import stage
 def update(
     model: o.ModelFolder,
     logs: Annotated[list[str] | None, Argument(metavar="[LOG]...", help="New events; known ones are skipped.")] = None,
+    query: o.Sql = None,
     items: o.Items = None,
     users: o.Users = None,
     forget: Annotated[str | None, Option(metavar="FILE", help="Users whose data is to be removed.")] = None,
@@ -23,7 +24,9 @@ def update(
     from nextpick import Recommender, store
 
     with store.locked(model):
-        updated = Recommender.load(model).update(logs or None, items=items, users=users, forget=forget)
+        updated = Recommender.load(model).update(
+            o.log_source(logs, query) if logs else None, items=items, users=users, forget=forget
+        )
         with stage(f"Saving {model}"):
             updated.save(model)
 

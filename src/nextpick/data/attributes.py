@@ -80,14 +80,17 @@ class Attributes:
         return None if best is None else self.table[best].cast(pl.String)
 
     def with_rows(self, rows: pl.DataFrame | None, key: str, ids: Ids, listing: bool = True) -> "Attributes":
-        """For a longer table of ids. What the new rows give replaces what was known; columns stay as fitted."""
+        """For a longer table of ids. What the new rows give replaces what was known."""
         listed = np.append(self.listed, np.zeros(len(ids) - len(self.listed), bool))
         table = self.table
         if table.width and not self.dated:
             table = pl.concat([table, table.clear(len(ids) - len(table))])
         if rows is not None:
             if self.dated and "time" not in rows.columns:
-                raise InputError("The model's users table has a time column, so new rows need one too.")
+                rows = rows.with_columns(time=pl.lit(table["time"].max(), table["time"].dtype))
+            elif not self.dated:  # new columns are no features until the next fit, but filters can use them
+                added = [c.clear(len(ids)) for c in rows if c.name not in (key, "time", *table.columns)]
+                table = pl.DataFrame([*table, *added])
             table = table.with_columns(_widened(c, rows[c.name]) for c in table if c.name in rows.columns)
             rows = rows.select(
                 key, *(_like(rows[n], table[n]) for n in table.columns if n in rows.columns and n != key)
@@ -95,9 +98,10 @@ class Attributes:
             new, given = dated_rows(rows, ids) if self.dated else aligned(rows, key, ids)
             listed |= given & listing
             if self.dated:
-                table = (
-                    pl.concat([table, new], how="diagonal").unique(["user", "time"], keep="last").sort("user", "time")
-                )
+                lacking = pl.col([name for name in table.columns if name not in new.columns])
+                table = pl.concat([table, new], how="diagonal").sort("user", "time", maintain_order=True)
+                table = table.with_columns(lacking.forward_fill().over("user"))
+                table = table.unique(["user", "time"], keep="last", maintain_order=True)
             else:
                 wins = pl.Series(given)
                 table = table.with_columns(

@@ -8,6 +8,7 @@ import polars as pl
 from nextpick.arrays import Array, Ragged
 from nextpick.data.attributes import MAX_CATEGORIES, Attributes, aligned, dated_rows
 from nextpick.data.columns import Columns
+from nextpick.data.limits import check_memory, check_shape
 from nextpick.data.log import Events, Log
 from nextpick.data.schema import Period, Schema
 from nextpick.errors import InputError
@@ -15,7 +16,6 @@ from nextpick.ids import Ids, id_keys
 from nextpick.progress import log as logger
 from nextpick.settings import DAY, parse_duration
 
-MAX_EVENTS = 2_000_000_000  # positions in a log are int32
 MAX_EVENT_TYPES = 32
 MAX_LABELS = 1000  # a text column with more values than this is no context
 _STRUCTURE = ("user", "item", "time", "order", "event", "basket")
@@ -43,9 +43,12 @@ class Dataset:
         presence: pl.DataFrame | None = None,
         users_dated: bool = False,
     ) -> "Dataset":
-        """From the frames that `read_events` and `read_keyed` give. `presence` has the columns user and time."""
-        if len(frame) > MAX_EVENTS:
-            raise InputError(f"The log has {len(frame):,} events; the limit is {MAX_EVENTS:,}.")
+        """From the frames that `read_events` and `read_keyed` give. `presence` has the columns user and time.
+
+        `frame` is emptied as it is encoded, so that a large log is never held in both forms.
+        """
+        check_shape("The log", *frame.shape)
+        check_memory("The log", len(frame))
         described = _item_texts(frame)
         schema = _infer_schema(frame.drop(described), columns, period)
         user_ids, item_ids = Ids().extended(frame["user"]), Ids().extended(frame["item"])
@@ -56,12 +59,13 @@ class Dataset:
             users_dated = users_dated or users["user"].n_unique() < len(users)
         user_ids, user_attributes = _with_table(user_ids, users, "user", dated=users_dated)
         item_ids, item_attributes = _with_table(item_ids, items, "item", frame.select("item", *described))
-        events = encode_events(frame, schema, user_ids.encode(frame["user"]), item_ids.encode(frame["item"]))
-        log = to_log(events, schema, len(user_ids))
-        if "quantity" not in frame.columns and len(log) == len(frame):
-            schema = schema.model_copy(update={"numbers": tuple(n for n in schema.numbers if n != "quantity")})
-            del log.values["quantity"]
-        schema = schema.model_copy(update={"context": _basket_level(log)})
+        row, item = user_ids.encode(frame.drop_in_place("user")), item_ids.encode(frame.drop_in_place("item"))
+        events = encode_events(frame, schema, row, item)
+        for name in frame.columns:
+            frame.drop_in_place(name)
+        log = _numbered(events.to_log(len(user_ids)), schema)
+        numbers = tuple(sorted(log.values.keys() - schema.labels.keys()))  # identical rows add a quantity
+        schema = schema.model_copy(update={"numbers": numbers, "context": _basket_level(log)})
         observed = (
             None if presence is None else _observed(presence, schema, user_ids).union(Ragged(log.offsets, log.step))
         )
@@ -83,6 +87,8 @@ class Dataset:
         newcomers = (0, len(user_ids) - len(self.users))
         log = replace(self.log, offsets=np.pad(self.log.offsets, newcomers, "edge"))
         item_attributes = self.item_attributes.with_rows(items, "item", item_ids)
+        if presence is not None:  # a wide row says all that is held in its period
+            log = log.where(~_observed(presence, self.schema, user_ids).contains(log.row, log.step))
         if frame is not None:
             events = encode_events(frame, self.schema, user_ids.encode(frame["user"]), item_ids.encode(frame["item"]))
             log = to_log(events.after(log), self.schema, len(user_ids))
@@ -160,6 +166,10 @@ def encode_values(frame: pl.DataFrame, schema: Schema, name: str) -> Array:
 
 def to_log(events: Events, schema: Schema, rows: int) -> Log:
     log = events.to_log(rows)
+    return _numbered(replace(log, values={name: log.values[name] for name in events.values}), schema)
+
+
+def _numbered(log: Log, schema: Schema) -> Log:
     return replace(log, step=schema.period.index(log.time).astype(np.int32)) if schema.period else log
 
 
@@ -202,7 +212,7 @@ def _event_names(frame: pl.DataFrame) -> tuple[str, ...]:
 
 
 def _infer_schema(frame: pl.DataFrame, columns: Columns, period: str | None) -> Schema:
-    numbers, labels, unused = {"quantity"}, {}, []
+    numbers, labels, unused = set(), {}, []
     for name in sorted(set(frame.columns) - set(_STRUCTURE)):
         column = frame[name]
         if column.dtype.is_numeric():
@@ -228,9 +238,9 @@ def _infer_schema(frame: pl.DataFrame, columns: Columns, period: str | None) -> 
 
 def _period(frame: pl.DataFrame, length: str) -> Period:
     """Weeks start on Mondays; other counts of days or hours start with the log's first day."""
-    months, _ = parse_duration(length)
+    months, span = parse_duration(length)
     first = int(frame["time"].to_physical().min())  # type: ignore[arg-type]
-    origin = 0 if months else _MONDAY if length.strip().lower().endswith("w") else first // DAY * DAY
+    origin = 0 if months else _MONDAY if length.strip().lower().endswith("w") else first // DAY * DAY % span
     return Period(length=length, origin=origin)
 
 
@@ -240,7 +250,13 @@ def _item_texts(frame: pl.DataFrame) -> list[str]:
     items = frame["item"].n_unique() if texts else 0
     if len(frame) < 2 * items:
         return []
-    return [n for n in texts if frame[n].n_unique() > 1 and frame.select("item", n).n_unique() <= 1.1 * items]
+
+    def describes(name: str) -> bool:
+        """A name may be reworded now and then; a column with few values must never change."""
+        distinct = frame[name].n_unique()
+        return distinct > 1 and frame.select("item", name).n_unique() - items <= distinct // 10
+
+    return [name for name in texts if describes(name)]
 
 
 def _with_table(
@@ -253,11 +269,11 @@ def _with_table(
                 f"No {key} of the {key}s table is in the log: the table has ids like {table[key][0]!r}, "
                 f"and the log like {ids.values[0]!r}."
             )
-        ids = ids.extended(table[key])
+        # In one order: ties go to the lower code, which must not tell which items sell later.
+        ids = ids.extended(table[key]).sorted()
         columns, listed = dated_rows(table, ids) if dated else aligned(table, key, ids)
-    if from_log is not None and from_log.width > 1:
-        more, _ = aligned(from_log.unique(), key, ids)
-        columns = pl.DataFrame({**more.to_dict(), **columns.to_dict()})
+    elif from_log is not None and from_log.width > 1:  # beside a catalogue, having a text would betray a later sale
+        columns, _ = aligned(from_log.unique(), key, ids)
     return ids, Attributes.infer(columns, listed, MAX_CATEGORIES if key == "item" else None)
 
 

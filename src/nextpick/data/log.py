@@ -1,11 +1,12 @@
 """Encoded events, sorted by user and then by step."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
-from nextpick.arrays import Array, Ragged, fingerprints, kernel, offsets_of, owners, row_ranges, run_starts, spans
+from nextpick.arrays import Array, Ragged, fingerprints, kernel, offsets_of, owners, row_ranges, run_starts
 from nextpick.sparse import counting_order
 
 
@@ -65,10 +66,11 @@ class Log:
 
     def between(self, starts: Array, ends: Array) -> "Log":
         """A copy with one row for each range of events."""
-        return self._mapped(*spans(starts, ends))
+        offsets = offsets_of(ends - starts)
+        return self._mapped(offsets, lambda column: _ranges(column, starts, offsets))
 
     def where(self, keep: Array) -> "Log":
-        return self._mapped(offsets_of(_count_true(self.offsets, keep)), keep)
+        return self._mapped(offsets_of(_count_true(self.offsets, keep)), lambda column: column[keep])
 
     def take(self, rows: Array) -> "Log":
         """The given rows, with an empty one for a negative number."""
@@ -83,9 +85,9 @@ class Log:
         """Each row's distinct items among the kept events."""
         return Ragged.distinct(self.row[keep], self.item[keep], self.rows)
 
-    def _mapped(self, offsets: Array, index: Array) -> "Log":
-        values = {name: column[index] for name, column in self.values.items()}
-        return Log(offsets, self.item[index], self.time[index], self.event[index], self.step[index], values)
+    def _mapped(self, offsets: Array, pick: Callable[[Array], Array]) -> "Log":
+        values = {name: pick(column) for name, column in self.values.items()}
+        return Log(offsets, pick(self.item), pick(self.time), pick(self.event), pick(self.step), values)
 
 
 @dataclass(frozen=True)
@@ -122,16 +124,37 @@ class Events:
         step, fresh = _sort_rows(offsets, order, self.time, basket, self.event, self.item)
         values = {name: column[order] for name, column in self.values.items()}
         if not fresh.all():
-            starts = np.flatnonzero(fresh)
-            values = {name: _merged(name, column, starts) for name, column in values.items()}
+            values = {name: _merged(column, fresh, name == "quantity") for name, column in values.items()}
+            if "quantity" not in values:
+                values["quantity"] = _merged(np.ones(len(fresh), np.float32), fresh, True)
             offsets, order, step = offsets_of(_count_true(offsets, fresh)), order[fresh], step[fresh]
         return Log(offsets, self.item[order], self.time[order], self.event[order], step, values)
 
 
-def _merged(name: str, column: Array, starts: Array) -> Array:
-    if name == "quantity":
-        return np.add.reduceat(column, starts, dtype=np.float64).astype(np.float32)
-    return np.fmax.reduceat(column, starts)
+def _merged(column: Array, fresh: Array, add: bool) -> Array:
+    """One value for each run of identical events: their sum, or their highest."""
+    merged, copies = column[fresh], np.flatnonzero(~fresh)
+    runs, starts = np.unique(copies - np.arange(len(copies)) - 1, return_index=True)
+    if add:
+        merged[runs] = merged[runs] + np.add.reduceat(column[copies], starts, dtype=np.float64)
+    else:
+        merged[runs] = np.fmax(merged[runs], np.fmax.reduceat(column[copies], starts))
+    return merged
+
+
+def _ranges(column: Array, starts: Array, offsets: Array) -> Array:
+    """Copied as bytes, so that one kernel serves every type, and no index as long as the log is needed."""
+    copy = np.empty(offsets[-1], column.dtype)
+    _copy_bytes(np.ascontiguousarray(column).view(np.uint8), copy.view(np.uint8), starts, offsets, column.itemsize)
+    return copy
+
+
+@kernel
+def _copy_bytes(source: Array, target: Array, starts: Array, offsets: Array, size: int) -> None:
+    for row in range(len(starts)):
+        start, place = np.uint64(starts[row] * size), np.uint64(offsets[row] * size)
+        for at in range(np.uint64((offsets[row + 1] - offsets[row]) * size)):
+            target[place + at] = source[start + at]
 
 
 @kernel

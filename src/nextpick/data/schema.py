@@ -65,4 +65,6 @@ class Schema(Settings):
         return self.weights(dict.fromkeys(self.events if names is None else names, 1.0), 0.0) > 0
 
     def owns(self, event: Array) -> Array:
+        if len(self.owning) == len(self.events):
+            return np.ones(len(event), bool)
         return np.array([name in self.owning for name in self.events])[event]

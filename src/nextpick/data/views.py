@@ -1,5 +1,6 @@
 """What signals may see: a log cut short, and queries without their labels."""
 
+import hashlib
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -7,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from nextpick.arrays import Array, Ragged, owners
+from nextpick.arrays import Array, Ragged, kernel, owners
 from nextpick.data.attributes import Attributes
 from nextpick.data.dataset import Dataset
 from nextpick.data.log import Log
@@ -46,22 +47,44 @@ class Snapshot:
     def age(self) -> Array:
         """Each event's age in the schema's units. Without a calendar, it counts back from the user's last basket."""
         log = self.log
-        now = self.now if self.schema.calendar else np.repeat(log.last(log.time) + DAY, log.lengths)
-        return (now - log.time).astype(np.float32) / np.float32(self.schema.unit)
+        return _ages(log.offsets, log.time, self.nows, self.schema.unit)
+
+    @property
+    def nows(self) -> Array:
+        """The moment that each user's ages count back from."""
+        log = self.log
+        return np.full(log.rows, self.now) if self.schema.calendar else log.last(log.time) + DAY
+
+    @cached_property
+    def digest(self) -> str:
+        """A hash of all that a signal can see."""
+        log, digest = self.log, hashlib.sha256(f"{self.schema.model_dump_json()} {self.now}".encode())
+        arrays = [log.offsets, log.item, log.time, log.event, log.step, *log.values.values(), *(self.presence or ())]
+        for side in (self.items, self.users):
+            if side is not None:
+                arrays += [side.listed, side.table.hash_rows().to_numpy() if side.table.width else side.listed]
+                digest.update(f"{side.table.schema} {side.numeric} {list(side.vocabularies)}".encode())
+        for array in arrays:
+            digest.update(np.ascontiguousarray(array).data)
+        return digest.hexdigest()
 
     def decay(self, half_life: float | None) -> Array:
         """Each event's weight. The floor keeps the long-gone apart from the never-seen."""
         if half_life is None:
             return np.ones(len(self.log), np.float32)
-        return np.exp2(np.maximum(self.age * np.float32(-1 / half_life), np.float32(-60)))
+        powers = self.age * np.float32(-1 / half_life)
+        return np.exp2(np.maximum(powers, np.float32(-60), out=powers), out=powers)
 
     def item_totals(self, weights: Array | None = None) -> Array:
-        return np.bincount(self.log.item, weights, minlength=self.n_items).astype(np.float32)
+        weights = np.zeros(0, np.float32) if weights is None else weights.astype(np.float32, copy=False)
+        return _totals(self.log.item, weights, self.n_items).astype(np.float32)
 
     @cached_property
     def sales(self) -> Array:
         """Each item's share of recent sales."""
-        totals = self.item_totals(self.decay(1.0) * self.schema.owns(self.log.event))
+        weights = self.decay(1.0)
+        weights *= self.schema.owns(self.log.event)
+        totals = self.item_totals(weights)
         return totals / np.float32(totals.sum(dtype=np.float64) or 1)
 
     @cached_property
@@ -153,3 +176,21 @@ class Candidates:
     def by_item(self, table: Array) -> Array:
         """Gather from an array by item code, whose last entry stands for new items."""
         return table.take(self.items, axis=0, mode="clip")
+
+
+@kernel
+def _ages(offsets: Array, time: Array, now: Array, unit: int) -> Array:
+    ages = np.empty(len(time), np.float32)
+    for row in range(len(now)):
+        for at in range(offsets[row], offsets[row + 1]):
+            ages[at] = (now[row] - time[at]) / unit
+    return ages
+
+
+@kernel
+def _totals(item: Array, weights: Array, n_items: int) -> Array:
+    """np.bincount would first copy both arrays at twice their size."""
+    totals = np.zeros(n_items)
+    for at in range(len(item)):
+        totals[item[at]] += weights[at] if len(weights) else 1.0
+    return totals

@@ -3,6 +3,7 @@
 import itertools
 import os
 import re
+import shutil
 import uuid
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -42,6 +43,8 @@ def write_table(frames: Iterable[pl.DataFrame], path: str | os.PathLike[str]) ->
     partial = target.with_name(f".nextpick-{uuid.uuid4().hex}.partial")
     try:
         with partial.open("wb") as stream:
+            if target.exists():
+                shutil.copymode(target, partial)
             rows = sum(_write(itertools.chain([first], remaining), first.clear(), stream, extension))
             stream.flush()
             os.fsync(stream.fileno())

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 import numpy as np
 import polars as pl
 
-from nextpick.arrays import Array, Ragged, offsets_of, owners
+from nextpick.arrays import Array, Ragged, offsets_of, owners, row_ranges
 from nextpick.asking import Request, next_context, with_stored
 from nextpick.data.dataset import encode_events
 from nextpick.errors import InputError
@@ -48,13 +48,15 @@ def _events(model: Model, events: list[Event], row: Array, codes: Array) -> pl.D
     clock, other = ("time", "order") if schema.calendar else ("order", "time")
     if any(getattr(event, clock) is None and getattr(event, other) is not None for event in events):
         raise InputError(f"this model's events have {clock}, not {other}.")
+    starts, ends = row_ranges(model.data.log.offsets, codes[row])
+    stored = np.where(ends > starts, model.data.log.time[ends - 1], -(2**62) if schema.calendar else 0)
+    before, after = place - np.searchsorted(row, row), np.searchsorted(row, row, "right") - 1 - place
     if schema.calendar:
-        given = [_milliseconds(event.time) for event in events]
-        latest = max([model.now - 1, *(time for time in given if time is not None)])
-        usual = latest - _PACE * (np.searchsorted(row, row, "right") - 1 - place)
+        given, latest = [_milliseconds(event.time) for event in events], np.full(len(codes), model.now - 1)
+        np.maximum.at(latest, row, [model.now - 1 if time is None else time for time in given])
+        usual = np.maximum(latest[row] - _PACE * after, stored + 1 + before)
     else:
-        given, stored = [event.order for event in events], model.data.log.take(codes)
-        usual = stored.last(stored.time)[row] // DAY + 1 + place - np.searchsorted(row, row)
+        given, usual = [event.order for event in events], stored // DAY + 1 + before
     times = [default if time is None else time for time, default in zip(given, usual.tolist(), strict=True)]
     columns = {clock: pl.Series(times, dtype=pl.Int64)}
     if any(event.event for event in events):

@@ -13,7 +13,7 @@ import polars as pl
 from nextpick.asking import Asking
 from nextpick.decide.gate import Gate
 from nextpick.errors import InputError
-from nextpick.ids import Ids
+from nextpick.ids import Ids, Joined
 from nextpick.model import Model
 from nextpick.pipeline import RULES
 from nextpick.restrictions import Restrictions
@@ -24,6 +24,7 @@ from nextpick.sparse import Scored
 from nextpick.tasks.base import ANY
 
 Entries = list[dict[str, Any]]
+Caps = tuple[tuple[str, int], ...]
 _SAMPLES = 40
 
 
@@ -31,7 +32,8 @@ class Live:
     def __init__(self, model: Model, restrictions: Restrictions) -> None:
         self.model, self.restrictions = model, restrictions
         # Not a bound method: a cycle through self would keep a replaced model in memory.
-        self._usual_gate = lru_cache(32)(partial(_gate, model, restrictions, model.data.items))
+        self._usual_gate = lru_cache(32)(partial(_gate, model, restrictions))
+        self._no_attributes = replace(model.data.item_attributes, table=model.data.item_attributes.table.clear())
 
     def recommend(self, queries: Sequence[messages.Query], options: messages.Options) -> list[Entries]:
         model, k = self.model, options.k or self.model.pipeline.task.k
@@ -102,24 +104,26 @@ class Live:
 
     def _gate(self, shaping: messages.Shaping, items: Ids) -> Gate:
         rules = tuple(shaping.where), tuple(shaping.max_per.items())
-        unrestricted = self.restrictions.allow is None and self.restrictions.deny is None and not shaping.where
-        usual = items is self.model.data.items or unrestricted
-        gate = self._usual_gate(*rules) if usual else _gate(self.model, self.restrictions, items, *rules)
+        gate = self._usual_gate(*rules)
+        if isinstance(items, Joined) and gate.allowed is not None:
+            own = _with(self.restrictions, rules[0], ()).allowed(items.added, self._no_attributes)
+            gate = replace(gate, allowed=np.concatenate([gate.allowed[:-1], own]))
         if shaping.allow is None:
             return gate
         return gate.within(Restrictions(allow=as_ids(shaping.allow)).gate(items, self.model.data.item_attributes))
 
 
-def _gate(
-    model: Model, shop: Restrictions, items: Ids, where: tuple[str, ...], max_per: tuple[tuple[str, int], ...]
-) -> Gate:
+def _with(shop: Restrictions, where: tuple[str, ...], max_per: Caps) -> Restrictions:
     """A request's conditions add to the shop's, and its cap replaces the shop's."""
-    own = replace(shop, where=shop.where + where, max_per=dict(max_per) or shop.max_per)
-    return own.gate(items, model.data.item_attributes)
+    return replace(shop, where=shop.where + where, max_per=dict(max_per) or shop.max_per)
+
+
+def _gate(model: Model, shop: Restrictions, where: tuple[str, ...], max_per: Caps) -> Gate:
+    return _with(shop, where, max_per).gate(model.data.items, model.data.item_attributes)
 
 
 def _entries(items: Ids, lists: Scored, reasons: list[str] | None) -> list[Entries]:
-    pairs = zip(items.decode(lists.items).to_list(), lists.scores.tolist(), strict=True)
+    pairs = zip(items.to_list(lists.items), lists.scores.tolist(), strict=True)
     entries: Entries = [{"item": item, "score": score} for item, score in pairs]
     for entry, reason in zip(entries, reasons or (), strict=False):
         entry["reason"] = reason

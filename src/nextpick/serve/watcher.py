@@ -3,6 +3,7 @@
 import gc
 import logging
 import threading
+from itertools import count
 from pathlib import Path
 
 import polars as pl
@@ -17,6 +18,7 @@ from nextpick.serve.live import Live
 from nextpick.settings import Settings
 
 POLL_SECONDS = 0.5
+_RETRY_POLLS = 120
 logger = logging.getLogger("nextpick")
 Stamp = tuple[int, int, int] | None
 
@@ -84,7 +86,11 @@ class Watcher:
         """A file is read once it has stood still for a poll, so that one which is being written is not."""
         before = self.stamps()
         self.refresh(before)
-        while not self._stopping.wait(POLL_SECONDS):
+        for poll in count(1):
+            if self._stopping.wait(POLL_SECONDS):
+                return
+            for part in self.refused if poll % _RETRY_POLLS == 0 else ():  # the cause may have passed
+                self._tried.pop(part, None)
             now = self.stamps()
             self.refresh({part: stamp for part, stamp in now.items() if stamp == before[part]})
             before = now

@@ -33,6 +33,7 @@ class Signal(Settings):
     """Settings and behaviour only. A subclass that sets a default for `kind` can be named in recipes."""
 
     kinds: ClassVar[dict[str, type["Signal"]]] = {}
+    shards_itself: ClassVar[bool] = False  # on a cluster, any other signal is fitted whole on one worker
     reason: ClassVar[str | None] = None  # for --explain; may use {verb}, and {item} for the history's item behind it
 
     kind: str
@@ -43,6 +44,11 @@ class Signal(Settings):
         super().__init_subclass__(**options)
         if "kind" in vars(cls):
             Signal.kinds[vars(cls)["kind"]] = cls
+
+    @property
+    def cacheable(self) -> bool:
+        """Whether the snapshot and the settings decide the fit. A user's own code can change unseen."""
+        return type(self).__module__.startswith("nextpick.")
 
     def check(self) -> None:
         """Fail now, before any long work, if an extra that this needs is missing."""

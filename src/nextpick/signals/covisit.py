@@ -6,7 +6,7 @@ from pydantic import model_validator
 
 from nextpick.arrays import Ragged
 from nextpick.data.views import Candidates, Queries, Snapshot
-from nextpick.executor import map_shards, slices
+from nextpick.executor import distribute, slices
 from nextpick.signals.base import Features, Signal, Source, State, store_table, stored_table
 from nextpick.signals.pair_counting import count_pairs
 from nextpick.signals.patterns import Pattern
@@ -21,6 +21,8 @@ class UsedPattern(Pattern, TableUse):
 
 
 class Covisit(Signal):
+    shards_itself = True
+
     kind: str = "covisit"
     patterns: dict[str, UsedPattern]
 
@@ -67,4 +69,4 @@ def _hopped(table: Scored, hops: int, top: int) -> Scored:
     def hop(anchors: slice) -> Scored:
         return spread(table.part(anchors).top(_FIRST_HOP), rest, n_items).top(top, blocked=Ragged.own_rows(anchors))
 
-    return Scored.concat(list(map_shards(hop, slices(n_items, 2048))))
+    return Scored.concat(list(distribute(hop, slices(n_items, 2048))))

@@ -11,7 +11,7 @@ import numpy as np
 
 from nextpick.arrays import Array, inlined, kernel
 from nextpick.data.views import Snapshot
-from nextpick.executor import map_shards, slices, thread_count
+from nextpick.executor import distribute, slices, thread_count
 from nextpick.prefetch import prefetch
 from nextpick.settings import in_units, milliseconds
 from nextpick.signals.pair_index import AGE, FOREVER, ITEM, PLACE, VISIT, Index, build_index
@@ -98,7 +98,7 @@ def _walk_all(index: Index, lanes: Lanes, damping: Array, once: bool) -> tuple[l
         ], totals
 
     size = min(_SHARD_ENTRIES // (int(lanes.tops.max()) * len(lanes.tops)), n_items // (8 * thread_count()))
-    tables, totals = zip(*map_shards(walk, slices(n_items, max(size, 64))), strict=True)
+    tables, totals = zip(*distribute(walk, slices(n_items, max(size, 64))), strict=True)
     return [Scored.concat(parts) for parts in zip(*tables, strict=True)], np.concatenate(totals, axis=1)
 
 
@@ -159,7 +159,7 @@ def _walk(
     # A lone pattern adds straight into an array by item. Several go through a slot, so that their rows stay in cache.
     lone = lanes == 1 and not once
     dense, slot = np.zeros(n_items if lone else 0, np.float32), np.zeros(0 if lone else n_items, np.uint32)
-    one = np.uint64(1)
+    one: Any = np.uint64(1)
     for anchor in range(first, end):
         size = np.uint64(0)
         for occurrence in range(item_offsets[anchor], item_offsets[anchor + 1]):

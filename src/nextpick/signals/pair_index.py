@@ -7,7 +7,7 @@ import numpy as np
 from nextpick.arrays import Array, kernel, offsets_of
 from nextpick.data.views import Snapshot
 from nextpick.executor import map_shards, slices, thread_count
-from nextpick.settings import DAY, in_units, milliseconds
+from nextpick.settings import in_units, milliseconds
 from nextpick.signals.patterns import Selection
 
 # The int32 fields of a packed event. AGE is in seconds; PLACE is its step << 5 | its event type.
@@ -25,8 +25,7 @@ class Index(NamedTuple):
 
 
 def build_index(snapshot: Snapshot, selection: Selection) -> Index:
-    log, schema = snapshot.log, snapshot.schema
-    now = np.full(log.rows, snapshot.now) if schema.calendar else log.last(log.time) + DAY
+    log, schema, now = snapshot.log, snapshot.schema, snapshot.nows
     oldest = round(in_units(selection.recent, schema.unit) * schema.unit) if selection.recent else 2**62
     gap = milliseconds(selection.visit_gap) if selection.visit_gap else 2**62
     shards = slices(log.rows, log.rows // min(thread_count(), _MAX_SHARDS) + 1)

@@ -78,8 +78,11 @@ def _values(snapshot: Snapshot) -> dict[str, Array]:
     columns = {}
     for name in (name for name in snapshot.schema.numbers if name not in snapshot.schema.context):
         values = snapshot.log.values[name]
-        known, filled = ~np.isnan(values), np.nan_to_num(values)
-        columns[f"{name}.mean"] = ratio(snapshot.item_totals(filled), snapshot.item_totals(known))
+        known = ~np.isnan(values)
+        filled = values if known.all() else np.nan_to_num(values)
+        columns[f"{name}.mean"] = ratio(
+            snapshot.item_totals(filled), snapshot.item_totals(None if known.all() else known)
+        )
         if name == "price":
             recent = snapshot.decay(0.5) * known
             lately = ratio(snapshot.item_totals(filled * recent), snapshot.item_totals(recent))

@@ -31,6 +31,11 @@ class Towers(Signal, Network):
     pool: PositiveInt = 20_000  # best sellers
     sold_within: Span | None = None  # what it takes to be still selling
 
+    @property
+    def cacheable(self) -> bool:
+        """An encoder or a photo can change under its name."""
+        return not self.content or not (self.content.text_encoders or self.content.image_encoders)
+
     def check(self) -> None:
         require("torch", "neural")
         if self.content and self.content.category_width:

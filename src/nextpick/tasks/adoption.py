@@ -16,6 +16,7 @@ from nextpick.settings import DAY, Duration, milliseconds
 from nextpick.tasks.base import Cuts, Fold, Task, folds_between
 from nextpick.tasks.seasons import TrainingPeriods, classify, find_spikes
 
+_MIN_CUSTOMERS = 20
 _MAX_SEASONAL_PRODUCTS = 2000  # with more, chance alone would flag some
 _FINDINGS = {
     "coming": "is seasonal ({}); its season is next, so it learns from that period",
@@ -34,6 +35,19 @@ class Adoption(Task):
     @property
     def period_length(self) -> str:
         return self.period
+
+    def check(self, data: Dataset) -> None:
+        """In a long log, a customer with no rows in the last period holds nothing, and is offered everything."""
+        if data.presence is not None:
+            return
+        log, last = data.log, _last_period(data)
+        before, latest = (np.count_nonzero(log.opens_step & (log.step == period)) for period in (last - 1, last))
+        if before >= _MIN_CUSTOMERS and 2 * latest < before:
+            start = np.datetime64(int(_periods(data.schema).start(np.array([last]))[0]) // DAY, "D")
+            raise InputError(
+                f"The period from {start} looks incomplete: it has {latest:,} customers, against {before:,} before. "
+                "Give whole periods only, or holdings in wide form, where a missing row means unknown."
+            )
 
     def now(self, data: Dataset) -> int:
         return int(_periods(data.schema).start(np.array([_last_period(data) + 1]))[0])

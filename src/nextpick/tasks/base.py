@@ -72,7 +72,11 @@ class Task(Settings):
         """Check the task against the data, and settle what depends on both."""
         task = self.model_copy(update={"targets": self._resolve_targets(data.schema)})
         settled = {"owning": task._owning(data.schema), "unit": task._unit(data)}
+        task.check(data)
         return task, replace(data, schema=data.schema.model_copy(update=settled))
+
+    def check(self, data: Dataset) -> None:
+        """Refuse a log that would give wrong lists."""
 
     def now(self, data: Dataset) -> int:
         """The moment that a model of this log is asked at."""

@@ -10,13 +10,12 @@ from nextpick.arrays import Array, Ragged, uniform
 from nextpick.data.dataset import Dataset
 from nextpick.data.log import Log
 from nextpick.data.views import Queries
-from nextpick.executor import map_shards
+from nextpick.executor import distribute
 from nextpick.pipeline import Pipeline
 from nextpick.progress import track
 from nextpick.tasks.base import Cuts, Fold
 
 Result = TypeVar("Result")
-CONTEXT_SHARE = 0.8  # the other queries learn to do without, since callers may not know their context
 
 
 @dataclass(frozen=True)
@@ -25,14 +24,17 @@ class Exam:
     pipeline: Pipeline
     fold: Fold
 
-    def queries(self, cuts: Cuts) -> tuple[Queries, dict[str, Ragged]]:
-        """The queries, and their true items by target."""
+    def queries(self, cuts: Cuts, context_share: float = 0.0) -> tuple[Queries, dict[str, Ragged]]:
+        """The queries, and their true items by target.
+
+        Those that are judged get no context: a column such as the basket's total would flatter the score.
+        """
         data, task = self.data, self.pipeline.task
         history, future = (
             data.log.between(data.log.offsets[cuts.user], cuts.seen),
             data.log.between(cuts.seen, cuts.end),
         )
-        told = uniform(cuts.user, history.lengths) < CONTEXT_SHARE
+        told = uniform(cuts.user, history.lengths) < context_share
         coming = future.where(data.schema.owns(future.event))
         context = {name: np.where(told, _first(coming, name), np.nan) for name in task.known_context(data.schema)}
         queries = task.ask(data, history, cuts.user, self.fold.now, context)
@@ -40,7 +42,7 @@ class Exam:
 
     def map(self, work: Callable[[Cuts], Result], cuts: Cuts, description: str) -> Iterator[Result]:
         shards = self.pipeline.shards(cuts.seen - self.data.log.offsets[cuts.user])
-        return track(map_shards(work, (cuts[shard] for shard in shards)), description, len(shards))
+        return track(distribute(work, (cuts[shard] for shard in shards)), description, len(shards))
 
 
 def _first(future: Log, name: str) -> Array:

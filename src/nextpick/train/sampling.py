@@ -16,6 +16,8 @@ from nextpick.sparse import row_shares
 from nextpick.tasks.base import Cuts
 from nextpick.train.exams import Exam
 
+CONTEXT_SHARE = 0.7  # the other queries learn to do without, since callers may not know their context
+_PROBE = 64
 ITEMS, QUERIES = "items", "queries"
 Key = tuple[str, str]  # a target, and whether rows are its items or, for the chance of nothing, whole queries
 
@@ -32,8 +34,15 @@ class Sampler:
         """For each shard, the rows that any of a target's rankers will train on."""
         return exam.map(partial(self._draw, exam), cuts, "Describing candidates")
 
+    def fitting(self, exam: Exam, cuts: Cuts, budget: float) -> Cuts:
+        """As many of the queries as give `budget` bytes of examples, going by a sample of them."""
+        if len(cuts) <= _PROBE:
+            return cuts
+        size = sum(part.features.nbytes for part in self._draw(exam, cuts.sample(_PROBE, self.seed)).values())
+        return cuts.sample(max(_PROBE, int(budget * _PROBE / max(size, 1))), self.seed)
+
     def _draw(self, exam: Exam, cuts: Cuts) -> dict[Key, Examples]:
-        queries, truth = exam.queries(cuts)
+        queries, truth = exam.queries(cuts, CONTEXT_SHARE)
         recipe = exam.pipeline.recipe
         found = exam.pipeline.candidates(queries, exam.pipeline.task.k)
         hardness = (found.column(f"{FUSED}.rank") + np.float32(10)) ** np.float32(-recipe.training.hard_negatives)

@@ -1,27 +1,32 @@
 """The order of work in a fit."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from nextpick.data.dataset import Dataset
 from nextpick.data.views import Snapshot
-from nextpick.executor import single_threaded_blas
+from nextpick.executor import distribute, single_threaded_blas
 from nextpick.head import MODEL, Head
+from nextpick.memory import memory_limit
 from nextpick.model import Model
 from nextpick.pipeline import Pipeline
-from nextpick.progress import stage
-from nextpick.rankers import Examples, Job, Ranker
+from nextpick.progress import log, stage, track
+from nextpick.rankers import Examples, Job, Ranker, Scorer
 from nextpick.recipes import Recipe
 from nextpick.summary import Summary
 from nextpick.tasks.base import ANY, Task
-from nextpick.train.exams import CONTEXT_SHARE, Exam
+from nextpick.train.exams import Exam
 from nextpick.train.plan import Plan
 from nextpick.train.sampling import ITEMS, QUERIES, Key, Sampler
 from nextpick.train.validation import Verdict, answer, judge
 
 Jobs = list[tuple[Ranker, Job]]
+Work = Callable[[], Scorer]
 _MAX_SEASON_NOTES = 12
+_EXAMPLES_SHARE = 0.2  # of the memory; a booster needs about three times its rows
 
 
 def train(data: Dataset, task: Task, recipe: Recipe, seed: int) -> Model:
@@ -40,14 +45,14 @@ def _fit_heads(plan: Plan) -> tuple[dict[str, Head], Summary]:
         return by_rules, Summary(metric=str(plan.metric), notes=[note])
     latest, examples = _collect(plan)
     jobs = {target: plan.jobs(examples.pop((target, ITEMS)), rankers) for target, rankers in plan.rankers.items()}
-    trained = {t: _train_head(plan, t, own, examples.get((t, QUERIES))) for t, own in jobs.items() if own}
+    trained = _train_heads(plan, {target: own for target, own in jobs.items() if own}, examples)
     heads, cuts = by_rules | trained, plan.validation_cuts(bool(trained))
     with stage("Validating"):
         answers = answer(latest, cuts, heads)
         del latest
         with single_threaded_blas():
             verdicts = {t: judge(heads[t], own, plan.metric) for t, own in answers.items() if len(own.truth.values)}
-    heads = by_rules | {t: _refitted(plan, t, verdict.head, jobs.pop(t, [])) for t, verdict in verdicts.items()}
+    heads = by_rules | _refitted(plan, {target: verdict.head for target, verdict in verdicts.items()}, jobs)
     return heads, _summary(plan, len(cuts), verdicts)
 
 
@@ -56,6 +61,7 @@ def _collect(plan: Plan) -> tuple[Exam, dict[Key, Examples]]:
     parts: dict[Key, list[Examples]] = {}
     exam: Exam | None = None
     count = len(plan.folds) if plan.rankers else 1
+    budget = _EXAMPLES_SHARE * memory_limit() / (count * plan.recipe.training.seeds)
     for at in reversed(range(count)):
         with stage(f"Fold {count - at} of {count}"):
             fold, signals = plan.folds[at], plan.recipe.signals
@@ -66,37 +72,57 @@ def _collect(plan: Plan) -> tuple[Exam, dict[Key, Examples]]:
             del snapshot
             for drawing in range(plan.recipe.training.seeds if plan.rankers else 0):
                 sampler = Sampler(plan.rankers, plan.metric, at, drawing, plan.derived_seed(drawing, at))
-                for shard in sampler.draw(exam, plan.training_cuts(at, drawing)):
+                cuts = plan.training_cuts(at, drawing)
+                fitting = sampler.fitting(exam, cuts, budget)
+                if len(fitting) < len(cuts):
+                    log.info(f"Training on {len(fitting):,} of {len(cuts):,} queries, to stay within memory.")
+                for shard in sampler.draw(exam, fitting):
                     for key, examples in shard.items():
                         parts.setdefault(key, []).append(examples)
     assert exam is not None
     return exam, {key: Examples.concat(own) for key, own in parts.items()}
 
 
-def _train_head(plan: Plan, target: str, jobs: Jobs, whole_queries: Examples | None) -> Head:
-    with stage(f"Training the ranker{_for(target)}"):
-        scorers, nothing = [ranker.fit(job) for ranker, job in jobs], None
-        if plan.recipe.nothing and whole_queries:
-            for ranker, job in plan.jobs(whole_queries, [plan.recipe.nothing])[:1]:
-                nothing = ranker.fit(job)
-    return Head(scorers, by_rank=plan.recipe.training.blend == "rank", sets=plan.sets, nothing=nothing)
+def _train_heads(plan: Plan, jobs: dict[str, Jobs], examples: dict[Key, Examples]) -> dict[str, Head]:
+    work: dict[str, list[Work]] = {
+        target: [partial(ranker.fit, job) for ranker, job in own] for target, own in jobs.items()
+    }
+    for target in jobs:
+        if plan.recipe.nothing and (target, QUERIES) in examples:
+            whole = plan.jobs(examples[target, QUERIES], [plan.recipe.nothing])[:1]
+            work[target] += [partial(ranker.fit, job) for ranker, job in whole]
+    heads, by_rank = {}, plan.recipe.training.blend == "rank"
+    for target, scorers in _run(work, "Training rankers").items():
+        nothing = scorers.pop() if len(scorers) > len(jobs[target]) else None
+        heads[target] = Head(scorers, by_rank=by_rank, sets=plan.sets, nothing=nothing)
+    return heads
 
 
-def _refitted(plan: Plan, target: str, head: Head, jobs: Jobs) -> Head:
+def _refitted(plan: Plan, heads: dict[str, Head], jobs: dict[str, Jobs]) -> dict[str, Head]:
     # The validated fit has no place in the model if products' seasons differ between its future and the real one.
     anew = plan.final_periods.only != plan.validated_periods.only
-    if MODEL not in head.mix or not (anew or plan.recipe.training.refit):
-        return head
-    scorers = []
-    with stage(f"Training again with the latest fold{_for(target)}"):
-        for (ranker, job), earlier in zip(jobs, head.scorers, strict=True):
+    work: dict[str, list[Work]] = {}
+    for target, head in heads.items():
+        if MODEL not in head.mix or not (anew or plan.recipe.training.refit):
+            continue
+        for (ranker, job), earlier in zip(jobs[target], head.scorers, strict=True):
             assert job.valid is not None
-            usable = plan.usable(job.examples, plan.final_periods)
-            whole = replace(
-                job, train=job.train | job.valid, valid=None, seed=job.seed + 1, usable=usable, like=earlier
-            )
-            scorers.append(ranker.fit(whole) if anew else ranker.refit(whole))
-    return replace(head, scorers=scorers)
+            rows, usable = job.train | job.valid, plan.usable(job.examples, plan.final_periods)
+            whole = replace(job, train=rows, valid=None, seed=job.seed + 1, usable=usable, like=earlier)
+            work.setdefault(target, []).append(partial(ranker.fit if anew else ranker.refit, whole))
+    fitted = _run(work, "Training again with the latest fold")
+    return heads | {target: replace(heads[target], scorers=scorers) for target, scorers in fitted.items()}
+
+
+def _run(work: dict[str, list[Work]], description: str) -> dict[str, list[Scorer]]:
+    """On a cluster, targets and seeds train side by side."""
+    every = [each for own in work.values() for each in own]
+    if not every:
+        return {}
+    with stage(description):
+        results = distribute(lambda at: every[at](), range(len(every)), threaded=False)
+        scorers = iter(list(track(results, "Rankers", len(every))))
+    return {target: [next(scorers) for _ in own] for target, own in work.items()}
 
 
 def _summary(plan: Plan, queries: int, verdicts: dict[str, Verdict]) -> Summary:
@@ -106,9 +132,7 @@ def _summary(plan: Plan, queries: int, verdicts: dict[str, Verdict]) -> Summary:
         if note:
             notes.append(f"Note{_for(target)}: {note}.")
     if context := plan.task.known_context(schema):
-        notes.append(
-            f"Note: {CONTEXT_SHARE:.0%} of these queries knew the next basket's {', '.join(context)} (see --for)."
-        )
+        notes.append(f"Note: the model can also use the next basket's {', '.join(context)}, if --for gives it.")
     seasons = plan.final_periods.notes
     notes += [f"Note: {note}." for note in seasons[:_MAX_SEASON_NOTES]]
     if len(seasons) > _MAX_SEASON_NOTES:

@@ -1,0 +1,107 @@
+"""Run the executor's shards on a Dask cluster.
+
+A function goes to shared storage once, with its large arrays as files of their own that workers memory-map. The tasks
+carry only its path and a shard.
+"""
+
+import pickle
+import tempfile
+import threading
+import uuid
+import weakref
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nextpick.errors import InputError, require
+from nextpick.executor import distributing_with, single_threaded_blas
+
+_LARGE = 2**16  # bytes
+
+
+@contextmanager
+def on_cluster(address: str | None, shared: str | Path | None = None) -> Iterator[None]:
+    """Fit and recommend on the cluster at `address` while the block runs. With no address, nothing changes."""
+    if address is None:
+        yield
+        return
+    try:
+        client = require("distributed", "dask").Client(address, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"There is no Dask scheduler at {address}: {error}") from None
+    with client:
+        folder = Path(shared or ".").resolve()
+        if not folder.is_dir():
+            raise InputError(f"--shared names {folder}, which is not a folder.")
+        with tempfile.TemporaryDirectory(prefix=".nextpick-", dir=folder, ignore_cleanup_errors=True) as scratch:
+            client.wait_for_workers(1)
+            if blind := [worker for worker, sees in client.run(Path(scratch).is_dir).items() if not sees]:
+                raise InputError(f"The worker {blind[0]} cannot see {folder}. Give --shared a folder that all can see.")
+            with distributing_with(partial(_map, client, _Shelf(Path(scratch)))):
+                yield
+
+
+class _Shelf:
+    """Each array is written once, and its file lives as long as the array does."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder, self._files, self._lock = folder, dict[int, Path](), threading.Lock()
+
+    def publish(self, function: Callable[[Any], Any]) -> Path:
+        shelf = self
+
+        class Pickler(require("cloudpickle", "dask").Pickler):  # type: ignore[misc]
+            def persistent_id(self, value: object) -> str | None:
+                return shelf._file_of(value) if isinstance(value, np.ndarray) and value.nbytes >= _LARGE else None
+
+        path = self.folder / f"{uuid.uuid4().hex}.function"
+        with self._lock, path.open("wb") as stream:
+            Pickler(stream).dump(function)
+        return path
+
+    def _file_of(self, array: np.ndarray) -> str:
+        if id(array) not in self._files:
+            self._files[id(array)] = path = self.folder / f"{uuid.uuid4().hex}.npy"
+            np.save(path, array, allow_pickle=False)
+            weakref.finalize(array, self._drop, id(array))
+        return str(self._files[id(array)])
+
+    def _drop(self, key: int) -> None:
+        self._files.pop(key).unlink(missing_ok=True)
+
+
+def _map(client: Any, shelf: _Shelf, function: Callable[[Any], Any], shards: list[Any]) -> Iterator[Any]:
+    """In order, with a few results in flight for each thread of the cluster. Dask reruns what a dead worker held."""
+    path, window = shelf.publish(function), 2 * max(1, sum(client.nthreads().values()))
+    running: deque[Any] = deque()
+    try:
+        for shard in shards:
+            running.append(client.submit(_run, path, pickle.dumps(shard), pure=False))
+            if len(running) > window:
+                yield pickle.loads(running.popleft().result())
+        while running:
+            yield pickle.loads(running.popleft().result())
+    finally:
+        path.unlink(missing_ok=True)
+
+
+class _Unpickler(pickle.Unpickler):
+    def persistent_load(self, path: str) -> Any:
+        return np.asarray(np.load(path, mmap_mode="c"))
+
+
+@lru_cache(4)
+def _load(path: Path) -> Callable[[Any], Any]:
+    single_threaded_blas()  # takes hold at once, and stays for the worker's life
+    with path.open("rb") as stream:
+        return _Unpickler(stream).load()
+
+
+def _run(path: Path, shard: bytes) -> bytes:
+    """Bytes both ways: Dask would look inside tuples for tasks, and hand back read-only arrays."""
+    return pickle.dumps(_load(path)(pickle.loads(shard)))
