@@ -206,5 +206,5 @@ def test_queries_in_a_batch_do_not_affect_each_other(client, user):
 def test_an_unknown_text_id_leaves_the_models_ids_as_numbers(tmp_path):
     events = purchases().events.with_columns(pl.col("item").str.slice(1).cast(int))
     Recommender("purchase", k=K, recipe=quick(rankers={})).fit(events).save(tmp_path)
-    found = items(served(tmp_path)[0].post("/recommend", json={"history": [{"item": "gift"}]}))
-    assert found[0] == "gift" and all(isinstance(item, int) for item in found[1:])
+    found = items(served(tmp_path)[0].post("/recommend", json={"history": [{"item": "gift"}], "k": 100}))
+    assert {item for item in found if not isinstance(item, int)} == {"gift"}

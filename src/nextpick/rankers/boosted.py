@@ -14,7 +14,7 @@ from nextpick.data.views import Candidates
 from nextpick.errors import InputError
 from nextpick.memory import release_memory
 from nextpick.rankers.base import Job, Json, Ranker, Scorer
-from nextpick.rankers.composite import Average, Constant, Shortlist
+from nextpick.rankers.composite import Average, Constant, Shifted, Shortlist
 from nextpick.sparse import places
 
 PATIENCE = 0.15  # of `rounds`: training stops after this long without a gain
@@ -29,6 +29,7 @@ class Batch(NamedTuple):
     offset: Array  # log-odds that undo the sampling of negatives and the class weights
     group_sizes: Array
     weight: Array | None
+    items: Array
 
 
 @dataclass
@@ -139,15 +140,22 @@ class Boosted(Ranker):
     def _fit_one(self, job: Job) -> Scorer:
         if job.calibrated and self.loss == "ranking":
             return self.model_copy(update={"loss": "logloss"})._fit_one(job)
-        if isinstance(job.like, Trees):
-            names, rounds = job.like.names, round(job.like.rounds * _REFIT_GROWTH)
+        like = job.like.inner if isinstance(job.like, Shifted) else job.like
+        if isinstance(like, Trees):
+            names, rounds = like.names, round(like.rounds * _REFIT_GROWTH)
         else:
             names, rounds = self._choose_features(job), self.rounds
         train, valid = self._batch(job, job.train, names), self._batch(job, job.valid, names)
         if train is None or not names:
             return Constant.prior(job.examples.label[job.train], self.chance_needed(job.examples.claim[job.train]))
         release_memory()
-        return self._grow(train, valid, names, rounds, job.seed)
+        if job.usable is None or self.loss == "ranking":
+            return self._grow(train, valid, names, rounds, job.seed)
+        # Trees would be slow to learn that a product with periods of its own has a level of its own.
+        levels = _levels(train)
+        train, valid = (b and b._replace(offset=b.offset + levels.take(b.items, mode="clip")) for b in (train, valid))
+        assert train is not None
+        return Shifted(self._grow(train, valid, names, rounds, job.seed), levels)
 
     def _choose_features(self, job: Job) -> tuple[str, ...]:
         def matches(name: str, patterns: tuple[str, ...]) -> bool:
@@ -186,7 +194,15 @@ class Boosted(Ranker):
         if self.balance and weight is not None:
             weight *= np.where(part.label, (len(part) - positives) / positives, 1.0)
             offset += np.log((len(part) - positives) / positives)
-        return Batch(part.features.T, part.label.astype(np.float32), offset, part.lists.lengths, weight)
+        return Batch(part.features.T, part.label.astype(np.float32), offset, part.lists.lengths, weight, part.items)
+
+
+def _levels(batch: Batch) -> Array:
+    """Each item's log-odds, and last those of an item that has no rows."""
+    size, weight = batch.items.max() + 2, 1.0 if batch.weight is None else batch.weight
+    positives = np.bincount(batch.items, batch.label * weight, size)
+    negatives = np.bincount(batch.items, (1 - batch.label) * weight * np.exp(batch.offset), size)
+    return np.log((positives + 1) / (negatives + negatives.sum() / positives.sum()))
 
 
 def _bag_of_rows(job: Job, bags: int) -> Array:

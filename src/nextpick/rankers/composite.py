@@ -115,3 +115,34 @@ class Constant(Scorer):
     @classmethod
     def read(cls, stem: Path, details: Json) -> "Constant":
         return cls(details["log_odds"])
+
+
+@dataclass
+class Shifted(Scorer):
+    """A scorer that learnt what is left after each item's own level."""
+
+    kind = "shifted"
+
+    inner: Scorer
+    levels: Array  # log-odds by item
+
+    @property
+    def probabilities(self) -> bool:
+        return self.inner.probabilities
+
+    def score(self, candidates: Candidates) -> Array:
+        return self.inner.score(candidates) + candidates.by_item(self.levels)
+
+    def importance(self) -> dict[str, float]:
+        return self.inner.importance()
+
+    def contributions(self, candidates: Candidates) -> dict[str, Array]:
+        level = {"rules.sellers": candidates.by_item(self.levels) - self.levels[-1]}  # it is popularity too
+        return weighted_total([self.inner.contributions(candidates), level], [1, 1])
+
+    def write(self, stem: Path) -> Json:
+        return {"inner": save_scorers([self.inner], stem), "levels": self.levels.tolist()}
+
+    @classmethod
+    def read(cls, stem: Path, details: Json) -> "Shifted":
+        return cls(load_scorers(stem, details["inner"])[0], np.array(details["levels"]))

@@ -27,7 +27,7 @@ class Exam:
     def queries(self, cuts: Cuts, context_share: float = 0.0) -> tuple[Queries, dict[str, Ragged]]:
         """The queries, and their true items by target.
 
-        Those that are judged get no context: a column such as the basket's total would flatter the score.
+        Those whose scores are reported get no context: a column such as the basket's total would flatter the score.
         """
         data, task = self.data, self.pipeline.task
         history, future = (

@@ -20,7 +20,7 @@ from nextpick.summary import Summary
 from nextpick.tasks.base import ANY, Task
 from nextpick.train.exams import Exam
 from nextpick.train.plan import Plan
-from nextpick.train.sampling import ITEMS, QUERIES, Key, Sampler
+from nextpick.train.sampling import CONTEXT_SHARE, ITEMS, QUERIES, Key, Sampler
 from nextpick.train.validation import Verdict, answer, judge
 
 Jobs = list[tuple[Ranker, Job]]
@@ -48,10 +48,13 @@ def _fit_heads(plan: Plan) -> tuple[dict[str, Head], Summary]:
     trained = _train_heads(plan, {target: own for target, own in jobs.items() if own}, examples)
     heads, cuts = by_rules | trained, plan.validation_cuts(bool(trained))
     with stage("Validating"):
-        answers = answer(latest, cuts, heads)
+        answers = answer(latest, cuts, heads, CONTEXT_SHARE)
+        plain = answer(latest, cuts, heads, 0) if plan.task.known_context(plan.data.schema) else answers
         del latest
         with single_threaded_blas():
-            verdicts = {t: judge(heads[t], own, plan.metric) for t, own in answers.items() if len(own.truth.values)}
+            verdicts = {
+                t: judge(heads[t], own, plain[t], plan.metric) for t, own in answers.items() if len(own.truth.values)
+            }
     heads = by_rules | _refitted(plan, {target: verdict.head for target, verdict in verdicts.items()}, jobs)
     return heads, _summary(plan, len(cuts), verdicts)
 

@@ -1,5 +1,6 @@
 """Judge the rankers on unsampled, later queries: calibrate them, and fall back on the rules where those are better."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -16,6 +17,7 @@ from nextpick.summary import LABELS, SERVED
 from nextpick.tasks.base import Cuts
 from nextpick.train.exams import Exam
 
+Mix = dict[str, float]
 _CLEAR = 2.0  # standard errors by which a difference counts as real
 _NOTHING_PRIOR = 3.0
 
@@ -53,13 +55,13 @@ class Verdict:
     note: str | None
 
 
-def answer(exam: Exam, cuts: Cuts, heads: dict[str, Head]) -> dict[str, Answers]:
-    shards = list(exam.map(partial(_answer, exam, heads), cuts, "Validating"))
+def answer(exam: Exam, cuts: Cuts, heads: dict[str, Head], context_share: float) -> dict[str, Answers]:
+    shards = list(exam.map(partial(_answer, exam, heads, context_share), cuts, "Validating"))
     return {target: Answers.concat([shard[target] for shard in shards]) for target in heads}
 
 
-def _answer(exam: Exam, heads: dict[str, Head], cuts: Cuts) -> dict[str, Answers]:
-    queries, truth = exam.queries(cuts)
+def _answer(exam: Exam, heads: dict[str, Head], context_share: float, cuts: Cuts) -> dict[str, Answers]:
+    queries, truth = exam.queries(cuts, context_share)
     found = exam.pipeline.candidates(queries, exam.pipeline.task.k)
     rules = {name: scores.copy() for name, scores in rule_scores(found).items()}  # a view would keep all features
     return {
@@ -68,35 +70,43 @@ def _answer(exam: Exam, heads: dict[str, Head], cuts: Cuts) -> dict[str, Answers
     }
 
 
-def judge(head: Head, answers: Answers, metric: Metric) -> Verdict:
-    label, orderings = answers.label, dict(answers.rules)
+def judge(head: Head, answers: Answers, plain: Answers, metric: Metric) -> Verdict:
+    """`answers` calibrate and choose. The scores come from `plain`: the same queries, none with its context."""
     if head.scorers:
-        head = _calibrated(head, answers, label, metric)
-        orderings[MODEL] = head.combine(answers.lists, answers.log_odds)
+        head = _calibrated(head, answers, answers.label, metric)
+    mix, simple = _choose(head, answers, metric)
+    methods = {SERVED: mix} | {name: {name: 1.0} for name in (*answers.rules, *([MODEL] if head.scorers else []))}
+    gains = _gains(head, plain, metric)
+    scores = {name: float(gains(own).sum()) for name, own in methods.items() if (name, own) != (MODEL, mix)}
+    recall = plain.label.sum() / max(len(plain.truth.values), 1)
+    chosen = replace(head, mix=mix) if MODEL in mix else replace(head, mix=mix, scorers=[], weights=[])
+    return Verdict(chosen, scores, float(recall), _note(head, mix, simple))
+
+
+def _gains(head: Head, answers: Answers, metric: Metric) -> Callable[[Mix], Array]:
+    """A function from a mix to each query's part of the metric."""
+    orderings = answers.rules | ({MODEL: head.combine(answers.lists, answers.log_odds)} if head.scorers else {})
     counted = metric.per_query(Ragged.empty(answers.truth.rows), answers.truth)[1].sum()
 
-    def gains(mix: dict[str, float]) -> Array:
-        """Each query's part of the metric."""
+    def gains(mix: Mix) -> Array:
         lists = replace(head, mix=mix).decide(answers.lists, orderings, answers.nothing, metric.k, Gate())
         return metric.per_query(lists.lists, answers.truth)[0] / counted
 
-    alone = {name: gains({name: 1.0}) for name in orderings}
-    simple = max(answers.rules, key=lambda name: alone[name].sum())
+    return gains
+
+
+def _choose(head: Head, answers: Answers, metric: Metric) -> tuple[Mix, str]:
+    """What to serve, and the best baseline."""
+    gains = _gains(head, answers, metric)
+    alone = {name: gains({name: 1.0}) for name in answers.rules}
+    simple = max(alone, key=lambda name: alone[name].sum())
     simple = simple if _clearly_above(alone[simple], alone[RULES]) else RULES
-    options = [({simple: 1.0}, alone[simple])]
-    if head.scorers:
-        blends = [
-            ({MODEL: share, simple: 1 - share}, gains({MODEL: share, simple: 1 - share})) for share in (0.5, 0.75, 0.25)
-        ]
-        if _clearly_above(alone[MODEL], alone[simple]) and not _clearly_above(blends[0][1], alone[MODEL]):
-            options = [({MODEL: 1.0}, alone[MODEL])]
-        else:
-            options = [*blends, *options]
-    mix, served = max(options, key=lambda option: round(option[1].sum(), 9))
-    scores = {name: float(own.sum()) for name, own in alone.items() if mix != {MODEL: 1.0} or name != MODEL}
-    recall = label.sum() / max(len(answers.truth.values), 1)
-    chosen = replace(head, mix=mix) if MODEL in mix else replace(head, mix=mix, scorers=[], weights=[])
-    return Verdict(chosen, {SERVED: float(served.sum()), **scores}, float(recall), _note(head, mix, simple))
+    if not head.scorers:
+        return {simple: 1.0}, simple
+    model, blends = gains({MODEL: 1.0}), [{MODEL: share, simple: 1 - share} for share in (0.5, 0.75, 0.25)]
+    if _clearly_above(model, alone[simple]) and not _clearly_above(gains(blends[0]), model):
+        return {MODEL: 1.0}, simple
+    return max([*blends, {simple: 1.0}], key=lambda mix: round(gains(mix).sum(), 9)), simple
 
 
 def _calibrated(head: Head, answers: Answers, label: Array, metric: Metric) -> Head:
