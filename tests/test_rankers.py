@@ -187,3 +187,10 @@ def test_candidates_left_off_a_shortlist_keep_calibrated_probabilities():
     scorer, fresh = ranker_of("catboost", shortlist=3).fit(job_of(planted(0), calibrated=True)), planted(1, 200)
     assert scorer.probabilities
     assert sigmoid(scorer.score(fresh)).mean() == pytest.approx(chance_of(fresh).mean(), abs=0.03)
+
+
+@pytest.mark.parametrize("loss", ["logloss", "ranking"])
+def test_symmetric_trees_score_as_catboost_does(loss):
+    scorer, examples = fitted("catboost", loss=loss), planted(1)
+    expected = scorer.model.predict(examples.columns(scorer.names), prediction_type="RawFormulaVal")
+    np.testing.assert_allclose(scorer.score(examples), expected, atol=1e-9)

@@ -23,6 +23,15 @@ def id_keys(ids: pl.Series) -> pl.Series:
     return ids.cast(pl.String).str.strip_chars().str.replace(r"^(-?\d+)\.0+$", "${1}")
 
 
+def _few_keys(ids: pl.Series) -> list[str | None]:
+    """`id_keys`, without a millisecond in Polars where the text is plainly its own key."""
+    if ids.dtype == pl.String or ids.dtype.is_integer():
+        keys = [None if value is None else str(value) for value in ids.to_list()]
+        if all(key is None or ("." not in key and key == key.strip()) for key in keys):
+            return keys
+    return id_keys(ids).to_list()
+
+
 class Ids:
     """A table of ids, spelt as they came in. An id's code is its position, and codes never move."""
 
@@ -74,7 +83,7 @@ class Ids:
     def encode(self, ids: pl.Series) -> Array:
         """int32 codes, with UNKNOWN for nulls and for ids that the table lacks."""
         if len(ids) <= _FEW and (len(self) <= 1_000_000 or not self.values.dtype.is_integer()):
-            return np.array([self._codes.get(key, UNKNOWN) for key in id_keys(ids)], np.int32)
+            return np.array([self._codes.get(key, UNKNOWN) for key in _few_keys(ids)], np.int32)
         if len(ids) > _SLICE:
             return np.concatenate([self.encode(ids.slice(start, _SLICE)) for start in range(0, len(ids), _SLICE)])
         if ids.dtype.is_integer() and self.values.dtype.is_integer():
@@ -88,7 +97,9 @@ class Ids:
         return self.values.gather(index.set(index < 0, None) if (codes < 0).any() else index)
 
     def to_list(self, codes: Array) -> list[Any]:
-        return self.decode(codes).to_list()
+        if len(codes) > _FEW:
+            return self.decode(codes).to_list()
+        return [None if code < 0 else self.values[code] for code in codes.tolist()]
 
     @cached_property
     def _keys(self) -> pl.Series:

@@ -52,6 +52,8 @@ class Schema(Settings):
     @property
     def roles(self) -> list[str]:
         """Each event's place in click < cart < order, so that recipes work whatever events are called."""
+        if len(self.events) == 1:
+            return ["click"]
         buying = [name for name in self.events[1:] if means_buying(name)] or self.events[1:][-1:]
         return ["order" if name in buying else "cart" if code else "click" for code, name in enumerate(self.events)]
 

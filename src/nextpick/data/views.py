@@ -167,8 +167,11 @@ class Candidates:
         """[candidates, names] in column-major order, which boosters read fastest."""
         if names == self.names:
             return self.features.T
-        position = {name: at for at, name in enumerate(self.names)}
-        return self.features[[position[name] for name in names]].T
+        return self.features[self.positions(names)].T
+
+    def positions(self, names: tuple[str, ...]) -> Array:
+        position = dict(zip(self.names, range(len(self.names)), strict=True))
+        return np.array([position[name] for name in names], np.int64)
 
     def where(self, keep: Array) -> "Candidates":
         return Candidates(*self.lists.where(keep), self.names, self.features.compress(keep, axis=1))

@@ -46,7 +46,7 @@ class Trees(Scorer):
     def score(self, candidates: Candidates) -> Array:
         if not len(candidates):
             return np.zeros(0)
-        return self._predict(candidates.columns(self.names)).astype(np.float64, copy=False)
+        return self._predict(candidates).astype(np.float64, copy=False)
 
     def importance(self) -> dict[str, float]:
         gains = np.nan_to_num(np.maximum(self._gains(), 0))
@@ -64,7 +64,7 @@ class Trees(Scorer):
         return cls(cls._load(stem), tuple(details["names"]), details["rounds"], details["listwise"])
 
     @abstractmethod
-    def _predict(self, features: Array) -> Array: ...
+    def _predict(self, candidates: Candidates) -> Array: ...
 
     @abstractmethod
     def _gains(self) -> Array: ...

@@ -1,26 +1,33 @@
 """CatBoost, the default: its symmetric trees predict several times faster than the others'."""
 
+import json
 import shutil
-from functools import cache
+import tempfile
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
 from nextpick.arrays import Array
+from nextpick.data.views import Candidates
 from nextpick.errors import InputError
 from nextpick.executor import thread_count
 from nextpick.rankers.boosted import PATIENCE, Batch, Boosted, Trees
+from nextpick.rankers.symmetric import SymmetricTrees
 
 
 class CatBoostTrees(Trees):
     kind = "catboost"
 
-    def _predict(self, features: Array) -> Array:
-        from catboost import FeaturesData, Pool
+    def _predict(self, candidates: Candidates) -> Array:
+        return self._trees.predict(candidates.features, candidates.positions(self.names))
 
-        pool = Pool(FeaturesData(num_feature_data=features), thread_count=1)
-        return self.model.predict(pool, prediction_type="RawFormulaVal", thread_count=1)
+    @cached_property
+    def _trees(self) -> SymmetricTrees:
+        with tempfile.TemporaryDirectory() as folder:
+            self.model.save_model(f"{folder}/model.json", format="json")
+            return SymmetricTrees.from_catboost(json.loads(Path(folder, "model.json").read_bytes()))
 
     def _gains(self) -> Array:
         return self.model.get_feature_importance(type="PredictionValuesChange")
@@ -75,6 +82,8 @@ class CatBoostRanker(Boosted):
             "logging_level": "Silent",
             **({"task_type": "GPU"} if on_gpu else {"rsm": self.column_share}),  # on a GPU, rsm is for pairwise losses
             **self.params,
+            "grow_policy": "SymmetricTree",  # these two are what SymmetricTrees reads
+            "nan_mode": "Min",
         }
         try:
             model = CatBoost(params)

@@ -45,9 +45,8 @@ class Examples(Candidates):
         lengths = np.bincount(self.query[keep], minlength=len(self.user))
         rows = np.flatnonzero(keep)
         features = np.empty((len(names), len(rows)), np.float32)
-        position = {name: at for at, name in enumerate(self.names)}
-        for at, name in enumerate(names):
-            self.features[position[name]].take(rows, out=features[at], mode="clip")
+        for at, position in enumerate(self.positions(names)):
+            self.features[position].take(rows, out=features[at], mode="clip")
         small = {name: getattr(self, name)[rows] for name in _BY_ROW}
         small |= {name: getattr(self, name)[lengths > 0] for name in _BY_QUERY}
         return Examples(offsets=offsets_of(lengths[lengths > 0]), names=names, features=features, **small)

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from nextpick.arrays import Array
+from nextpick.data.views import Candidates
 from nextpick.errors import InputError, require
 from nextpick.executor import thread_count
 from nextpick.rankers.boosted import PATIENCE, Batch, Boosted, Trees
@@ -12,8 +13,8 @@ from nextpick.rankers.boosted import PATIENCE, Batch, Boosted, Trees
 class LightGBMTrees(Trees):
     kind = "lightgbm"
 
-    def _predict(self, features: Array) -> Array:
-        return self.model.predict(features, raw_score=True, num_threads=1)
+    def _predict(self, candidates: Candidates) -> Array:
+        return self.model.predict(candidates.columns(self.names), raw_score=True, num_threads=1)
 
     def _gains(self) -> Array:
         return self.model.feature_importance("gain")

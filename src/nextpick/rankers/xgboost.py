@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from nextpick.arrays import Array
+from nextpick.data.views import Candidates
 from nextpick.errors import InputError, require
 from nextpick.executor import thread_count
 from nextpick.rankers.boosted import PATIENCE, Batch, Boosted, Trees
@@ -14,8 +15,8 @@ from nextpick.rankers.boosted import PATIENCE, Batch, Boosted, Trees
 class XGBoostTrees(Trees):
     kind = "xgboost"
 
-    def _predict(self, features: Array) -> Array:
-        return self.model.inplace_predict(features, predict_type="margin")
+    def _predict(self, candidates: Candidates) -> Array:
+        return self.model.inplace_predict(candidates.columns(self.names), predict_type="margin")
 
     def _gains(self) -> Array:
         gains = self.model.get_score(importance_type="total_gain")

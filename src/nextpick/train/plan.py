@@ -77,7 +77,13 @@ class Plan:
         if self.data.presence is None:  # with presence, holding nothing is a state like any other
             room = max(MIN_ANSWERED, _COLD_SHARE * np.count_nonzero(~cold))
             cuts = cuts[~cold | (uniform(seed, cuts.user) * np.count_nonzero(cold) < room)]
-        return cuts.sample(max(1, self.recipe.training.queries // len(self.recent_folds)), seed)
+        return cuts.sample(self._budgets[min(fold, len(self._budgets) - 1)], seed)
+
+    @cached_property
+    def _budgets(self) -> list[int]:
+        """The recent folds share the queries by their numbers of active users."""
+        sizes = [np.count_nonzero(fold.end > fold.known) for fold in self.recent_folds]
+        return [max(1, self.recipe.training.queries * size // sum(sizes)) for size in sizes]
 
     def validation_cuts(self, trained: bool) -> Cuts:
         cuts = self._cuts(self.folds[0], 0)
