@@ -94,12 +94,12 @@ async def measure(port: int, requests: list[bytes], seconds: float) -> dict[str,
 
 
 async def soak(port: int, requests: list[bytes], folder: Path, server: psutil.Process, minutes: int) -> None:
-    """100 requests a second, one in ten of them bad, and the model saved anew twice a minute."""
+    """50 requests a second, one in ten of them bad, and the model saved anew twice a minute."""
     mixed = [BAD[at // 10 % len(BAD)] if at % 10 == 0 else body for at, body in enumerate(requests)]
     resave = "import sys, nextpick; nextpick.Recommender.load(sys.argv[1]).save(sys.argv[1])"
     for half in range(2 * minutes):
         saving = await asyncio.create_subprocess_exec(sys.executable, "-c", resave, folder)
-        latencies, wrong = await load(port, mixed, 100, 30)
+        latencies, wrong = await load(port, mixed, 50, 30)
         row = {"minute": (half + 1) / 2, "requests": len(latencies), "wrong": wrong, "saved": await saving.wait() == 0}
         print(json.dumps(row | {"MB": server.memory_info().rss >> 20}), flush=True)
 

@@ -106,7 +106,7 @@ class Ids:
         return id_keys(self.values)
 
     @cached_property
-    def _codes(self) -> dict[str, int]:
+    def _codes(self) -> dict[str | None, int]:
         return dict(zip(self._keys.to_list(), range(len(self)), strict=True))
 
 

@@ -82,7 +82,7 @@ class Plan:
     @cached_property
     def _budgets(self) -> list[int]:
         """The recent folds share the queries by their numbers of active users."""
-        sizes = [np.count_nonzero(fold.end > fold.known) for fold in self.recent_folds]
+        sizes = [int(np.count_nonzero(fold.end > fold.known)) for fold in self.recent_folds]
         return [max(1, self.recipe.training.queries * size // sum(sizes)) for size in sizes]
 
     def validation_cuts(self, trained: bool) -> Cuts:
