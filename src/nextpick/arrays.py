@@ -70,7 +70,7 @@ class Ragged(NamedTuple):
 
     @property
     def lengths(self) -> Array:
-        return np.diff(self.offsets)
+        return self.offsets[1:] - self.offsets[:-1]
 
     def take(self, rows: Array) -> "Ragged":
         """The given rows, with an empty one for a negative number."""
@@ -97,13 +97,13 @@ class Ragged(NamedTuple):
 
 def offsets_of(lengths: Array | Sequence[int]) -> Array:
     offsets = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, out=offsets[1:])
+    np.asarray(lengths).cumsum(dtype=np.int64, out=offsets[1:])
     return offsets
 
 
 def owners(offsets: Array) -> Array:
     """The row that each value belongs to."""
-    return np.repeat(np.arange(len(offsets) - 1, dtype=np.int32), offsets[1:] - offsets[:-1])
+    return np.arange(len(offsets) - 1, dtype=np.int32).repeat(offsets[1:] - offsets[:-1])
 
 
 def spans(starts: Array, ends: Array) -> tuple[Array, Array]:

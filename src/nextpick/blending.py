@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Literal
 
 import polars as pl
 
-from nextpick.data.tables import Source, read_table
+from nextpick.data.lists import named, read_lists
+from nextpick.data.tables import Source
 from nextpick.errors import InputError
-from nextpick.ids import Ids, id_keys
+from nextpick.ids import Ids
 
 _RANK_OFFSET = 10  # without it, one list's first place would outweigh all agreement further down
 
@@ -30,7 +30,7 @@ def blend(
         raise InputError(f"Blend by rank or by vote, not by {by!r}.")
     if k is not None and k < 1:
         raise InputError(f"k must be a whole number from 1 up, not {k}.")
-    tables = [_read(source, at) for at, source in enumerate(sources)]
+    tables = [read_lists(source, named(source, f"Table {at + 1}")) for at, source in enumerate(sources)]
     users, items = Ids(), Ids()
     for table in tables:
         users, items = users.extended(table["user"]), items.extended(table["item"])
@@ -83,36 +83,3 @@ def _checked_weights(weights: Sequence[float] | None, count: int) -> Sequence[fl
     if not any(weights):
         raise InputError("At least one weight must be above 0.")
     return weights
-
-
-def _read(source: Source, at: int) -> pl.DataFrame:
-    """user, item and any event, best first. A null item is the "nothing" of a set, and blends like any other."""
-    where = str(source) if isinstance(source, str | Path) else f"Table {at + 1}"
-    table = read_table(source)
-    found = {name.strip().lower(): name for name in table.columns}
-    for name in ("user", "item"):
-        if name not in found:
-            raise InputError(f"{where} has no {name!r} column. It has: {', '.join(table.columns) or 'none'}.")
-    order = next((name for name in ("rank", "score") if name in found), None)
-    wanted = [name for name in ("user", "item", "event", order) if name in found]
-    table = pl.DataFrame([_cleaned(table[found[name]].rename(name), where) for name in wanted])
-    if order is None:
-        return table
-    numbers = table[order].cast(pl.Float64, strict=False).fill_nan(None)
-    if len(wrong := (numbers.is_null() & table["item"].is_not_null()).arg_true()):
-        value = table[order][wrong[0]]
-        raise InputError(f"{where}, column {order!r}, row {wrong[0] + 1}: {value or ''!r} is not a number.")
-    return table.with_columns(numbers).sort(order, descending=order == "score", nulls_last=True, maintain_order=True)
-
-
-def _cleaned(column: pl.Series, where: str) -> pl.Series:
-    if column.dtype.is_nested():
-        raise InputError(f"{where}, column {column.name!r}: it needs one value a row, but holds {column.dtype}.")
-    if column.dtype.is_float():
-        column = column.fill_nan(None)
-    elif not column.dtype.is_numeric():
-        column = column.cast(pl.String)
-        column = column.set((column.str.strip_chars() == "").fill_null(False), None)
-    if column.name in ("user", "event") and column.has_nulls():
-        raise InputError(f"{where}, column {column.name!r}, row {column.is_null().arg_true()[0] + 1}: it is empty.")
-    return id_keys(column) if column.name == "event" else column

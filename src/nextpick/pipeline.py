@@ -41,6 +41,8 @@ class Pipeline:
 
     def shards(self, history_lengths: Array) -> list[slice]:
         """Runs of queries whose candidates and histories take about the same bounded memory."""
+        if len(history_lengths) == 1:
+            return [slice(0, 1)]
         rows = np.minimum(
             100 + np.minimum(history_lengths, self.recipe.candidates.repeats), len(self.states[RULES]["sales"])
         )
@@ -65,7 +67,7 @@ class Pipeline:
         if self.task.only == "repeats":
             retrieving, fill = [REPEATS], fill[:0]
         else:
-            retrieving = [name for name, source in sources.items() if np.any(source.take)]
+            retrieving = [name for name, source in sources.items() if np.count_nonzero(source.take)]
         if gate.allowed is not None:
             fill = fill[gate.allowed[fill]]
         proposed = {name: sources[name].scored.top(sources[name].take, gate.allowed, blocked) for name in retrieving}

@@ -7,9 +7,10 @@ import numpy as np
 import polars as pl
 
 from nextpick.arrays import NOTHING, Ragged, offsets_of
-from nextpick.data.tables import Source, read_table
+from nextpick.data.lists import named, read_columns, read_lists
+from nextpick.data.tables import Source
 from nextpick.errors import InputError
-from nextpick.ids import UNKNOWN, Ids, id_keys
+from nextpick.ids import UNKNOWN, Ids
 from nextpick.metrics import Metric
 from nextpick.progress import log
 
@@ -35,11 +36,11 @@ def score(
     `k` applies where the metric has no @k, and defaults to the longest list. `users` lists everyone to score.
     """
     measure = Metric.parse(metric, 1 if k is None else k)
-    lists = _best_first(_read(recs, "recommendations", ("user", "item"), ("event", "rank", "score")))
-    facts = _read(truth, "truth", ("user", "item"), ("event",))
+    lists = read_lists(recs, named(recs, "The recommendations table"))
+    facts = read_columns(truth, named(truth, "The truth table"), ("user", "item"), ("event",))
     weights = _event_weights(lists, facts, targets)
     if users is not None:
-        user_ids = Ids().extended(_read(users, "users", ("user",))["user"])
+        user_ids = Ids().extended(read_columns(users, named(users, "The users table"), ("user",))["user"])
     else:
         user_ids = Ids().extended(facts["user"]).extended(lists["user"])
     item_ids = Ids().extended(facts["item"]).extended(lists["item"])
@@ -67,48 +68,11 @@ def score(
     return Score(measure, overall, per_event, int(counted.sum()))
 
 
-def _read(source: Source, role: str, required: tuple[str, ...], optional: tuple[str, ...] = ()) -> pl.DataFrame:
-    """The named columns, in lower case, with blank text as null."""
-    table = read_table(source)
-    found = {name.strip().lower(): name for name in table.columns}
-    for name in required:
-        if name not in found:
-            raise InputError(f"The {role} table has no {name!r} column. It has: {', '.join(table.columns) or 'none'}.")
-    wanted = [name for name in (*required, *optional) if name in found]
-    return pl.DataFrame([_cleaned(table[found[name]].rename(name), role) for name in wanted])
-
-
-def _cleaned(column: pl.Series, role: str) -> pl.Series:
-    if column.dtype.is_nested():
-        raise InputError(f"The {role} table needs one {column.name} a row, but that column holds {column.dtype}.")
-    if column.dtype.is_float():
-        column = column.fill_nan(None)
-    elif not column.dtype.is_numeric():
-        column = column.cast(pl.String).str.strip_chars().replace("", None)
-    if column.name == "user" and column.has_nulls():
-        raise InputError(f"Row {column.is_null().arg_true()[0] + 1} of the {role} table has no user.")
-    return id_keys(column) if column.name == "event" else column
-
-
-def _best_first(lists: pl.DataFrame) -> pl.DataFrame:
-    """Ties keep the file's order."""
-    by = next((name for name in ("rank", "score") if name in lists.columns), None)
-    if by is None:
-        return lists
-    numbers = lists[by].cast(pl.Float64, strict=False).fill_nan(None)
-    unusable = numbers.is_null() & lists["item"].is_not_null()
-    if unusable.any():
-        row = unusable.arg_true()[0]
-        found = "empty" if lists[by][row] is None else repr(lists[by][row])
-        raise InputError(f"The {by} in row {row + 1} of the recommendations table is {found}, not a number.")
-    return lists.with_columns(numbers).sort(by, descending=by == "score", nulls_last=True, maintain_order=True)
-
-
 def _event_weights(
     lists: pl.DataFrame, facts: pl.DataFrame, targets: dict[str, float] | None
 ) -> dict[str | None, float]:
     """The events to score apart, or the single key None to ignore events."""
-    offered = _events(lists, "recommendations") if "event" in lists.columns else None
+    offered = _events(lists) if "event" in lists.columns else None
     if "event" not in facts.columns:
         if targets:
             raise InputError("Targets weigh events, but the truth table has no 'event' column.")
@@ -120,7 +84,7 @@ def _event_weights(
         return {None: 1.0}
     if offered is None and not targets:
         return {None: 1.0}
-    happened = _events(facts, "truth")
+    happened = _events(facts)
     targets = targets or dict.fromkeys(happened, 1.0)
     for event, weight in targets.items():
         if not 0 <= weight < math.inf:
@@ -134,9 +98,7 @@ def _event_weights(
     return dict(targets.items()) or {None: 1.0}
 
 
-def _events(table: pl.DataFrame, role: str) -> list[str]:
-    if (table["event"].is_null() & table["item"].is_not_null()).any():
-        raise InputError(f"Some rows of the {role} table have an item but no event.")
+def _events(table: pl.DataFrame) -> list[str]:
     return table["event"].drop_nulls().unique().sort().to_list()
 
 

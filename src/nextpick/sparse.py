@@ -251,6 +251,8 @@ def row_maxima(offsets: Array, values: Array) -> Array:
 def _reduce_rows(operation: np.ufunc, offsets: Array, values: Array) -> Array:
     """Along the last axis, with 0 for an empty row."""
     filled = offsets[1:] > offsets[:-1]
+    if len(filled) and filled.all():
+        return operation.reduceat(values, offsets[:-1], axis=-1, dtype=values.dtype)
     result = np.zeros((*values.shape[:-1], len(filled)), values.dtype)
     result[..., filled] = operation.reduceat(values, offsets[:-1][filled], axis=-1)
     return result

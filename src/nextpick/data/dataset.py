@@ -143,7 +143,7 @@ def encode_events(frame: pl.DataFrame, schema: Schema, row: Array, item: Array) 
         basket, time = _baskets(frame, row, time)
     values = {name: encode_values(frame, schema, name) for name in (*schema.numbers, *schema.labels)}
     if "quantity" in values:
-        np.nan_to_num(values["quantity"], copy=False, nan=1.0)
+        values["quantity"][np.isnan(values["quantity"])] = 1
     return Events(row, item, time, _event_codes(frame, schema), basket, values)
 
 

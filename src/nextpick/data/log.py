@@ -30,7 +30,7 @@ class Log:
 
     @cached_property
     def lengths(self) -> Array:
-        return np.diff(self.offsets)
+        return self.offsets[1:] - self.offsets[:-1]
 
     @cached_property
     def row(self) -> Array:

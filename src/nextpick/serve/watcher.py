@@ -65,7 +65,9 @@ class Watcher:
             except Exception as error:  # whatever is wrong with the new files, the old ones go on serving
                 self.refused[part] = str(error) if isinstance(error, NextpickError) else type(error).__name__
                 logger.warning("Not using the new %s: %s", part, self.refused[part])
+            gc.unfreeze()
             gc.collect()
+            gc.freeze()  # or full collections would walk the libraries' objects in the middle of requests
             release_memory()
 
     def stamps(self) -> dict[str, object]:

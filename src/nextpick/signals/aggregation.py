@@ -3,7 +3,7 @@
 from typing import Annotated
 
 import numpy as np
-from pydantic import BeforeValidator, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import AfterValidator, BeforeValidator, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from nextpick.arrays import Array, kernel
 from nextpick.data.views import Queries
@@ -30,7 +30,7 @@ class Aggregation(Settings):
 
     def over(self, queries: Queries) -> Scored:
         """The histories' items with their weights."""
-        return queries.shared(str(vars(self)), lambda: self._weigh(queries))
+        return queries.shared(id(self), lambda: (self, self._weigh(queries)))[1]  # holding self keeps its id its own
 
     def _weigh(self, queries: Queries) -> Scored:
         history, schema = queries.history, queries.schema
@@ -83,7 +83,13 @@ def _by_name(value: object) -> object:
     return AGGREGATIONS[value]
 
 
-Over = Annotated[Aggregation, BeforeValidator(_by_name)]
+def _interned(aggregation: Aggregation) -> Aggregation:
+    """Equal settings become one object, so that signals share its weights."""
+    return _INTERNED.setdefault(aggregation.model_dump_json(), aggregation)
+
+
+_INTERNED = {aggregation.model_dump_json(): aggregation for aggregation in AGGREGATIONS.values()}
+Over = Annotated[Aggregation, BeforeValidator(_by_name), AfterValidator(_interned)]
 
 
 @kernel

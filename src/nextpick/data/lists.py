@@ -1,0 +1,55 @@
+"""Reading recommendation files and truth files, whoever made them."""
+
+from pathlib import Path
+
+import polars as pl
+
+from nextpick.data.tables import Source, read_table
+from nextpick.errors import InputError
+from nextpick.ids import id_keys
+
+
+def read_lists(source: Source, where: str) -> pl.DataFrame:
+    """user, item and any event: by rank, else by score, else in the file's order. A null item means "nothing"."""
+    table = read_columns(source, where, ("user", "item"), ("event", "rank", "score"))
+    order = next((name for name in ("rank", "score") if name in table.columns), None)
+    if order is None:
+        return table
+    numbers = table[order].str.strip_chars() if table[order].dtype == pl.String else table[order]
+    numbers = numbers.cast(pl.Float64, strict=False).fill_nan(None)
+    if len(wrong := (numbers.is_null() & table["item"].is_not_null()).arg_true()):
+        value = table[order][wrong[0]]
+        raise InputError(f"{where}, column {order!r}, row {wrong[0] + 1}: {value or ''!r} is not a number.")
+    return table.with_columns(numbers).sort(order, descending=order == "score", nulls_last=True, maintain_order=True)
+
+
+def read_columns(source: Source, where: str, required: tuple[str, ...], optional: tuple[str, ...] = ()) -> pl.DataFrame:
+    """The named columns, in lower case, with blank text as null."""
+    table = read_table(source)
+    found = {name.strip().lower(): name for name in table.columns}
+    for name in required:
+        if name not in found:
+            raise InputError(f"{where} has no {name!r} column. It has: {', '.join(table.columns) or 'none'}.")
+    wanted = [name for name in (*required, *optional) if name in found]
+    table = pl.DataFrame([_cleaned(table[found[name]].rename(name), where) for name in wanted])
+    for name in (name for name in ("user", "event") if name in wanted):
+        empty = table[name].is_null() & (name == "user" or table["item"].is_not_null())
+        if empty.any():
+            raise InputError(f"{where}, column {name!r}, row {empty.arg_true()[0] + 1}: it is empty.")
+    return table
+
+
+def named(source: Source, otherwise: str) -> str:
+    """What to call a source in an error."""
+    return str(source) if isinstance(source, str | Path) else otherwise
+
+
+def _cleaned(column: pl.Series, where: str) -> pl.Series:
+    if column.dtype.is_nested():
+        raise InputError(f"{where}, column {column.name!r}: it needs one value a row, but holds {column.dtype}.")
+    if column.dtype.is_float():
+        column = column.fill_nan(None)
+    elif not column.dtype.is_numeric():
+        column = column.cast(pl.String)
+        column = column.set((column.str.strip_chars() == "").fill_null(False), None)
+    return id_keys(column) if column.name == "event" else column
