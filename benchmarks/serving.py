@@ -81,8 +81,8 @@ async def wait_for_health(port: int) -> None:
     sys.exit("The server never became healthy.")
 
 
-async def measure(port: int, requests: list[bytes], seconds: float) -> dict[str, float]:
-    latencies, wrong = await load(port, requests, 200, seconds)
+async def measure(port: int, requests: list[bytes], rate: float, seconds: float) -> dict[str, float]:
+    latencies, wrong = await load(port, requests, rate, seconds)
     flat_out, more_wrong = await load(port, requests, None, seconds / 4)
     median, tail = np.percentile(latencies, [50, 99]).round(1)
     return {
@@ -108,6 +108,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("model", type=Path)
     parser.add_argument("--history", help="a Parquet log of sessions to send")
+    parser.add_argument("--rate", type=float, default=200, help="requests a second")
     parser.add_argument("--seconds", type=float, default=20)
     parser.add_argument("--soak", type=int, metavar="MINUTES")
     options = parser.parse_args()
@@ -127,7 +128,8 @@ def main() -> None:
             else:
                 print(
                     json.dumps(
-                        asyncio.run(measure(port, requests, options.seconds)) | {"MB": server.memory_info().rss >> 20}
+                        asyncio.run(measure(port, requests, options.rate, options.seconds))
+                        | {"MB": server.memory_info().rss >> 20}
                     )
                 )
         finally:
