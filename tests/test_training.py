@@ -109,3 +109,11 @@ def test_each_way_of_training_learns_and_reloads(training, ranker, tmp_path):
     assert model.summary.overall(SERVED) > 0.6
     model.save(tmp_path / "model")
     assert_frame_equal(Recommender.load(tmp_path / "model").recommend(), model.recommend(), check_exact=True)
+
+
+def test_a_ranker_that_needs_no_training_is_judged_on_a_tiny_log():
+    habits = log_of(*[(user, name(user), 7 * week) for user in range(4) for week in range(4)])
+    by_count = {"main": {"kind": "column", "column": "rules.repeats"}}
+    model = Recommender("purchase", k=K, recipe=quick(rankers=by_count)).fit(habits)
+    assert "no ranker was trained" not in str(model.summary)
+    assert model.summary.scores["*"]["model"] == pytest.approx(1)

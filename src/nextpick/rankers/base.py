@@ -82,6 +82,7 @@ class Job:
 
 class Ranker(Settings):
     kinds: ClassVar[dict[str, type["Ranker"]]] = {}
+    learns: ClassVar[bool] = True  # whether it needs training queries
 
     kind: str
     targets: tuple[str, ...] | None = None  # event names, or commonest, rarest and other

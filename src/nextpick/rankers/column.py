@@ -44,6 +44,8 @@ class ColumnScorer(Scorer):
 
 
 class Column(Ranker):
+    learns = False
+
     kind: str = "column"
     column: str  # highest first
 

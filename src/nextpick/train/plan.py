@@ -98,7 +98,7 @@ class Plan:
             later &= self._held_out(examples.user)
         later, drawing_of = later[examples.query], examples.seed[examples.query]
         answered = len(np.unique(examples.query[examples.label & ~later & (drawing_of == 0)]))
-        if answered < MIN_ANSWERED or not examples.label[later].any():
+        if (answered < MIN_ANSWERED and any(ranker.learns for ranker in rankers)) or not examples.label[later].any():
             return []
         usable, jobs = self.usable(examples, self.validated_periods), []
         for drawing in range(self.recipe.training.seeds):
