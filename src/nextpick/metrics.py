@@ -41,6 +41,11 @@ class Metric:
         return self.name if self.name == "f1" else f"{self.name}@{self.k}"
 
     @property
+    def picks_sets(self) -> bool:
+        """Whether lists are sets of any length, chosen from calibrated probabilities."""
+        return self.name == "f1"
+
+    @property
     def counts_everyone(self) -> bool:
         """Whether queries with no truth are part of the mean."""
         return self.name in ("map-all", "f1")

@@ -50,10 +50,8 @@ class Pipeline:
         ends = [0, *(np.flatnonzero(np.diff(cost // _SHARD_ROWS)) + 1).tolist(), len(cost)]
         return [slice(start, end) for start, end in pairwise(ends)]
 
-    def candidates(
-        self, queries: Queries, k: int, gate: Gate | None = None, excluded: Ragged | None = None
-    ) -> Candidates:
-        return self.trace(queries, k, gate, excluded)[0]
+    def candidates(self, queries: Queries, k: int) -> Candidates:
+        return self.trace(queries, k)[0]
 
     def trace(
         self, queries: Queries, k: int, gate: Gate | None = None, excluded: Ragged | None = None

@@ -31,7 +31,7 @@ class Plan:
 
     @property
     def sets(self) -> bool:
-        return self.metric.name == "f1"
+        return self.metric.picks_sets
 
     @cached_property
     def recent_folds(self) -> list[Fold]:

@@ -56,9 +56,9 @@ class Sampler:
             )
             examples = self._examples(found, cuts, label, claim, draw, worth)
             keep = examples.label | (examples.draw < np.max([r.chance_needed(claim) for r in rankers], axis=0))
-            everyone = self.metric.name == "f1" or any(ranker.all_queries for ranker in rankers)
+            everyone = self.metric.picks_sets or any(ranker.all_queries for ranker in rankers)
             drawn[target, ITEMS] = examples.subset(keep if everyone else examples.answered(keep))
-            if self.metric.name == "f1" and recipe.nothing:
+            if self.metric.picks_sets and recipe.nothing:
                 empty, ones = truth[target].lengths == 0, np.ones(len(cuts), np.float32)
                 drawn[target, QUERIES] = self._examples(
                     whole_queries(found), cuts, empty, ones, uniform(self.seed, cuts.user), worth
