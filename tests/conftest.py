@@ -2,6 +2,7 @@ import pytest
 from shops import SHOPS, K, Shop, quick
 
 from nextpick import Recommender
+from nextpick.arrays import scratch
 
 
 @pytest.fixture(scope="session", params=SHOPS)
@@ -20,3 +21,9 @@ def fitted(shop) -> Recommender:
 def backtested(shop):
     model = Recommender(shop.task, recipe=quick(), k=K, **shop.options)
     return model.evaluate(shop.events, shop.items, shop.users, folds=2)
+
+
+@pytest.fixture(autouse=True)
+def scratch_is_left_zero():
+    yield
+    assert not scratch(0).any()

@@ -193,6 +193,13 @@ def test_similar_users_vote_by_similarity_and_never_for_themselves(options):
     assert_rows(signal.propose(signal.fit(snapshot_of(histories, now)), queries)["sum"].scored, expected)
 
 
+def test_similar_users_do_not_pass_on_events_older_than_seven_half_lives():
+    signal = SimilarUsers(take=5, retrieve=["sum"], offer_half_life=1)
+    history = [Event(1, NOW - 8 * DAY), Event(2, NOW - 6 * DAY), Event(0, NOW - DAY)]
+    found = signal.propose(signal.fit(snapshot_of([history], NOW)), queries_of([[Event(0, NOW - DAY)]], NOW))
+    assert_rows(found["sum"].scored, [{0: 2**-1, 2: 2**-6}])
+
+
 @pytest.mark.parametrize("options", [{"neighbours": 1}, {"sample": 1}], ids=str)
 def test_similar_users_keep_the_best_match(options):
     signal = SimilarUsers(take=5, retrieve=["sum"], **options)

@@ -50,7 +50,6 @@ def test_views(histories):
     assert histories_of(log.between(log.offsets[:-1], log.before(cut))) == early
     assert histories_of(log.where(log.time < cut)) == early
     assert log.items(log.time < cut).to_lists() == [sorted({event.item for event in history}) for history in early]
-    assert histories_of(log.tail(3)) == [history[-3:] for history in histories]
     assert histories_of(log.take(np.array([1, -1, 1, 0]))) == [histories[1], [], histories[1], histories[0]]
     assert log.first(log.item, -1).tolist() == [history[0].item if history else -1 for history in histories]
     assert log.last(log.item, -1).tolist() == [history[-1].item if history else -1 for history in histories]

@@ -193,4 +193,4 @@ def test_candidates_left_off_a_shortlist_keep_calibrated_probabilities():
 def test_symmetric_trees_score_as_catboost_does(loss):
     scorer, examples = fitted("catboost", loss=loss), planted(1)
     expected = scorer.model.predict(examples.columns(scorer.names), prediction_type="RawFormulaVal")
-    np.testing.assert_allclose(scorer.score(examples), expected, atol=1e-9)
+    np.testing.assert_allclose(scorer.score(examples), expected, atol=1e-6)  # leaves are kept as float32

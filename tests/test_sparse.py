@@ -3,7 +3,7 @@ import pytest
 from logs import best, product, random_rows, rows_of, scored_of
 
 from nextpick.arrays import Ragged
-from nextpick.sparse import Scored, grouped, places, ranks, row_maxima, row_shares, row_sums, spread
+from nextpick.sparse import Scored, grouped, places, ranks, row_maxima, row_means, row_shares, row_sums, spread
 
 
 def pairs(rows):
@@ -19,7 +19,7 @@ def test_top_is_best_first_with_ties_to_the_lower_code(k):
 def test_top_filters_before_it_cuts_to_each_rows_own_limit():
     rng, rows = np.random.default_rng(0), random_rows(0)
     limits, allowed = rng.integers(6, size=len(rows)), rng.random(12) < 0.7
-    blocked = [list(row)[:4] for row in random_rows(1, items=15)]
+    blocked = [sorted(list(row)[:4]) for row in random_rows(1, items=15)]
     expected = [
         best({item: score for item, score in row.items() if allowed[item] and item not in shut}, k)
         for row, shut, k in zip(rows, blocked, limits, strict=True)
@@ -48,7 +48,9 @@ def test_lookup(missing):
 @pytest.mark.parametrize("seed", range(3))
 def test_spread_is_the_product_and_skips_items_beyond_the_table(seed):
     rows, table = random_rows(seed), random_rows(seed + 9, rows=10, items=20)
-    assert rows_of(spread(scored_of(rows), scored_of(table), 20)) == [product(row, table) for row in rows]
+    assert rows_of(spread(scored_of(rows), scored_of(table), 20)) == [
+        {item: total for item, total in product(row, table).items() if total} for row in rows
+    ]
 
 
 def test_parts_concatenate_to_the_whole():
@@ -89,3 +91,30 @@ def test_empty_lists(rows):
     scored = scored_of(rows)
     assert rows_of(scored.top(3)) == rows_of(scored.summed(1)) == rows_of(spread(scored, scored, 1)) == rows
     assert row_sums(scored.offsets, scored.scores).tolist() == [0] * len(rows)
+
+
+@pytest.mark.parametrize("k", [1, 31, 33, 200, 5000])
+@pytest.mark.parametrize("order", ["random", "rising", "falling", "tied"])
+def test_top_of_long_rows(k, order):
+    rng = np.random.default_rng(k)
+    rows = []
+    for length in (0, 32, 33, 2 * k + 64, 2 * k + 65, 3000):
+        scores = rng.standard_normal(length).astype(np.float32)
+        scores = {"rising": np.sort(scores), "falling": -np.sort(scores), "tied": scores.round()}.get(order, scores)
+        rows.append(dict(zip(rng.permutation(length).tolist(), scores.tolist(), strict=True)))
+    assert pairs(rows_of(scored_of(rows).top(k))) == pairs(best(row, k) for row in rows)
+
+
+def test_top_keeps_entries_that_are_equal():
+    scored = Scored(np.array([0, 90]), np.arange(90, dtype=np.int32) % 3, np.ones(90, np.float32))
+    assert scored.top(70).items.tolist() == [0] * 30 + [1] * 30 + [2] * 10
+
+
+def test_a_sum_that_passes_through_zero_is_listed_once():
+    table = scored_of([{0: 1}, {0: -1}, {0: 2}])
+    assert spread(scored_of([{0: 1, 1: 1, 2: 1}]), table, 1).scores.tolist() == [2]
+
+
+def test_row_means_skip_missing_values():
+    means = row_means(np.array([0, 3, 3, 4]), np.array([1, np.nan, 2, np.nan], np.float32))
+    np.testing.assert_array_equal(means, [1.5, np.nan, np.nan])

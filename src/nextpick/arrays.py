@@ -1,5 +1,6 @@
 """Flat arrays with offsets, and the decorator that compiles kernels over them."""
 
+import threading
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeVar, cast
 
@@ -11,6 +12,7 @@ Array = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 NOTHING = -1  # the item code for "an empty basket"
+_own = threading.local()
 
 
 def kernel(function: Function) -> Function:
@@ -26,6 +28,17 @@ def inlined(function: Function) -> Function:
 def vector_kernel(function: Function) -> Function:
     """A kernel whose float sums may be regrouped, so that they vectorise."""
     return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc"})(function))
+
+
+def scratch(size: int) -> Array:
+    """At least `size` int32 zeros for one kernel call, which must leave them zero.
+
+    A thread keeps its own, since clearing an array by item would cost more than answering a request.
+    """
+    zeros = getattr(_own, "zeros", None)
+    if zeros is None or len(zeros) <= size:
+        zeros = _own.zeros = np.zeros(size + size // 8 + 1, np.int32)
+    return zeros
 
 
 class Ragged(NamedTuple):
@@ -97,8 +110,12 @@ class Ragged(NamedTuple):
 
 def offsets_of(lengths: Array | Sequence[int]) -> Array:
     offsets = np.zeros(len(lengths) + 1, np.int64)
-    np.asarray(lengths).cumsum(dtype=np.int64, out=offsets[1:])
+    np.add.accumulate(lengths, dtype=np.int64, out=offsets[1:])
     return offsets
+
+
+def slices(count: int, size: int) -> list[slice]:
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 
 def owners(offsets: Array) -> Array:
@@ -128,8 +145,8 @@ def run_starts(*keys: Array) -> Array:
 
 def weighted_sum(arrays: Sequence[Array], weights: Sequence[float]) -> Array:
     """Added in order, entry by entry, so that a value does not depend on how many stand beside it."""
-    total = np.zeros(len(arrays[0]))
-    for array, weight in zip(arrays, weights, strict=True):
+    total = np.multiply(arrays[0], weights[0], dtype=np.float64)
+    for array, weight in zip(arrays[1:], weights[1:], strict=True):
         total += weight * array
     return total
 

@@ -1,7 +1,7 @@
 """From users' own ids and events to queries, and from codes back to their ids."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -19,16 +19,18 @@ from nextpick.model import Model
 from nextpick.progress import track
 from nextpick.sparse import Scored
 
+_UNNAMED = pl.Series(dtype=pl.String)
+
 
 @dataclass(frozen=True)
 class Request:
     """Distinct users to recommend for."""
 
-    users: pl.Series  # as the caller spelt them
     codes: Array
     context: dict[str, Array]
     history: Log | None  # the stored histories with the caller's events, if there are any
     items: Ids  # the model's, and then those that only these histories have
+    users: pl.Series = field(default_factory=lambda: _UNNAMED)  # as the caller spelt them; only tables need them
 
     @classmethod
     def build(cls, model: Model, users: pl.DataFrame | None = None, history: pl.DataFrame | None = None) -> "Request":
@@ -43,12 +45,12 @@ class Request:
         codes = np.arange(len(asked), dtype=np.int32) if asked is data.users else data.users.encode(asked.values)
         context = next_context(users, model)
         if history is None:
-            return cls(users["user"], codes, context, None, data.items)
+            return cls(codes, context, None, data.items, users["user"])
         row = asked.encode(history["user"])
         history, row = history.filter(row != UNKNOWN), row[row != UNKNOWN]
         items, item = data.items.extended_with_codes(history["item"])
         events = encode_events(history, data.schema, row, item)
-        return cls(users["user"], codes, context, with_stored(model, codes, events), items)
+        return cls(codes, context, with_stored(model, codes, events), items, users["user"])
 
     def queries(self, model: Model, rows: slice) -> Queries:
         data, user = model.data, self.codes[rows]
@@ -62,11 +64,13 @@ class Request:
         known = (row != UNKNOWN) & (item != UNKNOWN)
         return Ragged.distinct(row[known], item[known], len(self.users))
 
-    def history_lengths(self, model: Model) -> Array:
+    def shards(self, model: Model) -> list[slice]:
+        if len(self.codes) == 1:
+            return [slice(0, 1)]
         if self.history is not None:
-            return self.history.lengths
+            return model.pipeline.shards(self.history.lengths)
         starts, ends = row_ranges(model.data.log.offsets, self.codes)
-        return ends - starts
+        return model.pipeline.shards(ends - starts)
 
 
 def with_stored(model: Model, codes: Array, events: Events) -> Log:
@@ -116,7 +120,7 @@ class Asking:
 
     def frames(self) -> Iterator[pl.DataFrame]:
         """The lists, a shard at a time, so that they can stream to disk."""
-        shards = self.model.pipeline.shards(self.request.history_lengths(self.model))
+        shards = self.request.shards(self.model)
         return track(distribute(self._frame, shards), "Recommending", len(shards))
 
     def _frame(self, rows: slice) -> pl.DataFrame:

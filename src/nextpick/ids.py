@@ -1,16 +1,20 @@
 """Users' ids on the outside, dense codes on the inside."""
 
-from functools import cached_property
-from typing import Any
+import re
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property, partial
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
 
-from nextpick.arrays import Array
+from nextpick.arrays import Array, slices
 
 UNKNOWN = -1
 _SLICE = 30_000_000  # ids joined at a time, which bounds the memory that a join takes
 _FEW = 64  # up to here a dictionary is quicker than a join
+_IN_DICTIONARY = 1_000_000  # more whole numbers than this are searched, which takes a tenth of the memory
+_WHOLE = re.compile(r"0|-?[1-9][0-9]{0,38}")
 
 
 def id_keys(ids: pl.Series) -> pl.Series:
@@ -23,13 +27,8 @@ def id_keys(ids: pl.Series) -> pl.Series:
     return ids.cast(pl.String).str.strip_chars().str.replace(r"^(-?\d+)\.0+$", "${1}")
 
 
-def _few_keys(ids: pl.Series) -> list[str | None]:
-    """`id_keys`, without a millisecond in Polars where the text is plainly its own key."""
-    if ids.dtype == pl.String or ids.dtype.is_integer():
-        keys = [None if value is None else str(value) for value in ids.to_list()]
-        if all(key is None or ("." not in key and key == key.strip()) for key in keys):
-            return keys
-    return id_keys(ids).to_list()
+def as_ids(values: Iterable[object]) -> pl.Series:
+    return pl.Series([None if value is None else str(value) for value in values], dtype=pl.String)
 
 
 class Ids:
@@ -82,14 +81,28 @@ class Ids:
 
     def encode(self, ids: pl.Series) -> Array:
         """int32 codes, with UNKNOWN for nulls and for ids that the table lacks."""
-        if len(ids) <= _FEW and (len(self) <= 1_000_000 or not self.values.dtype.is_integer()):
-            return np.array([self._codes.get(key, UNKNOWN) for key in _few_keys(ids)], np.int32)
-        if len(ids) > _SLICE:
-            return np.concatenate([self.encode(ids.slice(start, _SLICE)) for start in range(0, len(ids), _SLICE)])
+        if len(ids) <= _FEW:
+            plain = ids.dtype == pl.String or ids.dtype.is_integer()
+            return self.encode_few((ids if plain else id_keys(ids)).to_list())
         if ids.dtype.is_integer() and self.values.dtype.is_integer():
-            return _positions(ids.cast(self.values.dtype, strict=False), self.values)
+            codes = np.empty(len(ids), np.int32)
+            find = self._by_value(len(ids)) or partial(_positions, table=self.values)
+            for part in slices(len(ids), _SLICE):
+                codes[part] = find(ids[part].cast(self.values.dtype, strict=False))
+            return codes
+        if len(ids) > _SLICE:
+            return np.concatenate([self.encode(ids[part]) for part in slices(len(ids), _SLICE)])
         distinct = ids.unique()
         return _positions(id_keys(distinct), self._keys)[_positions(ids, distinct)]
+
+    def encode_few(self, ids: Sequence[str | int | None]) -> Array:
+        """`encode` for a request's ids, which spares it the time that each call to Polars takes."""
+        keys = [None if value is None else str(value) for value in ids]
+        if not all(key is None or ("." not in key and key == key.strip()) for key in keys):
+            keys = id_keys(as_ids(keys)).to_list()
+        if len(self) > _IN_DICTIONARY and self.values.dtype.is_integer():
+            return np.array([self._search(key) for key in keys], np.int32)
+        return np.array([self._codes.get(key, UNKNOWN) for key in keys], np.int32)
 
     def decode(self, codes: Array) -> pl.Series:
         """The ids of the codes, with null for a negative code."""
@@ -100,6 +113,32 @@ class Ids:
         if len(codes) > _FEW:
             return self.decode(codes).to_list()
         return [None if code < 0 else self.values[code] for code in codes.tolist()]
+
+    def _by_value(self, uses: int) -> Callable[[pl.Series], Array] | None:
+        """Whole numbers that lie close together are looked up in an array, several times faster than by a join."""
+        low, high = cast(int, self.values.min() or 0), cast(int, self.values.max() or 0)
+        if low < 0 or high >= min(uses, 2**31 - 1):
+            return None
+        table = np.full(high + 2, UNKNOWN, np.int32)
+        table[self.values.to_numpy()] = np.arange(len(self), dtype=np.int32)
+
+        def find(ids: pl.Series) -> Array:
+            numbers = ids.cast(pl.UInt32, strict=False).fill_null(high + 1).to_numpy()
+            return table.take(numbers, mode="clip")
+
+        return find
+
+    def _search(self, key: str | None) -> int:
+        numbers, order = self._ascending
+        if key is None or not _WHOLE.fullmatch(key) or not int(numbers[0]) <= int(key) <= int(numbers[-1]):
+            return UNKNOWN
+        at = numbers.searchsorted(numbers.dtype.type(key))
+        return order[at] if numbers[at] == int(key) else UNKNOWN
+
+    @cached_property
+    def _ascending(self) -> tuple[Array, Array]:
+        order = self.values.arg_sort()
+        return self.values.gather(order).to_numpy(), order.to_numpy()
 
     @cached_property
     def _keys(self) -> pl.Series:
@@ -124,8 +163,13 @@ class Joined(Ids):
         return self.known.extended(self.added.values).values
 
     def encode(self, ids: pl.Series) -> Array:
-        added = self.added.encode(ids)
-        return np.where(added == UNKNOWN, self.known.encode(ids), added + np.int32(len(self.known)))
+        return self._either(self.known.encode(ids), self.added.encode(ids))
+
+    def encode_few(self, ids: Sequence[str | int | None]) -> Array:
+        return self._either(self.known.encode_few(ids), self.added.encode_few(ids))
+
+    def _either(self, known: Array, added: Array) -> Array:
+        return np.where(added == UNKNOWN, known, added + np.int32(len(self.known)))
 
     def to_list(self, codes: Array) -> list[Any]:
         """Each id keeps its own type, which one column cannot do."""

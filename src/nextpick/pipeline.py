@@ -15,6 +15,7 @@ from nextpick.executor import distribute, map_shards, single_threaded_blas
 from nextpick.memory import release_memory
 from nextpick.recipes import Recipe
 from nextpick.signals import Features, Signal, Source, State
+from nextpick.signals.base import prefixed
 from nextpick.signals.cache import cached_state
 from nextpick.sparse import Scored, ranks
 from nextpick.tasks.base import Task
@@ -41,8 +42,6 @@ class Pipeline:
 
     def shards(self, history_lengths: Array) -> list[slice]:
         """Runs of queries whose candidates and histories take about the same bounded memory."""
-        if len(history_lengths) == 1:
-            return [slice(0, 1)]
         rows = np.minimum(
             100 + np.minimum(history_lengths, self.recipe.candidates.repeats), len(self.states[RULES]["sales"])
         )
@@ -65,17 +64,11 @@ class Pipeline:
         if self.task.only == "repeats":
             retrieving, fill = [REPEATS], fill[:0]
         else:
-            retrieving = [name for name, source in sources.items() if np.count_nonzero(source.take)]
-        if gate.allowed is not None:
-            fill = fill[gate.allowed[fill]]
+            retrieving = [name for name, source in sources.items() if source.retrieves]
         proposed = {name: sources[name].scored.top(sources[name].take, gate.allowed, blocked) for name in retrieving}
         popular = max(k, self.recipe.candidates.popular)
         merged = gate.merge(list(proposed.values()), blocked, fill, popular, k, queries.n_items)
-        features = self._describe(queries, merged, sources)
-        matrix = np.empty((len(features), len(merged.items)), np.float32)
-        for row, column in zip(matrix, features.values(), strict=True):
-            row[:] = column
-        return Candidates(merged.offsets, merged.items, tuple(features), matrix), proposed
+        return self._described(queries, merged, sources), proposed
 
     def signal_columns(self, name: str, queries: Queries, candidates: Candidates) -> Features:
         """One signal's scores and features for any candidates."""
@@ -90,15 +83,17 @@ class Pipeline:
             sources |= {f"{name}.{own}": source for own, source in signal.propose(self.states[name], queries).items()}
         return sources
 
-    def _describe(self, queries: Queries, merged: Scored, sources: dict[str, Source]) -> Features:
-        candidates = Candidates(merged.offsets, merged.items)
+    def _described(self, queries: Queries, merged: Scored, sources: dict[str, Source]) -> Candidates:
+        candidates, lists = Candidates(merged.offsets, merged.items), merged.lists
         scores = {FUSED: merged.scores, SELLERS: candidates.by_item(self.states[RULES]["sales"])}
-        scores |= {name: source.scored.lookup(merged.lists, queries.n_items) for name, source in sources.items()}
-        features = scores | {f"{name}.rank": ranks(merged.offsets, column) for name, column in scores.items()}
+        scores |= {name: source.scored.lookup(lists, queries.n_items) for name, source in sources.items()}
+        names = tuple(scores) + prefixed("", tuple(scores), ".rank")
+        columns = [*scores.values(), *(ranks(merged.offsets, column) for column in scores.values())]
         for name, signal in self.recipe.signals.items():
             described = signal.describe(self.states[name], queries, candidates)
-            features |= {f"{name}.{own}": column for own, column in described.items()}
-        return features
+            names += prefixed(f"{name}.", tuple(described))
+            columns += described.values()
+        return Candidates(merged.offsets, merged.items, names, np.array(columns, np.float32))
 
 
 def _fit_signal(snapshot: Snapshot, signal: Signal) -> State:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Annotated, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, PositiveFloat, ValidationError
@@ -21,6 +22,7 @@ class Settings(BaseModel):
 Part = TypeVar("Part", bound=Settings)
 
 
+@lru_cache(256)
 def parse_duration(text: str) -> tuple[int, int]:
     """(calendar months, milliseconds). With months, the milliseconds are their mean length."""
     found = re.fullmatch(r"(\d{1,6})\s*([a-z]+)", text.strip().lower())

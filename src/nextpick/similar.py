@@ -6,12 +6,12 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from nextpick.arrays import Array, Ragged, owners, spans
+from nextpick.arrays import Array, Ragged, owners, slices, spans
 from nextpick.data.log import Log
 from nextpick.data.views import Queries
 from nextpick.decide.gate import Gate
 from nextpick.errors import InputError
-from nextpick.executor import distribute, slices
+from nextpick.executor import distribute
 from nextpick.ids import UNKNOWN, id_keys
 from nextpick.model import Model
 from nextpick.pipeline import RULES

@@ -5,9 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextpick.arrays import Array, Ragged, kernel, offsets_of
+from nextpick.arrays import Array, Ragged, inlined, kernel, offsets_of, scratch
+from nextpick.prefetch import prefetch
+from nextpick.selection import WORKSPACE, key_code, key_score, select_top, sort_key
 
 _EVERYTHING = np.zeros(0, np.bool_)
+_UNBLOCKED = Ragged.empty(0)
+_AHEAD = 6  # table rows between asking for memory and using it
 
 
 class Scored(NamedTuple):
@@ -31,25 +35,25 @@ class Scored(NamedTuple):
         return Scored(self.offsets[rows.start : rows.stop + 1] - first, self.items[first:last], self.scores[first:last])
 
     def top(self, k: int | Array, allowed: Array | None = None, blocked: Ragged | None = None) -> "Scored":
-        """Each row's best k, best first; ties go to the lower code. `allowed` is a mask, `blocked` lists per row."""
-        rows = len(self.offsets) - 1
-        limits = np.minimum(self.offsets[1:] - self.offsets[:-1], k)
-        blocked = Ragged.empty(rows) if blocked is None else blocked
-        offsets, index = _top(*self, limits, _EVERYTHING if allowed is None else allowed, *blocked)
-        return Scored(offsets, self.items[index], self.scores[index])
+        """Each row's best k, best first; ties go to the lower code.
+
+        `allowed` is a mask by item, and `blocked` has an ascending list for each row.
+        """
+        limits, mask = np.array(k, np.int64, ndmin=1), _EVERYTHING if allowed is None else allowed
+        return Scored(*_top(*self, limits, mask, *(blocked or _UNBLOCKED)))
 
     def summed(self, width: int) -> "Scored":
         """From lists with repeated items, each item once with its total. Zero scores and negative codes drop out."""
-        return Scored(*_item_sums(*self, width))
+        return Scored(*_item_sums(*self, scratch(width)))
 
     def lookup(self, wanted: Ragged, width: int, missing: float = 0.0) -> Array:
         """The score of each wanted item in its row. All codes are below `width`."""
-        return _lookup(*self, *wanted, width, missing)
+        return _lookup(*self, *wanted, scratch(width), missing)
 
 
 def spread(rows: Scored, table: Scored, width: int) -> Scored:
-    """The sparse product: for each row, the sum of its items' table rows, weighted by its scores."""
-    return Scored(*_spread(*rows, *table, width))
+    """The sparse product: for each row, the sum of its items' table rows, weighted by its scores. Zeros drop out."""
+    return Scored(*_spread(*rows, *table, width, scratch(width).view(np.float32)))
 
 
 def grouped(row: Array, items: Array, scores: Array, rows: int) -> Scored:
@@ -71,156 +75,142 @@ def counting_order(keys: Array, offsets: Array) -> Array:
 
 
 @kernel
-def sort_key(score: float, code: int) -> int:
-    """An integer that is larger for a higher score, then for a lower code."""
-    bits = np.int64(np.float32(score + np.float32(0)).view(np.int32))
-    return (bits ^ ((bits >> 31) & 0x7FFFFFFF)) << 32 | (0x7FFFFFFF - code)  # type: ignore[return-value]
-
-
-@kernel
-def key_code(key: int) -> int:
-    return 0x7FFFFFFF - (key & 0x7FFFFFFF)
-
-
-@kernel
-def key_score(key: int) -> float:
-    """For scores that are not negative."""
-    return np.int32(key >> 32).view(np.float32)  # type: ignore[return-value]
-
-
-@kernel
-def _sift(heap: Array, at: int, size: int) -> None:
-    key = heap[at]
-    while 2 * at + 1 < size:
-        child = 2 * at + 1
-        if child + 1 < size:
-            child += heap[child + 1] < heap[child]
-        if heap[child] >= key:
-            break
-        heap[at] = heap[child]
-        at = child
-    heap[at] = key
-
-
-@kernel
-def select_top(keys: Array, count: int, k: int) -> int:
-    """Move the k largest of keys[:count] to the front, largest first. Returns how many there are."""
-    k = min(k, count)
-    if k == 0:
-        return 0
-    root = np.int64(0)  # not a literal, which would compile _sift twice
-    for at in range(k // 2 - 1, -1, -1):
-        _sift(keys, at, k)
-    for at in range(k, count):
-        if keys[at] > keys[0]:
-            keys[0] = keys[at]
-            _sift(keys, root, k)  # type: ignore[arg-type]
-    for size in range(k - 1, 0, -1):
-        keys[0], keys[size] = keys[size], keys[0]
-        _sift(keys, root, size)  # type: ignore[arg-type]
-    return k
-
-
-@kernel
 def _top(
     offsets: Array, items: Array, scores: Array, limits: Array, allowed: Array, block_offsets: Array, blocked: Array
-) -> tuple[Array, Array]:
-    rows, longest, room, width = len(limits), 0, 0, 0
+) -> tuple[Array, Array, Array]:
+    """Entries gather in a buffer. Each time it fills, its kth best becomes the floor that later ones must reach."""
+    rows, most, room = len(offsets) - 1, 0, 0
     for row in range(rows):
-        longest = max(longest, offsets[row + 1] - offsets[row])
-        room += limits[row]
-    for item in items:
-        width = max(width, item + 1)
-    for item in blocked:
-        width = max(width, item + 1)
-    keys, where, shut = np.empty(longest, np.int64), np.empty(width, np.int64), np.zeros(width, np.int32)
-    kept_offsets, kept = np.zeros(rows + 1, np.int64), np.empty(room, np.int64)
+        k = min(limits[min(row, len(limits) - 1)], offsets[row + 1] - offsets[row])
+        most, room = max(most, k), room + k
+    keys, workspace = np.empty(2 * most + 64, np.int64), np.empty(WORKSPACE, np.int64)
+    ends, best, best_scores = np.zeros(rows + 1, np.int64), np.empty(room, np.int32), np.empty(room, np.float32)
     for row in range(rows):
-        for at in range(block_offsets[row], block_offsets[row + 1]):
-            shut[blocked[at]] = row + 1
-        count = np.int64(0)
-        for at in range(offsets[row], offsets[row + 1]):
-            item = items[at]
-            if shut[item] != row + 1 and (len(allowed) == 0 or allowed[item]):
-                keys[count] = sort_key(scores[at], item)
-                where[item] = at
+        k = min(limits[min(row, len(limits) - 1)], offsets[row + 1] - offsets[row])
+        first, last = (block_offsets[row], block_offsets[row + 1]) if len(blocked) else (0, 0)
+        at, end, count, floor = offsets[row], offsets[row + 1], np.int64(0), np.float32(-np.inf)
+        while k and at < end:
+            for entry in range(np.uint64(at), np.uint64(end)):
+                if scores[entry] < floor:
+                    continue
+                item = items[entry]
+                if (len(allowed) and not allowed[item]) or (first < last and _among(blocked, first, last, item)):
+                    continue
+                keys[count] = sort_key(np.float32(scores[entry]), item)  # type: ignore[arg-type]
                 count += 1
-        taken = select_top(keys, count, limits[row])  # type: ignore[arg-type]
-        for rank in range(taken):
-            kept[kept_offsets[row] + rank] = where[key_code(keys[rank])]
-        kept_offsets[row + 1] = kept_offsets[row] + taken
-    return kept_offsets, kept[: kept_offsets[rows]]
+                if count == 2 * k + 64:
+                    break
+            at = np.int64(entry) + 1
+            count = select_top(keys, count, k, at == end, workspace)  # type: ignore[arg-type, assignment]
+            floor = key_score(keys[k - 1])  # type: ignore[assignment]
+        for rank in range(count):
+            best[ends[row] + rank], best_scores[ends[row] + rank] = key_code(keys[rank]), key_score(keys[rank])
+        ends[row + 1] = ends[row] + count
+    return ends, best[: ends[rows]], best_scores[: ends[rows]]
+
+
+@inlined
+def _among(ascending: Array, first: int, end: int, value: int) -> bool:
+    size = end - first
+    while size > 1:
+        first += (ascending[np.uint64(first + size // 2)] <= value) * (size // 2)
+        size -= size // 2
+    return ascending[first] == value
+
+
+@inlined
+def fetch_row(offsets: Array, items: Array, scores: Array, row: int) -> None:
+    """Start loading a table's row, if there is such a row. The processor follows a longer one by itself."""
+    if 0 <= row < len(offsets) - 1:
+        for entry in range(offsets[row], min(offsets[row + 1], offsets[row] + 96), 16):
+            prefetch(items, entry)
+            prefetch(scores, entry)
 
 
 @kernel
 def _spread(
-    offsets: Array, keys: Array, weights: Array, table_offsets: Array, table_items: Array, table: Array, width: int
+    offsets: Array,
+    keys: Array,
+    weights: Array,
+    table_offsets: Array,
+    table_items: Array,
+    table: Array,
+    width: int,
+    dense: Array,
 ) -> tuple[Array, Array, Array]:
-    rows, known, room = len(offsets) - 1, len(table_offsets) - 1, 0
+    rows, known, room, longest = len(offsets) - 1, len(table_offsets) - 1, 0, 0
     for row in range(rows):
         reach = 0
         for at in range(offsets[row], offsets[row + 1]):
             if weights[at] != 0 and 0 <= keys[at] < known:
                 reach += table_offsets[keys[at] + 1] - table_offsets[keys[at]]
-        room += min(reach, width)
-    sums_offsets, items, sums = np.zeros(rows + 1, np.int64), np.empty(room + 1, np.int32), np.empty(room, np.float32)
-    dense, met, size = np.zeros(width, np.float32), np.zeros(width, np.uint8), np.uint64(0)
+        room, longest = room + min(reach, width), max(longest, reach)
+    ends, items, sums = np.zeros(rows + 1, np.int64), np.empty(room + 1, np.int32), np.empty(room + 1, np.float32)
+    met, size = np.empty(longest + 1, np.uint32), np.uint64(0)
     for row in range(rows):
+        count = np.uint64(0)
         for at in range(offsets[row], offsets[row + 1]):
+            if at + _AHEAD < len(keys) and weights[at + _AHEAD] != 0:
+                fetch_row(table_offsets, table_items, table, keys[at + _AHEAD])
             weight = weights[at]
             if weight == 0 or not 0 <= keys[at] < known:
                 continue
             # Unsigned indices skip Numba's test for negative ones, and counting by arithmetic leaves no branch to miss.
             for entry in range(np.uint64(table_offsets[keys[at]]), np.uint64(table_offsets[keys[at] + 1])):
                 item = np.uint32(table_items[entry])
-                items[size] = item
-                size += np.uint64(met[item] == 0)
-                met[item] = 1
-                dense[item] += weight * table[entry]
-        sums_offsets[row + 1] = size
-        for at in range(sums_offsets[row], sums_offsets[row + 1]):
-            sums[at], dense[items[at]], met[items[at]] = dense[items[at]], 0, 0
-    return sums_offsets, items[:size], sums[:size]
-
-
-@kernel
-def _item_sums(offsets: Array, item: Array, weights: Array, n_items: int) -> tuple[Array, Array, Array]:
-    ends, items, sums = np.zeros(len(offsets), np.int64), np.empty(len(item), np.int32), np.zeros(len(item), np.float32)
-    slot, size = np.zeros(n_items, np.int32), 0
-    for row in range(len(offsets) - 1):
-        for at in range(offsets[row], offsets[row + 1]):
-            if weights[at] != 0 and item[at] >= 0:
-                if slot[item[at]] <= ends[row]:
-                    items[size] = item[at]
-                    size += 1
-                    slot[item[at]] = size
-                sums[slot[item[at]] - 1] += weights[at]
+                before = dense[item]
+                met[count], dense[item] = item, before + weight * table[entry]
+                count += np.uint64(before == 0)
+        for at in range(count):  # an item whose sum passed through zero is met twice, and is zero the second time
+            item = met[at]
+            total, dense[item] = dense[item], 0
+            items[size], sums[size] = item, total
+            size += np.uint64(total != 0)
         ends[row + 1] = size
     return ends, items[:size], sums[:size]
 
 
 @kernel
-def mark(slot: Array, offsets: Array, items: Array, row: int) -> int:
-    """Note where a row's items lie. Returns its start: an item is in the row if `slot[item] - 1` is not below it.
+def _item_sums(offsets: Array, item: Array, weights: Array, slot: Array) -> tuple[Array, Array, Array]:
+    ends, items, sums = np.zeros(len(offsets), np.int64), np.empty(len(item), np.int32), np.empty(len(item), np.float32)
+    size = 0
+    for row in range(len(offsets) - 1):
+        for at in range(offsets[row], offsets[row + 1]):
+            if weights[at] != 0 and item[at] >= 0:
+                if not slot[item[at]]:
+                    items[size], sums[size] = item[at], 0
+                    size += 1
+                    slot[item[at]] = size
+                sums[slot[item[at]] - 1] += weights[at]
+        ends[row + 1] = size
+        unmark(slot, ends, items, row)
+    return ends, items[:size], sums[:size]
 
-    Rows must be marked in rising order, on an array that starts as zeros.
-    """
-    for at in range(offsets[row], offsets[row + 1]):
-        slot[items[at]] = at + 1
-    return offsets[row]
+
+@kernel
+def mark(slot: Array, offsets: Array, items: Array, row: int) -> None:
+    """Set `slot[item]` to the position from 1 of each item of a row."""
+    for at in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
+        slot[np.uint32(items[at])] = np.int64(at) + 1
+
+
+@kernel
+def unmark(slot: Array, offsets: Array, items: Array, row: int) -> None:
+    for at in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
+        slot[np.uint32(items[at])] = 0
 
 
 @kernel
 def _lookup(
-    offsets: Array, items: Array, scores: Array, wanted_offsets: Array, wanted: Array, width: int, missing: float
+    offsets: Array, items: Array, scores: Array, wanted_offsets: Array, wanted: Array, slot: Array, missing: float
 ) -> Array:
-    found, slot = np.full(len(wanted), missing, np.float32), np.zeros(width, np.int32)
+    found = np.full(len(wanted) + 1, missing, np.float32)  # the first entry takes what is not wanted
     for row in range(len(offsets) - 1):
-        first = mark(slot, wanted_offsets, wanted, row)
-        for at in range(offsets[row], offsets[row + 1]):
-            if slot[items[at]] > first:
-                found[slot[items[at]] - 1] = scores[at]
-    return found
+        mark(slot, wanted_offsets, wanted, row)
+        for at in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
+            found[np.uint32(slot[np.uint32(items[at])])] = scores[at]
+        unmark(slot, wanted_offsets, wanted, row)
+    return found[1:]
 
 
 @kernel
@@ -251,23 +241,42 @@ def row_maxima(offsets: Array, values: Array) -> Array:
 def _reduce_rows(operation: np.ufunc, offsets: Array, values: Array) -> Array:
     """Along the last axis, with 0 for an empty row."""
     filled = offsets[1:] > offsets[:-1]
-    if len(filled) and filled.all():
+    if np.count_nonzero(filled) == len(filled) > 0:
         return operation.reduceat(values, offsets[:-1], axis=-1, dtype=values.dtype)
     result = np.zeros((*values.shape[:-1], len(filled)), values.dtype)
     result[..., filled] = operation.reduceat(values, offsets[:-1][filled], axis=-1)
     return result
 
 
+@kernel
 def row_shares(offsets: Array, values: Array) -> Array:
-    """Each value over its row's sum."""
-    sums = row_sums(offsets, values)
-    return values / np.repeat(np.where(sums > 0, sums, 1), offsets[1:] - offsets[:-1])
+    """Each value over its row's sum, as float32."""
+    shares = np.empty(len(values), np.float32)
+    for row in range(len(offsets) - 1):
+        total = 0.0
+        for at in range(offsets[row], offsets[row + 1]):
+            total += values[at]
+        for at in range(offsets[row], offsets[row + 1]):
+            shares[at] = values[at] / (total if total > 0 else 1.0)
+    return shares
+
+
+@kernel
+def row_means(offsets: Array, values: Array) -> Array:
+    """Of the values that are not NaN, as float32. NaN for a row with none."""
+    means = np.empty(len(offsets) - 1, np.float32)
+    for row in range(len(means)):
+        total, count = 0.0, 0
+        for at in range(offsets[row], offsets[row + 1]):
+            if not np.isnan(values[at]):
+                total, count = total + values[at], count + 1
+        means[row] = total / count
+    return means
 
 
 def places(lists: Ragged, scores: Array) -> Array:
     """Each entry's position in its row from 0, best first. Unlike `ranks`, no two are equal."""
-    ordered = Scored(*lists, scores.astype(np.float32))
-    _, index = _top(*ordered, lists.lengths, _EVERYTHING, *Ragged.empty(lists.rows))
-    result = np.empty(len(index), np.int64)
-    result[index] = np.arange(len(index)) - np.repeat(lists.offsets[:-1], lists.lengths)
-    return result
+    ordered = Scored(*lists, scores.astype(np.float32)).top(len(scores))
+    place = np.arange(len(scores)) - np.repeat(lists.offsets[:-1], lists.lengths)
+    numbered = Scored(lists.offsets, ordered.items + 1, place.astype(np.float32))  # NOTHING is a code too
+    return numbered.lookup(Ragged(lists.offsets, lists.values + 1), lists.values.max(initial=0) + 2).astype(np.int64)

@@ -62,8 +62,12 @@ class Attributes:
         """Every attribute of the given codes as float32, as it stood before `now`. Code -1 has none."""
         if self.dated:
             return self._dated_traits(self._rows_before(codes, now))
-        categories = {name: np.where(c[codes] < 0, np.nan, c[codes]) for name, c in self.categories.items()}
-        return {n: v[codes] for n, v in self.numbers.items()} | {n: v.astype(np.float32) for n, v in categories.items()}
+        return dict(zip((*self.numeric, *self.vocabularies), self._traits.take(codes, axis=1), strict=True))
+
+    @cached_property
+    def _traits(self) -> Array:
+        columns = [*self.numbers.values(), *(np.where(c < 0, np.nan, c) for c in self.categories.values())]
+        return np.array(columns, np.float32) if columns else np.zeros((0, len(self.listed) + 1), np.float32)
 
     @cached_property
     def texts(self) -> pl.Series:

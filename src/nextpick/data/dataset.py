@@ -133,7 +133,7 @@ def encode_events(frame: pl.DataFrame, schema: Schema, row: Array, item: Array) 
     clock = "time" if schema.calendar else "order"
     if clock not in frame.columns:
         raise InputError(f"The model was fitted on a log with the column {clock!r}, which these events lack.")
-    time = frame[clock].to_physical().to_numpy(writable=True)
+    time = frame[clock].to_numpy(writable=True).view(np.int64)
     if not schema.calendar:
         time *= DAY
     basket = None

@@ -57,8 +57,8 @@ class Log:
         return self._at(column, self.offsets[1:] - 1, empty)
 
     def _at(self, column: Array, index: Array, empty: Array | float) -> Array:
-        found = column.take(index, mode="clip") if len(self) else np.zeros(self.rows, column.dtype)
-        return np.where(self.lengths > 0, found, empty)
+        found = column.take(index, mode="clip") if len(column) else np.zeros(self.rows, column.dtype)
+        return np.where(self.lengths, found, empty)
 
     def before(self, time: int) -> Array:
         """For each row, the offset of its first event at or after `time`."""
@@ -67,6 +67,9 @@ class Log:
     def between(self, starts: Array, ends: Array) -> "Log":
         """A copy with one row for each range of events."""
         offsets = offsets_of(ends - starts)
+        if len(starts) == 1:
+            own = slice(starts[0], ends[0])
+            return self._mapped(offsets, lambda column: column[own].copy())
         return self._mapped(offsets, lambda column: _ranges(column, starts, offsets))
 
     def where(self, keep: Array) -> "Log":
@@ -75,11 +78,6 @@ class Log:
     def take(self, rows: Array) -> "Log":
         """The given rows, with an empty one for a negative number."""
         return self.between(*row_ranges(self.offsets, rows))
-
-    def tail(self, events: int) -> "Log":
-        if self.lengths.max(initial=0) <= events:
-            return self
-        return self.between(np.maximum(self.offsets[:-1], self.offsets[1:] - events), self.offsets[1:])
 
     def items(self, keep: Array) -> Ragged:
         """Each row's distinct items among the kept events."""

@@ -64,9 +64,10 @@ class Schema(Settings):
 
     def mask(self, names: Iterable[str] | None) -> Array:
         """Which event codes have one of the names or roles. None means all."""
-        return self.weights(dict.fromkeys(self.events if names is None else names, 1.0), 0.0) > 0
+        wanted = set(self.events if names is None else names)
+        return np.array([name in wanted or role in wanted for name, role in zip(self.events, self.roles, strict=True)])
 
     def owns(self, event: Array) -> Array:
         if len(self.owning) == len(self.events):
-            return np.ones(len(event), bool)
+            return event >= 0
         return np.array([name in self.owning for name in self.events])[event]

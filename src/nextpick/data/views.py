@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -120,17 +120,22 @@ class Queries:
     @cached_property
     def steps_ago(self) -> Array:
         """For each event: 1 in the last basket, 2 in the one before, and so on."""
-        return self.next_step[self.history.row] - self.history.step
+        return self.next_step.repeat(self.history.lengths) - self.history.step
 
     @cached_property
     def age(self) -> Array:
         """Each event's age in the schema's units."""
-        return ((self.now[self.history.row] - self.history.time) / self.schema.unit).astype(np.float32)
+        return _ages(self.history.offsets, self.history.time, self.now, self.schema.unit)
+
+    @cached_property
+    def owning(self) -> Array:
+        """Which events make their item a repeat."""
+        return self.schema.owns(self.history.event)
 
     @cached_property
     def owned(self) -> Ragged:
         """The items that would be repeats."""
-        return self.history.items(self.schema.owns(self.history.event))
+        return self.history.items(self.owning)
 
     def shared(self, key: Hashable, compute: Callable[[], Value]) -> Value:
         """Work that several signals need, done once."""
@@ -170,8 +175,7 @@ class Candidates:
         return self.features[self.positions(names)].T
 
     def positions(self, names: tuple[str, ...]) -> Array:
-        position = dict(zip(self.names, range(len(self.names)), strict=True))
-        return np.array([position[name] for name in names], np.int64)
+        return _positions(self.names, names)
 
     def where(self, keep: Array) -> "Candidates":
         return Candidates(*self.lists.where(keep), self.names, self.features.compress(keep, axis=1))
@@ -179,6 +183,12 @@ class Candidates:
     def by_item(self, table: Array) -> Array:
         """Gather from an array by item code, whose last entry stands for new items."""
         return table.take(self.items, axis=0, mode="clip")
+
+
+@lru_cache(256)
+def _positions(every: tuple[str, ...], wanted: tuple[str, ...]) -> Array:
+    position = {name: at for at, name in enumerate(every)}
+    return np.array([position[name] for name in wanted], np.int64)
 
 
 @kernel

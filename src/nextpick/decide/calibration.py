@@ -12,7 +12,7 @@ _MIN_SLOPE = 0.05
 
 
 def sigmoid(log_odds: Array) -> Array:
-    return 1 / (1 + np.exp(-np.clip(log_odds, -60, 60)))
+    return 1 / (1 + np.exp(-np.minimum(np.maximum(log_odds, -60), 60)))
 
 
 def log_shares(offsets: Array, scores: Array) -> Array:

@@ -4,10 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nextpick.arrays import Array, Ragged, kernel
-from nextpick.sparse import Scored
+from nextpick.arrays import Array, Ragged, kernel, scratch
+from nextpick.sparse import Scored, unmark
 
-_UNGROUPED = np.zeros(0, np.int32)
+_UNGROUPED, _EVERYTHING = np.zeros(0, np.int32), np.zeros(0, np.bool_)
+_SHUT = -1
 
 
 @dataclass(frozen=True)
@@ -29,15 +30,15 @@ class Gate:
         return Scored(*ranked.lists.where(kept), ranked.scores[kept])
 
     def merge(self, sources: list[Scored], blocked: Ragged, fill: Array, popular: int, k: int, width: int) -> Scored:
-        """The union of ranked lists and the first `popular` of `fill`, then more of it until k items can be listed.
+        """The union of ranked lists and the first `popular` allowed of `fill`, then more until k can be listed.
 
         An item's score is the sum of its reciprocal ranks.
         """
-        starts = np.cumsum([0, *(len(source.items) for source in sources[:-1])])
-        offsets = np.stack([source.offsets for source in sources]) + starts[:, None]
-        items = np.concatenate([source.items for source in sources])
+        offsets, items = np.array([own.offsets for own in sources]), np.concatenate([own.items for own in sources])
         groups = _UNGROUPED if self.groups is None else self.groups
-        return Scored(*_merge(offsets, items, *blocked, fill, popular, k, groups, self.cap, width))
+        allowed = _EVERYTHING if self.allowed is None else self.allowed
+        slot = scratch(width + len(groups))
+        return Scored(*_merge(offsets, items, *blocked, fill, allowed, popular, k, groups, self.cap, slot))
 
 
 @kernel
@@ -62,36 +63,39 @@ def _merge(
     block_offsets: Array,
     blocked: Array,
     fill: Array,
+    allowed: Array,
     popular: int,
     k: int,
     groups: Array,
     cap: int,
-    width: int,
+    slot: Array,
 ) -> tuple[Array, Array, Array]:
     rows = source_offsets.shape[1] - 1
     room = len(source_items) + rows * min(popular + k, len(fill))
     offsets, items, fused = np.zeros(rows + 1, np.int64), np.empty(room, np.int32), np.zeros(room, np.float32)
-    slot, shut, used = np.zeros(width, np.int32), np.zeros(width, np.int32), np.zeros(len(groups), np.int32)
-    size = 0
+    used, size = slot[len(slot) - len(groups) :], 0
 
     def group_of(item: int) -> int:
         return groups[item] if item < len(groups) else -1
 
     for row in range(rows):
-        first, listable = size, 0
+        first, listable, start = size, 0, 0
         for at in range(block_offsets[row], block_offsets[row + 1]):
-            shut[blocked[at]] = row + 1
+            slot[blocked[at]] = _SHUT
         for source in range(len(source_offsets) + 1):
             filling, rank = source == len(source_offsets), 0
-            ranked = fill if filling else source_items[source_offsets[source, row] : source_offsets[source, row + 1]]
+            ranked = fill
+            if not filling:
+                ranked = source_items[start + source_offsets[source, row] : start + source_offsets[source, row + 1]]
+                start += source_offsets[source, rows]
             for item in ranked:
                 group, beyond = group_of(item), filling and rank >= popular
                 if beyond and listable >= k:
                     break
                 fits = group < 0 or used[group] < cap
-                if shut[item] == row + 1 or (beyond and not fits):
+                if slot[item] == _SHUT or (beyond and not fits) or (len(allowed) and not allowed[item]):
                     continue
-                if slot[item] <= first:
+                if not slot[item]:
                     items[size] = item
                     size += 1
                     slot[item] = size
@@ -104,4 +108,6 @@ def _merge(
             if group_of(items[at]) >= 0:
                 used[group_of(items[at])] = 0
         offsets[row + 1] = size
+        unmark(slot, offsets, items, row)
+        unmark(slot, block_offsets, blocked, row)
     return offsets, items[:size], fused[:size]

@@ -7,59 +7,56 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nextpick.arrays import Array, kernel, offsets_of
+from nextpick.arrays import Array, kernel
 
-_BLOCK = 256  # rows, few enough that their features stay in cache from tree to tree
+_BLOCK = 512  # rows, few enough that their features stay in cache from tree to tree
 
 
 class SymmetricTrees(NamedTuple):
-    split_offsets: Array  # by tree; every node of a level has the same split
-    features: Array
+    """Padded to an even depth and to a multiple of four trees, since the kernel takes that many at a time."""
+
+    features: Array  # [trees, levels]: every node of a level has the same split
     borders: Array
-    leaf_offsets: Array
-    leaves: Array
+    leaves: Array  # [trees, 2 ** levels]
     bias: float
 
     @classmethod
     def from_catboost(cls, model: dict[str, Any]) -> "SymmetricTrees":
         """From its JSON export. A missing value is never above a border."""
         trees, (scale, bias) = model["oblivious_trees"], model["scale_and_bias"]
-        splits = [split for tree in trees for split in tree["splits"] or ()]
-        return cls(
-            offsets_of([len(tree["splits"] or ()) for tree in trees]),
-            np.array([split["float_feature_index"] for split in splits], np.int64),
-            np.array([split["border"] for split in splits], np.float32),
-            offsets_of([len(tree["leaf_values"]) for tree in trees]),
-            scale * np.array([value for tree in trees for value in tree["leaf_values"]], np.float64),
-            float(sum(bias)),
-        )
+        depth = max((len(tree["splits"] or ()) for tree in trees), default=0)
+        shape = len(trees) + -len(trees) % 4, depth + depth % 2
+        features, borders = np.zeros(shape, np.int64), np.full(shape, np.inf, np.float32)
+        leaves = np.zeros((shape[0], 2 ** shape[1]), np.float32)
+        for at, tree in enumerate(trees):
+            for level, split in enumerate(tree["splits"] or ()):
+                features[at, level], borders[at, level] = split["float_feature_index"], split["border"]
+            leaves[at, : len(tree["leaf_values"])] = scale * np.array(tree["leaf_values"])
+        return cls(features, borders, leaves, float(sum(bias)))
 
     def predict(self, matrix: Array, positions: Array) -> Array:
         """`matrix` is [columns, rows], and `positions` says which column each of the model's features is."""
-        return _predict(np.ascontiguousarray(matrix), *self._replace(features=positions[self.features]))
+        return _predict(np.ascontiguousarray(matrix), positions, *self)
 
 
 @kernel
-def _predict(
-    matrix: Array,
-    split_offsets: Array,
-    features: Array,
-    borders: Array,
-    leaf_offsets: Array,
-    leaves: Array,
-    bias: float,
-) -> Array:
-    scores, leaf = np.full(matrix.shape[1], bias), np.empty(_BLOCK, np.uint32)
+def _predict(matrix: Array, positions: Array, features: Array, borders: Array, leaves: Array, bias: float) -> Array:
+    scores, leaf = np.full(matrix.shape[1], bias), np.empty((4, _BLOCK), np.uint32)
     for start in range(0, len(scores), _BLOCK):
         first, size = np.uint64(start), np.uint64(min(_BLOCK, len(scores) - start))
-        for tree in range(len(split_offsets) - 1):
+        for tree in range(len(features)):
+            lane = np.uint64(tree % 4)
             for row in range(size):
-                leaf[row] = leaf_offsets[tree]
-            for split in range(split_offsets[tree], split_offsets[tree + 1]):
-                column, border = np.uint64(features[split]), borders[split]
-                bit = np.uint32(1 << (split - split_offsets[tree]))
+                leaf[lane, row] = 0
+            for level in range(features.shape[1] - 1, 0, -2):
+                upper, upper_border = np.uint64(positions[features[tree, level]]), borders[tree, level]
+                lower, lower_border = np.uint64(positions[features[tree, level - 1]]), borders[tree, level - 1]
                 for row in range(size):
-                    leaf[row] = np.uint32(leaf[row] + (bit if matrix[column, first + row] > border else np.uint32(0)))
-            for row in range(size):
-                scores[first + row] += leaves[leaf[row]]
+                    high, low = matrix[upper, first + row] > upper_border, matrix[lower, first + row] > lower_border
+                    leaf[lane, row] = leaf[lane, row] * np.uint32(4) + np.uint32(high) * np.uint32(2) + np.uint32(low)
+            if lane == 3:
+                a, b, c, d = np.uint64(tree - 3), np.uint64(tree - 2), np.uint64(tree - 1), np.uint64(tree)
+                for row in range(size):
+                    pair = leaves[a, leaf[0, row]] + leaves[b, leaf[1, row]]
+                    scores[first + row] += pair + leaves[c, leaf[2, row]] + leaves[d, leaf[3, row]]
     return scores

@@ -1,7 +1,7 @@
 """The routes."""
 
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 from importlib.resources import files
@@ -11,9 +11,12 @@ from fastapi import Body, FastAPI, HTTPException, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, PlainTextResponse
+from fastapi.routing import APIRoute
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, generate_latest, multiprocess
+from pydantic import ValidationError
 from pydantic_core import to_json
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
+from starlette.requests import ClientDisconnect
 
 from nextpick.errors import InputError
 from nextpick.serve import messages
@@ -33,6 +36,24 @@ _PROBLEMS: dict[int | str, dict[str, Any]] = {
     422: {"model": messages.Problem, "description": "The detail names the field that is wrong."},
     503: {"model": messages.Problem, "description": "The model is still warming up."},
 }
+
+
+class _QuickRoute(APIRoute):
+    """For an endpoint whose one argument is the body. FastAPI's own, slower reading is left to explain a bad one."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        usual, kind = super().get_route_handler(), self.endpoint.__annotations__["message"]
+
+        async def handle(request: Request) -> Response:
+            if request.headers.get("content-type") != "application/json":
+                return await usual(request)
+            try:
+                message = kind.model_validate_json(await request.body())
+            except (ValidationError, ClientDisconnect):
+                return await usual(request)
+            return await self.endpoint(message)
+
+        return handle
 
 
 def create_app(watcher: Watcher, token: str | None = None) -> FastAPI:
@@ -56,13 +77,15 @@ def create_app(watcher: Watcher, token: str | None = None) -> FastAPI:
 
 
 def _add_lists(app: FastAPI, watcher: Watcher) -> None:
-    @app.post("/recommend", response_model=messages.Answer, responses=_PROBLEMS)
     async def recommend(message: messages.Single) -> Response:
         """One list, for a known user, a history, both or neither."""
         live = _ready(watcher)
         if message.explain:
             return _json({"items": (await run_in_threadpool(live.recommend, [message], message))[0]})
         return _json({"items": live.recommend([message], message)[0]})  # too short to pay for a change of thread
+
+    options: dict[str, Any] = {"methods": ["POST"], "response_model": messages.Answer, "responses": _PROBLEMS}
+    app.router.add_api_route("/recommend", recommend, route_class_override=_QuickRoute, **options)
 
     @app.post("/recommend/batch", response_model=messages.Answers, responses=_PROBLEMS)
     def recommend_batch(message: messages.Batch) -> Response:

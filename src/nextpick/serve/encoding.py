@@ -10,7 +10,7 @@ from nextpick.arrays import Array, Ragged, offsets_of, owners, row_ranges
 from nextpick.asking import Request, next_context, with_stored
 from nextpick.data.dataset import encode_events
 from nextpick.errors import InputError
-from nextpick.ids import UNKNOWN
+from nextpick.ids import UNKNOWN, as_ids
 from nextpick.model import Model
 from nextpick.serve.messages import Event, Query
 from nextpick.settings import DAY
@@ -19,27 +19,24 @@ _PACE = 30_000  # milliseconds between events that come with no time
 _EPOCH = datetime(1970, 1, 1)
 
 
-def as_ids(values: Sequence[object]) -> pl.Series:
-    return pl.Series([None if value is None else str(value) for value in values], dtype=pl.String)
-
-
 def encode(model: Model, queries: Sequence[Query]) -> tuple[Request, Ragged | None]:
     """The request, with one row for each query even if users repeat, and its excluded items."""
-    data, users = model.data, as_ids([query.user for query in queries])
-    codes, items, history = data.users.encode(users), data.items, None
+    data, history = model.data, None
+    codes, items = data.users.encode_few([query.user for query in queries]), data.items
     if events := [event for query in queries for event in query.history]:
-        row = owners(offsets_of([len(query.history) for query in queries]))
-        items, item = items.extended_with_codes(as_ids([event.item for event in events]))
+        row, given = owners(offsets_of([len(query.history) for query in queries])), [event.item for event in events]
+        if UNKNOWN in (item := items.encode_few(given)):
+            items, item = items.extended_with_codes(as_ids(given))
         try:
             encoded = encode_events(_events(model, events, row, codes), data.schema, row, item)
         except InputError as error:
             raise InputError(f"history: {error}") from None
         history = with_stored(model, codes, encoded)
-    request = Request(users, codes, _context(model, queries), history, items)
+    request = Request(codes, _context(model, queries), history, items)
     if not any(query.exclude for query in queries):
         return request, None
     row = owners(offsets_of([len(query.exclude) for query in queries]))
-    item = items.encode(as_ids([item for query in queries for item in query.exclude]))
+    item = items.encode_few([item for query in queries for item in query.exclude])
     return request, Ragged.distinct(row[item != UNKNOWN], item[item != UNKNOWN], len(queries))
 
 

@@ -2,6 +2,7 @@
 
 import hmac
 import ipaddress
+from functools import lru_cache
 from time import perf_counter
 from urllib.parse import urlsplit
 
@@ -58,13 +59,14 @@ class Guard:
                 {"detail": "authorization: send Bearer and the token."}, 401, {"WWW-Authenticate": "Bearer"}
             )
         # A web page could otherwise point its own domain at this machine, and read lists from the visitor's browser.
-        if is_loopback(_host_name(headers.get("host", ""))):
+        if _names_this_machine(headers.get("host", "")):
             return None
         return JSONResponse({"detail": f"host: without {TOKEN_VARIABLE}, only localhost is answered."}, 403)
 
 
-def _host_name(header: str) -> str:
+@lru_cache(16)
+def _names_this_machine(host_header: str) -> bool:
     try:
-        return urlsplit(f"//{header}").hostname or ""
+        return is_loopback(urlsplit(f"//{host_header}").hostname or "")
     except ValueError:
-        return ""
+        return False

@@ -13,12 +13,12 @@ import polars as pl
 from nextpick.asking import Asking
 from nextpick.decide.gate import Gate
 from nextpick.errors import InputError
-from nextpick.ids import Ids, Joined
+from nextpick.ids import Ids, Joined, as_ids
 from nextpick.model import Model
 from nextpick.pipeline import RULES
 from nextpick.restrictions import Restrictions
 from nextpick.serve import messages
-from nextpick.serve.encoding import as_ids, encode
+from nextpick.serve.encoding import encode
 from nextpick.similar import related_items
 from nextpick.sparse import Scored
 from nextpick.tasks.base import ANY
@@ -43,14 +43,14 @@ class Live:
         target, (request, excluded) = self._target(options.event), encode(model, queries)
         asking = Asking(model, request, k, self._gate(options, request.items), excluded, options.explain)
         answers: list[Entries] = []
-        for rows in model.pipeline.shards(request.history_lengths(model)):
+        for rows in request.shards(model):
             answers += _entries(request.items, *asking.lists(rows, [target])[target])
         return answers
 
     def related(self, message: messages.Related) -> Entries:
         """Empty for an item that the model does not know."""
         items = self.model.data.items
-        code, gate = items.encode(as_ids([message.item])), self._gate(message, items)
+        code, gate = items.encode_few([message.item]), self._gate(message, items)
         if code[0] < 0:
             return []
         if message.exclude:
@@ -67,7 +67,7 @@ class Live:
         return {"task": self.model.pipeline.task.name, "users": users, "items": items, "events": list(self.model.heads)}
 
     def names(self, items: Sequence[str]) -> list[str]:
-        titles, codes = self.model.data.item_attributes.titles, self.model.data.items.encode(as_ids(items)).tolist()
+        titles, codes = self.model.data.item_attributes.titles, self.model.data.items.encode_few(items).tolist()
         return [
             (titles is not None and code >= 0 and titles[code]) or id for id, code in zip(items, codes, strict=True)
         ]

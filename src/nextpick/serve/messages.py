@@ -41,22 +41,28 @@ class Event(Message):
     basket: Id | None = None
     price: Amount | None = None
     quantity: Amount | None = None
-    context: Context = Field({}, description="Values of the log's other columns.")
+    context: Context = Field(default_factory=dict, description="Values of the log's other columns.")
 
 
 class Query(Message):
     user: Id | None = None
-    history: list[Event] = Field([], max_length=MAX_HISTORY, description="Added to the user's stored history.")
-    exclude: list[Id] = Field([], max_length=MAX_LISTED)
+    history: list[Event] = Field(
+        default_factory=list, max_length=MAX_HISTORY, description="Added to the user's stored history."
+    )
+    exclude: list[Id] = Field(default_factory=list, max_length=MAX_LISTED)
     time: Time | None = Field(None, description="When the next basket is, if that is known.")
-    context: Context = Field({}, description="What else is known of the next basket.")
+    context: Context = Field(default_factory=dict, description="What else is known of the next basket.")
 
 
 class Shaping(Message):
     k: Length | None = None
     allow: Annotated[list[Id], Field(max_length=MAX_LISTED)] | None = None
-    where: list[Text] = Field([], max_length=10, description="Conditions on item attributes, like price<10.")
-    max_per: dict[Text, Length] = Field({}, max_length=1, description="At most n items per value of an attribute.")
+    where: list[Text] = Field(
+        default_factory=list, max_length=10, description="Conditions on item attributes, like price<10."
+    )
+    max_per: dict[Text, Length] = Field(
+        default_factory=dict, max_length=1, description="At most n items per value of an attribute."
+    )
 
 
 class Options(Shaping):
@@ -74,7 +80,7 @@ class Batch(Options):
 
 class Related(Shaping):
     item: Id
-    exclude: list[Id] = Field([], max_length=MAX_LISTED)
+    exclude: list[Id] = Field(default_factory=list, max_length=MAX_LISTED)
 
 
 class Entry(BaseModel):

@@ -65,9 +65,6 @@ class Watcher:
             except Exception as error:  # whatever is wrong with the new files, the old ones go on serving
                 self.refused[part] = str(error) if isinstance(error, NextpickError) else type(error).__name__
                 logger.warning("Not using the new %s: %s", part, self.refused[part])
-            gc.unfreeze()
-            gc.collect()
-            gc.freeze()  # or full collections would walk the libraries' objects in the middle of requests
             release_memory()
 
     def stamps(self) -> dict[str, object]:
@@ -78,7 +75,12 @@ class Watcher:
         if part == "model" or self.live is None:
             model = Model.load(self.sources.model)
             restrictions = self.sources.restrictions(model) if self.live is None else self.live.restrictions
-            self.live = Live(model, restrictions).warm_up()
+            live = Live(model, restrictions).warm_up()
+            # Before /health turns 200, since it takes a tenth of a second.
+            gc.unfreeze()
+            gc.collect()
+            gc.freeze()  # or full collections would walk the libraries' objects in the middle of requests
+            self.live = live
             logger.info("Serving %s", self.sources.model)
         elif self.sources.allow or self.sources.deny:
             self.live = Live(self.live.model, self.sources.restrictions(self.live.model))

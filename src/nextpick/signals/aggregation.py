@@ -1,11 +1,13 @@
 """How much each event of a history counts when its items' scores are added up."""
 
+from functools import lru_cache
 from typing import Annotated
 
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator, NonNegativeFloat, PositiveFloat, PositiveInt
 
-from nextpick.arrays import Array, kernel
+from nextpick.arrays import Array, kernel, scratch
+from nextpick.data.schema import Schema
 from nextpick.data.views import Queries
 from nextpick.settings import Duration, Settings, Span, in_units, milliseconds
 from nextpick.sparse import Scored
@@ -39,8 +41,9 @@ class Aggregation(Settings):
             history.item,
             history.time,
             history.step,
-            (schema.weights(self.type_weights) * schema.mask(self.events))[history.event],
-            queries.n_items,
+            history.event,
+            _by_event(schema.events, self.events, tuple(self.type_weights.items())),
+            scratch(queries.n_items),
             self.last or _NO_LIMIT,
             self.limit,
             milliseconds(self.visit_gap) if self.visit_gap else _NO_LIMIT,
@@ -54,6 +57,12 @@ class Aggregation(Settings):
         return Scored(history.offsets, history.item, weights)
 
 
+@lru_cache(256)
+def _by_event(known: tuple[str, ...], chosen: tuple[str, ...] | None, weights: tuple[tuple[str, float], ...]) -> Array:
+    schema = Schema(events=known)
+    return schema.weights(dict(weights)) * schema.mask(chosen)
+
+
 _TYPE_WEIGHTS = {"click": 1.0, "cart": 3.0, "order": 6.0}
 _BUILT_IN: dict[str, dict[str, object]] = {
     "sum": {},
@@ -61,8 +70,9 @@ _BUILT_IN: dict[str, dict[str, object]] = {
     "count": {"count": True},
     "distinct": {"distinct": True},
     "last": {"last": 1, "mean": True},
-    "recent": {"half_life_steps": 2, "mean": True},
+    "recent": {"half_life_steps": 2, "mean": True, "last": 14},
     "fading": {"half_life": 8, "mean": True},
+    "latest": {"half_life": 8, "mean": True, "limit": 150},
     "visit": {"visit_gap": "2h"},
     "typed": {"type_weights": _TYPE_WEIGHTS},
     "timed": {"half_life": "1d"},
@@ -98,8 +108,9 @@ def _weights(
     item: Array,
     time: Array,
     step: Array,
+    event: Array,
     type_weight: Array,
-    n_items: int,
+    tally: Array,
     last: int,
     limit: int,
     visit_gap: int,
@@ -111,21 +122,22 @@ def _weights(
     mean: bool,
 ) -> Array:
     weights = np.zeros(len(item), np.float32)
-    tally = np.zeros(n_items if distinct or per_frequency else 0, np.int32)
     for row in range(len(offsets) - 1):
         end = offsets[row + 1]
-        first, steps, taken, current = end, 0, 0, -1
+        first, steps, taken, current, power, faded = end, 0, 0, -1, 0.0, 1.0
         for at in range(end - 1, offsets[row] - 1, -1):
             if taken == limit or (at + 1 < end and time[at + 1] - time[at] > visit_gap):
                 break
-            if type_weight[at] == 0:
+            if type_weight[event[at]] == 0:
                 continue
             if not steps or step[at] != current:
                 steps, current = steps + 1, step[at]
             if steps > last:
                 break
-            weight = type_weight[at] / (steps if inverse_position else 1)
-            weights[at] = weight * 2.0 ** -min(60.0, (steps - 1) * step_rate + (time[end - 1] - time[at]) * time_rate)
+            before, power = power, min(60.0, (steps - 1) * step_rate + (time[end - 1] - time[at]) * time_rate)
+            if power != before:
+                faded = 2.0**-power
+            weights[at] = faded * type_weight[event[at]] / (steps if inverse_position else 1)
             first, taken = at, taken + 1
         if per_frequency:
             for at in range(first, end):

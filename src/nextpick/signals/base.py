@@ -1,6 +1,7 @@
 """A signal learns from a snapshot, proposes candidates and describes them."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -20,6 +21,10 @@ class Source(NamedTuple):
 
     scored: Scored
     take: int | Array
+
+    @property
+    def retrieves(self) -> bool:
+        return isinstance(self.take, np.ndarray) or self.take > 0
 
     @classmethod
     def of(cls, queries: Queries, query: Array, items: Array, scores: Array | float, take: int) -> "Source":
@@ -65,7 +70,14 @@ class Signal(Settings):
 
 
 def named(names: Iterable[str], block: Array) -> Features:
-    return dict(zip(names, block, strict=True))
+    """The block's first rows, one for each name."""
+    return dict(zip(names, block, strict=False))
+
+
+@lru_cache(1024)
+def prefixed(prefix: str, names: tuple[str, ...], suffix: str = "") -> tuple[str, ...]:
+    """The same strings each time, since making and hashing them anew shows in a request's time."""
+    return tuple(f"{prefix}{name}{suffix}" for name in names)
 
 
 def store_table(name: str, table: Scored) -> State:
@@ -83,17 +95,16 @@ def store_columns(columns: dict[str, Array]) -> State:
 
 def ratio(top: Array, bottom: Array | float) -> Array:
     """NaN where the bottom is 0."""
-    return (top / np.where(bottom != 0, bottom, np.nan)).astype(np.float32)
+    return (top / np.where(bottom, bottom, np.nan)).astype(np.float32, copy=False)
 
 
 def for_candidates(by_query: dict[str, Array], candidates: Candidates) -> Features:
     """Repeat each query's values for its candidates."""
     if not by_query:
         return {}
-    block = np.stack(list(by_query.values()), dtype=np.float32, casting="unsafe")
-    return named(by_query, np.repeat(block, candidates.lists.lengths, axis=1))
+    return named(by_query, np.array(list(by_query.values()), np.float32).repeat(candidates.lists.lengths, axis=1))
 
 
 def item_columns(state: State, candidates: Candidates) -> Features:
     """Read what `store_columns` stored."""
-    return named(state["names"].tolist(), candidates.by_item(state["table"]).T)
+    return named(state["names"].tolist(), np.ascontiguousarray(candidates.by_item(state["table"]).T))

@@ -1,9 +1,11 @@
 """Item attributes, the user's affinity to each category, and the best sellers of the categories they like."""
 
+from typing import Any
+
 import numpy as np
 from pydantic import NonNegativeInt, PositiveInt
 
-from nextpick.arrays import Array, kernel
+from nextpick.arrays import Array, kernel, scratch
 from nextpick.data.views import Candidates, Queries, Snapshot
 from nextpick.signals.aggregation import AGGREGATIONS, Over
 from nextpick.signals.base import (
@@ -12,15 +14,20 @@ from nextpick.signals.base import (
     Source,
     State,
     item_columns,
+    named,
+    prefixed,
     ratio,
     store_columns,
     store_table,
     stored_table,
 )
-from nextpick.sparse import grouped, spread
+from nextpick.sparse import Scored, grouped, spread, unmark
 
 _RECENT_STEPS = 3
-SHARE, RECENT_SHARE, LAST_STEP, LAST_AGE, STEPS, ITEMS, RECENT_ITEMS, ITEM_SHARE = range(8)
+_FEATURES = ("affinity", "recent_affinity", "since", "steps", "loyalty", "expected", "diversity", "recent_diversity")
+# Those features as tallies of one category. The user's oldest step in it so far borrows the place of `expected`.
+SHARE, RECENT_SHARE, SINCE, STEPS, LOYALTY, EXPECTED, ITEMS, RECENT_ITEMS = range(8)
+OLDEST = EXPECTED
 
 
 class Categories(Signal):
@@ -60,7 +67,7 @@ class Categories(Signal):
         for at, name in enumerate(state["categories"].tolist() if state else ()):
             if f"{at}.offsets" in state:
                 history = self.retrieve.over(queries)
-                liked = history._replace(items=state[f"{at}.codes"].take(history.items, mode="clip"))
+                liked = Scored(history.offsets, state[f"{at}.codes"].take(history.items, mode="clip"), history.scores)
                 scored = spread(liked.summed(int(state["sizes"][at])), stored_table(state, str(at)), queries.n_items)
                 sources[f"{name}.sellers"] = Source(scored, self.take)
         return sources
@@ -69,66 +76,78 @@ class Categories(Signal):
         if not state:
             return {}
         features, history = item_columns(state, candidates), queries.history
-        events = history.offsets, history.item, queries.steps_ago, queries.age
-        weights = AGGREGATIONS["fading"].over(queries).scores, AGGREGATIONS["recent"].over(queries).scores
-        for at, name in enumerate(state["categories"].tolist()):
-            sizes = int(state["sizes"][at]), queries.n_items
-            block = _affinities(*events, *weights, *candidates.lists, state[f"{at}.codes"], *sizes)
-            features |= {
-                f"{name}.affinity": block[SHARE],
-                f"{name}.recent_affinity": block[RECENT_SHARE],
-                f"{name}.since": block[LAST_AGE if queries.schema.calendar else LAST_STEP],
-                f"{name}.steps": block[STEPS],
-                f"{name}.loyalty": block[ITEM_SHARE],
-                f"{name}.expected": block[SHARE] * features[f"{name}.item_share"],
-            }
-            if self.diversity:
-                features |= {f"{name}.diversity": block[ITEMS], f"{name}.recent_diversity": block[RECENT_ITEMS]}
+        fading, recent = AGGREGATIONS["fading"].over(queries), AGGREGATIONS["recent"].over(queries)
+        own = fading.summed(queries.n_items).lookup(candidates.lists, queries.n_items)
+        latest = _latest_of_item(history.offsets, history.item, scratch(queries.n_items))
+        since = queries.age if queries.schema.calendar else queries.steps_ago.astype(np.float32)
+        events = history.offsets, queries.steps_ago, since, latest, fading.scores, recent.scores
+        kept, items = len(_FEATURES) if self.diversity else ITEMS, np.concatenate([history.item, candidates.items])
+        for at, (name, size) in enumerate(zip(state["categories"].tolist(), state["sizes"].tolist(), strict=True)):
+            codes, slot = state[f"{at}.codes"].take(items, mode="clip"), scratch(size + 1)
+            block = _affinities(*events, candidates.offsets, own, features[f"{name}.item_share"], codes, slot)
+            features |= named(prefixed(f"{name}.", _FEATURES[:kept]), block)
         return features
+
+
+@kernel
+def _latest_of_item(offsets: Array, item: Array, met: Array) -> Array:
+    """True for each row's newest event of each item."""
+    latest = np.empty(len(item), np.bool_)
+    for row in range(len(offsets) - 1):
+        for at in range(offsets[row + 1] - 1, offsets[row] - 1, -1):
+            latest[at], met[item[at]] = met[item[at]] == 0, 1
+        unmark(met, offsets, item, row)
+    return latest
 
 
 @kernel
 def _affinities(
     history_offsets: Array,
-    history: Array,
     steps_ago: Array,
-    age: Array,
+    since: Array,
+    latest: Array,
     fading: Array,
     recent: Array,
     offsets: Array,
-    items: Array,
+    own: Array,
+    item_share: Array,
     codes: Array,
-    n_categories: int,
-    n_items: int,
+    slot: Array,
 ) -> Array:
-    block, blank = np.empty((8, len(items)), np.float32), len(codes) - 1
-    totals, oldest = np.zeros((n_categories, 7), np.float32), np.zeros(n_categories, np.int32)
-    met, own = np.zeros(n_items, np.bool_), np.zeros(n_items, np.float32)
+    """[_FEATURES, candidates]. `codes` has the category of each event and then of each candidate, or -1."""
+    events, longest = len(steps_ago), 0
     for row in range(len(offsets) - 1):
-        for at in range(history_offsets[row + 1] - 1, history_offsets[row] - 1, -1):
-            code = codes[min(history[at], blank)]
-            if code < 0:
-                continue
-            if totals[code, STEPS] == 0:
-                totals[code, LAST_STEP], totals[code, LAST_AGE] = steps_ago[at], age[at]
-            totals[code, STEPS] += totals[code, STEPS] == 0 or oldest[code] != steps_ago[at]
-            oldest[code] = steps_ago[at]
-            totals[code, SHARE] += fading[at]
-            totals[code, RECENT_SHARE] += recent[at]
-            totals[code, ITEMS] += not met[history[at]]
-            totals[code, RECENT_ITEMS] += not met[history[at]] and steps_ago[at] <= _RECENT_STEPS
-            met[history[at]] = True
-            own[history[at]] += fading[at]
-        for at in range(offsets[row], offsets[row + 1]):
-            code = codes[min(items[at], blank)]
-            for field in range(7):
-                block[field, at] = totals[code, field] if code >= 0 else np.nan
-            block[ITEM_SHARE, at] = own[items[at]] / block[SHARE, at]
-            if block[STEPS, at] == 0:
-                block[LAST_STEP, at] = block[LAST_AGE, at] = np.nan
-        for at in range(history_offsets[row], history_offsets[row + 1]):
-            met[history[at]], own[history[at]] = False, 0
-            if codes[min(history[at], blank)] >= 0:
-                for field in range(7):
-                    totals[codes[min(history[at], blank)], field] = 0
+        longest = max(longest, history_offsets[row + 1] - history_offsets[row])
+    # Tally 0 stands for a category that the user never had, and tally 1 for none.
+    block, tally = np.empty((8, len(own)), np.float32), np.zeros((longest + 2, 8), np.float32)
+    tally[0, SINCE] = np.nan
+    for field in range(8):
+        tally[1, field] = np.nan
+    slot[0] = 1
+    for row in range(len(offsets) - 1):
+        size = 2
+        for back in range(history_offsets[row + 1] - history_offsets[row]):
+            at: Any = np.uint64(history_offsets[row + 1] - 1 - back)
+            code, ago = np.uint32(codes[at] + 1), np.float32(steps_ago[at])
+            if not slot[code]:
+                for field in range(8):
+                    tally[size, field] = 0
+                slot[code], tally[size, SINCE], tally[size, OLDEST] = size, since[at], np.nan
+                size += 1
+            place = np.uint32(slot[code])
+            tally[place, STEPS] += np.float32(tally[place, OLDEST] != ago)
+            tally[place, OLDEST] = ago
+            tally[place, SHARE] += fading[at]
+            tally[place, RECENT_SHARE] += recent[at]
+            tally[place, ITEMS] += np.float32(latest[at])
+            tally[place, RECENT_ITEMS] += np.float32(latest[at] & (ago <= _RECENT_STEPS))
+        for at in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
+            place = np.uint32(slot[np.uint32(codes[np.uint64(events) + at] + 1)])
+            for field in range(8):
+                block[field, at] = tally[place, field]
+            block[LOYALTY, at] = own[at] / tally[place, SHARE]
+            block[EXPECTED, at] = tally[place, SHARE] * item_share[at]
+        for at in range(np.uint64(history_offsets[row]), np.uint64(history_offsets[row + 1])):
+            slot[np.uint32(codes[at] + 1)] = codes[at] < 0
+    slot[0] = 0
     return block

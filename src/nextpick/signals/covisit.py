@@ -4,9 +4,9 @@ from typing import Any, Literal
 
 from pydantic import model_validator
 
-from nextpick.arrays import Ragged
+from nextpick.arrays import Ragged, slices
 from nextpick.data.views import Candidates, Queries, Snapshot
-from nextpick.executor import distribute, slices
+from nextpick.executor import distribute
 from nextpick.signals.base import Features, Signal, Source, State, store_table, stored_table
 from nextpick.signals.pair_counting import count_pairs
 from nextpick.signals.patterns import Pattern

@@ -54,7 +54,7 @@ class Ease(Signal, Retrieval):
             inputs = history._replace(items=state["position"].take(history.items, mode="clip")).summed(len(pool))
             scores = pooled(inputs._replace(scores=np.sqrt(inputs.scores)), state["weights"])
             scored = Scored(*same_for_all(pool, len(queries)), scores.ravel())
-            sources[aggregation.name] = Source(scored, self.budget(queries) * (inputs.lists.lengths > 0))
+            sources[aggregation.name] = Source(scored, self.take and self.budget(queries) * (inputs.lists.lengths > 0))
         return sources
 
     def _matrix(self, table: Scored, position: Array) -> Scored:

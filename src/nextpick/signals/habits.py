@@ -41,8 +41,7 @@ class Habits(Signal):
                 group, wanted = np.searchsorted(state[name], past[name]), np.searchsorted(state[name], coming)
                 same = np.where(np.isnan(coming[baskets.row]), np.nan, group == wanted[baskets.row]).astype(np.float32)
                 by_query[f"{name}.share"] = ratio(row_sums(baskets.offsets, same), baskets.lengths)
-                count, matches, _ = slot_statistics(slot, same[basket], len(candidates))
-                features[f"{name}.item_share"] = ratio(matches, count)
+                features[f"{name}.item_share"] = slot_statistics(slot, same[basket], len(candidates))[1]
                 if name not in queries.schema.context:
                     by_query[f"next.{name}"] = coming
                 if name == "gap" or name in queries.schema.numbers:
@@ -84,7 +83,7 @@ def _elapsed(name: str, slot: Array, elapsed: Array, size: int) -> Features:
     count, _, since = slot_statistics(slot, elapsed, size)
     since_first = slot_statistics(slot[::-1].copy(), elapsed[::-1].copy(), size)[2]
     cycle = ratio(since_first - since, np.maximum(count - 1, 0))
-    faded = slot_statistics(slot, np.exp2(-np.clip(elapsed / 30, 0, 60)), size)[1]
+    faded = count * np.nan_to_num(slot_statistics(slot, np.exp2(-np.clip(elapsed / 30, 0, 60)), size)[1])
     return {
         f"{name}.since": since,
         f"{name}.cycle": cycle,

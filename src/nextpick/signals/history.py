@@ -2,79 +2,47 @@
 
 import numpy as np
 
-from nextpick.arrays import Array, kernel
+from nextpick.arrays import Array, inlined, kernel, scratch
 from nextpick.data.views import Candidates, Queries
-from nextpick.signals.base import Features, Signal, State, named, ratio
-from nextpick.sparse import mark
+from nextpick.signals.base import Features, Signal, State, named
+from nextpick.sparse import mark, unmark
 
 _STEP_HALF_LIVES = (1.0, 4.0, 32.0)
 _TIME_HALF_LIVES = (0.5, 3.0, 16.0)  # in the schema's units
 _PATTERN_STEPS = 5
-# The rows of the kernel's block. Faded counts follow them.
+_COUNTED = (
+    *("count", "share", "steps_since", "steps_since_first", "rate_since_first", "steps_overdue"),
+    *("pattern", "streak", "items_since", *(f"share_{half_life:g}_steps" for half_life in _STEP_HALF_LIVES)),
+)
+_TIMED = (
+    *("time_since", "time_since_first", "rate_in_time", "cycle", "cycle_spread", "last_gap", "overdue"),
+    *("past_longest_gap", "dwell", *(f"count_{half_life:g}_units" for half_life in _TIME_HALF_LIVES)),
+)
+_SHARES, _TIMES, _COUNTS, _FEATURES = 9, 12, 21, 24  # where those runs of features start, and their number
+# What is tallied for each candidate. Faded counts follow, by steps and then by time.
 COUNT, LAST_STEP, FIRST_STEP, LAST_AGE, FIRST_AGE, GAP_SQUARES, LAST_GAP, MAX_GAP, PATTERN, STREAK, DWELL, PLACE = (
     range(12)
 )
-_FIXED = 12
+_FADED, _SCALES = 12, 3
 
 
 class History(Signal):
     kind: str = "history"
 
     def describe(self, state: State, queries: Queries, candidates: Candidates) -> Features:
-        history, schema = queries.history, queries.schema
+        history, schema, size = queries.history, queries.schema, len(candidates)
         slot = history_slots(queries, candidates)
-        owning = np.where(schema.owns(history.event), slot, np.int32(-1))
-        fading = [np.exp2(-np.minimum((queries.steps_ago - 1) / np.float32(h), 60)) for h in _STEP_HALF_LIVES]
-        fading += [np.exp2(-np.minimum(queries.age / np.float32(h), 60)) for h in _TIME_HALF_LIVES]
-        faded = np.stack(fading, dtype=np.float32)
-        events = history.offsets, history.item, owning, queries.steps_ago, queries.age, faded
-        block = _pairs(*events, len(candidates), queries.n_items)
-        count, last, first = block[COUNT], block[LAST_STEP], block[FIRST_STEP]
-        steps = (queries.next_step - history.first(history.step))[candidates.query]
-        features = {
-            "count": count,
-            "share": ratio(count, steps),
-            "steps_since": last,
-            "steps_since_first": first,
-            "rate_since_first": count / first,
-            "steps_overdue": ratio(last * np.maximum(count - 1, 0), first - last),
-            "pattern": block[PATTERN],
-            "streak": block[STREAK],
-            "items_since": block[PLACE],
-        }
-        for half_life, row in zip(_STEP_HALF_LIVES, block[_FIXED:], strict=False):
-            features[f"share_{half_life:g}_steps"] = ratio(row, _faded_steps(steps, half_life))
-        if schema.calendar and not schema.period:
-            features |= _cycles(block)
-            features |= named((f"count_{h:g}_units" for h in _TIME_HALF_LIVES), block[-len(_TIME_HALF_LIVES) :])
-        return features | _by_event(queries, slot, len(candidates)) | _values(queries, slot, len(candidates))
+        events = history.offsets, history.item, slot, queries.owning, queries.steps_ago, queries.age
+        tallies = _tallies(*events, size, scratch(queries.n_items))
+        names = _COUNTED + _TIMED if schema.calendar and not schema.period else _COUNTED
+        features = named(names, _features(tallies, candidates.offsets, history.offsets, queries.steps_ago))
+        return features | _by_event(queries, slot, size) | _values(queries, slot, size)
 
 
 def history_slots(queries: Queries, candidates: Candidates) -> Array:
     """For each event of the histories, the position of its item among the candidates, or -1."""
     history = queries.history
-    return _slots(history.offsets, history.item, *candidates.lists, queries.n_items)
-
-
-def _faded_steps(steps: Array, half_life: float) -> Array:
-    return (1 - np.exp2(steps.astype(np.float32) / np.float32(-half_life))) / np.float32(1 - 0.5 ** (1 / half_life))
-
-
-def _cycles(block: Array) -> Features:
-    gaps = np.maximum(block[COUNT] - 1, 0)
-    age = block[LAST_AGE]
-    cycle = ratio(block[FIRST_AGE] - age, gaps)
-    return {
-        "time_since": age,
-        "time_since_first": block[FIRST_AGE],
-        "rate_in_time": block[COUNT] / (block[FIRST_AGE] + 1),
-        "cycle": cycle,
-        "cycle_spread": ratio(np.sqrt(np.maximum(ratio(block[GAP_SQUARES], gaps) - cycle**2, 0)), cycle),
-        "last_gap": block[LAST_GAP],
-        "overdue": ratio(age, cycle),
-        "past_longest_gap": age - block[MAX_GAP],
-        "dwell": block[DWELL],
-    }
+    return _slots(history.offsets, history.item, *candidates.lists, scratch(queries.n_items))
 
 
 def _by_event(queries: Queries, slot: Array, size: int) -> Features:
@@ -90,24 +58,25 @@ def _by_event(queries: Queries, slot: Array, size: int) -> Features:
 def _values(queries: Queries, slot: Array, size: int) -> Features:
     features: Features = {}
     for name in queries.schema.numbers:
-        count, total, last = slot_statistics(slot, queries.history.values[name], size)
-        features |= {f"{name}.mean": ratio(total, count), f"{name}.last": last}
+        _, mean, last = slot_statistics(slot, queries.history.values[name], size)
+        features |= {f"{name}.mean": mean, f"{name}.last": last}
     return features
 
 
 @kernel
-def _slots(history_offsets: Array, history: Array, offsets: Array, items: Array, n_items: int) -> Array:
-    slots, slot = np.empty(len(history), np.int32), np.zeros(n_items, np.int32)
+def _slots(history_offsets: Array, history: Array, offsets: Array, items: Array, slot: Array) -> Array:
+    slots = np.empty(len(history), np.int32)
     for row in range(len(offsets) - 1):
-        first = mark(slot, offsets, items, row)
+        mark(slot, offsets, items, row)
         for at in range(history_offsets[row], history_offsets[row + 1]):
-            slots[at] = slot[history[at]] - 1 if slot[history[at]] > first else -1
+            slots[at] = slot[history[at]] - 1
+        unmark(slot, offsets, items, row)
     return slots
 
 
 @kernel
 def slot_statistics(slot: Array, values: Array, size: int) -> Array:
-    """[3, candidates]: the count, the sum and the last of the values that are not NaN."""
+    """[3, candidates]: the count, the mean and the last of the values that are not NaN."""
     block = np.zeros((3, size), np.float32)
     for place in range(size):
         block[2, place] = np.nan
@@ -116,42 +85,88 @@ def slot_statistics(slot: Array, values: Array, size: int) -> Array:
             block[0, slot[at]] += 1
             block[1, slot[at]] += values[at]
             block[2, slot[at]] = values[at]
+    for place in range(size):
+        block[1, place] /= block[0, place]
     return block
 
 
 @kernel
-def _pairs(
-    offsets: Array, item: Array, slot: Array, steps_ago: Array, age: Array, faded: Array, size: int, n_items: int
+def _tallies(
+    offsets: Array, item: Array, slot: Array, owning: Array, steps_ago: Array, age: Array, size: int, seen: Array
 ) -> Array:
-    """Walks each history from its newest event. An item counts once per step."""
-    block = np.zeros((_FIXED + len(faded), size), np.float32)
-    for field in (LAST_STEP, FIRST_STEP, LAST_AGE, FIRST_AGE, LAST_GAP, MAX_GAP, DWELL, PLACE):
-        for place in range(size):
-            block[field, place] = np.nan
-    met_in = np.zeros(n_items, np.int32)
+    """[candidates, tallies]. Walks each history from its newest event. An item counts once per step."""
+    tally, faded = np.zeros((size, _FADED + 2 * _SCALES), np.float32), np.empty(2 * _SCALES, np.float32)
     for row in range(len(offsets) - 1):
-        met, met_later, dwell = 0, 0, np.nan
+        met, met_later, dwell, faded_at = 0, 0, np.nan, -1
         for at in range(offsets[row + 1] - 1, offsets[row] - 1, -1):
-            if at + 1 < offsets[row + 1] and steps_ago[at] != steps_ago[at + 1]:
+            ago = steps_ago[at]
+            if at + 1 < offsets[row + 1] and ago != steps_ago[at + 1]:
                 met_later, dwell = met, age[at] - age[at + 1]
-            met += met_in[item[at]] <= row
-            met_in[item[at]], place = row + 1, slot[at]
-            if place < 0 or block[FIRST_STEP, place] == steps_ago[at]:
+            met += seen[item[at]] == 0
+            seen[item[at]], place = 1, np.uint32(slot[at])
+            if slot[at] < 0 or not owning[at] or (tally[place, COUNT] and tally[place, FIRST_STEP] == ago):
                 continue
-            if block[COUNT, place] == 0:
-                block[LAST_STEP, place], block[LAST_AGE, place] = steps_ago[at], age[at]
-                block[DWELL, place], block[PLACE, place] = dwell, met_later
+            if tally[place, COUNT] == 0:
+                tally[place, LAST_STEP], tally[place, LAST_AGE] = ago, age[at]
+                tally[place, DWELL], tally[place, PLACE] = dwell, met_later
             else:
-                gap = age[at] - block[FIRST_AGE, place]
-                if block[COUNT, place] == 1:
-                    block[LAST_GAP, place] = block[MAX_GAP, place] = gap
-                block[MAX_GAP, place] = max(block[MAX_GAP, place], gap)
-                block[GAP_SQUARES, place] += gap * gap
-            block[COUNT, place] += 1
-            block[FIRST_STEP, place], block[FIRST_AGE, place] = steps_ago[at], age[at]
-            block[STREAK, place] += block[COUNT, place] == steps_ago[at]
-            if steps_ago[at] <= _PATTERN_STEPS:
-                block[PATTERN, place] += 1 << (_PATTERN_STEPS - steps_ago[at])
-            for scale in range(len(faded)):
-                block[_FIXED + scale, place] += faded[scale, at]
+                gap = age[at] - tally[place, FIRST_AGE]
+                if tally[place, COUNT] == 1:
+                    tally[place, LAST_GAP] = gap
+                tally[place, MAX_GAP] = max(tally[place, MAX_GAP], gap)
+                tally[place, GAP_SQUARES] += gap * gap
+            tally[place, COUNT] += 1
+            tally[place, FIRST_STEP], tally[place, FIRST_AGE] = ago, age[at]
+            tally[place, STREAK] += tally[place, COUNT] == ago
+            if ago <= _PATTERN_STEPS:
+                tally[place, PATTERN] += 1 << (_PATTERN_STEPS - ago)
+            if faded_at < 0 or steps_ago[faded_at] != ago:
+                faded_at = at
+                for scale in range(_SCALES):
+                    faded[scale] = _faded((ago - 1) / _STEP_HALF_LIVES[scale])
+                    faded[_SCALES + scale] = _faded(age[at] / _TIME_HALF_LIVES[scale])
+            for scale in range(2 * _SCALES):
+                tally[place, _FADED + scale] += faded[scale]
+        unmark(seen, offsets, item, row)
+    return tally
+
+
+@inlined
+def _faded(half_lives: float) -> float:
+    return np.exp2(np.float32(-min(half_lives, 60.0)))
+
+
+@kernel
+def _features(tally: Array, offsets: Array, history_offsets: Array, steps_ago: Array) -> Array:
+    """[_COUNTED and _TIMED, candidates]"""
+    block, nan = np.empty((_FEATURES, len(tally)), np.float32), np.float32(np.nan)
+    for row in range(len(offsets) - 1):
+        first, end = np.uint64(offsets[row]), np.uint64(offsets[row + 1])
+        steps = np.float32(steps_ago[history_offsets[row]]) if history_offsets[row + 1] > history_offsets[row] else nan
+        for scale in range(_SCALES):
+            half_life = _STEP_HALF_LIVES[scale]
+            whole = np.float32((1 - 0.5 ** (steps / half_life)) / (1 - 0.5 ** (1 / half_life)))
+            for at in range(first, end):
+                block[_SHARES + scale, at] = tally[at, _FADED + scale] / whole
+                block[_COUNTS + scale, at] = tally[at, _FADED + _SCALES + scale]
+        for at in range(first, end):
+            count = tally[at, COUNT]
+            # Adding these leaves NaN where the item was never had, or had only once.
+            once, twice = np.float32(0) if count else nan, np.float32(0) if count > 1 else nan
+            last, oldest = tally[at, LAST_STEP] + once, tally[at, FIRST_STEP] + once
+            age, first_age = tally[at, LAST_AGE] + once, tally[at, FIRST_AGE] + once
+            gaps = count - np.float32(1) + twice
+            cycle = (first_age - age) / gaps
+            deviation = np.sqrt(max(tally[at, GAP_SQUARES] / gaps - cycle * cycle, np.float32(0)))
+            period = cycle if cycle else nan
+            counted = (
+                *(count, count / steps, last, oldest, count / oldest, last * gaps / (oldest - last)),
+                *(tally[at, PATTERN], tally[at, STREAK], tally[at, PLACE] + once),
+            )
+            timed = (
+                *(age, first_age, count / (first_age + np.float32(1)), cycle, deviation / period),
+                *(tally[at, LAST_GAP] + twice, age / period, age - tally[at, MAX_GAP] + twice, tally[at, DWELL] + once),
+            )
+            for field in range(_SHARES):
+                block[field, at], block[_TIMES + field, at] = counted[field], timed[field]
     return block

@@ -43,5 +43,5 @@ def truncated_svd(matrix: Any, rank: int, passes: int = 3) -> tuple[Array, Array
 
 
 def unit_rows(vectors: Array) -> Array:
-    norms = np.linalg.norm(vectors, axis=1, keepdims=True)
-    return np.ascontiguousarray(vectors / np.where(norms > 0, norms, 1), np.float32)
+    norms = np.sqrt(np.add.reduce(vectors * vectors, axis=1, keepdims=True))
+    return np.ascontiguousarray(vectors / np.where(norms, norms, 1), np.float32)

@@ -9,14 +9,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nextpick.arrays import Array, inlined, kernel
+from nextpick.arrays import Array, inlined, kernel, slices
 from nextpick.data.views import Snapshot
-from nextpick.executor import distribute, slices, thread_count
+from nextpick.executor import distribute, thread_count
 from nextpick.prefetch import prefetch
+from nextpick.selection import WORKSPACE, key_code, key_score, select_top, sort_key
 from nextpick.settings import in_units, milliseconds
 from nextpick.signals.pair_index import AGE, FOREVER, ITEM, PLACE, VISIT, Index, build_index
 from nextpick.signals.patterns import Pattern, Selection
-from nextpick.sparse import Scored, key_code, key_score, select_top, sort_key
+from nextpick.sparse import Scored
 
 _SHARD_ENTRIES = 4_000_000
 _AHEAD = 6  # occurrences between asking for memory and using it
@@ -160,6 +161,7 @@ def _walk(
     lone = lanes == 1 and not once
     dense, slot = np.zeros(n_items if lone else 0, np.float32), np.zeros(0 if lone else n_items, np.uint32)
     one: Any = np.uint64(1)
+    workspace = np.empty(WORKSPACE, np.int64)
     for anchor in range(first, end):
         size = np.uint64(0)
         for occurrence in range(item_offsets[anchor], item_offsets[anchor + 1]):
@@ -217,7 +219,8 @@ def _walk(
                         score *= damping[lane, anchor] * damping[lane, found[at]]
                     keys[count] = sort_key(score, np.int32(found[at]))  # type: ignore[arg-type]
                     count += 1
-            kept, start = select_top(keys, count, tops[lane]), offsets[lane, anchor - first]  # type: ignore[arg-type]
+            kept = select_top(keys, count, tops[lane], True, workspace)  # type: ignore[arg-type]
+            start = offsets[lane, anchor - first]
             scale = total if norms[lane] == _SUM else 1.0
             if kept and norms[lane] == _MAX:
                 scale = key_score(keys[0])

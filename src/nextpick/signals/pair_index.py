@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextpick.arrays import Array, kernel, offsets_of
+from nextpick.arrays import Array, kernel, offsets_of, slices
 from nextpick.data.views import Snapshot
-from nextpick.executor import map_shards, slices, thread_count
+from nextpick.executor import map_shards, thread_count
 from nextpick.settings import in_units, milliseconds
 from nextpick.signals.patterns import Selection
 

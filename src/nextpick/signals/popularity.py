@@ -6,7 +6,6 @@ from nextpick.arrays import Array, kernel
 from nextpick.data.views import Candidates, Queries, Snapshot
 from nextpick.settings import Duration, in_units
 from nextpick.signals.base import Features, Signal, State, item_columns, ratio, store_columns
-from nextpick.sparse import row_sums
 
 _HALF_LIVES = (0.125, 0.5, 2.0, 8.0)  # in the schema's units; each is four times the one before
 _PRIOR = 10.0  # rates are pulled towards the log's mean as if by this many events
@@ -57,10 +56,8 @@ class Popularity(Signal):
         features = item_columns(state, candidates)
         if "price.mean" in features:
             history = queries.history
-            known = history.values["price"] > 0
-            paid = row_sums(history.offsets, np.log(np.where(known, history.values["price"], np.float32(1))))
-            usual = np.exp(ratio(paid, row_sums(history.offsets, known.astype(np.float32))))
-            features["price.to_user"] = features["price.mean"] / usual[candidates.query]
+            prices = history.offsets, history.values["price"], candidates.offsets, features["price.mean"]
+            features["price.to_user"] = _over_usual(*prices)
         return features
 
 
@@ -88,6 +85,23 @@ def _values(snapshot: Snapshot) -> dict[str, Array]:
             lately = ratio(snapshot.item_totals(filled * recent), snapshot.item_totals(recent))
             columns["price.change"] = ratio(lately, columns["price.mean"])
     return columns
+
+
+@kernel
+def _over_usual(history_offsets: Array, paid: Array, offsets: Array, prices: Array) -> Array:
+    """Each candidate's price over the geometric mean of those that its user paid."""
+    ratios = np.empty(len(prices), np.float32)
+    for row in range(len(offsets) - 1):
+        logarithm, product, count = 0.0, 1.0, 0
+        for at in range(history_offsets[row], history_offsets[row + 1]):
+            if paid[at] > 0:
+                product, count = product * paid[at], count + 1
+            if not 1e-200 < product < 1e200:
+                logarithm, product = logarithm + np.log(product), 1.0
+        usual = np.exp((logarithm + np.log(product)) / count) if count else np.nan
+        for at in range(offsets[row], offsets[row + 1]):
+            ratios[at] = prices[at] / usual
+    return ratios
 
 
 @kernel

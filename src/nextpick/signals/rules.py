@@ -3,6 +3,7 @@
 import numpy as np
 from pydantic import NonNegativeInt, PositiveFloat
 
+from nextpick.arrays import Array, kernel
 from nextpick.data.views import Queries, Snapshot
 from nextpick.settings import Settings
 from nextpick.signals.base import Source, State
@@ -20,10 +21,19 @@ class Rules(Settings):
     def propose(self, queries: Queries, k: int) -> Source:
         """Scores are the faded share of the user's steps that had the item, and so a rough probability."""
         history = queries.history
-        rate = 0.5 ** (1 / self.half_life_steps)
-        steps = queries.next_step - history.first(history.step)
-        whole = (1 - rate ** np.maximum(steps, 1)) / (1 - rate)
-        weights = rate ** np.minimum(queries.steps_ago - 1, 60 * self.half_life_steps) / whole[history.row]
-        weights = (weights * queries.schema.owns(history.event)).astype(np.float32)
-        totals = Scored(history.offsets, history.item, weights).summed(queries.n_items)
-        return Source(totals, max(k, self.repeats))
+        shares = _shares(history.offsets, queries.steps_ago, queries.owning, self.half_life_steps)
+        return Source(Scored(history.offsets, history.item, shares).summed(queries.n_items), max(k, self.repeats))
+
+
+@kernel
+def _shares(offsets: Array, steps_ago: Array, owning: Array, half_life: float) -> Array:
+    shares, rate = np.empty(len(steps_ago), np.float32), 0.5 ** (1 / half_life)
+    for row in range(len(offsets) - 1):
+        whole, share = 1.0, 0.0
+        for at in range(offsets[row], offsets[row + 1]):
+            if at == offsets[row]:
+                whole = (1 - rate ** float(max(steps_ago[at], 1))) / (1 - rate)
+            if at == offsets[row] or steps_ago[at] != steps_ago[at - 1]:
+                share = rate ** min(steps_ago[at] - 1.0, 60 * half_life) / whole
+            shares[at] = share * owning[at]
+    return shares

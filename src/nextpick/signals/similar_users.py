@@ -5,11 +5,13 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
 from nextpick.arrays import Ragged, offsets_of, owners
 from nextpick.data.views import Queries, Snapshot
-from nextpick.settings import Span
+from nextpick.settings import Span, in_units
 from nextpick.signals.base import Signal, Source, State, store_table, stored_table
 from nextpick.signals.matrix import profiles
 from nextpick.signals.table_use import Retrieval
 from nextpick.sparse import grouped, row_shares, row_sums, spread
+
+_OFFERED_HALF_LIVES = 7  # older events would weigh under 1%, and take most of the time
 
 
 class SimilarUsers(Signal, Retrieval):
@@ -34,7 +36,10 @@ class SimilarUsers(Signal, Retrieval):
         norms = np.sqrt(row_sums(matched.offsets, np.maximum(matched.scores, 1) ** 2))
         weights = matched.scores * (rarity.astype(np.float32)[matched.items] / norms[user])
         users_of = grouped(matched.items, user, weights, snapshot.n_items).top(self.sample)
-        offered = profiles(snapshot, self.offer_half_life, kept & schema.mask(self.events)[log.event])
+        kept &= schema.mask(self.events)[log.event]
+        if self.offer_half_life:
+            kept &= snapshot.age <= _OFFERED_HALF_LIVES * in_units(self.offer_half_life, schema.unit)
+        offered = profiles(snapshot, self.offer_half_life, kept)
         return store_table("users", users_of) | store_table("items", offered)
 
     def propose(self, state: State, queries: Queries) -> dict[str, Source]:

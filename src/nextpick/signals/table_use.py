@@ -3,12 +3,14 @@
 import numpy as np
 from pydantic import NonNegativeInt
 
-from nextpick.arrays import Array, kernel
+from nextpick.arrays import Array, kernel, scratch
 from nextpick.data.views import Candidates, Queries
 from nextpick.settings import Settings
 from nextpick.signals.aggregation import AGGREGATIONS, Over
 from nextpick.signals.base import Features, Source, named
-from nextpick.sparse import Scored, mark, spread
+from nextpick.sparse import Scored, fetch_row, mark, spread, unmark
+
+_AHEAD = 3  # events between asking for their rows and using them
 
 
 class Retrieval(Settings):
@@ -17,7 +19,7 @@ class Retrieval(Settings):
     retrieve: tuple[Over, ...] = (AGGREGATIONS["recent"],)
 
     def budget(self, queries: Queries) -> int | Array:
-        if not self.grow:
+        if not self.grow or not self.take:
             return self.take
         return (self.take * np.sqrt(np.minimum(queries.history.lengths, 500))).astype(np.int64)
 
@@ -39,11 +41,11 @@ class TableUse(Retrieval):
         wanted = [aggregation for aggregation in self.features if aggregation.name not in retrieving]
         if not wanted:
             return {}
-        weights = np.stack([aggregation.over(queries).scores for aggregation in wanted], axis=1)
+        weights = np.array([aggregation.over(queries).scores for aggregation in wanted])
         counts = np.array([aggregation.count for aggregation in wanted])
-        history = queries.history
-        block = _sums(history.offsets, history.item, weights, counts, *table, *candidates.lists, queries.n_items)
-        return named((f"{name}.{aggregation.name}" for aggregation in wanted), block)
+        history, slot = queries.history, scratch(queries.n_items)
+        block = _sums(history.offsets, history.item, weights, counts, *table, *candidates.lists, slot)
+        return named([f"{name}.{aggregation.name}" for aggregation in wanted], block)
 
 
 @kernel
@@ -57,21 +59,29 @@ def _sums(
     scores: Array,
     offsets: Array,
     items: Array,
-    n_items: int,
+    slot: Array,
 ) -> Array:
-    """[aggregations, candidates], from weights of [events, aggregations]."""
-    sums, slot = np.zeros((len(counts), len(items)), np.float32), np.zeros(n_items, np.int32)
+    """[aggregations, candidates], from weights of [aggregations, events]."""
+    sums, used = np.zeros((len(counts), len(items)), np.float32), np.zeros(len(history) + _AHEAD, np.bool_)
+    for way in range(len(counts)):
+        for at in range(len(history)):
+            used[at] |= weights[way, at] != 0 and history[at] < len(table_offsets) - 1
+    hits = np.empty(len(items) + 1, np.uint64)
     for row in range(len(offsets) - 1):
-        first = mark(slot, offsets, items, row)
+        mark(slot, offsets, items, row)
         for at in range(history_offsets[row], history_offsets[row + 1]):
-            used = False
-            for way in range(len(counts)):
-                used |= weights[at, way] != 0
-            if not used or history[at] >= len(table_offsets) - 1:
+            if used[at + _AHEAD]:
+                fetch_row(table_offsets, neighbours, scores, history[at + _AHEAD])
+            if not used[at]:
                 continue
-            for entry in range(table_offsets[history[at]], table_offsets[history[at] + 1]):
-                place = slot[neighbours[entry]] - 1
-                if place >= first:
-                    for way in range(len(counts)):
-                        sums[way, place] += weights[at, way] * (np.float32(1) if counts[way] else scores[entry])
+            count = np.uint64(0)  # the entries that are candidates are picked out first, which takes no branch
+            for entry in range(np.uint64(table_offsets[history[at]]), np.uint64(table_offsets[history[at] + 1])):
+                hits[count] = entry
+                count += np.uint64(slot[np.uint32(neighbours[entry])] != 0)
+            for way in range(len(counts)):
+                weight = weights[way, at]
+                for hit in range(count if weight else np.uint64(0)):
+                    place = np.uint32(slot[np.uint32(neighbours[hits[hit]])] - 1)
+                    sums[way, place] += weight * (np.float32(1) if counts[way] else scores[hits[hit]])
+        unmark(slot, offsets, items, row)
     return sums

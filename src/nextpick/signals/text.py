@@ -55,5 +55,5 @@ def tf_idf(texts: pl.Series, counted: Array) -> tuple[Scored, int]:
     found = terms.join(frequency.sort("word").with_row_index("term"), on="word").sort("row", "term")
     offsets = offsets_of(np.bincount(found["row"].to_numpy(), minlength=len(counted)))
     rarity = np.log1p(counted.sum() / found["len"].to_numpy())
-    weights = np.sqrt(row_shares(offsets, rarity**2)).astype(np.float32)
+    weights = np.sqrt(row_shares(offsets, (rarity**2).astype(np.float32)))
     return Scored(offsets, found["term"].to_numpy().astype(np.int32), weights), len(frequency)

@@ -3,10 +3,9 @@
 import numpy as np
 from pydantic import NonNegativeInt, PositiveInt
 
-from nextpick.arrays import Array, Ragged
+from nextpick.arrays import Array, Ragged, slices
 from nextpick.data.views import Candidates, Queries, Snapshot
 from nextpick.errors import require
-from nextpick.executor import slices
 from nextpick.neural.frozen import product
 from nextpick.neural.histories import Histories
 from nextpick.neural.serving import history_shares, rank

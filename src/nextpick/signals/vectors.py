@@ -17,19 +17,26 @@ def similarities(queries: Array, lists: Ragged, vectors: Array) -> Array:
 
 
 def same_for_all(items: Array, rows: int) -> Ragged:
-    return Ragged(np.arange(rows + 1) * len(items), np.tile(items, rows))
+    return Ragged(np.arange(rows + 1) * len(items), items[None].repeat(rows, axis=0).ravel())
 
 
 @kernel
 def _pool(offsets: Array, items: Array, weights: Array, vectors: Array) -> Array:
     sums = np.zeros((len(offsets) - 1, vectors.shape[1]), np.float32)
+    used = np.empty(len(items) + 1, np.int64)
     for row in range(len(sums)):
-        total = sums[row]
+        count = 0
         for at in range(offsets[row], offsets[row + 1]):
-            if weights[at] != 0 and 0 <= items[at] < len(vectors):
-                weight, vector = weights[at], vectors[items[at]]
-                for axis in range(len(total)):
-                    total[axis] += weight * vector[axis]
+            used[count] = at
+            count += weights[at] != 0 and 0 <= items[at] < len(vectors)
+        for first in range(0, count, 4):  # four at a time, so that their memory is waited for once
+            a, b, c, d = first, min(first + 1, count - 1), min(first + 2, count - 1), min(first + 3, count - 1)
+            u, v, w, x = weights[used[a]], weights[used[b]], weights[used[c]], weights[used[d]]
+            v, w, x = v * np.float32(b > a), w * np.float32(c > b), x * np.float32(d > c)
+            i, j, k, m = items[used[a]], items[used[b]], items[used[c]], items[used[d]]
+            for axis in range(vectors.shape[1]):
+                pair = u * vectors[i, axis] + v * vectors[j, axis]
+                sums[row, axis] += pair + w * vectors[k, axis] + x * vectors[m, axis]
     return sums
 
 

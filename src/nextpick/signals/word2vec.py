@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 from pydantic import Field, PositiveInt
 
-from nextpick.arrays import Array, Ragged
+from nextpick.arrays import Array, Ragged, slices
 from nextpick.data.views import Queries, Snapshot
 from nextpick.errors import require
-from nextpick.executor import map_shards, slices
+from nextpick.executor import map_shards
 from nextpick.signals.base import Source, State, store_table, stored_table
 from nextpick.signals.factors import VectorFeatures
 from nextpick.signals.matrix import unit_rows
