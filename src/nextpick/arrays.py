@@ -12,22 +12,29 @@ Array = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 NOTHING = -1  # the item code for "an empty basket"
+_OUTSIDE: dict[str, Any] = {"cache": True, "nogil": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
+_INSIDE: dict[str, Any] = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
 _own = threading.local()
 
 
 def kernel(function: Function) -> Function:
     """Compile on first use and cache on disk. Kernels are serial and free of the GIL: shards run side by side."""
-    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    return cast(Function, numba.njit(**_OUTSIDE)(function))
+
+
+def helper(function: Function) -> Function:
+    """A function for kernels to call. It cannot allocate, and so does not count references to its arrays."""
+    return cast(Function, numba.njit(**_INSIDE)(function))
 
 
 def inlined(function: Function) -> Function:
-    """A piece of a kernel's inner loop. A real call would count references to each array that it is given."""
-    return cast(Function, numba.njit(inline="always", error_model="numpy")(function))
+    """A `helper` for an inner loop."""
+    return cast(Function, numba.njit(forceinline=True, **_INSIDE)(function))
 
 
 def vector_kernel(function: Function) -> Function:
     """A kernel whose float sums may be regrouped, so that they vectorise."""
-    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc"})(function))
+    return cast(Function, numba.njit(fastmath={"reassoc"}, **_OUTSIDE)(function))
 
 
 def scratch(size: int) -> Array:

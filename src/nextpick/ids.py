@@ -11,7 +11,7 @@ import polars as pl
 from nextpick.arrays import Array, slices
 
 UNKNOWN = -1
-_SLICE = 30_000_000  # ids joined at a time, which bounds the memory that a join takes
+_SLICE = 16_000_000  # ids joined at a time, which bounds the memory that a join takes
 _FEW = 64  # up to here a dictionary is quicker than a join
 _IN_DICTIONARY = 1_000_000  # more whole numbers than this are searched, which takes a tenth of the memory
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,38}")
@@ -31,6 +31,13 @@ def as_ids(values: Iterable[object]) -> pl.Series:
     return pl.Series([None if value is None else str(value) for value in values], dtype=pl.String)
 
 
+def _distinct(ids: pl.Series) -> pl.Series:
+    """In no order, and without null. Streaming saves memory on a long column, but is slow to start."""
+    if len(ids) < _SLICE:
+        return ids.drop_nulls().unique()
+    return ids.to_frame().lazy().drop_nulls().unique().collect(engine="streaming").to_series()
+
+
 class Ids:
     """A table of ids, spelt as they came in. An id's code is its position, and codes never move."""
 
@@ -42,7 +49,7 @@ class Ids:
 
     def extended(self, ids: pl.Series) -> "Ids":
         """This table, followed by the ids that it lacks in an order that does not depend on theirs."""
-        new = ids.drop_nulls().unique()
+        new = _distinct(ids)
         if len(self):
             new = new.filter(self.encode(new) == UNKNOWN)
         if new.is_empty():

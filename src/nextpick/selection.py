@@ -2,32 +2,32 @@
 
 import numpy as np
 
-from nextpick.arrays import Array, kernel
+from nextpick.arrays import Array, helper, inlined
 
 _FEW = 32  # keys that are put in order by counting, which vectorises and has no branch to miss
 _LOWEST = -(2**63)
 WORKSPACE = _FEW + 128
 
 
-@kernel
+@inlined
 def sort_key(score: float, code: int) -> int:
     """An integer that is larger for a higher score, then for a lower code."""
     bits = np.int64(np.float32(score + np.float32(0)).view(np.int32))
     return (bits ^ ((bits >> 31) & 0x7FFFFFFF)) << 32 | (0x7FFFFFFF - code)  # type: ignore[return-value]
 
 
-@kernel
+@inlined
 def key_code(key: int) -> int:
     return 0x7FFFFFFF - (key & 0xFFFFFFFF)
 
 
-@kernel
+@inlined
 def key_score(key: int) -> float:
     bits = key >> 32
     return np.int32(bits ^ ((bits >> 31) & 0x7FFFFFFF)).view(np.float32)  # type: ignore[return-value]
 
 
-@kernel
+@helper
 def select_top(keys: Array, count: int, k: int, ordered: bool, workspace: Array) -> int:
     """Move the k largest of keys[:count] to the front, and return how many there are.
 
@@ -69,7 +69,7 @@ def select_top(keys: Array, count: int, k: int, ordered: bool, workspace: Array)
         low, high = workspace[waiting], workspace[waiting + 1]
 
 
-@kernel
+@helper
 def _partition(keys: Array, low: int, high: int) -> int:
     """Put the median of three keys in its place, with the larger ones before it. Returns that place."""
     a, b, c = low + (high - low) // 8, (low + high) // 2, high - 1 - (high - low) // 8

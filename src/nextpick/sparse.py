@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextpick.arrays import Array, Ragged, inlined, kernel, offsets_of, scratch
+from nextpick.arrays import Array, Ragged, helper, inlined, kernel, offsets_of, scratch
 from nextpick.prefetch import prefetch
 from nextpick.selection import WORKSPACE, key_code, key_score, select_top, sort_key
 
@@ -58,9 +58,24 @@ def spread(rows: Scored, table: Scored, width: int) -> Scored:
 
 def grouped(row: Array, items: Array, scores: Array, rows: int) -> Scored:
     """Entries gathered by row, keeping their order."""
-    offsets = offsets_of(np.bincount(row, minlength=rows))
+    offsets = offsets_of(totals(row, None, rows))
     order = counting_order(row, offsets)
     return Scored(offsets, items[order].astype(np.int32, copy=False), scores[order].astype(np.float32, copy=False))
+
+
+def totals(keys: Array, weights: Array | None, size: int) -> Array:
+    """np.bincount for int32 keys, which would first copy both arrays at twice their size."""
+    if weights is None:
+        return _totals(keys, np.zeros(0, np.float32), size).astype(np.int64)
+    return _totals(keys, weights.astype(np.float32, copy=False), size)
+
+
+@kernel
+def _totals(keys: Array, weights: Array, size: int) -> Array:
+    sums = np.zeros(size)
+    for at in range(len(keys)):
+        sums[keys[at]] += weights[at] if len(weights) else 1.0
+    return sums
 
 
 @kernel
@@ -155,7 +170,7 @@ def _spread(
             weight = weights[at]
             if weight == 0 or not 0 <= keys[at] < known:
                 continue
-            # Unsigned indices skip Numba's test for negative ones, and counting by arithmetic leaves no branch to miss.
+            # Unsigned indices skip Numba's test for negative ones. Counting by arithmetic leaves no branch to miss.
             for entry in range(np.uint64(table_offsets[keys[at]]), np.uint64(table_offsets[keys[at] + 1])):
                 item = np.uint32(table_items[entry])
                 before = dense[item]
@@ -187,14 +202,14 @@ def _item_sums(offsets: Array, item: Array, weights: Array, slot: Array) -> tupl
     return ends, items[:size], sums[:size]
 
 
-@kernel
+@helper
 def mark(slot: Array, offsets: Array, items: Array, row: int) -> None:
     """Set `slot[item]` to the position from 1 of each item of a row."""
     for at in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
         slot[np.uint32(items[at])] = np.int64(at) + 1
 
 
-@kernel
+@helper
 def unmark(slot: Array, offsets: Array, items: Array, row: int) -> None:
     for at in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
         slot[np.uint32(items[at])] = 0

@@ -195,7 +195,12 @@ def _event_codes(frame: pl.DataFrame, schema: Schema) -> Array:
     for name in names:
         if _event_key(name) not in known:
             raise InputError(f"Column 'event' has {name!r}, but the model knows only {', '.join(schema.events)}.")
-    return np.array([known[_event_key(name)] for name in names], np.int8)[Ids(names).encode(frame["event"])]
+    codes, events = np.array([known[_event_key(name)] for name in names], np.int8), frame["event"]
+    if events.dtype != pl.Enum:
+        return codes[Ids(names).encode(events)]
+    by_position = np.zeros(len(events.dtype.categories), np.int8)  # type: ignore[attr-defined]
+    by_position[names.to_physical().to_numpy()] = codes
+    return by_position[events.to_physical().to_numpy()]
 
 
 def _event_names(frame: pl.DataFrame) -> tuple[str, ...]:
@@ -203,7 +208,8 @@ def _event_names(frame: pl.DataFrame) -> tuple[str, ...]:
     if "event" not in frame.columns:
         return Schema().events
     spellings: dict[str, tuple[str, int]] = {}
-    for name, count in sorted(frame["event"].value_counts().rows(), key=lambda pair: (-pair[1], pair[0])):
+    counts = frame.lazy().group_by("event").len().collect(engine="streaming")
+    for name, count in sorted(counts.rows(), key=lambda pair: (-pair[1], pair[0])):
         spelling, total = spellings.get(_event_key(name), (name, 0))
         spellings[_event_key(name)] = spelling, total + count
     if len(spellings) > MAX_EVENT_TYPES:

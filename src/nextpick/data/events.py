@@ -10,7 +10,7 @@ from nextpick.data.sources import Part, Source, read_parts
 from nextpick.data.strays import stray_rows
 from nextpick.data.tables import drop_aloud, naming_the_file, stack, with_attributes, with_roles
 from nextpick.data.times import TIME, parse_times
-from nextpick.data.values import MISSING, BadValue, decimal_mark, distinct_text, present_ids, to_numbers
+from nextpick.data.values import MISSING, BadValue, decimal_mark, distinct_text, is_text, present_ids, to_numbers
 from nextpick.errors import InputError
 from nextpick.ids import id_keys
 
@@ -133,4 +133,6 @@ def _event_names(values: pl.Series) -> pl.Series:
     names = pl.Enum(counted["name"].unique().sort())
     if counted.is_empty():
         return values.clear(len(values))
+    if is_text(values) and counted["name"].equals(counted["given"].cast(pl.String)):
+        return values.cast(names, strict=False)  # replacing would first spell out every row
     return values.replace_strict(counted["given"], counted["name"].cast(names), default=None, return_dtype=names)

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from nextpick.arrays import Array, Ragged, fingerprints, kernel, offsets_of, owners, row_ranges, run_starts
-from nextpick.sparse import counting_order
+from nextpick.sparse import counting_order, totals
 
 
 @dataclass(frozen=True)
@@ -116,7 +116,7 @@ class Events:
 
     def to_log(self, rows: int) -> Log:
         """Sort into an order that owes nothing to the given one. Identical rows become one, with their quantity."""
-        offsets = offsets_of(np.bincount(self.row, minlength=rows))
+        offsets = offsets_of(totals(self.row, None, rows))
         order = counting_order(self.row, offsets)
         basket = np.zeros(0, np.int32) if self.basket is None else self.basket
         step, fresh = _sort_rows(offsets, order, self.time, basket, self.event, self.item)

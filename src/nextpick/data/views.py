@@ -14,6 +14,7 @@ from nextpick.data.dataset import Dataset
 from nextpick.data.log import Log
 from nextpick.data.schema import Schema
 from nextpick.settings import DAY
+from nextpick.sparse import totals
 
 Value = TypeVar("Value")
 
@@ -76,16 +77,15 @@ class Snapshot:
         return np.exp2(np.maximum(powers, np.float32(-60), out=powers), out=powers)
 
     def item_totals(self, weights: Array | None = None) -> Array:
-        weights = np.zeros(0, np.float32) if weights is None else weights.astype(np.float32, copy=False)
-        return _totals(self.log.item, weights, self.n_items).astype(np.float32)
+        return totals(self.log.item, weights, self.n_items).astype(np.float32)
 
     @cached_property
     def sales(self) -> Array:
         """Each item's share of recent sales."""
         weights = self.decay(1.0)
         weights *= self.schema.owns(self.log.event)
-        totals = self.item_totals(weights)
-        return totals / np.float32(totals.sum(dtype=np.float64) or 1)
+        sold = self.item_totals(weights)
+        return sold / np.float32(sold.sum(dtype=np.float64) or 1)
 
     @cached_property
     def best_sellers(self) -> Array:
@@ -198,12 +198,3 @@ def _ages(offsets: Array, time: Array, now: Array, unit: int) -> Array:
         for at in range(offsets[row], offsets[row + 1]):
             ages[at] = (now[row] - time[at]) / unit
     return ages
-
-
-@kernel
-def _totals(item: Array, weights: Array, n_items: int) -> Array:
-    """np.bincount would first copy both arrays at twice their size."""
-    totals = np.zeros(n_items)
-    for at in range(len(item)):
-        totals[item[at]] += weights[at] if len(weights) else 1.0
-    return totals

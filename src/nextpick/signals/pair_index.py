@@ -4,24 +4,34 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextpick.arrays import Array, kernel, offsets_of, slices
+from nextpick.arrays import Array, inlined, kernel, offsets_of, slices
 from nextpick.data.views import Snapshot
 from nextpick.executor import map_shards, thread_count
+from nextpick.prefetch import prefetch
 from nextpick.settings import in_units, milliseconds
 from nextpick.signals.patterns import Selection
 
-# The int32 fields of a packed event. AGE is in seconds; PLACE is its step << 5 | its event type.
-ITEM, AGE, PLACE, VISIT = range(4)
+# The int32 fields of a packed event. PLACE holds, from the highest bits down: how many of its visit's events follow
+# it, its step within the visit, and its event type.
+ITEM, PLACE = range(2)
+KIND_BITS, COUNT_BITS = 5, 13
+KIND_MASK, COUNT_MASK = 2**KIND_BITS - 1, 2**COUNT_BITS - 1
 FOREVER = 2**31 - 1
 _MAX_SHARDS = 8  # each holds a count for every item
 
 
 class Index(NamedTuple):
-    events: Array  # [room, 4]: one run for each shard of users, between sentinels that belong to no visit
-    runs: Array  # [shards, 2]: where each run starts and ends
+    events: Array  # [room, 2]: one run for each shard of users
+    ages: Array  # of those events, in seconds
     offsets: Array  # by item, into `occurrences`
-    occurrences: Array  # positions in `events`, rising for each item
-    visit_scale: Array  # one over the root of each visit's length
+    occurrences: Array  # int64 for `unpack`, rising for each item
+
+
+@inlined
+def unpack(occurrence: int) -> tuple[int, int, int]:
+    """The positions of the first event of its visit, of the event itself, and of the last."""
+    at = occurrence >> 2 * COUNT_BITS
+    return at - (occurrence >> COUNT_BITS & COUNT_MASK), at, at + (occurrence & COUNT_MASK)
 
 
 def build_index(snapshot: Snapshot, selection: Selection) -> Index:
@@ -29,24 +39,22 @@ def build_index(snapshot: Snapshot, selection: Selection) -> Index:
     oldest = round(in_units(selection.recent, schema.unit) * schema.unit) if selection.recent else 2**62
     gap = milliseconds(selection.visit_gap) if selection.visit_gap else 2**62
     shards = slices(log.rows, log.rows // min(thread_count(), _MAX_SHARDS) + 1)
-    room = len(log) + 2 * len(shards)  # room that stays untouched costs no memory
-    events, visit_scale = np.empty((room, 4), np.int32), np.empty(room, np.float32)
+    events, ages = np.empty((len(log), 2), np.int32), np.empty(len(log), np.int32)  # untouched room costs no memory
     counts = np.zeros((len(shards), snapshot.n_items), np.int32)
     columns = log.item, log.time, log.event, log.step, schema.mask(selection.events)
 
     def pack(at: int) -> tuple[int, int]:
-        rows, start = shards[at], int(log.offsets[shards[at].start]) + 2 * at + 1
+        rows, start = shards[at], int(log.offsets[shards[at].start])
         limits = oldest, gap, selection.distinct, selection.last, start
-        return start, _pack(
-            log.offsets[rows.start : rows.stop + 1], now[rows], *columns, *limits, events, counts[at], visit_scale
-        )
+        offsets = log.offsets[rows.start : rows.stop + 1]
+        return start, _pack(offsets, now[rows], *columns, *limits, events, ages, counts[at])
 
-    runs = np.array(list(map_shards(pack, range(len(shards)))), np.int64).reshape(-1, 2)
+    runs = list(map_shards(pack, range(len(shards))))
     offsets = offsets_of(counts.sum(axis=0))
     places = (offsets[:-1] + np.cumsum(counts, axis=0) - counts).astype(np.int32)
-    occurrences = np.empty(offsets[-1], np.int32)
-    list(map_shards(lambda at: _scatter(events, runs[at, 0], runs[at, 1], places[at], occurrences), range(len(shards))))
-    return Index(events, runs, offsets, occurrences, visit_scale)
+    occurrences = np.empty(offsets[-1], np.int64)
+    list(map_shards(lambda at: _scatter(events, *runs[at], places[at], occurrences), range(len(shards))))
+    return Index(events, ages, offsets, occurrences)
 
 
 @kernel
@@ -64,12 +72,12 @@ def _pack(
     last: int,
     start: int,
     events: Array,
+    ages: Array,
     counts: Array,
-    visit_scale: Array,
 ) -> int:
     """Write a run of events from `start`, and return its end."""
     met, chosen = np.zeros(len(counts) if distinct else 0, np.int32), np.empty(last, np.int64)
-    size, visit = start, start
+    size, visit = start, 1
     for row in range(len(offsets) - 1):
         at, first, moment = offsets[row + 1] - 1, offsets[row], now[row]
         while at >= first and moment - time[at] <= oldest:
@@ -88,22 +96,22 @@ def _pack(
             for back in range(taken - 1, -1, -1):
                 source, target = np.uint64(chosen[back]), np.uint64(size)
                 place, before = place + (step[source] != before), step[source]
-                events[target, ITEM], events[target, AGE] = (
-                    item[source],
-                    min(max(moment - time[source], 0) // 1000, FOREVER),
-                )
-                events[target, PLACE], events[target, VISIT] = place << 5 | event[source], visit
+                events[target, ITEM] = item[source]
+                events[target, PLACE] = (back << COUNT_BITS | place) << KIND_BITS | event[source]
+                ages[target] = min(max(moment - time[source], 0) // 1000, FOREVER)
                 counts[np.uint32(item[source])] += 1
                 size += 1
-            visit_scale[visit] = 1 / np.sqrt(taken)
             visit += 1
-    events[start - 1, VISIT] = events[size, VISIT] = -1
     return size
 
 
 @kernel
 def _scatter(events: Array, start: int, end: int, places: Array, occurrences: Array) -> None:
-    for at in range(np.uint64(start), np.uint64(end)):
-        item = np.uint32(events[at, ITEM])
-        occurrences[np.uint32(places[item])] = at
+    behind = 0
+    for at in range(start, end):
+        prefetch(places, events[np.uint64(min(at + 32, end - 1)), ITEM])
+        prefetch(occurrences, places[np.uint32(events[np.uint64(min(at + 16, end - 1)), ITEM])])
+        item, ahead = np.uint32(events[np.uint64(at), ITEM]), events[np.uint64(at), PLACE] >> COUNT_BITS + KIND_BITS
+        occurrences[np.uint32(places[item])] = (at << COUNT_BITS | behind) << COUNT_BITS | ahead
         places[item] += 1
+        behind = behind + 1 if ahead else 0

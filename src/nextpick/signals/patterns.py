@@ -49,13 +49,16 @@ class Pattern(Selection):
         kept = schema.mask(self.events)
         return weights * np.outer(schema.mask(self.anchors) & kept, schema.mask(self.neighbours) & kept)
 
+    @property
+    def steps_apart(self) -> tuple[int, int]:
+        """The least and the most that a neighbour's step may lie after its anchor's."""
+        reach = self.last if self.distance is None else min(self.distance, self.last)
+        return 1 if self.direction == "forward" else -reach, -1 if self.direction == "backward" else reach
+
     def distance_table(self) -> Array:
-        """By the neighbour's distance in steps, from -last to last."""
-        distance = np.arange(-self.last, self.last + 1)
-        kept = np.abs(distance) <= (self.last if self.distance is None else self.distance)
-        if self.direction != "both":
-            kept &= distance > 0 if self.direction == "forward" else distance < 0
-        return kept / (np.maximum(np.abs(distance), 1) if self.inverse_distance else 1)
+        """A pair's factor by the neighbour's distance in steps, from -last to last."""
+        distance = np.abs(np.arange(-self.last, self.last + 1))
+        return 1 / np.maximum(distance, 1) if self.inverse_distance else np.ones(len(distance))
 
     def unweighted(self, schema: Schema) -> "Pattern":
         """The same pairs, each counting 1."""

@@ -4,6 +4,7 @@ import numpy as np
 
 from nextpick.arrays import Array, kernel
 from nextpick.data.views import Candidates, Queries, Snapshot
+from nextpick.prefetch import prefetch
 from nextpick.settings import Duration, in_units
 from nextpick.signals.base import Features, Signal, State, item_columns, ratio, store_columns
 
@@ -12,6 +13,7 @@ _PRIOR = 10.0  # rates are pulled towards the log's mean as if by this many even
 # The columns of the kernel's table. Faded counts follow them, then a count, a faded count and an age per event type.
 EVENTS, USERS, REPEATERS, REPEATS, NEXT_STEP, CHANCES, GAPS, FIRST_AGE, NEWCOMERS, RETURNERS, LAST_STEPS = range(11)
 _FIXED = 11
+_AHEAD = 8  # events between asking for their rows and using them
 
 
 class Popularity(Signal):
@@ -114,7 +116,11 @@ def _item_table(
     met = np.zeros((n_items, 2), np.int32)  # the item's latest event, from 1, and how often its user has had it
     for row in range(len(offsets) - 1):
         for at in range(offsets[row], offsets[row + 1]):
-            own, kind = item[at], event[at]
+            coming = np.int64(item[min(at + _AHEAD, len(item) - 1)])
+            prefetch(met, 2 * coming)
+            for column in range(0, table.shape[1] + 7, 8):
+                prefetch(table, coming * table.shape[1] + min(column, table.shape[1] - 1))
+            own, kind = np.uint32(item[at]), np.uint32(event[at])
             weight = 1.0 * np.exp2(np.float32(-min(age[at] / _HALF_LIVES[-1], 40.0)))
             recent = weight**4
             table[own, by_event + kind] += 1
