@@ -4,7 +4,7 @@ PYTHON ?= $(shell for python in python3 python3.13 python3.12 python3.11 python;
 	&& echo $$python && break; done)
 BIN := .venv/bin
 
-.PHONY: demo neural test lint
+.PHONY: demo neural test lint bench
 .NOTPARALLEL:
 
 demo: .venv/installed-demo
@@ -24,7 +24,17 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Both extras install in editable mode, so that only a change to pyproject.toml calls for a reinstall.
+# `make bench ONLY="cosine serving"` runs some of them.
+bench: .venv/installed-bench build/rectools/installed
+	$(BIN)/python benchmarks/run.py $(ONLY)
+
+# RecTools needs an older NumPy than nextpick does.
+build/rectools/installed: | $(BIN)/pip
+	$(BIN)/python -m venv build/rectools
+	build/rectools/bin/python -m pip install --disable-pip-version-check 'rectools[catboost]==0.19.0' pyarrow==20.0.0
+	@touch $@
+
+# The extras install in editable mode, so that only a change to pyproject.toml calls for a reinstall.
 .venv/installed-%: pyproject.toml | $(BIN)/pip
 	$(BIN)/python -m pip install --disable-pip-version-check -e '.[$*]'
 	@touch $@

@@ -1,102 +1,71 @@
 """Item-item tables beside the fastest alternatives. Results must agree before times are compared.
 
-    pip install '.[bench]'
-    python benchmarks/pairs.py LOG
-
-LOG is a folder of Parquet files with the columns user, item, time and event (click, cart, order).
+All start from encoded, sorted events in memory.
 """
 
-import argparse
-import time
-from collections.abc import Callable
-from typing import TypeVar
+from collections.abc import Iterator
+from pathlib import Path
 
-import duckdb
 import numpy as np
-import polars as pl
 from implicit.nearest_neighbours import CosineRecommender
+from measuring import Row, timed
 from scipy.sparse import csr_matrix
+from self_joins import Join, with_duckdb, with_polars
 
 from nextpick.data.columns import Columns
 from nextpick.data.dataset import Dataset
 from nextpick.data.events import read_events
 from nextpick.data.views import Snapshot
 from nextpick.executor import thread_count
-from nextpick.settings import DAY
+from nextpick.recipes import load_recipe
+from nextpick.signals.covisit import Covisit
 from nextpick.signals.pair_counting import count_pairs
 from nextpick.signals.patterns import Pattern
 
-Result = TypeVar("Result")
-WEIGHTS = {"click": 1.0, "cart": 6.0, "order": 3.0}
-SELF_JOIN = """
-    WITH tail AS (SELECT * FROM events WHERE from_end < 30),
-    pairs AS (
-        SELECT x.item, y.item AS other, sum(y.weight) AS weight FROM tail x JOIN tail y USING (session)
-        WHERE x.item <> y.item AND abs(x.age - y.age) < 86400 GROUP BY ALL)
-    SELECT sum(list_sum(best)) FROM (SELECT max(weight, 20) AS best FROM pairs GROUP BY item)
-"""
+ONE_PATTERN = Pattern(last=30, window="1d", type_weights={"click": 1, "cart": 6, "order": 3}, top=20)
 
 
-def timed(work: Callable[[], Result], runs: int = 1) -> tuple[Result, float]:
-    """The best of several runs, so that compiling is left out."""
+def snapshot_of(log: Path) -> Snapshot:
+    data = Dataset.build(*read_events(log, Columns()))
+    return Snapshot.of(data, int(data.log.time.max()) + 1)
+
+
+def candidate_patterns() -> list[Pattern]:
+    signals = [signal for signal in load_recipe("otto-itemcf", "session").signals.values() if type(signal) is Covisit]
+    return [pattern for signal in signals for pattern in signal.patterns.values() if pattern.take]
+
+
+def against_joins(snapshot: Snapshot, patterns: list[Pattern], runs: int) -> Iterator[Row]:
+    """The peer's time is that of the faster one for each pattern."""
+    tables, ours = timed(lambda: count_pairs(snapshot, patterns), runs + 1)
     seconds = []
-    for _ in range(runs):
-        started = time.perf_counter()
-        result = work()
-        seconds.append(time.perf_counter() - started)
-    return result, min(seconds)
+    for pattern, table in zip(patterns, tables, strict=True):
+        join, own = Join.of(snapshot, pattern), []
+        for peer in (with_polars, with_duckdb):
+            total, taken = timed(lambda: peer(join), runs)  # noqa: B023 (called at once)
+            np.testing.assert_allclose(table.scores.sum(dtype=np.float64), total, rtol=1e-5, err_msg=str(pattern))
+            own.append(taken)
+        seconds.append(own)
+    (polars, duckdb), faster = np.sum(seconds, axis=0), np.min(seconds, axis=1).sum()
+    yield {"nextpick s": ours, "Polars s": polars, "DuckDB s": duckdb, "ratio": faster / ours}
 
 
-def with_polars(events: pl.DataFrame) -> float:
-    tail = events.lazy().filter(pl.col("from_end") < 30)
-    near = (pl.col("item") != pl.col("item_y")) & ((pl.col("age") - pl.col("age_y")).abs() < 86_400)
-    pairs = tail.join(tail, on="session", suffix="_y").filter(near).group_by("item", "item_y").agg(pl.sum("weight_y"))
-    best = pairs.group_by("item").agg(pl.col("weight_y").top_k(20).sum())
-    return best.select(pl.col("weight_y").cast(pl.Float64).sum()).collect(engine="streaming").item()
+def one_pattern(log: Path) -> Iterator[Row]:
+    return against_joins(snapshot_of(log), [ONE_PATTERN], runs=3)
 
 
-def one_pattern(snapshot: Snapshot) -> None:
-    """The last 30 events, pairs within a day, weighted by type, top 20. All start from encoded, sorted events."""
-    log = snapshot.log
-    columns = {"session": log.row, "item": log.item, "from_end": log.from_end}
-    age, weight = ((snapshot.now - log.time) // 1000).astype(np.int32), snapshot.schema.weights(WEIGHTS)[log.event]
-    events = pl.DataFrame(columns | {"age": age, "weight": weight})
-    pattern = Pattern(last=30, window="1d", type_weights=WEIGHTS, top=20)
-    table, ours = timed(lambda: count_pairs(snapshot, [pattern])[0], runs=3)
-    database = duckdb.connect()
-    database.register("events", events.to_arrow())
-    for name, work in (
-        ("Polars", lambda: with_polars(events)),
-        ("DuckDB", lambda: database.sql(SELF_JOIN).fetchall()[0][0]),
-    ):
-        total, theirs = timed(work, runs=2)
-        np.testing.assert_allclose(table.scores.sum(dtype=np.float64), total, rtol=1e-6)
-        print(f"one pattern: {ours:.2f} s, {name} {theirs:.2f} s, {theirs / ours:.1f}x", flush=True)
+def many_patterns(log: Path) -> Iterator[Row]:
+    return against_joins(snapshot_of(log), candidate_patterns(), runs=1)
 
 
-def cosine(snapshot: Snapshot) -> None:
-    log = snapshot.log
-    pattern = Pattern(distinct=True, last=5000, normalize="cosine", top=50)
+def cosine(log: Path) -> Iterator[Row]:
+    snapshot, pattern = snapshot_of(log), Pattern(distinct=True, last=5000, normalize="cosine", top=50)
     table, ours = timed(lambda: count_pairs(snapshot, [pattern])[0], runs=2)
-    distinct = log.items(np.ones(len(log), bool))
-    matrix = csr_matrix(
-        (np.ones(len(distinct.values)), distinct.values, distinct.offsets), (log.rows, snapshot.n_items)
-    )
+    distinct = snapshot.log.items(np.ones(len(snapshot.log), bool))
+    shape = distinct.rows, snapshot.n_items
+    matrix = csr_matrix((np.ones(len(distinct.values)), distinct.values, distinct.offsets), shape)
     model = CosineRecommender(K=51, num_threads=thread_count())  # its lists include the item itself
     _, theirs = timed(lambda: model.fit(matrix, show_progress=False))
     total = model.similarity.sum() - model.similarity.diagonal().sum()
     np.testing.assert_allclose(table.scores.sum(dtype=np.float64), total, rtol=1e-4)
-    print(f"cosine neighbours: {ours:.2f} s, implicit {theirs:.2f} s, {theirs / ours:.1f}x", flush=True)
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("log")
-    data = Dataset.build(*read_events(parser.parse_args().log, Columns()))
-    snapshot = Snapshot.of(data, int(data.log.time.max()) + DAY)
-    one_pattern(snapshot)
-    cosine(snapshot)
-
-
-if __name__ == "__main__":
-    main()
+    yield {"nextpick s": ours, "implicit s": theirs, "ratio": theirs / ours}

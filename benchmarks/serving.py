@@ -1,4 +1,4 @@
-"""Latency, the most requests a second, and a soak, for one worker on 127.0.0.1.
+"""Latency, the most requests a second, and a soak, for one worker on 127.0.0.1 and a model of your own.
 
     python benchmarks/serving.py MODEL [--history FILE] [--soak MINUTES]
 
@@ -15,12 +15,15 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import cycle
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 import psutil
+from measuring import Row
 
 from nextpick import Recommender
 
@@ -81,7 +84,7 @@ async def wait_for_health(port: int) -> None:
     sys.exit("The server never became healthy.")
 
 
-async def measure(port: int, requests: list[bytes], rate: float, seconds: float) -> dict[str, float]:
+async def measure(port: int, requests: list[bytes], rate: float, seconds: float) -> Row:
     latencies, wrong = await load(port, requests, rate, seconds)
     flat_out, more_wrong = await load(port, requests, None, seconds / 4)
     median, tail = np.percentile(latencies, [50, 99]).round(1)
@@ -104,37 +107,48 @@ async def soak(port: int, requests: list[bytes], folder: Path, server: psutil.Pr
         print(json.dumps(row | {"MB": server.memory_info().rss >> 20}), flush=True)
 
 
+@contextmanager
+def served(model: Path) -> Iterator[tuple[int, Path, psutil.Process]]:
+    """The port, folder and process of a healthy server with a copy of the model."""
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = free.getsockname()[1]
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = shutil.copytree(model, Path(scratch, "model"))
+        command = [sys.executable, "-m", "nextpick", "serve", folder, "--port", str(port)]
+        server = psutil.Popen(command, stdin=subprocess.DEVNULL)
+        try:
+            asyncio.run(wait_for_health(port))
+            yield port, folder, server
+        finally:
+            server.terminate()
+            server.wait()
+
+
+def latency(
+    model: Path, history: str | None = None, rate: float = 200, seconds: float = 20, runs: int = 3
+) -> Iterator[Row]:
+    requests = bodies(model, history)
+    with served(model) as (port, _, server):
+        for _ in range(runs):
+            yield asyncio.run(measure(port, requests, rate, seconds)) | {"MB": server.memory_info().rss >> 20}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("model", type=Path)
     parser.add_argument("--history", help="a Parquet log of sessions to send")
     parser.add_argument("--rate", type=float, default=200, help="requests a second")
     parser.add_argument("--seconds", type=float, default=20)
+    parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--soak", type=int, metavar="MINUTES")
     options = parser.parse_args()
-    requests = bodies(options.model, options.history)
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = shutil.copytree(options.model, Path(scratch, "model"))
-        server = psutil.Popen(
-            [sys.executable, "-m", "nextpick", "serve", folder, "--port", str(port)], stdin=subprocess.DEVNULL
-        )
-        try:
-            asyncio.run(wait_for_health(port))
-            if options.soak:
-                asyncio.run(soak(port, requests, folder, server, options.soak))
-            else:
-                print(
-                    json.dumps(
-                        asyncio.run(measure(port, requests, options.rate, options.seconds))
-                        | {"MB": server.memory_info().rss >> 20}
-                    )
-                )
-        finally:
-            server.terminate()
-            server.wait()
+    if options.soak:
+        with served(options.model) as (port, folder, server):
+            asyncio.run(soak(port, bodies(options.model, options.history), folder, server, options.soak))
+        return
+    for row in latency(options.model, options.history, options.rate, options.seconds, options.runs):
+        print(json.dumps(row), flush=True)
 
 
 if __name__ == "__main__":

@@ -26,10 +26,12 @@ def thread_count() -> int:
     return int(asked)
 
 
-def map_shards(function: Callable[[Shard], Result], shards: Iterable[Shard]) -> Iterator[Result]:
+def map_shards(
+    function: Callable[[Shard], Result], shards: Iterable[Shard], threads: int | None = None
+) -> Iterator[Result]:
     """Like `map`, with only a few results held at a time."""
     todo = list(shards)
-    threads = min(thread_count(), len(todo))
+    threads = min(threads or thread_count(), len(todo))
     if threads <= 1:
         yield from map(function, todo)
         return
@@ -54,6 +56,10 @@ def distribute(function: Callable[[Shard], Result], shards: Iterable[Shard], thr
     if _clusters:
         return _clusters[-1](function, list(shards))
     return map_shards(function, shards) if threaded else map(function, shards)
+
+
+def has_cluster() -> bool:
+    return bool(_clusters)
 
 
 @contextmanager

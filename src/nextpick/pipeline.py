@@ -9,10 +9,12 @@ from operator import methodcaller
 import numpy as np
 
 from nextpick.arrays import Array, Ragged
+from nextpick.data.dataset import Dataset
 from nextpick.data.views import Candidates, Queries, Snapshot
 from nextpick.decide.gate import Gate
 from nextpick.executor import distribute, map_shards, single_threaded_blas
 from nextpick.memory import release_memory
+from nextpick.progress import stage
 from nextpick.recipes import Recipe
 from nextpick.signals import Features, Signal, Source, State
 from nextpick.signals.base import prefixed
@@ -39,6 +41,11 @@ class Pipeline:
         with single_threaded_blas():
             fitted = list(map_shards(partial(_fit_signal, snapshot), todo.values()))
         return cls(recipe, task, {**states, **(kept or {}), **dict(zip(todo, fitted, strict=True))})
+
+    @classmethod
+    def fit_whole(cls, recipe: Recipe, task: Task, data: Dataset) -> "Pipeline":
+        with stage("Fitting signals on the whole log"):
+            return cls.fit(recipe, task, Snapshot.of(data, task.now(data)))
 
     def shards(self, history_lengths: Array) -> list[slice]:
         """Runs of queries whose candidates and histories take about the same bounded memory."""

@@ -16,7 +16,8 @@ from nextpick.data.columns import Columns
 from nextpick.data.database import Query, is_url
 from nextpick.data.dataset import Dataset
 from nextpick.data.events import read_events
-from nextpick.data.sources import read_parts
+from nextpick.data.limits import check_memory
+from nextpick.data.sources import read_parts, stated_rows
 from nextpick.data.tables import Source, counting_left_out, read_keyed, read_pairs, stack
 from nextpick.data.wide import Panel, is_wide, read_wide
 from nextpick.errors import InputError, NextpickError
@@ -219,6 +220,7 @@ class Recommender:
         return k
 
     def _read(self, events: Source, items: Source | None, users: Source | None) -> Dataset:
+        check_memory("The log", stated_rows(events))
         with stage("Reading the log"):
             frame, columns, presence, attributes = self._panel(events)
             item_table = None if items is None else read_keyed(items, "item", columns)

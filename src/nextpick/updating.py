@@ -8,11 +8,10 @@ import polars as pl
 from nextpick.data.dataset import Dataset
 from nextpick.data.strays import stray_rows
 from nextpick.data.tables import drop_aloud
-from nextpick.data.views import Snapshot
 from nextpick.errors import InputError
 from nextpick.model import Model
 from nextpick.pipeline import Pipeline
-from nextpick.progress import log, stage
+from nextpick.progress import log
 from nextpick.settings import DAY
 
 _YEAR = 365 * DAY
@@ -59,6 +58,4 @@ def _refitted(model: Model, data: Dataset) -> Model:
     if not len(data.log):
         raise InputError("That would leave the model with no events. Delete its folder instead.")
     task.check(data)
-    now = task.now(data)
-    with stage("Fitting signals on the whole log"):
-        return replace(model, data=data, now=now, pipeline=Pipeline.fit(recipe, task, Snapshot.of(data, now)))
+    return replace(model, data=data, now=task.now(data), pipeline=Pipeline.fit_whole(recipe, task, data))

@@ -50,7 +50,7 @@ class Dataset:
         check_shape("The log", *frame.shape)
         check_memory("The log", len(frame))
         described = _item_texts(frame)
-        schema = _infer_schema(frame.drop(described), columns, period)
+        schema = _infer_schema(frame.drop(described) if described else frame, columns, period)
         user_ids, item_ids = Ids().extended(frame["user"]), Ids().extended(frame["item"])
         if presence is not None:
             user_ids = user_ids.extended(presence["user"])
@@ -58,7 +58,8 @@ class Dataset:
             # With one row for each user, a time is a date of joining or of the export, and not of a change.
             users_dated = users_dated or users["user"].n_unique() < len(users)
         user_ids, user_attributes = _with_table(user_ids, users, "user", dated=users_dated)
-        item_ids, item_attributes = _with_table(item_ids, items, "item", frame.select("item", *described))
+        texts = frame.select("item", *described) if described else None
+        item_ids, item_attributes = _with_table(item_ids, items, "item", texts)
         row, item = user_ids.encode(frame.drop_in_place("user")), item_ids.encode(frame.drop_in_place("item"))
         events = encode_events(frame, schema, row, item)
         for name in frame.columns:
@@ -278,7 +279,7 @@ def _with_table(
         # In one order: ties go to the lower code, which must not tell which items sell later.
         ids = ids.extended(table[key]).sorted()
         columns, listed = dated_rows(table, ids) if dated else aligned(table, key, ids)
-    elif from_log is not None and from_log.width > 1:  # beside a catalogue, having a text would betray a later sale
+    elif from_log is not None:  # beside a catalogue, having a text would betray a later sale
         columns, _ = aligned(from_log.unique(), key, ids)
     return ids, Attributes.infer(columns, listed, MAX_CATEGORIES if key == "item" else None)
 

@@ -8,7 +8,7 @@ from nextpick.errors import InputError
 from nextpick.memory import memory_limit
 
 MAX_ROWS = 2_000_000_000  # positions in a log are int32
-BYTES_PER_EVENT = 50  # the log, one snapshot and its index
+BYTES_PER_EVENT = 55  # the log, one snapshot and its index
 MAX_COLUMNS = 10_000
 MAX_BYTES = 500 * 10**9
 MAX_WORKBOOK_BYTES = 4 * 10**9  # unpacked
@@ -31,6 +31,8 @@ def check_memory(where: object, events: int) -> None:
 def check_bytes(where: object, files: Sequence[Path]) -> None:
     if (size := sum(file.stat().st_size for file in files)) > MAX_BYTES:
         raise InputError(f"{where} takes {size / 1e9:,.0f} GB; the limit is {MAX_BYTES / 1e9:,.0f} GB.")
+    if size > (memory := memory_limit()):
+        raise InputError(f"{where} takes {size / 1e9:,.1f} GB, and this machine has {memory / 1e9:,.1f} GB of memory.")
 
 
 def check_workbook(path: Path) -> None:

@@ -7,6 +7,7 @@ import os
 import zlib
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, Union
 from uuid import UUID
@@ -30,9 +31,14 @@ Source: TypeAlias = OneSource | Sequence[OneSource]
 
 
 def _read_parquet(path: Path) -> pl.DataFrame:
+    check_shape(path, *_parquet_shape(path))
+    return pl.read_parquet(path, glob=False)
+
+
+def _parquet_shape(path: Path) -> tuple[int, int]:
+    """From the footer alone."""
     table = pl.scan_parquet(path, glob=False)
-    check_shape(path, table.select(pl.len()).collect().item(), len(table.collect_schema()))  # from the footer alone
-    return table.collect()
+    return table.select(pl.len()).collect().item(), len(table.collect_schema())
 
 
 _READERS = {
@@ -48,6 +54,17 @@ _FAILURES = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, E
 class Part(NamedTuple):
     where: str  # the file's path, or a stand-in that can start a message
     table: pl.DataFrame
+
+
+def stated_rows(source: Source) -> int:
+    """The rows that Parquet files say they have, without reading them. What is amiss is left for `read_parts`."""
+    if isinstance(source, list | tuple):
+        return sum(map(stated_rows, source))
+    if isinstance(source, str | os.PathLike) and not is_url(source):
+        with suppress(InputError, *_FAILURES):
+            files = _files(Path(source).expanduser(), quiet=True)
+            return sum(_parquet_shape(file)[0] for file in files if _READERS.get(_extension(file)) is _read_parquet)
+    return 0
 
 
 def read_parts(source: Source | Part | Sequence[Part]) -> list[Part]:
@@ -66,7 +83,7 @@ def read_parts(source: Source | Part | Sequence[Part]) -> list[Part]:
     return [_load("The query" if isinstance(source, Query) else "The table", source)]
 
 
-def _files(path: Path) -> list[Path]:
+def _files(path: Path, quiet: bool = False) -> list[Path]:
     if os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on names that are too long)
         return [path]
     if os.path.isdir(path):  # noqa: PTH112
@@ -78,13 +95,13 @@ def _files(path: Path) -> list[Path]:
         tables = [file for file in inside if _extension(file) in _READERS]
         if not tables:
             raise InputError(f"The folder {path} holds no tables. nextpick reads {_KINDS}.")
-        if others := [file for file in inside if _extension(file) not in _READERS]:
+        if not quiet and (others := [file for file in inside if _extension(file) not in _READERS]):
             log.info("%s: skipped %d files that are not tables, such as %s.", path, len(others), others[0].name)
         return tables
     matches = sorted(set(glob.glob(str(path), recursive=True)) - {str(path)})  # noqa: PTH207 (may be absolute)
     if not matches:
         raise InputError(f"There is no file {path}.")
-    return list(dict.fromkeys(file for match in matches for file in _files(Path(match))))
+    return list(dict.fromkeys(file for match in matches for file in _files(Path(match), quiet)))
 
 
 def _extension(path: Path) -> str:

@@ -44,7 +44,7 @@ class Snapshot:
         """The length of arrays by item. The last entry is blank, and stands for any item that is new to the model."""
         return len(self.items.listed) + 1
 
-    @cached_property
+    @property
     def age(self) -> Array:
         """Each event's age in the schema's units. Without a calendar, it counts back from the user's last basket."""
         log = self.log
@@ -73,7 +73,8 @@ class Snapshot:
         """Each event's weight. The floor keeps the long-gone apart from the never-seen."""
         if half_life is None:
             return np.ones(len(self.log), np.float32)
-        powers = self.age * np.float32(-1 / half_life)
+        powers = self.age  # a new array, as keeping one would add a quarter to the snapshot
+        powers *= np.float32(-1 / half_life)
         return np.exp2(np.maximum(powers, np.float32(-60), out=powers), out=powers)
 
     def item_totals(self, weights: Array | None = None) -> Array:

@@ -25,9 +25,10 @@ def count_pairs(snapshot: Snapshot, patterns: Sequence[Pattern]) -> list[Scored]
     tables: dict[int, Scored] = {}
     for selection, members in groups.items():
         index, group = build_index(snapshot, selection), [patterns[at] for at in members]
-        found = _walk_all(index, _lanes(snapshot, group), _damping(snapshot, index, group), selection.once)[0]
-        tables.update(zip(members, found, strict=True))
-        del index  # before the next is built
+        pieces = _walk_all(index, _lanes(snapshot, group), _damping(snapshot, index, group), selection.once)[0]
+        del index  # before the pieces are copied, and the next is built
+        tables.update(zip(members, map(Scored.concat, pieces), strict=True))
+        del pieces
     return [tables[at] for at in range(len(patterns))]
 
 
@@ -63,8 +64,8 @@ def _damping(snapshot: Snapshot, index: Index, patterns: Sequence[Pattern]) -> A
     return (np.where(mass > 0, mass, 1) ** -0.5).astype(np.float32)
 
 
-def _walk_all(index: Index, lanes: Lanes, damping: Array, once: bool) -> tuple[list[Scored], Array]:
-    """The tables, and [patterns, items] of each row's total before the cut."""
+def _walk_all(index: Index, lanes: Lanes, damping: Array, once: bool) -> tuple[list[tuple[Scored, ...]], Array]:
+    """Each table in pieces, and [patterns, items] of each row's total before the cut."""
     n_items, tops = len(index.offsets) - 1, lanes.limits[:, TOP]
 
     def rows_of(anchors: slice) -> tuple[list[Scored], Array]:
@@ -76,4 +77,4 @@ def _walk_all(index: Index, lanes: Lanes, damping: Array, once: bool) -> tuple[l
 
     size = min(_SHARD_ENTRIES // int(tops.sum()), n_items // (16 * thread_count()))
     tables, totals = zip(*distribute(rows_of, slices(n_items, max(size, 64))), strict=True)
-    return [Scored.concat(parts) for parts in zip(*tables, strict=True)], np.concatenate(totals, axis=1)
+    return list(zip(*tables, strict=True)), np.concatenate(totals, axis=1)

@@ -11,7 +11,7 @@ from nextpick.settings import Duration, Settings, Span
 
 
 class Selection(Settings):
-    """Which events. Patterns that agree on all of this share one index and one walk."""
+    """Which events. Patterns that agree on all of this share one index."""
 
     events: tuple[str, ...] | None = None  # names or roles
     recent: Span | None = None

@@ -7,35 +7,30 @@ from functools import partial
 import numpy as np
 
 from nextpick.data.dataset import Dataset
-from nextpick.data.views import Snapshot
 from nextpick.executor import distribute, single_threaded_blas
 from nextpick.head import MODEL, Head
-from nextpick.memory import memory_limit
 from nextpick.model import Model
 from nextpick.pipeline import Pipeline
-from nextpick.progress import log, stage, track
+from nextpick.progress import stage, track
 from nextpick.rankers import Examples, Job, Ranker, Scorer
 from nextpick.recipes import Recipe
 from nextpick.summary import Summary
 from nextpick.tasks.base import ANY, Task
-from nextpick.train.exams import Exam
+from nextpick.train.collecting import collect
 from nextpick.train.plan import Plan
-from nextpick.train.sampling import CONTEXT_SHARE, ITEMS, QUERIES, Key, Sampler
+from nextpick.train.sampling import CONTEXT_SHARE, ITEMS, QUERIES, Key
 from nextpick.train.validation import Verdict, answer, judge
 
 Jobs = list[tuple[Ranker, Job]]
 Work = Callable[[], Scorer]
 _MAX_SEASON_NOTES = 12
-_EXAMPLES_SHARE = 0.2  # of the memory; a booster needs about three times its rows
 
 
 def train(data: Dataset, task: Task, recipe: Recipe, seed: int) -> Model:
     """`task` is bound to `data`."""
     recipe = recipe.as_installed()
     heads, summary = _fit_heads(Plan(data, task, recipe, seed))
-    now = task.now(data)
-    with stage("Fitting signals on the whole log"):
-        return Model(data, Pipeline.fit(recipe, task, Snapshot.of(data, now)), heads, now, summary)
+    return Model(data, Pipeline.fit_whole(recipe, task, data), heads, task.now(data), summary)
 
 
 def _fit_heads(plan: Plan) -> tuple[dict[str, Head], Summary]:
@@ -43,7 +38,7 @@ def _fit_heads(plan: Plan) -> tuple[dict[str, Head], Summary]:
     if not plan.recent_folds:
         note = "Note: the log is too small to hold anything out, so the lists are repeats, then related items."
         return by_rules, Summary(metric=str(plan.metric), notes=[note])
-    latest, examples = _collect(plan)
+    latest, examples = collect(plan)
     jobs = {target: plan.jobs(examples.pop((target, ITEMS)), rankers) for target, rankers in plan.rankers.items()}
     trained = _train_heads(plan, {target: own for target, own in jobs.items() if own}, examples)
     heads, cuts = by_rules | trained, plan.validation_cuts(bool(trained))
@@ -57,33 +52,6 @@ def _fit_heads(plan: Plan) -> tuple[dict[str, Head], Summary]:
             }
     heads = by_rules | _refitted(plan, {target: verdict.head for target, verdict in verdicts.items()}, jobs)
     return heads, _summary(plan, len(cuts), verdicts)
-
-
-def _collect(plan: Plan) -> tuple[Exam, dict[Key, Examples]]:
-    """The latest fold comes last, because it alone is kept."""
-    parts: dict[Key, list[Examples]] = {}
-    exam: Exam | None = None
-    count = len(plan.folds) if plan.rankers else 1
-    budget = _EXAMPLES_SHARE * memory_limit() / (count * plan.recipe.training.seeds)
-    for at in reversed(range(count)):
-        with stage(f"Fold {count - at} of {count}"):
-            fold, signals = plan.folds[at], plan.recipe.signals
-            kept = {name: exam.pipeline.states[name] for name in signals if exam and at % signals[name].every}
-            exam = None  # frees the last fold's signals before the next are fitted
-            snapshot = Snapshot.of(plan.data, fold.now, fold.known)
-            exam = Exam(plan.data, Pipeline.fit(plan.recipe, plan.task, snapshot, kept), fold)
-            del snapshot
-            for drawing in range(plan.recipe.training.seeds if plan.rankers else 0):
-                sampler = Sampler(plan.rankers, plan.metric, at, drawing, plan.derived_seed(drawing, at))
-                cuts = plan.training_cuts(at, drawing)
-                fitting = sampler.fitting(exam, cuts, budget)
-                if len(fitting) < len(cuts):
-                    log.info(f"Training on {len(fitting):,} of {len(cuts):,} queries, to stay within memory.")
-                for shard in sampler.draw(exam, fitting):
-                    for key, examples in shard.items():
-                        parts.setdefault(key, []).append(examples)
-    assert exam is not None
-    return exam, {key: Examples.concat(own) for key, own in parts.items()}
 
 
 def _train_heads(plan: Plan, jobs: dict[str, Jobs], examples: dict[Key, Examples]) -> dict[str, Head]:

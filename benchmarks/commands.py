@@ -1,0 +1,73 @@
+"""Whole runs of `fit` and `recommend`, as a user types them. Each starts with no model and no cached signals."""
+
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from measuring import Row, measured, nextpick
+from serving import latency
+
+from nextpick.scoring import score
+
+FAST = ("--preset", "fast")
+SESSIONS = ("--task", "session", "-k", 20, "--targets", "click=0.1,cart=0.3,order=0.6", *FAST)
+
+
+class Cost(NamedTuple):
+    fit: float  # seconds
+    recommend: float
+    gigabytes: float
+
+    @property
+    def seconds(self) -> float:
+        return self.fit + self.recommend
+
+    @property
+    def row(self) -> Row:
+        return {"fit s": self.fit, "recommend s": self.recommend, "peak GB": self.gigabytes}
+
+
+def _run(work: Path, fit: tuple[object, ...], recommend: tuple[object, ...] = ()) -> Cost:
+    with tempfile.TemporaryDirectory(dir=work) as model:
+        fitting = nextpick("fit", *fit, "--out", model)
+        listing = nextpick("recommend", model, *recommend, "--out", work / "lists.parquet")
+    return Cost(fitting[0], listing[0], max(fitting[1], listing[1]))
+
+
+def _sessions(work: Path, log: Path) -> Cost:
+    return _run(work, (log / "train", *SESSIONS), ("--history", log / "history.parquet"))
+
+
+def _purchases(log: Path) -> tuple[object, ...]:
+    tables = "--items", log / "items.parquet", "--users", log / "users.parquet"
+    return next(log.glob("train*")), "--task", "purchase", "--horizon", "7d", "-k", 12, *tables
+
+
+def sessions(work: Path, log: Path) -> Iterator[Row]:
+    yield _sessions(work, log).row
+
+
+def purchases(work: Path, log: Path) -> Iterator[Row]:
+    yield _run(work, (*_purchases(log), *FAST)).row
+
+
+def scaling(work: Path, small: Path, large: Path) -> Iterator[Row]:
+    _sessions(work, small)  # compiles the kernels, which would flatter the ratio
+    less, more = _sessions(work, small), _sessions(work, large)
+    yield from (less.row, more.row)
+    yield {"time ratio": more.seconds / less.seconds, "memory ratio": more.gigabytes / less.gigabytes}
+
+
+def two_stage(work: Path, log: Path, rectools_python: Path) -> Iterator[Row]:
+    """The better of two runs of each, so that compiling and cold files are left out."""
+    lists, script = work / "lists.parquet", Path(__file__).with_name("rectools_two_stage.py")
+    ours = min(_run(work, (*_purchases(log), *FAST), ("--for", log / "for.parquet")).seconds for _ in range(2))
+    yield {"nextpick s": ours, "MAP@12": score(lists, log / "truth.parquet", "map@12").value}
+    theirs = min(measured(rectools_python, script, log, lists)[0] for _ in range(2))
+    yield {"RecTools s": theirs, "MAP@12": score(lists, log / "truth.parquet", "map@12").value, "ratio": theirs / ours}
+
+
+def serving(work: Path, log: Path) -> Iterator[Row]:
+    nextpick("fit", *_purchases(log), "--out", work / "served")
+    yield from latency(work / "served")

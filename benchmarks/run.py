@@ -1,0 +1,60 @@
+"""Run the benchmarks: all of them, or those named. `make bench` installs the peers first.
+
+A log that --data lacks is generated there and kept. All of them take 4 GB of disk, and the run 16 GB of memory.
+"""
+
+import argparse
+import tempfile
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+import commands
+import make_logs
+import pairs
+from measuring import Row
+
+LOGS: dict[str, Callable[[Path], None]] = {
+    **{f"sessions-{size}": partial(make_logs.write_sessions, events=float(size)) for size in ("1e6", "1e7", "217e6")},
+    "purchases": make_logs.write_purchases,
+    "journey": make_logs.write_journey,
+}
+
+
+def benchmarks(data: Path, work: Path, rectools: Path) -> dict[str, Callable[[], Iterator[Row]]]:
+    def log(name: str) -> Path:
+        if not (data / name).exists():
+            LOGS[name](draft := data / f"{name}.partial")
+            draft.rename(data / name)
+        return data / name
+
+    return {
+        "one-pattern": lambda: pairs.one_pattern(log("sessions-1e7") / "train"),
+        "many-patterns": lambda: pairs.many_patterns(log("sessions-1e7") / "train"),
+        "cosine": lambda: pairs.cosine(log("sessions-1e7") / "train"),
+        "two-stage": lambda: commands.two_stage(work, log("journey"), rectools),
+        "serving": lambda: commands.serving(work, log("journey")),
+        "scaling": lambda: commands.scaling(work, log("sessions-1e6"), log("sessions-1e7")),
+        "otto-size": lambda: commands.sessions(work, log("sessions-217e6")),
+        "hm-size": lambda: commands.purchases(work, log("purchases")),
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("names", nargs="*", metavar="NAME")
+    parser.add_argument("--data", type=Path, default=Path("build/benchmarks"))
+    parser.add_argument("--rectools", type=Path, default=Path("build/rectools/bin/python"), help="a Python that has it")
+    options = parser.parse_args()
+    options.data.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=options.data) as work:
+        known = benchmarks(options.data, Path(work), options.rectools)
+        if unknown := set(options.names) - set(known):
+            parser.error(f"there is no benchmark {min(unknown)!r}; choose from {', '.join(known)}")
+        for name in options.names or known:
+            for row in known[name]():
+                print(f"{name}:", ", ".join(f"{label} {value:.4g}" for label, value in row.items()), flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,73 @@
+"""Fit the signals for each fold, and collect its training examples."""
+
+from functools import partial
+
+from nextpick.data.limits import BYTES_PER_EVENT
+from nextpick.data.views import Snapshot
+from nextpick.executor import has_cluster, map_shards, single_threaded_blas
+from nextpick.memory import memory_limit
+from nextpick.pipeline import Pipeline
+from nextpick.progress import log, stage
+from nextpick.rankers import Examples
+from nextpick.train.exams import Exam
+from nextpick.train.plan import Plan
+from nextpick.train.sampling import Key, Sampler
+
+Drawn = list[dict[Key, Examples]]
+_EXAMPLES_SHARE = 0.2  # of the memory; a booster needs about three times its rows
+_MOST_AT_ONCE = 8
+
+
+def collect(plan: Plan) -> tuple[Exam, dict[Key, Examples]]:
+    """The latest fold's exam, and the examples of all folds."""
+    count = len(plan.folds) if plan.rankers else 1
+    parts: dict[Key, list[Examples]] = {}
+    with single_threaded_blas():  # around all threads, so that none that ends lifts it for the others
+        for exam, drawn in map_shards(partial(_fit_run, plan, count), _runs(plan, count), _at_once(plan)):  # noqa: B007
+            while drawn:
+                for key, examples in drawn.pop(0).items():
+                    parts.setdefault(key, []).append(examples)
+    assert exam is not None
+    return exam, {key: Examples.concat(own) for key, own in parts.items()}
+
+
+def _runs(plan: Plan, count: int) -> list[list[int]]:
+    """Folds from the earliest. One that uses a signal of the fold before it stays in that fold's run."""
+    runs: list[list[int]] = []
+    for at in reversed(range(count)):
+        if not runs or not any(at % signal.every for signal in plan.recipe.signals.values()):
+            runs.append([])
+        runs[-1].append(at)
+    return runs
+
+
+def _at_once(plan: Plan) -> int:
+    """One fold fills one machine's cores. A cluster takes as many as this machine has room to cut snapshots for."""
+    room = memory_limit() // (2 * BYTES_PER_EVENT * len(plan.data.log))
+    return max(1, min(room, _MOST_AT_ONCE)) if has_cluster() else 1
+
+
+def _fit_run(plan: Plan, count: int, run: list[int]) -> tuple[Exam | None, Drawn]:
+    """Only the latest fold's exam is kept."""
+    exam: Exam | None = None
+    drawn: Drawn = []
+    for at in run:
+        with stage(f"Fold {count - at} of {count}"):
+            fold, signals = plan.folds[at], plan.recipe.signals
+            kept = {name: exam.pipeline.states[name] for name in signals if exam and at % signals[name].every}
+            exam = None  # frees the last fold's signals before the next are fitted
+            snapshot = Snapshot.of(plan.data, fold.now, fold.known)
+            exam = Exam(plan.data, Pipeline.fit(plan.recipe, plan.task, snapshot, kept), fold)
+            del snapshot
+            for drawing in range(plan.recipe.training.seeds if plan.rankers else 0):
+                drawn += _draw(plan, exam, at, drawing, count)
+    return exam if run[-1] == 0 else None, drawn
+
+
+def _draw(plan: Plan, exam: Exam, fold: int, drawing: int, folds: int) -> Drawn:
+    sampler = Sampler(plan.rankers, plan.metric, fold, drawing, plan.derived_seed(drawing, fold))
+    cuts = plan.training_cuts(fold, drawing)
+    fitting = sampler.fitting(exam, cuts, _EXAMPLES_SHARE * memory_limit() / (folds * plan.recipe.training.seeds))
+    if len(fitting) < len(cuts):
+        log.info(f"Training on {len(fitting):,} of {len(cuts):,} queries, to stay within memory.")
+    return list(sampler.draw(exam, fitting))
