@@ -81,8 +81,8 @@ def write_purchases(folder: Path, rows: int = 32_000_000, customers: int = 1_400
         trip = owners(offsets_of(rng.geometric(1 / 3.5, len(shopper))))
         user, day = shopper[trip], rng.integers(days, size=len(shopper))[trip]
         favourite = catalogue.aisles(len(trips[part]))[user]
-        aisle = np.where(rng.random(len(trip)) < 0.5, favourite, catalogue.aisles(len(trip)))
-        item = catalogue.items((aisle + day // 60 * 7) % len(catalogue.ids))  # the fashion moves on
+        in_fashion = (catalogue.aisles(len(trip)) + (day + rng.integers(60, size=len(trip))) // 60) % len(catalogue.ids)
+        item = catalogue.items(np.where(rng.random(len(trip)) < 0.5, favourite, in_fashion))
         columns = {"user": names.gather(user + part.start), "item": item, "price": price[item]}
         time = pl.Series("time", (MONDAY + day * DAY).astype("datetime64[ms]")).dt.date()
         pl.DataFrame(columns).with_columns(time).write_parquet(folder / "train" / f"{part.start:09}.parquet")

@@ -61,7 +61,8 @@ def _write(frames: Iterable[pl.DataFrame], empty: pl.DataFrame, stream: BinaryIO
     if extension == ".parquet":
         from pyarrow.parquet import ParquetWriter
 
-        with ParquetWriter(stream, empty.to_arrow().schema, compression="zstd") as writer:
+        texts = [name for name, kind in empty.schema.items() if not kind.is_numeric()]  # numbers gain little, slowly
+        with ParquetWriter(stream, empty.to_arrow().schema, compression="zstd", use_dictionary=texts) as writer:
             for frame in frames:
                 writer.write_table(frame.to_arrow())
                 yield frame.height
