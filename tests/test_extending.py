@@ -6,9 +6,9 @@ from pathlib import Path
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
-from shops import ITEMS, log_of, name, purchases
+from shops import ITEMS, log_of, name, purchases, quick
 
-from nextpick import ModelError, Recommender, Signal
+from nextpick import InputError, ModelError, Recommender, Signal, Source
 
 PAGE = Path(__file__).parents[1] / "docs" / "extending.md"
 
@@ -29,3 +29,35 @@ def test_the_examples_are_learnt_from_explained_and_saved(tmp_path, monkeypatch)
     del Signal.kinds["upgrades"]
     with pytest.raises(ModelError, match="not 'upgrades'"):
         Recommender.load("model")
+
+
+def fit_with(monkeypatch, propose=lambda queries: {}, describe=lambda candidates: {}):
+    monkeypatch.setattr(Signal, "kinds", dict(Signal.kinds))
+
+    class Own(Signal):
+        kind: str = "own"
+
+        def propose(self, state, queries):
+            return propose(queries)
+
+        def describe(self, state, queries, candidates):
+            return describe(candidates)
+
+    return Recommender("purchase", recipe=quick(), signals={"own": Own()}).fit(purchases().events)
+
+
+@pytest.mark.parametrize(("query", "items"), [([-1], [0]), ([10**8], [0]), ([0], [10**8]), ([0, 0], [0])])
+def test_entries_outside_the_queries_or_the_items_are_refused(monkeypatch, query, items):
+    with pytest.raises(InputError, match=r"Source\.of"):
+        fit_with(monkeypatch, propose=lambda queries: {"x": Source.of(queries, query, items, 1.0, 1)})
+
+
+def test_a_feature_is_one_number_or_one_for_each_candidate(monkeypatch):
+    assert len(fit_with(monkeypatch, describe=lambda candidates: {"x": 1.0}).recommend())
+    with pytest.raises(InputError, match=r"'own\.x' has 2 values"):
+        fit_with(monkeypatch, describe=lambda candidates: {"x": [1, 2]})
+
+
+def test_a_feature_cannot_take_the_name_of_a_source(monkeypatch):
+    with pytest.raises(InputError, match=r"named 'own\.x'"):
+        fit_with(monkeypatch, lambda queries: {"x": Source.of(queries, [0], [0], 1.0, 1)}, lambda c: {"x": c.items})

@@ -22,7 +22,7 @@ def test_codes_depend_on_neither_order_nor_type():
 
 @pytest.mark.parametrize("copies", [1, 50], ids=["few", "many"])
 @pytest.mark.parametrize("asked", [pl.Int64, pl.UInt16, pl.Float64, pl.String, pl.Categorical], ids=str)
-@pytest.mark.parametrize("stored", [pl.Int8, pl.Int64, pl.Float64, pl.String], ids=str)
+@pytest.mark.parametrize("stored", [pl.Int8, pl.Int64, pl.Int128, pl.Float64, pl.String], ids=str)
 def test_encoding_finds_known_ids_and_marks_the_rest(stored, asked, copies):
     ids = Ids().extended(pl.Series([5, 0]).cast(stored))
     wanted = pl.Series([5, None, 261, 0] * copies)  # 261 wraps round to 5 in a byte
@@ -56,7 +56,7 @@ def test_codes_given_while_extending_are_those_of_the_extended_table():
     assert extended.decode(codes).to_list() == asked.to_list()
 
 
-@pytest.mark.parametrize("dtype", [pl.Int32, pl.Int64, pl.UInt64], ids=str)
+@pytest.mark.parametrize("dtype", [pl.Int32, pl.Int64, pl.UInt64, pl.Int128], ids=str)
 def test_a_long_table_of_numbers_is_searched_with_the_same_result(monkeypatch, dtype):
     ids = table([0, 7, 90], dtype).extended(pl.Series([40]))
     asked = [40, "7", " 90.0", "007", "+7", "-0", 8, -1, 91, 2**70, "x", None, 0]

@@ -130,6 +130,11 @@ def owners(offsets: Array) -> Array:
     return np.arange(len(offsets) - 1, dtype=np.int32).repeat(offsets[1:] - offsets[:-1])
 
 
+def positions_in_rows(offsets: Array) -> Array:
+    """Each value's position in its row, from 0."""
+    return np.arange(offsets[-1]) - offsets[:-1].repeat(offsets[1:] - offsets[:-1])
+
+
 def spans(starts: Array, ends: Array) -> tuple[Array, Array]:
     """The offsets and the concatenated indices of the ranges [start, end)."""
     offsets = offsets_of(ends - starts)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from nextpick.arrays import Array, Ragged, owners, row_ranges
+from nextpick.arrays import Array, Ragged, owners, positions_in_rows, row_ranges
 from nextpick.data.dataset import encode_events, encode_values, to_log
 from nextpick.data.log import Events, Log
 from nextpick.data.views import Queries
@@ -127,7 +127,7 @@ class Asking:
         lists = self.lists(rows)
         every = Scored.concat([own.scored for own in lists.values()])
         target, query = np.divmod(owners(every.offsets), max(rows.stop - rows.start, 1))
-        rank = np.arange(len(query)) - np.repeat(every.offsets[:-1], every.lists.lengths) + 1
+        rank = positions_in_rows(every.offsets) + 1
         columns = {
             "user": self.request.users.gather(query + rows.start),
             "item": self.request.items.decode(every.items),

@@ -95,7 +95,7 @@ class _Unpickler(pickle.Unpickler):
         return np.asarray(np.load(path, mmap_mode="c"))
 
 
-@lru_cache(4)
+@lru_cache(16)
 def _load(path: Path) -> Callable[[Any], Any]:
     single_threaded_blas()  # takes hold at once, and stays for the worker's life
     with path.open("rb") as stream:

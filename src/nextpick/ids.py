@@ -107,7 +107,7 @@ class Ids:
         keys = [None if value is None else str(value) for value in ids]
         if not all(key is None or ("." not in key and key == key.strip()) for key in keys):
             keys = id_keys(as_ids(keys)).to_list()
-        if len(self) > _IN_DICTIONARY and self.values.dtype.is_integer():
+        if len(self) > _IN_DICTIONARY and self.values.dtype in (pl.Int32, pl.UInt32, pl.Int64, pl.UInt64):
             return np.array([self._search(key) for key in keys], np.int32)
         return np.array([self._codes.get(key, UNKNOWN) for key in keys], np.int32)
 
@@ -127,7 +127,7 @@ class Ids:
         if low < 0 or high >= min(uses, 2**31 - 1):
             return None
         table = np.full(high + 2, UNKNOWN, np.int32)
-        table[self.values.to_numpy()] = np.arange(len(self), dtype=np.int32)
+        table[self.values.cast(pl.UInt32).to_numpy()] = np.arange(len(self), dtype=np.int32)
 
         def find(ids: pl.Series) -> Array:
             numbers = ids.cast(pl.UInt32, strict=False).fill_null(high + 1).to_numpy()

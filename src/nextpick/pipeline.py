@@ -1,8 +1,9 @@
 """Queries in, described candidates out. Training, batch and serving all come through here."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from itertools import pairwise
 from operator import methodcaller
 
@@ -12,6 +13,7 @@ from nextpick.arrays import Array, Ragged
 from nextpick.data.dataset import Dataset
 from nextpick.data.views import Candidates, Queries, Snapshot
 from nextpick.decide.gate import Gate
+from nextpick.errors import InputError
 from nextpick.executor import distribute, map_shards, single_threaded_blas
 from nextpick.memory import release_memory
 from nextpick.progress import stage
@@ -100,7 +102,26 @@ class Pipeline:
             described = signal.describe(self.states[name], queries, candidates)
             names += prefixed(f"{name}.", tuple(described))
             columns += described.values()
-        return Candidates(merged.offsets, merged.items, names, np.array(columns, np.float32))
+        return Candidates(merged.offsets, merged.items, _distinct(names), _stacked(names, columns, len(candidates)))
+
+
+@lru_cache(64)
+def _distinct(names: tuple[str, ...]) -> tuple[str, ...]:
+    if twice := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(f"Two features are named {twice[0]!r}. A source's score and rank are features already.")
+    return names
+
+
+def _stacked(names: tuple[str, ...], columns: list[Array], size: int) -> Array:
+    try:
+        return np.array(columns, np.float32)
+    except ValueError:  # a user's signal may give one number for all
+        matrix = np.empty((len(columns), size), np.float32)
+    for name, row, column in zip(names, matrix, columns, strict=True):
+        if np.size(column) not in (1, size):
+            raise InputError(f"The feature {name!r} has {np.size(column)} values for {size} candidates.")
+        row[:] = column
+    return matrix
 
 
 def _fit_signal(snapshot: Snapshot, signal: Signal) -> State:

@@ -137,3 +137,7 @@ def show_progress() -> Iterator[None]:
         log.propagate = propagate
         _display.close()
         _display = outer_display
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -11,6 +11,7 @@ from nextpick.errors import InputError
 
 HOUR = 3_600_000  # times are milliseconds throughout
 DAY = 24 * HOUR
+MONDAY = 4 * DAY  # the first after 1970-01-01
 _UNITS = {"s": 1000, "m": 60_000, "min": 60_000, "h": HOUR, "d": DAY, "w": 7 * DAY}
 _MONTHS = {"mo": 1, "q": 3, "y": 12}
 

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from nextpick.arrays import Array, Ragged, owners, slices, spans
+from nextpick.arrays import Array, Ragged, owners, positions_in_rows, slices, spans
 from nextpick.data.log import Log
 from nextpick.data.views import Queries
 from nextpick.decide.gate import Gate
@@ -58,7 +58,7 @@ def _frame(model: Model, items: pl.Series, codes: Array, k: int, rows: slice) ->
         {
             "item": items.gather(row + rows.start),
             "similar": model.data.items.decode(found.items),
-            "rank": (np.arange(len(row)) - found.offsets[row] + 1).astype(np.int32),
+            "rank": (positions_in_rows(found.offsets) + 1).astype(np.int32),
             "score": found.scores,
         }
     )
@@ -118,7 +118,7 @@ def _heads(table: Scored, codes: Array, depth: int) -> Scored:
 
 def _votes(lists: Scored, weight: float) -> Votes:
     row, kept = owners(lists.offsets), lists.scores > 0
-    place = np.arange(len(row)) - lists.offsets[row]
+    place = positions_in_rows(lists.offsets)
     return row[kept], lists.items[kept], (weight * _RANK_OFFSET / (_RANK_OFFSET + place[kept])).astype(np.float32)
 
 

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextpick.arrays import Array, Ragged, helper, inlined, kernel, offsets_of, scratch
+from nextpick.arrays import Array, Ragged, helper, inlined, kernel, offsets_of, positions_in_rows, scratch
 from nextpick.prefetch import prefetch
 from nextpick.selection import WORKSPACE, key_code, key_score, select_top, sort_key
 
-_EVERYTHING = np.zeros(0, np.bool_)
+EVERYTHING = np.zeros(0, np.bool_)  # the mask of a kernel that allows all items
 _UNBLOCKED = Ragged.empty(0)
 _AHEAD = 6  # table rows between asking for memory and using it
 
@@ -39,7 +39,7 @@ class Scored(NamedTuple):
 
         `allowed` is a mask by item, and `blocked` has an ascending list for each row.
         """
-        limits, mask = np.array(k, np.int64, ndmin=1), _EVERYTHING if allowed is None else allowed
+        limits, mask = np.array(k, np.int64, ndmin=1), EVERYTHING if allowed is None else allowed
         return Scored(*_top(*self, limits, mask, *(blocked or _UNBLOCKED)))
 
     def summed(self, width: int) -> "Scored":
@@ -292,6 +292,6 @@ def row_means(offsets: Array, values: Array) -> Array:
 def places(lists: Ragged, scores: Array) -> Array:
     """Each entry's position in its row from 0, best first. Unlike `ranks`, no two are equal."""
     ordered = Scored(*lists, scores.astype(np.float32)).top(len(scores))
-    place = np.arange(len(scores)) - np.repeat(lists.offsets[:-1], lists.lengths)
+    place = positions_in_rows(lists.offsets)
     numbered = Scored(lists.offsets, ordered.items + 1, place.astype(np.float32))  # NOTHING is a code too
     return numbered.lookup(Ragged(lists.offsets, lists.values + 1), lists.values.max(initial=0) + 2).astype(np.int64)

@@ -34,9 +34,13 @@ class Summary(Settings):
             rows.append([LABELS.get(method, method), *(f"{value:.4f}" for value in values)])
         recalls = [self._weighted(self.recall), *(self.recall[target] for target in targets)]
         rows.append(["candidates' recall", *(f"{value:.4f}" for value in recalls)])
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows]
-        return "\n".join([f"Held out: {self.held_out}, {self.queries:,} queries", *lines, *self.notes])
+        return "\n".join([f"Held out: {self.held_out}, {self.queries:,} queries", *aligned(rows), *self.notes])
 
     def _weighted(self, by_target: dict[str, float]) -> float:
         return sum(self.weights[t] * value for t, value in by_target.items()) / sum(self.weights[t] for t in by_target)
+
+
+def aligned(rows: list[list[str]]) -> list[str]:
+    """The lines of a table, with its first column to the left and the others to the right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows]

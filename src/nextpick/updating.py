@@ -11,7 +11,7 @@ from nextpick.data.tables import drop_aloud
 from nextpick.errors import InputError
 from nextpick.model import Model
 from nextpick.pipeline import Pipeline
-from nextpick.progress import log
+from nextpick.progress import counted, log
 from nextpick.settings import DAY
 
 _YEAR = 365 * DAY
@@ -29,8 +29,9 @@ def updated(
     if model.data.schema.calendar:
         frame, presence = (None if table is None else _plausible(model, table) for table in (frame, presence))
     data = model.data.with_more(frame, items, users, presence)
-    added = len(data.log) - len(model.data.log), len(data.users) - len(model.data.users)
-    log.info(f"Added {added[0]:,} events, {added[1]:,} users and {len(data.items) - len(model.data.items):,} items")
+    events, people = len(data.log) - len(model.data.log), len(data.users) - len(model.data.users)
+    products = len(data.items) - len(model.data.items)
+    log.info(f"Added {counted(events, 'event')}, {counted(people, 'user')} and {counted(products, 'item')}")
     if data.items.values.dtype != model.data.items.values.dtype:
         log.info("Some new item ids are not numbers, so lists now give all item ids as text.")
     if forget is not None:

@@ -89,15 +89,15 @@ def resolve_roles(names: Sequence[str], columns: Columns, where: str, *, trainin
 
 
 def unknown_column(names: Sequence[str], role: str, wanted: str, where: str) -> InputError:
-    return InputError(f"{where} has no column {wanted!r} (--{role}-col). {_listing(names)}")
+    return InputError(f"{where} has no column {wanted!r} (--{role}-col). {listing(names)}")
 
 
 def missing_column(names: Sequence[str], role: str, where: str) -> InputError:
     other = ", or a column that numbers each user's baskets with --order-col" if role == "time" else ""
-    return InputError(f"{where} has no {role} column. Name it with --{role}-col{other}. {_listing(names)}")
+    return InputError(f"{where} has no {role} column. Name it with --{role}-col{other}. {listing(names)}")
 
 
-def _listing(names: Sequence[str]) -> str:
+def listing(names: Sequence[str]) -> str:
     return f"Its columns are: {', '.join(names) or 'none'}."
 
 

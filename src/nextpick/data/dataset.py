@@ -14,12 +14,11 @@ from nextpick.data.schema import Period, Schema
 from nextpick.errors import InputError
 from nextpick.ids import Ids, id_keys
 from nextpick.progress import log as logger
-from nextpick.settings import DAY, parse_duration
+from nextpick.settings import DAY, MONDAY, parse_duration
 
 MAX_EVENT_TYPES = 32
 MAX_LABELS = 1000  # a text column with more values than this is no context
 _STRUCTURE = ("user", "item", "time", "order", "event", "basket")
-_MONDAY = 4 * DAY
 
 
 @dataclass(frozen=True)
@@ -247,7 +246,7 @@ def _period(frame: pl.DataFrame, length: str) -> Period:
     """Weeks start on Mondays; other counts of days or hours start with the log's first day."""
     months, span = parse_duration(length)
     first = int(frame["time"].to_physical().min())  # type: ignore[arg-type]
-    origin = 0 if months else _MONDAY if length.strip().lower().endswith("w") else first // DAY * DAY % span
+    origin = 0 if months else MONDAY if length.strip().lower().endswith("w") else first // DAY * DAY % span
     return Period(length=length, origin=origin)
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from nextpick.data.times import DAY_MS
+from nextpick.settings import DAY
 
 _PLAUSIBLE_DAYS = (1, 47_116)  # after 1970-01-01 and before 2099, the usual placeholders
 # A late stray moves every split by time, while an early one does little harm, so it is given more room.
@@ -13,7 +13,7 @@ _GAP_BEFORE_DAYS = 3 * 365
 
 def stray_rows(times: pl.Series) -> pl.Series | None:
     """Marks the few rows that a long gap parts from the rest, if there are any."""
-    day = pl.col("time").to_physical() // DAY_MS
+    day = pl.col("time").to_physical() // DAY
     table = times.to_frame("time")
     counted = table.lazy().group_by(day).len().collect(engine="streaming").sort("time")
     days, counts = counted["time"].to_numpy(), counted["len"].to_numpy().astype(np.int64)

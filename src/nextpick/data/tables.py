@@ -8,7 +8,7 @@ from typing import Literal
 
 import polars as pl
 
-from nextpick.data.columns import Columns, find_named, find_usual, missing_column
+from nextpick.data.columns import Columns, find_named, find_usual, listing
 from nextpick.data.sources import Part, Source, read_parts
 from nextpick.data.times import parse_times, without_zone
 from nextpick.data.values import BadValue, as_text, present_ids, to_attribute
@@ -37,7 +37,7 @@ def read_keyed(source: Source, key: Literal["user", "item"], columns: Columns) -
         names = table.columns
         ids = find_named(names, getattr(columns, key)) or find_usual(names, key, where) or find_named(names, "id")
         if ids is None:
-            raise missing_column(names, key, where)
+            raise InputError(f"{where} has no {key} column. Rename it to {key!r}. {listing(names)}")
         roles: dict[str, str] = {key: ids}
         if time := find_named(names, columns.time) or find_usual(names, "time", where, last_resort=False):
             roles["time"] = time

@@ -11,7 +11,6 @@ from nextpick.errors import InputError
 log = logging.getLogger("nextpick")
 
 TIME = pl.Datetime("ms")
-DAY_MS = 86_400_000
 
 _ADVICE = "Correct it, give its spelling with --time-format, or name another column with --time-col."
 _ISO_FORMATS = ["%Y-%m-%d", *(f"%Y-%m-%d{gap}%H:%M:%S%.f{zone}" for gap in " T" for zone in ("", "%#z"))]

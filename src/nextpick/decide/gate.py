@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nextpick.arrays import Array, Ragged, kernel, scratch
-from nextpick.sparse import Scored, unmark
+from nextpick.sparse import EVERYTHING, Scored, unmark
 
-_UNGROUPED, _EVERYTHING = np.zeros(0, np.int32), np.zeros(0, np.bool_)
+_UNGROUPED = np.zeros(0, np.int32)
 _SHUT = -1
 
 
@@ -36,7 +36,7 @@ class Gate:
         """
         offsets, items = np.array([own.offsets for own in sources]), np.concatenate([own.items for own in sources])
         groups = _UNGROUPED if self.groups is None else self.groups
-        allowed = _EVERYTHING if self.allowed is None else self.allowed
+        allowed = EVERYTHING if self.allowed is None else self.allowed
         slot = scratch(width + len(groups))
         return Scored(*_merge(offsets, items, *blocked, fill, allowed, popular, k, groups, self.cap, slot))
 

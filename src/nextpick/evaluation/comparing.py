@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 
 import numpy as np
-from scipy.special import stdtrit
 
 from nextpick.arrays import Array
 from nextpick.evaluation.findings import Comparison, Gain
@@ -54,6 +53,8 @@ def compare(
 
 
 def _margin(user: Array, pull: Array) -> float:
+    from scipy.special import stdtrit
+
     by_user = np.bincount(np.unique(user, return_inverse=True)[1], pull)
     if (count := len(by_user)) < 2:
         return 2.0  # anything is possible

@@ -9,12 +9,11 @@ from nextpick.data.schema import Period
 from nextpick.evaluation.findings import Season, Story
 from nextpick.evaluation.windows import spelt
 from nextpick.explain import item_title
-from nextpick.settings import DAY, milliseconds
+from nextpick.settings import MONDAY, milliseconds
 from nextpick.tasks.base import Fold
 from nextpick.tasks.seasons import find_spikes
 
 _STEPS = {"1min": "minute", "1h": "hour", "1d": "day", "1w": "week", "1mo": "month", "1y": "year"}
-_MONDAY = 4 * DAY
 _MOST_BARS, _MOST_SEASON_PERIODS = 130, 48
 _EXAMINED_ITEMS, _SHOWN_ITEMS = 2000, 8
 
@@ -40,7 +39,7 @@ def story(data: Dataset, folds: list[Fold], left_out: dict[str, int]) -> Story:
 
 def _period(data: Dataset, most: int) -> Period:
     span = np.ptp(data.log.time)
-    return Period(length=next((each for each in _STEPS if span / milliseconds(each) < most), "1y"), origin=_MONDAY)
+    return Period(length=next((each for each in _STEPS if span / milliseconds(each) < most), "1y"), origin=MONDAY)
 
 
 def _numbered(period: Period, time: Array) -> tuple[Array, list[int]]:

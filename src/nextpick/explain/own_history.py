@@ -3,6 +3,7 @@
 import numpy as np
 
 from nextpick.data.views import Candidates, Queries
+from nextpick.progress import counted
 from nextpick.settings import DAY, HOUR
 from nextpick.signals.history import history_slots, slot_statistics
 from nextpick.tasks.base import Task
@@ -42,10 +43,6 @@ def own_history(task: Task, queries: Queries, listed: Candidates) -> list[str]:
         return ", ".join([*parts, f"last {when}" if times > 1 and when != "just now" else when])
 
     return [fact(at) if count[at] else "" for at in range(len(listed))]
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def _length_of_time(milliseconds: float) -> str:

@@ -4,15 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nextpick.arrays import NOTHING, Array
+from nextpick.arrays import NOTHING, Array, owners
 from nextpick.data.attributes import Attributes
 from nextpick.data.views import Candidates, Queries
 from nextpick.explain.drivers import causes, drivers
-from nextpick.explain.own_history import counted, own_history
+from nextpick.explain.own_history import own_history
 from nextpick.head import Head
 from nextpick.ids import Ids
 from nextpick.model import Model
 from nextpick.pipeline import REPEATS, RULES, SELLERS
+from nextpick.progress import counted
 from nextpick.recipes import Recipe
 from nextpick.sparse import Scored
 
@@ -132,12 +133,12 @@ class _Explainer:
 
     def _category(self, listed: Candidates, added: dict[str, Array]) -> list[str]:
         """The category column that added most, of those in which the user has other items too."""
-        attributes, history, recipe = self.model.data.item_attributes, self.queries.history, self.model.pipeline.recipe
+        attributes, had, recipe = self.model.data.item_attributes, self.queries.owned, self.model.pipeline.recipe
         facts, best = np.full(len(listed), "", object), np.zeros(len(listed))
         for name, codes in attributes.categories.items():
             own = [v for column, v in added.items() if column.startswith(f"{_signal_of(recipe, column)}.{name}.")]
-            code, theirs = listed.by_item(codes), codes.take(history.item, mode="clip")
-            pairs = np.sort(history.row.astype(np.int64) << 32 | theirs + 1)
+            code, theirs = listed.by_item(codes), codes.take(had.values, mode="clip")
+            pairs = np.sort(owners(had.offsets).astype(np.int64) << 32 | theirs + 1)
             wanted = listed.query.astype(np.int64) << 32 | code + 1
             times = np.searchsorted(pairs, wanted, "right") - np.searchsorted(pairs, wanted)
             gain = sum(own, np.zeros(len(listed)))

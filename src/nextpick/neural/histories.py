@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextpick.arrays import Array, Ragged, kernel, owners
+from nextpick.arrays import Array, Ragged, kernel, owners, positions_in_rows
 from nextpick.data.log import Log
 from nextpick.data.schema import ROLES, Schema
 from nextpick.sparse import Scored
@@ -31,7 +31,7 @@ class Histories(NamedTuple):
         return Ragged(self.offsets, self.items)
 
     def latest(self, count: int) -> "Histories":
-        kept = np.arange(len(self.items)) - self.offsets[owners(self.offsets)] < count
+        kept = positions_in_rows(self.offsets) < count
         return Histories(*self.lists.where(kept), self.edges[kept])
 
     def facts(self, candidates: Ragged, width: int) -> Array:

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nextpick.arrays import Array, Ragged, owners
+from nextpick.arrays import Array, Ragged, owners, positions_in_rows
 from nextpick.neural.formulas import attention_inputs, ranker_scores
 from nextpick.neural.histories import Histories
 from nextpick.neural.learning import Layers, array_of, tensor
@@ -101,6 +101,6 @@ def attend(offsets: Array, asked: Tensor, history_offsets: Array, keys: Tensor, 
 def _padded(values: Tensor, offsets: Array) -> tuple[Tensor, Tensor]:
     """[rows, the longest + 1, ...] with zeros, and where each value went."""
     rows, places, row = len(offsets) - 1, int(np.diff(offsets).max()) + 1, owners(offsets)
-    index = tensor(row * places + np.arange(len(row)) - offsets[row])
+    index = tensor(row * places + positions_in_rows(offsets))
     flat = values.new_zeros((rows * places, *values.shape[1:])).index_copy(0, index, values)
     return flat.unflatten(0, (rows, places)), index

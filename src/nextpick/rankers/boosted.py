@@ -17,7 +17,6 @@ from nextpick.rankers.base import Job, Json, Ranker, Scorer
 from nextpick.rankers.composite import Average, Constant, Shifted, Shortlist
 from nextpick.sparse import places
 
-PATIENCE = 0.15  # of `rounds`: training stops after this long without a gain
 _REFIT_GROWTH = 1.1  # more data carries a few more trees
 
 
@@ -195,6 +194,11 @@ class Boosted(Ranker):
             weight *= np.where(part.label, (len(part) - positives) / positives, 1.0)
             offset += np.log((len(part) - positives) / positives)
         return Batch(part.features.T, part.label.astype(np.float32), offset, part.lists.lengths, weight, part.items)
+
+
+def patience(rounds: int) -> int:
+    """Training stops after this many rounds without a gain."""
+    return max(10, int(0.15 * rounds))
 
 
 def _levels(batch: Batch) -> Array:

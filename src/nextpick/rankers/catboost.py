@@ -13,7 +13,7 @@ from nextpick.arrays import Array
 from nextpick.data.views import Candidates
 from nextpick.errors import InputError
 from nextpick.executor import thread_count
-from nextpick.rankers.boosted import PATIENCE, Batch, Boosted, Trees
+from nextpick.rankers.boosted import Batch, Boosted, Trees, patience
 from nextpick.rankers.symmetric import SymmetricTrees
 
 
@@ -90,7 +90,7 @@ class CatBoostRanker(Boosted):
             if valid is None:
                 model.fit(pool(train))
             else:
-                model.fit(pool(train), eval_set=pool(valid), early_stopping_rounds=max(10, int(PATIENCE * rounds)))
+                model.fit(pool(train), eval_set=pool(valid), early_stopping_rounds=patience(rounds))
         except CatBoostError as error:
             raise InputError(f"CatBoost could not train with this recipe: {error}") from error
         return CatBoostTrees(model, names, model.tree_count_, listwise)

@@ -7,7 +7,7 @@ from nextpick.arrays import Array
 from nextpick.data.views import Candidates
 from nextpick.errors import InputError, require
 from nextpick.executor import thread_count
-from nextpick.rankers.boosted import PATIENCE, Batch, Boosted, Trees
+from nextpick.rankers.boosted import Batch, Boosted, Trees, patience
 
 
 class LightGBMTrees(Trees):
@@ -66,7 +66,7 @@ class LightGBMRanker(Boosted):
         }
         data, stopping = dataset(train), {}
         if valid is not None:
-            stop = lightgbm.early_stopping(max(10, int(PATIENCE * rounds)), verbose=False)
+            stop = lightgbm.early_stopping(patience(rounds), verbose=False)
             stopping = {"valid_sets": [dataset(valid, data)], "callbacks": [stop]}
         try:
             model = lightgbm.train(params, data, rounds, **stopping)

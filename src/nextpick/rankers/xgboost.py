@@ -9,7 +9,7 @@ from nextpick.arrays import Array
 from nextpick.data.views import Candidates
 from nextpick.errors import InputError, require
 from nextpick.executor import thread_count
-from nextpick.rankers.boosted import PATIENCE, Batch, Boosted, Trees
+from nextpick.rankers.boosted import Batch, Boosted, Trees, patience
 
 
 class XGBoostTrees(Trees):
@@ -66,8 +66,7 @@ class XGBoostRanker(Boosted):
         }
         data, stopping = matrix(train), {}
         if valid is not None:
-            patience = max(10, int(PATIENCE * rounds))
-            stopping = {"evals": [(matrix(valid, data), "valid")], "early_stopping_rounds": patience}
+            stopping = {"evals": [(matrix(valid, data), "valid")], "early_stopping_rounds": patience(rounds)}
         try:
             model = xgboost.train(params, data, rounds, verbose_eval=False, **stopping)
         except xgboost.core.XGBoostError as error:

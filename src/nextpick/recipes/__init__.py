@@ -17,6 +17,7 @@ from nextpick.tasks import TASKS
 PRESETS = ("fast", "balanced", "best")
 _FOLDER = Path(__file__).parent
 _MAX_DEPTH = 10
+_OF_A_KIND = ("signals", "rankers")
 
 Table = dict[str, Any]
 AnySignal = Annotated[SerializeAsAny[Signal], BeforeValidator(lambda table: part_of_kind(Signal.kinds, table))]
@@ -89,10 +90,13 @@ def recipe_text(name: str | Path) -> str:
 
 def load_recipe(name: str | Path, task: str) -> Recipe:
     """A built-in recipe or a file, as it applies to the task. Its sections for other tasks are checked too."""
-    try:
-        recipes = {each: Recipe.model_validate(_resolved(name, each, Path(), 0)) for each in (task, *TASKS)}
-    except ValidationError as error:
-        raise InputError(f"The recipe {name} is not valid:\n{explain_invalid(error)}") from None
+    recipes = {}
+    for each in (task, *TASKS):
+        try:
+            recipes[each] = Recipe.model_validate(_without_removed(_resolved(name, each, Path(), 0)))
+        except ValidationError as error:
+            other = "" if each == task else f" for the task {each}"
+            raise InputError(f"The recipe {name} is not valid{other}:\n{explain_invalid(error)}") from None
     return recipes[task]
 
 
@@ -120,13 +124,22 @@ def _resolved(name: str | Path, task: str, beside: Path, depth: int) -> Table:
 
 
 def _merged(base: Table, changes: Table, section: str = "") -> Table:
-    """Tables merge key by key. Setting a signal, ranker or pattern to false removes it."""
+    """Tables merge key by key. A signal or ranker that was removed comes back only with its `kind`."""
     result = dict(base)
     for key, value in changes.items():
-        if value is False and (section in ("signals", "rankers", "patterns") or key == "nothing"):
-            result.pop(key, None)
-        elif isinstance(value, dict):
-            result[key] = _merged(base[key] if isinstance(base.get(key), dict) else {}, value, key)
-        else:
+        if not isinstance(value, dict):
             result[key] = value
+        elif base.get(key) is not False or section not in _OF_A_KIND or "kind" in value:
+            if base.get(key) is False:
+                del result[key]  # so that it goes last, like any new part
+            result[key] = _merged(base[key] if isinstance(base.get(key), dict) else {}, value, key)
     return result
+
+
+def _without_removed(table: Table, section: str = "") -> Table:
+    """Setting a signal, ranker or pattern to false removes it."""
+    return {
+        key: _without_removed(value, key) if isinstance(value, dict) else value
+        for key, value in table.items()
+        if value is not False or not (section in (*_OF_A_KIND, "patterns") or key == "nothing")
+    }

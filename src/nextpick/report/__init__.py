@@ -9,7 +9,7 @@ from typing import Any
 
 from nextpick.errors import InputError
 from nextpick.evaluation import Findings
-from nextpick.summary import LABELS
+from nextpick.summary import LABELS, aligned
 
 
 @dataclass(frozen=True, repr=False)
@@ -46,9 +46,7 @@ class Report:
         columns = [*found.folds, found.overall] if len(found.folds) > 1 else found.folds
         rows = [[found.metric, *(column.name for column in columns)]]
         rows += [[LABELS.get(m, m), *(f"{column.scores[m]:.4f}" for column in columns)] for m in found.overall.scores]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows]
-        return "\n".join([*lines, found.verdict])
+        return "\n".join([*aligned(rows), found.verdict])
 
 
 def check_folder(folder: str | Path) -> None:

@@ -97,7 +97,8 @@ class Live:
         for name in weights:
             if event.casefold() in {name.casefold(), *(own.casefold() for own in self._aliases(name))}:
                 return name
-        raise InputError(f"event: the model lists for {', '.join(weights)}, not for {event!r}.")
+        names = [own for name in weights for own in self._aliases(name) or (name,)]
+        raise InputError(f"event: the model lists for {', '.join(map(repr, names))}, not for {event!r}.")
 
     def _aliases(self, target: str) -> tuple[str, ...]:
         return self.model.data.schema.owning if target == ANY else ()

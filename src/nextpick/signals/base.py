@@ -9,6 +9,7 @@ from pydantic import PositiveInt
 
 from nextpick.arrays import Array
 from nextpick.data.views import Candidates, Queries, Snapshot
+from nextpick.errors import InputError
 from nextpick.settings import Settings
 from nextpick.sparse import Scored, grouped
 
@@ -29,6 +30,11 @@ class Source(NamedTuple):
     @classmethod
     def of(cls, queries: Queries, query: Array, items: Array, scores: Array | float, take: int) -> "Source":
         """From (query, item, score) entries in any order. Those of one pair add up; a negative item is skipped."""
+        query, items = np.asarray(query), np.asarray(items)
+        if query.shape != items.shape:
+            raise InputError(f"Source.of got {query.size} query numbers for {items.size} items.")
+        if len(query) and (query.min() < 0 or query.max() >= len(queries) or items.max() >= queries.n_items):
+            raise InputError(f"Source.of takes query numbers from 0 to {len(queries) - 1}, and item codes, not ids.")
         weights = np.broadcast_to(scores, len(items)).astype(np.float32)
         entries = grouped(query.astype(np.int32), items.astype(np.int32), weights, len(queries))
         return cls(entries.summed(queries.n_items), take)

@@ -25,7 +25,8 @@ def count_pairs(snapshot: Snapshot, patterns: Sequence[Pattern]) -> list[Scored]
     tables: dict[int, Scored] = {}
     for selection, members in groups.items():
         index, group = build_index(snapshot, selection), [patterns[at] for at in members]
-        pieces = _walk_all(index, _lanes(snapshot, group), _damping(snapshot, index, group), selection.once)[0]
+        lanes = _lanes(snapshot, group)
+        pieces = _walk_all(index, lanes, _damping(snapshot, index, group, lanes), selection.once)[0]
         del index  # before the pieces are copied, and the next is built
         tables.update(zip(members, map(Scored.concat, pieces), strict=True))
         del pieces
@@ -50,13 +51,13 @@ def _lanes(snapshot: Snapshot, patterns: Sequence[Pattern]) -> Lanes:
     return Lanes(types, flat, distances, np.array(limits, np.int64), np.array(anchor, np.float64))
 
 
-def _damping(snapshot: Snapshot, index: Index, patterns: Sequence[Pattern]) -> Array:
+def _damping(snapshot: Snapshot, index: Index, patterns: Sequence[Pattern], lanes: Lanes) -> Array:
     """[patterns, items]: one over the root of each item's weight, for the cosines."""
     if not any(pattern.normalize.endswith("cosine") for pattern in patterns):
         return np.ones((len(patterns), 0), np.float32)
-    mass, terms = np.ones((len(patterns), snapshot.n_items)), _lanes(snapshot, patterns).anchor
+    mass = np.ones((len(patterns), snapshot.n_items))
     for at in (at for at, pattern in enumerate(patterns) if pattern.normalize == "cosine"):
-        mass[at] = masses(index, terms, at)
+        mass[at] = masses(index, lanes.anchor, at)
     if by_pairs := [at for at, pattern in enumerate(patterns) if pattern.normalize == "pair-cosine"]:
         plain = _lanes(snapshot, [patterns[at].unweighted(snapshot.schema) for at in by_pairs])
         totals = _walk_all(index, plain, np.ones((len(by_pairs), 0), np.float32), patterns[0].once)[1]
