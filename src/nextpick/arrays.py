@@ -158,8 +158,8 @@ def run_starts(*keys: Array) -> Array:
 def weighted_sum(arrays: Sequence[Array], weights: Sequence[float]) -> Array:
     """Added in order, entry by entry, so that a value does not depend on how many stand beside it."""
     total = np.multiply(arrays[0], weights[0], dtype=np.float64)
-    for array, weight in zip(arrays[1:], weights[1:], strict=True):
-        total += weight * array
+    for at in range(1, len(arrays)):
+        total += weights[at] * arrays[at]
     return total
 
 

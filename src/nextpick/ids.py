@@ -119,7 +119,8 @@ class Ids:
     def to_list(self, codes: Array) -> list[Any]:
         if len(codes) > _FEW:
             return self.decode(codes).to_list()
-        return [None if code < 0 else self.values[code] for code in codes.tolist()]
+        values = self.values if len(self) > _IN_DICTIONARY else self._listed
+        return [None if code < 0 else values[code] for code in codes.tolist()]
 
     def _by_value(self, uses: int) -> Callable[[pl.Series], Array] | None:
         """Whole numbers that lie close together are looked up in an array, several times faster than by a join."""
@@ -146,6 +147,10 @@ class Ids:
     def _ascending(self) -> tuple[Array, Array]:
         order = self.values.arg_sort()
         return self.values.gather(order).to_numpy(), order.to_numpy()
+
+    @cached_property
+    def _listed(self) -> list[Any]:
+        return self.values.to_list()
 
     @cached_property
     def _keys(self) -> pl.Series:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
+from operator import itemgetter
 
 import numpy as np
 
@@ -67,9 +68,6 @@ class Log:
     def between(self, starts: Array, ends: Array) -> "Log":
         """A copy with one row for each range of events."""
         offsets = offsets_of(ends - starts)
-        if len(starts) == 1:
-            own = slice(starts[0], ends[0])
-            return self._mapped(offsets, lambda column: column[own].copy())
         return self._mapped(offsets, lambda column: _ranges(column, starts, offsets))
 
     def where(self, keep: Array) -> "Log":
@@ -77,6 +75,10 @@ class Log:
 
     def take(self, rows: Array) -> "Log":
         """The given rows, with an empty one for a negative number."""
+        if len(rows) == 1:  # a request, for which views will do
+            row = int(rows[0])
+            start, end = self.offsets[row : row + 2].tolist() if row >= 0 else (0, 0)
+            return self._mapped(np.array([0, end - start]), itemgetter(slice(start, end)))
         return self.between(*row_ranges(self.offsets, rows))
 
     def items(self, keep: Array) -> Ragged:

@@ -81,11 +81,12 @@ class Categories(Signal):
         latest = _latest_of_item(history.offsets, history.item, scratch(queries.n_items))
         since = queries.age if queries.schema.calendar else queries.steps_ago.astype(np.float32)
         events = history.offsets, queries.steps_ago, since, latest, fading.scores, recent.scores
-        kept, items = len(_FEATURES) if self.diversity else ITEMS, np.concatenate([history.item, candidates.items])
+        kept = _FEATURES if self.diversity else _FEATURES[:ITEMS]
+        items = np.concatenate([history.item, candidates.items], dtype=np.intp)  # or each `take` would convert them
         for at, (name, size) in enumerate(zip(state["categories"].tolist(), state["sizes"].tolist(), strict=True)):
             codes, slot = state[f"{at}.codes"].take(items, mode="clip"), scratch(size + 1)
             block = _affinities(*events, candidates.offsets, own, features[f"{name}.item_share"], codes, slot)
-            features |= named(prefixed(f"{name}.", _FEATURES[:kept]), block)
+            features |= named(prefixed(f"{name}.", kept), block)
         return features
 
 

@@ -51,8 +51,9 @@ class Ease(Signal, Retrieval):
         pool, sources = state["pool"], {}
         for aggregation in self.retrieve:
             history = aggregation.over(queries)
-            inputs = history._replace(items=state["position"].take(history.items, mode="clip")).summed(len(pool))
-            scores = pooled(inputs._replace(scores=np.sqrt(inputs.scores)), state["weights"])
+            positions = state["position"].take(history.items, mode="clip")
+            inputs = Scored(history.offsets, positions, history.scores).summed(len(pool))
+            scores = pooled(Scored(inputs.offsets, inputs.items, np.sqrt(inputs.scores)), state["weights"])
             scored = Scored(*same_for_all(pool, len(queries)), scores.ravel())
             sources[aggregation.name] = Source(scored, self.take and self.budget(queries) * (inputs.lists.lengths > 0))
         return sources

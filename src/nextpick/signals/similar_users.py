@@ -9,7 +9,7 @@ from nextpick.settings import Span, in_units
 from nextpick.signals.base import Signal, Source, State, store_table, stored_table
 from nextpick.signals.matrix import profiles
 from nextpick.signals.table_use import Retrieval
-from nextpick.sparse import grouped, row_shares, row_sums, spread
+from nextpick.sparse import Scored, grouped, row_shares, row_sums, spread
 
 _OFFERED_HALF_LIVES = 7  # older events would weigh under 1%, and take most of the time
 
@@ -49,6 +49,7 @@ class SimilarUsers(Signal, Retrieval):
         for aggregation in self.retrieve:
             history = aggregation.over(queries).summed(queries.n_items)
             near = spread(history, users_of, len(items_of.offsets) - 1).top(self.neighbours, blocked=themselves)
-            votes = near._replace(scores=row_shares(near.offsets, near.scores ** np.float32(self.sharpness)))
+            weights = near.scores if self.sharpness == 1 else near.scores ** np.float32(self.sharpness)
+            votes = Scored(near.offsets, near.items, row_shares(near.offsets, weights))
             sources[aggregation.name] = Source(spread(votes, items_of, queries.n_items), self.budget(queries))
         return sources
