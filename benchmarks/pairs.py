@@ -3,6 +3,7 @@
 All start from encoded, sorted events in memory.
 """
 
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -39,6 +40,7 @@ def against_joins(snapshot: Snapshot, patterns: list[Pattern], runs: int) -> Ite
     """The peer's time is that of the faster one for each pattern."""
     tables, ours = timed(lambda: count_pairs(snapshot, patterns), runs + 1)
     seconds = []
+    print(f"nextpick {ours:.1f} s", file=sys.stderr)
     for pattern, table in zip(patterns, tables, strict=True):
         join, own = Join.of(snapshot, pattern), []
         for peer in (with_polars, with_duckdb):
@@ -46,6 +48,7 @@ def against_joins(snapshot: Snapshot, patterns: list[Pattern], runs: int) -> Ite
             np.testing.assert_allclose(table.scores.sum(dtype=np.float64), total, rtol=1e-5, err_msg=str(pattern))
             own.append(taken)
         seconds.append(own)
+        print(f"Pattern {len(seconds)} agrees: Polars {own[0]:.1f} s, DuckDB {own[1]:.1f} s", file=sys.stderr)
     (polars, duckdb), faster = np.sum(seconds, axis=0), np.min(seconds, axis=1).sum()
     yield {"nextpick s": ours, "Polars s": polars, "DuckDB s": duckdb, "ratio": faster / ours}
 

@@ -39,7 +39,8 @@ class Join:
         neighbours = neighbours.select("visit", other="item", other_age="age", other_place="place", other_kind="kind")
         pairs = int((np.bincount(events["visit"]) ** 2).sum())
         masses = events.group_by("item").agg(mass=pl.sum("own"))
-        return cls(pattern, anchors, neighbours, masses, pairs // PAIRS_PER_PIECE + 1)
+        pieces = 1 if pattern.normalize == "pair-cosine" else pairs // PAIRS_PER_PIECE + 1  # it needs all rows' totals
+        return cls(pattern, anchors, neighbours, masses, pieces)
 
     @property
     def condition(self) -> str:
@@ -81,7 +82,6 @@ def _selected(snapshot: Snapshot, pattern: Pattern) -> pl.DataFrame:
 def with_polars(join: Join) -> float:
     pattern, weight = join.pattern, pl.col("weight")
     cosine, masses = pattern.normalize.endswith("cosine"), join.masses.lazy()
-    assert join.pieces == 1 or pattern.normalize != "pair-cosine"
     total = 0.0
     for piece in range(join.pieces):
         anchors = join.anchors.lazy().filter(pl.col("item") % join.pieces == piece)
