@@ -8,7 +8,7 @@ from nextpick.errors import InputError
 from nextpick.memory import memory_limit
 
 MAX_ROWS = 2_000_000_000  # positions in a log are int32
-BYTES_PER_EVENT = 55  # the log, one snapshot and its index
+BYTES_PER_EVENT = 60  # the log, one snapshot, its index and the tables
 MAX_COLUMNS = 10_000
 MAX_BYTES = 500 * 10**9
 MAX_WORKBOOK_BYTES = 4 * 10**9  # unpacked
