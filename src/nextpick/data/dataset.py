@@ -49,6 +49,7 @@ class Dataset:
         check_shape("The log", *frame.shape)
         check_memory("The log", len(frame))
         described = _item_texts(frame)
+        # Polars copies a long log to drop or select its columns, so neither is done for nothing.
         schema = _infer_schema(frame.drop(described) if described else frame, columns, period)
         user_ids, item_ids = Ids().extended(frame["user"]), Ids().extended(frame["item"])
         if presence is not None:

@@ -15,7 +15,7 @@ _PERIODS = {"1d": "day", "1w": "week", "7d": "week", "1mo": "month", "1q": "quar
 def own_history(task: Task, queries: Queries, listed: Candidates) -> list[str]:
     """Empty for an item that the user has not had."""
     history, schema = queries.history, queries.schema
-    slot = np.where(schema.owns(history.event), history_slots(queries, listed), np.int32(-1))
+    slot = np.where(queries.owning, history_slots(queries, listed), np.int32(-1))
     timed = schema.calendar and not schema.period
     ago = (queries.now[history.row] - history.time if timed else queries.steps_ago).astype(np.float32)
     count, _, last = slot_statistics(slot, ago, len(listed))

@@ -76,7 +76,7 @@ def _set_keys(sets: Ragged) -> Array:
 
 def _transitions(queries: Queries, candidates: Candidates) -> Array:
     history = queries.history
-    slot = np.where(queries.schema.owns(history.event), history_slots(queries, candidates), np.int32(-1))
+    slot = np.where(queries.owning, history_slots(queries, candidates), np.int32(-1))
     observed = queries.presence
     if observed is None:
         observed = Ragged.ranges(history.first(history.step, queries.next_step), queries.next_step)
