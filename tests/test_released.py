@@ -1,0 +1,87 @@
+"""What users stored with a released version opens, whole. `released/pin.py` made these folders; they never change."""
+
+import shutil
+from importlib.util import find_spec
+from pathlib import Path
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+from servers import items, served
+from shops import K, purchases
+
+from nextpick import Recommender
+from nextpick.rankers import Scorer
+from nextpick.signals import Signal
+
+RELEASED = Path(__file__).parent / "released"
+STORED = sorted(model.parent for model in RELEASED.glob("format-*/*/model"))
+
+
+@pytest.fixture(params=STORED, ids=lambda folder: f"{folder.parent.name}-{folder.name}")
+def stored(request, tmp_path):
+    """A copy, since some tests write to it."""
+    return Path(shutil.copytree(request.param, tmp_path / "stored"))
+
+
+def assert_lists(model, file):
+    expected = pl.read_csv(file)
+    found = model.recommend(expected["user"].unique(maintain_order=True))
+    assert_frame_equal(found, expected, check_dtypes=False, rel_tol=1e-4)
+
+
+def test_it_gives_the_lists_that_it_gave_then(stored):
+    assert_lists(Recommender.load(stored / "model"), stored / "lists.csv")
+
+
+def test_it_explains_and_saves_again(stored, tmp_path):
+    model = Recommender.load(stored / "model")
+    assert model.recommend(explain=True)["reason"].str.len_chars().min() > 0
+    model.save(tmp_path / "again")
+    assert_lists(Recommender.load(tmp_path / "again"), stored / "lists.csv")
+
+
+def test_it_takes_an_update(stored):
+    if stored_signals(stored) & {"towers"} and not find_spec("torch"):
+        pytest.skip("needs the extra neural")
+    model = Recommender.load(stored / "model")
+    before = len(model.model.data.log)
+    model.update(stored / "later.csv").save(stored / "model")
+    model = Recommender.load(stored / "model")
+    assert len(model.model.data.log) > before
+    if stored_signals(stored) & {"towers", "word2vec", "factors", "ease"}:
+        # These fits round differently on another processor, which can swap two items.
+        expected = pl.read_csv(stored / "lists-after-update.csv")
+        found = model.recommend(expected["user"].unique())
+        assert len(found.join(expected, on=["user", "item"])) >= 0.9 * len(expected)
+    else:
+        assert_lists(model, stored / "lists-after-update.csv")
+
+
+def test_it_is_served(stored):
+    client, _ = served(stored / "model")
+    expected = pl.read_csv(stored / "lists.csv")
+    keys = [name for name in ("user", "event") if name in expected.columns]
+    for key, rows in expected.head(60).partition_by(keys, as_dict=True).items():
+        request = dict(zip(keys, key, strict=True))
+        assert items(client.post("/recommend", json=request))[: len(rows)] == rows["item"].to_list()
+
+
+@pytest.mark.parametrize("folder", sorted(RELEASED.glob("format-*")), ids=lambda folder: folder.name)
+def test_a_stored_recipe_means_what_it_meant(folder):
+    model = Recommender("purchase", k=K, recipe=folder / "recipe.toml")
+    assert list(model.recipe.signals["covisit"].patterns) == ["next"]
+    assert (model.recipe.signals["ease"].pool, model.recipe.rankers["main"].rounds) == (30, 12)
+    assert Recommender("session", recipe=folder / "recipe.toml").recipe.training.cuts == 2
+    shop = purchases()
+    assert model.fit(shop.events, shop.items).summary.overall("nextpick") > 0.5
+
+
+def test_every_built_in_signal_and_scorer_is_pinned():
+    manifests = "".join((folder / "model" / "manifest.json").read_text() for folder in STORED)
+    built_in = [kind for kind, part in (Signal.kinds | Scorer.kinds).items() if part.__module__.startswith("nextpick.")]
+    assert [kind for kind in built_in if f'"kind": "{kind}"' not in manifests] == []
+
+
+def stored_signals(folder):
+    return {signal.kind for signal in Recommender.load(folder / "model").recipe.signals.values()}
