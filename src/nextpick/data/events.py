@@ -56,9 +56,10 @@ def _name_columns(given: list[Part], columns: Columns, training: bool) -> tuple[
     roles: dict[str, str] = {}
     for role in ROLES if training else ():
         wanted = getattr(columns, role)
-        if wanted and not any(find_named(table.columns, wanted) or "events" in table.columns for _, table in given):
+        if wanted and not any(find_named(p.table.columns, wanted) or "events" in p.table.columns for p in given):
             raise unknown_column(given[0].table.columns, role, wanted, given[0].where)
-    for where, table in given:
+    for part in given:
+        where, table = part.where, part.table
         if getattr(table.schema.get("events"), "inner", None) == pl.Struct:
             table = _unnested(table, where)
         found = resolve_roles(table.columns, columns, where, training=training)

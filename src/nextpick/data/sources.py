@@ -9,13 +9,14 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, Union
+from typing import TYPE_CHECKING, Any, TypeAlias, Union
 from uuid import UUID
 
 import polars as pl
 
 from nextpick.data.database import Query, is_url, read_query
 from nextpick.data.limits import check_bytes, check_shape
+from nextpick.data.parts import FileOptions, Part
 from nextpick.data.text import read_delimited, read_json_lines
 from nextpick.data.workbooks import read_workbook
 from nextpick.errors import InputError
@@ -51,11 +52,6 @@ _KINDS = ".csv, .tsv, .jsonl (each also as .gz), .xlsx and .parquet files"
 _FAILURES = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, EOFError, zlib.error, csv.Error)
 
 
-class Part(NamedTuple):
-    where: str  # the file's path, or a stand-in that can start a message
-    table: pl.DataFrame
-
-
 def stated_rows(source: Source) -> int:
     """The rows that Parquet files say they have, without reading them. What is amiss is left for `read_parts`."""
     if isinstance(source, list | tuple):
@@ -67,13 +63,13 @@ def stated_rows(source: Source) -> int:
     return 0
 
 
-def read_parts(source: Source | Part | Sequence[Part]) -> list[Part]:
+def read_parts(source: Source | Part | Sequence[Part], options: FileOptions | None = None) -> list[Part]:
     if isinstance(source, Part):
         return [source]
     if isinstance(source, list | tuple):
         if not source:
             raise InputError("No file or table was given.")
-        return [part for each in source for part in read_parts(each)]
+        return [part for each in source for part in read_parts(each, options)]
     if is_url(source):
         raise InputError("A URL is not a file. To read a log from a database, add --query (in Python, use Query).")
     if isinstance(source, str | os.PathLike):

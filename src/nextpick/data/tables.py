@@ -31,7 +31,8 @@ def read_keyed(source: Source, key: Literal["user", "item"], columns: Columns) -
     """A table of users or items: the ids as `key`, any times as `time`, and typed attributes in lower case."""
     parts: list[Part] = []
     originals: dict[str, str] = {}
-    for where, table in read_parts(source):
+    for part in read_parts(source):
+        where, table = part.where, part.table
         if not table.width:
             raise InputError(f"{where} is empty. It needs a header with the column {key!r}.")
         names = table.columns
@@ -56,7 +57,8 @@ def read_keyed(source: Source, key: Literal["user", "item"], columns: Columns) -
 def read_pairs(source: Source, columns: Columns) -> pl.DataFrame:
     """The users and items of a table, such as a log or earlier lists."""
     tables = []
-    for where, table in read_parts(source):
+    for part in read_parts(source):
+        where, table = part.where, part.table
         found = {}
         for key in ("user", "item"):
             name = find_named(table.columns, getattr(columns, key)) or find_usual(table.columns, key, where)
@@ -149,10 +151,10 @@ def naming_the_file(parts: Sequence[Part], originals: Mapping[str, str]) -> Iter
         yield
     except BadValue as bad:
         holders = (
-            where
-            for where, table in parts
-            if bad.column in table.columns
-            and (id_keys(as_text(table[bad.column].unique())) == str(bad.value).strip().removesuffix(".0")).any()
+            part.where
+            for part in parts
+            if bad.column in part.table.columns
+            and (id_keys(as_text(part.table[bad.column].unique())) == str(bad.value).strip().removesuffix(".0")).any()
         )
         column = originals.get(bad.column, bad.column)
         raise InputError(f"{next(holders, parts[0].where)}, column {column!r}: {bad.value!r} {bad}") from None

@@ -34,7 +34,8 @@ class Panel(NamedTuple):
 
 
 def is_wide(parts: Sequence[Part], columns: Columns, *, training: bool = True) -> bool:
-    where, table = next((part for part in parts if part.table.height), parts[0])
+    first = next((part for part in parts if part.table.height), parts[0])
+    where, table = first.where, first.table
     if training and (columns.products or columns.item):
         return bool(columns.products)
     has_items = find_named(table.columns, columns.item) or find_usual(table.columns, "item", where)
@@ -46,7 +47,7 @@ def read_wide(parts: Sequence[Part], columns: Columns, fitted: Dataset | None = 
     parts = [part for part in parts if part.table.height] or parts[:1]
     where, spelling = parts[0].where, {name.lower(): name for part in parts[::-1] for name in part.table.columns}
     roles = [_key_columns(part, columns, training=fitted is None) for part in parts]
-    parts = [Part(at, with_roles(table, own, _KEYS)) for (at, table), own in zip(parts, roles, strict=True)]
+    parts = [Part(p.where, with_roles(p.table, own, _KEYS)) for p, own in zip(parts, roles, strict=True)]
     with naming_the_file(parts, spelling | roles[0]):
         table = stack([part.table for part in parts])
         times, time_format = parse_times(table["time"], columns.time_format)

@@ -1,0 +1,23 @@
+"""One file or table as it was read, and what a user can say about how to read it."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+
+@dataclass(frozen=True)
+class FileOptions:
+    """What a text file does not always say about itself."""
+
+    encoding: str | None = None  # of files that are not Unicode
+    header: tuple[str, ...] = ()  # the columns' names, for files that have no header
+
+
+@dataclass(frozen=True)
+class Part:
+    """One file or table of a source."""
+
+    where: str  # the file's path, or a stand-in that can start a message
+    table: pl.DataFrame
+    typed: bool = True  # whether the format has a null of its own, so that no text stands for one
+    separator: str | None = None  # of a delimited text file
