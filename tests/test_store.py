@@ -194,7 +194,7 @@ def test_a_load_overtaken_by_a_save_starts_again(model, notices):
         (lambda model: (model / "manifest.json").write_text('{"form'), "not a JSON object"),
         (lambda model: (contents(model)[0] / "a.txt").unlink(), "a.txt is missing"),
         (lambda model: (contents(model)[0] / "parts" / "b.txt").write_text("odd"), "parts/b.txt .* checksum"),
-        (lambda model: edit_manifest(model, metadata={"label": "odd"}), "has changed"),
+        (lambda model: edit_manifest(model, cutoff=1), "has changed"),
         (lambda model: edit_manifest(model, format_version=store.FORMAT_VERSION + 1), "newer"),
         (lambda model: edit_manifest(model, reseal=True, content=".."), "outside"),
         (lambda model: edit_manifest(model, reseal=True, files={"../../other.txt": {}}), "outside"),

@@ -1,6 +1,5 @@
 """A fitted model, and its folder."""
 
-import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,6 +16,7 @@ from nextpick.data.schema import Schema
 from nextpick.errors import ModelError
 from nextpick.head import Head
 from nextpick.ids import Ids
+from nextpick.model_files import read_array, read_bytes
 from nextpick.pipeline import Pipeline
 from nextpick.recipes import Recipe
 from nextpick.settings import explain_invalid
@@ -29,6 +29,8 @@ _LOG_ARRAYS = ("offsets", "item", "time", "event", "step")
 
 @dataclass(frozen=True)
 class Model:
+    """All that is needed to recommend: the data, the fitted signals and each target's rankers."""
+
     data: Dataset
     pipeline: Pipeline
     heads: dict[str, Head]  # by target
@@ -37,19 +39,29 @@ class Model:
     forgot: bool = False  # users were removed since it was loaded, so signals cached beside it must go too
 
     def save(self, path: str | Path) -> None:
-        store.save(path, self._write)
-        if self.forgot:
-            shutil.rmtree(Path(path) / store.CACHE, ignore_errors=True)
+        """Create or replace the model in a folder. It is an error if files that hold forgotten users remain there."""
+        facts = {"task": self.pipeline.task.name, "cutoff": self.now}
+        leftovers = store.save(path, self._write, facts)
+        if not self.forgot:
+            return
+        leftovers += store.remove_cache(path)
+        if leftovers:
+            raise ModelError(
+                "The model is saved without the forgotten users, but their data is still in "
+                f"{', '.join(map(str, leftovers))}, which could not be removed. Close any program that has files "
+                "open there, and delete what is named."
+            )
 
     @classmethod
     def load(cls, path: str | Path) -> "Model":
+        """Verify a model's folder and read it into memory."""
         try:
             return store.load(path, cls._read)
         except ValidationError as error:
             raise ModelError(f"The model {path} has parts that are not known here:\n{explain_invalid(error)}") from None
 
     def _write(self, folder: Path) -> Json:
-        """Users' names never become file names: files are numbered, and the manifest holds the names."""
+        """Users' names never become file names: files are numbered, and the metadata holds the names."""
         data, pipeline = self.data, self.pipeline
         states = enumerate(pipeline.states.items())
         return {
@@ -93,8 +105,7 @@ def _write_arrays(folder: Path, arrays: dict[str, Array]) -> list[str]:
 
 
 def _read_arrays(folder: Path, names: list[str]) -> dict[str, Array]:
-    """Mapped copy-on-write: processes share the pages, and kernels see the array type that they were compiled for."""
-    return {name: np.asarray(np.load(folder / f"{at}.npy", mmap_mode="c")) for at, name in enumerate(names)}
+    return {name: read_array(folder / f"{at}.npy") for at, name in enumerate(names)}
 
 
 def _write_log(folder: Path, log: Log) -> list[str]:
@@ -119,7 +130,7 @@ def _write_side(folder: Path, ids: Ids, attributes: Attributes) -> Json:
 
 def _read_side(folder: Path, details: Json) -> tuple[Ids, Attributes]:
     def read(name: str) -> pl.DataFrame:
-        return pl.read_parquet((folder / f"{name}.parquet").read_bytes())
+        return pl.read_parquet(read_bytes(folder / f"{name}.parquet"))
 
     ids = read("ids")
     vocabularies = {name: Ids(read(f"category-{at}")["id"]) for at, name in enumerate(details["categories"])}

@@ -1,7 +1,8 @@
 """A model folder that holds a whole model at every moment.
 
-    manifest.json        names the content folder, with sizes, checksums and metadata; replaced last, in one rename
+    manifest.json        names the content folder, with sizes and checksums; replaced last, in one rename
     content-<random>/    the model's files, never changed once the manifest names them
+        metadata.json    how to read the others; it may hold values from the data, which the manifest never does
     .nextpick.lock       makes writers take turns; readers need no lock
 
 Anything else in the folder belongs to the user and is left alone.
@@ -16,19 +17,24 @@ import tempfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TypeVar
 
 from filelock import FileLock
 
 from nextpick.errors import ModelError
+from nextpick.model_files import Stamp, file_stamp, verified
+from nextpick.permissions import FOLDER_MODE, close_to_others, close_tree_to_others
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 CACHE = ".nextpick.cache"  # fitted signals that a later fit may reuse; no part of the model
 
 _FORMAT = "nextpick-model"
 _LOCK = ".nextpick.lock"
+_METADATA = "metadata.json"
+_LOAD_ATTEMPTS = 3  # while files are being written in place
 _CONTENT = re.compile(r"content-[0-9a-f]{16}")
 _INVENTORY = ".inventory.json"  # outlives the manifest, to tell a replaced model's files from any that the user added
 
@@ -38,7 +44,7 @@ Loaded = TypeVar("Loaded")
 
 def check_target(path: str | Path) -> None:
     """Fail now, rather than after training, if a model cannot or must not be saved at this path."""
-    folder = Path(path)
+    folder = Path(path).expanduser()
     try:
         existing = next(place for place in (folder, *folder.absolute().parents) if os.path.lexists(place))
         if not existing.is_dir():
@@ -50,28 +56,43 @@ def check_target(path: str | Path) -> None:
         raise ModelError(f"Cannot save a model in {folder}: {error.strerror or error}.") from error
 
 
-def save(path: str | Path, write: Callable[[Path], Json]) -> None:
-    """Create or replace a model. `write` fills an empty directory and returns metadata that JSON can hold."""
-    folder = Path(path)
+def save(path: str | Path, write: Callable[[Path], Json], facts: Json | None = None) -> list[Path]:
+    """Create or replace a model, and return the folders of older models that could not be removed.
+
+    `write` fills an empty directory and returns metadata that JSON can hold. `facts` are shown in the manifest, for
+    people and their tools, and must hold no value from the data.
+    """
+    folder = Path(path).expanduser()
     check_target(folder)
     try:
-        folder.mkdir(0o750, parents=True, exist_ok=True)  # it holds customers' histories
+        folder.mkdir(0o750, parents=True, exist_ok=True)
+        close_to_others(folder)  # it holds customers' histories
         with _lock(folder):
+            close_to_others(folder / _LOCK)
+            close_tree_to_others(folder / CACHE)
             _sweep(folder)  # first, because a killed writer's debris may be what fills the disk
             content = folder / f"content-{secrets.token_hex(8)}"
             try:
-                content.mkdir()
-                _publish(content, write(content))
+                content.mkdir(FOLDER_MODE)
+                _publish(content, write(content), facts or {})
             finally:
-                _sweep(folder)
+                leftovers = _sweep(folder)
     except OSError as error:
         raise ModelError(f"Cannot save a model in {folder}: {error.strerror or error}.") from error
+    return leftovers
+
+
+def remove_cache(path: str | Path) -> list[Path]:
+    """Remove the signals that are cached beside a model, and return their folder if that failed."""
+    cache = Path(path).expanduser() / CACHE
+    shutil.rmtree(cache, ignore_errors=True)
+    return [cache] if cache.exists() else []
 
 
 @contextmanager
 def locked(path: str | Path) -> Iterator[None]:
     """Keep other writers out between loading a model and saving it, so that neither's change is lost."""
-    folder = Path(path)
+    folder = Path(path).expanduser()
     _checked_manifest(folder)
     check_target(folder)
     with _lock(folder):
@@ -86,25 +107,30 @@ def _lock(folder: Path) -> FileLock:
 def load(path: str | Path, read: Callable[[Path, Json], Loaded]) -> Loaded:
     """Verify a model and return `read(content directory, metadata)`.
 
-    `read` runs again if a save gets in its way. It must open or map all that it needs before it returns, since the
-    next save removes the directory.
+    `read` runs again if a save or a copy gets in its way. It must take all that it needs into memory before it
+    returns, since the next save removes the directory.
     """
-    folder = Path(path)
-    while True:
+    folder = Path(path).expanduser()
+    attempts = 0
+    while attempts < _LOAD_ATTEMPTS:
         manifest = _checked_manifest(folder)
         content = folder / manifest["content"]
+        stamps = _stamps(content, manifest)
         try:
             _verify(folder, manifest)
-            loaded = read(content, manifest["metadata"])
-            # A reader that looks for optional files does not fail when they are swept away under it.
-            if _current_content(folder) == content.name or all((content / name).exists() for name in manifest["files"]):
+            with verified(stamps):
+                loaded = read(content, _metadata(content, manifest))
+            # Or what was read may not be what was verified.
+            if _stamps(content, manifest) == stamps:
                 return loaded
         except Exception as error:
-            if _current_content(folder) != content.name:
-                continue
-            if isinstance(error, OSError):
-                raise ModelError(f"Cannot read the model in {folder}: {error}") from error
-            raise
+            if _current_content(folder) == content.name and _stamps(content, manifest) == stamps:
+                if isinstance(error, OSError):
+                    raise ModelError(f"Cannot read the model in {folder}: {error}") from error
+                raise
+        if _current_content(folder) == content.name:
+            attempts += 1
+    raise ModelError(f"Cannot read the model in {folder}: its files are being written. Try again when that is done.")
 
 
 def _is_ours_to_use(folder: Path) -> bool:
@@ -115,16 +141,24 @@ def _is_ours_to_use(folder: Path) -> bool:
     return not names or any(name.startswith((_LOCK, CACHE)) or _CONTENT.fullmatch(name) for name in names)
 
 
-def _publish(content: Path, metadata: Json) -> None:
+def _publish(content: Path, metadata: Json, facts: Json) -> None:
     """Make the content durable, then point the manifest at it."""
+    (content / _METADATA).write_text(json.dumps(metadata, indent=2) + "\n", encoding="utf-8")
     entries = sorted(content.rglob("*"))
     files = {entry.relative_to(content).as_posix(): _fingerprint(entry) for entry in entries if entry.is_file()}
-    manifest = {"format": _FORMAT, "format_version": FORMAT_VERSION, "content": content.name, "files": files}
-    manifest["metadata"] = json.loads(json.dumps(metadata))  # as a reader will see it, so that checksums agree
+    manifest = {
+        "format": _FORMAT,
+        "format_version": FORMAT_VERSION,
+        "nextpick_version": version("nextpick"),
+        **facts,
+        "content": content.name,
+        "files": files,
+    }
     manifest["checksum"] = _manifest_checksum(manifest)
     draft = content / ".manifest.draft"
     (content / _INVENTORY).write_text(json.dumps({"files": [*files, draft.name]}), encoding="utf-8")
     draft.write_text(json.dumps(manifest, indent=2) + "\n", encoding="utf-8")
+    close_tree_to_others(content)
     folder = content.parent
     for entry in (*entries, content / _INVENTORY, draft, content, folder):
         _flush(entry)
@@ -133,16 +167,20 @@ def _publish(content: Path, metadata: Json) -> None:
     _flush(folder.absolute().parent)
 
 
-def _sweep(folder: Path) -> None:
-    """Remove content that the manifest on disk does not name. What resists is left for the next save."""
+def _sweep(folder: Path) -> list[Path]:
+    """Remove content that the manifest on disk does not name. What resists is returned, and left for the next save."""
+    leftovers = []
     with suppress(OSError):
         current = _current_content(folder)
         if current is None and os.path.lexists(folder / MANIFEST):
-            return  # the manifest cannot be read, so any of the content may be in use
-        for entry in list(folder.iterdir()):
+            return []  # the manifest cannot be read, so any of the content may be in use
+        for entry in sorted(folder.iterdir()):
             if entry.name != current and _CONTENT.fullmatch(entry.name) and not entry.is_symlink():
-                with suppress(OSError):
+                try:
                     _remove_content(entry)
+                except OSError:
+                    leftovers.append(entry)
+    return leftovers
 
 
 def _remove_content(content: Path) -> None:
@@ -171,14 +209,14 @@ def _checked_manifest(folder: Path) -> Json:
         raise _damaged(folder, f"{MANIFEST} is not a JSON object")
     if manifest.get("format") != _FORMAT:
         raise ModelError(f"No model at {folder}: its {MANIFEST} was not written by nextpick.")
-    version = manifest.get("format_version")
-    if isinstance(version, int) and version > FORMAT_VERSION:
+    stored = manifest.get("format_version")
+    if isinstance(stored, int) and stored > FORMAT_VERSION:
         raise ModelError(
-            f"The model in {folder} has format {version}, newer than the format {FORMAT_VERSION} that this nextpick "
+            f"The model in {folder} has format {stored}, newer than the format {FORMAT_VERSION} that this nextpick "
             "reads. Upgrade nextpick, or fit the model again."
         )
     complete = all(isinstance(manifest.get(key), kind) for key, kind in (("content", str), ("files", dict)))
-    if not complete or "metadata" not in manifest or manifest.get("checksum") != _manifest_checksum(manifest):
+    if not complete or manifest.get("checksum") != _manifest_checksum(manifest):
         raise _damaged(folder, f"{MANIFEST} has changed since it was saved")
     if not _CONTENT.fullmatch(manifest["content"]):
         raise _damaged(folder, f"{MANIFEST} points outside the model")
@@ -195,6 +233,21 @@ def _verify(folder: Path, manifest: Json) -> None:
             raise _damaged(folder, f"{name} is missing")
         if _fingerprint(file) != expected:
             raise _damaged(folder, f"{name} does not have the size and checksum that it was saved with")
+
+
+def _metadata(content: Path, manifest: Json) -> Json:
+    if manifest.get("format_version") == 1:  # which differs from format 2 only in keeping this in the manifest
+        return manifest["metadata"]
+    return json.loads((content / _METADATA).read_bytes())
+
+
+def _stamps(content: Path, manifest: Json) -> dict[Path, Stamp]:
+    """One for each of the model's files that is there."""
+    stamps = {}
+    for name in manifest["files"]:
+        with suppress(OSError):
+            stamps[content / name] = file_stamp((content / name).stat())
+    return stamps
 
 
 def _damaged(folder: Path, reason: str) -> ModelError:
@@ -218,10 +271,12 @@ def _json_object(file: Path) -> Json | None:
 
 def _fingerprint(file: Path) -> Json:
     """CRC-32 runs at gigabytes a second. It detects damage, not tampering."""
-    size = checksum = 0
+    size = 0
+    checksum = 0
     with file.open("rb") as stream:
         while block := stream.read(1 << 20):
-            size, checksum = size + len(block), zlib.crc32(block, checksum)
+            size += len(block)
+            checksum = zlib.crc32(block, checksum)
     return {"bytes": size, "crc32": f"{checksum:08x}"}
 
 

@@ -13,6 +13,7 @@ from nextpick.arrays import Array
 from nextpick.data.views import Candidates
 from nextpick.errors import InputError
 from nextpick.executor import thread_count
+from nextpick.model_files import read_bytes
 from nextpick.rankers.boosted import Batch, Boosted, Trees, patience
 from nextpick.rankers.symmetric import SymmetricTrees
 
@@ -45,7 +46,7 @@ class CatBoostTrees(Trees):
     def _load(stem: Path) -> Any:
         from catboost import CatBoost
 
-        return CatBoost().load_model(f"{stem}.cbm")
+        return CatBoost().load_model(blob=read_bytes(Path(f"{stem}.cbm")))
 
 
 class CatBoostRanker(Boosted):

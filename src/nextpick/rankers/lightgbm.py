@@ -7,6 +7,7 @@ from nextpick.arrays import Array
 from nextpick.data.views import Candidates
 from nextpick.errors import InputError, require
 from nextpick.executor import thread_count
+from nextpick.model_files import read_bytes
 from nextpick.rankers.boosted import Batch, Boosted, Trees, patience
 
 
@@ -27,7 +28,7 @@ class LightGBMTrees(Trees):
 
     @staticmethod
     def _load(stem: Path) -> Any:
-        return require("lightgbm", "lightgbm").Booster(model_file=f"{stem}.txt")
+        return require("lightgbm", "lightgbm").Booster(model_str=read_bytes(Path(f"{stem}.txt")).decode())
 
 
 class LightGBMRanker(Boosted):

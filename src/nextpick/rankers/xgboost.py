@@ -9,6 +9,7 @@ from nextpick.arrays import Array
 from nextpick.data.views import Candidates
 from nextpick.errors import InputError, require
 from nextpick.executor import thread_count
+from nextpick.model_files import read_bytes
 from nextpick.rankers.boosted import Batch, Boosted, Trees, patience
 
 
@@ -31,7 +32,8 @@ class XGBoostTrees(Trees):
 
     @staticmethod
     def _load(stem: Path) -> Any:
-        return require("xgboost", "xgboost").Booster({"nthread": 1}, model_file=f"{stem}.ubj")
+        content = bytearray(read_bytes(Path(f"{stem}.ubj")))
+        return require("xgboost", "xgboost").Booster({"nthread": 1}, model_file=content)
 
 
 class XGBoostRanker(Boosted):

@@ -10,6 +10,7 @@ from fastapi import FastAPI
 
 from nextpick.errors import InputError
 from nextpick.model import Model
+from nextpick.model_files import share_with_siblings
 from nextpick.progress import log
 from nextpick.serve.app import METRICS_FOLDER, create_app
 from nextpick.serve.guard import TOKEN_VARIABLE, is_loopback
@@ -47,6 +48,8 @@ def worker_app() -> FastAPI:
     if not log.handlers:
         log.addHandler(logging.StreamHandler())
         log.setLevel(logging.INFO)
+    if METRICS_FOLDER in os.environ:
+        share_with_siblings()
     return create_app(Watcher(Sources.model_validate_json(os.environ[_SOURCES_VARIABLE])), _token())
 
 

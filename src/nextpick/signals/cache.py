@@ -1,8 +1,8 @@
 """Fitted signals kept on disk, so that a changed ranker or an interrupted run does not start from nothing."""
 
 import hashlib
+import secrets
 import shutil
-import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -13,6 +13,7 @@ from zipfile import BadZipFile
 import numpy as np
 
 from nextpick.data.views import Snapshot
+from nextpick.permissions import FOLDER_MODE, close_to_others, close_tree_to_others
 from nextpick.progress import log
 from nextpick.signals.base import Signal, State
 
@@ -24,7 +25,8 @@ _open: list[tuple[Path, set[str]]] = []
 @contextmanager
 def reusing_signals(folder: str | Path) -> Iterator[None]:
     """Keep slow signals in `folder`. If the block succeeds, those that it did not use are deleted."""
-    folder, used = Path(folder), set[str]()
+    folder = Path(folder).expanduser()
+    used: set[str] = set()
     _open.append((folder, used))
     try:
         yield
@@ -51,15 +53,27 @@ def cached_state(signal: Signal, snapshot: Snapshot, fit: Callable[[], State]) -
             state = dict(stored)
             log.info("Reusing the fitted %s signal", signal.kind)
             return state
-    started, state = monotonic(), fit()
+    started = monotonic()
+    state = fit()
     if monotonic() - started >= WORTH_KEEPING:
         with suppress(OSError):
-            folder.parent.mkdir(0o750, parents=True, exist_ok=True)
-            folder.mkdir(0o750, exist_ok=True)
-            draft = Path(tempfile.mkdtemp(prefix="signal-draft-", dir=folder))
-            np.savez(draft / "state.npz", allow_pickle=False, **state)
-            draft.rename(entry())
+            _keep(state, entry())
     return state
+
+
+def _keep(state: State, entry: Path) -> None:
+    folder = entry.parent
+    folder.parent.mkdir(0o750, parents=True, exist_ok=True)
+    folder.mkdir(FOLDER_MODE, exist_ok=True)
+    close_to_others(folder)
+    draft = folder / f"signal-draft-{secrets.token_hex(8)}"
+    try:
+        draft.mkdir(FOLDER_MODE)
+        np.savez(draft / "state.npz", allow_pickle=False, **state)
+        close_tree_to_others(draft)
+        draft.rename(entry)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
 
 
 @cache

@@ -1,0 +1,107 @@
+"""Read a model's files so that a copy made over them, now or later, can do no harm.
+
+Mapping the files would be cheaper. But `cp` and `scp` truncate a file in place, and a process that then touches its
+mapping is killed. So arrays are copied into memory. On Linux a server's workers share that copy: it is a sealed file
+with no name, which the others open through /proc, and which the kernel frees when the last of them lets go.
+"""
+
+import hashlib
+import os
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+import psutil
+
+from nextpick.arrays import Array
+
+Stamp = tuple[int, ...]
+
+_WORTH_SHARING = 2**16  # bytes
+_verified: ContextVar[dict[Path, Stamp]] = ContextVar("verified")
+_sharing = False
+
+
+def share_with_siblings() -> None:
+    """From now on, keep one copy of each array between this process and the other children of its parent."""
+    global _sharing
+    _sharing = True
+
+
+def read_array(path: Path) -> Array:
+    """The array in a .npy file. It is writable, since that is the type which kernels are compiled for."""
+    if _sharing and path.stat().st_size >= _WORTH_SHARING:
+        with suppress(OSError, psutil.Error):  # a sandbox may forbid any of the steps
+            return _read_shared(path)
+    return np.load(path)
+
+
+@contextmanager
+def verified(stamps: dict[Path, Stamp]) -> Iterator[None]:
+    """While the block runs, `read_bytes` refuses any of these files that no longer has its stamp."""
+    token = _verified.set(stamps)
+    try:
+        yield
+    finally:
+        _verified.reset(token)
+
+
+def read_bytes(path: Path) -> bytes:
+    """A file's content, for a library that would crash on half of it."""
+    content = path.read_bytes()
+    expected = _verified.get({}).get(path)
+    if expected is not None and file_stamp(path.stat()) != expected:
+        raise OSError(f"{path.name} was written while it was read")
+    return content
+
+
+def file_stamp(status: os.stat_result) -> Stamp:
+    """What changes whenever a file is written or replaced."""
+    return (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+
+if sys.platform == "linux":
+    import fcntl
+
+    _SEALS = fcntl.F_SEAL_WRITE | fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW
+
+    def _read_shared(path: Path) -> Array:
+        with path.open("rb") as source:
+            with suppress(OSError):  # without turns, two workers may each make a copy
+                fcntl.flock(source, fcntl.LOCK_EX)
+            stamp = file_stamp(os.fstat(source.fileno()))
+            name = f"nextpick-{hashlib.sha256(repr(stamp).encode()).hexdigest()[:32]}"
+            with _copy_of_a_sibling(name) or _sealed_copy(source, name) as copy:
+                # The mapping keeps a descriptor of its own, which is what siblings find.
+                return np.asarray(np.load(f"/proc/self/fd/{copy.fileno()}", mmap_mode="c"))
+
+    def _copy_of_a_sibling(name: str) -> BinaryIO | None:
+        wanted = f"/memfd:{name} (deleted)"
+        for sibling in psutil.Process(os.getppid()).children():
+            for link in Path(f"/proc/{sibling.pid}/fd").glob("*"):
+                with suppress(OSError):  # closed meanwhile
+                    if str(link.readlink()) != wanted:
+                        continue
+                    copy = link.open("rb")
+                    opened = Path(f"/proc/self/fd/{copy.fileno()}").readlink()
+                    if str(opened) == wanted and fcntl.fcntl(copy, fcntl.F_GET_SEALS) & _SEALS == _SEALS:
+                        return copy
+                    copy.close()
+        return None
+
+    def _sealed_copy(source: BinaryIO, name: str) -> BinaryIO:
+        copy = os.fdopen(os.memfd_create(name, os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING), "w+b")
+        shutil.copyfileobj(source, copy, 1 << 20)
+        copy.flush()
+        fcntl.fcntl(copy, fcntl.F_ADD_SEALS, _SEALS)
+        return copy
+
+else:
+
+    def _read_shared(path: Path) -> Array:
+        return np.load(path)
