@@ -27,7 +27,7 @@ ONE_PATTERN = Pattern(last=30, window="1d", type_weights={"click": 1, "cart": 6,
 
 
 def snapshot_of(log: Path) -> Snapshot:
-    data = Dataset.build(*read_events(log, Columns()))
+    data = Dataset.build(read_events(log, Columns()))
     return Snapshot.of(data, int(data.log.time.max()) + 1)
 
 

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nextpick import Recommender
+from nextpick import Recommender, reading
 from nextpick.data.columns import Columns
 from nextpick.data.dataset import Dataset
-from nextpick.data.events import read_events
-from nextpick.data.tables import read_keyed
+from nextpick.data.erasure import Erased
+from nextpick.reading import FitOptions
 from nextpick.recipes import Recipe
 from nextpick.tasks import make_task
 from nextpick.tasks.base import Task
@@ -57,14 +57,13 @@ def lists(recs: pl.DataFrame) -> dict[Any, list]:
     return dict(recs.group_by("user", maintain_order=True).agg("item").rows())
 
 
-def prepare(events: pl.DataFrame, task: str, items=None, users=None, **options: Any) -> tuple[Task, Dataset]:
+def prepare(
+    events: pl.DataFrame, task: str, items=None, users=None, features=(), **options: Any
+) -> tuple[Task, Dataset]:
     """The task bound to the encoded log, as a fit would have them."""
-    unbound = make_task(task, **options)
-    frame, columns = read_events(events, Columns())
-    tables = [
-        None if table is None else read_keyed(table, key, columns) for key, table in (("item", items), ("user", users))
-    ]
-    return unbound.bind(Dataset.build(frame, columns, *tables, unbound.period_length))
+    settings = FitOptions(columns=Columns(features=features))
+    prepared = reading.prepare(make_task(task, **options), settings, events, items, users, Erased())
+    return prepared.task, prepared.data
 
 
 @dataclass(frozen=True)
@@ -135,7 +134,7 @@ def baskets(users: int = 100, calendar: bool = True, seed: int = 0) -> Shop:
             step, hour = day(7 * week + weekday) if calendar else week + 1, int(random.integers(8, 20))
             rows += [(f"u{user:04}", name(item + shift), step, hour) for shift in (0, ITEMS // 2)]
     events = pl.DataFrame(rows, schema=["user", "item", "time" if calendar else "order", "hour"], orient="row")
-    return Shop("basket", events)
+    return Shop("basket", events, {"features": ("hour",)})
 
 
 def holdings(users: int = 100, seed: int = 0) -> Shop:

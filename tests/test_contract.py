@@ -10,6 +10,7 @@ from shops import QUICK, SHOPS, K, lists, log_of, prepare, quick
 
 from nextpick import NextpickError, Recommender, pipeline
 from nextpick.asking import Request
+from nextpick.data.cleaning import Purpose
 from nextpick.data.events import read_events
 from nextpick.data.views import Snapshot
 from nextpick.model import Model
@@ -73,7 +74,9 @@ def alone(shop, recipe):
 
 
 def described(model: Model, users=None, history=None):
-    events = None if history is None else read_events(history, model.data.schema.columns, training=False)[0]
+    events = (
+        None if history is None else read_events(history, model.data.schema.columns, Purpose("history", model.data))
+    )
     request = Request.build(model, None if users is None else pl.DataFrame({"user": users}), events)
     return model.pipeline.candidates(request.queries(model, slice(0, len(request.codes))), K)
 

@@ -8,7 +8,7 @@ from nextpick.arrays import Ragged
 from nextpick.decide.gate import Gate
 
 GROUPS = np.array([0, 0, 0, 0, 1, 1, 1, 2, 2, -1, -1, 0, -1], np.int32)
-GATES = [Gate(), Gate(groups=GROUPS, cap=1), Gate(groups=GROUPS, cap=2)]
+GATES = [Gate(), Gate(groups=GROUPS[:, None], cap=1), Gate(groups=GROUPS[:, None], cap=2)]
 
 
 def listable(items, gate):

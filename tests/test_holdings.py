@@ -1,6 +1,5 @@
 """Holdings in long and wide form: what counts as an adoption, and the features around it."""
 
-import logging
 from datetime import datetime
 
 import numpy as np
@@ -12,9 +11,11 @@ from shops import lists
 from nextpick import Recommender
 from nextpick.arrays import owners
 from nextpick.cli import main
+from nextpick.data.erasure import Erased
 from nextpick.data.periods import adoptions
 from nextpick.data.views import Snapshot
 from nextpick.errors import InputError
+from nextpick.reading import FitOptions, prepare
 from nextpick.signals.holdings import Holdings
 
 _CELLS = {"0": 0, "1": 1, "?": None, " ": None}
@@ -40,8 +41,11 @@ def long(table):
 
 
 def read(table, users=None, **options):
+    if "item" not in getattr(table, "columns", ()):
+        options = {"products": "card,loan"} | options
     model = Recommender("adoption", **options)
-    return model.task.bind(model._read(table, None, users))
+    prepared = prepare(model.task, FitOptions(columns=model.columns), table, None, users, Erased())
+    return prepared.task, prepared.data
 
 
 def labelled(table):
@@ -121,18 +125,19 @@ def test_attributes_are_read_as_of_the_period(form):
         "table": (long(table.drop("income")), table.select("user", "time", "income")),
         "both": (table, pl.DataFrame({"user": ["a"], "age": [33]})),
     }
-    _, data = read(*sources[form])
+    _, data = read(*sources[form], features=None if form == "table" else "income")
     np.testing.assert_array_equal(incomes(data, range(1, 6)), [np.nan, 10, 10, 30, 40])
     assert len(data.user_attributes.table) == (4 if form == "table" else 3)
     assert ("age" in data.user_attributes.numeric) == (form == "both")
 
 
-def test_products_are_found_aloud_or_named(caplog):
+def test_products_must_be_named_since_flags_look_like_them():
     table = PANEL.with_columns(Active=True, age=40, Unsold=0)
-    with caplog.at_level(logging.INFO, "nextpick"):
-        assert read(table)[1].items.values.sort().to_list() == ["Active", "Unsold", "card", "loan"]
-    assert "4 0/1 columns as products: Active, card, loan, Unsold" in caplog.text
-    assert read(table, products="c*d, loan")[1].items.values.to_list() == ["card", "loan"]
+    with pytest.raises(InputError, match=r"0/1 columns: card, loan, Active, Unsold\..*--products"):
+        read(table, products=None)
+    _, data = read(table, products="c*d, loan, unsold")
+    assert data.items.values.sort().to_list() == ["Unsold", "card", "loan"]
+    assert not data.user_attributes.table.width
 
 
 @pytest.mark.parametrize(
@@ -140,7 +145,7 @@ def test_products_are_found_aloud_or_named(caplog):
     [
         (PANEL.with_columns(loan=2), "card,loan", r"panel.csv, column 'loan': '2' is not 0, 1"),
         (PANEL, "card,ind_*", r"panel.csv has no column like 'ind_\*'"),
-        (PANEL.with_columns(card=0, loan=0), None, "no product column holds a 1"),
+        (PANEL.with_columns(card=0, loan=0), "card,loan", "no product column holds a 1"),
         (long(PANEL).rename({"item": "thing"}).with_columns(online=1), None, "no item column"),
     ],
 )
@@ -157,7 +162,18 @@ def test_products_belong_to_adoption():
 
 def test_histories_and_updates_may_be_wide(tmp_path):
     PANEL.with_columns(tier=pl.col("user").str.head(1), income=5).write_csv(tmp_path / "panel.csv")
-    arguments = ["--task", "adoption", "--products", "card,lo*", "--preset", "fast", "--out", str(tmp_path / "model")]
+    arguments = [
+        "--task",
+        "adoption",
+        "--products",
+        "card,lo*",
+        "--features",
+        "tier,income",
+        "--preset",
+        "fast",
+        "--out",
+        str(tmp_path / "model"),
+    ]
     with pytest.raises(SystemExit) as stopped:
         main(["fit", str(tmp_path / "panel.csv"), *arguments])
     assert not stopped.value.code

@@ -4,6 +4,7 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
+from nextpick.data.cleaning import Purpose
 from nextpick.data.columns import Columns
 from nextpick.data.events import read_events
 from nextpick.errors import InputError
@@ -22,7 +23,8 @@ SHOP = pl.DataFrame(
 
 def test_usual_names_guests_and_returns(caplog):
     caplog.set_level("INFO", "nextpick")
-    events, columns = read_events(SHOP, Columns())
+    reading = read_events(SHOP, Columns())
+    events, columns = reading.events, reading.columns
     assert columns == Columns(
         user="CustomerID", item="StockCode", time="InvoiceDate", basket="InvoiceNo", quantity="Quantity"
     )
@@ -34,14 +36,16 @@ def test_usual_names_guests_and_returns(caplog):
 
 def test_row_order_and_files_do_not_matter():
     pieces = [SHOP[3:].reverse(), SHOP[:3].rename({"CustomerID": "user"}).select(pl.all().name.to_uppercase())]
-    assert_frame_equal(read_events(pieces, Columns())[0], read_events(SHOP, Columns())[0], check_row_order=False)
+    assert_frame_equal(
+        read_events(pieces, Columns()).events, read_events(SHOP, Columns()).events, check_row_order=False
+    )
 
 
 def test_two_columns_that_fit():
     log = SHOP.with_columns(session_id=1)
     with pytest.raises(InputError, match=r"'CustomerID' and 'session_id'.*--user-col"):
         read_events(log, Columns())
-    events, _ = read_events(log.with_columns(user=5), Columns(user="session_id"))
+    events = read_events(log.with_columns(user=5), Columns(user="session_id")).events
     assert events.select("user", "other_user").unique().rows() == [(1, 5)]
 
 
@@ -54,9 +58,10 @@ def test_missing_columns():
 
 def test_order_in_place_of_time():
     log = pl.DataFrame({"user": [1, 1], "item": [2, 3], "order_number": ["1", "2.0"]})
-    events, columns = read_events(log, Columns())
+    reading = read_events(log, Columns())
+    events, columns = reading.events, reading.columns
     assert (events["order"].to_list(), events.schema["order"], columns.time) == ([1, 2], pl.Int64, None)
-    assert "time" not in read_events(log.with_columns(time=1), Columns(order="order_number"))[0].columns
+    assert "time" not in read_events(log.with_columns(time=1), Columns(order="order_number")).events.columns
     with pytest.raises(InputError, match="not a whole number"):
         read_events(log.with_columns(order_number=1.5), Columns())
 
@@ -66,24 +71,24 @@ def test_event_names_and_missing_marks(dtype):
     log = pl.DataFrame(
         {"user": ["a", "a", "a", "a", "a", "NULL"], "event": ["click", "click", " Click ", "cart", "", "cart"]}
     )
-    events, _ = read_events(log.cast(dtype).with_columns(item=1, time=20240501), Columns())
+    events = read_events(log.cast(dtype).with_columns(item=1, time=20240501), Columns()).events
     assert events["event"].to_list() == ["click", "click", "click", "cart"]
 
 
 def test_type_is_the_event_only_where_it_looks_like_one():
-    assert read_events(SHOP.with_columns(type=pl.lit("mug")), Columns())[1].event is None
+    assert read_events(SHOP.with_columns(type=pl.lit("mug")), Columns()).columns.event is None
     nested = pl.DataFrame({"session": [1], "events": [[{"aid": 5, "ts": 1_714_521_600_000, "type": 0}]]})
-    assert read_events(nested, Columns())[0].rows() == [(1, 5, datetime(2024, 5, 1), "0")]
+    assert read_events(nested, Columns()).events.rows() == [(1, 5, datetime(2024, 5, 1), "0")]
 
 
 def test_history_under_either_names_or_empty():
-    _, columns = read_events(SHOP, Columns())
+    columns = read_events(SHOP, Columns()).columns
     canonical = pl.DataFrame({"user": ["a"], "item": ["7"], "time": ["2024-05-02"]})
     stored = canonical.rename({"user": "CustomerID", "item": "StockCode", "time": "InvoiceDate"})
     for history in (canonical, stored):
-        assert read_events(history, columns, training=False)[0].rows() == [("a", "7", datetime(2024, 5, 2))]
+        assert read_events(history, columns, Purpose("history")).events.rows() == [("a", "7", datetime(2024, 5, 2))]
     for empty in (pl.DataFrame(), canonical.clear(), canonical.with_columns(user=None)):
-        assert read_events(empty, columns, training=False)[0].shape == (0, 3)
+        assert read_events(empty, columns, Purpose("history")).events.shape == (0, 3)
         with pytest.raises(InputError, match="needs a row for each event"):
             read_events(empty, Columns())
 
@@ -91,4 +96,4 @@ def test_history_under_either_names_or_empty():
 def test_a_clean_frame_keeps_its_ids_and_repeated_rows():
     log = pl.DataFrame({"user": [1, 1], "item": [2, 2], "time": [datetime(2024, 5, 1)] * 2})
     log = log.cast({"user": pl.UInt32, "item": pl.Int16, "time": pl.Datetime("ms")})
-    assert_frame_equal(read_events(log, Columns())[0], log)
+    assert_frame_equal(read_events(log, Columns()).events, log)

@@ -8,7 +8,8 @@ from polars.testing import assert_frame_equal
 
 from nextpick.data.columns import Columns
 from nextpick.data.events import read_events
-from nextpick.data.tables import read_keyed, read_table
+from nextpick.data.keyed import read_keyed
+from nextpick.data.tables import read_table
 from nextpick.errors import InputError
 
 HEADER = "user,item,time,price,note\n"
@@ -44,7 +45,7 @@ def saved(folder, text, name="log.csv"):
     ],
 )
 def test_spellings_of_one_file(tmp_path, text):
-    events, _ = read_events(saved(tmp_path, text), Columns())
+    events = read_events(saved(tmp_path, text), Columns()).events
     assert events.columns == ["user", "item", "time", "price", "note"]
     assert events.drop("time").rows() == [
         ("ann", "007", 2.5, "a, b"),

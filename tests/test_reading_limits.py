@@ -37,7 +37,7 @@ def test_a_bot_keeps_its_latest_events_and_is_counted_aloud(caplog):
     times = pl.datetime_range(day(1), day(1) + timedelta(seconds=29_999), "1s", eager=True)
     bot = times.to_frame("time").select(user=pl.lit("bot"), item=pl.lit("i01"), time="time", event=pl.lit("click"))
     with caplog.at_level(logging.INFO, "nextpick"):
-        events, _ = read_events(pl.concat([people, bot]).sample(fraction=1, shuffle=True, seed=0), Columns())
+        events = read_events(pl.concat([people, bot]).sample(fraction=1, shuffle=True, seed=0), Columns()).events
     assert "Left out 29,985 rows of 1 user with an enormous history" in caplog.text
-    assert_frame_equal(events, read_events(pl.concat([people, bot.tail(15)]), Columns())[0], check_row_order=False)
-    assert len(read_events(bot, Columns())[0]) == 30_000
+    assert_frame_equal(events, read_events(pl.concat([people, bot.tail(15)]), Columns()).events, check_row_order=False)
+    assert len(read_events(bot, Columns()).events) == 30_000

@@ -1,8 +1,9 @@
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime
 
 import polars as pl
 import pytest
 
+from nextpick.data.cleaning import Purpose
 from nextpick.data.columns import Columns
 from nextpick.data.events import read_events
 from nextpick.errors import InputError
@@ -16,8 +17,8 @@ def log_of(times):
     return pl.DataFrame({"time": times}).with_columns(user=1, item=2)
 
 
-def times_of(times, training=True, **columns):
-    events, _ = read_events(log_of(times), Columns(**columns), training=training)
+def times_of(times, **columns):
+    events = read_events(log_of(times), Columns(**columns)).events
     assert events.schema["time"] == pl.Datetime("ms")
     return events["time"].to_list()
 
@@ -55,7 +56,7 @@ def test_one_day(value):
 
 def test_files_that_spell_times_differently():
     logs = [log_of([value]) for value in (MOMENT, EPOCH, EPOCH * 1000, "21/05/2024 15:30", MOMENT.replace(tzinfo=UTC))]
-    assert read_events(logs, Columns())[0]["time"].to_list() == [MOMENT] * 5
+    assert read_events(logs, Columns()).events["time"].to_list() == [MOMENT] * 5
 
 
 def test_day_and_month_are_settled_by_the_column_or_the_user():
@@ -63,9 +64,10 @@ def test_day_and_month_are_settled_by_the_column_or_the_user():
         times_of(["01/02/2024", "03/02/2024"])
     assert times_of(["01/02/2024 08:00"], time_format="%d/%m/%Y") == [datetime(2024, 2, 1, 8)]
     assert times_of(["12/1/10 8:26", "12/13/10 9:00"])[0] == datetime(2010, 12, 1, 8, 26)
-    events, columns = read_events([log_of(["01/02/2024"]), log_of(["13/02/2024"])], Columns())
+    reading = read_events([log_of(["01/02/2024"]), log_of(["13/02/2024"])], Columns())
+    events, columns = reading.events, reading.columns
     assert events["time"][0] == datetime(2024, 2, 1)
-    later, _ = read_events(log_of(["01/03/2024", "2024-03-02"]), columns, training=False)
+    later = read_events(log_of(["01/03/2024", "2024-03-02"]), columns, Purpose("history")).events
     assert later["time"].to_list() == [datetime(2024, 3, 1), datetime(2024, 3, 2)]
 
 
@@ -85,18 +87,5 @@ def test_what_is_not_a_time(values, message):
         times_of(values)
 
 
-def test_stray_dates_are_left_out_of_training_only(caplog):
-    caplog.set_level("INFO", "nextpick")
-    usual = [DAY + timedelta(days=day) for day in range(30)]
-    times = [datetime(2099, 1, 1), *usual, datetime(1970, 1, 1), datetime(2042, 5, 21)]
-    assert times_of(times) == usual
-    assert "3 rows dated far from the rest" in caplog.text
-    assert times_of(times, training=False) == times
+def test_an_epoch_of_zero_is_missing():
     assert times_of([0, EPOCH]) == [MOMENT]
-
-
-def test_sparse_or_seasonal_logs_have_no_strays():
-    yearly = [datetime(year, 1, 1) for year in range(2000, 2024)]
-    two_seasons = [DAY + timedelta(days=day + pause) for day in range(20) for pause in (0, 365)]
-    assert times_of(yearly) == yearly
-    assert times_of(two_seasons) == two_seasons

@@ -30,7 +30,7 @@ def panel(customers=700):
 def fit(name, **training):
     recipe = load_recipe(name, "adoption")
     recipe = recipe.model_copy(update={"training": recipe.training.model_copy(update=training)})
-    return Recommender("adoption", k=5, recipe=recipe).fit(panel())
+    return Recommender("adoption", k=5, recipe=recipe, products=RATES, features="keen").fit(panel())
 
 
 def share_first(model, product):

@@ -56,7 +56,9 @@ def test_a_forgotten_user_is_nowhere_in_the_folder(tmp_path):
     users = pl.DataFrame({"user": [*events["user"].unique(), "secret-user"]}).with_columns(
         town=pl.when(pl.col("user") == "secret-user").then(pl.lit("secret-town")).otherwise(pl.lit("usual"))
     )
-    Recommender("purchase", k=K, recipe=quick()).fit(pl.concat([events, secret]), users=users).save(folder)
+    Recommender("purchase", k=K, recipe=quick(), features="note").fit(pl.concat([events, secret]), users=users).save(
+        folder
+    )
 
     def traces():
         files = [file for file in folder.rglob("*") if file.is_file()]
@@ -128,7 +130,7 @@ def test_a_wide_row_replaces_its_period_and_keeps_the_users_attributes():
         age=pl.col("user") + 30
     )
     incomes = pl.DataFrame({"user": range(8), "income": range(100, 108)})
-    model = Recommender("adoption", recipe=quick()).fit(wide, users=incomes)
+    model = Recommender("adoption", recipe=quick(), products="card,loan", features="age").fit(wide, users=incomes)
     assert "card" not in model.recommend([0])["item"]
     model.update(wide.filter(user=0).tail(1).with_columns(card=0, age=99))
     assert "card" in model.recommend([0])["item"]

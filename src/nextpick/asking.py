@@ -8,8 +8,9 @@ import numpy as np
 import polars as pl
 
 from nextpick.arrays import Array, Ragged, owners, positions_in_rows, row_ranges
-from nextpick.data.dataset import encode_events, encode_values, to_log
+from nextpick.data.encoding import continued, encode_events, encode_returns, encode_values
 from nextpick.data.log import Events, Log
+from nextpick.data.readings import Reading
 from nextpick.data.views import Queries
 from nextpick.decide.gate import Gate
 from nextpick.executor import distribute
@@ -33,11 +34,15 @@ class Request:
     users: pl.Series = field(default_factory=lambda: _UNNAMED)  # as the caller spelt them; only tables need them
 
     @classmethod
-    def build(cls, model: Model, users: pl.DataFrame | None = None, history: pl.DataFrame | None = None) -> "Request":
-        """From canonical frames. With neither, every known user; with both, the listed users."""
+    def build(cls, model: Model, users: pl.DataFrame | None = None, history: Reading | None = None) -> "Request":
+        """With neither `users` nor `history`, every known user; with both, the listed users."""
         data = model.data
         if users is None:
-            asked = data.users if history is None else Ids().extended(history["user"])
+            asked = (
+                data.users
+                if history is None
+                else Ids().extended(history.events["user"] if history.asked is None else history.asked)
+            )
             users = asked.values.to_frame("user")
         else:
             users = users.filter(id_keys(users["user"]).is_first_distinct())
@@ -46,11 +51,14 @@ class Request:
         context = next_context(users, model)
         if history is None:
             return cls(codes, context, None, data.items, users["user"])
-        row = asked.encode(history["user"])
-        history, row = history.filter(row != UNKNOWN), row[row != UNKNOWN]
-        items, item = data.items.extended_with_codes(history["item"])
-        events = encode_events(history, data.schema, row, item)
-        return cls(codes, context, with_stored(model, codes, events), items, users["user"])
+        row = asked.encode(history.events["user"])
+        frame = history.events.filter(row != UNKNOWN)
+        items, item = data.items.extended_with_codes(frame["item"])
+        events = encode_events(frame, data.schema, row[row != UNKNOWN], item)
+        returns = None
+        if (undone := history.returns) is not None:
+            returns = encode_returns(undone, data.schema, asked.encode(undone["user"]), items.encode(undone["item"]))
+        return cls(codes, context, with_stored(model, codes, events, returns), items, users["user"])
 
     def queries(self, model: Model, rows: slice) -> Queries:
         data, user = model.data, self.codes[rows]
@@ -73,10 +81,11 @@ class Request:
         return model.pipeline.shards(ends - starts)
 
 
-def with_stored(model: Model, codes: Array, events: Events) -> Log:
-    """The users' stored histories, with those of the events that they do not have yet."""
-    stored = model.data.log.take(codes)
-    return to_log(events.after(stored) if len(stored) else events, model.data.schema, len(codes))
+def with_stored(model: Model, codes: Array, events: Events, returns: Events | None) -> Log:
+    """The users' stored histories, with those of the events that they do not have yet, less what is returned."""
+    data = model.data
+    settled = None if data.settled is None else data.settled.take(codes)
+    return continued(data.log.take(codes), settled, events, returns, data.schema).log
 
 
 def next_context(users: pl.DataFrame, model: Model) -> dict[str, Array]:

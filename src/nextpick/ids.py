@@ -27,6 +27,10 @@ def id_keys(ids: pl.Series) -> pl.Series:
     return ids.cast(pl.String).str.strip_chars().str.replace(r"^(-?\d+)\.0+$", "${1}")
 
 
+def _loose_keys(ids: pl.Series) -> pl.Series:
+    return id_keys(ids).str.to_lowercase().str.replace(r"^0+(.)", "${1}")
+
+
 def as_ids(values: Iterable[object]) -> pl.Series:
     return pl.Series([None if value is None else str(value) for value in values], dtype=pl.String)
 
@@ -111,6 +115,11 @@ class Ids:
             return np.array([self._search(key) for key in keys], np.int32)
         return np.array([self._codes.get(key, UNKNOWN) for key in keys], np.int32)
 
+    def encode_loosely(self, ids: pl.Series) -> Array:
+        """`encode`, give or take leading zeros and letter case."""
+        index, codes = self._loose
+        return codes[index.encode(_loose_keys(ids))]
+
     def decode(self, codes: Array) -> pl.Series:
         """The ids of the codes, with null for a negative code."""
         index = pl.Series(codes)
@@ -147,6 +156,13 @@ class Ids:
     def _ascending(self) -> tuple[Array, Array]:
         order = self.values.arg_sort()
         return self.values.gather(order).to_numpy(), order.to_numpy()
+
+    @cached_property
+    def _loose(self) -> tuple["Ids", Array]:
+        """The distinct loose keys, and the code of the first id with each, followed by UNKNOWN."""
+        keys = _loose_keys(self.values)
+        first = keys.is_first_distinct()
+        return Ids(keys.filter(first)), np.append(first.arg_true().to_numpy().astype(np.int32), np.int32(UNKNOWN))
 
     @cached_property
     def _listed(self) -> list[Any]:

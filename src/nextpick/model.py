@@ -1,6 +1,6 @@
 """A fitted model, and its folder."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +11,7 @@ from nextpick import store
 from nextpick.arrays import Array, Ragged
 from nextpick.data.attributes import Attributes
 from nextpick.data.dataset import Dataset
+from nextpick.data.erasure import Erased
 from nextpick.data.log import Log
 from nextpick.data.schema import Schema
 from nextpick.errors import ModelError
@@ -18,6 +19,7 @@ from nextpick.head import Head
 from nextpick.ids import Ids
 from nextpick.model_files import read_array, read_bytes
 from nextpick.pipeline import Pipeline
+from nextpick.reading import FitOptions
 from nextpick.recipes import Recipe
 from nextpick.settings import explain_invalid
 from nextpick.store import Json
@@ -36,11 +38,15 @@ class Model:
     heads: dict[str, Head]  # by target
     now: int
     summary: Summary
+    options: FitOptions = field(default_factory=FitOptions)
+    erased: Erased = field(default_factory=Erased)  # users who must stay out of it
+    readmitted: Erased = field(default_factory=Erased)  # whose erasure was lifted since it was last saved
     forgot: bool = False  # users were removed since it was loaded, so signals cached beside it must go too
 
     def save(self, path: str | Path) -> None:
         """Create or replace the model in a folder. It is an error if files that hold forgotten users remain there."""
         facts = {"task": self.pipeline.task.name, "cutoff": self.now}
+        store.write_erased(path, self.erased.digests)  # first, so that no failure can lose a request
         leftovers = store.save(path, self._write, facts)
         if not self.forgot:
             return
@@ -56,7 +62,7 @@ class Model:
     def load(cls, path: str | Path) -> "Model":
         """Verify a model's folder and read it into memory."""
         try:
-            return store.load(path, cls._read)
+            return replace(store.load(path, cls._read), erased=Erased(store.read_erased(path)))
         except ValidationError as error:
             raise ModelError(f"The model {path} has parts that are not known here:\n{explain_invalid(error)}") from None
 
@@ -73,6 +79,8 @@ class Model:
             "users": _write_side(folder / "users", data.users, data.user_attributes),
             "items": _write_side(folder / "items", data.items, data.item_attributes),
             "log": _write_log(folder / "log", data.log),
+            "settled": None if data.settled is None else _write_log(folder / "settled", data.settled),
+            "options": self.options.model_dump(),
             "presence": data.presence and _write_arrays(folder / "presence", data.presence._asdict()),
             "signals": {name: _write_arrays(folder / f"signal-{at}", state) for at, (name, state) in states},
             "heads": {name: head.write(folder / f"ranker-{at}") for at, (name, head) in enumerate(self.heads.items())},
@@ -88,12 +96,14 @@ class Model:
         signals, heads = enumerate(details["signals"].items()), enumerate(details["heads"].items())
         states = {name: _read_arrays(folder / f"signal-{at}", names) for at, (name, names) in signals}
         presence = details["presence"] and Ragged(**_read_arrays(folder / "presence", details["presence"]))
+        settled = _read_log(folder / "settled", details["settled"]) if details["settled"] else None
         return cls(
-            Dataset(schema, users, items, log, user_attributes, item_attributes, presence),
+            Dataset(schema, users, items, log, user_attributes, item_attributes, presence, settled),
             Pipeline(Recipe.model_validate(details["recipe"]), task, states),
             {name: Head.read(folder / f"ranker-{at}", head) for at, (name, head) in heads},
             details["now"],
             Summary.model_validate(details["summary"]),
+            FitOptions.model_validate(details["options"]),
         )
 
 
@@ -125,7 +135,13 @@ def _write_side(folder: Path, ids: Ids, attributes: Attributes) -> Json:
     attributes.table.write_parquet(folder / "attributes.parquet")
     for at, vocabulary in enumerate(attributes.vocabularies.values()):
         vocabulary.values.to_frame().write_parquet(folder / f"category-{at}.parquet")
-    return {"numbers": attributes.numeric, "categories": list(attributes.vocabularies), "coarse": attributes.coarse}
+    return {
+        "numbers": attributes.numeric,
+        "categories": list(attributes.vocabularies),
+        "coarse": attributes.coarse,
+        "tags": attributes.tags,
+        "title": attributes.title,
+    }
 
 
 def _read_side(folder: Path, details: Json) -> tuple[Ids, Attributes]:
@@ -134,5 +150,13 @@ def _read_side(folder: Path, details: Json) -> tuple[Ids, Attributes]:
 
     ids = read("ids")
     vocabularies = {name: Ids(read(f"category-{at}")["id"]) for at, name in enumerate(details["categories"])}
-    numbers, coarse = tuple(details["numbers"]), tuple(details["coarse"])
-    return Ids(ids["id"]), Attributes(read("attributes"), ids["listed"].to_numpy(), numbers, vocabularies, coarse)
+    attributes = Attributes(
+        table=read("attributes"),
+        listed=ids["listed"].to_numpy(),
+        numeric=tuple(details["numbers"]),
+        vocabularies=vocabularies,
+        coarse=tuple(details["coarse"]),
+        tags=tuple(details["tags"]),
+        title=details["title"],
+    )
+    return Ids(ids["id"]), attributes

@@ -4,28 +4,32 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from datetime import date
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import polars as pl
 from pydantic import ValidationError
 
+from nextpick import store
 from nextpick.asking import Asking, Request
-from nextpick.data.changes import merged
+from nextpick.data.account import Account
+from nextpick.data.cleaning import Purpose
 from nextpick.data.columns import Columns
 from nextpick.data.database import Query, is_url
-from nextpick.data.dataset import Dataset
-from nextpick.data.events import read_events
-from nextpick.data.limits import check_memory
-from nextpick.data.sources import read_parts, stated_rows
-from nextpick.data.tables import Source, counting_left_out, read_keyed, read_pairs, stack
-from nextpick.data.wide import Panel, is_wide, read_wide
+from nextpick.data.erasure import Erased
+from nextpick.data.id_cells import check_undamaged, present_ids
+from nextpick.data.keyed import Key, read_keyed, read_pairs
+from nextpick.data.readings import Reading
+from nextpick.data.sources import Source
+from nextpick.data.twins import check_users, count_unmatched
+from nextpick.data.values import BadValue
 from nextpick.errors import InputError, NextpickError
 from nextpick.evaluation import backtest
 from nextpick.ids import Ids
 from nextpick.metrics import Metric
 from nextpick.model import Model
-from nextpick.progress import log, stage
+from nextpick.progress import counted, log
+from nextpick.reading import FitOptions, Names, given_columns, prepare, read_log
 from nextpick.recipes import PRESETS, Recipe, load_recipe
 from nextpick.report import Report
 from nextpick.restrictions import Restrictions
@@ -36,16 +40,18 @@ from nextpick.summary import Summary
 from nextpick.tasks import make_task
 from nextpick.tasks.base import MAX_K, Task
 from nextpick.train import train
-from nextpick.updating import updated
+from nextpick.updating import Update, saved, updated
 
 IdList = Source | Iterable[str | int]  # a table with the id column, or the ids themselves
+Decimal = Literal[".", ","] | None
 
 
 class Recommender:
     """Learns from an event log what each user will want next.
 
     The arguments are those of `nextpick fit`. `columns` maps a role to the log's own name for it,
-    as in `{"user": "CustomerID"}`. `products` names the 0/1 columns of wide holdings, as in `"ind_*,loan"`.
+    as in `{"user": "CustomerID"}`, and may hold `time_format`. `features` names further columns to learn from, and
+    `products` the 0/1 columns of wide holdings, as in `"ind_*,loan"`. `recipe` is a name, a file or a dict.
     `signals` adds signals of your own, by name, to the preset or recipe.
     """
 
@@ -60,10 +66,17 @@ class Recommender:
         metric: str | None = None,
         only: Literal["repeats", "new"] | None = None,
         preset: str | None = None,
-        recipe: str | Path | Recipe | None = None,
+        recipe: str | Path | Mapping[str, Any] | Recipe | None = None,
         signals: Mapping[str, Signal] | None = None,
         columns: Mapping[str, str | None] | None = None,
-        products: str | Iterable[str] | None = None,
+        features: Names = None,
+        products: Names = None,
+        guests: Names = None,
+        header: Names = None,
+        encoding: str | None = None,
+        decimal: Decimal = None,
+        all_dates: bool = False,
+        force: bool = False,
         seed: int = 0,
     ) -> None:
         if k is None and metric is not None:
@@ -79,17 +92,24 @@ class Recommender:
         self.recipe = recipe if isinstance(recipe, Recipe) else load_recipe(recipe or preset or "balanced", task)
         if signals:
             self.recipe = self._with_signals(signals)
-        try:
-            self.columns = Columns.model_validate(dict(columns or {}))
-        except ValidationError as error:
-            raise InputError(f"columns is not valid: {explain_invalid(error)}") from None
-        if products is not None:
-            self.columns = self._with_products(products.split(",") if isinstance(products, str) else products)
+        self.columns = given_columns(
+            columns,
+            features=features,
+            products=products,
+            guests=guests,
+            header=header,
+            encoding=encoding,
+            decimal=decimal,
+        )
+        self._check_products()
+        self.all_dates = all_dates
+        self.force = force
         self.seed = seed
         self._model: Model | None = None
 
     @property
     def model(self) -> Model:
+        """What was fitted or loaded."""
         if self._model is None:
             raise NextpickError("This Recommender is not fitted yet. Call fit, or use Recommender.load.")
         return self._model
@@ -99,10 +119,34 @@ class Recommender:
         """The scores on held-out time. Print it for the table that `nextpick fit` shows."""
         return self.model.summary
 
-    def fit(self, events: Source, items: Source | None = None, users: Source | None = None) -> Self:
-        task, data = self.task.bind(self._read(events, items, users))
+    @property
+    def account(self) -> Account | None:
+        """What became of the rows and columns of the log that was fitted. Models of format 1 have none."""
+        return self.model.summary.account
+
+    def fit(
+        self,
+        events: Source,
+        items: Source | None = None,
+        users: Source | None = None,
+        *,
+        forget: IdList | None = None,
+        replacing: str | Path | None = None,
+    ) -> Self:
+        """Train on a log, with tables of the items' and the users' attributes if there are any.
+
+        The users in `forget` are left out, now and in later updates. So are those that this recommender has
+        forgotten before, and those who are erased in `replacing`, the model folder that it is meant for.
+        """
+        erased = self._erased(forget, replacing)
+        options = self._options()
+        prepared = prepare(self.task, options, events, items, users, erased)
         del events, items, users  # large tables that no caller holds are freed before training
-        self._model = train(data, task, self.recipe, self.seed)
+        if forget is not None:
+            count_unmatched(self._ids(forget, "user", self.columns), prepared.data.users, "--forget", "user")
+        model = train(prepared.data, prepared.task, self.recipe, self.seed)
+        summary = model.summary.model_copy(update={"account": prepared.account})
+        self._model = replace(model, summary=summary, options=options, erased=erased, forgot=forget is not None)
         return self
 
     def evaluate(
@@ -113,12 +157,19 @@ class Recommender:
         *,
         folds: int | None = None,
         cutoff: str | date | None = None,
+        forget: IdList | None = None,
+        sample_ids: bool = False,
     ) -> Report:
-        """Backtest these settings on the log's last windows, or on those from `cutoff`. No model is kept."""
-        with counting_left_out() as left_out:
-            task, data = self.task.bind(self._read(events, items, users))
+        """Backtest these settings on the log's last windows, or on those from `cutoff`. No model is kept.
+
+        The users in `forget` are left out. The page's sample users are numbered, unless `sample_ids` asks for ids.
+        """
+        prepared = prepare(self.task, self._options(), events, items, users, self._erased(forget, None))
         del events, items, users
-        return Report(backtest(data, task, self.recipe, self.seed, folds, cutoff, left_out))
+        findings = backtest(
+            prepared.data, prepared.task, self.recipe, self.seed, folds, cutoff, prepared.account, sample_ids
+        )
+        return Report(findings)
 
     def update(
         self,
@@ -126,16 +177,29 @@ class Recommender:
         items: Source | None = None,
         users: Source | None = None,
         forget: IdList | None = None,
+        *,
+        readmit: IdList | None = None,
+        columns: Mapping[str, str | None] | None = None,
+        products: Names = None,
+        guests: Names = None,
+        header: Names = None,
+        encoding: str | None = None,
+        decimal: Decimal = None,
+        all_dates: bool = False,
+        force: bool = False,
     ) -> Self:
-        """Add events, remove the users in `forget`, and fit the signals again. The rankers stay as they are."""
-        columns = self.model.data.schema.columns
-        frame, _, presence, attributes = (
-            (None, None, None, None) if events is None else self._panel(events, self.model.data)
+        """Add events, erase the users in `forget`, and fit the signals again. The rankers stay as they are.
+
+        An erased user's rows are left out of every later file, until `readmit` names them. Events that are unlike
+        the model's log are refused, unless `force` is set. The other arguments say how to read, as they do for a fit.
+        """
+        given = given_columns(
+            columns, products=products, guests=guests, header=header, encoding=encoding, decimal=decimal
         )
-        item_table = None if items is None else read_keyed(items, "item", columns)
-        user_table = None if users is None else read_keyed(users, "user", columns)
-        forgotten = None if forget is None else self._table(forget, "user")["user"]
-        self._model = updated(self.model, frame, item_table, merged(attributes, user_table), forgotten, presence)
+        reading = self.model.data.schema.columns.overridden(given)
+        forgotten = None if forget is None else self._ids(forget, "user", reading)
+        readmitted = None if readmit is None else self._ids(readmit, "user", reading)
+        self._model = updated(self.model, Update(events, items, users, forgotten, readmitted, given, all_dates, force))
         return self
 
     def recommend(
@@ -150,16 +214,16 @@ class Recommender:
         max_per: Mapping[str, int] | None = None,
         exclude: Source | None = None,
         explain: bool = False,
+        encoding: str | None = None,
     ) -> pl.DataFrame:
         """Lists for the given users, for those in `history`, or for every known user.
 
         `where` has conditions on item attributes, like "price<10". `max_per={"brand": 2}` keeps lists varied.
         `exclude` is a table of users and items that they must not get. `explain` adds the column `reason`.
+        `encoding` is that of the given files, if they are not Unicode.
         """
-        batches = self.recommend_batches(
-            users, history, k=k, allow=allow, deny=deny, where=where, max_per=max_per, exclude=exclude, explain=explain
-        )
-        return pl.concat(batches)
+        rules: dict[str, Any] = {"allow": allow, "deny": deny, "where": where, "max_per": max_per, "exclude": exclude}
+        return pl.concat(self.recommend_batches(users, history, k=k, explain=explain, encoding=encoding, **rules))
 
     def recommend_batches(
         self,
@@ -173,25 +237,26 @@ class Recommender:
         max_per: Mapping[str, int] | None = None,
         exclude: Source | None = None,
         explain: bool = False,
+        encoding: str | None = None,
     ) -> Iterator[pl.DataFrame]:
         """Like `recommend`, a few hundred users at a time."""
-        model, k = self.model, self._length(k)
-        asked, events = None if users is None else self._table(users, "user"), None
-        if history is not None:
-            events, _, presence, attributes = self._panel(history, model.data)
-            if presence is not None:  # a row of zeros has no events, but it has a user, a period and attributes
-                data = model.data.with_more(None, None, attributes, presence)  # the history then brings those rows
-                model = replace(model, data=data, now=max(model.now, self.task.now(data)))
-                asked = Ids().extended(presence["user"]).values.to_frame("user") if asked is None else asked
-        request = Request.build(model, asked, events)
-        if events is None and (unknown := np.count_nonzero(request.codes < 0)):
-            log.info("%s of %s users are not in the log, and get the lists of a newcomer.", unknown, len(request.codes))
-        allowed, denied = (None if ids is None else self._table(ids, "item")["item"] for ids in (allow, deny))
-        restrictions = Restrictions(
-            allowed, denied, (where,) if isinstance(where, str) else tuple(where), max_per or {}
-        )
+        k = self._length(k)
+        columns = self.model.data.schema.columns.overridden(given_columns(None, encoding=encoding))
+        model, request = self._request(users, history, columns)
+        allowed, denied = (None if ids is None else self._ids(ids, "item", columns) for ids in (allow, deny))
+        conditions = (where,) if isinstance(where, str) else tuple(where)
+        restrictions = Restrictions(allowed, denied, conditions, max_per or {})
+        unmatched = restrictions.check(request.items, model.data.item_attributes)
+        excluded = None
+        if exclude is not None:
+            pairs = read_pairs(exclude, columns)
+            check_users(pairs["user"], Ids(request.users), "--exclude")
+            unmatched["exclude"] = count_unmatched(pairs["item"], request.items, "--exclude", "item")
+            excluded = request.pairs(pairs)
+        for option, count in unmatched.items():
+            if count:
+                log.info("--%s names %s that the model does not have.", option, counted(count, "item"))
         gate = restrictions.gate(request.items, model.data.item_attributes)
-        excluded = None if exclude is None else request.pairs(read_pairs(exclude, model.data.schema.columns))
         return Asking(model, request, k, gate, excluded, explain).frames()
 
     def similar(self, items: IdList | None = None, k: int | None = None) -> pl.DataFrame:
@@ -200,18 +265,33 @@ class Recommender:
 
     def similar_batches(self, items: IdList | None = None, k: int | None = None) -> Iterator[pl.DataFrame]:
         """Like `similar`, a few hundred items at a time."""
-        asked = None if items is None else self._table(items, "item")["item"]
+        asked = None if items is None else self._ids(items, "item", self.model.data.schema.columns)
         return similar_frames(self.model, asked, self._length(k))
 
     def save(self, path: str | Path) -> None:
-        self.model.save(path)
+        """Create or replace the model in a folder. Users who are erased there are removed from this model first."""
+        self._model = saved(self.model, path)
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
+        """A saved model, with the settings that it was fitted with."""
         model = Model.load(path)
-        loaded = cls(model.pipeline.task.name, recipe=model.pipeline.recipe)
-        loaded.task, loaded._model = model.pipeline.task, model
+        options = model.options
+        task = model.pipeline.task
+        loaded = cls(task.name, recipe=model.pipeline.recipe, all_dates=options.all_dates, seed=options.seed)
+        loaded.task = task
+        loaded.columns = options.columns
+        loaded._model = model
         return loaded
+
+    def _options(self) -> FitOptions:
+        return FitOptions(columns=self.columns, all_dates=self.all_dates, force=self.force, seed=self.seed)
+
+    def _erased(self, forget: IdList | None, folder: str | Path | None) -> Erased:
+        erased = Erased() if self._model is None else self._model.erased
+        if folder is not None:
+            erased |= Erased(store.read_erased(folder))
+        return erased if forget is None else erased | Erased.of(self._ids(forget, "user", self.columns))
 
     def _length(self, k: int | None) -> int:
         k = self.task.k if k is None else k
@@ -219,28 +299,30 @@ class Recommender:
             raise InputError(f"k must be a whole number between 1 and {MAX_K}, not {k}.")
         return k
 
-    def _read(self, events: Source, items: Source | None, users: Source | None) -> Dataset:
-        check_memory("The log", stated_rows(events))
-        with stage("Reading the log"):
-            frame, columns, presence, attributes = self._panel(events)
-            item_table = None if items is None else read_keyed(items, "item", columns)
-            user_table = None if users is None else read_keyed(users, "user", columns)
-            if presence is not None:  # a product that no one holds yet is still on offer
-                products = frame["item"].dtype.categories.to_frame("item")  # type: ignore[attr-defined]
-                if item_table is not None:
-                    products = products.filter(Ids().extended(item_table["item"]).encode(products["item"]) < 0)
-                item_table = products if item_table is None else stack([item_table, products])
-            user_table, period = merged(attributes, user_table), self.task.period_length
-            data = Dataset.build(frame, columns, item_table, user_table, period, presence, attributes is not None)
-        log.info(f"{len(data.log):,} events, {len(data.users):,} users, {len(data.items):,} items")
-        return data
+    def _request(self, users: IdList | None, history: Source | None, columns: Columns) -> tuple[Model, Request]:
+        """The model to ask, which has the periods and attributes of a wide history, and the request."""
+        model = self.model
+        asked = None if users is None else self._table(users, "user", columns)
+        if history is None:
+            request = Request.build(model, asked)
+            if unknown := np.count_nonzero(request.codes < 0):
+                check_users(request.users, model.data.users, "--for")
+                log.info(
+                    "%s of %s users are not in the log, and get the lists of a newcomer.", unknown, len(request.codes)
+                )
+            return model, request
+        reading = read_log(history, self.task, columns, Purpose("history", model.data))
+        for description, count in reading.account.left_out.items():
+            log.info("Of the history, left out %s %s.", counted(count, "row"), description)
+        if reading.presence is not None:
+            model = self._with_periods(reading)
+        return model, Request.build(model, asked, reading)
 
-    def _panel(self, events: Source, fitted: Dataset | None = None) -> Panel:
-        """A log in either form. Only one that is read in periods can be wide."""
-        parts, columns = read_parts(events), self.columns if fitted is None else fitted.schema.columns
-        if self.task.period_length and is_wide(parts, columns, training=fitted is None):
-            return read_wide(parts, columns, fitted)
-        return Panel(*read_events(parts, columns, training=fitted is None))
+    def _with_periods(self, reading: Reading) -> Model:
+        """A row of zeros has no events, but it has a user, a period and attributes. The history brings the events."""
+        without_events = replace(reading, events=reading.events.clear())
+        data = self.model.data.with_more(without_events, None, reading.attributes)
+        return replace(self.model, data=data, now=max(self.model.now, self.task.now(data)))
 
     def _with_signals(self, signals: Mapping[str, Signal]) -> Recipe:
         try:
@@ -248,20 +330,24 @@ class Recommender:
         except ValidationError as error:
             raise InputError(explain_invalid(error)) from None
 
-    def _with_products(self, names: Iterable[str]) -> Columns:
-        patterns = tuple(name.strip() for name in names if name.strip())
-        if not self.task.period_length:
+    def _check_products(self) -> None:
+        if self.columns.products and not self.task.period_length:
             raise InputError(f"--products belongs to --task adoption, not to {self.task.name}.")
-        if self.columns.item:
+        if self.columns.products and self.columns.item:
             raise InputError("Give --item-col for a long log or --products for a wide one, not both.")
-        if not patterns:
-            raise InputError("--products names no column. Write it like 'ind_*,loan'.")
-        return self.columns.model_copy(update={"products": patterns})
 
-    def _table(self, ids: IdList, key: Literal["user", "item"]) -> pl.DataFrame:
+    def _ids(self, ids: IdList, key: Key, columns: Columns) -> pl.Series:
+        return self._table(ids, key, columns, ids_only=True)[key]
+
+    def _table(self, ids: IdList, key: Key, columns: Columns, ids_only: bool = False) -> pl.DataFrame:
         if np.isscalar(ids) and not (isinstance(ids, str) and (is_url(ids) or Path(ids).suffix or Path(ids).exists())):
             raise InputError(f"Give a file, a table or a list of {key}s. For one {key}, write [{ids!r}].")
-        if not isinstance(ids, str | Path | Query | pl.LazyFrame) and not hasattr(ids, "columns"):
-            values = ids if isinstance(ids, pl.Series) else pl.Series(list(ids), strict=False)  # type: ignore[arg-type]
-            return values.drop_nulls().cast(pl.String if values.dtype == pl.Null else values.dtype).to_frame(key)
-        return read_keyed(ids, key, self.model.data.schema.columns)
+        if isinstance(ids, str | Path | Query | pl.LazyFrame) or hasattr(ids, "columns"):
+            return read_keyed(ids, key, columns, ids_only)
+        values = ids if isinstance(ids, pl.Series) else pl.Series(list(ids), strict=False)  # type: ignore[arg-type]
+        try:
+            values = present_ids(values.cast(pl.String) if values.dtype == pl.Null else values).drop_nulls()
+            check_undamaged(values)
+        except BadValue as bad:
+            raise InputError(f"In the list of {key}s, {bad.value!r} {bad}") from None
+        return values.to_frame(key)

@@ -3,6 +3,7 @@
     manifest.json        names the content folder, with sizes and checksums; replaced last, in one rename
     content-<random>/    the model's files, never changed once the manifest names them
         metadata.json    how to read the others; it may hold values from the data, which the manifest never does
+    erased.txt           digests of the users who asked to be forgotten; it outlasts the models
     .nextpick.lock       makes writers take turns; readers need no lock
 
 Anything else in the folder belongs to the user and is left alone.
@@ -24,6 +25,7 @@ from typing import Any, TypeVar
 from filelock import FileLock
 
 from nextpick.errors import ModelError
+from nextpick.migrations import from_format_1
 from nextpick.model_files import Stamp, file_stamp, verified
 from nextpick.permissions import FOLDER_MODE, close_to_others, close_tree_to_others
 
@@ -33,6 +35,8 @@ CACHE = ".nextpick.cache"  # fitted signals that a later fit may reuse; no part 
 
 _FORMAT = "nextpick-model"
 _LOCK = ".nextpick.lock"
+_ERASED = "erased.txt"
+_DIGEST = re.compile(r"[0-9a-f]{24}")
 _METADATA = "metadata.json"
 _LOAD_ATTEMPTS = 3  # while files are being written in place
 _CONTENT = re.compile(r"content-[0-9a-f]{16}")
@@ -62,6 +66,21 @@ def save(path: str | Path, write: Callable[[Path], Json], facts: Json | None = N
     `write` fills an empty directory and returns metadata that JSON can hold. `facts` are shown in the manifest, for
     people and their tools, and must hold no value from the data.
     """
+    with writing(path) as folder:
+        close_tree_to_others(folder / CACHE)
+        _sweep(folder)  # first, because a killed writer's debris may be what fills the disk
+        content = folder / f"content-{secrets.token_hex(8)}"
+        try:
+            content.mkdir(FOLDER_MODE)
+            _publish(content, write(content), facts or {})
+        finally:
+            leftovers = _sweep(folder)
+    return leftovers
+
+
+@contextmanager
+def writing(path: str | Path) -> Iterator[Path]:
+    """A model's folder, made if need be, closed to others and locked against other writers."""
     folder = Path(path).expanduser()
     check_target(folder)
     try:
@@ -69,17 +88,35 @@ def save(path: str | Path, write: Callable[[Path], Json], facts: Json | None = N
         close_to_others(folder)  # it holds customers' histories
         with _lock(folder):
             close_to_others(folder / _LOCK)
-            close_tree_to_others(folder / CACHE)
-            _sweep(folder)  # first, because a killed writer's debris may be what fills the disk
-            content = folder / f"content-{secrets.token_hex(8)}"
-            try:
-                content.mkdir(FOLDER_MODE)
-                _publish(content, write(content), facts or {})
-            finally:
-                leftovers = _sweep(folder)
+            yield folder
     except OSError as error:
         raise ModelError(f"Cannot save a model in {folder}: {error.strerror or error}.") from error
-    return leftovers
+
+
+def read_erased(path: str | Path) -> frozenset[str]:
+    """The digests of the users who are erased in a folder."""
+    file = Path(path).expanduser() / _ERASED
+    try:
+        digests = file.read_text(encoding="ascii", errors="replace").split()
+    except (FileNotFoundError, NotADirectoryError):
+        return frozenset()
+    except OSError as error:
+        raise ModelError(f"Cannot read {file}, the record of erased users: {error.strerror or error}.") from error
+    if not all(map(_DIGEST.fullmatch, digests)):
+        raise ModelError(f"{file}, the record of erased users, is damaged. Restore it from a copy.")
+    return frozenset(digests)
+
+
+def write_erased(path: str | Path, digests: frozenset[str]) -> None:
+    """Replace the record of erased users, in one rename."""
+    with writing(path) as folder:
+        if digests == read_erased(folder):
+            return
+        draft = folder / f"{_LOCK}.{_ERASED}"
+        draft.write_text("".join(f"{digest}\n" for digest in sorted(digests)), encoding="ascii")
+        close_to_others(draft)
+        _flush(draft)
+        draft.replace(folder / _ERASED)
 
 
 def remove_cache(path: str | Path) -> list[Path]:
@@ -236,8 +273,8 @@ def _verify(folder: Path, manifest: Json) -> None:
 
 
 def _metadata(content: Path, manifest: Json) -> Json:
-    if manifest.get("format_version") == 1:  # which differs from format 2 only in keeping this in the manifest
-        return manifest["metadata"]
+    if manifest.get("format_version") == 1:
+        return from_format_1(manifest["metadata"])
     return json.loads((content / _METADATA).read_bytes())
 
 

@@ -1,5 +1,6 @@
 """What `fit` found on held-out time."""
 
+from nextpick.data.account import Account
 from nextpick.settings import Settings
 
 SERVED = "nextpick"
@@ -19,6 +20,7 @@ class Summary(Settings):
     scores: dict[str, dict[str, float]] = {}  # by target, then by method
     recall: dict[str, float] = {}  # by target: the share of true items that were among the candidates
     notes: list[str] = []
+    account: Account | None = None  # of the log that the model was fitted on
 
     def overall(self, method: str) -> float:
         return self._weighted({t: scores.get(method, scores[SERVED]) for t, scores in self.scores.items()})

@@ -1,62 +1,144 @@
 """New events, users and items for a fitted model, or users to forget. The rankers stay as they are."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 
+from nextpick import store
+from nextpick.data import likeness
+from nextpick.data.changes import merged
+from nextpick.data.cleaning import Purpose
+from nextpick.data.columns import Columns
 from nextpick.data.dataset import Dataset
-from nextpick.data.strays import stray_rows
-from nextpick.data.tables import drop_aloud
+from nextpick.data.erasure import Erased
+from nextpick.data.keyed import read_attributes
+from nextpick.data.lists import named
+from nextpick.data.readings import Reading
+from nextpick.data.sources import Source
+from nextpick.data.times import spelt
+from nextpick.data.twins import count_unmatched
 from nextpick.errors import InputError
 from nextpick.model import Model
 from nextpick.pipeline import Pipeline
 from nextpick.progress import counted, log
-from nextpick.settings import DAY
-
-_YEAR = 365 * DAY
+from nextpick.reading import read_log, read_users, without_erased
 
 
-def updated(
-    model: Model,
-    frame: pl.DataFrame | None,
-    items: pl.DataFrame | None = None,
-    users: pl.DataFrame | None = None,
-    forget: pl.Series | None = None,
-    presence: pl.DataFrame | None = None,
-) -> Model:
-    """From canonical frames. Events that the model has already are skipped, so a repeated update changes nothing."""
-    if model.data.schema.calendar:
-        frame, presence = (None if table is None else _plausible(model, table) for table in (frame, presence))
-    data = model.data.with_more(frame, items, users, presence)
-    events, people = len(data.log) - len(model.data.log), len(data.users) - len(model.data.users)
-    products = len(data.items) - len(model.data.items)
-    log.info(f"Added {counted(events, 'event')}, {counted(people, 'user')} and {counted(products, 'item')}")
-    if data.items.values.dtype != model.data.items.values.dtype:
-        log.info("Some new item ids are not numbers, so lists now give all item ids as text.")
+@dataclass(frozen=True)
+class Update:
+    """What a user gives to `update`."""
+
+    events: Source | None = None
+    items: Source | None = None
+    users: Source | None = None
+    forget: pl.Series | None = None
+    readmit: pl.Series | None = None
+    given: Columns = Columns()  # noqa: RUF009 (frozen)
+    all_dates: bool = False
+    force: bool = False
+
+
+def updated(model: Model, update: Update) -> Model:
+    """Events that the model has already are skipped, so a repeated update changes nothing."""
+    model = with_erasures(model, update.forget, update.readmit)
+    before = model.data
+    columns = before.schema.columns.overridden(update.given)
+    reading = None if update.events is None else _read(model, update, columns)
+    items = None if update.items is None else read_attributes(update.items, "item", columns)
+    users = read_users(update.users, columns, model.erased)
+    for table, known, role in ((items, before.items, "item"), (users, before.users, "user")):
+        if table is not None and not update.force:
+            likeness.check_spelling(table[role], known, role, named(getattr(update, f"{role}s"), f"The {role}s table"))
+    data = before.with_more(reading, items, merged(reading.attributes if reading else None, users))
+    if reading is not None:
+        log.info("%s", reading.account)
+        if not update.force:
+            model.pipeline.task.check(data)
+    _report_growth(before, data)
+    return _refitted(*_purged(model, data))
+
+
+def with_erasures(model: Model, forget: pl.Series | None, readmit: pl.Series | None) -> Model:
+    """With the new record of who is erased. Their data is still there."""
     if forget is not None:
-        codes = data.users.encode(forget)
-        log.info(f"Forgetting {len(np.unique(codes[codes >= 0])):,} of {forget.n_unique():,} listed users")
-        data = data.without_users(codes[codes >= 0])
-        model = replace(model, forgot=True)
-    return _refitted(model, data)
+        unknown = count_unmatched(forget, model.data.users, "--forget", "user")
+        log.info(
+            f"Forgetting {counted(forget.n_unique(), 'user')}, of whom the model has {forget.n_unique() - unknown:,}"
+        )
+    erase, lift = (Erased() if ids is None else Erased.of(ids) for ids in (forget, readmit))
+    if erase.digests & lift.digests:
+        raise InputError("A user is named both by --forget and by --readmit.")
+    if readmit is not None:
+        log.info(f"Readmitting {len(lift) - len(lift - model.erased):,} of {counted(len(lift), 'listed user')}")
+    erased = (model.erased | erase) - lift
+    return replace(
+        model, erased=erased, readmitted=(model.readmitted | lift) - erase, forgot=model.forgot or bool(erase)
+    )
 
 
-def _plausible(model: Model, table: pl.DataFrame) -> pl.DataFrame:
-    """One row far in the future would move the model's clock there, and fade every real event."""
-    if "time" not in table.columns:
-        return table
-    span = model.now - int(model.data.log.time.min())
-    far = table["time"].to_physical() > model.now + max(_YEAR, span)
-    if (strays := stray_rows(table["time"])) is not None:
-        far |= strays & (table["time"].to_physical() > model.now + 30 * DAY)
-    return drop_aloud(table, far, "dated far past the model's log; if the dates are right, fit a new model")
+def saved(model: Model, path: str | Path) -> Model:
+    """Save, and return what was saved: without the users who were erased in that folder, also since it was loaded."""
+    with store.writing(path):
+        erased = (Erased(store.read_erased(path)) | model.erased) - model.readmitted
+        model, data = _purged(replace(model, erased=erased), model.data)
+        if data is not model.data:
+            log.info("Removing %s erased in %s", counted(len(model.data.users) - len(data.users), "user"), path)
+            model = _refitted(model, data)
+        model.save(path)
+    return replace(model, readmitted=Erased())
+
+
+def _read(model: Model, update: Update, columns: Columns) -> Reading:
+    assert update.events is not None
+    data = model.data
+    purpose = Purpose("update", data, update.given)
+    reading = without_erased(read_log(update.events, model.pipeline.task, columns, purpose), model.erased)
+    where = reading.where
+    rows = reading.events if reading.presence is None else reading.presence
+    if data.schema.calendar and "time" in rows.columns:
+        kept = rows if update.all_dates else likeness.without_late_strays(rows, data, reading.account)
+        if kept is not rows:
+            reading = reading.between(None, kept["time"].max()) if len(kept) else reading.filtered(_none)
+        if not (update.force or update.all_dates):
+            assumed = reading.day_month_open and not update.given.time_format
+            likeness.check_dates(kept, data, where, order_assumed=assumed)
+        if len(kept):
+            reading.account.first, reading.account.last = map(spelt, kept["time"].to_physical().sort()[[0, -1]])
+    if not update.force and len(reading.events) and ("time" in rows.columns) == data.schema.calendar:
+        likeness.check_events_named(reading.events, data, where)
+        likeness.check_ids(reading.events, data, where)
+        likeness.check_prices(reading.events, data, where)
+    return reading
+
+
+def _none(table: pl.DataFrame) -> pl.Series:
+    return pl.repeat(False, len(table), eager=True)
+
+
+def _report_growth(before: Dataset, data: Dataset) -> None:
+    users = counted(len(data.users) - len(before.users), "user")
+    items = counted(len(data.items) - len(before.items), "item")
+    events = len(data.log) - len(before.log)
+    if events >= 0:
+        log.info(f"Added {counted(events, 'event')}, {users} and {items}")
+    else:
+        log.info(f"Added {users} and {items}; the log has {counted(-events, 'event')} fewer")
+    if data.items.values.dtype != before.items.values.dtype:
+        log.info("Some new item ids are not numbers, so lists now give all item ids as text.")
+
+
+def _purged(model: Model, data: Dataset) -> tuple[Model, Dataset]:
+    """The data without the erased users, and the model with a note that it had some."""
+    codes = np.flatnonzero(model.erased.covers(data.users.values))
+    return (replace(model, forgot=True), data.without_users(codes)) if len(codes) else (model, data)
 
 
 def _refitted(model: Model, data: Dataset) -> Model:
-    recipe, task = model.pipeline.recipe, model.pipeline.task
+    recipe = model.pipeline.recipe
+    task = model.pipeline.task
     recipe.check()
     if not len(data.log):
         raise InputError("That would leave the model with no events. Delete its folder instead.")
-    task.check(data)
     return replace(model, data=data, now=task.now(data), pipeline=Pipeline.fit_whole(recipe, task, data))

@@ -17,10 +17,12 @@ def evaluate(
         int | None, Option(metavar="N", help="Windows to score: 3 by default, and 1 after a --cutoff.")
     ] = None,
     cutoff: Annotated[str | None, Option(metavar="DATE", help="Score from this date, not at the log's end.")] = None,
+    sample_ids: Annotated[bool, Option("--sample-ids", help="Show the sample users' real ids in the page.")] = False,
     query: o.Sql = None,
     k: o.K = None,
     items: o.Items = None,
     users: o.Users = None,
+    forget: o.Forget = None,
     horizon: o.Horizon = None,
     period: o.Period = None,
     targets: o.Targets = None,
@@ -37,8 +39,17 @@ def evaluate(
     basket_col: o.BasketCol = None,
     price_col: o.PriceCol = None,
     quantity_col: o.QuantityCol = None,
+    status_col: o.StatusCol = None,
+    name_col: o.NameCol = None,
+    features: o.Features = None,
     products: o.Products = None,
     time_format: o.TimeFormat = None,
+    encoding: o.Encoding = None,
+    header: o.Header = None,
+    decimal: o.Decimal = None,
+    guests: o.Guests = None,
+    all_dates: o.AllDates = False,
+    force: o.Force = False,
 ) -> None:
     """Backtest on windows that no choice has seen, and write a report to show."""
     options = o.recommender_options(locals())
@@ -46,6 +57,8 @@ def evaluate(
     from nextpick.report import check_folder
 
     check_folder(out)
-    report = Recommender(**options).evaluate(o.log_source(logs, query), items, users, folds=folds, cutoff=cutoff)
+    report = Recommender(**options).evaluate(
+        o.log_source(logs, query), items, users, folds=folds, cutoff=cutoff, forget=forget, sample_ids=sample_ids
+    )
     log.info("Wrote %s", report.save(out))
     print(report)

@@ -18,6 +18,7 @@ def fit(
     k: o.K = None,
     items: o.Items = None,
     users: o.Users = None,
+    forget: o.Forget = None,
     horizon: o.Horizon = None,
     period: o.Period = None,
     targets: o.Targets = None,
@@ -36,8 +37,17 @@ def fit(
     basket_col: o.BasketCol = None,
     price_col: o.PriceCol = None,
     quantity_col: o.QuantityCol = None,
+    status_col: o.StatusCol = None,
+    name_col: o.NameCol = None,
+    features: o.Features = None,
     products: o.Products = None,
     time_format: o.TimeFormat = None,
+    encoding: o.Encoding = None,
+    header: o.Header = None,
+    decimal: o.Decimal = None,
+    guests: o.Guests = None,
+    all_dates: o.AllDates = False,
+    force: o.Force = False,
 ) -> None:
     """Train on an event log, compare with simple baselines on held-out time, and save the model."""
     options = o.recommender_options(locals())
@@ -47,7 +57,7 @@ def fit(
 
     store.check_target(out)
     with on_cluster(scheduler, shared), reusing_signals(out / store.CACHE):
-        model = Recommender(**options).fit(o.log_source(logs, query), items=items, users=users)
+        model = Recommender(**options).fit(o.log_source(logs, query), items, users, forget=forget, replacing=out)
     with stage(f"Saving {out}"):
         model.save(out)
     print(model.summary)
@@ -73,6 +83,7 @@ def recommend(
         str | None, Option(metavar="FILE", help="Pairs of a user and an item that they must not get.")
     ] = None,
     explain: Annotated[bool, Option("--explain", help="Add a reason to each recommendation.")] = False,
+    encoding: o.Encoding = None,
     scheduler: o.Scheduler = None,
     shared: o.Shared = None,
 ) -> None:
@@ -98,6 +109,7 @@ def recommend(
             max_per=caps,
             exclude=exclude,
             explain=explain,
+            encoding=encoding,
         )
         rows = write_table(batches, out) if table is None else write_lists(batches, out, table)
     log.info("Wrote %s rows to %s", f"{rows:,}", out if table is None else f"the table {table}")

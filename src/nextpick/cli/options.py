@@ -8,10 +8,14 @@ from typer import Argument, Option
 from nextpick.errors import InputError
 
 _WHAT, _HOW, _COLUMNS = "What to predict", "How to train", "Column names, where they are not recognised"
+_READING = "How to read the files, where they leave it open"
+_READING_OPTIONS = ("products", "guests", "header", "encoding", "decimal", "all_dates", "force")
 
 
-def _column(role: str) -> Any:
-    return Option(f"--{role}-col", metavar="NAME", help=f"The log's {role} column.", rich_help_panel=_COLUMNS)
+def _column(role: str, meaning: str = "") -> Any:
+    optional = "" if role in ("user", "item", "time", "order") else ", or none"
+    text = f"{meaning or f'The {role} column'}{optional}."
+    return Option(f"--{role}-col", metavar="NAME", help=text, rich_help_panel=_COLUMNS)
 
 
 Logs = Annotated[
@@ -73,17 +77,43 @@ EventCol = Annotated[str | None, _column("event")]
 BasketCol = Annotated[str | None, _column("basket")]
 PriceCol = Annotated[str | None, _column("price")]
 QuantityCol = Annotated[str | None, _column("quantity")]
+StatusCol = Annotated[str | None, _column("status", "The column that marks cancelled orders")]
+NameCol = Annotated[str | None, _column("name", "The column of the items' names, in --items or else the log")]
+Features = Annotated[
+    str | None,
+    Option(metavar="COL,COL", help="Further columns of the log to learn from and store.", rich_help_panel=_COLUMNS),
+]
 Products = Annotated[
     str | None,
     Option(
         metavar="'ind_*,loan'",
-        help="The product columns of wide holdings; all 0/1 columns by default.",
+        help="The product columns of wide holdings.",
         rich_help_panel=_COLUMNS,
     ),
 ]
 TimeFormat = Annotated[
-    str | None, Option(metavar="%d/%m/%Y", help="For dates that could be read two ways.", rich_help_panel=_COLUMNS)
+    str | None, Option(metavar="%d/%m/%Y", help="For dates that could be read two ways.", rich_help_panel=_READING)
 ]
+Encoding = Annotated[
+    str | None, Option(metavar="NAME", help="Of text that is not Unicode, such as cp1250.", rich_help_panel=_READING)
+]
+Header = Annotated[
+    str | None, Option(metavar="COL,COL", help="The columns of a log that has no header.", rich_help_panel=_READING)
+]
+Decimal = Annotated[
+    Literal[".", ","] | None, Option(help="The decimal mark, for numbers like 1.200.", rich_help_panel=_READING)
+]
+Guests = Annotated[
+    str | None, Option(metavar="ID,ID", help="User ids that stand for guests, or none.", rich_help_panel=_READING)
+]
+AllDates = Annotated[
+    bool, Option("--all-dates", help="Keep rows that are dated far from the rest.", rich_help_panel=_READING)
+]
+Force = Annotated[
+    bool,
+    Option("--force", help="Take rows that look incomplete, or unlike the model's log.", rich_help_panel=_READING),
+]
+Forget = Annotated[str | None, Option(metavar="FILE", help="Users to erase, and to leave out of every later file.")]
 Allow = Annotated[str | None, Option(metavar="FILE", help="Recommend only the items in this table.")]
 Deny = Annotated[str | None, Option(metavar="FILE", help="Never recommend the items in this table.")]
 Where = Annotated[
@@ -133,12 +163,15 @@ def parse_weights(text: str | None) -> list[float] | None:
         raise InputError(f"--weights is {text!r}. Write one number for each file, like 2,1.") from None
 
 
+def reading_options(given: dict[str, Any]) -> dict[str, Any]:
+    """The arguments that `Recommender` and its `update` share, from a command's."""
+    columns = {name.removesuffix("_col"): value for name, value in given.items() if name.endswith("_col")}
+    return {"columns": {**columns, "time_format": given["time_format"]}} | {
+        name: given[name] for name in _READING_OPTIONS
+    }
+
+
 def recommender_options(given: dict[str, Any]) -> dict[str, Any]:
     """`Recommender`'s arguments from a command's."""
-    columns = {name.removesuffix("_col"): value for name, value in given.items() if name.endswith("_col")}
-    plain = ("task", "k", "horizon", "period", "metric", "only", "preset", "recipe", "products", "seed")
-    return {
-        **{name: given[name] for name in plain},
-        "targets": parse_targets(given["targets"]),
-        "columns": {**columns, "time_format": given["time_format"]},
-    }
+    plain = ("task", "k", "horizon", "period", "metric", "only", "preset", "recipe", "features", "seed")
+    return {name: given[name] for name in plain} | {"targets": parse_targets(given["targets"])} | reading_options(given)

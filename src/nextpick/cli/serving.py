@@ -16,17 +16,35 @@ def update(
     query: o.Sql = None,
     items: o.Items = None,
     users: o.Users = None,
-    forget: Annotated[str | None, Option(metavar="FILE", help="Users whose data is to be removed.")] = None,
+    forget: o.Forget = None,
+    readmit: Annotated[str | None, Option(metavar="FILE", help="Erased users whose rows may be read again.")] = None,
+    user_col: o.UserCol = None,
+    item_col: o.ItemCol = None,
+    time_col: o.TimeCol = None,
+    order_col: o.OrderCol = None,
+    event_col: o.EventCol = None,
+    basket_col: o.BasketCol = None,
+    price_col: o.PriceCol = None,
+    quantity_col: o.QuantityCol = None,
+    status_col: o.StatusCol = None,
+    products: o.Products = None,
+    time_format: o.TimeFormat = None,
+    encoding: o.Encoding = None,
+    header: o.Header = None,
+    decimal: o.Decimal = None,
+    guests: o.Guests = None,
+    all_dates: o.AllDates = False,
+    force: o.Force = False,
 ) -> None:
     """Add events, users and items to a model, or remove users. Signals are refreshed, and the ranker stays."""
-    if not (logs or items or users or forget):
-        raise InputError("Give a log, --items, --users or --forget.")
+    options = o.reading_options(locals())
+    if not (logs or items or users or forget or readmit):
+        raise InputError("Give a log, --items, --users, --forget or --readmit.")
     from nextpick import Recommender, store
 
     with store.locked(model):
-        updated = Recommender.load(model).update(
-            o.log_source(logs, query) if logs else None, items=items, users=users, forget=forget
-        )
+        events = o.log_source(logs, query) if logs else None
+        updated = Recommender.load(model).update(events, items, users, forget, readmit=readmit, **options)
         with stage(f"Saving {model}"):
             updated.save(model)
 

@@ -8,13 +8,24 @@ import numpy as np
 import polars as pl
 
 from nextpick.arrays import Array
+from nextpick.data.tags import commonest_and_rarest, tag_lists
 from nextpick.errors import InputError
 from nextpick.ids import Ids
 
 MAX_CATEGORIES = 8  # per item table: each costs several features
 _FEW = 32
 _CODE_NAME = re.compile(r"(^|[_ ])(id|no|code|key)$|(product|store|group|class)id$|category|aisle|department|brand")
-_TITLE_NAME = re.compile(r"name|title|desc|type")
+_TITLE_NAMES = (
+    re.compile(
+        r"^((other_)?(item|product|prod|article|lineitem|display|short)[_ ]?)?(name|title)$|^(other_)?(product|item)$"
+    ),
+    re.compile(r"^(?!.*(brand|type|group|category|department|colou?r|vendor|supplier|section)).*(name|title)"),
+    re.compile(r"desc"),
+    re.compile(r"type"),
+)
+_TAG_NAME = re.compile(r"(tags|categories|genres|keywords|labels|collections)$")
+_TITLE_VARIETY = 0.2  # of the most varied text's; a column with fewer values groups items
+RAREST = " (rarest)"  # ends the name of a tag column's second category
 
 
 @dataclass(frozen=True)
@@ -29,11 +40,30 @@ class Attributes:
     numeric: tuple[str, ...] = ()
     vocabularies: dict[str, Ids] = field(default_factory=dict)  # the values of each category column
     coarse: tuple[str, ...] = ()  # the categories with so few values that trees can use their codes
+    tags: tuple[str, ...] = ()  # the columns with several values a cell; each gives two categories
+    title: str | None = None  # the column of names, if the user chose it
 
     @classmethod
-    def infer(cls, table: pl.DataFrame, listed: Array, most: int | None = None) -> "Attributes":
+    def of_items(cls, table: pl.DataFrame, listed: Array, title: str | None = None) -> "Attributes":
         """Take numbers as numbers, and columns whose values group rows as categories."""
-        numeric, groups = [], {}
+        plain = cls(table, listed, title=title)
+        tags = tuple(c.name for c in table if not plain._is_title(c.name) and tag_lists(c) is not None)
+        return replace(plain, tags=tags)._inferred(MAX_CATEGORIES)
+
+    @classmethod
+    def of_users(cls, table: pl.DataFrame, listed: Array) -> "Attributes":
+        """The same, but without the columns that give no feature, such as names and streets."""
+        inferred = cls(table, listed)._inferred(None)
+        used = {"user", "time", *inferred.numeric, *inferred.vocabularies}
+        return replace(inferred, table=pl.DataFrame([column for column in table if column.name in used]))
+
+    def _is_title(self, name: str) -> bool:
+        return name == self.title or any(form.search(name) for form in _TITLE_NAMES[:3])
+
+    def _inferred(self, most: int | None) -> "Attributes":
+        table = self._grouping
+        numeric = []
+        groups = {}
         for name in sorted(set(table.columns) - {"user", "time"}):
             values = table[name].drop_nulls()
             if values.dtype.is_numeric() and not _CODE_NAME.search(name):
@@ -42,7 +72,22 @@ class Attributes:
                 groups[name] = Ids().extended(values)
         if most is not None:
             groups = _spread_out(table, groups, most)
-        return cls(table, listed, tuple(numeric), groups, tuple(n for n, ids in groups.items() if len(ids) <= _FEW))
+        coarse = tuple(name for name, ids in groups.items() if len(ids) <= _FEW)
+        return replace(self, numeric=tuple(numeric), vocabularies=groups, coarse=coarse)
+
+    @cached_property
+    def _grouping(self) -> pl.DataFrame:
+        """The table, with a row's broadest and narrowest tag in place of its list."""
+        table = self.table
+        for name in self.tags:
+            commonest, rarest = commonest_and_rarest(self.values_of(name))
+            table = table.with_columns(commonest.alias(name), rarest.alias(name + RAREST))
+        return table
+
+    def values_of(self, name: str) -> pl.Series:
+        """A column as lists: each row's tags, or else its one value."""
+        lists = tag_lists(self.table[name], for_sure=name in self.tags)
+        return self.table.select(pl.concat_list(name).list.drop_nulls()).to_series() if lists is None else lists
 
     @property
     def dated(self) -> bool:
@@ -56,7 +101,9 @@ class Attributes:
     @cached_property
     def categories(self) -> dict[str, Array]:
         """int32 codes, -1 where the value is missing."""
-        return {name: np.append(ids.encode(self.table[name]), np.int32(-1)) for name, ids in self.vocabularies.items()}
+        return {
+            name: np.append(ids.encode(self._grouping[name]), np.int32(-1)) for name, ids in self.vocabularies.items()
+        }
 
     def traits(self, codes: Array, now: Array | int) -> dict[str, Array]:
         """Every attribute of the given codes as float32, as it stood before `now`. Code -1 has none."""
@@ -72,16 +119,32 @@ class Attributes:
     @cached_property
     def texts(self) -> pl.Series:
         """All of each row's words."""
-        if not self._prose:
+        parts = [pl.col(name) for name in self._prose if name not in self.tags]
+        parts += [pl.lit(self.values_of(name).list.join(". ")) for name in self.tags]
+        if not parts:
             return pl.repeat("", len(self.listed), eager=True)
-        joined = pl.concat_str(self._prose, separator=". ", ignore_nulls=True)
+        joined = pl.concat_str(parts, separator=". ", ignore_nulls=True)
         return self.table.select(joined.fill_null("")).to_series()
 
     @cached_property
     def titles(self) -> pl.Series | None:
-        """The column that best serves as a name to show."""
-        best = max(self._prose, key=lambda n: (bool(_TITLE_NAME.search(n)), self.table[n].n_unique()), default=None)
-        return None if best is None else self.table[best].cast(pl.String)
+        """Each row's name to show."""
+        return None if self._title_column is None else self.table[self._title_column].cast(pl.String)
+
+    @cached_property
+    def _title_column(self) -> str | None:
+        """The chosen one. Or else a name before a description, unless it is the name of something that groups items."""
+        if self.title:
+            return self.title
+        distinct = {name: self.table[name].n_unique() for name in self._prose if name not in self.tags}
+        most = max(distinct.values(), default=0)
+
+        def fitness(name: str) -> tuple[int, int]:
+            rank = next((rank for rank, form in enumerate(_TITLE_NAMES) if form.search(name)), len(_TITLE_NAMES))
+            return -rank, distinct[name]
+
+        fitting = [name for name in distinct if distinct[name] >= _TITLE_VARIETY * most and not _TAG_NAME.search(name)]
+        return max(fitting, key=fitness, default=None)
 
     def with_rows(self, rows: pl.DataFrame | None, key: str, ids: Ids, listing: bool = True) -> "Attributes":
         """For a longer table of ids. What the new rows give replaces what was known."""
@@ -92,7 +155,7 @@ class Attributes:
         if rows is not None:
             if self.dated and "time" not in rows.columns:
                 rows = rows.with_columns(time=pl.lit(table["time"].max(), table["time"].dtype))
-            elif not self.dated:  # new columns are no features until the next fit, but filters can use them
+            elif key == "item":  # new columns are no features until the next fit, but filters can use them
                 added = [c.clear(len(ids)) for c in rows if c.name not in (key, "time", *table.columns)]
                 table = pl.DataFrame([*table, *added])
             table = table.with_columns(_widened(c, rows[c.name]) for c in table if c.name in rows.columns)
@@ -111,8 +174,9 @@ class Attributes:
                 table = table.with_columns(
                     c.zip_with(wins, table[c.name]) if listing else table[c.name].fill_null(c) for c in new
                 )
-        vocabularies = {name: known.extended(table[name]) for name, known in self.vocabularies.items()}
-        return replace(self, table=table, listed=listed, vocabularies=vocabularies)
+        longer = replace(self, table=table, listed=listed)
+        vocabularies = {name: known.extended(longer._grouping[name]) for name, known in self.vocabularies.items()}
+        return replace(longer, vocabularies=vocabularies)
 
     def only(self, kept: Array) -> "Attributes":
         """Without the other codes, and without the values that they alone had."""

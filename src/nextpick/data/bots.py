@@ -10,9 +10,11 @@ _MIN_EVENTS = 20_000
 _TIMES_USUAL = 100
 
 
-def surplus_rows(events: pl.DataFrame) -> tuple[pl.Series, int] | None:
-    """Marks all but the latest events of users with enormous histories, and counts those users, if there are any."""
-    counted = events.lazy().group_by("user").len().collect(engine="streaming")
+def surplus_rows(events: pl.DataFrame, counted: pl.DataFrame) -> tuple[pl.Series, int] | None:
+    """Marks all but the latest events of users with enormous histories, and counts those users, if there are any.
+
+    `counted` has each user's rows as `len`.
+    """
     bots = counted.filter(pl.col("len") > _MIN_EVENTS, pl.col("len") > _TIMES_USUAL * pl.col("len").quantile(0.5))
     if bots.is_empty():
         return None

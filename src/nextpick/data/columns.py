@@ -1,13 +1,15 @@
-"""Which column of a user's table plays which part."""
+"""The parts that a table's columns can play, and the names that usually tell them."""
 
 import re
 from collections.abc import Sequence
+from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
 from nextpick.errors import InputError
 
 ROLES = ("user", "item", "time", "order", "event", "basket", "price", "quantity")
+NONE = "none"  # in place of a column's name: the log has no such column, whatever its names suggest
 
 _USUAL = {
     "user": "user_id uid customer customer_id customer_no customer_number cust_id client_id member_id shopper_id "
@@ -18,15 +20,26 @@ _USUAL = {
     "order": "order_number order_seq basket_number",
     "event": "event_type event_name action action_type behavior_type interaction_type",
     "basket": "basket_id order_id invoice invoice_no invoice_id invoice_number transaction_id receipt_id",
-    "price": "unit_price item_price product_price",
-    "quantity": "qty units order_quantity",
+    "price": "unit_price item_price product_price lineitem_price",
+    "quantity": "qty units order_quantity lineitem_quantity",
+    "name": "item_name product_name lineitem_name prod_name article_name title product_title item_title",
 }
 # These often stand beside a better column (product beside product_id), so they count only where there is none.
-_LAST_RESORT = {"user": "client visitor email", "item": "product product_code article", "time": "created_at"}
+_LAST_RESORT = {
+    "user": "client visitor email customer_email billing_email email_billing buyer_email user_pseudo_id "
+    "customer_user_id",
+    "item": "product product_code article item_sku product_sku variant_sku item_number",
+    "time": "created_at date_created order_created_at dt day",
+    "basket": "order_number order_no receipt receipt_no receipt_number increment_id amazon_order_id "
+    "ecommerce_transaction_id",
+    "price": "item_cost",
+    "quantity": "qty_ordered product_qty item_quantity quantity_purchased quantity_refund",
+    "name": "product item description item_description product_description",
+}
 
 
 class Columns(BaseModel):
-    """The names that a log uses for each part, and the strptime format of its times."""
+    """How to read a log: its names for each part, and what its values leave open."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -38,68 +51,73 @@ class Columns(BaseModel):
     basket: str | None = None
     price: str | None = None
     quantity: str | None = None
-    time_format: str | None = None
+    status: str | None = None  # tells cancelled orders from paid ones
+    name: str | None = None  # of the item, to show in reasons; in the log or the catalogue
+    features: tuple[str, ...] = ()  # further columns to learn from
     products: tuple[str, ...] = ()  # of wide holdings: the 0/1 columns, by name or pattern
+    guests: tuple[str, ...] = ()  # user ids that stand for anyone
+    time_format: str | None = None  # in strptime's codes
+    decimal: Literal[".", ","] | None = None
+    encoding: str | None = None
+    header: tuple[str, ...] = ()  # the names of the columns, for a log without them
+
+    def overridden(self, given: "Columns") -> "Columns":
+        """These, for a further file of which the user says `given`."""
+        changes = given.model_dump(include=given.model_fields_set)
+        if given.guests and given.guests != (NONE,):
+            changes["guests"] = (*self.guests, *given.guests)
+        return self.model_copy(update=changes)
 
 
 def find_named(names: Sequence[str], wanted: str | None) -> str | None:
     """The column called `wanted`, give or take letter case, spaces and punctuation."""
     if wanted is None or wanted in names:
         return wanted
-    return next((name for name in names if _bare(name) == _bare(wanted)), None)
+    return next((name for name in names if bare_name(name) == bare_name(wanted)), None)
+
+
+def usual_names(names: Sequence[str], role: str) -> list[list[str]]:
+    """The columns that have the role's own name, those with a usual name for it, and those with a vaguer one."""
+    tiers = []
+    for spellings in (role, _USUAL[role], _LAST_RESORT.get(role, "")):
+        known = {bare_name(spelling) for spelling in spellings.split()}
+        tiers.append(sorted(name for name in names if bare_name(name) in known))
+    return tiers
 
 
 def find_usual(names: Sequence[str], role: str, where: str, *, last_resort: bool = True) -> str | None:
     """The one column that has the role's own name or, failing that, a usual name for it."""
-    for spellings in (role, _USUAL[role], _LAST_RESORT.get(role, "") if last_resort else ""):
-        known = {_bare(spelling) for spelling in spellings.split()}
-        fitting = sorted(name for name in names if _bare(name) in known)
+    tiers = usual_names(names, role)
+    for fitting in tiers if last_resort else tiers[:-1]:
         if len(fitting) > 1:
-            raise InputError(
-                f"{where}: {' and '.join(map(repr, fitting))} could each be the {role} column. "
-                f"Choose one with --{role}-col."
-            )
+            raise rival_columns(fitting, role, where)
         if fitting:
             return fitting[0]
     return None
 
 
-def resolve_roles(names: Sequence[str], columns: Columns, where: str, *, training: bool) -> dict[str, str]:
-    """Role to column name. In training, a name in `columns` must exist; later it is only the first guess."""
-    found: dict[str, str] = {}
-    for role in ROLES:
-        wanted = getattr(columns, role)
-        if name := find_named(names, wanted):
-            if name in found.values():
-                raise InputError(f"{where}: column {name!r} is named for two parts. Name another with --{role}-col.")
-            found[role] = name
-        elif wanted and training and not find_named(names, role):
-            raise unknown_column(names, role, wanted, where)
-    if columns.time and columns.order:
-        raise InputError("Give --time-col or --order-col, not both.")
-    for role in ROLES:
-        replaced = (role == "time" and columns.order) or (role == "order" and (columns.time or "time" in found))
-        free = [name for name in names if name not in found.values()]
-        if role not in found and not replaced and (name := find_usual(free, role, where)):
-            found[role] = name
-    for role in ("user", "item", "order" if columns.order or "order" in found else "time"):
-        if role not in found:
-            raise missing_column(names, role, where)
-    return found
+def rival_columns(rivals: Sequence[str], role: str, where: str) -> InputError:
+    """The error for several columns that could play one part."""
+    names = " and ".join(map(repr, rivals))
+    return InputError(f"{where}: {names} could each be the {role} column. Choose one with --{role}-col.")
 
 
 def unknown_column(names: Sequence[str], role: str, wanted: str, where: str) -> InputError:
+    """The error for a flag that names a column which is not there."""
     return InputError(f"{where} has no column {wanted!r} (--{role}-col). {listing(names)}")
 
 
 def missing_column(names: Sequence[str], role: str, where: str) -> InputError:
+    """The error for a part that no column plays."""
     other = ", or a column that numbers each user's baskets with --order-col" if role == "time" else ""
     return InputError(f"{where} has no {role} column. Name it with --{role}-col{other}. {listing(names)}")
 
 
 def listing(names: Sequence[str]) -> str:
+    """A sentence that lists a table's columns."""
     return f"Its columns are: {', '.join(names) or 'none'}."
 
 
-def _bare(name: str) -> str:
-    return re.sub(r"[\W_]+", "", name.casefold())
+def bare_name(name: str) -> str:
+    """The form in which names are compared. `Item #` is an item number, and not the item itself."""
+    return re.sub(r"[\W_]+", "", re.sub(r"(?<=\w)\s*#", "no", name.casefold()))

@@ -1,139 +1,157 @@
 """A user's log to the one frame that the rest of the package reads."""
 
-import logging
+from dataclasses import replace
 
 import polars as pl
 
-from nextpick.data.bots import surplus_rows
-from nextpick.data.columns import ROLES, Columns, find_named, resolve_roles, unknown_column
-from nextpick.data.sources import Part, Source, read_parts
-from nextpick.data.strays import stray_rows
-from nextpick.data.tables import drop_aloud, naming_the_file, stack, with_attributes, with_roles
-from nextpick.data.times import TIME, parse_times
-from nextpick.data.values import MISSING, BadValue, decimal_mark, distinct_text, is_text, present_ids, to_numbers
+from nextpick.data.account import Account
+from nextpick.data.cleaning import Cleaning, Purpose
+from nextpick.data.columns import NONE, ROLES, Columns, find_named, listing, unknown_column, usual_names
+from nextpick.data.id_cells import check_undamaged, present_ids
+from nextpick.data.nesting import flattened
+from nextpick.data.numbers import Decimals
+from nextpick.data.parts import Part
+from nextpick.data.readings import Reading
+from nextpick.data.roles import check_guesses, find_item_name, find_roles
+from nextpick.data.sources import Source, read_parts
+from nextpick.data.statuses import status_columns, void_marks
+from nextpick.data.tables import canonical_names, file_options, naming_the_file, stack, with_attributes, without_totals
+from nextpick.data.times import TIME
 from nextpick.errors import InputError
-from nextpick.ids import id_keys
 
-log = logging.getLogger("nextpick")
-
-_NEEDED = "A log needs a row for each event, with a user, an item and a time (or an order number)."
-_EVENT_WORDS = r"(?i)^\s*(click|view|(add.?to.?)?cart|order|purchase|buy)s?\s*$"
+NEEDED = "A log needs a row for each event, with a user, an item and a time (or an order number)."
 
 
-def read_events(
-    source: Source | list[Part], columns: Columns, *, training: bool = True
-) -> tuple[pl.DataFrame, Columns]:
-    """The log under the canonical names, and the mapping that reads further files of the same kind.
-
-    Without `training`, the names in `columns` are optional, the log may be empty, and no date counts as stray.
-    """
-    given = read_parts(source)
-    parts, roles = _name_columns([part for part in given if part.table.height], columns, training)
+def read_events(source: Source | list[Part], columns: Columns, purpose: Purpose | None = None) -> Reading:
+    """Only the columns that have a role or are named as features. A log that is not for a fit may be empty."""
+    purpose = purpose or Purpose()
+    given = read_parts(source, file_options(columns))
+    parts = [replace(part, table=flattened(part.table, columns, part.where)) for part in given if part.table.height]
     if not parts:
-        if training:
-            raise InputError(f"{given[0].where} has no rows. {_NEEDED}")
+        if purpose.use == "fit":
+            raise InputError(f"{given[0].where} has no rows. {NEEDED}")
         step = {"order": pl.Int64()} if columns.order else {"time": TIME}
-        return pl.DataFrame(schema={"user": pl.String, "item": pl.String, **step}), columns
-    if training and (renamed := [f"{name} as {role}" for role, name in roles.items() if name.lower() != role]):
-        log.info("Reading %s.", ", ".join(renamed))
-    with naming_the_file(parts, roles):
-        events, time_format = _clean(stack([part.table for part in parts]), columns.time_format)
-    if bots := surplus_rows(events):
-        users = "1 user with an enormous history" if bots[1] == 1 else f"{bots[1]:,} users with enormous histories"
-        events = drop_aloud(events, bots[0], f"of {users} (bots), keeping the latest")
-    if training:
+        empty = pl.DataFrame(schema={"user": pl.String, "item": pl.String, **step})
+        return Reading(given[0].where, empty, columns, Account())
+    _check_named(parts, purpose.given or columns, purpose)
+    account = Account(rows=sum(part.table.height for part in parts))
+    decimals = Decimals(tuple(parts), columns.decimal)
+    parts, roles = _name_columns(parts, columns, purpose, account)
+    parts = [without_totals(part, ("user", "item", "time"), account) for part in parts]
+    with naming_the_file(parts, {name.lower(): name for name in account.columns} | roles):
+        cleaning = Cleaning(columns, purpose, decimals, account)
+        events = cleaning.run(stack([part.table for part in parts]))
+        events = with_attributes(events, ROLES, decimals)
+    if purpose.use == "fit":
         if events.is_empty():
-            raise InputError(f"{given[0].where} has no rows left without guests, returns and gaps. {_NEEDED}")
-        if "time" in roles and (strays := stray_rows(events["time"])) is not None:
-            example = events["time"].filter(strays).sort().dt.to_string("%Y-%m-%d")[0]
-            events = drop_aloud(events, strays, f"dated far from the rest, such as {example}")
-    found = {role: name for role, name in roles.items() if role in events.columns}
-    return events, Columns(**found, time_format=time_format)
+            reasons = "; ".join(f"{count:,} {description}" for description, count in account.left_out.items())
+            raise InputError(f"{given[0].where} has no rows left: {reasons}. {NEEDED}")
+        check_guesses(events, roles, columns, parts[0].where)
+    found = {role: name for role, name in roles.items() if role in events.columns or role == "name"}
+    if "event" in roles and "event" not in found:
+        account.unused_columns.append(roles["event"])
+        del account.columns[roles["event"]]
+    returns = pl.concat(cleaning.returns) if cleaning.returns else None
+    columns = cleaning.columns.model_copy(update=found | {"header": ()})
+    reading = Reading(parts[0].where, events, columns, account, returns, asked=cleaning.asked)
+    return replace(reading, day_month_open=cleaning.day_month_open)
 
 
-def _name_columns(given: list[Part], columns: Columns, training: bool) -> tuple[list[Part], dict[str, str]]:
+def feature_names(columns: Columns, purpose: Purpose, names: list[str]) -> list[str]:
+    """Those of a table's columns that are learnt from without having a role, by their canonical names."""
+    if purpose.fitted is not None:
+        return list(purpose.fitted.further_columns)
+    return [name.lower() for wanted in columns.features if (name := find_named(names, wanted))]
+
+
+def check_features(parts: list[Part], features: tuple[str, ...]) -> None:
+    """Refuse a feature that no part has."""
+    for wanted in features:
+        if not any(find_named(part.table.columns, wanted) for part in parts):
+            raise InputError(
+                f"{parts[0].where} has no column {wanted!r} (--features). {listing(parts[0].table.columns)}"
+            )
+
+
+def _check_named(parts: list[Part], given: Columns, purpose: Purpose) -> None:
+    """A name that the user gives must be in some part. One that a model keeps is only the first guess."""
+    if purpose.use != "fit" and purpose.given is None:
+        return
+    for role in (*ROLES, "status", *(["name"] if purpose.use == "fit" and purpose.names_items else [])):
+        wanted = getattr(given, role)
+        optional = wanted == NONE and role not in ("user", "item")
+        if wanted and not optional and not any(find_named(part.table.columns, wanted) for part in parts):
+            raise unknown_column(parts[0].table.columns, role, wanted, parts[0].where)
+    check_features(parts, given.features)
+
+
+def _name_columns(
+    given: list[Part], columns: Columns, purpose: Purpose, account: Account
+) -> tuple[list[Part], dict[str, str]]:
+    """The parts with only the columns in use, under their canonical names, and the log's own name for each role."""
     parts: list[Part] = []
     roles: dict[str, str] = {}
-    for role in ROLES if training else ():
-        wanted = getattr(columns, role)
-        if wanted and not any(find_named(p.table.columns, wanted) or "events" in p.table.columns for p in given):
-            raise unknown_column(given[0].table.columns, role, wanted, given[0].where)
     for part in given:
-        where, table = part.where, part.table
-        if getattr(table.schema.get("events"), "inner", None) == pl.Struct:
-            table = _unnested(table, where)
-        found = resolve_roles(table.columns, columns, where, training=training)
-        if "event" not in found and (name := _type_of_event(table, found)):
-            found["event"] = name
+        features = feature_names(columns, purpose, part.table.columns)
+        found = find_roles(part.table, columns, part.where, set(features) if purpose.fitted else set())
         for role in ("time", "order", "event"):
             if parts and (role in found) != (role in roles):
-                raise InputError(f"Only one of {parts[0].where} and {where} has a column for the {role}.")
-        parts.append(Part(where, with_roles(table, found, reserved=ROLES)))
+                raise InputError(f"Only one of {parts[0].where} and {part.where} has a column for the {role}.")
+        parts.append(_in_use(part, found, features, columns, account))
         roles = found | roles
-    return parts, {role: roles[role] for role in ROLES if role in roles}
+    if purpose.use == "fit" and purpose.names_items and columns.name != NONE:
+        parts = _with_item_names(given, parts, roles, columns, account)
+    used = {name.lower() for name in account.columns}
+    unused = {name.lower(): name for part in given for name in part.table.columns if name.lower() not in used}
+    account.unused_columns = list(unused.values())
+    return parts, roles
 
 
-def _unnested(sessions: pl.DataFrame, where: str) -> pl.DataFrame:
-    """One row for each event, from rows that each hold a list of them."""
-    try:
-        return sessions.explode("events").unnest("events")
-    except pl.exceptions.DuplicateError as error:
-        raise InputError(f"{where} uses one name both inside and outside 'events'. Rename one.") from error
+def _in_use(part: Part, roles: dict[str, str], features: list[str], columns: Columns, account: Account) -> Part:
+    table = part.table
+    canonical = canonical_names(table.columns, roles, reserved=ROLES)
+    uses = {name: role for role, name in roles.items()}
+    for name in table.columns:
+        if name not in uses and (canonical[name] in features or name.lower() in features):
+            uses[name] = "feature"
+    statuses = status_columns(table, columns, set(roles.values()))
+    marks = [void_marks(table[name]) for name in statuses]
+    for name, use in (dict.fromkeys(statuses, "status") | uses).items():
+        if name.lower() not in map(str.lower, account.columns):
+            account.columns[name] = use
+    kept = pl.DataFrame([*(table[name].alias(canonical[name]) for name in uses), *marks])
+    with naming_the_file([replace(part, table=kept)], roles):
+        ids = [present_ids(kept[role], part.typed) for role in ("user", "item", "basket") if role in roles]
+        for column in ids[:2]:
+            check_undamaged(column)
+    return replace(part, table=kept.with_columns(ids))
 
 
-def _type_of_event(table: pl.DataFrame, found: dict[str, str]) -> str | None:
-    """A column called `type` may as well be the product's, so it takes a sign that it is the event's."""
-    name = find_named(table.columns, "type")
-    if name is None or name in found.values():
-        return None
-    in_sessions = "session" in found["user"].lower()
-    return name if in_sessions or distinct_text(table[name]).str.contains(_EVENT_WORDS).any() else None
+def _with_item_names(
+    given: list[Part], parts: list[Part], roles: dict[str, str], columns: Columns, account: Account
+) -> list[Part]:
+    """Adds the column of the items' names, if there is one, to the parts, the roles and the account."""
+    pieces = [
+        pl.DataFrame([part.table["item"].alias(roles["item"]), *_name_candidates(own.table, roles, columns)])
+        for own, part in zip(given, parts, strict=True)
+    ]
+    table = stack(pieces)
+    name = find_named(table.columns, columns.name) or find_item_name(table, roles)
+    if name is None:
+        return parts
+    roles["name"] = name
+    account.columns[name] = "name"
+    canonical = canonical_names([name], {}, reserved=ROLES)[name]
+    return [
+        replace(part, table=part.table.with_columns(piece[own].alias(canonical)))
+        if (own := find_named(piece.columns, name))
+        else part
+        for part, piece in zip(parts, pieces, strict=True)
+    ]
 
 
-def _clean(events: pl.DataFrame, time_format: str | None) -> tuple[pl.DataFrame, str | None]:
-    events = events.with_columns(present_ids(events["user"]), present_ids(events["item"]))
-    if events["user"].has_nulls():
-        events = drop_aloud(events, events["user"].is_null(), "with no user (guests)")
-    if events["item"].has_nulls():
-        events = drop_aloud(events, events["item"].is_null(), "with no item")
-    if "time" in events.columns:
-        times, time_format = parse_times(events["time"], time_format)
-        events = events.with_columns(times)
-    else:
-        events = events.with_columns(_order_numbers(events["order"]))
-    if "event" in events.columns:
-        kinds = _event_names(events["event"])
-        events = events.with_columns(kinds) if kinds.count() else events.drop("event")
-    if "basket" in events.columns:
-        events = events.with_columns(present_ids(events["basket"]))
-    mark = decimal_mark(events["price"]) if "price" in events.columns else None
-    amounts = [name for name in ("price", "quantity") if name in events.columns]
-    events = events.with_columns(to_numbers(events[name], mark).cast(pl.Float32) for name in amounts)
-    for role in ("time", "order", "event"):
-        if role in events.columns and events[role].has_nulls():
-            events = drop_aloud(events, events[role].is_null(), f"with no {role}")
-    if "quantity" in events.columns:
-        events = drop_aloud(events, events["quantity"] < 0, "with a negative quantity (returns)")
-    return with_attributes(events, ROLES, mark), time_format
-
-
-def _order_numbers(values: pl.Series) -> pl.Series:
-    numbers = to_numbers(values)
-    if numbers.dtype.is_float() and len(broken := numbers.filter(numbers != numbers.floor())):
-        raise BadValue("order", broken.min(), "is not a whole number. The order counts each user's baskets: 1, 2, 3.")
-    return numbers.cast(pl.Int64)
-
-
-def _event_names(values: pl.Series) -> pl.Series:
-    """An Enum of the stripped names. Names that differ only in letter case take the commonest spelling."""
-    counted = values.to_frame("given").lazy().drop_nulls().group_by("given").len().collect(engine="streaming")
-    counted = counted.with_columns(name=id_keys(counted["given"])).filter(~pl.col("name").is_in(MISSING))
-    counted = counted.sort("len", "name", descending=True).with_columns(
-        pl.col("name").first().over(pl.col("name").str.to_lowercase())
-    )
-    names = pl.Enum(counted["name"].unique().sort())
-    if counted.is_empty():
-        return values.clear(len(values))
-    if is_text(values) and counted["name"].equals(counted["given"].cast(pl.String)):
-        return values.cast(names, strict=False)  # replacing would first spell out every row
-    return values.replace_strict(counted["given"], counted["name"].cast(names), default=None, return_dtype=names)
+def _name_candidates(table: pl.DataFrame, roles: dict[str, str], columns: Columns) -> list[pl.Series]:
+    taken = {name.lower() for name in roles.values()}
+    usual = [name for tier in usual_names(table.columns, "name") for name in tier]
+    names = [find_named(table.columns, columns.name)] if columns.name else usual
+    return [table[name] for name in names if name and name.lower() not in taken]

@@ -1,13 +1,14 @@
 """Encoded events, sorted by user and then by step."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from operator import itemgetter
+from typing import ClassVar
 
 import numpy as np
 
-from nextpick.arrays import Array, Ragged, fingerprints, kernel, offsets_of, owners, row_ranges, run_starts
+from nextpick.arrays import Array, Ragged, kernel, offsets_of, owners, row_ranges, run_starts
 from nextpick.sparse import counting_order, totals
 
 
@@ -20,7 +21,7 @@ class Log:
     time: Array  # int64 milliseconds; without a calendar, each order is one day
     event: Array  # int8
     step: Array  # int32, rising within a row: events of one basket share it
-    values: dict[str, Array] = field(default_factory=dict)  # float32: price, quantity and context
+    values: dict[str, Array] = field(default_factory=dict)  # float32: price, quantity, context and the basket's tag
 
     def __len__(self) -> int:
         return len(self.item)
@@ -73,6 +74,15 @@ class Log:
     def where(self, keep: Array) -> "Log":
         return self._mapped(offsets_of(_count_true(self.offsets, keep)), lambda column: column[keep])
 
+    def padded(self, rows: int) -> "Log":
+        """With empty rows at the end, up to that number."""
+        return replace(self, offsets=np.pad(self.offsets, (0, rows - self.rows), "edge"))
+
+    def renumbered(self) -> "Log":
+        """With no gaps between a row's steps, as `where` leaves when it removes whole baskets."""
+        count = np.cumsum(self.opens_step, dtype=np.int32)
+        return replace(self, step=count - self.first(count).repeat(self.lengths).astype(np.int32))
+
     def take(self, rows: Array) -> "Log":
         """The given rows, with an empty one for a negative number."""
         if len(rows) == 1:  # a request, for which views will do
@@ -94,6 +104,8 @@ class Log:
 class Events:
     """Encoded events in any order."""
 
+    KEYS: ClassVar = ("row", "item", "time", "event")  # what identifies an event, here and in a log
+
     row: Array  # int32
     item: Array
     time: Array
@@ -101,20 +113,11 @@ class Events:
     basket: Array | None  # int32: tells apart, and orders, baskets that share a time
     values: dict[str, Array]
 
-    def after(self, earlier: Log) -> "Events":
-        """A log with the same rows, and those of these events that it does not have yet."""
-        own, theirs = (
-            (self.row, self.item, self.time, self.event),
-            (earlier.row, earlier.item, earlier.time, earlier.event),
-        )
-        overlap = earlier.time >= self.time.min(initial=2**62)
-        new = ~np.isin(fingerprints(*own), fingerprints(*(column[overlap] for column in theirs)))
-        basket = None
-        if self.basket is not None:
-            basket = np.concatenate([earlier.step, self.basket[new] + earlier.step.max(initial=0) + 1])
-        row, item, time, event = (np.concatenate([old, added[new]]) for old, added in zip(theirs, own, strict=True))
-        values = {name: np.concatenate([earlier.values[name], column[new]]) for name, column in self.values.items()}
-        return Events(row, item, time, event, basket, values)
+    def where(self, keep: Array) -> "Events":
+        """Only the kept events."""
+        basket = None if self.basket is None else self.basket[keep]
+        values = {name: column[keep] for name, column in self.values.items()}
+        return Events(self.row[keep], self.item[keep], self.time[keep], self.event[keep], basket, values)
 
     def to_log(self, rows: int) -> Log:
         """Sort into an order that owes nothing to the given one. Identical rows become one, with their quantity."""

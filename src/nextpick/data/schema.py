@@ -1,21 +1,16 @@
 """What a log has, fixed when a model is fitted: the same for every fold, and for serving."""
 
-import re
 from collections.abc import Iterable, Mapping
 
 import numpy as np
 
 from nextpick.arrays import Array
 from nextpick.data.columns import Columns
+from nextpick.data.event_names import buying_events, event_roles
 from nextpick.settings import DAY, Settings, parse_duration
 
 ROLES = ("click", "cart", "order")
-_BUYING = re.compile(r"order|purchas|buy|bought|transaction|sale|paid|checkout$", re.IGNORECASE)
-_NOT_BUYING = re.compile(r"cancel|return|refund|view|cart|basket|begin|start", re.IGNORECASE)
-
-
-def means_buying(event: str) -> bool:
-    return bool(_BUYING.search(event)) and not _NOT_BUYING.search(event)
+NO_EVENTS = ("event",)  # the one type of a log that names none
 
 
 class Period(Settings):
@@ -42,20 +37,28 @@ class Schema(Settings):
     calendar: bool = True
     baskets: bool = False  # whether a column names them
     period: Period | None = None  # with periods, times are their starts and steps their numbers
-    events: tuple[str, ...] = ("event",)  # commonest first
-    owning: tuple[str, ...] = ("event",)  # the events that make an item a repeat, and a seller
+    events: tuple[str, ...] = NO_EVENTS  # commonest first
+    event_roles: tuple[str, ...] = ()  # stored, so that a later reading of the names changes no feature
+    owning: tuple[str, ...] = NO_EVENTS  # the events that make an item a repeat, and a seller
     numbers: tuple[str, ...] = ()  # numeric values of each event
     labels: dict[str, tuple[str, ...]] = {}  # text values of each event, which are stored as positions in these
     context: tuple[str, ...] = ()  # the values that describe a whole basket
     unit: int = DAY  # the task's time scale in milliseconds; features decay over multiples of it
 
     @property
-    def roles(self) -> list[str]:
+    def has_events(self) -> bool:
+        """Whether the log named its events."""
+        return self.events != NO_EVENTS
+
+    @property
+    def roles(self) -> tuple[str, ...]:
         """Each event's place in click < cart < order, so that recipes work whatever events are called."""
-        if len(self.events) == 1:
-            return ["click"]
-        buying = [name for name in self.events[1:] if means_buying(name)] or self.events[1:][-1:]
-        return ["order" if name in buying else "cart" if code else "click" for code, name in enumerate(self.events)]
+        return self.event_roles or event_roles(self.events)
+
+    @property
+    def takes_returns(self) -> Array:
+        """Which event codes a return can take back."""
+        return np.isin(self.events, buying_events(self.events) or self.owning)
 
     def weights(self, by_name: Mapping[str, float], default: float = 1.0) -> Array:
         """A float32 weight for each event code, from a table keyed by event name or role."""

@@ -1,34 +1,147 @@
-"""Telling a few wrong dates from the period that a log covers."""
+"""Telling a few wrong dates from the time that a log covers. The log's clock follows the mass of its events."""
+
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
+from nextpick.arrays import Array
+from nextpick.data.account import Account
+from nextpick.data.schema import Period
 from nextpick.settings import DAY
 
 _PLAUSIBLE_DAYS = (1, 47_116)  # after 1970-01-01 and before 2099, the usual placeholders
-# A late stray moves every split by time, while an early one does little harm, so it is given more room.
-_GAP_AFTER_DAYS = 180
-_GAP_BEFORE_DAYS = 3 * 365
+_STRAY_SHARE = 0.05  # of the rows, at most, at each end
+_TRICKLE_SHARE = 0.01  # the same for a thin tail that no pause parts from the rest
+_EARLY_PAUSE = 365  # days; an early stray moves no clock, so it is given more room
+_LONGEST_PAUSE = 28  # days that are a pause in however quiet a log
+_MISSED_VISITS = 100  # a shorter silence is a pause if so many visits would have been usual in it
+_THIN = 0.1  # of a usual day's visits
+FEW_VISITS = 3
+USUAL_DAYS = 14  # the latest days with events, which say what is usual
 
 
-def stray_rows(times: pl.Series) -> pl.Series | None:
-    """Marks the few rows that a long gap parts from the rest, if there are any."""
+@dataclass(frozen=True)
+class Activity:
+    """A log's days that have events, rising, and how many users came on each. In a panel, periods stand for days."""
+
+    days: Array
+    visits: Array
+    settled: int  # how many of them are beyond doubt
+    usual_gap: float  # nearly all gaps between the settled days are this short
+
+    @property
+    def usual_visits(self) -> float:
+        """The visits of a usual day, lately."""
+        return float(np.median(self.visits[: self.settled][-USUAL_DAYS:]))
+
+    @property
+    def pause(self) -> float:
+        """The longest gap in days that parts nothing from the log."""
+        return max(2 * self.usual_gap, min(_LONGEST_PAUSE, _MISSED_VISITS / self.usual_visits))
+
+    def runs(self, pause: float) -> list[Array]:
+        """The positions of the last settled day and the later ones, split at each pause."""
+        positions = np.arange(self.settled - 1, len(self.days))
+        return np.split(positions, np.flatnonzero(np.diff(self.days[positions]) > pause) + 1)
+
+    def is_real(self, run: Array) -> bool:
+        """Whether days that follow a pause look like trade, and not like slips."""
+        visits = self.visits[run]
+        return bool(visits.sum() > FEW_VISITS and visits.max() >= _THIN * self.usual_visits)
+
+    def last_real_day(self, pause: float) -> int:
+        """The end of the last run that looks like trade."""
+        attached, *later = self.runs(pause)
+        real = [attached, *filter(self.is_real, later)]
+        return int(self.days[real[-1][-1]])
+
+
+def day_numbers(times: pl.Series, period: Period | None) -> pl.Series:
+    """Each time's day since 1970, or its period."""
+    ticks = times.to_physical()
+    if period is None:
+        return (ticks // DAY).cast(pl.Int32)
+    return pl.Series(period.index(ticks.to_numpy()))
+
+
+def visits_by_day(users: pl.Series, days: pl.Series) -> tuple[Array, Array]:
+    """The distinct days, rising, and the number of users on each."""
+    table = pl.DataFrame({"user": users, "day": days})
+    counted = table.group_by("day").agg(pl.col("user").n_unique()).sort("day")
+    return counted["day"].to_numpy(), counted["user"].to_numpy()
+
+
+def usual_gap(days: Array) -> float:
+    """Weekends and other regular closures are within it."""
+    return float(np.quantile(np.diff(days), 0.95, method="lower")) if len(days) > 1 else 1.0
+
+
+def without_strays(events: pl.DataFrame, period: Period | None, account: Account) -> pl.DataFrame:
+    """Without placeholder dates, and without the few rows that lie far from the rest."""
     day = pl.col("time").to_physical() // DAY
-    table = times.to_frame("time")
-    counted = table.lazy().group_by(day).len().collect(engine="streaming").sort("time")
-    days, counts = counted["time"].to_numpy(), counted["len"].to_numpy().astype(np.int64)
-    plausible = (days >= _PLAUSIBLE_DAYS[0]) & (days <= _PLAUSIBLE_DAYS[1])
-    if counts[plausible].sum() * 2 >= counts.sum():
-        counts = counts * plausible
-    total = int(counts.sum())
-    few = max(total // 100, min(3, total // 10))
-    first, last = np.searchsorted(counts.cumsum(), [few + 1, total - few])
-    gaps = np.diff(days)
-    usual_gap = np.median(gaps[first:last]) if last > first else 0
-    early = np.flatnonzero(gaps[:first] > max(_GAP_BEFORE_DAYS, 10 * usual_gap))
-    late = np.flatnonzero(gaps[last:] > max(_GAP_AFTER_DAYS, 10 * usual_gap))
-    if not len(early) and not len(late):
-        return None
-    start = days[early[-1] + 1 if len(early) else 0]
-    end = days[last + late[0] if len(late) else -1]
-    return table.select(~day.is_between(int(start), int(end))).to_series()
+    counted = events.lazy().group_by(day).len().collect(engine="streaming").sort("time")
+    plausible = counted.filter(pl.col("time").is_between(*_PLAUSIBLE_DAYS))
+    if 2 * plausible["len"].sum() < len(events):
+        plausible = counted
+    days = plausible["time"].to_numpy()
+    rows = plausible["len"].to_numpy().astype(np.int64)
+    first = _first_real_day(days, rows)
+    last = _last_real_day(events, days, rows) if period is None else _end_of_last_real_period(days, rows, period)
+    if first == counted["time"][0] and last >= counted["time"][-1]:
+        return events
+    return drop_strays(events, events.select(~day.is_between(first, last)).to_series(), account)
+
+
+def drop_strays(events: pl.DataFrame, strays: pl.Series, account: Account) -> pl.DataFrame:
+    """Count them under a phrase that gives an example, and the flag that keeps them."""
+    if not strays.any():
+        return events
+    example = events["time"].filter(strays).sort().dt.to_string("%Y-%m-%d")[-1]
+    return account.drop(events, strays, f"dated far from the rest, such as {example} (--all-dates keeps them)")
+
+
+def _days_beyond_doubt(rows: Array, share: float = _STRAY_SHARE) -> int:
+    """How many days from the start hold all rows but that share."""
+    total = int(rows.sum())
+    few = max(int(share * total), min(FEW_VISITS, total // 10))
+    return int(np.searchsorted(rows.cumsum(), total - few)) + 1
+
+
+def _first_real_day(days: Array, rows: Array) -> int:
+    doubtful = len(days) - _days_beyond_doubt(rows[::-1], _TRICKLE_SHARE)
+    pause = max(_EARLY_PAUSE, 10 * usual_gap(days[doubtful:]))
+    pauses = np.flatnonzero(np.diff(days)[:doubtful] > pause)
+    return int(days[pauses[-1] + 1 if len(pauses) else 0])
+
+
+def _last_real_day(events: pl.DataFrame, days: Array, rows: Array) -> int:
+    settled = _days_beyond_doubt(rows)
+    gap = usual_gap(days[:settled])
+    steady = np.diff(days[settled - 1 :]).max(initial=0) <= 2 * gap
+    if steady and days[-1] - _last_busy_day(days, rows, settled) <= 2 * gap:
+        return int(days[-1])  # as in most logs, which are spared the count of visits
+    looked_at = days[max(0, settled - USUAL_DAYS) :]
+    recent = events.filter((pl.col("time").to_physical() // DAY).is_between(int(looked_at[0]), int(days[-1])))
+    _, visits = visits_by_day(recent["user"], day_numbers(recent["time"], None))
+    activity = Activity(looked_at, visits, min(settled, USUAL_DAYS), gap)
+    last = activity.last_real_day(activity.pause)
+    kept = days <= last
+    return min(last, int(_last_busy_day(days[kept], rows[kept], settled) + activity.pause))
+
+
+def _last_busy_day(days: Array, rows: Array, settled: int) -> int:
+    """What follows it is a trickle, as that of orders which are dated ahead."""
+    usual = np.median(rows[:settled][-USUAL_DAYS:])
+    busy = np.flatnonzero(rows >= _THIN * usual)[-1]
+    return int(days[max(busy, _days_beyond_doubt(rows, _TRICKLE_SHARE) - 1)])
+
+
+def _end_of_last_real_period(days: Array, rows: Array, period: Period) -> int:
+    """One row in a new period would make it the one in which everyone else holds nothing."""
+    _, position = np.unique(period.index(days * DAY), return_inverse=True)
+    by_period = np.bincount(position, rows)
+    settled = _days_beyond_doubt(by_period)
+    usual = np.median(by_period[:settled])
+    last = max(np.flatnonzero(by_period >= _THIN * usual)[-1], settled - 1)
+    return int(days[position <= last][-1])

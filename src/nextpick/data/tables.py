@@ -1,25 +1,24 @@
 """One table from one or several files or frames."""
 
-import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from contextvars import ContextVar
-from typing import Literal
+from dataclasses import replace
 
 import polars as pl
 
-from nextpick.data.columns import Columns, find_named, find_usual, listing
-from nextpick.data.sources import Part, Source, read_parts
-from nextpick.data.times import parse_times, without_zone
-from nextpick.data.values import BadValue, as_text, present_ids, to_attribute
+from nextpick.data.account import Account
+from nextpick.data.columns import Columns
+from nextpick.data.numbers import Decimals, to_attribute
+from nextpick.data.parts import FileOptions, Part
+from nextpick.data.sources import Source, read_parts
+from nextpick.data.times import without_zone
+from nextpick.data.values import BadValue, as_text, is_text
 from nextpick.errors import InputError
 from nextpick.ids import id_keys
 
-__all__ = ["Source", "read_keyed", "read_pairs", "read_table"]
+__all__ = ["Source", "read_table"]
 
-log = logging.getLogger("nextpick")
-
-_left_out: ContextVar[dict[str, int]] = ContextVar("left_out")
+_TOTAL = r"(?i)^\s*((grand|sub)[ -]?)?(totals?|sum|summe|gesamt|totaal|totale)\s*:?\s*$"
 
 
 def read_table(source: Source) -> pl.DataFrame:
@@ -27,48 +26,9 @@ def read_table(source: Source) -> pl.DataFrame:
     return stack([part.table for part in read_parts(source)])
 
 
-def read_keyed(source: Source, key: Literal["user", "item"], columns: Columns) -> pl.DataFrame:
-    """A table of users or items: the ids as `key`, any times as `time`, and typed attributes in lower case."""
-    parts: list[Part] = []
-    originals: dict[str, str] = {}
-    for part in read_parts(source):
-        where, table = part.where, part.table
-        if not table.width:
-            raise InputError(f"{where} is empty. It needs a header with the column {key!r}.")
-        names = table.columns
-        ids = find_named(names, getattr(columns, key)) or find_usual(names, key, where) or find_named(names, "id")
-        if ids is None:
-            raise InputError(f"{where} has no {key} column. Rename it to {key!r}. {listing(names)}")
-        roles: dict[str, str] = {key: ids}
-        if time := find_named(names, columns.time) or find_usual(names, "time", where, last_resort=False):
-            roles["time"] = time
-        parts.append(Part(where, with_roles(table, roles, reserved=[key, "time"])))
-        originals |= roles
-    with naming_the_file(parts, originals):
-        table = stack([part.table for part in parts])
-        table = table.with_columns(present_ids(table[key]))
-        table = drop_aloud(table, table[key].is_null(), f"with no {key} from {parts[0].where}")
-        if "time" in table.columns:
-            table = table.with_columns(parse_times(table["time"], columns.time_format)[0])
-        dated = key == "user" and "time" in table.columns  # as long as the log, so its Enums must stay compact
-        return with_attributes(table, [key, "time", *(c.name for c in table.drop(key) if dated and c.dtype == pl.Enum)])
-
-
-def read_pairs(source: Source, columns: Columns) -> pl.DataFrame:
-    """The users and items of a table, such as a log or earlier lists."""
-    tables = []
-    for part in read_parts(source):
-        where, table = part.where, part.table
-        found = {}
-        for key in ("user", "item"):
-            name = find_named(table.columns, getattr(columns, key)) or find_usual(table.columns, key, where)
-            if name is None:
-                raise InputError(
-                    f"{where} needs the columns user and item, but has {', '.join(table.columns) or 'none'}."
-                )
-            found[key] = name
-        tables.append(table.select(**found))
-    return stack(tables).drop_nulls()
+def file_options(columns: Columns) -> FileOptions:
+    """What `columns` says about the log's files."""
+    return FileOptions(columns.encoding, columns.header)
 
 
 def stack(tables: Sequence[pl.DataFrame]) -> pl.DataFrame:
@@ -107,41 +67,33 @@ def _whole_as_integers(numbers: pl.Series) -> pl.Series:
     return whole if whole.eq_missing(numbers.fill_nan(None)).all() else numbers
 
 
-def with_roles(table: pl.DataFrame, roles: Mapping[str, str], reserved: Sequence[str]) -> pl.DataFrame:
-    """Columns renamed to their roles. The others go to lower case, and step aside if they hold a role's name."""
+def canonical_names(names: Sequence[str], roles: Mapping[str, str], reserved: Sequence[str]) -> dict[str, str]:
+    """Each column's role or, failing that, its name in lower case, which steps aside if it is a reserved one."""
     renamed = {name: role for role, name in roles.items()}
-    taken = {*reserved, *map(str.lower, table.columns)}
-    for name in table.columns:
+    taken = {*reserved, *map(str.lower, names)}
+    for name in names:
         if name not in renamed:
             renamed[name] = name.lower()
             while name.lower() in reserved and renamed[name] in taken:
                 renamed[name] = f"other_{renamed[name]}"
-    return table.rename(renamed)
+    return renamed
 
 
-def with_attributes(table: pl.DataFrame, roles: Sequence[str], mark: str | None = None) -> pl.DataFrame:
+def with_attributes(table: pl.DataFrame, roles: Sequence[str], decimals: Decimals) -> pl.DataFrame:
     """The roles' columns, then the others, typed and in an order that does not depend on the file's."""
-    attributes = [to_attribute(table[name], mark) for name in sorted(set(table.columns) - set(roles))]
+    attributes = [to_attribute(table[name], decimals) for name in sorted(set(table.columns) - set(roles))]
     return pl.DataFrame([*(table[role] for role in roles if role in table.columns), *attributes])
 
 
-def drop_aloud(table: pl.DataFrame, unwanted: pl.Series, description: str) -> pl.DataFrame:
-    if not (count := unwanted.sum()):
-        return table
-    log.info("Left out %s %s %s.", f"{count:,}", "row" if count == 1 else "rows", description)
-    tally = _left_out.get({})
-    tally[description] = tally.get(description, 0) + int(count)
-    return table.filter(~unwanted.fill_null(False))
-
-
-@contextmanager
-def counting_left_out() -> Iterator[dict[str, int]]:
-    """The number of rows of each kind that reading drops while the block runs."""
-    token = _left_out.set({})
-    try:
-        yield _left_out.get()
-    finally:
-        _left_out.reset(token)
+def without_totals(part: Part, keys: Sequence[str], account: Account) -> Part:
+    """Without the last row, if it sums up the others: it says Total where a key should be, as no other row does."""
+    table = part.table
+    for key in (key for key in keys if key in table.columns and is_text(table[key]) and table.height):
+        last = table[key].tail(1).cast(pl.String)
+        if last.str.contains(_TOTAL).any() and (table[key] == last[0]).sum() == 1:
+            account.count(1, "with a total")
+            return replace(part, table=table.head(-1))
+    return part
 
 
 @contextmanager

@@ -3,10 +3,12 @@
 import logging
 import re
 
+import numpy as np
 import polars as pl
 
-from nextpick.data.values import BadValue, distinct_text, spread
+from nextpick.data.values import BadValue, distinct_text, is_text, spread
 from nextpick.errors import InputError
+from nextpick.settings import DAY
 
 log = logging.getLogger("nextpick")
 
@@ -25,6 +27,8 @@ _PARTS = (
     r"(?::(?<second>[0-5][0-9](?:[.,][0-9]+)?))?\s*(?<half>[ap]m)?\s*(?:Z|UTC|GMT)?"
     r"\s*(?:(?<sign>[+-])(?<zone_hour>[0-9]{1,2}):?(?<zone_minute>[0-9]{2})?)?)?Z?$"
 )
+# A spreadsheet gives a time of day the date of its day 0.
+_TIME_OF_DAY = r"(?i)^\s*(?:(?:1899-12-3\d|1900-01-01)[T ])?(\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?\s*(?:[ap]m)?)\s*$"
 _PLAIN_DATES = {
     r"^\d{4}-\d\d?-\d\d?$": "%Y-%m-%d",
     r"^\d{4}-\d\d$": "%Y-%m",
@@ -59,7 +63,38 @@ def parse_times(values: pl.Series, time_format: str | None = None) -> tuple[pl.S
     return spread(values, distinct, times), time_format
 
 
+def spelt(moment: int) -> str:
+    """To the minute, and without the time if it is midnight."""
+    return str(np.datetime64(int(moment) // 60_000, "m")).replace("T", " ").removesuffix(" 00:00")
+
+
+def has_day_month_dates(values: pl.Series) -> bool:
+    """Whether the first dates are spelt like 03/11/2024, with day and month in some order before the year."""
+    return is_text(values) and bool(distinct_text(values.head(100)).str.contains(r"^\s*\d\d?\D\d\d?\D\d\d").any())
+
+
+def is_time_of_day(values: pl.Series) -> bool:
+    """Whether a column holds times such as 15:30, with no date."""
+    if not is_text(values):
+        return values.dtype == pl.Time
+    first = distinct_text(values.drop_nulls().head(100))
+    return len(first) > 0 and 2 * first.str.contains(_TIME_OF_DAY).sum() > len(first)
+
+
+def with_time_of_day(dates: pl.Series, clock: pl.Series) -> pl.Series:
+    """Each date at its time of day. A date with none, or with a time of its own, stays as it is."""
+    distinct = distinct_text(clock)
+    text = distinct.str.extract(_TIME_OF_DAY)
+    on_day_zero = ("1970-01-01 " + text).rename(clock.name)
+    if len(wrong := distinct.filter(text.is_null() | ~on_day_zero.str.contains(r" ([01]?\d|2[0-3]):[0-5]"))):
+        raise BadValue(clock.name, wrong.min(), "is not a time of day. Correct it or empty it.")
+    since_midnight = spread(clock, distinct, parse_times(on_day_zero)[0].to_physical()).fill_null(0)
+    ticks = dates.to_physical()
+    return (ticks + since_midnight * (ticks % DAY == 0)).cast(TIME)
+
+
 def without_zone(times: pl.Series) -> pl.Series:
+    """In UTC, if they have a zone."""
     if getattr(times.dtype, "time_zone", None):
         times = times.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
     return times.cast(TIME)

@@ -1,84 +1,99 @@
 """Wide holdings, with a row for each user and period and a 0/1 column for each product, as a long log."""
 
-import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from fnmatch import fnmatchcase
-from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
+from nextpick.data.account import Account
 from nextpick.data.changes import changes_only, packed
+from nextpick.data.cleaning import Purpose
 from nextpick.data.columns import Columns, find_named, find_usual, missing_column, unknown_column
 from nextpick.data.dataset import Dataset
+from nextpick.data.events import check_features, feature_names
+from nextpick.data.id_cells import check_undamaged, present_ids
+from nextpick.data.nesting import holds_events
+from nextpick.data.numbers import Decimals, to_attribute
+from nextpick.data.parts import Part
 from nextpick.data.periods import last_held
-from nextpick.data.sources import Part
-from nextpick.data.strays import stray_rows
-from nextpick.data.tables import drop_aloud, naming_the_file, stack, with_roles
-from nextpick.data.times import parse_times
-from nextpick.data.values import BadValue, as_text, distinct_text, present_ids, spread, to_attribute
+from nextpick.data.readings import Reading
+from nextpick.data.tables import canonical_names, naming_the_file, stack, without_totals
+from nextpick.data.times import has_day_month_dates, parse_times
+from nextpick.data.values import BadValue, as_text, distinct_text, spread
 from nextpick.errors import InputError
-
-log = logging.getLogger("nextpick")
 
 _KEYS = ("user", "time")
 _HELD = {"0": False, "0.0": False, "false": False, "1": True, "1.0": True, "true": True}
 _MIN_DISTINCT_ROWS = 0.9  # below this share, the table is a long log whose item column was not recognised
 
 
-class Panel(NamedTuple):
-    events: pl.DataFrame
-    columns: Columns
-    presence: pl.DataFrame | None = None  # the user and time of each observed row; None for a long log
-    attributes: pl.DataFrame | None = None  # dated
-
-
-def is_wide(parts: Sequence[Part], columns: Columns, *, training: bool = True) -> bool:
+def is_wide(parts: Sequence[Part], columns: Columns, purpose: Purpose) -> bool:
+    """Whether the log has no column of items."""
     first = next((part for part in parts if part.table.height), parts[0])
-    where, table = first.where, first.table
-    if training and (columns.products or columns.item):
+    if purpose.use == "fit" and (columns.products or columns.item):
         return bool(columns.products)
-    has_items = find_named(table.columns, columns.item) or find_usual(table.columns, "item", where)
-    return bool(table.height) and not has_items and "events" not in table.columns
+    return bool(first.table.height) and not holds_events(first.table, columns)
 
 
-def read_wide(parts: Sequence[Part], columns: Columns, fitted: Dataset | None = None) -> Panel:
-    """With `fitted`, the rows continue its histories. The columns that come back name the products."""
-    parts = [part for part in parts if part.table.height] or parts[:1]
-    where, spelling = parts[0].where, {name.lower(): name for part in parts[::-1] for name in part.table.columns}
-    roles = [_key_columns(part, columns, training=fitted is None) for part in parts]
-    parts = [Part(p.where, with_roles(p.table, own, _KEYS)) for p, own in zip(parts, roles, strict=True)]
+def read_wide(given: Sequence[Part], columns: Columns, purpose: Purpose) -> Reading:
+    """The rows may continue a fitted model's histories. The columns that come back name the products."""
+    fitted = purpose.fitted
+    given = [part for part in given if part.table.height] or given[:1]
+    check_features(list(given), columns.features if purpose.use == "fit" else ())
+    where = given[0].where
+    account = Account(rows=sum(part.table.height for part in given))
+    spelling = {name.lower(): name for part in given[::-1] for name in part.table.columns}
+    roles = [_key_columns(part, columns, training=fitted is None) for part in given]
+    parts = [_with_keys(part, own, account) for part, own in zip(given, roles, strict=True)]
     with naming_the_file(parts, spelling | roles[0]):
         table = stack([part.table for part in parts])
+        day_month_open = has_day_month_dates(table["time"])
         times, time_format = parse_times(table["time"], columns.time_format)
-        table = table.with_columns(present_ids(table["user"]), times)
+        table = table.with_columns(times)
         for key in _KEYS:
-            table = drop_aloud(table, table[key].is_null(), f"with no {key}")
+            table = account.drop(table, table[key].is_null(), f"with no {key}")
         if table.is_empty():
             raise InputError(f"{where} has no rows with a user and a time.")
-        if fitted is None and (strays := stray_rows(table["time"])) is not None:
-            table = drop_aloud(table, strays, "dated far from the rest")
-        products = _product_columns(table, columns, fitted, where, list(spelling.values()))
+        products = _product_columns(table, columns, fitted, where, spelling)
         held = table.select(*_KEYS, *(_as_held(table[name]) for name in products))
-        others = [packed(to_attribute(column)) for column in table.drop(*_KEYS, *products)]
+        features = feature_names(columns, purpose, table.columns)
+        used = [name for name in table.columns if name in features and name not in (*_KEYS, *products)]
+        others = [packed(to_attribute(table[name], Decimals(tuple(given), columns.decimal))) for name in used]
     names = {name: spelling.get(name, name) for name in products}
-    if fitted is None:
-        log.info("Reading %d 0/1 columns as products: %s.", len(names), ", ".join(names.values()))
-    else:
+    account.columns = {name: role for role, name in roles[0].items()} | dict.fromkeys(names.values(), "product")
+    account.columns |= {spelling.get(name, name): "feature" for name in used}
+    account.unused_columns = [spelling.get(name, name) for name in table.drop(*_KEYS, *products, *used).columns]
+    if fitted is not None:
         known = {str(item).lower(): str(item) for item in fitted.items.values}
         held = held.with_columns(pl.lit(None, pl.Boolean).alias(name) for name in known if name not in names)
         names |= known
     attributes = changes_only(table.select(*_KEYS, *others)) if others else None
-    held = _without_unknowns(held, names, fitted)
+    held = _without_unknowns(held, names, fitted, account)
+    events = _as_events(held, names)
+    if fitted is None and events.is_empty():
+        raise InputError(f"{where}: no product column holds a 1, so there is nothing to learn from.")
+    found = columns.model_copy(update=roles[0] | {"time_format": time_format, "header": ()})
+    presence = held.select(_KEYS)
+    return Reading(where, events, found, account, None, presence, attributes, presence["user"], day_month_open)
+
+
+def _with_keys(part: Part, roles: dict[str, str], account: Account) -> Part:
+    table = part.table.rename(canonical_names(part.table.columns, roles, _KEYS))
+    part = without_totals(replace(part, table=table), _KEYS, account)
+    with naming_the_file([part], roles):
+        users = present_ids(part.table["user"], part.typed)
+        check_undamaged(users)
+    return replace(part, table=part.table.with_columns(users))
+
+
+def _as_events(held: pl.DataFrame, names: dict[str, str]) -> pl.DataFrame:
     kinds = pl.Enum(sorted(names.values()))
-    events = pl.concat(
+    return pl.concat(
         held.select(_KEYS).filter(held[name]).select("user", pl.lit(item, kinds).alias("item"), "time")
         for name, item in names.items()
     )
-    if fitted is None and events.is_empty():
-        raise InputError(f"{where}: no product column holds a 1, so there is nothing to learn from.")
-    found = Columns(**roles[0], time_format=time_format, products=columns.products or tuple(names.values()))
-    return Panel(events, found, held.select(_KEYS), attributes)
 
 
 def _key_columns(part: Part, columns: Columns, training: bool) -> dict[str, str]:
@@ -95,20 +110,25 @@ def _key_columns(part: Part, columns: Columns, training: bool) -> dict[str, str]
 
 
 def _product_columns(
-    table: pl.DataFrame, columns: Columns, fitted: Dataset | None, where: str, given: list[str]
+    table: pl.DataFrame, columns: Columns, fitted: Dataset | None, where: str, spelling: dict[str, str]
 ) -> list[str]:
     names = [name for name in table.columns if name not in _KEYS]
+    given = list(spelling.values())
     matches = {p: [n for n in names if n == p.lower() or fnmatchcase(n, p.lower())] for p in columns.products}
     chosen = {name for own in matches.values() for name in own}
     if fitted is not None:
         chosen |= {str(item).lower() for item in fitted.items.values} & set(names)
     elif unmatched := [pattern for pattern, own in matches.items() if not own]:
         raise InputError(f"{where} has no column like {unmatched[0]!r} (--products). It has: {', '.join(given)}.")
-    elif not matches and table.select(_KEYS).n_unique() >= _MIN_DISTINCT_ROWS * len(table):
-        chosen = {name for name in names if _is_binary(table[name])}
-    if not chosen:
-        raise InputError(f"{missing_column(given, 'item', where)} Or name its 0/1 product columns with --products.")
-    return sorted(chosen)
+    if chosen:
+        return sorted(chosen)
+    looks_wide = fitted is None and table.select(_KEYS).n_unique() >= _MIN_DISTINCT_ROWS * len(table)
+    if looks_wide and (binary := [spelling.get(name, name) for name in names if _is_binary(table[name])]):
+        raise InputError(
+            f"{where} has no item column, and these 0/1 columns: {', '.join(binary)}. Some may be flags of the "
+            "customer, so name those that are products with --products, as in --products 'loan,card_*'."
+        )
+    raise InputError(f"{missing_column(given, 'item', where)} Or name its 0/1 product columns with --products.")
 
 
 def _is_binary(values: pl.Series) -> bool:
@@ -130,7 +150,9 @@ def _as_held(values: pl.Series) -> pl.Series:
     return spread(as_text(values), distinct, truths)
 
 
-def _without_unknowns(held: pl.DataFrame, names: dict[str, str], fitted: Dataset | None) -> pl.DataFrame:
+def _without_unknowns(
+    held: pl.DataFrame, names: dict[str, str], fitted: Dataset | None, account: Account
+) -> pl.DataFrame:
     """An empty cell keeps the last known value. Where a 1 would then look newly taken, the row counts as missing."""
     patchy = [name for name in names if held[name].has_nulls()]
     if not patchy:
@@ -143,7 +165,7 @@ def _without_unknowns(held: pl.DataFrame, names: dict[str, str], fitted: Dataset
     same_user, doubtful = rows["user"] == rows["user"].shift(-1), pl.repeat(False, len(rows), eager=True)
     for name in patchy:
         doubtful |= (rows[name].is_null() & ~filled[name] & rows[name].shift(-1) & same_user).fill_null(False)
-    filled = drop_aloud(filled, doubtful, "with an empty cell that hides when a product was taken up")
+    filled = account.drop(filled, doubtful, "with an empty cell that hides when a product was taken up")
     return pl.concat([held.filter(~affected), filled])
 
 

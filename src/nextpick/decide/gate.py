@@ -1,20 +1,23 @@
 """Which items may be in a list. The gate applies before every cut, so lists stay full."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from nextpick.arrays import Array, Ragged, kernel, scratch
+from nextpick.arrays import Array, Ragged, inlined, kernel, scratch
 from nextpick.sparse import EVERYTHING, Scored, unmark
 
-_UNGROUPED = np.zeros(0, np.int32)
+_UNGROUPED = np.zeros((0, 1), np.int32)
 _SHUT = -1
 
 
 @dataclass(frozen=True)
 class Gate:
+    """The shop's rules as arrays."""
+
     allowed: Array | None = None  # bool by item code, for every code in the queries
-    groups: Array | None = None  # int32 by item code, -1 for none: a list has at most `cap` items of a group
+    groups: Array | None = None  # int32 [item codes, an item's groups and then -1]: a list has `cap` of each at most
     cap: int = 0
 
     def within(self, other: "Gate") -> "Gate":
@@ -23,10 +26,12 @@ class Gate:
         return replace(self, allowed=np.logical_and.reduce(masks) if masks else None)
 
     def cut(self, scored: Scored, k: int) -> Scored:
+        """The best k of each row that the caps let through."""
         if self.groups is None:
             return scored.top(k)
         ranked = scored.top(len(scored.items))
-        kept = _within_caps(ranked.offsets, self.groups.take(ranked.items, mode="clip"), self.cap, k)
+        groups = self.groups.take(ranked.items, axis=0, mode="clip")
+        kept = _within_caps(ranked.offsets, groups, self.cap, k, scratch(self._group_count))
         return Scored(*ranked.lists.where(kept), ranked.scores[kept])
 
     def merge(self, sources: list[Scored], blocked: Ragged, fill: Array, popular: int, k: int, width: int) -> Scored:
@@ -37,23 +42,47 @@ class Gate:
         offsets, items = np.array([own.offsets for own in sources]), np.concatenate([own.items for own in sources])
         groups = _UNGROUPED if self.groups is None else self.groups
         allowed = EVERYTHING if self.allowed is None else self.allowed
-        slot = scratch(width + len(groups))
-        return Scored(*_merge(offsets, items, *blocked, fill, allowed, popular, k, groups, self.cap, slot))
+        slot = scratch(width + self._group_count)
+        # The cut takes items in another order, in which one with n groups can shut out n of those counted here.
+        needed = k * groups.shape[1]
+        used = slot[len(slot) - self._group_count :]
+        return Scored(*_merge(offsets, items, *blocked, fill, allowed, popular, needed, groups, self.cap, used, slot))
+
+    @cached_property
+    def _group_count(self) -> int:
+        return 0 if self.groups is None else int(self.groups.max()) + 1
 
 
 @kernel
-def _within_caps(offsets: Array, groups: Array, cap: int, k: int) -> Array:
-    kept, chosen = np.zeros(len(groups), np.bool_), np.empty(k, np.int32)
+def _within_caps(offsets: Array, groups: Array, cap: int, k: int, used: Array) -> Array:
+    """`groups` has a row for each entry, and `used` a zero for each group."""
+    kept = np.zeros(len(groups), np.bool_)
     for row in range(len(offsets) - 1):
         size = 0
         for at in range(offsets[row], offsets[row + 1]):
-            same = 0
-            for earlier in range(size):
-                same += chosen[earlier] == groups[at]
-            if size < k and (groups[at] < 0 or same < cap):
-                kept[at], chosen[size] = True, groups[at]
+            if size < k and _has_room(groups, at, used, cap):
+                kept[at] = True
                 size += 1
+                _count(groups, at, used, 1)
+        for at in range(offsets[row], offsets[row + 1]):
+            _count(groups, at, used, 0)
     return kept
+
+
+@inlined
+def _has_room(groups: Array, item: int, used: Array, cap: int) -> bool:
+    room = True
+    for place in range(groups.shape[1] if item < len(groups) else 0):
+        room &= groups[item, place] < 0 or used[groups[item, place]] < cap
+    return room
+
+
+@inlined
+def _count(groups: Array, item: int, used: Array, step: int) -> None:
+    """Count the item in each of its groups or, with a step of 0, clear their counts."""
+    for place in range(groups.shape[1] if item < len(groups) else 0):
+        if groups[item, place] >= 0:
+            used[groups[item, place]] = (used[groups[item, place]] + 1) * step
 
 
 @kernel
@@ -68,16 +97,13 @@ def _merge(
     k: int,
     groups: Array,
     cap: int,
+    used: Array,
     slot: Array,
 ) -> tuple[Array, Array, Array]:
     rows = source_offsets.shape[1] - 1
     room = len(source_items) + rows * min(popular + k, len(fill))
     offsets, items, fused = np.zeros(rows + 1, np.int64), np.empty(room, np.int32), np.zeros(room, np.float32)
-    used, size = slot[len(slot) - len(groups) :], 0
-
-    def group_of(item: int) -> int:
-        return groups[item] if item < len(groups) else -1
-
+    size = 0
     for row in range(rows):
         first, listable, start = size, 0, 0
         for at in range(block_offsets[row], block_offsets[row + 1]):
@@ -89,10 +115,10 @@ def _merge(
                 ranked = source_items[start + source_offsets[source, row] : start + source_offsets[source, row + 1]]
                 start += source_offsets[source, rows]
             for item in ranked:
-                group, beyond = group_of(item), filling and rank >= popular
+                beyond = filling and rank >= popular
                 if beyond and listable >= k:
                     break
-                fits = group < 0 or used[group] < cap
+                fits = _has_room(groups, item, used, cap)
                 if slot[item] == _SHUT or (beyond and not fits) or (len(allowed) and not allowed[item]):
                     continue
                 if not slot[item]:
@@ -100,13 +126,12 @@ def _merge(
                     size += 1
                     slot[item] = size
                     listable += fits
-                    if group >= 0:
-                        used[group] += 1
+                    if fits:
+                        _count(groups, item, used, 1)
                 fused[slot[item] - 1] += (0.3 if filling else 1.0) / (rank + 10)
                 rank += 1
         for at in range(first, size):
-            if group_of(items[at]) >= 0:
-                used[group_of(items[at])] = 0
+            _count(groups, items[at], used, 0)
         offsets[row + 1] = size
         unmark(slot, offsets, items, row)
         unmark(slot, block_offsets, blocked, row)

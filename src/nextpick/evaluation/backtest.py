@@ -3,15 +3,17 @@
 from dataclasses import dataclass, replace
 from datetime import date
 
+from nextpick.data.account import Account
 from nextpick.data.dataset import Dataset
+from nextpick.data.times import spelt
 from nextpick.errors import InputError
 from nextpick.evaluation import breakdowns
 from nextpick.evaluation.comparing import compare, segments, verdict
 from nextpick.evaluation.findings import Findings, Sample
-from nextpick.evaluation.samples import samples
+from nextpick.evaluation.samples import anonymous, samples
 from nextpick.evaluation.story import story
 from nextpick.evaluation.tallies import BASELINES, CANDIDATES, METHODS, TRUTH, Sums, Tally, add, tally
-from nextpick.evaluation.windows import past_of, spelt, windows
+from nextpick.evaluation.windows import past_of, windows
 from nextpick.metrics import Metric
 from nextpick.model import Model
 from nextpick.progress import stage
@@ -44,9 +46,10 @@ def backtest(
     seed: int,
     count: int | None,
     cutoff: str | date | None,
-    left_out: dict[str, int],
+    account: Account,
+    sample_ids: bool = False,
 ) -> Findings:
-    """`task` is bound to `data`."""
+    """`task` is bound to `data`. The sample users are numbered, unless `sample_ids` asks for their ids."""
     folds, notes = windows(data, task, count, cutoff)
     metric, trials = Metric.parse(task.metric or task.default_metric, task.k), list[_Trial]()
     for at, fold in enumerate(folds):
@@ -85,9 +88,9 @@ def backtest(
         families=breakdowns.families(features, recipe),
         features=features,
         calibration=breakdowns.calibration(sums),
-        story=story(data, [trial.fold for trial in trials], left_out),
+        story=story(data, [trial.fold for trial in trials], account),
         notes=notes + [note for trial in reversed(trials) for note in trial.notes],
-        samples=trials[0].samples,
+        samples=trials[0].samples if sample_ids else anonymous(trials[0].samples),
     )
 
 

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from nextpick.data.account import Account
+
 
 @dataclass(frozen=True)
 class Gain:
@@ -73,6 +75,7 @@ class Story:
     held_out: list[bool]  # by bar
     seasons: list[Season]
     left_out: dict[str, int]
+    account: Account  # the one that `fit` prints
 
 
 @dataclass(frozen=True)

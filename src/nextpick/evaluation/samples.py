@@ -1,6 +1,7 @@
 """A few users' lists beside what they went on to do. They are chosen without looking at the hits."""
 
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 
@@ -47,6 +48,11 @@ def samples(model: Model, exam: Exam, cuts: Cuts, seed: int) -> list[Sample]:
             )
         )
     return sorted(shown, key=lambda sample: sample.events)
+
+
+def anonymous(shown: list[Sample]) -> list[Sample]:
+    """With a number in place of each user's id."""
+    return [replace(sample, user=f"Customer {number}") for number, sample in enumerate(shown, 1)]
 
 
 def _titles(data: Dataset, codes: set[int]) -> dict[int, str]:

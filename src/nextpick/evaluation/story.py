@@ -3,11 +3,12 @@
 import numpy as np
 
 from nextpick.arrays import Array
+from nextpick.data.account import Account
 from nextpick.data.dataset import Dataset
 from nextpick.data.periods import adoptions
 from nextpick.data.schema import Period
+from nextpick.data.times import spelt
 from nextpick.evaluation.findings import Season, Story
-from nextpick.evaluation.windows import spelt
 from nextpick.explain import item_title
 from nextpick.settings import MONDAY, milliseconds
 from nextpick.tasks.base import Fold
@@ -18,7 +19,7 @@ _MOST_BARS, _MOST_SEASON_PERIODS = 130, 48
 _EXAMINED_ITEMS, _SHOWN_ITEMS = 2000, 8
 
 
-def story(data: Dataset, folds: list[Fold], left_out: dict[str, int]) -> Story:
+def story(data: Dataset, folds: list[Fold], account: Account) -> Story:
     log = data.log
     if data.schema.calendar:
         period = data.schema.period or _period(data, _MOST_BARS)
@@ -34,7 +35,7 @@ def story(data: Dataset, folds: list[Fold], left_out: dict[str, int]) -> Story:
     volume = dict(zip(names, np.bincount(bar).tolist(), strict=True))
     users, items = np.count_nonzero(log.lengths), np.count_nonzero(np.bincount(log.item))
     seasons = _seasons(data) if data.schema.calendar else []
-    return Story(len(log), int(users), int(items), step, volume, held_out, seasons, left_out)
+    return Story(len(log), int(users), int(items), step, volume, held_out, seasons, account.left_out, account)
 
 
 def _period(data: Dataset, most: int) -> Period:

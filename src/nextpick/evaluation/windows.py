@@ -3,11 +3,10 @@
 from dataclasses import replace
 from datetime import date
 
-import numpy as np
 import polars as pl
 
 from nextpick.data.dataset import Dataset
-from nextpick.data.times import parse_times
+from nextpick.data.times import parse_times, spelt
 from nextpick.data.values import BadValue
 from nextpick.data.views import Snapshot
 from nextpick.errors import InputError
@@ -41,10 +40,6 @@ def past_of(data: Dataset, fold: Fold) -> Dataset:
     if users.dated:
         users = replace(users, table=users.table.filter(pl.col("time").to_physical() < fold.now))
     return replace(data, log=snapshot.log, presence=snapshot.presence, user_attributes=users)
-
-
-def spelt(moment: int) -> str:
-    return str(np.datetime64(int(moment) // 60_000, "m")).replace("T", " ").removesuffix(" 00:00")
 
 
 def _moment(cutoff: str | date) -> int:

@@ -27,7 +27,9 @@ def drivers(head: Head, listed: Candidates, sources: list[str]) -> dict[str, Arr
             parts.append({REPEATS: repeat, FUSED if name == RULES else SELLERS: 1 - repeat})
     added: dict[str, Array] = {}
     for name, values in weighted_total(parts, list(head.mix.values())).items():
-        added[name.removesuffix(".rank")] = added.get(name.removesuffix(".rank"), 0.0) + values
+        score = name.removesuffix(".rank")
+        column = score if score in listed.names else name  # a catalogue may have a column called rank
+        added[column] = added.get(column, 0.0) + values
     fused = added.pop(FUSED, 0.0)
     votes = {name: (listed.column(name) > 0) / (listed.column(f"{name}.rank") + 10) for name in sources}
     votes[SELLERS] = 0.3 / (listed.column(f"{SELLERS}.rank") + 10)

@@ -21,6 +21,7 @@ def own_history(task: Task, queries: Queries, listed: Candidates) -> list[str]:
     count, _, last = slot_statistics(slot, ago, len(listed))
     first = slot_statistics(slot[::-1].copy(), ago[::-1].copy(), len(listed))[2]
     step = _PERIODS.get(schema.period.length, "period") if schema.period else task.step_name
+    verb = task.verb_for(schema)
     rarer = {  # a cart or an order says more than the views around it
         name: np.bincount(slot[(slot >= 0) & (history.event == code)], minlength=len(listed))
         for code, name in enumerate(schema.events)
@@ -36,7 +37,7 @@ def own_history(task: Task, queries: Queries, listed: Candidates) -> list[str]:
             f"for {counted(times, step)}" if schema.period else {1: "once", 2: "twice"}.get(times, f"{times:,} times")
         )
         kinds = ", ".join(f"{name}: {own[at]:,}" for name, own in rarer.items() if own[at])
-        parts = [f"{task.verb} {often} ({kinds})" if kinds else f"{task.verb} {often}"]
+        parts = [f"{verb} {often} ({kinds})" if kinds else f"{verb} {often}"]
         if times > 2 and not schema.period and (cycle := (first[at] - since) / (times - 1)) >= (DAY if timed else 1):
             parts.append(f"usually every {length(float(cycle)).removeprefix('1 ')}")
         when = "just now" if timed and since < 1000 else f"{length(since)} ago"

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nextpick.arrays import NOTHING, Array, owners
-from nextpick.data.attributes import Attributes
+from nextpick.data.attributes import RAREST, Attributes
 from nextpick.data.views import Candidates, Queries
 from nextpick.explain.drivers import causes, drivers
 from nextpick.explain.own_history import own_history
@@ -34,6 +34,8 @@ _TEMPLATES = {
     "similar text": "similar to {item}",
     "neural": "goes with {item}",
 }
+# These signals learn from views too, so where a log has them a reason cannot say that anything was bought.
+_WITH_VIEWS = {"related items": "often goes with {item}", "similar users": "popular with others who looked at {item}"}
 _BEST_SELLERS = 0.1  # the share of the catalogue that is called popular, within these counts
 _FEW, _MANY = 5, 100
 
@@ -144,18 +146,20 @@ class _Explainer:
             gain = sum(own, np.zeros(len(listed)))
             for at in np.flatnonzero((gain > best) & (times > 0) & (code >= 0)).tolist():
                 value, count = attributes.vocabularies[name].values[int(code[at])], counted(times[at], "item")
-                facts[at], best[at] = f"{self.model.pipeline.task.verb} {count} with {name} {value}", gain[at]
+                facts[at], best[at] = f"{self._verb} {count} with {name.removesuffix(RAREST)} {value}", gain[at]
         return facts.tolist()
 
     def _related(self, family: str, listed: Candidates, added: dict[str, Array]) -> list[str]:
         pipeline, names = self.model.pipeline, list(added)
         strongest = [names[at] for at in np.argmax(list(added.values()), axis=0)]
+        schema = self.queries.schema
+        templates = _TEMPLATES if len(schema.owning) == len(schema.events) else _TEMPLATES | _WITH_VIEWS
         signals = np.array([_signal_of(pipeline.recipe, name) for name in strongest])
         facts = np.full(len(listed), "", object)
         for signal in set(signals.tolist()):
             rows = signals == signal
-            template = pipeline.recipe.signals[signal].reason or _TEMPLATES.get(family, "favoured by {signal}")
-            words = {"verb": pipeline.task.verb, "signal": signal}
+            template = pipeline.recipe.signals[signal].reason or templates.get(family, "favoured by {signal}")
+            words = {"verb": self._verb, "signal": signal}
             if "{item}" not in template:
                 facts[rows] = template.format(**words)
                 continue
@@ -164,6 +168,10 @@ class _Explainer:
                 template.format(item=self._title(code), **words) if code >= 0 else "" for code in cause.tolist()
             ]
         return facts.tolist()
+
+    @property
+    def _verb(self) -> str:
+        return self.model.pipeline.task.verb_for(self.queries.schema)
 
     def _title(self, code: int) -> str:
         return item_title(self.model.data.item_attributes, self.items, code)

@@ -24,8 +24,12 @@ class Competition(NamedTuple):
 
 COMPETITIONS = {
     "otto": Competition(partial(Recommender, "session", k=otto.K, targets=otto.WEIGHTS), otto.solve, otto.score),
-    "hm": Competition(partial(Recommender, "purchase", k=hm.K, horizon="7d", metric="map"), hm.solve),
-    "instacart": Competition(partial(Recommender, "basket", metric="f1", only="repeats"), instacart.solve),
+    "hm": Competition(
+        partial(Recommender, "purchase", k=hm.K, horizon="7d", metric="map", features=hm.FEATURES), hm.solve
+    ),
+    "instacart": Competition(
+        partial(Recommender, "basket", metric="f1", only="repeats", features=instacart.FEATURES), instacart.solve
+    ),
     "santander": Competition(
         partial(Recommender, "adoption", k=santander.K, period="1mo", products=santander.PRODUCTS), santander.solve
     ),

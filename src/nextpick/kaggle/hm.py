@@ -11,6 +11,7 @@ from nextpick.kaggle.files import Types, joined_lists, read_csv
 from nextpick.recommender import Recommender
 
 K = 12
+FEATURES = ("sales_channel_id",)
 _KEYS: Types = {"t_dat": pl.Date, "customer_id": pl.Categorical, "article_id": pl.Categorical}
 _SALE: Types = {**_KEYS, "price": pl.Float32, "sales_channel_id": pl.Int8}
 

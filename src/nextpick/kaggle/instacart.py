@@ -12,6 +12,7 @@ from nextpick.recommender import Recommender
 _CONTEXT: Types = dict.fromkeys(("order_dow", "order_hour_of_day", "days_since_prior_order"), pl.Float32)
 _ORDER: Types = {"order_id": pl.Int32, "user_id": pl.Int32, "eval_set": pl.Categorical, "order_number": pl.Int16}
 _LINE: Types = {"order_id": pl.Int32, "product_id": pl.Int32, "add_to_cart_order": pl.Int16}
+FEATURES = (*_CONTEXT, "add_to_cart_order")
 
 
 def solve(model: Recommender, folder: Path) -> Iterator[pl.DataFrame]:

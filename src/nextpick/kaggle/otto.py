@@ -34,7 +34,7 @@ def solve(model: Recommender, folder: Path) -> Iterator[pl.DataFrame]:
     visible = None if test is None else read_sessions(test)  # first, so that a bad file fails before the long fit
     model.fit(read_sessions(train))
     if visible is not None:
-        model.update(visible)
+        model.update(visible, all_dates=True, force=True)
     sessions = None if visible is None else visible["user"].unique(maintain_order=True)
     return map(_submission_rows, model.recommend_batches(sessions))
 

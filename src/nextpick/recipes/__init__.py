@@ -1,6 +1,7 @@
 """Recipes: typed TOML that names the parts of a model. The presets are recipes too."""
 
 import tomllib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -88,39 +89,55 @@ def recipe_text(name: str | Path) -> str:
         raise InputError(f"Cannot read the recipe {path}: {error}") from error
 
 
-def load_recipe(name: str | Path, task: str) -> Recipe:
-    """A built-in recipe or a file, as it applies to the task. Its sections for other tasks are checked too."""
+def load_recipe(name: str | Path | Mapping[str, Any], task: str) -> Recipe:
+    """A built-in recipe, a file or a dict, as it applies to the task. Its sections for other tasks are checked too."""
     recipes = {}
     for each in (task, *TASKS):
         try:
             recipes[each] = Recipe.model_validate(_without_removed(_resolved(name, each, Path(), 0)))
         except ValidationError as error:
             other = "" if each == task else f" for the task {each}"
-            raise InputError(f"The recipe {name} is not valid{other}:\n{explain_invalid(error)}") from None
+            raise InputError(f"The recipe {_called(name)} is not valid{other}:\n{explain_invalid(error)}") from None
     return recipes[task]
 
 
+def _called(name: str | Path | Mapping[str, Any]) -> str:
+    return "that was given" if isinstance(name, Mapping) else str(name)
+
+
 def _locate(name: str | Path, beside: Path) -> Path:
+    if not isinstance(name, str | Path):
+        raise InputError(f"A recipe is a name, a path or a dict, not a {type(name).__name__}.")
     if name in recipe_names():
         return _FOLDER / f"{name}.toml"
-    if not (beside / name).is_file():
+    path = beside / Path(name).expanduser()
+    if not path.is_file():
         raise InputError(f"There is no recipe or file {str(name)!r}. The recipes are {', '.join(recipe_names())}.")
-    return beside / name
+    return path
 
 
-def _resolved(name: str | Path, task: str, beside: Path, depth: int) -> Table:
-    path = _locate(name, beside)
+def _resolved(name: str | Path | Mapping[str, Any], task: str, beside: Path, depth: int) -> Table:
+    if isinstance(name, Mapping):
+        table = dict(name)
+    else:
+        name = _locate(name, beside)
+        beside = name.parent
+        table = _parsed(name)
     if depth > _MAX_DEPTH:
-        raise InputError(f"The recipe {path} extends itself.")
+        raise InputError(f"The recipe {name} extends itself.")
+    parent = table.pop("extends", None)
+    by_task = table.pop("tasks", {})
+    if not isinstance(by_task, dict) or not all(key in TASKS and isinstance(own, dict) for key, own in by_task.items()):
+        raise InputError(f"In the recipe {_called(name)}, the tables under [tasks] must be named {', '.join(TASKS)}.")
+    inherited = {} if parent is None else _resolved(str(parent), task, beside, depth + 1)
+    return _merged(_merged(inherited, table), by_task.get(task, {}))
+
+
+def _parsed(path: Path) -> Table:
     try:
-        table = tomllib.loads(recipe_text(path))
+        return tomllib.loads(recipe_text(path))
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"The recipe {path} is not valid TOML: {error}") from None
-    parent, by_task = table.pop("extends", None), table.pop("tasks", {})
-    if not isinstance(by_task, dict) or not all(key in TASKS and isinstance(own, dict) for key, own in by_task.items()):
-        raise InputError(f"In the recipe {path}, the tables under [tasks] must be named {', '.join(TASKS)}.")
-    inherited = {} if parent is None else _resolved(str(parent), task, path.parent, depth + 1)
-    return _merged(_merged(inherited, table), by_task.get(task, {}))
 
 
 def _merged(base: Table, changes: Table, section: str = "") -> Table:

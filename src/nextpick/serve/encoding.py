@@ -8,9 +8,15 @@ import polars as pl
 
 from nextpick.arrays import Array, Ragged, offsets_of, owners, row_ranges
 from nextpick.asking import Request, next_context, with_stored
-from nextpick.data.dataset import encode_events
+from nextpick.data.account import Account
+from nextpick.data.cleaning import Cleaning, Purpose
+from nextpick.data.encoding import encode_events, encode_returns
+from nextpick.data.log import Events
+from nextpick.data.numbers import Decimals
+from nextpick.data.twins import find_twins, misspelt
+from nextpick.data.values import BadValue
 from nextpick.errors import InputError
-from nextpick.ids import UNKNOWN, as_ids
+from nextpick.ids import UNKNOWN, Ids, as_ids
 from nextpick.model import Model
 from nextpick.serve.messages import Event, Query
 from nextpick.settings import DAY
@@ -28,16 +34,47 @@ def encode(model: Model, queries: Sequence[Query]) -> tuple[Request, Ragged | No
         if UNKNOWN in (item := items.encode_few(given)):
             items, item = items.extended_with_codes(as_ids(given))
         try:
-            encoded = encode_events(_events(model, events, row, codes), data.schema, row, item)
+            encoded, returns = _encoded(model, _events(model, events, row, codes), row, item, events)
+        except BadValue as bad:
+            raise InputError(f"history: the event {bad.value!r} may or may not be a purchase.") from None
         except InputError as error:
             raise InputError(f"history: {error}") from None
-        history = with_stored(model, codes, encoded)
+        history = with_stored(model, codes, encoded, returns)
     request = Request(codes, _context(model, queries), history, items)
     if not any(query.exclude for query in queries):
         return request, None
     row = owners(offsets_of([len(query.exclude) for query in queries]))
-    item = items.encode_few([item for query in queries for item in query.exclude])
+    item = check_items(model, items, [item for query in queries for item in query.exclude], "exclude")
     return request, Ragged.distinct(row[item != UNKNOWN], item[item != UNKNOWN], len(queries))
+
+
+def check_items(model: Model, items: Ids, listed: Sequence[str | int], field: str) -> Array:
+    """The codes of a rule's items. One that the model has in another spelling is refused."""
+    codes = items.encode_few(listed)
+    unknown = [item for item, code in zip(listed, codes.tolist(), strict=True) if code == UNKNOWN]
+    if unknown and (twins := find_twins(as_ids(unknown), model.data.items)):
+        raise misspelt(twins, field, "item")
+    return codes
+
+
+def _encoded(
+    model: Model, frame: pl.DataFrame, row: Array, item: Array, events: list[Event]
+) -> tuple[Events, Events | None]:
+    """The events, and the returns among them. Names that the model does not have are sorted out as a file's are."""
+    schema = model.data.schema
+    if all(event.event is None or event.event in schema.events for event in events):
+        return encode_events(frame, schema, row, item), None
+    names = pl.Enum(frame["event"].unique().sort())
+    amounts = pl.col([name for name in ("price", "quantity") if name in frame.columns]).cast(pl.Float32)
+    frame = frame.with_columns(amounts, pl.col("event").cast(names), user=row, item=item)
+    purpose = Purpose("history", model.data, only_buying=model.pipeline.task.only_buying)
+    cleaning = Cleaning(schema.columns, purpose, Decimals(), Account())
+    kept = cleaning.without_unwanted(frame)
+    encoded = encode_events(kept, schema, kept["user"].to_numpy(writable=True), kept["item"].to_numpy(writable=True))
+    if not cleaning.returns:
+        return encoded, None
+    undone = pl.concat(cleaning.returns)
+    return encoded, encode_returns(undone, schema, undone["user"].to_numpy(), undone["item"].to_numpy())
 
 
 def _events(model: Model, events: list[Event], row: Array, codes: Array) -> pl.DataFrame:
@@ -57,7 +94,8 @@ def _events(model: Model, events: list[Event], row: Array, codes: Array) -> pl.D
     times = [default if time is None else time for time, default in zip(given, usual.tolist(), strict=True)]
     columns = {clock: pl.Series(times, dtype=pl.Int64)}
     if any(event.event for event in events):
-        columns["event"] = as_ids([event.event or schema.owning[0] for event in events])
+        usual_event = schema.owning[0] if schema.has_events else "purchase"
+        columns["event"] = as_ids([event.event or usual_event for event in events])
     for name in ("basket", "price", "quantity"):
         if any(getattr(event, name) is not None for event in events):
             columns[name] = as_ids([getattr(event, name) for event in events])

@@ -18,7 +18,7 @@ from nextpick.model import Model
 from nextpick.pipeline import RULES
 from nextpick.restrictions import Restrictions
 from nextpick.serve import messages
-from nextpick.serve.encoding import encode
+from nextpick.serve.encoding import check_items, encode
 from nextpick.similar import related_items
 from nextpick.sparse import Scored
 from nextpick.tasks.base import ANY
@@ -29,8 +29,12 @@ _SAMPLES = 40
 
 
 class Live:
+    """Rules that cannot be meant are refused when it is made, and not in a request."""
+
     def __init__(self, model: Model, restrictions: Restrictions) -> None:
-        self.model, self.restrictions = model, restrictions
+        self.model = model
+        self.restrictions = restrictions
+        self.unmatched = restrictions.check(model.data.items, model.data.item_attributes)  # ids, by list
         # Not a bound method: a cycle through self would keep a replaced model in memory.
         self._usual_gate = lru_cache(32)(partial(_gate, model, restrictions))
         self._no_attributes = replace(model.data.item_attributes, table=model.data.item_attributes.table.clear())
@@ -54,6 +58,7 @@ class Live:
         if code[0] < 0:
             return []
         if message.exclude:
+            check_items(self.model, items, message.exclude, "exclude")
             gate = gate.within(Restrictions(deny=as_ids(message.exclude)).gate(items, self.model.data.item_attributes))
         return _entries(items, related_items(self.model, code, message.k or self.model.pipeline.task.k, gate), None)[0]
 
@@ -77,13 +82,13 @@ class Live:
         found = self.samples()
         history = [messages.Event(item=item) for item in (*found["items"][:2], "(an unknown item)")]
         queries = [messages.Query(user=user) for user in found["users"][:3]]
-        queries += [messages.Query(), messages.Query(history=history, exclude=found["items"][:1])]
+        queries += [messages.Query(), messages.Query(history=history, exclude=[*found["items"][:1], "(another)"])]
         for target in self.model.heads:
             for query in queries:
                 self.recommend(
                     [query], messages.Options(event=target, explain=query is queries[0] or bool(query.history))
                 )
-        Gate(groups=np.zeros(1, np.int32), cap=1).cut(
+        Gate(groups=np.zeros((1, 1), np.int32), cap=1).cut(
             Scored(np.arange(2), np.zeros(1, np.int32), np.ones(1, np.float32)), 1
         )
         with suppress(InputError):  # a recipe may relate no items
@@ -111,6 +116,7 @@ class Live:
             gate = replace(gate, allowed=np.concatenate([gate.allowed[:-1], own]))
         if shaping.allow is None:
             return gate
+        check_items(self.model, items, shaping.allow, "allow")
         return gate.within(Restrictions(allow=as_ids(shaping.allow)).gate(items, self.model.data.item_attributes))
 
 

@@ -1,18 +1,19 @@
 """Keeps a server's model and lists as fresh as their files."""
 
 import gc
+import itertools
 import logging
 import threading
-from itertools import count
 from pathlib import Path
 
 import polars as pl
 
 from nextpick import store
-from nextpick.data.tables import read_keyed
+from nextpick.data.keyed import read_keyed
 from nextpick.errors import NextpickError
 from nextpick.memory import release_memory
 from nextpick.model import Model
+from nextpick.progress import counted
 from nextpick.restrictions import Restrictions
 from nextpick.serve.live import Live
 from nextpick.settings import Settings
@@ -31,11 +32,13 @@ class Sources(Settings):
     max_per: dict[str, int] = {}
 
     def restrictions(self, model: Model) -> Restrictions:
+        """The rules as their files stand now, checked against the model."""
+
         def items(path: Path | None) -> pl.Series | None:
-            return None if path is None else read_keyed(path, "item", model.data.schema.columns)["item"]
+            return None if path is None else read_keyed(path, "item", model.data.schema.columns, ids_only=True)["item"]
 
         restrictions = Restrictions(items(self.allow), items(self.deny), self.where, self.max_per)
-        restrictions.gate(model.data.items, model.data.item_attributes)  # fails here, and not in a request
+        restrictions.check(model.data.items, model.data.item_attributes)
         return restrictions
 
 
@@ -85,12 +88,14 @@ class Watcher:
         elif self.sources.allow or self.sources.deny:
             self.live = Live(self.live.model, self.sources.restrictions(self.live.model))
             logger.info("Read the item lists")
+        for name, count in self.live.unmatched.items():
+            logger.info("--%s names %s that the model does not have.", name, counted(count, "item"))
 
     def _watch(self) -> None:
         """A file is read once it has stood still for a poll, so that one which is being written is not."""
         before = self.stamps()
         self.refresh(before)
-        for poll in count(1):
+        for poll in itertools.count(1):
             if self._stopping.wait(POLL_SECONDS):
                 return
             for part in self.refused if poll % _RETRY_POLLS == 0 else ():  # the cause may have passed

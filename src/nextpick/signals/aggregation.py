@@ -42,7 +42,7 @@ class Aggregation(Settings):
             history.time,
             history.step,
             history.event,
-            _by_event(schema.events, self.events, tuple(self.type_weights.items())),
+            _by_event(schema.events, schema.roles, self.events, tuple(self.type_weights.items())),
             scratch(queries.n_items),
             self.last or _NO_LIMIT,
             self.limit,
@@ -58,8 +58,13 @@ class Aggregation(Settings):
 
 
 @lru_cache(256)
-def _by_event(known: tuple[str, ...], chosen: tuple[str, ...] | None, weights: tuple[tuple[str, float], ...]) -> Array:
-    schema = Schema(events=known)
+def _by_event(
+    known: tuple[str, ...],
+    roles: tuple[str, ...],
+    chosen: tuple[str, ...] | None,
+    weights: tuple[tuple[str, float], ...],
+) -> Array:
+    schema = Schema(events=known, event_roles=roles)
     return schema.weights(dict(weights)) * schema.mask(chosen)
 
 

@@ -1,5 +1,7 @@
 """Shopping habits: how well the last basket predicts the next, and whether this basket is a usual one."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from nextpick.arrays import Array, kernel
@@ -17,16 +19,20 @@ _MEASURES = ("precision", "recall", "f1", "reordered", "nothing")
 
 class Habits(Signal):
     kind: str = "habits"
+    all_events: bool = False  # also take events that are not predicted, such as views, for baskets
 
     def fit(self, snapshot: Snapshot) -> State:
-        baskets = snapshot.log.where(snapshot.log.opens_step)
+        log = self._baskets_of(snapshot.log, snapshot.schema)
+        baskets = log.where(log.opens_step)
         return {
             name: _edges(values, name in snapshot.schema.labels)
             for name, values in _moments(baskets, snapshot.schema).items()
         }
 
     def describe(self, state: State, queries: Queries, candidates: Candidates) -> Features:
-        history = queries.history
+        history = self._baskets_of(queries.history, queries.schema)
+        if history is not queries.history:
+            queries = replace(queries, history=history, _memo={})
         statistics = _dumb_degree(history.offsets, history.item, history.step, queries.n_items)
         by_query = {
             f"{measure}.{statistic}": statistics[at, kind]
@@ -48,6 +54,9 @@ class Habits(Signal):
                     elapsed = _totals_ahead(baskets.offsets, past[name], coming)[basket]
                     features |= _elapsed(name, slot, elapsed, len(candidates))
         return features | for_candidates(by_query, candidates)
+
+    def _baskets_of(self, log: Log, schema: Schema) -> Log:
+        return log if self.all_events or schema.owning == schema.events else log.where(schema.owns(log.event))
 
 
 def _moments(baskets: Log, schema: Schema) -> dict[str, Array]:

@@ -10,6 +10,7 @@ from nextpick.data.dataset import Dataset
 from nextpick.data.log import Log
 from nextpick.data.periods import adoptions, last_held
 from nextpick.data.schema import Period, Schema
+from nextpick.data.times import spelt
 from nextpick.data.views import Queries
 from nextpick.errors import InputError
 from nextpick.settings import DAY, Duration, milliseconds
@@ -17,6 +18,8 @@ from nextpick.tasks.base import Cuts, Fold, Task, folds_between
 from nextpick.tasks.seasons import TrainingPeriods, classify, find_spikes
 
 _MIN_CUSTOMERS = 20
+_FALL = (0.1, 0.25)  # the least and the most by which a whole period is taken to fall short of the one before
+_WIDE_LEAST = 0.1
 _MAX_SEASONAL_PRODUCTS = 2000  # with more, chance alone would flag some
 _FINDINGS = {
     "coming": "is seasonal ({}); its season is next, so it learns from that period",
@@ -37,17 +40,24 @@ class Adoption(Task):
         return self.period
 
     def check(self, data: Dataset) -> None:
-        """In a long log, a customer with no rows in the last period holds nothing, and is offered everything."""
-        if data.presence is not None:
-            return
-        log, last = data.log, _last_period(data)
-        before, latest = (np.count_nonzero(log.opens_step & (log.step == period)) for period in (last - 1, last))
-        if before >= _MIN_CUSTOMERS and 2 * latest < before:
-            start = np.datetime64(int(_periods(data.schema).start(np.array([last]))[0]) // DAY, "D")
-            raise InputError(
-                f"The period from {start} looks incomplete: it has {latest:,} customers, against {before:,} before. "
-                "Give whole periods only, or holdings in wide form, where a missing row means unknown."
-            )
+        """In a long log, a product with no row in the last period is not held, and would be offered."""
+        first = int(data.log.step.min())
+        last = _last_period(data)
+        if data.presence is not None:  # a missing row is unknown, so only a clock that a few rows moved does harm
+            counts = {"customers": np.bincount(data.presence.values[data.presence.values >= first] - first)}
+        else:
+            counts = {
+                "customers": np.bincount(data.log.step[data.log.opens_step] - first),
+                "holdings": np.bincount(data.log.step - first),
+            }
+        for noun, by_period in counts.items():
+            least = _usual_least(by_period[:-1]) if data.presence is None else _WIDE_LEAST * by_period[-2:][0]
+            if len(by_period) > 1 and by_period[-2] >= _MIN_CUSTOMERS and by_period[-1] < least:
+                start = spelt(_periods(data.schema).start(np.array([last]))[0])
+                raise InputError(
+                    f"The period from {start} looks incomplete: it has {by_period[-1]:,} {noun}, against "
+                    f"{by_period[-2]:,} before. Give the whole period or, if that is all of it, --force."
+                )
 
     def now(self, data: Dataset) -> int:
         return int(_periods(data.schema).start(np.array([_last_period(data) + 1]))[0])
@@ -134,6 +144,16 @@ class Adoption(Task):
                 "Give a longer log or a shorter --period."
             )
         return milliseconds(self.period)
+
+
+def _usual_least(earlier: Array) -> float:
+    """The lowest count that a whole next period could have, going by the log's own falls and by chance."""
+    if not len(earlier):
+        return 0.0
+    falls = 1 - earlier[1:] / np.maximum(earlier[:-1], 1)
+    worst = float(falls.max(initial=0))
+    allowed = max(1.25 * worst, np.clip(2 * worst, *_FALL)) if len(falls) > 1 else _FALL[1]
+    return min((1 - allowed) * earlier[-1], earlier[-1] - 2 * np.sqrt(earlier[-1]))
 
 
 def _last_period(data: Dataset) -> int:

@@ -10,11 +10,11 @@ from pydantic import Field, PositiveFloat
 
 from nextpick.arrays import Array, Ragged, uniform
 from nextpick.data.dataset import Dataset
+from nextpick.data.event_names import Meaning, buying_events, meaning_of
 from nextpick.data.log import Log
-from nextpick.data.schema import Schema, means_buying
+from nextpick.data.schema import Schema
 from nextpick.data.views import Queries
 from nextpick.errors import InputError
-from nextpick.progress import log as logger
 from nextpick.settings import DAY, Settings
 from nextpick.tasks.seasons import TrainingPeriods
 
@@ -57,6 +57,7 @@ class Task(Settings):
     default_metric: ClassVar[str]
     verb: ClassVar[str] = "bought"  # for reasons
     step_name: ClassVar[str] = "basket"  # and their unit of time, where there is no calendar
+    only_buying: ClassVar[bool] = True  # whether an item that was only viewed is still new to the user
 
     k: int = Field(12, ge=1, le=MAX_K)
     metric: str | None = None
@@ -72,11 +73,16 @@ class Task(Settings):
         """Check the task against the data, and settle what depends on both."""
         task = self.model_copy(update={"targets": self._resolve_targets(data.schema)})
         settled = {"owning": task._owning(data.schema), "unit": task._unit(data)}
-        task.check(data)
         return task, replace(data, schema=data.schema.model_copy(update=settled))
 
     def check(self, data: Dataset) -> None:
-        """Refuse a log that would give wrong lists."""
+        """Refuse a log whose end looks incomplete, and would give wrong lists."""
+
+    def verb_for(self, schema: Schema) -> str:
+        """What reasons say that a user did with an item of their own."""
+        if not schema.has_events or not self.only_buying or set(schema.owning) <= set(buying_events(schema.events)):
+            return self.verb
+        return "viewed" if all(meaning_of(name) is Meaning.VIEW for name in schema.owning) else "chose"
 
     def now(self, data: Dataset) -> int:
         """The moment that a model of this log is asked at."""
@@ -155,9 +161,16 @@ class Task(Settings):
     def _owning(self, schema: Schema) -> tuple[str, ...]:
         if ANY not in self.targets:
             return tuple(name for name in schema.events if name in self.targets)
-        buying = tuple(name for name in schema.events if means_buying(name)) or schema.events
-        if len(schema.events) > 1:
-            logger.info("Predicting %s. Use --targets to choose other events.", " and ".join(buying))
+        if len(schema.events) == 1:
+            return schema.events
+        buying = buying_events(schema.events)
+        doubtful = [name for name in schema.events if meaning_of(name) is Meaning.DOUBTFUL]
+        if doubtful or not buying:
+            problem = f"{doubtful[0]!r} may or may not mean buying" if doubtful else "none of them says buying"
+            raise InputError(
+                f"The log has the events {', '.join(schema.events)}, and {problem}. "
+                f"Name those to predict with --targets, as in --targets {(buying or schema.events)[0]}."
+            )
         return buying
 
     def _resolve_targets(self, schema: Schema) -> dict[str, float]:
@@ -166,7 +179,7 @@ class Task(Settings):
         spelling = {name.casefold(): name for name in schema.events}
         for name in self.targets:
             if name.casefold() not in spelling:
-                has = "no event column" if schema.events == Schema().events else f"only {', '.join(schema.events)}"
+                has = "no event column" if not schema.has_events else f"only {', '.join(schema.events)}"
                 raise InputError(f"--targets names the event {name!r}, but the log has {has}.")
         return {spelling[name.casefold()]: weight for name, weight in self.targets.items()}
 

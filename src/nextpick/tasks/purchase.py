@@ -10,6 +10,8 @@ from nextpick.errors import InputError
 from nextpick.settings import DAY, Duration, milliseconds
 from nextpick.tasks.base import Fold, Task, folds_between
 
+_BARELY_BEGUN = 0.05  # of a usual day's events
+
 
 class Purchase(Task):
     name = "purchase"
@@ -21,8 +23,11 @@ class Purchase(Task):
         return int(self._just_after(data.log.time.max()))
 
     def folds(self, data: Dataset, count: int) -> list[Fold]:
-        now, horizon = self.now(data), milliseconds(self.horizon)
-        return folds_between(data.log, [now - back * horizon for back in range(count + 1)])
+        horizon = milliseconds(self.horizon)
+        end = self.now(data)
+        if horizon % DAY == 0 and _last_day_barely_began(data.log, end):
+            end -= DAY
+        return folds_between(data.log, [end - back * horizon for back in range(count + 1)])
 
     def _ask_times(self, schema: Schema, history: Log, now: int) -> Array:
         return np.maximum(now, self._just_after(history.last(history.time, now - 1)))
@@ -40,3 +45,11 @@ class Purchase(Task):
                 "and three horizons to learn from. Give a longer log or a shorter --horizon."
             )
         return horizon
+
+
+def _last_day_barely_began(log: Log, end: int) -> bool:
+    """An export from just after midnight ends with a few rows, which would be all of a short fold."""
+    last_week = log.time[log.time >= end - 8 * DAY]
+    *before, last = np.bincount((last_week - end) // DAY + 8, minlength=8)
+    usual = np.median([events for events in before if events] or [0])
+    return bool(last < _BARELY_BEGUN * usual)

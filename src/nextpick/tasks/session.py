@@ -21,6 +21,7 @@ class Session(Task):
     default_metric = "pooled-recall"
     verb = "viewed"
     step_name = "step"
+    only_buying = False
 
     def folds(self, data: Dataset, count: int) -> list[Fold]:
         log = data.log

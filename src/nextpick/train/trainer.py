@@ -36,7 +36,8 @@ def train(data: Dataset, task: Task, recipe: Recipe, seed: int) -> Model:
 def _fit_heads(plan: Plan) -> tuple[dict[str, Head], Summary]:
     by_rules = dict.fromkeys(plan.task.targets, Head(sets=plan.sets))
     if not plan.recent_folds:
-        note = "Note: the log is too small to hold anything out, so the lists are repeats, then related items."
+        cause = _one_step_each(plan) or "the log is too small to hold anything out"
+        note = f"Note: {cause}. The lists are repeats, then related items."
         return by_rules, Summary(metric=str(plan.metric), notes=[note])
     latest, examples = collect(plan)
     jobs = {target: plan.jobs(examples.pop((target, ITEMS)), rankers) for target, rankers in plan.rankers.items()}
@@ -97,7 +98,8 @@ def _run(work: dict[str, list[Work]], description: str) -> dict[str, list[Scorer
 
 
 def _summary(plan: Plan, queries: int, verdicts: dict[str, Verdict]) -> Summary:
-    schema, notes = plan.data.schema, []
+    schema = plan.data.schema
+    notes = [f"Note: {cause}."] if (cause := _one_step_each(plan)) else []
     for target in plan.task.targets:
         note = verdicts[target].note if target in verdicts else "nothing is held out to judge by, so the rules are used"
         if note:
@@ -119,6 +121,18 @@ def _summary(plan: Plan, queries: int, verdicts: dict[str, Verdict]) -> Summary:
         scores={target: verdict.scores for target, verdict in verdicts.items()},
         recall={target: verdict.recall for target, verdict in verdicts.items()},
         notes=notes,
+    )
+
+
+def _one_step_each(plan: Plan) -> str | None:
+    """The sign of a user column that holds receipts or rows."""
+    log = plan.data.log
+    if (log.first(log.step) != log.last(log.step)).any():
+        return None
+    column = plan.data.schema.columns.user
+    return (
+        f"each user has only one {plan.task.step_name}, so there is no next one to learn from "
+        f"(if {column!r} is not the customer, name that column with --user-col)"
     )
 
 

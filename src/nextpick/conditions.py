@@ -1,0 +1,99 @@
+"""Conditions on item attributes, like `brand=acme|zenith` or `price<10`."""
+
+import operator
+import re
+from difflib import get_close_matches
+
+import numpy as np
+import polars as pl
+
+from nextpick.arrays import Array
+from nextpick.data.attributes import Attributes
+from nextpick.errors import InputError
+from nextpick.ids import id_keys
+
+_CONDITION = re.compile(r"\s*([^<>=!]+?)\s*(<=|>=|!=|==?|<|>)(.*)", re.DOTALL)
+_COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_SLIP = 0.85  # a value that is this like another is taken for a slip of it
+_COMPARED_VALUES = 20_000  # the commonest; comparing spellings is slow
+
+
+def attribute_named(attributes: Attributes, name: str, option: str) -> str:
+    """The column that a rule names, in any letter case."""
+    table = attributes.table
+    wanted = name.strip().lower()
+    if wanted not in table.columns:
+        known = f"only {', '.join(table.columns)}" if table.width else "none: fit with --items"
+        raise InputError(f"{option} names the item attribute {name!r}, but the model has {known}.")
+    return wanted
+
+
+def passing(condition: str, attributes: Attributes, size: int) -> Array:
+    """Which item codes pass. An item with no value passes `!=` alone. Text is compared in any letter case."""
+    parts = _CONDITION.fullmatch(condition)
+    if not parts:
+        raise InputError(f"where has {condition!r}. Write it like brand=acme, colour!=red|blue or price<10.")
+    column = attributes.table[attribute_named(attributes, parts[1], "where")]
+    sign = parts[2]
+    values = pl.Series([value.strip() for value in parts[3].split("|")])
+    numbers = values.cast(pl.Float64, strict=False)
+    if sign in _COMPARISONS:
+        if not column.dtype.is_numeric() or len(numbers) > 1 or numbers.null_count():
+            raise InputError(f"where has {condition!r}, but {sign} needs a numeric attribute and one number.")
+        hits = _COMPARISONS[sign](column, numbers[0]).fill_null(False).to_numpy()
+    elif column.dtype.is_numeric():
+        if numbers.null_count() and column.count():
+            raise InputError(f"where has {condition!r}, but {column.name!r} holds numbers, like {column.max()!r}.")
+        wanted = numbers.cast(column.dtype) if column.dtype.is_float() else id_keys(values)
+        own = column if column.dtype.is_float() else id_keys(column)
+        hits = own.is_in(wanted.implode()).fill_null(False).to_numpy()
+    else:
+        hits = _has_any(attributes, column, values, condition, must_match=sign != "!=")
+    return np.pad(hits, (0, size - len(column))) != (sign == "!=")
+
+
+def value_range(condition: str, attributes: Attributes) -> str:
+    """For a valid condition on numbers, a sentence on the values that items have."""
+    column = attributes.table[attribute_named(attributes, re.split("[<>=!]", condition)[0], "where")]
+    if not column.dtype.is_numeric() or not column.count():
+        return ""
+    return f" The values of {column.name!r} run from {column.min()!r} to {column.max()!r}."
+
+
+def _has_any(attributes: Attributes, column: pl.Series, values: pl.Series, condition: str, must_match: bool) -> Array:
+    """A cell matches as a whole, or by one of its tags."""
+    cells = column.to_frame("value").with_row_index("row")
+    tags = attributes.values_of(column.name).to_frame("value").with_row_index("row").explode("value")
+    entries = pl.concat([tags, cells]).drop_nulls()
+    keys = id_keys(entries["value"]).str.to_lowercase()
+    wanted = id_keys(values).str.to_lowercase()
+    found = keys.is_in(wanted.implode())
+    if len(column):
+        absent = wanted.filter(~wanted.is_in(keys.filter(found).implode()))
+        _check_spelling(absent, tags["value"], condition, refuse_any=must_match and not found.any())
+    hits = np.zeros(len(column), bool)
+    hits[entries["row"].filter(found).to_numpy()] = True
+    return hits
+
+
+def _check_spelling(absent: pl.Series, values: pl.Series, condition: str, refuse_any: bool) -> None:
+    """A value that no item has today may be meant, as in `status!=recalled`. One beside a real value is not."""
+    if absent.is_empty():
+        return
+    counts = values.drop_nulls().cast(pl.String).value_counts(name="items").sort("items", "value", descending=True)
+    spelling = {value.lower(): value for value in counts["value"].head(_COMPARED_VALUES)}
+    for wanted in absent:
+        nearest = get_close_matches(wanted, spelling, 3, 0 if refuse_any else 0.6)
+        if refuse_any or any(_is_slip(wanted, value) for value in nearest):
+            known = ", ".join(repr(spelling[value]) for value in nearest) or "none"
+            raise InputError(f"where has {condition!r}, but no item has {wanted!r}. The nearest values are: {known}.")
+
+
+def _is_slip(wanted: str, value: str) -> bool:
+    letters = [re.sub(r"[\W_]", "", text).lstrip("0") for text in (wanted, value)]
+    same_word = letters[0].removesuffix("s") == letters[1].removesuffix("s")
+    transposed = len(wanted) > 3 and wanted.isalpha() and sorted(wanted) == sorted(value)
+    if same_word or transposed:
+        return True
+    same_numbers = re.findall(r"\d+", wanted) == re.findall(r"\d+", value)
+    return same_numbers and bool(get_close_matches(wanted, [value], 1, _SLIP))

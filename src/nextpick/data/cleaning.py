@@ -1,0 +1,205 @@
+"""A log's rows, under the canonical names, to those that say what a customer wanted. Every other row is counted."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+import polars as pl
+
+from nextpick.data.account import Account
+from nextpick.data.baskets import without_placeholders
+from nextpick.data.bots import surplus_rows
+from nextpick.data.columns import Columns
+from nextpick.data.dataset import Dataset
+from nextpick.data.event_names import Meaning, buying_events, is_negative, meaning_of
+from nextpick.data.guests import check_no_dominant_user, find_guests, rows_by_user
+from nextpick.data.numbers import Decimals, to_numbers
+from nextpick.data.returns import FAILED, RETURNED, VOIDED
+from nextpick.data.roles import TIME_OF_DAY
+from nextpick.data.statuses import VOID, void_rows
+from nextpick.data.times import has_day_month_dates, parse_times, with_time_of_day
+from nextpick.data.values import MISSING, BadValue, is_text
+from nextpick.ids import Ids, id_keys
+
+_OF_A_RETURN = ("user", "item", "time", "order", "basket", "quantity")
+
+
+@dataclass(frozen=True)
+class Purpose:
+    """What a log is read for."""
+
+    use: Literal["fit", "update", "history"] = "fit"
+    fitted: Dataset | None = None  # that an update or a history continues
+    given: Columns | None = None  # what the user says now, where the mapping is a fitted model's
+    targets: tuple[str, ...] = ()  # events that are wanted, whatever their names mean
+    only_buying: bool = True  # whether a model without events takes each row for a purchase
+    names_items: bool = True  # whether items' names are to come from the log, for want of a catalogue
+
+
+@dataclass
+class Cleaning:
+    """Takes one table through each step in turn, and keeps what the steps find."""
+
+    columns: Columns
+    purpose: Purpose
+    decimals: Decimals
+    account: Account
+    returns: list[pl.DataFrame] = field(default_factory=list)  # with the kind of each as `event`
+    asked: pl.Series | None = None  # the users of a history, also those whose rows are all left out
+    day_month_open: bool = False
+
+    def run(self, events: pl.DataFrame) -> pl.DataFrame:
+        """The rows that are kept, with typed columns."""
+        events = _with_continued_orders(events)
+        events = self._without_missing(events, "user", "with no user (guests)")
+        if self.purpose.use == "history":
+            self.asked = events["user"]
+        if "event" in events.columns:
+            names = _event_names(events["event"])
+            events = events.with_columns(names) if names.count() else events.drop("event")
+        if events["item"].has_nulls():
+            events = self.account.drop(events, events["item"].is_null() & ~self._undoes_basket(events), "with no item")
+        events = self._typed(events)
+        for role in ("time", "order", "event"):
+            events = self._without_missing(events, role, f"with no {role}")
+        if "basket" in events.columns:
+            events = without_placeholders(events)
+        return self._without_outsized_users(self.without_unwanted(events))
+
+    def without_unwanted(self, events: pl.DataFrame) -> pl.DataFrame:
+        """Without the rows that were undone or undo another, and those that the model would mistake for purchases."""
+        events = self._without_undone(events)
+        events = self._without_missing(events, "item", "with no item")
+        return self._without_other_events(events)
+
+    def _without_missing(self, events: pl.DataFrame, role: str, description: str) -> pl.DataFrame:
+        if role not in events.columns or not events[role].has_nulls():
+            return events
+        return self.account.drop(events, events[role].is_null(), description)
+
+    def _typed(self, events: pl.DataFrame) -> pl.DataFrame:
+        if "time" in events.columns:
+            self.day_month_open = has_day_month_dates(events["time"])
+            times, time_format = parse_times(events["time"], self.columns.time_format)
+            self.columns = self.columns.model_copy(update={"time_format": time_format})
+            if TIME_OF_DAY in events.columns:
+                times = with_time_of_day(times, events[TIME_OF_DAY])
+                events = events.drop(TIME_OF_DAY)
+            events = events.with_columns(times)
+        else:
+            events = events.with_columns(_order_numbers(events["order"]))
+        amounts = [name for name in ("price", "quantity") if name in events.columns]
+        return events.with_columns(to_numbers(events[name], self.decimals).cast(pl.Float32) for name in amounts)
+
+    def _negative_events(self, events: pl.DataFrame) -> list[str]:
+        if "event" not in events.columns:
+            return []
+        fitted = self.purpose.fitted
+        wanted = {name.casefold() for name in (*self.purpose.targets, *(fitted.schema.events if fitted else ()))}
+        names = events["event"].dtype.categories  # type: ignore[attr-defined]
+        return [name for name in names if is_negative(name) and name.casefold() not in wanted]
+
+    def _undoes_basket(self, events: pl.DataFrame) -> pl.Series:
+        """A refund or a failure may name its order, and no item."""
+        negative = self._negative_events(events)
+        if "basket" not in events.columns or not negative:
+            return pl.repeat(False, len(events), eager=True)
+        return events["event"].is_in(negative) & events["basket"].is_not_null()
+
+    def _without_undone(self, events: pl.DataFrame) -> pl.DataFrame:
+        if marks := [name for name in events.columns if name.startswith(VOID)]:
+            void = void_rows(events, marks)
+            events = self._set_aside(events.drop(marks), void, VOIDED, "of cancelled, failed or refunded orders")
+        for name in self._negative_events(events):
+            kind = RETURNED if meaning_of(name) is Meaning.UNDONE else FAILED
+            events = self._set_aside(events, events["event"] == name, kind, f"with the event {name!r}")
+        for amount in ("quantity", "price"):
+            if amount in events.columns:
+                events = self._set_aside(events, events[amount] < 0, RETURNED, f"with a negative {amount} (returns)")
+        return events
+
+    def _set_aside(self, events: pl.DataFrame, rows: pl.Series, kind: int, description: str) -> pl.DataFrame:
+        if rows.any():
+            returns = events.filter(rows).select(name for name in _OF_A_RETURN if name in events.columns)
+            self.returns.append(returns.with_columns(event=pl.lit(kind, pl.Int8)))
+        return self.account.drop(events, rows, description)
+
+    def _without_other_events(self, events: pl.DataFrame) -> pl.DataFrame:
+        """A model that was fitted without events would take a view for a purchase."""
+        fitted = self.purpose.fitted
+        if "event" not in events.columns or fitted is None or fitted.schema.has_events or not self.purpose.only_buying:
+            return events
+        for name in _other_than_buying(events["event"].unique().sort().to_list()):
+            events = self.account.drop(
+                events, events["event"] == name, f"with the event {name!r}, which is no purchase"
+            )
+        return events
+
+    def _without_outsized_users(self, events: pl.DataFrame) -> pl.DataFrame:
+        counts = rows_by_user(events)
+        settled = bool(self.columns.guests)
+        if self.purpose.use != "history":
+            events, counts = self._without_guests(events, counts)
+        if bots := surplus_rows(events, counts):
+            surplus, count = bots
+            users = "1 user with an enormous history" if count == 1 else f"{count:,} users with enormous histories"
+            return self.account.drop(events, surplus, f"of {users} (bots), keeping the latest")
+        if self.purpose.use == "fit" and not settled:
+            check_no_dominant_user(counts)
+        return events
+
+    def _without_guests(self, events: pl.DataFrame, counts: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+        customers = self.purpose.fitted.users if self.purpose.fitted else Ids()
+        is_guest = find_guests(counts, self.columns.guests, customers)
+        if not is_guest.any():
+            return events, counts
+        guests = counts["user"].filter(is_guest)
+        keys = sorted(set(id_keys(guests)))
+        self.columns = self.columns.model_copy(update={"guests": tuple(dict.fromkeys([*self.columns.guests, *keys]))})
+        description = f"with the user {' or '.join(map(repr, keys))} (guests)"
+        return self.account.drop(events, events["user"].is_in(guests.implode()), description), counts.filter(~is_guest)
+
+
+def _other_than_buying(names: list[str]) -> list[str]:
+    """Of the events that are given to a model without any, those that it must leave out."""
+    buying = buying_events(names)
+    unclear = [name for name in names if meaning_of(name) in (Meaning.UNKNOWN, Meaning.DOUBTFUL)]
+    if unclear and len(names) > 1:
+        advice = "Remove those rows, or give --event-col none if all rows are purchases."
+        raise BadValue("event", unclear[0], f"may or may not be a purchase, and the model knows no events. {advice}")
+    return [name for name in names if name not in (*buying, *unclear)]
+
+
+def _with_continued_orders(events: pl.DataFrame) -> pl.DataFrame:
+    """Some exports give the customer and the date only on an order's first line."""
+    if not {"basket", "time"} <= set(events.columns) or not events["time"].has_nulls():
+        return events
+    continues = pl.col("time").is_null() & pl.col("basket").is_not_null()
+    one_head = pl.col("time").count().over("basket") == 1
+    return events.with_columns(
+        pl.when(continues & one_head)
+        .then(pl.col(name).fill_null(pl.col(name).filter(pl.col("time").is_not_null()).first().over("basket")))
+        .otherwise(name)
+        for name in ("user", "time")
+    )
+
+
+def _order_numbers(values: pl.Series) -> pl.Series:
+    numbers = to_numbers(values)
+    if numbers.dtype.is_float() and len(broken := numbers.filter(numbers != numbers.floor())):
+        raise BadValue("order", broken.min(), "is not a whole number. The order counts each user's baskets: 1, 2, 3.")
+    return numbers.cast(pl.Int64)
+
+
+def _event_names(values: pl.Series) -> pl.Series:
+    """An Enum of the stripped names. Names that differ only in letter case take the commonest spelling."""
+    counted = values.to_frame("given").lazy().drop_nulls().group_by("given").len().collect(engine="streaming")
+    counted = counted.with_columns(name=id_keys(counted["given"])).filter(~pl.col("name").is_in(MISSING))
+    counted = counted.sort("len", "name", descending=True).with_columns(
+        pl.col("name").first().over(pl.col("name").str.to_lowercase())
+    )
+    names = pl.Enum(counted["name"].unique().sort())
+    if counted.is_empty():
+        return values.clear(len(values))
+    if is_text(values) and counted["name"].equals(counted["given"].cast(pl.String)):
+        return values.cast(names, strict=False)  # replacing would first spell out every row
+    return values.replace_strict(counted["given"], counted["name"].cast(names), default=None, return_dtype=names)

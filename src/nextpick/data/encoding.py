@@ -1,0 +1,132 @@
+"""Frames under the canonical names to the arrays of a log, by a schema that is settled."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from nextpick.arrays import Array
+from nextpick.data.baskets import TAG, checkout_times, encode_baskets
+from nextpick.data.log import Events, Log
+from nextpick.data.overlap import appended, is_known
+from nextpick.data.returns import VOIDED, WHOLE_BASKET, remembered, take_back
+from nextpick.data.schema import Schema
+from nextpick.errors import InputError
+from nextpick.ids import UNKNOWN, Ids
+from nextpick.settings import DAY
+
+
+@dataclass(frozen=True)
+class Continued:
+    """A stored log after further events and returns."""
+
+    log: Log
+    settled: Log | None  # the returns so far, and the purchases that they took back
+    known: int  # events that were there already
+    merged: int  # new events that repeat another new one
+    taken_back: Log | None = None  # by the new returns
+
+
+def encode_events(frame: pl.DataFrame, schema: Schema, row: Array, item: Array) -> Events:
+    """Encode the rest of a frame whose users and items have codes already."""
+    time = _times(frame, schema)
+    event = _event_codes(frame, schema)
+    values = {name: encode_values(frame, schema, name) for name in (*schema.numbers, *schema.labels)}
+    if "quantity" in values:
+        values["quantity"][np.isnan(values["quantity"])] = 1
+    basket = None
+    if schema.baskets and not schema.period:
+        basket, values[TAG] = encode_baskets(frame)
+        time = checkout_times(row, basket, event, time)
+    return Events(row, item, time, event, basket, values)
+
+
+def encode_returns(frame: pl.DataFrame, schema: Schema, row: Array, item: Array) -> Events:
+    """Like `encode_events`, with each return's kind as its event. Those of unknown users or items are left out."""
+    units = np.ones(len(frame), np.float32)
+    if "quantity" in frame.columns and schema.columns.quantity:
+        units = frame["quantity"].cast(pl.Float32).abs().replace(0, None).fill_null(1).to_numpy()
+    basket, tags = encode_baskets(frame)
+    of_basket = frame["item"].is_null().to_numpy()
+    item = np.where(of_basket, np.int32(WHOLE_BASKET), item)
+    returns = Events(
+        row, item, _times(frame, schema), frame["event"].to_numpy(), basket, {"quantity": units, TAG: tags}
+    )
+    return returns.where((row != UNKNOWN) & (of_basket | (item != UNKNOWN)))
+
+
+def encode_values(frame: pl.DataFrame, schema: Schema, name: str) -> Array:
+    """float32, with NaN for what is missing."""
+    if name not in frame.columns:
+        return np.full(len(frame), np.nan, np.float32)
+    column = frame[name]
+    if name in schema.labels:
+        codes = Ids(pl.Series(schema.labels[name], dtype=pl.String)).encode(column)
+        return np.where(codes < 0, np.nan, codes).astype(np.float32)
+    numbers = column.cast(pl.Float32, strict=False)
+    if numbers.null_count() > column.null_count():
+        wrong = column.filter(numbers.is_null() & column.is_not_null())[0]
+        raise InputError(f"Column {name!r} held numbers when the model was fitted, but here it has {wrong!r}.")
+    values = numbers.to_numpy(writable=True)
+    values[np.isinf(values)] = np.nan
+    return values
+
+
+def continued(stored: Log, settled: Log | None, events: Events, returns: Events | None, schema: Schema) -> Continued:
+    """Whatever `stored` and `settled` have already is skipped, so the same rows twice change nothing."""
+    if returns is not None and (voided := returns.event == VOIDED).any():
+        # First, so that an order which failed once and was then paid comes back with its new rows.
+        stored = take_back(stored, returns.where(voided).to_log(stored.rows), schema.takes_returns).log
+    is_empty = not len(stored) and settled is None
+    every, new = (events, np.ones(len(events.row), bool)) if is_empty else appended(stored, events, settled)
+    log = every.to_log(stored.rows)
+    log = numbered(replace(log, values={name: log.values[name] for name in every.values}), schema)
+    known = len(new) - int(new.sum())
+    return after_returns(Continued(log, settled, known, len(every.row) - len(log)), returns, schema)
+
+
+def after_returns(before: Continued, returns: Events | None, schema: Schema) -> Continued:
+    """Without the purchases that those returns take back which are not settled yet."""
+    if returns is None:
+        return before
+    pending = returns.event != VOIDED
+    if before.settled is not None:
+        pending &= ~is_known(returns, before.settled)
+    if not pending.any():
+        return before
+    return_log = returns.where(pending).to_log(before.log.rows)
+    settlement = take_back(before.log, return_log, schema.takes_returns)
+    settled = remembered(before.settled, return_log, settlement.taken_back)
+    return replace(before, log=numbered(settlement.log, schema), settled=settled, taken_back=settlement.taken_back)
+
+
+def numbered(log: Log, schema: Schema) -> Log:
+    """With periods, a step is the number of its period."""
+    return replace(log, step=schema.period.index(log.time).astype(np.int32)) if schema.period else log
+
+
+def _times(frame: pl.DataFrame, schema: Schema) -> Array:
+    clock = "time" if schema.calendar else "order"
+    if clock not in frame.columns:
+        raise InputError(f"The model was fitted on a log with the column {clock!r}, which these events lack.")
+    time = frame[clock].to_numpy(writable=True).view(np.int64)
+    if not schema.calendar:
+        time *= DAY
+    return schema.period.start(schema.period.index(time)) if schema.period else time
+
+
+def _event_codes(frame: pl.DataFrame, schema: Schema) -> Array:
+    if "event" not in frame.columns or not schema.has_events:
+        return np.full(len(frame), schema.events.index(schema.owning[0]), np.int8)
+    known = {name.casefold(): code for code, name in enumerate(schema.events)}
+    events = frame["event"]
+    names = events.unique()
+    for name in names:
+        if name.casefold() not in known:
+            raise InputError(f"Column 'event' has {name!r}, but the model knows only {', '.join(schema.events)}.")
+    codes = np.array([known[name.casefold()] for name in names], np.int8)
+    if events.dtype != pl.Enum:
+        return codes[Ids(names).encode(events)]
+    by_position = np.zeros(len(events.dtype.categories), np.int8)  # type: ignore[attr-defined]
+    by_position[names.to_physical().to_numpy()] = codes
+    return by_position[events.to_physical().to_numpy()]

@@ -1,0 +1,74 @@
+"""User ids that stand for anyone: guest checkouts, and a till's walk-in account."""
+
+import polars as pl
+
+from nextpick.data.columns import NONE
+from nextpick.data.values import BadValue
+from nextpick.ids import Ids, id_keys
+
+_SURE = r"(?i)^\W*(guests?|gast|anon(ymous|ym)?|walk.?in|unregistered|not.?logged.?in)(.?(user|customer|checkout))?\W*$"
+_LIKELY = r"(?i)^(0+|-1|9{4,}|[0-]{32,}|\W+|\W*(unknown|undefined|none|null|nan|n/?a|cash|default)\W*)$"
+_LIKELY_NUMBERS = [-1, 0, *(10**digits - 1 for digits in range(4, 10))]
+_MIN_ROWS = 20
+_TIMES_THE_REST = 3  # how far a likely placeholder must outweigh the busiest other user
+_FAR_FROM_ZERO = 100
+_DOMINANT_SHARE = 0.4
+_DOMINANT_TIMES = 10
+_MIN_OTHERS = 20
+
+
+def rows_by_user(events: pl.DataFrame) -> pl.DataFrame:
+    """The columns `user` and `len`."""
+    return events.lazy().group_by("user").len().collect(engine="streaming")
+
+
+def find_guests(counts: pl.DataFrame, named: tuple[str, ...], customers: Ids) -> pl.Series:
+    """Marks the rows of `rows_by_user` that are no one customer. `named` are such for sure, and `customers` are not."""
+    users = counts["user"]
+    sure = likely = pl.repeat(False, len(users), eager=True)
+    if named == (NONE,):
+        return sure
+    if users.dtype.is_integer():
+        likely = users.cast(pl.Int128).is_in(_LIKELY_NUMBERS)
+    else:
+        keys = id_keys(users)
+        sure = keys.str.contains(_SURE)
+        likely = keys.str.contains(_LIKELY)
+    if likely.any():
+        likely &= _stands_out(counts, sure | likely)
+    guests = sure | likely
+    if len(customers) and guests.any():
+        guests &= pl.Series(customers.encode(users) < 0)
+    if named:
+        guests |= pl.Series(Ids().extended(pl.Series(named)).encode(users) >= 0)
+    return guests
+
+
+def check_no_dominant_user(counts: pl.DataFrame) -> None:
+    """One id with much of the log may be a till's account or a wholesale customer, and only the shop knows which."""
+    if len(counts) <= _MIN_OTHERS:
+        return
+    (user, most), (_, second) = counts.top_k(2, by="len").sort("len", descending=True).rows()
+    share = most / counts["len"].sum()
+    if share >= _DOMINANT_SHARE and most >= _DOMINANT_TIMES * second:
+        advice = f"If it stands for guests, give --guests {user}. If it is one real customer, give --guests {NONE}."
+        raise BadValue("user", user, f"has {share:.0%} of the rows. {advice}")
+
+
+def _stands_out(counts: pl.DataFrame, suspects: pl.Series) -> pl.Series:
+    """Where ids count from 0, user 0 is a customer. It takes too many rows, or ids of another kind, to doubt it."""
+    others = counts.filter(~suspects)
+    if others.is_empty():
+        return ~suspects
+    too_many = (counts["len"] >= _MIN_ROWS) & (counts["len"] > _TIMES_THE_REST * others["len"].to_numpy().max())
+    if len(others) < _MIN_OTHERS:
+        return too_many
+    lowest = _as_numbers(others["user"]).min()
+    number = _as_numbers(counts["user"])
+    below_the_rest = (number == -1) & (lowest is None or lowest >= 0)  # type: ignore[operator]
+    far_below = (number == 0) & (lowest is None or lowest > _FAR_FROM_ZERO)  # type: ignore[operator]
+    return too_many | (below_the_rest | far_below).fill_null(False)
+
+
+def _as_numbers(users: pl.Series) -> pl.Series:
+    return (users if users.dtype.is_numeric() else users.cast(pl.String)).cast(pl.Float64, strict=False)

@@ -1,0 +1,144 @@
+"""Tables of users or of items: catalogues, lists of ids, and pairs."""
+
+from dataclasses import replace
+from typing import Literal
+
+import polars as pl
+
+from nextpick.data.account import Account
+from nextpick.data.columns import Columns, bare_name, find_named, find_usual, listing
+from nextpick.data.id_cells import check_undamaged, present_ids
+from nextpick.data.lists import named
+from nextpick.data.numbers import Decimals
+from nextpick.data.parts import FileOptions, Part
+from nextpick.data.sources import Source, read_parts
+from nextpick.data.tables import canonical_names, naming_the_file, stack, with_attributes, without_totals
+from nextpick.data.times import parse_times
+from nextpick.errors import InputError
+from nextpick.ids import id_keys
+from nextpick.progress import counted, log
+
+Key = Literal["user", "item"]
+_PAIR = ("user", "item")
+
+# Where an id has several rows, these say when each was true.
+_AS_OF = (
+    "as_of as_of_date valid_from effective_date effective_from snapshot_date updated updated_at updated_on "
+    "last_updated modified modified_at last_modified date_modified"
+)
+_AS_OF_AT_WORST = "dt day month created_at"
+
+
+def read_keyed(source: Source, key: Key, columns: Columns, ids_only: bool = False) -> pl.DataFrame:
+    """A table of users or items: the ids as `key`, any times as `time`, and typed attributes in lower case.
+
+    With `ids_only` the other columns are not read, so nothing in them can stand in the way.
+    """
+    given = read_parts(source, FileOptions(columns.encoding))
+    account = Account()
+    parts: list[Part] = []
+    originals: dict[str, str] = {}
+    for part in given:
+        roles: dict[str, str] = {key: _id_column(part, key, columns)}
+        if ids_only:
+            part = replace(part, table=part.table.select(roles[key]))
+        if time := _time_column(part, roles[key], columns, repeated=len(given) > 1):
+            roles["time"] = time
+        renamed = canonical_names(part.table.columns, roles, reserved=[key, "time"])
+        originals |= {canonical: name for name, canonical in renamed.items()}
+        part = without_totals(replace(part, table=part.table.rename(renamed)), [key], account)
+        parts.append(replace(part, table=part.table.with_columns(_ids(part, key, originals[key]))))
+    with naming_the_file(parts, originals):
+        table = stack([part.table for part in parts])
+        table = account.drop(table, table[key].is_null(), f"with no {key}")
+        for description, count in account.left_out.items():
+            log.info("%s: left out %s %s.", parts[0].where, counted(count, "row"), description)
+        if "time" in table.columns:
+            table = table.with_columns(parse_times(table["time"], columns.time_format)[0])
+        dated = key == "user" and "time" in table.columns  # as long as the log, so its Enums must stay compact
+        untouched = [key, "time", *(column.name for column in table.drop(key) if dated and column.dtype == pl.Enum)]
+        return with_attributes(table, untouched, Decimals(tuple(given), columns.decimal))
+
+
+def read_attributes(source: Source, key: Key, columns: Columns) -> pl.DataFrame:
+    """`read_keyed`, with one row for each item, its latest, and one for each user and date."""
+    table = read_keyed(source, key, columns)
+    keys = [name for name in (key, "time") if name in table.columns]
+    if table.select(keys if key == "user" else key).n_unique() == len(table) and _one_spelling_each(table[key]):
+        return table
+    table = table.with_columns(pl.col(key).first().over(id_keys(table[key])))
+    if key == "item" and "time" in table.columns:
+        table = table.filter(pl.col("time").eq_missing(pl.col("time").max().over(key)))
+    _check_agreement(table, keys, named(source, f"The {key}s table"))
+    return table.group_by(keys, maintain_order=True).agg(pl.all().drop_nulls().first())
+
+
+def read_pairs(source: Source, columns: Columns) -> pl.DataFrame:
+    """The users and items of a table, such as a log or earlier lists."""
+    tables = []
+    for part in read_parts(source, FileOptions(columns.encoding)):
+        names = part.table.columns
+        found = {key: find_named(names, getattr(columns, key)) or find_usual(names, key, part.where) for key in _PAIR}
+        if None in found.values():
+            raise InputError(f"{part.where} needs the columns user and item, but has {', '.join(names) or 'none'}.")
+        pairs = replace(part, table=part.table.select(**found))
+        tables.append(pl.DataFrame([_ids(pairs, key, str(name)) for key, name in found.items()]))
+    return stack(tables).drop_nulls()
+
+
+def _ids(part: Part, key: str, original: str) -> pl.Series:
+    with naming_the_file([part], {key: original}):
+        ids = present_ids(part.table[key], part.typed)
+        check_undamaged(ids)
+    return ids
+
+
+def _id_column(part: Part, key: Key, columns: Columns) -> str:
+    names = part.table.columns
+    if not names:
+        raise InputError(f"{part.where} is empty. It needs a header with the column {key!r}.")
+    found = find_named(names, getattr(columns, key)) or find_usual(names, key, part.where, last_resort=False)
+    vague = None if found else find_usual(names, key, part.where)
+    plain_id = find_named(names, "id")
+    if found := found or (plain_id if vague is None or _is_wordy(part.table[vague], plain_id) else vague):
+        return found
+    raise InputError(f"{part.where} has no {key} column. Rename it to {key!r}. {listing(names)}")
+
+
+def _is_wordy(values: pl.Series, plain_id: str | None) -> bool:
+    """Beside a column `id`, a column `product` of several words a cell is the name."""
+    return plain_id is not None and values.dtype == pl.String and 2 * values.str.contains(" ").sum() > values.count()
+
+
+def _time_column(part: Part, ids: str, columns: Columns, repeated: bool) -> str | None:
+    names = [name for name in part.table.columns if name != ids]
+
+    def first_of(spellings: str) -> str | None:
+        return next(
+            (name for wanted in spellings.split() for name in names if bare_name(name) == bare_name(wanted)), None
+        )
+
+    as_of = first_of(_AS_OF)
+    at_worst = first_of(_AS_OF_AT_WORST)
+    if (as_of or at_worst) and not (repeated or part.table[ids].n_unique() < part.table.height):
+        as_of = at_worst = None
+    usual = find_named(names, columns.time)
+    return as_of or usual or find_usual(names, "time", part.where, last_resort=False) or at_worst
+
+
+def _one_spelling_each(ids: pl.Series) -> bool:
+    distinct = ids.unique()
+    return ids.dtype.is_integer() or id_keys(distinct).n_unique() == len(distinct)
+
+
+def _check_agreement(table: pl.DataFrame, keys: list[str], where: str) -> None:
+    values = table.group_by(keys, maintain_order=True).agg(pl.all().drop_nulls().unique(maintain_order=True))
+    for name in values.drop(keys).columns:
+        if len(clashing := values.filter(pl.col(name).list.len() > 1)):
+            row = clashing.row(0, named=True)
+            dated = "time" in keys
+            advice = "Keep one of the rows." if dated else "Keep one of the rows, or date them in a column `date`."
+            raise InputError(
+                f"{where}, column {name!r}: the {keys[0]} {row[keys[0]]!r} has both {row[name][0]!r} and "
+                f"{row[name][1]!r}{' on one date' if dated else ''}. {advice}"
+            )

@@ -1,0 +1,153 @@
+"""Whether an update looks like more of the model's log. One that does not would spoil good lists."""
+
+import numpy as np
+import polars as pl
+
+from nextpick.arrays import Array
+from nextpick.data.account import Account
+from nextpick.data.dataset import Dataset
+from nextpick.data.strays import FEW_VISITS, Activity, day_numbers, drop_strays, usual_gap, visits_by_day
+from nextpick.data.twins import find_affixed, find_twins
+from nextpick.errors import InputError
+from nextpick.ids import UNKNOWN, Ids
+from nextpick.settings import DAY
+
+_RECENT_DAYS = 90  # of those with events: they say what is usual
+_JUMP = 30  # days by which an update may move the clock without a question
+_SEASON_DAYS = 5  # of trade in a row, which show that a longer jump is a reopening
+_NEARLY_A_YEAR = 330  # a jump that may as well be a mistyped year
+_NEAR_CLOCK = 14  # days
+_MIN_IDS = 10  # fewer say nothing of how a file spells them
+_MIN_TWINS = 3
+_UNUSUAL_NEW_SHARE = {"item": 0.5, "user": 0.95}  # of the rows, and then also well above the log's own share
+_ABOVE_USUAL = 0.3
+_PRICE_FACTOR = 10
+
+
+class Unlike(InputError):
+    """An update that is refused for its looks, and that the user can insist on."""
+
+    def __init__(self, where: str, reason: str) -> None:
+        super().__init__(f"{where} is unlike the model's log: {reason} If it is right as it is, give --force.")
+
+
+def without_late_strays(events: pl.DataFrame, data: Dataset, account: Account) -> pl.DataFrame:
+    """Without the few rows that are dated far past the rest, and past the model's log."""
+    if events.is_empty():
+        return events
+    days = day_numbers(events["time"], None)
+    activity = _activity(events, days, data)
+    last = activity.last_real_day(activity.pause)
+    if events["user"].filter(days <= last).n_unique() <= FEW_VISITS:  # the file has no mass of its own to go by
+        if events["user"].filter(days > last).n_unique() > FEW_VISITS:
+            return events
+        last = activity.last_real_day(max(_JUMP, activity.pause))
+    return drop_strays(events, days > last, account)
+
+
+def check_dates(events: pl.DataFrame, data: Dataset, where: str, order_assumed: bool) -> None:
+    """`order_assumed` says that the order of day and month is the model's, and not known to be the file's."""
+    if events.is_empty():
+        return
+    days = day_numbers(events["time"], None)
+    activity = _activity(events, days, data)
+    clock = int(activity.days[activity.settled - 1])
+    if order_assumed and (swapped := _nearer_if_swapped(days.unique().to_numpy(), clock, activity.pause)):
+        raise Unlike(
+            where,
+            f"it is dated {_spelt(swapped[0])}, while the log ends on {_spelt(clock)}. With day and month the other "
+            f"way round it would be {_spelt(swapped[1])}: for that, give --time-format.",
+        )
+    for run in activity.runs(max(_JUMP, activity.pause))[1:]:
+        before, after = activity.days[run[0] - 1 : run[0] + 1].tolist()
+        if len(run) < _SEASON_DAYS or after - before >= _NEARLY_A_YEAR:
+            reason = f"it moves the clock by {after - before} days, from {_spelt(before)} to {_spelt(after)}."
+            raise Unlike(where, f"{reason} Check its dates, or give their spelling with --time-format.")
+
+
+def check_ids(events: pl.DataFrame, data: Dataset, where: str) -> None:
+    """Refuse ids that are the model's in another spelling, or far more new ones than the log ever brings."""
+    for role, known, codes in (("item", data.items, data.log.item), ("user", data.users, data.log.row)):
+        check_spelling(events[role], known, role, where)
+        is_new = known.encode(events[role]) == UNKNOWN
+        new = events[role].filter(is_new).unique(maintain_order=True)
+        if len(new) < 2 * _MIN_IDS or is_new.mean() < _UNUSUAL_NEW_SHARE[role] or not data.schema.calendar:
+            continue
+        usual = _usual_new_share(codes, data.log.time, int(np.ptp(events["time"].to_physical().to_numpy())))
+        if is_new.mean() > usual + _ABOVE_USUAL:
+            raise Unlike(
+                where,
+                f"{is_new.mean():.0%} of its rows have a new {role}, against {usual:.0%} in the log lately. "
+                f"Its {role}s are like {new[0]!r}, and the log's like {known.values[0]!r}.",
+            )
+
+
+def check_spelling(ids: pl.Series, known: Ids, role: str, where: str) -> None:
+    """Refuse new ids that are mostly known ones without their zeros, in another letter case, or with a prefix."""
+    distinct = ids.unique(maintain_order=True)
+    new = distinct.filter(known.encode(distinct) == UNKNOWN)
+    twins = find_twins(new, known)
+    if len(twins) < max(_MIN_TWINS, len(new) / 2):
+        twins = find_affixed(new, known) if len(new) >= max(_MIN_IDS, len(distinct) / 2) else []
+    if twins:
+        given, stored = twins[0]
+        raise Unlike(
+            where, f"{len(twins):,} of its {role}s are the log's in another spelling, as {given!r} is {stored!r}."
+        )
+
+
+def check_events_named(events: pl.DataFrame, data: Dataset, where: str) -> None:
+    """Rows with no event would all be taken for the predicted one."""
+    if len(data.schema.events) > 1 and len(events) and "event" not in events.columns:
+        reason = f"it has no event column to tell {', '.join(data.schema.events)} apart. Name it with --event-col."
+        raise Unlike(where, f"{reason} Without one, every row would be {data.schema.owning[0]!r}.")
+
+
+def check_prices(events: pl.DataFrame, data: Dataset, where: str) -> None:
+    """Refuse prices in another unit, such as cents."""
+    if "price" not in events.columns or "price" not in data.log.values:
+        return
+    latest = np.full(len(data.items) + 1, np.nan, np.float32)
+    priced = np.flatnonzero(data.log.values["price"] > 0)
+    latest[data.log.item[priced]] = data.log.values["price"][priced]
+    ratios = events["price"].to_numpy() / latest[data.items.encode(events["item"])]
+    ratios = ratios[ratios > 0]
+    if len(ratios) >= _MIN_IDS and not 1 / _PRICE_FACTOR < (usual := float(np.median(ratios))) < _PRICE_FACTOR:
+        raise Unlike(where, f"its prices are {usual:.3g} times those of the same items.")
+
+
+def _activity(events: pl.DataFrame, days: pl.Series, data: Dataset) -> Activity:
+    """The log's latest days, which are settled, and then the update's later ones."""
+    stored_days = (data.log.time // DAY).astype(np.int32)
+    distinct = pl.Series(stored_days).unique().sort().tail(_RECENT_DAYS).to_numpy()
+    recent = stored_days >= distinct[0]
+    _, stored_visits = visits_by_day(pl.Series(data.log.row[recent]), pl.Series(stored_days[recent]))
+    later = days > distinct[-1]
+    new_days, new_visits = visits_by_day(events["user"].filter(later), days.filter(later))
+    every_day = np.concatenate([distinct, new_days])
+    return Activity(every_day, np.concatenate([stored_visits, new_visits]), len(distinct), usual_gap(distinct))
+
+
+def _nearer_if_swapped(days: Array, clock: int, pause: float) -> tuple[int, int] | None:
+    """The farthest day and what it would be, if all days would then lie by the clock, and do not as they are."""
+    dates = pl.Series(days).cast(pl.Date)
+    if (dates.dt.day() > 12).any():
+        return None
+    swapped = dates.dt.strftime("%Y-%d-%m").str.to_date("%Y-%m-%d").to_physical().to_numpy()
+    near = max(_NEAR_CLOCK, pause)
+    farthest = int(np.abs(days - clock).argmax())
+    if np.abs(swapped - clock).max() <= near < abs(days[farthest] - clock):
+        return int(days[farthest]), int(swapped[farthest])
+    return None
+
+
+def _usual_new_share(codes: Array, time: Array, span: int) -> float:
+    """Of the events in the log's last stretch of that length, the share whose code did not occur before it."""
+    recent = time > time.max() - min(max(span, DAY), np.ptp(time) // 2)
+    seen_before = np.zeros(codes.max() + 1, bool)
+    seen_before[codes[~recent]] = True
+    return float(1 - seen_before[codes[recent]].mean()) if recent.any() else 1.0
+
+
+def _spelt(day: int) -> str:
+    return str(np.datetime64(day, "D"))

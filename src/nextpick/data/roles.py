@@ -1,0 +1,188 @@
+"""Which column of a log plays which part. Names suggest, and the values decide."""
+
+import polars as pl
+
+from nextpick.data.columns import (
+    NONE,
+    ROLES,
+    Columns,
+    bare_name,
+    find_named,
+    missing_column,
+    rival_columns,
+    usual_names,
+)
+from nextpick.data.event_names import Meaning, meaning_of
+from nextpick.data.times import is_time_of_day, parse_times
+from nextpick.data.values import BadValue, as_text, distinct_text, is_text
+from nextpick.errors import InputError
+from nextpick.settings import DAY
+
+TIME_OF_DAY = "time of day"  # the part of a column that goes with a column of dates
+MAX_EVENT_TYPES = 32
+_HEAD = 1000  # rows that rule most columns out without a pass over the rest
+_ENOUGH_ROWS = 50  # to judge a column by its values
+_CLOCK_NAMES = ("time", "hour", "timeofday")
+_EVENT_NAMES = ("type", "kind", "activity", "behavior", "behaviour", "interaction", "verb", "event", "action")
+
+
+def find_roles(table: pl.DataFrame, columns: Columns, where: str, spoken_for: set[str]) -> dict[str, str]:
+    """Role to column name. A name in `columns` counts first; columns in `spoken_for` (lower case) are not guessed."""
+    if columns.time and columns.order:
+        raise InputError("Give --time-col or --order-col, not both.")
+    found = _named_roles(table.columns, columns, where)
+    for role in ROLES:
+        replaced = (role == "time" and columns.order) or (role == "order" and (columns.time or "time" in found))
+        if role in found or replaced or getattr(columns, role) == NONE:
+            continue
+        free = [name for name in table.columns if name not in found.values() and name.lower() not in spoken_for]
+        if name := _guess(table, free, role, found, where):
+            found[role] = name
+    for role in ("user", "item", "order" if columns.order or "order" in found else "time"):
+        if role not in found:
+            raise missing_column(table.columns, role, where)
+    if "time" in found and (name := _time_of_day(table, found)):
+        found[TIME_OF_DAY] = name
+    return found
+
+
+def check_guesses(events: pl.DataFrame, roles: dict[str, str], given: Columns, where: str) -> None:
+    """Refuse a user or item column that was taken for its name, and has one value throughout."""
+    for role in ("user", "item"):
+        if not getattr(given, role) and len(events) >= _ENOUGH_ROWS and _is_constant(events[role]):
+            raise InputError(
+                f"{where}, column {roles[role]!r}: every row has {events[role][0]!r}, so it is hardly the {role} "
+                f"column. Name the right one with --{role}-col."
+            )
+
+
+def find_item_name(table: pl.DataFrame, roles: dict[str, str]) -> str | None:
+    """The column that holds each item's name. One that is called so, but follows the user or the order, does not."""
+    free = [name for name in table.columns if name not in roles.values() and is_text(table[name])]
+    own, usual, vague = usual_names(free, "name")
+    return next((name for name in (*usual, *own, *vague) if describes_items(table, roles["item"], name)), None)
+
+
+def describes_items(table: pl.DataFrame, item: str, name: str) -> bool:
+    """Whether a column follows the item. A name may be reworded now and then; a column with few values may not."""
+    pairs = table.select(item, name).drop_nulls().unique()
+    items = pairs[item].n_unique()
+    distinct = pairs[name].n_unique()
+    return table[name].count() >= 2 * items and distinct > 1 and len(pairs) - items <= distinct // 10
+
+
+def _named_roles(names: list[str], columns: Columns, where: str) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for role in ROLES:
+        if name := find_named(names, getattr(columns, role)):
+            if name in found.values():
+                raise InputError(f"{where}: column {name!r} is named for two parts. Name another with --{role}-col.")
+            found[role] = name
+    return found
+
+
+def _guess(table: pl.DataFrame, free: list[str], role: str, found: dict[str, str], where: str) -> str | None:
+    tiers = usual_names(free, role)
+    if role == "basket" and any(bare_name(name).startswith("lineitem") for name in table.columns):
+        tiers.append([name for name in free if bare_name(name) == "name"])  # Shopify's word for an order's number
+    candidates = [name for tier in tiers for name in tier]
+    if len(candidates) > 1:
+        candidates = _plausible(table, candidates, role) or candidates
+    best = next((fitting for tier in tiers if (fitting := [name for name in tier if name in candidates])), [])
+    if not best:
+        return _event_by_values(table, free, found) if role == "event" and "user" in found else None
+    if role == "time" and len(best) > 1:
+        best = _finest_of_same_times(table, best)
+    if role in ("user", "item"):
+        best += _fuller_rivals(table, best[0], [name for name in candidates if name not in best])
+    if len(best) == 1:
+        return best[0]
+    if role == "basket" and best[0] not in tiers[0] + tiers[1]:
+        return None  # a vague name is not worth a question
+    raise rival_columns(best, role, where)
+
+
+def _plausible(table: pl.DataFrame, candidates: list[str], role: str) -> list[str]:
+    """Without the columns whose values rule them out."""
+    filled = [name for name in candidates if table[name].count()]
+    if role == "time":
+        return [name for name in filled if not is_time_of_day(table[name])]
+    if role not in ("user", "item") or len(table) < _ENOUGH_ROWS:
+        return filled
+    varied = [name for name in filled if not _is_constant(table[name].drop_nulls())]
+    if role == "user" or len(varied) < 2:
+        return varied
+    most = max(table[name].n_unique() for name in varied)
+    return [name for name in varied if table[name].n_unique() == most or not _numbers_lines(table[name])]
+
+
+def _is_constant(values: pl.Series) -> bool:
+    return values.head(_HEAD).n_unique() == 1 and values.n_unique() == 1
+
+
+def _numbers_lines(values: pl.Series) -> bool:
+    """Whether they count an order's lines: 1, 2, 3 or 10, 20, 30, each at most as common as the one before."""
+    numbers = as_text(values).cast(pl.Float64, strict=False).drop_nulls()
+    if len(numbers) < values.count():
+        return False
+    counts = numbers.rename("number").value_counts().sort("number")
+    evenly_spaced = counts["number"].diff().drop_nulls().n_unique() == 1
+    return evenly_spaced and counts["number"][0] in (0, 1, 10) and counts["count"].is_sorted(descending=True)
+
+
+def _fuller_rivals(table: pl.DataFrame, chosen: str, others: list[str]) -> list[str]:
+    """A column that is mostly empty does not win by its name alone."""
+    if 2 * table[chosen].count() >= len(table):
+        return []
+    return [name for name in others if table[name].count() >= 2 * table[chosen].count()]
+
+
+def _finest_of_same_times(table: pl.DataFrame, names: list[str]) -> list[str]:
+    """Of a date and a timestamp of the same events, the timestamp. Columns that disagree all stay."""
+    try:
+        times = {name: parse_times(table[name])[0].to_physical() for name in names}
+    except BadValue:
+        return names
+    finest = max(names, key=lambda name: (times[name].count(), times[name].n_unique()))
+    for own in times.values():
+        apart = (times[finest] - own).abs()
+        is_date = (own % DAY == 0).all()
+        if not (apart < (2 * DAY if is_date else 1000)).all():  # a date may be that of another time zone
+            return names
+    return [finest]
+
+
+def _time_of_day(table: pl.DataFrame, found: dict[str, str]) -> str | None:
+    """The column of clock times that goes with the dates: Time with Date, or order_time with order_date."""
+    twin = bare_name(found["time"]).replace("date", "time")
+    for wanted in (twin, *_CLOCK_NAMES):
+        name = find_named(table.columns, wanted)
+        if name and name not in found.values() and is_time_of_day(table[name]):
+            return name
+    return None
+
+
+def _event_by_values(table: pl.DataFrame, free: list[str], found: dict[str, str]) -> str | None:
+    """A column of views, purchases and refunds is the event column, whatever it is called."""
+    of_sessions = "session" in found["user"].lower()
+    for name in sorted(free, key=lambda name: not bare_name(name).endswith(_EVENT_NAMES)):
+        if bare_name(name) == "type" and of_sessions:
+            return name
+        if not is_text(table[name]) or table[name].head(_HEAD).n_unique() > MAX_EVENT_TYPES:
+            continue
+        if _names_events(table[name], by_name_too=bare_name(name) in _EVENT_NAMES):
+            return name
+    return None
+
+
+def _names_events(values: pl.Series, by_name_too: bool) -> bool:
+    distinct = distinct_text(values).to_list()
+    if len(distinct) > MAX_EVENT_TYPES or bare_name(values.name).endswith(("status", "state")):
+        return False
+    meanings = [meaning_of(name) for name in distinct]
+    telling = [meaning for meaning in meanings if meaning not in (Meaning.UNKNOWN, Meaning.DOUBTFUL)]
+    sure = {Meaning.VIEW, Meaning.BUYING, Meaning.UNDONE} & set(telling)
+    if by_name_too:
+        return bool(sure) and 2 * len(telling) >= len(meanings)
+    filled = 2 * values.count() > len(values)
+    return filled and bool(sure) and len(set(telling)) > 1 and 2 * len(telling) > len(meanings)

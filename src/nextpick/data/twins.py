@@ -1,0 +1,58 @@
+"""Ids that a model lacks only because of how they are spelt."""
+
+import polars as pl
+
+from nextpick.errors import InputError
+from nextpick.ids import UNKNOWN, Ids, id_keys
+
+_AFFIXES = (r"^\p{L}+[-_ :/.]", r"^\p{L}+", r"[-_ :/.]\p{L}+$", r"^.*/")  # as in UK-85123, SKU85123 and gid://shop/1
+
+
+def find_twins(unknown: pl.Series, known: Ids) -> list[tuple[str, str]]:
+    """Pairs of an unknown id and a known one that differ only in leading zeros or letter case."""
+    if unknown.is_empty() or not len(known):
+        return []
+    keys = id_keys(unknown)
+    codes = known.encode_loosely(keys)
+    found = codes != UNKNOWN
+    return list(zip(keys.filter(found), id_keys(known.decode(codes[found])), strict=True))
+
+
+def find_affixed(unknown: pl.Series, known: Ids) -> list[tuple[str, str]]:
+    """The same pairs, if most unknown ids are known ones with a prefix or suffix more or less."""
+    keys = id_keys(unknown)
+    for affix in _AFFIXES:
+        known_keys = id_keys(known.values)
+        for own, theirs in ((keys.str.replace(affix, ""), known_keys), (keys, known_keys.str.replace(affix, ""))):
+            table = pl.DataFrame({"key": theirs, "known": known_keys}).unique("key", keep="first", maintain_order=True)
+            pairs = pl.DataFrame({"key": own, "unknown": keys}).join(table, on="key", maintain_order="left")
+            if 2 * len(pairs) > len(keys):
+                return pairs.select("unknown", "known").rows()
+    return []
+
+
+def count_unmatched(listed: pl.Series, known: Ids, where: str, noun: str) -> int:
+    """How many of the listed ids the model lacks. One that it has in another spelling is refused."""
+    listed = listed.drop_nulls().unique(maintain_order=True)
+    unknown = listed.filter(known.encode(listed) == UNKNOWN)
+    if twins := find_twins(unknown, known):
+        raise misspelt(twins, where, noun)
+    return len(unknown)
+
+
+def check_users(listed: pl.Series, known: Ids, where: str) -> None:
+    """Refuse users that are known in another spelling. Among many new ones, a few may be so by chance."""
+    distinct = listed.unique(maintain_order=True)
+    unknown = distinct.filter(known.encode(distinct) == UNKNOWN)
+    if (twins := find_twins(unknown, known)) and 10 * len(twins) >= len(unknown):
+        raise misspelt(twins, where, "user")
+
+
+def misspelt(twins: list[tuple[str, str]], where: str, noun: str) -> InputError:
+    """The error that shows the first pair."""
+    given, known = twins[0]
+    more = f" So it is for {len(twins) - 1:,} more." if len(twins) > 1 else ""
+    return InputError(
+        f"{where} has the {noun} {given!r}, which the log has only as {known!r}.{more} "
+        "Spell ids as the log does: a spreadsheet drops leading zeros unless the column is text."
+    )

@@ -1,0 +1,157 @@
+"""From what a user gives to a dataset for one task, with an account of what became of it."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+from pydantic import ValidationError
+
+from nextpick.data.account import Account
+from nextpick.data.changes import merged
+from nextpick.data.cleaning import Purpose
+from nextpick.data.columns import Columns
+from nextpick.data.dataset import Dataset, period_of
+from nextpick.data.erasure import Erased
+from nextpick.data.event_names import buying_events
+from nextpick.data.events import read_events
+from nextpick.data.keyed import read_attributes
+from nextpick.data.limits import check_memory
+from nextpick.data.readings import Reading
+from nextpick.data.sources import Source, read_parts, stated_rows
+from nextpick.data.strays import without_strays
+from nextpick.data.tables import file_options, stack
+from nextpick.data.times import spelt
+from nextpick.data.wide import is_wide, read_wide
+from nextpick.errors import InputError
+from nextpick.ids import Ids
+from nextpick.progress import log, stage
+from nextpick.settings import DAY, Settings, explain_invalid
+from nextpick.tasks.base import Task
+
+Names = str | Iterable[str] | None  # a list, or one text with commas
+
+
+class FitOptions(Settings):
+    """What a user said to `fit` beside the task and the recipe."""
+
+    columns: Columns = Columns()
+    all_dates: bool = False  # keep the rows that are dated far from the rest
+    force: bool = False  # take a log whose last period looks incomplete
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """A task bound to its data."""
+
+    task: Task
+    data: Dataset
+    account: Account
+
+
+def given_columns(columns: Mapping[str, str | None] | None, **options: Any) -> Columns:
+    """From `Recommender`'s arguments. Only what was given counts as set."""
+    given = {name: value for name, value in {**(columns or {}), **options}.items() if value is not None}
+    for name in given.keys() & {"features", "products", "guests", "header"}:
+        values = given[name].split(",") if isinstance(given[name], str) else given[name]
+        listed = [values] if isinstance(values, int) else values
+        given[name] = tuple(text for value in listed if (text := str(value).strip()))
+        if not given[name] and name != "features":
+            raise InputError(f"--{name} names nothing. Write it like --{name} a,b.")
+    try:
+        return Columns.model_validate(given)
+    except ValidationError as error:
+        raise InputError(f"columns is not valid: {explain_invalid(error)}") from None
+
+
+def read_log(source: Source, task: Task, columns: Columns, purpose: Purpose) -> Reading:
+    """A log in either form. Only one that is read in periods can be wide."""
+    purpose = replace(purpose, targets=tuple(task.targets), only_buying=task.only_buying)
+    parts = read_parts(source, file_options(columns))
+    if task.period_length and is_wide(parts, columns, purpose):
+        return read_wide(parts, columns, purpose)
+    return read_events(parts, columns, purpose)
+
+
+def prepare(
+    task: Task, options: FitOptions, events: Source, items: Source | None, users: Source | None, erased: Erased
+) -> Prepared:
+    """Read all that a fit is given, and say what became of it."""
+    check_memory("The log", stated_rows(events))
+    with stage("Reading the log"):
+        reading = read_log(events, task, options.columns, Purpose(names_items=items is None))
+        reading = without_erased(reading, erased)
+        if "time" in reading.events.columns and not options.all_dates:
+            reading = _without_strays(reading, task)
+        if reading.events.is_empty():
+            raise InputError("The log has no rows left without those of the erased users.")
+        catalogue = _catalogue(items, reading)
+        user_table = merged(reading.attributes, read_users(users, reading.columns, erased))
+        data = Dataset.build(reading, catalogue, user_table, task.period_length, tuple(task.targets))
+    task, data = task.bind(data)
+    account = _completed(reading.account, task, data)
+    log.info("%s", account)
+    if not options.force:
+        task.check(data)
+    return Prepared(task, data, account)
+
+
+def read_users(source: Source | None, columns: Columns, erased: Erased) -> pl.DataFrame | None:
+    """A table of users' attributes, without those who are erased."""
+    if source is None:
+        return None
+    table = read_attributes(source, "user", columns)
+    return table.filter(~erased.covers(table["user"])) if erased else table
+
+
+def without_erased(reading: Reading, erased: Erased) -> Reading:
+    """Nothing of an erased user is read again, whatever file still has them."""
+    if not erased:
+        return reading
+    rows = reading.events if reading.presence is None else reading.presence
+    reading.account.count(int(erased.covers(rows["user"]).sum()), "of erased users")
+    return reading.filtered(lambda table: pl.Series(~erased.covers(table["user"])))
+
+
+def _without_strays(reading: Reading, task: Task) -> Reading:
+    rows = reading.events if reading.presence is None else reading.presence
+    if rows.is_empty():
+        return reading
+    period = period_of(rows, task.period_length) if task.period_length else None
+    kept = without_strays(rows, period, reading.account)
+    return reading if kept is rows else reading.between(kept["time"].min(), kept["time"].max())
+
+
+def _catalogue(items: Source | None, reading: Reading) -> pl.DataFrame | None:
+    """In a wide log, a product that no one holds yet is still on offer."""
+    table = None if items is None else read_attributes(items, "item", reading.columns)
+    if reading.presence is None:
+        return table
+    products = reading.events["item"].dtype.categories.to_frame("item")  # type: ignore[attr-defined]
+    if table is None:
+        return products
+    return stack([table, products.filter(Ids().extended(table["item"]).encode(products["item"]) < 0)])
+
+
+def _completed(account: Account, task: Task, data: Dataset) -> Account:
+    schema = data.schema
+    if data.presence is None:
+        account.users = int(np.count_nonzero(data.log.lengths))
+    else:
+        account.users = int(np.count_nonzero(data.presence.lengths))
+    account.items = int(np.count_nonzero(np.bincount(data.log.item)))
+    if not schema.calendar:
+        account.first = f"order {data.log.time.min() // DAY}"
+        account.last = f"order {data.log.time.max() // DAY}"
+    elif not account.first:
+        account.first = spelt(data.log.time.min())
+        account.last = spelt(data.log.time.max())
+    buying = schema.owning if task.only_buying else buying_events(schema.events)
+    others = [name for name in schema.events if name not in buying]
+    if not schema.has_events:
+        account.buying = f"every row that is kept; reasons say {task.verb!r}"
+    elif buying:
+        account.buying = " and ".join(buying) + (f", and not {', '.join(others)}" if others else "")
+    return account
