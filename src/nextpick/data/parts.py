@@ -21,3 +21,4 @@ class Part:
     table: pl.DataFrame
     typed: bool = True  # whether the format has a null of its own, so that no text stands for one
     separator: str | None = None  # of a delimited text file
+    from_folders: tuple[str, ...] = ()  # the columns that came from key=value folder names

@@ -1,55 +1,46 @@
 """From whatever a user passes to one frame for each file or table in it."""
 
 import csv
-import glob
-import logging
+import lzma
 import os
+import zipfile
 import zlib
 from collections import Counter
-from collections.abc import Sequence
-from contextlib import suppress
-from pathlib import Path
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path, PurePath, PurePosixPath
 from typing import TYPE_CHECKING, Any, TypeAlias, Union
 from uuid import UUID
 
 import polars as pl
 
+from nextpick.data.archives import archived_files
+from nextpick.data.columnar import parquet_shape
 from nextpick.data.database import Query, is_url, read_query
-from nextpick.data.limits import check_bytes, check_shape
+from nextpick.data.encodings import check_encoding_name
+from nextpick.data.files import File
+from nextpick.data.finding import Found, find_tables
+from nextpick.data.formats import ARCHIVE, PARQUET, read_file
+from nextpick.data.lakes import read_delta
+from nextpick.data.limits import check_bytes, check_cells, check_shape
+from nextpick.data.partitions import Partitions, partitions_of, with_partitions
 from nextpick.data.parts import FileOptions, Part
-from nextpick.data.text import read_delimited, read_json_lines
-from nextpick.data.workbooks import read_workbook
 from nextpick.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
     import pyarrow as pa
 
-log = logging.getLogger("nextpick")
-
 OneSource: TypeAlias = Union[str, os.PathLike[str], Query, pl.DataFrame, pl.LazyFrame, "pd.DataFrame", "pa.Table"]
 Source: TypeAlias = OneSource | Sequence[OneSource]
 
-
-def _read_parquet(path: Path) -> pl.DataFrame:
-    check_shape(path, *_parquet_shape(path))
-    return pl.read_parquet(path, glob=False)
-
-
-def _parquet_shape(path: Path) -> tuple[int, int]:
-    """From the footer alone."""
-    table = pl.scan_parquet(path, glob=False)
-    return table.select(pl.len()).collect().item(), len(table.collect_schema())
-
-
-_READERS = {
-    **dict.fromkeys([".csv", ".tsv", ".txt"], read_delimited),
-    **dict.fromkeys([".jsonl", ".ndjson"], read_json_lines),
-    **dict.fromkeys([".parquet", ".pq"], _read_parquet),
-    **dict.fromkeys([".xlsx", ".xlsm"], read_workbook),
-}
-_KINDS = ".csv, .tsv, .jsonl (each also as .gz), .xlsx and .parquet files"
-_FAILURES = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, EOFError, zlib.error, csv.Error)
+# How the libraries say that their input is damaged.
+_FAILURES = (
+    *(pl.exceptions.PolarsError, pl.exceptions.PanicException, csv.Error),
+    *(zlib.error, lzma.LZMAError, zipfile.BadZipFile, EOFError, NotImplementedError),
+    *(OSError, ValueError, TypeError, OverflowError, RecursionError),
+)
 
 
 def stated_rows(source: Source) -> int:
@@ -57,13 +48,16 @@ def stated_rows(source: Source) -> int:
     if isinstance(source, list | tuple):
         return sum(map(stated_rows, source))
     if isinstance(source, str | os.PathLike) and not is_url(source):
-        with suppress(InputError, *_FAILURES):
-            files = _files(Path(source).expanduser(), quiet=True)
-            return sum(_parquet_shape(file)[0] for file in files if _READERS.get(_extension(file)) is _read_parquet)
+        with suppress(*_FAILURES):
+            paths = [found.path for found in find_tables(Path(source).expanduser(), quiet=True) if not found.is_delta]
+            return sum(parquet_shape(File(str(path), path))[0] for path in paths if path.suffix.lower() in PARQUET)
     return 0
 
 
 def read_parts(source: Source | Part | Sequence[Part], options: FileOptions | None = None) -> list[Part]:
+    """One part for each file, member of an archive, Delta table, query or frame in the source."""
+    options = options or FileOptions()
+    check_encoding_name(options.encoding)
     if isinstance(source, Part):
         return [source]
     if isinstance(source, list | tuple):
@@ -73,59 +67,72 @@ def read_parts(source: Source | Part | Sequence[Part], options: FileOptions | No
     if is_url(source):
         raise InputError("A URL is not a file. To read a log from a database, add --query (in Python, use Query).")
     if isinstance(source, str | os.PathLike):
-        files = _files(Path(source).expanduser())
-        check_bytes(source, files)
-        return [_load(str(path), path) for path in files]
-    return [_load("The query" if isinstance(source, Query) else "The table", source)]
+        with _naming(str(source)):
+            tables = find_tables(Path(source).expanduser())
+            check_bytes(source, [found.path for found in tables if not found.is_delta])
+        return _read_all(tables, str(source), options)
+    where = "The query" if isinstance(source, Query) else "The table"
+    with _naming(where):
+        return [_checked(Part(where, _to_frame(source)))]
 
 
-def _files(path: Path, quiet: bool = False) -> list[Path]:
-    if os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on names that are too long)
-        return [path]
-    if os.path.isdir(path):  # noqa: PTH112
-        inside = [
-            file
-            for file in sorted(path.rglob("*"))
-            if file.is_file() and not any(name.startswith((".", "_", "~$")) for name in file.relative_to(path).parts)
-        ]
-        tables = [file for file in inside if _extension(file) in _READERS]
-        if not tables:
-            raise InputError(f"The folder {path} holds no tables. nextpick reads {_KINDS}.")
-        if not quiet and (others := [file for file in inside if _extension(file) not in _READERS]):
-            log.info("%s: skipped %d files that are not tables, such as %s.", path, len(others), others[0].name)
-        return tables
-    matches = sorted(set(glob.glob(str(path), recursive=True)) - {str(path)})  # noqa: PTH207 (may be absolute)
-    if not matches:
-        raise InputError(f"There is no file {path}.")
-    return list(dict.fromkeys(file for match in matches for file in _files(Path(match), quiet)))
+def _read_all(tables: list[Found], where: str, options: FileOptions) -> list[Part]:
+    parts = []
+    text_cells = 0
+    for found in tables:
+        for part in _read_found(found, options):
+            parts.append(part)
+            if not part.typed:
+                text_cells += part.table.height * part.table.width
+        check_cells(where, text_cells, copies=1)  # compressed files may each fit, and yet not together
+    return parts
 
 
-def _extension(path: Path) -> str:
-    return Path(path.name.lower().removesuffix(".gz")).suffix
+def _read_found(found: Found, options: FileOptions) -> list[Part]:
+    where = str(found.path)
+    with _naming(where):
+        if found.is_delta:
+            return [_checked(Part(where, read_delta(found.path)))]
+        if found.path.suffix.lower() != ARCHIVE:
+            return [_read_file(File(where, found.path), found.path, found.partitions, options)]
+        parts = []
+        for file, name in archived_files(found.path):
+            partitions = {**found.partitions, **partitions_of(name, PurePosixPath())}
+            parts.append(_read_file(file, name, partitions, options))
+        return parts
 
 
-def _load(where: str, source: Any) -> Part:
+def _read_file(file: File, name: PurePath, partitions: Partitions, options: FileOptions) -> Part:
+    with _naming(file.where):
+        part = _checked(read_file(file, name, options))
+        return with_partitions(part, partitions)
+
+
+@contextmanager
+def _naming(where: str) -> Iterator[None]:
+    """Turn a library's failure into a message that names the source."""
     try:
-        table = _to_frame(source)
+        yield
     except InputError:
         raise
-    except UnicodeDecodeError as error:
-        raise InputError(f"{where} is not UTF-8 text. Save it as UTF-8 (in Excel, as 'CSV UTF-8').") from error
-    except (*_FAILURES, ValueError, TypeError, OverflowError) as error:
+    except MemoryError as error:
+        raise InputError(f"{where} is too large for the memory. Use a part of it, or a larger machine.") from error
+    except _FAILURES as error:
         reason = str(error).partition("\n")[0]
         raise InputError(f"{where} cannot be read: {reason}") from error
-    check_shape(where, *table.shape)
-    names = Counter(name.strip().lower() for name in table.columns)
+
+
+def _checked(part: Part) -> Part:
+    check_shape(part.where, *part.table.shape)
+    names = Counter(name.strip().lower() for name in part.table.columns)
     if repeated := [name for name, count in names.items() if count > 1]:
-        raise InputError(f"{where} has two columns named {repeated[0]!r}, letter case aside. Rename or remove one.")
-    return Part(where, table.rename(str.strip))
+        raise InputError(
+            f"{part.where} has two columns named {repeated[0]!r}, letter case aside. Rename or remove one."
+        )
+    return replace(part, table=part.table.rename(str.strip))
 
 
 def _to_frame(source: Any) -> pl.DataFrame:
-    if isinstance(source, Path):
-        if _extension(source) not in _READERS:
-            raise InputError(f"{source} is not a kind of file that nextpick reads. It reads {_KINDS}.")
-        return _READERS[_extension(source)](source)
     if isinstance(source, Query):
         return read_query(source)
     if isinstance(source, pl.DataFrame):

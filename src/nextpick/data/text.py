@@ -1,80 +1,90 @@
-"""Text files to frames. Cells are stripped, empty rows are left out, and no cell of a CSV file is typed."""
+"""Delimited text to frames. Cells are stripped, empty rows are left out, and no cell is typed."""
 
 import csv
-import gzip
-import io
 import itertools
-import json
 import logging
 from collections import Counter
 from collections.abc import Iterator
-from pathlib import Path
-from typing import IO, Any
 
 import polars as pl
 
-from nextpick.data.limits import check_shape
+from nextpick.data.encodings import check_utf8, read_as_utf8
+from nextpick.data.files import File
+from nextpick.data.headers import HEAD_ROWS, find_header, under_header
+from nextpick.data.limits import check_cells, check_shape
+from nextpick.data.parts import FileOptions, Part
+from nextpick.data.quotes import has_swallowed_rows, swallows_rows
 from nextpick.data.values import MISSING
 from nextpick.errors import InputError
 
 log = logging.getLogger("nextpick")
 
 _SEPARATORS = ",\t;|"
-HEAD_LINES = 200
 _BATCH_ROWS = 100_000
+_MAX_HEADER_LINES = 20  # names that were wrapped in a spreadsheet take a few
+_OTHER_FORMATS = {
+    b"PK\x03\x04": "an .xlsx workbook or a .zip archive",
+    b"\xd0\xcf\x11\xe0": "an .xls workbook",
+    b"PAR1\x15": "a .parquet file",
+}
 
 
-def read_json_lines(path: Path) -> pl.DataFrame:
-    with _open(path) as stream:
-        text = stream.read()
-    if not text or text.isspace():
-        return pl.DataFrame()
-    try:
-        return tidy(pl.read_ndjson(io.StringIO(text), infer_schema_length=None))
-    except pl.exceptions.PolarsError:
-        return tidy(pl.read_ndjson(io.StringIO("\n".join(_loose_objects(text, path))), infer_schema_length=None))
+def read_delimited(file: File, options: FileOptions) -> Part:
+    """The table of a CSV file or the like, in any encoding, with every column as String."""
+    start = file.read(8)
+    for magic, kind in _OTHER_FORMATS.items():
+        if start.startswith(magic):
+            raise InputError(f"{file.where} is not text, but {kind}. Give it that extension.")
+    return read_as_utf8(lambda text: _read_utf8(text, options.header), file, options.encoding)
 
 
-def _loose_objects(text: str, path: Path) -> Iterator[str]:
-    """The lines as strict JSON. This takes the NaN that Python writes, and names the line that it cannot take."""
-    for number, line in enumerate(io.StringIO(text, newline=None), start=1):
-        if line.isspace():
-            continue
-        try:
-            record = json.loads(line, parse_constant=lambda _: None)
-        except json.JSONDecodeError:
-            record = None
-        if not isinstance(record, dict):
-            raise InputError(f"{path}, line {number}: {line.strip()[:200]!r} is not one whole JSON object.")
-        yield json.dumps(record)
+def tidy(table: pl.DataFrame) -> pl.DataFrame:
+    """Text cells stripped, marks such as NA as null, and no empty rows."""
+    stripped = pl.col(pl.String).str.strip_chars()
+    table = table.lazy().with_columns(pl.when(~stripped.is_in(MISSING)).then(stripped)).collect()
+    return without_empty_rows(table)
 
 
-def read_delimited(path: Path) -> pl.DataFrame:
-    with _open(path) as stream:
-        head = list(itertools.islice(stream, HEAD_LINES))
-    if not any(line.strip(_SEPARATORS + " \r\n") for line in head):
-        return pl.DataFrame()
+def without_empty_rows(table: pl.DataFrame) -> pl.DataFrame:
+    """The rows that hold a value."""
+    if table.width and all(column.has_nulls() for column in table):
+        return table.filter(pl.any_horizontal(pl.all().is_not_null()))
+    return table
+
+
+def _read_utf8(file: File, given_header: tuple[str, ...]) -> Part:
+    head = _head(file)
+    if _has_double_colons(head):
+        file = File(file.where, file.read().replace(b"::", b"\t"))
+        head = _head(file)
     separator = max(_SEPARATORS, key=lambda candidate: _fit(head, candidate))
-    header, body_start = _find_header(head, separator, path)
-    check_shape(path, 0, len(header))
-    return under_header(tidy(_read_body(path, head, separator, body_start, len(header))), header, path)
+    rows, spans = _head_rows(head, separator)
+    if not rows:
+        return Part(file.where, pl.DataFrame(), typed=False)
+    if len(spans[0]) > _MAX_HEADER_LINES:
+        raise _stray_quote(file, spans[0].start + 1, "it swallows the lines below")
+    header = find_header(rows, given_header, file.where)
+    check_shape(file.where, 0, len(header.names))
+    first_row = header.first_data_row if header.is_given else header.first_data_row - 1
+    skip = spans[first_row].start
+    cells = _read_cells(file, head, separator, skip, len(header.names))
+    if not header.is_given:
+        cells = cells.slice(1)
+    if first_row:
+        log.info("%s: the table starts on line %d; the lines above it are skipped.", file.where, skip + 1)
+    table = under_header(tidy(cells), header.names, file.where)
+    return Part(file.where, table, typed=False, separator=separator)
 
 
-def under_header(cells: pl.DataFrame, header: list[str], path: Path) -> pl.DataFrame:
-    # A column without a name is a saved row index or the trace of a trailing separator.
-    named = [(position, name) for position, name in enumerate(header) if name]
-    if repeated := [name for name, count in Counter(name for _, name in named).items() if count > 1]:
-        raise InputError(f"{path} has two columns named {repeated[0]!r}. Rename or remove one.")
-    if header[-1] == "" and cells[:, -1].count():
-        raise InputError(f"{path}: the last column has no name, but holds {cells[:, -1].drop_nulls()[0]!r}.")
-    table = cells.select(pl.nth(position).alias(name) for position, name in named)
-    repeats_header = pl.all_horizontal(pl.nth(index).eq_missing(name) for index, name in enumerate(table.columns))
-    return table.filter(~repeats_header) if table.width > 1 else table
+def _head(file: File) -> list[str]:
+    with file.open_text() as stream:
+        return list(itertools.islice(stream, HEAD_ROWS))
 
 
-def _open(path: Path) -> IO[str]:
-    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
-    return opener(path, "rt", encoding="utf-8-sig", newline="")
+def _has_double_colons(head: list[str]) -> bool:
+    """MovieLens separates its fields so."""
+    counts = {line.count("::") for line in head if line.strip()}
+    return len(counts) == 1 and counts != {0} and not any(mark in head[0].partition("::")[0] for mark in _SEPARATORS)
 
 
 def _fit(head: list[str], separator: str) -> tuple[int, int]:
@@ -83,62 +93,67 @@ def _fit(head: list[str], separator: str) -> tuple[int, int]:
     return max(((count, width) for width, count in widths.items()), default=(0, 0))
 
 
-def _find_header(head: list[str], separator: str, path: Path) -> tuple[list[str], int]:
-    """The names, and the number of lines up to the first data row."""
+def _head_rows(head: list[str], separator: str) -> tuple[list[list[str]], list[range]]:
+    """The rows that are not empty, and the lines that each takes."""
     reader = csv.reader(head, delimiter=separator, skipinitialspace=True)
-    rows = [([cell.strip() for cell in row], reader.line_num) for row in reader]
-    rows = [(cells, line) for cells, line in rows if any(cells) and not cells[0].lower().startswith("sep=")] or rows
-    if start := header_position([cells for cells, _ in rows]):
-        log.info("%s: the header is on line %d; the lines above it are skipped.", path, rows[start][1])
-    return rows[start]
+    rows = []
+    spans = []
+    start = 0
+    for row in reader:
+        cells = [cell.strip() for cell in row]
+        if any(cells) and not cells[0].lower().startswith("sep="):
+            rows.append(cells)
+            spans.append(range(start, reader.line_num))
+        start = reader.line_num
+    return rows, spans
 
 
-def header_position(rows: list[list[str]]) -> int:
-    """Titles above the header fill few cells."""
-    filled = [1 + sum(map(bool, cells[1:])) for cells in rows]  # a saved row index has no name
-    usual = sorted(filled)[len(filled) // 2]
-    # One short of the usual count, so that a header that lacks a name is refused rather than skipped.
-    needed = usual - 1 if usual > 3 else usual
-    return next(index for index, count in enumerate(filled) if count >= needed)
-
-
-def _read_body(path: Path, head: list[str], separator: str, skip: int, width: int) -> pl.DataFrame:
+def _read_cells(file: File, head: list[str], separator: str, skip: int, width: int) -> pl.DataFrame:
+    """Every row after the first `skip` lines. That includes the header, so that the first has the full width."""
+    if isinstance(file.content, bytes):  # unpacked, so the size on the disk said little
+        check_cells(file.where, file.content.count(b"\n") * width)
     schema = {f"column_{number}": pl.String for number in range(1, width + 1)}
     if not any(line.endswith("\r") or f'{separator} "' in line for line in head):
         try:
-            # The header is read too, so that the first row has the full width.
-            return pl.read_csv(
-                path, has_header=False, separator=separator, skip_lines=skip - 1, schema=schema, glob=False
-            ).slice(1)
+            cells = pl.read_csv(
+                file.content, has_header=False, separator=separator, skip_lines=skip, schema=schema, glob=False
+            )
         except pl.exceptions.PolarsError:
-            pass  # the slower reader takes loose quoting, and names the line that it cannot take
-    rows = _loose_rows(path, separator, skip, width)
+            check_utf8(file)
+        else:
+            has_quotes = any(b'"' in chunk for chunk in file.chunks())
+            if not (has_quotes and has_swallowed_rows(cells, separator)):
+                return cells
+    # The slower reader takes loose quoting, and names the line that it cannot take.
+    rows = _loose_rows(file, separator, skip, width)
     batches = iter(lambda: list(itertools.islice(rows, _BATCH_ROWS)), [])
     return pl.concat([pl.DataFrame(schema=schema), *(pl.DataFrame(batch, schema, orient="row") for batch in batches)])
 
 
-def _loose_rows(path: Path, separator: str, skip: int, width: int) -> Iterator[list[str]]:
-    with _open(path) as stream:
-        reader = csv.reader(
-            itertools.islice(stream, skip, None), delimiter=separator, skipinitialspace=True, strict=True
-        )
+def _loose_rows(file: File, separator: str, skip: int, width: int) -> Iterator[list[str]]:
+    with file.open_text() as stream:
+        lines = itertools.islice(stream, skip, None)
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
         line = skip + 1
         try:
             for row in reader:
-                if any(cell.strip() for cell in row[width:]):
+                last_line = skip + reader.line_num
+                is_too_long = any(cell.strip() for cell in row[width:])
+                if last_line > line and (is_too_long or swallows_rows(row, separator, width)):
+                    raise _stray_quote(file, line, f"the row runs on to line {last_line}")
+                if is_too_long:
                     raise InputError(
-                        f"{path}, line {line}: {len(row)} fields, but the header has {width}: "
+                        f"{file.where}, line {line}: {len(row)} fields, but the header has {width}: "
                         f"{separator.join(row)[:200]!r}. Put quotes around values that hold {separator!r}."
                     )
                 yield row[:width] + [""] * (width - len(row))
-                line = skip + reader.line_num + 1
+                line = last_line + 1
         except csv.Error as error:
-            raise InputError(f"{path}, line {line}: a quote is misplaced or never closed ({error}).") from error
+            raise _stray_quote(file, line, str(error)) from error
 
 
-def tidy(table: pl.DataFrame) -> pl.DataFrame:
-    stripped = pl.col(pl.String).str.strip_chars()
-    table = table.lazy().with_columns(pl.when(~stripped.is_in(MISSING)).then(stripped)).collect()
-    if table.width and all(column.has_nulls() for column in table):
-        return table.filter(pl.any_horizontal(pl.all().is_not_null()))
-    return table
+def _stray_quote(file: File, line: int, reason: str) -> InputError:
+    return InputError(
+        f"{file.where}, line {line}: a quote is misplaced or never closed ({reason}). "
+        "Remove it, or put the value in quotes and double those inside it."
+    )

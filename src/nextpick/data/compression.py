@@ -1,0 +1,52 @@
+"""Compressed files to their bytes, within the limits of the memory."""
+
+import bz2
+import gzip
+import io
+import lzma
+from collections.abc import Callable
+from pathlib import PurePath
+from typing import Any, BinaryIO
+
+import pyarrow as pa
+
+from nextpick.data.files import CHUNK_BYTES, File
+from nextpick.data.limits import too_large_unpacked, unpacked_limit
+
+_OPENERS: dict[str, Callable[[BinaryIO], Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zst": lambda packed: pa.CompressedInputStream(packed, "zstd"),
+}
+_GZIP_MAGIC = b"\x1f\x8b\x08"
+_SAMPLE_BYTES = 2**27  # unpacked before the size of the whole is estimated
+
+
+def extension(path: PurePath) -> str:
+    """The extension that tells the format, in lower case: `.csv` for `Sales.CSV.gz`."""
+    if path.suffix.lower() in _OPENERS:
+        return PurePath(path.stem).suffix.lower()
+    return path.suffix.lower()
+
+
+def unpacked(file: File, name: PurePath) -> File:
+    """The file without its compression, if it has one."""
+    suffix = name.suffix.lower()
+    if file.read(len(_GZIP_MAGIC)) == _GZIP_MAGIC:  # Spark and S3 exports do not always say so in the name
+        suffix = ".gz"
+    if suffix not in _OPENERS:
+        return file
+    limit = unpacked_limit()
+    packed_size = file.size()
+    content = io.BytesIO()
+    with file.open() as packed, _OPENERS[suffix](packed) as stream:
+        # The bytes are counted as they come: gzip states only the size of its last member, and that modulo 4 GB.
+        while chunk := stream.read(CHUNK_BYTES):
+            content.write(chunk)
+            size = content.tell()
+            expected_size = size * packed_size / packed.tell()
+            is_hopeless = size > _SAMPLE_BYTES and expected_size > 2 * limit
+            if size > limit or is_hopeless:
+                raise too_large_unpacked(file.where, expected_size)
+    return File(file.where, content.getvalue())

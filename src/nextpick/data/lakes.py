@@ -1,0 +1,56 @@
+"""Delta, Iceberg and Hudi tables. Their folders keep the files of deleted rows, so only their logs say what to read."""
+
+from collections.abc import Iterable
+from pathlib import Path, PurePath
+
+import polars as pl
+
+from nextpick.data.limits import check_shape
+from nextpick.errors import InputError, NextpickError, require
+
+DELTA = "Delta"
+
+# A file or folder that only such a table has.
+_MARKERS = {DELTA: "_delta_log", "Iceberg": "metadata/*.metadata.json*", "Hudi": ".hoodie"}
+
+
+def table_format(folder: Path) -> str | None:
+    """The name of the format, if the folder is the root of such a table."""
+    for name, marker in _MARKERS.items():
+        try:
+            if any(folder.glob(marker)):
+                return name
+        except OSError:  # a folder above the user's files may be closed to them
+            continue
+    return None
+
+
+def unreadable_table(where: object, format_name: str) -> InputError:
+    """The refusal of a table in a format that is not read."""
+    return InputError(
+        f"{where} is an Apache {format_name} table, which nextpick does not read: its files may hold deleted rows. "
+        "Export it to Parquet, or load it with its own library and pass the frame in Python."
+    )
+
+
+def check_no_tables(where: str, members: Iterable[PurePath]) -> None:
+    """Refuse an archive that holds such a table."""
+    for member in members:
+        for name, marker in _MARKERS.items():
+            if marker in member.parts or member.match(marker):
+                raise InputError(f"{where} holds a table of {name}, whose files may hold deleted rows. Unpack it.")
+
+
+def read_delta(folder: Path) -> pl.DataFrame:
+    """The latest version of a Delta table."""
+    try:
+        deltalake = require("deltalake", "delta")
+    except NextpickError as error:
+        raise InputError(f"{folder} is a Delta table. {error}") from error
+    try:
+        table = pl.scan_delta(deltalake.DeltaTable(folder.resolve()))
+        check_shape(folder, table.select(pl.len()).collect().item(), len(table.collect_schema()))
+        return table.collect()
+    except deltalake.exceptions.DeltaError as error:
+        reason = str(error).partition("\n")[0]
+        raise InputError(f"{folder} is a Delta table that cannot be read: {reason}") from error

@@ -1,0 +1,67 @@
+"""Hive's `key=value` folder names as columns."""
+
+import itertools
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from datetime import datetime
+from pathlib import PurePath
+from urllib.parse import unquote
+
+import polars as pl
+
+from nextpick.data.columns import find_usual
+from nextpick.data.parts import Part
+from nextpick.errors import InputError
+
+Partitions = Mapping[str, str | None]
+
+_FOLDER = re.compile(r"(\w[\w%. -]*)=(.*)")
+_NULLS = ("__HIVE_DEFAULT_PARTITION__", "")
+
+
+def partitions_of(file: PurePath, root: PurePath) -> Partitions:
+    """The keys and values in the folders from `root` down to the file.
+
+    If `root` is itself a partition, it counts too, and so do the partitions that it lies directly in.
+    """
+    enclosing = list(itertools.takewhile(_FOLDER.fullmatch, reversed(root.parts)))
+    partitions: dict[str, str | None] = {}
+    for name in [*reversed(enclosing), *file.parent.relative_to(root).parts]:
+        if match := _FOLDER.fullmatch(name):
+            value = unquote(match[2])
+            partitions[unquote(match[1])] = None if value in _NULLS else value
+    return partitions
+
+
+def with_partitions(part: Part, partitions: Partitions) -> Part:
+    """The part with a column of text for each key that it does not have itself."""
+    if not partitions or not part.table.width:
+        return part
+    values = dict(partitions)
+    by_lower_key = {key.lower(): value for key, value in partitions.items()}
+    if {"year", "month"} <= by_lower_key.keys() and not _has_time([*part.table.columns, *partitions]):
+        values["date"] = _date(by_lower_key, part.where)
+    own = {name.lower() for name in part.table.columns}
+    added = {key: pl.lit(value, pl.String) for key, value in values.items() if key.lower() not in own}
+    return replace(part, table=part.table.with_columns(**added), from_folders=tuple(added))
+
+
+def _has_time(names: list[str]) -> bool:
+    """Beside a time column, a date would only be a second candidate for it."""
+    others = [name for name in names if name.lower() not in ("year", "month", "day", "hour")]
+    return any(find_usual([name], "time", "") for name in others)
+
+
+def _date(partitions: Partitions, where: str) -> str | None:
+    fields = [partitions["year"], partitions["month"], partitions.get("day", "1"), partitions.get("hour", "0")]
+    if None in fields:
+        return None
+    try:
+        year, month, day, hour = (int(str(field)) for field in fields)
+        time = datetime(year, month, day, hour)
+    except (ValueError, OverflowError) as error:
+        raise InputError(f"{where}: the year, month and day of its folders are not a date ({error}).") from error
+    if "hour" in partitions:
+        return time.isoformat(" ")
+    return time.date().isoformat()

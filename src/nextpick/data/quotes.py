@@ -1,0 +1,52 @@
+"""Telling a cell of several lines from rows that a stray quote has swallowed.
+
+A quote at the start of one cell and an inch mark at the end of a later one make valid CSV, so no parser objects.
+What gives them away is that the lines between have the header's number of fields, and fields of one kind.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+import polars as pl
+
+_MOST = 0.75
+_MANY_LINES = 10
+_DIGITS = re.compile(r"\d+")
+_LETTERS = re.compile(r"[^\W\d]+")
+
+
+def has_swallowed_rows(cells: pl.DataFrame, separator: str) -> bool:
+    """Whether any cell of a text file holds what were meant as rows."""
+    has_lines = pl.all().str.contains("\n", literal=True)
+    suspects = cells.filter(pl.any_horizontal(has_lines))
+    return any(swallows_rows([cell or "" for cell in row], separator, cells.width) for row in suspects.iter_rows())
+
+
+def swallows_rows(row: Sequence[str], separator: str, width: int) -> bool:
+    """Whether a cell of the row holds what were meant as further rows of `width` fields."""
+    for position, cell in enumerate(row):
+        lines = [line for line in cell.splitlines() if line.strip()]
+        if len(lines) < 2:
+            continue
+        if width == 1:
+            return True
+        # The rows as they would be if the quotes meant nothing.
+        rows = [line.split(separator) for line in lines]
+        rows[0] = [*row[:position], *rows[0]]
+        rows[-1] = [*rows[-1], *row[position + 1 :], *[""] * width]
+        whole = [fields[:width] for fields in rows if len(fields) >= width and not any(fields[width:])]
+        if len(whole) < _MOST * len(rows) or cell.count(separator) < width - 1:
+            continue
+        is_long = len(whole) >= _MANY_LINES and '"' not in cell
+        ends_in_inches = cell[-1].isdigit() and width > 2 and len(whole) > 2
+        columns = [column for index, column in enumerate(zip(*whole, strict=True)) if index != position]
+        if is_long or ends_in_inches or any(map(_is_of_one_kind, columns)):
+            return True
+    return False
+
+
+def _is_of_one_kind(column: Sequence[str]) -> bool:
+    """Whether the first field is a number, a date or a code, and most others are spelt like it."""
+    shapes = [_LETTERS.sub("a", _DIGITS.sub("0", field)) for field in column]
+    return "0" in shapes[0] and Counter(shapes)[shapes[0]] >= _MOST * len(shapes)
