@@ -131,3 +131,12 @@ def test_cells_of_several_lines_and_lone_inch_marks_are_kept(tmp_path, note, col
 
 def test_an_address_in_a_file_of_two_columns(tmp_path):
     assert read(tmp_path, 'user,address\n17,"14 High St\nLeeds, UK"\n')["address"][0] == "14 High St\nLeeds, UK"
+
+
+def test_zero_bytes_after_a_value_are_padding(tmp_path):
+    assert read(tmp_path, "user,item\nann,mug\0\nbob,mug\n")["item"].to_list() == ["mug", "mug"]
+
+
+def test_ditto_marks_do_not_join_two_rows(tmp_path):
+    with pytest.raises(InputError, match="line 3: a quote"):
+        read(tmp_path, log_with({(3, 3): '"', (4, 3): '"'}))

@@ -1,23 +1,29 @@
 """Compressed files to their bytes, within the limits of the memory."""
 
 import bz2
-import gzip
 import io
 import lzma
 from collections.abc import Callable
 from pathlib import PurePath
 from typing import Any, BinaryIO
 
-import pyarrow as pa
+from zlib_ng import gzip_ng
 
 from nextpick.data.files import CHUNK_BYTES, File
 from nextpick.data.limits import too_large_unpacked, unpacked_limit
 
+
+def _open_zstd(packed: BinaryIO) -> Any:
+    import pyarrow as pa  # 40 MB that other files do not need
+
+    return pa.CompressedInputStream(packed, "zstd")
+
+
 _OPENERS: dict[str, Callable[[BinaryIO], Any]] = {
-    ".gz": gzip.open,
+    ".gz": gzip_ng.open,  # twice as fast as the standard library's
     ".bz2": bz2.open,
     ".xz": lzma.open,
-    ".zst": lambda packed: pa.CompressedInputStream(packed, "zstd"),
+    ".zst": _open_zstd,
 }
 _GZIP_MAGIC = b"\x1f\x8b\x08"
 _SAMPLE_BYTES = 2**27  # unpacked before the size of the whole is estimated

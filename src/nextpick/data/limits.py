@@ -47,8 +47,8 @@ def unpacked_limit() -> int:
 def too_large_unpacked(where: object, size: float) -> InputError:
     """The refusal of a compressed file that is known or expected to unpack to `size` bytes."""
     return InputError(
-        f"{where} unpacks to about {size / 1e9:,.1f} GB, too much for this machine's {memory_limit() / 1e9:,.1f} GB "
-        f"of memory: the limit is {unpacked_limit() / 1e9:,.1f} GB. Use a part of it, or a larger machine."
+        f"{where} unpacks to about {size / 1e9:,.1f} GB or more. The limit is {unpacked_limit() / 1e9:,.1f} GB, "
+        f"as this machine has {memory_limit() / 1e9:,.1f} GB of memory. Use a part of it, or a larger machine."
     )
 
 

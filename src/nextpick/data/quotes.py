@@ -8,29 +8,22 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-import polars as pl
-
 _MOST = 0.75
 _MANY_LINES = 10
+_LINE_END = re.compile(r"\r\n?|\n")
 _DIGITS = re.compile(r"\d+")
 _LETTERS = re.compile(r"[^\W\d]+")
-
-
-def has_swallowed_rows(cells: pl.DataFrame, separator: str) -> bool:
-    """Whether any cell of a text file holds what were meant as rows."""
-    has_lines = pl.all().str.contains("\n", literal=True)
-    suspects = cells.filter(pl.any_horizontal(has_lines))
-    return any(swallows_rows([cell or "" for cell in row], separator, cells.width) for row in suspects.iter_rows())
 
 
 def swallows_rows(row: Sequence[str], separator: str, width: int) -> bool:
     """Whether a cell of the row holds what were meant as further rows of `width` fields."""
     for position, cell in enumerate(row):
-        lines = [line for line in cell.splitlines() if line.strip()]
-        if len(lines) < 2:
+        first, *later = _LINE_END.split(cell)
+        if not later:
             continue
         if width == 1:
-            return True
+            return any(map(str.strip, later))
+        lines = [first, *filter(str.strip, later[:-1]), later[-1]]
         # The rows as they would be if the quotes meant nothing.
         rows = [line.split(separator) for line in lines]
         rows[0] = [*row[:position], *rows[0]]

@@ -10,10 +10,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path, PurePath, PurePosixPath
-from typing import TYPE_CHECKING, Any, TypeAlias, Union
+from typing import TYPE_CHECKING, Any, TypeAlias, Union, cast
 from uuid import UUID
 
 import polars as pl
+from zlib_ng import zlib_ng
 
 from nextpick.data.archives import archived_files
 from nextpick.data.columnar import parquet_shape
@@ -39,6 +40,7 @@ Source: TypeAlias = OneSource | Sequence[OneSource]
 _FAILURES = (
     *(pl.exceptions.PolarsError, pl.exceptions.PanicException, csv.Error),
     *(zlib.error, lzma.LZMAError, zipfile.BadZipFile, EOFError, NotImplementedError),
+    cast(type[Exception], zlib_ng.error),  # its stub calls it an instance
     *(OSError, ValueError, TypeError, OverflowError, RecursionError),
 )
 

@@ -13,7 +13,7 @@ from nextpick.data.files import File
 from nextpick.data.headers import HEAD_ROWS, find_header, under_header
 from nextpick.data.limits import check_cells, check_shape
 from nextpick.data.parts import FileOptions, Part
-from nextpick.data.quotes import has_swallowed_rows, swallows_rows
+from nextpick.data.quotes import swallows_rows
 from nextpick.data.values import MISSING
 from nextpick.errors import InputError
 
@@ -40,9 +40,7 @@ def read_delimited(file: File, options: FileOptions) -> Part:
 
 def tidy(table: pl.DataFrame) -> pl.DataFrame:
     """Text cells stripped, marks such as NA as null, and no empty rows."""
-    stripped = pl.col(pl.String).str.strip_chars()
-    table = table.lazy().with_columns(pl.when(~stripped.is_in(MISSING)).then(stripped)).collect()
-    return without_empty_rows(table)
+    return without_empty_rows(table.lazy().with_columns(_stripped()).collect())
 
 
 def without_empty_rows(table: pl.DataFrame) -> pl.DataFrame:
@@ -50,6 +48,11 @@ def without_empty_rows(table: pl.DataFrame) -> pl.DataFrame:
     if table.width and all(column.has_nulls() for column in table):
         return table.filter(pl.any_horizontal(pl.all().is_not_null()))
     return table
+
+
+def _stripped() -> pl.Expr:
+    stripped = pl.col(pl.String).str.strip_chars()
+    return pl.when(~stripped.is_in(MISSING)).then(stripped)
 
 
 def _read_utf8(file: File, given_header: tuple[str, ...]) -> Part:
@@ -70,9 +73,11 @@ def _read_utf8(file: File, given_header: tuple[str, ...]) -> Part:
     cells = _read_cells(file, head, separator, skip, len(header.names))
     if not header.is_given:
         cells = cells.slice(1)
+    if any("\0" in line for line in head):  # the padding of fixed-width exports
+        cells = tidy(cells.with_columns(pl.all().str.strip_chars_end("\0")))
     if first_row:
         log.info("%s: the table starts on line %d; the lines above it are skipped.", file.where, skip + 1)
-    table = under_header(tidy(cells), header.names, file.where)
+    table = under_header(without_empty_rows(cells), header.names, file.where)
     return Part(file.where, table, typed=False, separator=separator)
 
 
@@ -109,25 +114,37 @@ def _head_rows(head: list[str], separator: str) -> tuple[list[list[str]], list[r
 
 
 def _read_cells(file: File, head: list[str], separator: str, skip: int, width: int) -> pl.DataFrame:
-    """Every row after the first `skip` lines. That includes the header, so that the first has the full width."""
+    """The stripped cells after the first `skip` lines. That includes the header, which has the full width."""
     if isinstance(file.content, bytes):  # unpacked, so the size on the disk said little
         check_cells(file.where, file.content.count(b"\n") * width)
     schema = {f"column_{number}": pl.String for number in range(1, width + 1)}
     if not any(line.endswith("\r") or f'{separator} "' in line for line in head):
+        scan = pl.scan_csv(
+            file.content, has_header=False, separator=separator, skip_lines=skip, schema=schema, glob=False
+        )
         try:
-            cells = pl.read_csv(
-                file.content, has_header=False, separator=separator, skip_lines=skip, schema=schema, glob=False
-            )
+            if (cells := _collect_strictly(scan, file, separator)) is not None:
+                return cells
         except pl.exceptions.PolarsError:
             check_utf8(file)
-        else:
-            has_quotes = any(b'"' in chunk for chunk in file.chunks())
-            if not (has_quotes and has_swallowed_rows(cells, separator)):
-                return cells
     # The slower reader takes loose quoting, and names the line that it cannot take.
     rows = _loose_rows(file, separator, skip, width)
     batches = iter(lambda: list(itertools.islice(rows, _BATCH_ROWS)), [])
-    return pl.concat([pl.DataFrame(schema=schema), *(pl.DataFrame(batch, schema, orient="row") for batch in batches)])
+    tables = [pl.DataFrame(batch, schema, orient="row").with_columns(_stripped()) for batch in batches]
+    return pl.concat([pl.DataFrame(schema=schema), *tables])
+
+
+def _collect_strictly(scan: pl.LazyFrame, file: File, separator: str) -> pl.DataFrame | None:
+    """The stripped cells, or None if a quote has swallowed rows. They are stripped as they stream, to be held once."""
+    if not any(b'"' in chunk for chunk in file.chunks()):
+        return scan.select(_stripped()).collect(engine="streaming")
+    has_lines = pl.any_horizontal(pl.all().str.contains("\n", literal=True))
+    cells = scan.select(_stripped(), has_lines=has_lines).collect(engine="streaming")
+    if cells.drop_in_place("has_lines").any():
+        for row in scan.filter(has_lines).fill_null("").collect(engine="streaming").iter_rows():
+            if swallows_rows(row, separator, cells.width):
+                return None
+    return cells
 
 
 def _loose_rows(file: File, separator: str, skip: int, width: int) -> Iterator[list[str]]:
