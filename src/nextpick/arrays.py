@@ -8,18 +8,20 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from nextpick.kernel_cache import KernelCache
+
 Array = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 NOTHING = -1  # the item code for "an empty basket"
-_OUTSIDE: dict[str, Any] = {"cache": True, "nogil": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
+_OUTSIDE: dict[str, Any] = {"nogil": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
 _INSIDE: dict[str, Any] = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
 _own = threading.local()
 
 
 def kernel(function: Function) -> Function:
     """Compile on first use and cache on disk. Kernels are serial and free of the GIL: shards run side by side."""
-    return cast(Function, numba.njit(**_OUTSIDE)(function))
+    return _cached(function)
 
 
 def helper(function: Function) -> Function:
@@ -34,7 +36,13 @@ def inlined(function: Function) -> Function:
 
 def vector_kernel(function: Function) -> Function:
     """A kernel whose float sums may be regrouped, so that they vectorise."""
-    return cast(Function, numba.njit(fastmath={"reassoc"}, **_OUTSIDE)(function))
+    return _cached(function, fastmath={"reassoc"})
+
+
+def _cached(function: Function, **options: Any) -> Function:
+    compiled = numba.njit(**_OUTSIDE, **options)(function)
+    compiled._cache = KernelCache(compiled)  # where `cache=True` would put Numba's own
+    return cast(Function, compiled)
 
 
 def scratch(size: int) -> Array:
