@@ -65,7 +65,7 @@ def snapshot_of(histories, now, items=12, schema=SHOP, catalogue=None, **values)
     attributes = (
         Attributes(pl.DataFrame(), np.zeros(items, bool))
         if catalogue is None
-        else Attributes.infer(catalogue, np.ones(items, bool))
+        else Attributes.of_items(catalogue, np.ones(items, bool))
     )
     return Snapshot(schema, log_of(histories, **values), now, attributes)
 

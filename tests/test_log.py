@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 from logs import Event, histories_of, log_of, random_histories
 
+from nextpick.data.baskets import TAG
+from nextpick.data.overlap import appended
 from nextpick.data.log import Events
 from nextpick.settings import HOUR
 
@@ -37,7 +39,11 @@ def test_sorting_merging_and_steps(size, with_baskets):
 def test_events_that_a_log_has_already_are_not_added_again(with_baskets):
     old = [(0, 1, 0, 0, 5, 2, 1), (0, 2, 1, 0, 6, 1, 1)]
     new = [(0, 2, 0, 0, 6, 1, 1), (0, 3, 1, 0, 5, 3, 1), (1, 0, 2, 0, 7, 1, 1)]
-    log = events_of(new, with_baskets).after(events_of(old, with_baskets).to_log(2)).to_log(2)
+    added = events_of(new, with_baskets)
+    added.values[TAG] = np.full(len(new), np.nan, np.float32)
+    every, is_new = appended(events_of(old, with_baskets).to_log(2), added)
+    log = every.to_log(2)
+    assert is_new.tolist() == [False, True, True]
     assert histories_of(log) == [[Event(5, 1), Event(6, 2), Event(5, 3)], [Event(7, 0)]]
     assert log.step.tolist() == [0, 1, 2, 0]
     assert log.values["quantity"].tolist() == [2, 1, 3, 1]

@@ -21,17 +21,17 @@ SHOP = pl.DataFrame(
 )
 
 
-def test_usual_names_guests_and_returns(caplog):
-    caplog.set_level("INFO", "nextpick")
+def test_usual_names_guests_and_returns():
     reading = read_events(SHOP, Columns())
     events, columns = reading.events, reading.columns
     assert columns == Columns(
         user="CustomerID", item="StockCode", time="InvoiceDate", basket="InvoiceNo", quantity="Quantity"
     )
-    assert events.drop("time").rows() == [(17850, "007", "1", 2, 3), (12, "7", None, 0, 3), (12, "7", "6", None, 3)]
+    assert events.drop("time").rows() == [(17850, "007", "1", 2), (12, "7", None, 0), (12, "7", "6", None)]
     assert events.schema["quantity"] == pl.Float32
-    for said in ("CustomerID as user", "1 row with no user", "1 row with no item", "1 row with a negative quantity"):
-        assert said in caplog.text
+    left_out = {"with no user (guests)": 1, "with no item": 1, "with a negative quantity (returns)": 1}
+    assert reading.account.left_out == left_out
+    assert reading.account.unused_columns == ["Weekday"]
 
 
 def test_row_order_and_files_do_not_matter():
@@ -45,7 +45,7 @@ def test_two_columns_that_fit():
     log = SHOP.with_columns(session_id=1)
     with pytest.raises(InputError, match=r"'CustomerID' and 'session_id'.*--user-col"):
         read_events(log, Columns())
-    events = read_events(log.with_columns(user=5), Columns(user="session_id")).events
+    events = read_events(log.with_columns(user=5), Columns(user="session_id", features=["user"])).events
     assert events.select("user", "other_user").unique().rows() == [(1, 5)]
 
 
@@ -69,7 +69,7 @@ def test_order_in_place_of_time():
 @pytest.mark.parametrize("dtype", [pl.String, pl.Categorical])
 def test_event_names_and_missing_marks(dtype):
     log = pl.DataFrame(
-        {"user": ["a", "a", "a", "a", "a", "NULL"], "event": ["click", "click", " Click ", "cart", "", "cart"]}
+        {"user": ["a", "a", "a", "a", "a", " "], "event": ["click", "click", " Click ", "cart", "", "cart"]}
     )
     events = read_events(log.cast(dtype).with_columns(item=1, time=20240501), Columns()).events
     assert events["event"].to_list() == ["click", "click", "click", "cart"]

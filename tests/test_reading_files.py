@@ -45,7 +45,7 @@ def saved(folder, text, name="log.csv"):
     ],
 )
 def test_spellings_of_one_file(tmp_path, text):
-    events = read_events(saved(tmp_path, text), Columns()).events
+    events = read_events(saved(tmp_path, text), Columns(features=["note"])).events
     assert events.columns == ["user", "item", "time", "price", "note"]
     assert events.drop("time").rows() == [
         ("ann", "007", 2.5, "a, b"),
@@ -62,9 +62,8 @@ def test_spellings_of_one_file(tmp_path, text):
         (CLEAN + "di,8,2024-05-22,1,x,y\n", "line 5: 6 fields"),
         (HEADER + 'di,8,2024-05-22,1,"open\n' + "ed,9,2024-05-22,1,x\n", "line 2: a quote"),
         (CLEAN.replace("2.5", "about 2"), r"log.csv, column 'price': 'about 2'"),
-        (HEADER + 'ann,1,2024-05-13,"1,200",\n', "decimal comma or a thousands comma"),
+        (HEADER + 'ann,1,2024-05-13,"1,200",\n', "decimals or thousands.*--decimal"),
         (CLEAN.replace("note", "User"), "two columns named 'user'"),
-        (CLEAN.replace("ann", "Zoë").encode("cp1252"), "not UTF-8"),
     ],
 )
 def test_errors_name_the_cause(tmp_path, text, message):
@@ -124,5 +123,5 @@ def test_keyed_lists(tmp_path):
     assert read_keyed(saved(tmp_path, "ref\n007\n\n7\n"), "user", Columns(user="Ref"))["user"].to_list() == ["007", "7"]
     assert read_keyed(saved(tmp_path, ",item\n0,a\n1,b\n"), "item", Columns()).rows() == [("a",), ("b",)]
     assert read_keyed(saved(tmp_path, "item\n"), "item", Columns(item="sku")).shape == (0, 1)
-    with pytest.raises(InputError, match="no item column"):
+    with pytest.raises(InputError, match="has no header"):
         read_keyed(saved(tmp_path, "007\n7\n"), "item", Columns())

@@ -1,6 +1,5 @@
 """Input that is too large is refused, and enormous histories are cut."""
 
-import logging
 from datetime import timedelta
 
 import polars as pl
@@ -32,12 +31,12 @@ def test_a_bot_at_the_end_of_the_log_barely_moves_the_split():
     assert timedelta(milliseconds=abs(together - alone)) < timedelta(hours=12)
 
 
-def test_a_bot_keeps_its_latest_events_and_is_counted_aloud(caplog):
+def test_a_bot_keeps_its_latest_events_and_is_counted():
     people = sessions().events.head(3000)
     times = pl.datetime_range(day(1), day(1) + timedelta(seconds=29_999), "1s", eager=True)
     bot = times.to_frame("time").select(user=pl.lit("bot"), item=pl.lit("i01"), time="time", event=pl.lit("click"))
-    with caplog.at_level(logging.INFO, "nextpick"):
-        events = read_events(pl.concat([people, bot]).sample(fraction=1, shuffle=True, seed=0), Columns()).events
-    assert "Left out 29,985 rows of 1 user with an enormous history" in caplog.text
+    reading = read_events(pl.concat([people, bot]).sample(fraction=1, shuffle=True, seed=0), Columns())
+    events = reading.events
+    assert reading.account.left_out == {"of 1 user with an enormous history (bots), keeping the latest": 29_985}
     assert_frame_equal(events, read_events(pl.concat([people, bot.tail(15)]), Columns()).events, check_row_order=False)
-    assert len(read_events(bot, Columns()).events) == 30_000
+    assert len(read_events(bot, Columns(user="user", item="item")).events) == 30_000

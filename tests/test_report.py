@@ -54,7 +54,7 @@ def test_hostile_ids_and_names_stay_text(opened):
     shop = purchases()
     events = shop.events.with_columns(pl.concat_str(pl.lit(HOSTILE), "user").alias("user"))
     items = shop.items.with_columns(pl.concat_str(pl.lit(HOSTILE), "title").alias("title"))
-    page = opened(Recommender("purchase", k=K, recipe=quick()).evaluate(events, items, folds=1))
+    page = opened(Recommender("purchase", k=K, recipe=quick()).evaluate(events, items, folds=1, sample_ids=True))
     assert page.locator("script, img").count() == 0
     assert page.locator("#samples h3").first.inner_text().startswith(HOSTILE)
     assert page.locator("#samples li").first.inner_text().startswith(HOSTILE)

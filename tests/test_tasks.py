@@ -99,9 +99,12 @@ def test_a_basket_label_is_the_next_basket_alone():
     assert latest(events, "basket") == [("ann", "a", "bc")]
 
 
-def test_a_named_basket_is_not_split_by_a_cutoff():
+def test_a_named_basket_is_one_step_but_moves_no_line_to_another_day():
+    rows = [("ann", "a", 0, 1), ("ann", "b", 78.5, 2), ("ann", "c", 78.51, 2), ("ann", "d", 80, 3)]
+    columns = ("user", "item", "time", "basket")
+    assert latest(log_of(*rows, columns=columns), "basket") == [("ann", "a", "bc")]
     rows = [("ann", "a", 0, 1), ("ann", "b", 13.99, 2), ("ann", "c", 14.01, 2), ("ann", "d", 20, 3)]
-    assert latest(log_of(*rows, columns=("user", "item", "time", "basket")), "purchase") == [("ann", "abc", "d")]
+    assert latest(log_of(*rows, columns=columns), "purchase") == [("ann", "ab", "cd")]
 
 
 def test_a_session_predicts_its_next_click_and_all_later_orders():

@@ -93,7 +93,7 @@ def _name_columns(
     roles: dict[str, str] = {}
     for part in given:
         features = feature_names(columns, purpose, part.table.columns)
-        found = find_roles(part.table, columns, part.where, set(features) if purpose.fitted else set())
+        found = find_roles(part, columns, set(features) if purpose.fitted else set())
         for role in ("time", "order", "event"):
             if parts and (role in found) != (role in roles):
                 raise InputError(f"Only one of {parts[0].where} and {part.where} has a column for the {role}.")

@@ -13,6 +13,7 @@ from nextpick.data.columns import (
     usual_names,
 )
 from nextpick.data.event_names import Meaning, meaning_of
+from nextpick.data.parts import Part
 from nextpick.data.times import is_time_of_day, parse_times
 from nextpick.data.values import BadValue, as_text, distinct_text, is_text
 from nextpick.errors import InputError
@@ -26,8 +27,10 @@ _CLOCK_NAMES = ("time", "hour", "timeofday")
 _EVENT_NAMES = ("type", "kind", "activity", "behavior", "behaviour", "interaction", "verb", "event", "action")
 
 
-def find_roles(table: pl.DataFrame, columns: Columns, where: str, spoken_for: set[str]) -> dict[str, str]:
+def find_roles(part: Part, columns: Columns, spoken_for: set[str]) -> dict[str, str]:
     """Role to column name. A name in `columns` counts first; columns in `spoken_for` (lower case) are not guessed."""
+    table = part.table
+    where = part.where
     if columns.time and columns.order:
         raise InputError("Give --time-col or --order-col, not both.")
     found = _named_roles(table.columns, columns, where)
@@ -36,11 +39,12 @@ def find_roles(table: pl.DataFrame, columns: Columns, where: str, spoken_for: se
         if role in found or replaced or getattr(columns, role) == NONE:
             continue
         free = [name for name in table.columns if name not in found.values() and name.lower() not in spoken_for]
-        if name := _guess(table, free, role, found, where):
+        if name := _guess(part, free, role, found):
             found[role] = name
     for role in ("user", "item", "order" if columns.order or "order" in found else "time"):
         if role not in found:
-            raise missing_column(table.columns, role, where)
+            hint = "" if part.typed or found else " If that is a row of data, name the columns with --header."
+            raise InputError(f"{missing_column(table.columns, role, where)}{hint}")
     if "time" in found and (name := _time_of_day(table, found)):
         found[TIME_OF_DAY] = name
     return found
@@ -81,13 +85,16 @@ def _named_roles(names: list[str], columns: Columns, where: str) -> dict[str, st
     return found
 
 
-def _guess(table: pl.DataFrame, free: list[str], role: str, found: dict[str, str], where: str) -> str | None:
+def _guess(part: Part, free: list[str], role: str, found: dict[str, str]) -> str | None:
+    table = part.table
     tiers = usual_names(free, role)
     if role == "basket" and any(bare_name(name).startswith("lineitem") for name in table.columns):
         tiers.append([name for name in free if bare_name(name) == "name"])  # Shopify's word for an order's number
     candidates = [name for tier in tiers for name in tier]
     if len(candidates) > 1:
         candidates = _plausible(table, candidates, role) or candidates
+    if role == "time":  # a folder's date may be that of the export
+        candidates = [name for name in candidates if name not in part.from_folders] or candidates
     best = next((fitting for tier in tiers if (fitting := [name for name in tier if name in candidates])), [])
     if not best:
         return _event_by_values(table, free, found) if role == "event" and "user" in found else None
@@ -99,7 +106,7 @@ def _guess(table: pl.DataFrame, free: list[str], role: str, found: dict[str, str
         return best[0]
     if role == "basket" and best[0] not in tiers[0] + tiers[1]:
         return None  # a vague name is not worth a question
-    raise rival_columns(best, role, where)
+    raise rival_columns(best, role, part.where)
 
 
 def _plausible(table: pl.DataFrame, candidates: list[str], role: str) -> list[str]:
