@@ -155,3 +155,8 @@ SHOPS = {
     "basket-without-calendar": lambda: baskets(calendar=False),
     "adoption": holdings,
 }
+
+
+def fit_purchases(events, items=None, users=None, **options: Any) -> Recommender:
+    """A quick model of the purchase task."""
+    return Recommender("purchase", **{"k": K, "recipe": quick(), **options}).fit(events, items, users)

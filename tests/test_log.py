@@ -3,8 +3,8 @@ import pytest
 from logs import Event, histories_of, log_of, random_histories
 
 from nextpick.data.baskets import TAG
-from nextpick.data.overlap import appended
 from nextpick.data.log import Events
+from nextpick.data.overlap import appended
 from nextpick.settings import HOUR
 
 

@@ -151,7 +151,7 @@ def _completed(account: Account, task: Task, data: Dataset) -> Account:
     buying = schema.owning if task.only_buying else buying_events(schema.events)
     others = [name for name in schema.events if name not in buying]
     if not schema.has_events:
-        account.buying = f"every row that is kept; reasons say {task.verb!r}"
+        account.buying = "every row that is kept" if task.verb == Task.verb else ""
     elif buying:
         account.buying = " and ".join(buying) + (f", and not {', '.join(others)}" if others else "")
     return account

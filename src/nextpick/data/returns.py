@@ -62,7 +62,8 @@ def _take_back(bought: tuple, returned: tuple, returned_units: Array, units: Arr
                 for at in range(offsets[row + 1] - 1, offsets[row] - 1, -1):
                     if owed <= _LEFT_OVER or (whole and time[at] < found_at):
                         break
-                    if not (kept[at] and is_purchase[at]) or return_item[own] not in (item[at], WHOLE_BASKET):
+                    other_item = return_item[own] != item[at] and return_item[own] != WHOLE_BASKET
+                    if other_item or not (kept[at] and is_purchase[at]):
                         continue
                     if _matches(kind[own], return_time[own] - time[at], tag[at], return_tag[own], any_basket):
                         taken = min(owed, units[at])

@@ -83,6 +83,7 @@ class Live:
         history = [messages.Event(item=item) for item in (*found["items"][:2], "(an unknown item)")]
         queries = [messages.Query(user=user) for user in found["users"][:3]]
         queries += [messages.Query(), messages.Query(history=history, exclude=[*found["items"][:1], "(another)"])]
+        queries.append(messages.Query(history=[history[0], messages.Event(item=history[0].item, event="refund")]))
         for target in self.model.heads:
             for query in queries:
                 self.recommend(

@@ -1,0 +1,129 @@
+"""The log's clock follows the mass of its events, and a basket id moves none of them."""
+
+from datetime import datetime, timedelta
+
+import numpy as np
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+from shops import K, day, fit_purchases, holdings, log_of, name, prepare, purchases, quick, sessions
+
+from nextpick import InputError, Recommender
+
+LOG = purchases().events.drop("price")  # eight weeks, days 0 to 55
+
+
+def stray_count(model):
+    return sum(count for kind, count in model.account.left_out.items() if kind.startswith("dated far"))
+
+
+@pytest.fixture(scope="module")
+def clean():
+    return fit_purchases(LOG).recommend()
+
+
+@pytest.mark.parametrize(
+    "strays",
+    [
+        [("u0001", name(1), 55 + 90)],
+        [("u0001", name(1), 55 + 12)],
+        [("u0001", name(item), 55 + 40) for item in range(20)],
+        [("u0001", name(1), 100), ("u0002", name(2), 200), ("u0003", name(3), 300), ("u0004", name(4), 420)],
+        [("u0001", name(1), -2000), ("u0002", name(1), 27_400)],
+    ],
+    ids=["one row", "twelve days", "one basket", "scattered", "both ends"],
+)
+def test_stray_dates_give_the_lists_of_the_log_without_them(strays, clean):
+    model = fit_purchases(pl.concat([LOG, log_of(*strays)]))
+    assert stray_count(model) == len(strays)
+    assert model.account.last == "2024-02-25"
+    assert_frame_equal(model.recommend(), clean)
+
+
+def test_a_stray_date_does_not_move_the_folds_of_sessions():
+    shop = sessions()
+    stray = shop.events.head(1).with_columns(time=day(70))
+    assert_frame_equal(shop.fit(events=pl.concat([shop.events, stray])).recommend(), shop.fit().recommend())
+
+
+def test_a_stray_row_opens_no_period_of_holdings():
+    shop = holdings()
+    stray = shop.events.head(1).with_columns(time=datetime(2024, 8, 28))
+    assert_frame_equal(shop.fit(events=pl.concat([shop.events, stray])).recommend(), shop.fit().recommend())
+
+
+def test_a_trickle_of_rows_dated_ahead_is_cut_off():
+    busy = log_of(*[(f"u{user}", name(user + at), at) for user in range(100) for at in range(60)])
+    ahead = log_of(*[("u1", name(1), at) for at in range(60, 100)])
+    assert prepare(pl.concat([busy, ahead]), "purchase")[1].log.time.max() <= day(62).timestamp() * 1000 + 86_400_000
+
+
+@pytest.mark.parametrize("days", [1, 21])
+def test_a_new_season_after_a_long_closure_is_kept(days):
+    season = LOG.filter(pl.col("time") < day(days)).with_columns(pl.col("time") + timedelta(days=256))
+    model = fit_purchases(pl.concat([LOG, season]))
+    assert stray_count(model) == 0
+    assert model.account.kept == len(LOG) + len(season)
+
+
+def test_a_sparse_log_has_no_strays():
+    yearly = log_of(*[(f"u{year % 3}", name(year), 365 * year) for year in range(40)])
+    assert stray_count(fit_purchases(yearly)) == 0
+
+
+def test_all_dates_keeps_them():
+    assert fit_purchases(pl.concat([LOG, log_of(("u0001", name(1), 145))]), all_dates=True).account.last == "2024-05-25"
+
+
+def test_a_day_that_has_barely_begun_is_no_fold():
+    busy = log_of(*[(f"u{user}", name(user + at), at) for user in range(100) for at in range(10)])
+    task, data = prepare(pl.concat([busy, log_of(("u1", name(1), 10.01))]), "purchase", horizon="1d")
+    assert len(task.cuts(data, task.folds(data, 1)[0], 1, 0)) == 100
+
+
+@pytest.mark.parametrize("later", [20, 150, 330])
+def test_a_stray_date_in_an_update_is_left_out(later):
+    early, late = (LOG.filter(condition) for condition in (pl.col("time") < day(54), pl.col("time") >= day(54)))
+    with_stray = pl.concat([late, log_of(("u0001", name(1), 55 + later))])
+    assert_frame_equal(
+        fit_purchases(early).update(with_stray).recommend(), fit_purchases(early).update(late).recommend()
+    )
+
+
+@pytest.mark.parametrize("later", [150, 330])
+def test_an_update_of_one_stray_row_changes_nothing(later, clean):
+    assert_frame_equal(fit_purchases(LOG).update(log_of(("u0001", name(1), 55 + later))).recommend(), clean)
+
+
+def test_an_update_keeps_a_new_season_and_doubts_one_far_day():
+    season = LOG.filter(pl.col("time") < day(10)).with_columns(pl.col("time") + timedelta(days=256))
+    assert len(fit_purchases(LOG).update(season).model.data.log) == len(LOG) + len(season)
+    one_day = season.filter(pl.col("time") == day(256))
+    with pytest.raises(InputError, match=r"moves the clock by 201 days.*--force"):
+        fit_purchases(LOG).update(one_day)
+    assert len(fit_purchases(LOG).update(one_day, force=True).model.data.log) == len(LOG) + len(one_day)
+
+
+def views_and_purchases():
+    """Each user views one item three times in a few minutes, on each of four days, and then buys it."""
+    rows = []
+    for user in range(30):
+        for visit in range(4):
+            moment = 7 * visit + user % 7 + 0.5
+            rows += [(f"u{user}", name(user), moment + minute / 1440, "view", None) for minute in range(3)]
+            rows.append((f"u{user}", name(user), moment + 0.01, "purchase", f"T{user}-{visit}"))
+    return log_of(*rows, columns=("user", "item", "time", "event", "transaction_id"))
+
+
+@pytest.mark.parametrize("placeholder", ["(not set)", "0", "-", "undefined", "no order"])
+def test_a_placeholder_is_no_basket(placeholder):
+    events = views_and_purchases()
+    with_placeholder = prepare(events.fill_null(placeholder), "purchase")[1].log
+    np.testing.assert_array_equal(with_placeholder.time, prepare(events.drop("transaction_id"), "purchase")[1].log.time)
+
+
+@pytest.mark.parametrize("receipt", [pl.int_range(pl.len()).over("time"), pl.col("user")], ids=["daily", "for life"])
+def test_a_basket_id_that_comes_back_moves_no_event(receipt):
+    model = Recommender("purchase", k=K, recipe=quick()).fit(LOG.with_columns(receipt_id=receipt))
+    assert model.model.data.schema.baskets
+    np.testing.assert_array_equal(model.model.data.log.time, prepare(LOG, "purchase")[1].log.time)
