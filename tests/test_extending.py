@@ -9,6 +9,7 @@ from polars.testing import assert_frame_equal
 from shops import ITEMS, log_of, name, purchases, quick
 
 from nextpick import InputError, ModelError, Recommender, Signal, Source
+from nextpick.rankers import Ranker, Scorer
 
 PAGE = Path(__file__).parents[1] / "docs" / "extending.md"
 
@@ -61,3 +62,54 @@ def test_a_feature_is_one_number_or_one_for_each_candidate(monkeypatch):
 def test_a_feature_cannot_take_the_name_of_a_source(monkeypatch):
     with pytest.raises(InputError, match=r"named 'own\.x'"):
         fit_with(monkeypatch, lambda queries: {"x": Source.of(queries, [0], [0], 1.0, 1)}, lambda c: {"x": c.items})
+
+
+@pytest.fixture
+def own_kinds(monkeypatch):
+    for family in (Signal, Ranker, Scorer):
+        monkeypatch.setattr(family, "kinds", dict(family.kinds))
+
+
+@pytest.mark.parametrize("parent", [Signal, Signal.kinds["popularity"], Ranker.kinds["catboost"]])
+def test_a_subclass_with_no_kind_of_its_own_is_only_a_base(own_kinds, parent):
+    class Base(parent):
+        pass
+
+    class Named(Base):
+        kind: str = "named"
+
+    for settings in ({}, {"kind": "popularity"}):
+        with pytest.raises(InputError, match="Base has no kind of its own"):
+            Base(**settings)
+    assert parent.kinds[Named().kind] is Named
+
+
+@pytest.mark.parametrize(("parent", "taken"), [(Signal, "history"), (Ranker, "catboost"), (Scorer, "average")])
+def test_a_kind_that_is_taken_is_refused(own_kinds, parent, taken):
+    holder = parent.kinds[taken]
+    with pytest.raises(InputError, match=f"'{taken}', which belongs to nextpick"):
+
+        class Mine(parent):
+            kind: str = taken
+
+    assert parent.kinds[taken] is holder
+
+
+def test_a_class_may_be_defined_again_but_no_other_may_take_its_kind(own_kinds):
+    cell = "class Mine(Signal):\n    kind: str = 'mine'"
+    notebook = {"__name__": "__main__", "Signal": Signal}
+    exec(cell, notebook)
+    earlier = notebook["Mine"]
+    exec(cell, notebook)
+    assert Signal.kinds["mine"] is notebook["Mine"] is not earlier
+    assert earlier().kind == "mine"
+    with pytest.raises(InputError, match=r"belongs to __main__\.Mine"):
+        exec(cell.replace("Mine", "Other"), notebook)
+
+
+def test_an_instance_cannot_take_another_kind():
+    popularity = Signal.kinds["popularity"]
+    with pytest.raises(InputError, match="cannot be set to 'history'"):
+        popularity(kind="history")
+    with pytest.raises(InputError, match="cannot be set to 'history'"):
+        Recommender("purchase", signals={"mine": popularity().model_copy(update={"kind": "history"})})

@@ -11,8 +11,9 @@ from pydantic import Field, PositiveFloat
 
 from nextpick.arrays import Array
 from nextpick.data.views import Candidates
+from nextpick.errors import InputError
+from nextpick.kinds import Registered, register
 from nextpick.rankers.examples import Examples
-from nextpick.settings import Settings
 
 Json = dict[str, Any]
 
@@ -23,7 +24,7 @@ class Scorer(ABC):
 
     def __init_subclass__(cls) -> None:
         if "kind" in vars(cls):
-            Scorer.kinds[cls.kind] = cls
+            register(Scorer.kinds, cls.kind, cls)
 
     @property
     @abstractmethod
@@ -52,6 +53,9 @@ class Scorer(ABC):
 
 
 def save_scorer(scorer: Scorer, stem: Path) -> Json:
+    """Write a scorer's files, and return what `load_scorer` needs."""
+    if "kind" not in vars(type(scorer)):
+        raise InputError(f"{type(scorer).__name__} has no kind of its own, so a saved model could not find it again.")
     return {"kind": scorer.kind, **scorer.write(stem)}
 
 
@@ -80,23 +84,22 @@ class Job:
     like: Scorer | None = None  # an earlier fit, whose choices hold when there is nothing to stop on
 
 
-class Ranker(Settings):
+class Ranker(Registered):
+    """Settings that fit a scorer. A subclass sets a default for `kind`, its name in recipes and saved models."""
+
     kinds: ClassVar[dict[str, type["Ranker"]]] = {}
     learns: ClassVar[bool] = True  # whether it needs training queries
 
-    kind: str
     targets: tuple[str, ...] | None = None  # event names, or commonest, rarest and other
     negatives: PositiveFloat | None = None  # kept per query, on average
     negative_rate: float = Field(1.0, gt=0, le=1)
     all_queries: bool = False  # also learn from queries with no true item among their candidates
 
-    def __init_subclass__(cls, **options: Any) -> None:
-        super().__init_subclass__(**options)
-        if "kind" in vars(cls):
-            Ranker.kinds[vars(cls)["kind"]] = cls
-
     def check(self) -> None:
         """Fail now, before any long work, if an extra that this needs is missing."""
+
+    def check_params(self) -> None:
+        """Fail now, before any long work, if a setting for the library would not take effect."""
 
     def chance(self, claim: Array) -> Array:
         """The probability that a negative is trained on."""

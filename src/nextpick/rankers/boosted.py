@@ -4,7 +4,7 @@ from abc import abstractmethod
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
@@ -15,6 +15,7 @@ from nextpick.errors import InputError
 from nextpick.memory import release_memory
 from nextpick.rankers.base import Job, Json, Ranker, Scorer
 from nextpick.rankers.composite import Average, Constant, Shifted, Shortlist
+from nextpick.rankers.params import Vocabulary, whole_number
 from nextpick.sparse import places
 
 _REFIT_GROWTH = 1.1  # more data carries a few more trees
@@ -81,6 +82,8 @@ class Trees(Scorer):
 
 
 class Boosted(Ranker):
+    """The settings and the fitting that all libraries share."""
+
     loss: Literal["logloss", "ranking"] = "logloss"
     rounds: PositiveInt = 500  # at most
     learning_rate: PositiveFloat = 0.08
@@ -91,7 +94,7 @@ class Boosted(Ranker):
     bins: int = Field(63, ge=2, le=254)
     balance: bool = False  # weigh the positives to match the negatives, with logloss
     follow_metric: float = Field(default=1, ge=0, le=1)  # 1 weighs each query by what a hit in it adds
-    params: dict[str, bool | int | float | str] = {}  # passed to the library as they are
+    params: dict[str, bool | int | float | str] = {}  # the library's own settings, which outrank the keys above
 
     features: tuple[str, ...] = ("*",)  # patterns like "history.*"
     without: tuple[str, ...] = ()
@@ -102,10 +105,19 @@ class Boosted(Ranker):
     def chance_needed(self, claim: Array) -> Array:
         return np.ones_like(claim) if self.shortlist else self.chance(claim)
 
+    def check_params(self) -> None:
+        self._with_main_names()
+
+    def on_one_thread(self) -> Self:
+        """The same ranker, using one thread unless its `params` ask for more."""
+        vocabulary = self._vocabulary()
+        return self.model_copy(update={"params": {vocabulary.threads: 1, **vocabulary.translate(self.params)}})
+
     def fit(self, job: Job) -> Scorer:
+        ranker = self._with_main_names()
         if self.shortlist:
-            return self._fit_two_stages(job, self.shortlist)
-        return self._fit_bags(job, self.bags) if self.bags > 1 else self._fit_one(job)
+            return ranker._fit_two_stages(job, self.shortlist)
+        return ranker._fit_bags(job, self.bags) if self.bags > 1 else ranker._fit_one(job)
 
     def refit(self, job: Job) -> Scorer:
         """The earlier fit is paid for already, and averaging the two steadies the scores."""
@@ -114,7 +126,27 @@ class Boosted(Ranker):
 
     @abstractmethod
     def _grow(self, train: Batch, valid: Batch | None, names: tuple[str, ...], rounds: int, seed: int) -> Trees:
-        """Train, and keep the trees up to the best round on `valid`."""
+        """Train, and keep the trees up to the best round on `valid`. By now `params` has main names only."""
+
+    @abstractmethod
+    def _vocabulary(self) -> Vocabulary: ...
+
+    def _check_values(self) -> None:
+        """Refuse what `params` may name, but not with this value or beside these others."""
+
+    def _with_main_names(self) -> Self:
+        """`params` under the library's main names, but for those that become keys of the ranker itself."""
+        if not self.params:
+            return self
+        vocabulary = self._vocabulary()
+        params = vocabulary.translate(self.params)
+        fields = {}
+        for name, field in vocabulary.fields.items():
+            if name in params:
+                fields[field] = whole_number(name, params.pop(name))
+        ranker = self.model_copy(update={**fields, "params": params})
+        ranker._check_values()
+        return ranker
 
     def _fit_bags(self, job: Job, bags: int) -> Average:
         bag = _bag_of_rows(job, bags)

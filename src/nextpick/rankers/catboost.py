@@ -1,8 +1,8 @@
 """CatBoost, the default: its symmetric trees predict several times faster than the others'."""
 
+import inspect
 import json
 import shutil
-import tempfile
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -15,7 +15,24 @@ from nextpick.errors import InputError
 from nextpick.executor import thread_count
 from nextpick.model_files import read_bytes
 from nextpick.rankers.boosted import Batch, Boosted, Trees, patience
+from nextpick.rankers.params import NO_CATEGORIES, NO_FILES, Vocabulary
 from nextpick.rankers.symmetric import SymmetricTrees
+from nextpick.scratch_files import scratch_file
+
+_FIXED = {"grow_policy": "SymmetricTree", "nan_mode": "Min"}  # what SymmetricTrees reads
+_ONLY_SYMMETRIC = "nextpick predicts with symmetric trees in which a missing value is the lowest"
+_LOGGING = ("logging_level", "verbose", "verbose_eval", "silent")
+_REFUSALS = {
+    _ONLY_SYMMETRIC: "max_leaves min_data_in_leaf",
+    NO_CATEGORIES: (
+        "cat_features text_features embedding_features one_hot_max_size simple_ctr combinations_ctr per_feature_ctr "
+        "ctr_description ctr_target_border_count ctr_leaf_count_limit ctr_history_unit max_ctr_complexity "
+        "store_all_simple_ctr final_ctr_computation_mode counter_calc_method model_size_reg gpu_cat_features_storage "
+        "tokenizers dictionaries feature_calcers text_processing"
+    ),
+    NO_FILES: "save_snapshot snapshot_file snapshot_interval callback",
+    "a candidate is either true or not": "classes_count class_names target_border",
+}
 
 
 class CatBoostTrees(Trees):
@@ -26,9 +43,9 @@ class CatBoostTrees(Trees):
 
     @cached_property
     def _trees(self) -> SymmetricTrees:
-        with tempfile.TemporaryDirectory() as folder:
-            self.model.save_model(f"{folder}/model.json", format="json")
-            return SymmetricTrees.from_catboost(json.loads(Path(folder, "model.json").read_bytes()))
+        with scratch_file() as file:
+            self.model.save_model(str(file), format="json")
+            return SymmetricTrees.from_catboost(json.loads(file.read_bytes()))
 
     def _gains(self) -> Array:
         return self.model.get_feature_importance(type="PredictionValuesChange")
@@ -50,8 +67,18 @@ class CatBoostTrees(Trees):
 
 
 class CatBoostRanker(Boosted):
+    """Symmetric trees, in which all nodes of a level share one split."""
+
     kind: str = "catboost"
     gpu: Literal["never", "if-present"] = "never"  # a GPU sums in no fixed order, so its fits do not repeat exactly
+
+    def _vocabulary(self) -> Vocabulary:
+        return _vocabulary()
+
+    def _check_values(self) -> None:
+        for name, value in _FIXED.items():
+            if self.params.get(name, value) != value:
+                raise _vocabulary().refusal(name, _ONLY_SYMMETRIC)
 
     def _grow(self, train: Batch, valid: Batch | None, names: tuple[str, ...], rounds: int, seed: int) -> Trees:
         from catboost import CatBoost, CatBoostError, Pool
@@ -61,10 +88,21 @@ class CatBoostRanker(Boosted):
         def pool(batch: Batch) -> Pool:
             groups = np.repeat(np.arange(len(batch.group_sizes)), batch.group_sizes) if listwise else None
             extras = {"baseline": batch.offset[:, None], "group_id": groups, "weight": batch.weight}
-            return Pool(batch.features, batch.label, thread_count=thread_count(), **extras)
+            return Pool(batch.features, batch.label, thread_count=params["thread_count"], **extras)
 
-        on_gpu = self.gpu == "if-present" and _has_gpu()
-        params = {
+        params = self._library_params(rounds, seed, can_stop=valid is not None)
+        try:
+            model = CatBoost(params)
+            model.fit(pool(train), eval_set=None if valid is None else pool(valid))
+        except CatBoostError as error:
+            raise InputError(f"CatBoost could not train with this recipe: {error}") from error
+        return CatBoostTrees(model, names, model.tree_count_, listwise)
+
+    def _library_params(self, rounds: int, seed: int, can_stop: bool) -> dict[str, Any]:
+        """Our choices, less those that CatBoost would refuse beside the user's."""
+        given = self.params
+        listwise = self.loss == "ranking"
+        params: dict[str, Any] = {
             "loss_function": "QuerySoftMax" if listwise else "Logloss",
             "iterations": rounds,
             "learning_rate": self.learning_rate,
@@ -72,29 +110,54 @@ class CatBoostRanker(Boosted):
             "l2_leaf_reg": self.l2,
             "border_count": self.bins,
             "boosting_type": "Plain",
-            "bootstrap_type": "Bernoulli" if listwise or on_gpu else "MVS",  # MVS keeps the rows with large gradients
+            "bootstrap_type": "MVS",  # it keeps the rows with large gradients
             "random_strength": 0,
-            "subsample": self.row_share,
             "leaf_estimation_method": "Newton",
             "leaf_estimation_iterations": 1,
             "random_seed": seed,
             "thread_count": thread_count(),
             "allow_writing_files": False,
-            "logging_level": "Silent",
-            **({"task_type": "GPU"} if on_gpu else {"rsm": self.column_share}),  # on a GPU, rsm is for pairwise losses
-            **self.params,
-            "grow_policy": "SymmetricTree",  # these two are what SymmetricTrees reads
-            "nan_mode": "Min",
+            **_FIXED,
         }
-        try:
-            model = CatBoost(params)
-            if valid is None:
-                model.fit(pool(train))
-            else:
-                model.fit(pool(train), eval_set=pool(valid), early_stopping_rounds=patience(rounds))
-        except CatBoostError as error:
-            raise InputError(f"CatBoost could not train with this recipe: {error}") from error
-        return CatBoostTrees(model, names, model.tree_count_, listwise)
+        if self.gpu == "if-present" and _has_gpu():
+            params["task_type"] = "GPU"
+        on_gpu = (params | given).get("task_type") == "GPU"
+        if not on_gpu:  # there, it is for pairwise losses
+            params["rsm"] = self.column_share
+        if listwise or on_gpu:
+            params["bootstrap_type"] = "Bernoulli"
+        if "bagging_temperature" in given:
+            params["bootstrap_type"] = "Bayesian"
+        if (params | given)["bootstrap_type"] not in ("Bayesian", "No"):
+            params["subsample"] = self.row_share
+        if given.keys().isdisjoint(_LOGGING):
+            params["logging_level"] = "Silent"
+        params["od_type"] = "IncToDec" if "od_pval" in given else "Iter"
+        params["od_wait"] = patience(rounds)
+        params |= given
+        if not can_stop:
+            for name in ("od_type", "od_wait", "od_pval", "use_best_model"):
+                params.pop(name, None)
+        return params
+
+
+@cache
+def _vocabulary() -> Vocabulary:
+    import catboost
+
+    main_names = {"verbose_eval": "verbose_eval"}
+    for estimator in (catboost.CatBoostClassifier, catboost.CatBoostRanker):
+        for name in inspect.signature(estimator).parameters:
+            renamed = {name: 1}
+            catboost.core._process_synonyms_groups(renamed)
+            main_names[name] = next(iter(renamed))
+    return Vocabulary(
+        "CatBoost",
+        main_names=main_names | {"objective": "loss_function"},
+        refused={name: reason for reason, names in _REFUSALS.items() for name in names.split()},
+        fields={"iterations": "rounds", "border_count": "bins"},
+        threads="thread_count",
+    )
 
 
 @cache

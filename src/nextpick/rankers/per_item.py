@@ -21,7 +21,7 @@ from nextpick.sparse import row_sums
 
 MAX_PRODUCTS = 200
 _PRIOR = -1  # in place of a fold
-_THREADS_SETTING = {"xgboost": "nthread", "lightgbm": "num_threads"}
+_FITTED_SIDE_BY_SIDE = ("xgboost", "lightgbm")
 _UNSEEN = -23.0  # the log of the chance for a product that no one could adopt in training
 
 
@@ -85,6 +85,9 @@ class PerItem(Ranker):
     def check(self) -> None:
         self.model.check()
 
+    def check_params(self) -> None:
+        self.model.check_params()
+
     def fit(self, job: Job) -> Scorer:
         """There is no early stopping, so a model of an earlier fit on the same period is used as it is."""
         examples = job.examples
@@ -96,9 +99,9 @@ class PerItem(Ranker):
         sampling = {"negatives": self.negatives, "negative_rate": self.negative_rate, "all_queries": True}
         model = self.model.model_copy(update=sampling)
         # The models are small: threads inside one would mostly wait for each other, above all on a busy machine.
-        side_by_side = isinstance(model, Boosted) and model.kind in _THREADS_SETTING
+        side_by_side = isinstance(model, Boosted) and model.kind in _FITTED_SIDE_BY_SIDE
         if isinstance(model, Boosted) and side_by_side:
-            model = model.model_copy(update={"params": {_THREADS_SETTING[model.kind]: 1, **model.params}})
+            model = model.on_one_thread()
 
         def fit_item(item: int) -> dict[tuple[int, int], Scorer]:
             own = examples.subset(rows & (examples.items == item))

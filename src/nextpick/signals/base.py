@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from pydantic import PositiveInt
@@ -10,7 +10,7 @@ from pydantic import PositiveInt
 from nextpick.arrays import Array
 from nextpick.data.views import Candidates, Queries, Snapshot
 from nextpick.errors import InputError
-from nextpick.settings import Settings
+from nextpick.kinds import Registered
 from nextpick.sparse import Scored, grouped
 
 State = dict[str, Array]  # all that a signal learns; plain arrays, so that they can be saved and memory-mapped
@@ -40,21 +40,15 @@ class Source(NamedTuple):
         return cls(entries.summed(queries.n_items), take)
 
 
-class Signal(Settings):
-    """Settings and behaviour only. A subclass that sets a default for `kind` can be named in recipes."""
+class Signal(Registered):
+    """Settings and behaviour only. A subclass sets a default for `kind`, its name in recipes and saved models."""
 
     kinds: ClassVar[dict[str, type["Signal"]]] = {}
     shards_itself: ClassVar[bool] = False  # on a cluster, any other signal is fitted whole on one worker
     reason: ClassVar[str | None] = None  # for --explain; may use {verb}, and {item} for the history's item behind it
 
-    kind: str
     every: PositiveInt = 1  # fit on every nth fold only; those between use the fit of an earlier one
     optional: bool = False  # leave it out, and say so, if an extra that it needs is missing
-
-    def __init_subclass__(cls, **options: Any) -> None:
-        super().__init_subclass__(**options)
-        if "kind" in vars(cls):
-            Signal.kinds[vars(cls)["kind"]] = cls
 
     @property
     def cacheable(self) -> bool:
