@@ -1,13 +1,16 @@
-"""Reusing fitted signals, and living within the memory."""
+"""Reusing fitted signals, and living within the memory and the cores."""
 
 import logging
+import os
 
 import pytest
 from polars.testing import assert_frame_equal
 from shops import QUICK, purchases, quick, sessions
 
-from nextpick import InputError, Recommender, store
+from nextpick import InputError, Recommender, cgroups, store
 from nextpick.data import limits
+from nextpick.executor import thread_count
+from nextpick.memory import memory_limit
 from nextpick.signals import cache
 from nextpick.signals.covisit import Covisit
 
@@ -73,3 +76,80 @@ def test_files_larger_than_the_memory_are_refused(tmp_path, monkeypatch):
     monkeypatch.setattr("nextpick.data.limits.memory_limit", lambda: 1000)
     with pytest.raises(InputError, match=r"log.csv takes .* of memory"):
         Recommender("purchase").fit(tmp_path / "log.csv")
+
+
+MEGABYTE = 2**20
+LAYOUTS = {
+    "version 2, limited above the process's group": (
+        "0::/pods/shop/job",
+        ["/ {top} rw - cgroup2 cgroup2 rw"],
+        {
+            "pods/cpu.max": "250000 100000",
+            "pods/shop/cpu.max": "800000 100000",
+            "pods/shop/job/cpu.max": "max 100000",
+            "pods/shop/memory.max": 300 * MEGABYTE,
+            "pods/shop/job/memory.max": "max",
+            "pods/other/memory.max": MEGABYTE,
+        },
+    ),
+    "version 2, in a container's own namespace": (
+        "0::/",
+        ["/ {top} rw shared:9 - cgroup2 cgroup2 rw"],
+        {"cpu.max": "300000 100000", "memory.max": 900 * MEGABYTE, "memory.high": 300 * MEGABYTE},
+    ),
+    "version 1, with the container's group mounted": (
+        "5:memory:/docker/a/job\n4:cpu,cpuacct:/docker/a\n3:cpuset:/other\n0::/",
+        ["/docker/a {top}/cpu rw - cgroup cgroup rw,cpu,cpuacct", "/docker/a {top}/memory rw - cgroup none rw,memory"],
+        {
+            "cpu/cpu.cfs_quota_us": 150000,
+            "cpu/cpu.cfs_period_us": 50000,
+            "memory/memory.limit_in_bytes": 9223372036854771712,
+            "memory/job/memory.limit_in_bytes": 300 * MEGABYTE,
+        },
+    ),
+}
+
+
+@pytest.fixture
+def control_groups(tmp_path, monkeypatch):
+    """Lays out what Linux would show of a process on a machine with 64 cores."""
+
+    def lay_out(groups, mounts, files):
+        top = tmp_path / "cgroup fs"
+        lines = [f"30 20 0:26 {mount}\n".format(top=str(top).replace(" ", "\\040")) for mount in mounts]
+        (tmp_path / "mountinfo").write_text("".join(["20 1 8:1 / / rw - ext4 /dev/sda1 rw\n", *lines]))
+        (tmp_path / "cgroup").write_text(f"{groups}\n")
+        for name, value in files.items():
+            (top / name).parent.mkdir(parents=True, exist_ok=True)
+            (top / name).write_text(f"{value}\n")
+
+    monkeypatch.setattr(cgroups, "_PROCESS", tmp_path)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
+    monkeypatch.delenv("NEXTPICK_THREADS", raising=False)
+    cgroups.cpu_quota.cache_clear()
+    yield lay_out
+    cgroups.cpu_quota.cache_clear()
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_the_tightest_limit_of_any_control_group_counts(control_groups, monkeypatch, layout):
+    control_groups(*LAYOUTS[layout])
+    assert thread_count() == 3
+    assert memory_limit() == 300 * MEGABYTE
+    monkeypatch.setenv("NEXTPICK_THREADS", "5")
+    assert thread_count() == 5
+
+
+def test_groups_without_limits_change_nothing(control_groups):
+    control_groups("4:cpu:/", ["/ {top} rw - cgroup cgroup rw,cpu"], {"cpu.cfs_quota_us": -1, "cpu.cfs_period_us": 9})
+    assert thread_count() == 64
+    assert memory_limit() > 300 * MEGABYTE
+
+
+@pytest.mark.parametrize("name", ["RLIMIT_AS", "RLIMIT_DATA"])
+def test_a_limit_on_the_process_counts(monkeypatch, name):
+    resource = pytest.importorskip("resource")
+    unlimited = resource.RLIM_INFINITY
+    soft = {getattr(resource, name): 200 * MEGABYTE}
+    monkeypatch.setattr(resource, "getrlimit", lambda kind: (soft.get(kind, unlimited), unlimited))
+    assert memory_limit() == 200 * MEGABYTE

@@ -7,6 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, TypeVar
 
+from nextpick.cgroups import cpu_quota
 from nextpick.errors import InputError
 
 Shard = TypeVar("Shard")
@@ -17,10 +18,11 @@ _clusters: list[RemoteMap] = []
 
 
 def thread_count() -> int:
-    """NEXTPICK_THREADS, or every core that this process may use."""
+    """NEXTPICK_THREADS, or every core that this process may use, within its container's quota."""
     asked = os.environ.get("NEXTPICK_THREADS")
     if not asked:
-        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        return min(cores, cpu_quota() or cores)
     if not asked.isdecimal() or int(asked) < 1:
         raise InputError(f"NEXTPICK_THREADS must be a whole number above 0, not {asked!r}.")
     return int(asked)

@@ -2,21 +2,27 @@
 
 import ctypes
 import platform
-from contextlib import suppress
-from pathlib import Path
+import sys
 
 import psutil
 
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+from nextpick.cgroups import memory_quota
 
 
 def memory_limit() -> int:
-    """The machine's bytes, or its container's if that has fewer."""
-    limit = psutil.virtual_memory().total
-    for path in _CONTAINER_LIMITS:
-        with suppress(OSError, ValueError):  # no such version of cgroups, or "max"
-            limit = min(limit, int(Path(path).read_text()))
-    return limit
+    """The machine's bytes, or fewer if a container, a service manager or `ulimit` allows fewer."""
+    limits = [psutil.virtual_memory().total, memory_quota(), *_process_limits()]
+    return min(limit for limit in limits if limit is not None)
+
+
+def _process_limits() -> list[int]:
+    """`ulimit -v` and `ulimit -d`."""
+    if sys.platform == "win32":
+        return []
+    import resource
+
+    limits = [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
+    return [limit for limit in limits if limit != resource.RLIM_INFINITY]
 
 
 def release_memory() -> None:
