@@ -101,7 +101,7 @@ def test_the_commands_read_and_write_and_never_show_the_password(url, database, 
     [
         ("wrong-secret", "SELECT 1", "password authentication failed"),
         (PASSWORD, "SELECT * FROM nowhere", '"nowhere" does not exist'),
-        (PASSWORD, "DELETE FROM sales RETURNING *", "database reported"),
+        (PASSWORD, "WITH gone AS (DELETE FROM sales RETURNING *) SELECT * FROM gone", "database reported"),
         (PASSWORD, "SELECT 1 AS a, 2 AS a", "two columns named 'a'"),
     ],
 )
@@ -110,6 +110,30 @@ def test_failures_name_the_cause_and_change_nothing(url, database, password, sql
         read_table(Query(url.replace(PASSWORD, password), sql))
     assert password not in "".join(traceback.format_exception(failure.value))
     assert database.execute("SELECT count(*) FROM sales").fetchone() == (800,)
+
+
+@pytest.mark.parametrize("driver", ["postgresql", "postgresql+psycopg2"])
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "DROP TABLE sales",
+        "COMMIT; DROP TABLE sales",
+        "SELECT 1; COMMIT; DROP TABLE sales; COMMIT; SELECT 1",
+        "SELECT * INTO copied FROM sales",
+        "SELECT empty_sales()",
+        "SELECT set_config('transaction_read_only', 'off', false), empty_sales()",
+        "SELECT nextval('numbers')",
+        "COPY sales TO 'copied.csv'",
+        "SELECT lo_export(lo_from_bytea(0, 'x'), 'copied.csv')",
+    ],
+)
+def test_no_query_writes(url, database, driver, sql):
+    database.execute("CREATE FUNCTION empty_sales() RETURNS int AS 'DELETE FROM sales; SELECT 1' LANGUAGE sql")
+    database.execute("CREATE SEQUENCE numbers")
+    with pytest.raises(InputError, match=r"may only read|database reported"):
+        read_table(Query(url.replace("postgresql", driver), sql))
+    state = "SELECT count(*), to_regclass('copied'), nextval('numbers'), pg_stat_file('copied.csv', true) FROM sales"
+    assert database.execute(state).fetchone() == (800, None, 1, None)
 
 
 def test_a_password_with_an_at_sign_is_not_taken_for_the_host(url):

@@ -6,19 +6,23 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import date
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
 
 import polars as pl
 
 from nextpick.data.limits import check_shape
+from nextpick.data.read_only import check_query, run_read_only
 from nextpick.errors import InputError, require
+from nextpick.permissions import close_to_others
 
 if TYPE_CHECKING:
-    from sqlalchemy import URL, Connection, Table
+    from sqlalchemy import URL, Connection, Engine
 
-_MARK = "nextpick_lists"  # the name of a constraint, by which a table is known to be ours
-_LIST_COLUMNS = {"user", "item", "rank", "score", "event", "reason"}
 _BATCH_ROWS = 50_000
+_NO_FILE = re.compile(r":memory:|(md|motherduck|ducklake):|\w+://")
 
 
 @dataclass(frozen=True)
@@ -30,15 +34,19 @@ class Query:
 
 
 def is_url(value: object) -> bool:
+    """Whether a source or a destination names a database, and not a file."""
     return isinstance(value, str) and re.match(r"\s*[\w+.-]+://", value) is not None
 
 
 def read_query(query: Query) -> pl.DataFrame:
-    """The transaction is never committed."""
-    options: dict[str, Any] = {"stream_results": True, "no_parameters": True, "postgresql_readonly": True}
-    with _connected(query.url) as connection:
-        result = connection.execution_options(**options).exec_driver_sql(query.sql)
-        names, frames, count = list(result.keys()), [], 0
+    """A query's rows. It cannot write, and its transaction is never committed."""
+    url = _parsed(query.url)
+    check_query(query.sql, url.get_backend_name())
+    frames = []
+    count = 0
+    with _connected(url, read_only=True) as connection:
+        result = run_read_only(connection, query.sql)
+        names = list(result.keys())
         if repeated := [name for name in names if names.count(name) > 1]:
             raise InputError(f"The query gives two columns named {repeated[0]!r}. Rename one with AS.")
         for rows in result.partitions(_BATCH_ROWS):
@@ -50,16 +58,17 @@ def read_query(query: Query) -> pl.DataFrame:
 
 def write_lists(lists: pl.DataFrame | Iterable[pl.DataFrame], url: str, table: str) -> int:
     """Creates the table, or replaces the lists written to it earlier, in one transaction. Returns the row count."""
+    parsed = _parsed(url)
+    from nextpick.data.list_tables import replace_lists  # it needs the extra
+
     frames = iter([lists] if isinstance(lists, pl.DataFrame) else lists)
-    with _connected(url) as connection, connection.begin():
-        first, count = next(frames), 0
-        target = _definition(table, first.schema)
-        _make_room(connection, target)
-        for frame in itertools.chain([first], frames):
-            for batch in frame.iter_slices(_BATCH_ROWS):
-                connection.execute(target.insert(), batch.to_dicts())
-            count += len(frame)
-    return count
+    file = _file_of(parsed)
+    is_new = file is not None and not file.exists()
+    with _connected(parsed) as connection, connection.begin():
+        if file is not None and is_new:
+            close_to_others(file)
+        first = next(frames)
+        return replace_lists(connection, table, first.schema, itertools.chain([first], frames))
 
 
 def _column(name: str, values: Sequence[Any]) -> pl.Series:
@@ -68,55 +77,15 @@ def _column(name: str, values: Sequence[Any]) -> pl.Series:
     return pl.Series(name, plain, strict=False)
 
 
-def _definition(name: str, columns: pl.Schema) -> "Table":
-    import sqlalchemy as sql
-
-    if not {"user", "item", "rank"} <= set(columns) <= _LIST_COLUMNS:
-        raise InputError(f"Only lists from `recommend` can be written to a database, not {', '.join(columns)}.")
-    schema, _, table = name.rpartition(".")
-    if not table.strip():
-        raise InputError(f"--table is {name!r}. Write it like lists, or shop.lists with a schema.")
-    fields: list[sql.Column[Any]] = [
-        sql.Column(
-            column,
-            sql.BigInteger if kind.is_integer() else sql.Double if kind.is_float() else sql.Text,
-            primary_key=column in ("user", "event", "rank"),  # also stops two writers from mixing their lists
-            autoincrement=False,
-            quote=True,
-        )
-        for column, kind in columns.items()
-    ]
-    mark = sql.CheckConstraint(sql.column("rank") >= 1, name=_MARK)
-    return sql.Table(table, sql.MetaData(), *fields, mark, schema=schema or None, quote=True, quote_schema=True)
-
-
-def _make_room(connection: "Connection", target: "Table") -> None:
-    """Emptying a table keeps its grants, indexes and views, so it is made anew only if its columns must change."""
-    import sqlalchemy as sql
-
-    inspector = sql.inspect(connection)
-    if inspector.has_table(target.name, target.schema):
-        marks = {check["name"] for check in inspector.get_check_constraints(target.name, target.schema)}
-        found = {own["name"]: own["type"].python_type for own in inspector.get_columns(target.name, target.schema)}
-        if _MARK not in marks or not found.keys() <= _LIST_COLUMNS:
-            raise InputError(
-                f"The table {target.fullname!r} exists and holds more than nextpick's lists, so it is left as it is. "
-                "Name another with --table."
-            )
-        connection.execute(target.delete())
-        if found == {column.name: column.type.python_type for column in target.columns}:
-            return
-        target.drop(connection)
-    target.create(connection)
-
-
 @contextmanager
-def _connected(text: str) -> Iterator["Connection"]:
-    sql = require("sqlalchemy", "database")
-    url = _parsed(text)
+def _connected(url: "URL", read_only: bool = False) -> Iterator["Connection"]:
+    import sqlalchemy as sql
+
     try:
-        with sql.create_engine(url, poolclass=sql.NullPool, hide_parameters=True).connect() as connection:
+        with (_read_only_engine(url) if read_only else _engine(url)).connect() as connection:
             yield connection
+    except sql.exc.NoSuchModuleError:
+        raise InputError(f"{url.drivername} needs its dialect for SQLAlchemy, which is not installed.") from None
     except ModuleNotFoundError as error:
         raise InputError(f"{url.drivername} needs the driver {error.name}, which is not installed.") from None
     except sql.exc.SQLAlchemyError as error:
@@ -126,9 +95,53 @@ def _connected(text: str) -> Iterator["Connection"]:
         raise InputError(f"The {url.get_backend_name()} database reported: {reason}") from None
 
 
-def _parsed(text: str) -> "URL":
+def _engine(url: "URL") -> "Engine":
     import sqlalchemy as sql
 
+    return sql.create_engine(url, poolclass=sql.NullPool, hide_parameters=True)
+
+
+def _read_only_engine(url: "URL") -> "Engine":
+    import sqlalchemy as sql
+
+    backend = url.get_backend_name()
+    if backend == "postgresql":  # other drivers would send several statements, of which one may be COMMIT
+        return _engine(url.set(drivername="postgresql+psycopg").difference_update_query(["autocommit"]))
+    file = _file_of(url)
+    if file is None:
+        return _engine(url)
+    if not file.is_file():
+        raise InputError(f"There is no {backend} database at {file}. A path from the root has four slashes before it.")
+    if backend == "sqlite":
+        uri = url.set(database=file.absolute().as_uri())
+        return _engine(uri.update_query_dict({"uri": "true", "mode": "ro"}))
+    engine = _engine(url)
+    sql.event.listen(engine, "do_connect", _connect_to_duckdb)
+    return engine
+
+
+def _connect_to_duckdb(dialect: Any, record: object, arguments: list[Any], options: dict[str, Any]) -> Any:
+    import duckdb
+
+    try:
+        return dialect.connect(*arguments, **options | {"read_only": True})
+    except duckdb.ConnectionException:
+        # This process has the file open for writing, as a notebook may. Still nothing but one SELECT is run.
+        return dialect.connect(*arguments, **options)
+
+
+def _file_of(url: "URL") -> Path | None:
+    """Where a database that is one file lies."""
+    name = url.database or ":memory:"
+    if url.get_backend_name() not in ("sqlite", "duckdb") or _NO_FILE.match(name):
+        return None
+    if name.startswith("file:"):  # SQLite's own URIs
+        name = url2pathname(urlsplit(name).path)
+    return Path(name)
+
+
+def _parsed(text: str) -> "URL":
+    sql = require("sqlalchemy", "database")
     advice = "Write it like postgresql://user:password@host:5432/shop, with %40 for an @ in the password."
     if text.count("@") > 1:  # the password's tail would be taken for the host, and be printed as that
         raise InputError(f"The database URL has more than one @. {advice}")
@@ -136,4 +149,6 @@ def _parsed(text: str) -> "URL":
         url = sql.make_url(text.strip())
     except (sql.exc.ArgumentError, ValueError):
         raise InputError(f"The database URL cannot be read. {advice}") from None
+    if _file_of(url) is not None and url.database.startswith("~"):
+        return url.set(database=str(Path(url.database).expanduser()))
     return url.set(drivername="postgresql+psycopg") if url.drivername in ("postgres", "postgresql") else url

@@ -1,0 +1,190 @@
+"""The table that lists are written to, in each database's own terms."""
+
+import secrets
+import zlib
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+import polars as pl
+import sqlalchemy as sql
+
+from nextpick.data.read_only import MYSQL
+from nextpick.errors import InputError
+
+_MARK = "nextpick_lists"  # starts the name of a constraint, by which a table is known to be ours
+_LIST_COLUMNS = {"user", "item", "rank", "score", "event", "reason"}
+_KEY = ("user", "event", "rank")  # also stops two writers from mixing their lists
+_KEY_LENGTHS = {"user": 512, "event": 191}  # where a key cannot be TEXT; MySQL's holds 3,072 bytes, 4 a character
+_TEXT_KEYS = ("postgresql", "sqlite", "duckdb")
+_BATCH_ROWS = 50_000
+
+
+def replace_lists(connection: sql.Connection, name: str, columns: pl.Schema, frames: Iterable[pl.DataFrame]) -> int:
+    """Put these lists in the place of any that the table holds, inside the caller's transaction. Returns their rows.
+
+    Emptying a table keeps its grants, indexes and views, so it is made anew only if its columns must change.
+    """
+    if not {"user", "item", "rank"} <= set(columns) <= _LIST_COLUMNS:
+        raise InputError(f"Only lists from `recommend` can be written to a database, not {', '.join(columns)}.")
+    schema, _, table = name.rpartition(".")
+    if not table.strip():
+        raise InputError(f"--table is {name!r}. Write it like lists, or shop.lists with a schema.")
+    is_mysql = connection.dialect.name in MYSQL
+    if is_mysql:  # or an id that is too long could be cut short in silence
+        connection.exec_driver_sql("SET SESSION sql_mode = CONCAT_WS(',', NULLIF(@@sql_mode, ''), 'STRICT_ALL_TABLES')")
+    target = _definition(connection, schema, table, columns)
+    stored = _stored_columns(connection, target)
+    if stored == {column.name: _family(column.type) for column in target.columns}:
+        connection.execute(target.delete())
+        return _fill(connection, target, frames)
+    if is_mysql:
+        return _fill_and_swap(connection, target, columns, frames, exists=stored is not None)
+    if stored is not None:
+        connection.execute(target.delete())  # SQLite's driver starts its transaction only here
+        target.drop(connection)
+    target.create(connection)
+    return _fill(connection, target, frames)
+
+
+def _definition(connection: sql.Connection, schema: str | None, table: str, columns: pl.Schema) -> sql.Table:
+    dialect = connection.dialect
+    fields = [
+        sql.Column(name, _column_type(dialect, name, kind), primary_key=name in _KEY, autoincrement=False, quote=True)
+        for name, kind in columns.items()
+    ]
+    return sql.Table(
+        table,
+        sql.MetaData(),
+        *fields,
+        _mark(dialect),
+        schema=schema or None,
+        quote=True,
+        quote_schema=True,
+        **_table_options(dialect),
+    )
+
+
+def _column_type(dialect: sql.Dialect, name: str, kind: pl.DataType) -> sql.types.TypeEngine[Any]:
+    if kind.is_integer():
+        return sql.BigInteger()
+    if kind.is_float():
+        return sql.Double()
+    if name in _KEY and dialect.name not in _TEXT_KEYS:
+        return sql.String(_KEY_LENGTHS[name])
+    return sql.Text()
+
+
+def _mark(dialect: sql.Dialect) -> sql.CheckConstraint:
+    check = sql.column(sql.quoted_name("rank", quote=True)) >= 1
+    if dialect.name == "duckdb":  # which forgets a constraint's name, and keeps its text
+        return sql.CheckConstraint(check & (sql.literal(_MARK) != ""))
+    if dialect.name in _TEXT_KEYS:
+        return sql.CheckConstraint(check, name=_MARK)
+    return sql.CheckConstraint(check, name=f"{_MARK}_{secrets.token_hex(4)}")  # two tables cannot share a name there
+
+
+def _table_options(dialect: sql.Dialect) -> dict[str, Any]:
+    """By default MySQL takes ids that differ in case, accents or trailing spaces for one."""
+    if dialect.name not in MYSQL:
+        return {}
+    collation = "utf8mb4_nopad_bin" if getattr(dialect, "is_mariadb", False) else "utf8mb4_0900_bin"
+    options = {"engine": "InnoDB", "charset": "utf8mb4", "collate": collation}
+    return {f"{dialect.name}_{option}": value for option, value in options.items()}
+
+
+def _stored_columns(connection: sql.Connection, target: sql.Table) -> dict[str, str] | None:
+    """Each column's family of types, or None if there is no such table. A table that is not ours is an error."""
+    describe = _describe_on_duckdb if connection.dialect.name == "duckdb" else _describe
+    columns, marks = describe(connection, target)
+    if not columns:
+        return None
+    if not any(_MARK in mark.lower() for mark in marks) or not columns.keys() <= _LIST_COLUMNS:
+        raise InputError(
+            f"The table {target.fullname!r} exists and holds more than nextpick's lists, so it is left as it is. "
+            "Name another with --table."
+        )
+    return columns
+
+
+def _describe(connection: sql.Connection, target: sql.Table) -> tuple[dict[str, str], list[str]]:
+    inspector = sql.inspect(connection)
+    if not inspector.has_table(target.name, target.schema):
+        return {}, []
+    columns = {column["name"]: _family(column["type"]) for column in inspector.get_columns(target.name, target.schema)}
+    checks = []
+    with suppress(NotImplementedError):  # then no table is known to be ours
+        checks = inspector.get_check_constraints(target.name, target.schema)
+    return columns, [check["name"] or "" for check in checks]
+
+
+def _describe_on_duckdb(connection: sql.Connection, target: sql.Table) -> tuple[dict[str, str], list[str]]:
+    """From its own catalogue, since its dialects reflect as if it were PostgreSQL. Names have no case there."""
+    names = {"name": str(target.name), "schema": target.schema and str(target.schema)}
+
+    def select(what: str) -> list[Any]:
+        query = sql.text(
+            f"SELECT {what} WHERE database_name = current_database() AND lower(table_name) = lower(:name) "
+            "AND lower(schema_name) = lower(coalesce(:schema, current_schema()))"
+        )
+        return list(connection.execute(query, names))
+
+    families = {"BIGINT": "integer", "DOUBLE": "float", "VARCHAR": "text"}
+    columns = {name: families.get(kind, kind) for name, kind in select("column_name, data_type FROM duckdb_columns()")}
+    return columns, [text for (text,) in select("constraint_text FROM duckdb_constraints()")]
+
+
+def _family(kind: sql.types.TypeEngine[Any]) -> str:
+    if isinstance(kind, sql.Integer):
+        return "integer"
+    if isinstance(kind, sql.Float):
+        return "float"
+    return "text" if isinstance(kind, sql.String) else str(kind)
+
+
+def _fill(connection: sql.Connection, target: sql.Table, frames: Iterable[pl.DataFrame]) -> int:
+    rows = 0
+    for frame in frames:
+        if connection.dialect.name == "duckdb":
+            _insert_on_duckdb(connection, target, frame)
+        else:
+            for batch in frame.iter_slices(_BATCH_ROWS):
+                connection.execute(target.insert(), batch.to_dicts())
+        rows += len(frame)
+    return rows
+
+
+def _insert_on_duckdb(connection: sql.Connection, target: sql.Table, frame: pl.DataFrame) -> None:
+    """Whole, since it takes rows one at a time very slowly."""
+    driver: Any = connection.connection.driver_connection
+    driver.register("nextpick_batch", frame.to_arrow())
+    batch = sql.table("nextpick_batch", *(sql.column(sql.quoted_name(name, quote=True)) for name in frame.columns))
+    connection.execute(target.insert().from_select(frame.columns, batch.select()))
+
+
+def _fill_and_swap(
+    connection: sql.Connection, target: sql.Table, columns: pl.Schema, frames: Iterable[pl.DataFrame], exists: bool
+) -> int:
+    """MySQL commits each CREATE and DROP at once, so the new table is filled under another name."""
+    tag = f"{zlib.crc32(target.name.encode()):08x}"
+    new = _definition(connection, target.schema, f"nextpick_new_{tag}", columns)
+    old = _definition(connection, target.schema, f"nextpick_old_{tag}", columns)
+
+    def drop_both() -> None:
+        for table in (new, old):
+            connection.execute(sql.schema.DropTable(table, if_exists=True))
+
+    drop_both()  # what a killed run left
+    try:
+        new.create(connection)
+        rows = _fill(connection, new, frames)
+        moves = [(target, old), (new, target)] if exists else [(new, target)]
+        name_of = connection.dialect.identifier_preparer.format_table
+        renames = ", ".join(f"{name_of(before)} TO {name_of(after)}" for before, after in moves)
+        connection.exec_driver_sql(f"RENAME TABLE {renames}")  # one step, so readers always find a table
+    except BaseException:
+        with suppress(sql.exc.SQLAlchemyError):  # the connection may be what failed
+            drop_both()
+        raise
+    drop_both()
+    return rows
