@@ -74,6 +74,16 @@ def test_a_folder_made_beforehand_is_closed_to_others(tmp_path, monkeypatch, usu
         assert stat.S_IMODE(entry.stat().st_mode) == (0o750 if entry.is_dir() else 0o640), entry
 
 
+@pytest.mark.skipif(os.name == "nt", reason="needs POSIX modes")
+def test_a_report_is_closed_to_others_also_where_an_older_one_was_open(tmp_path, usual_umask):
+    report = Recommender("purchase", k=K, recipe=quick()).evaluate(purchases().events, folds=1)
+    page = report.save(tmp_path / "report")
+    page.chmod(0o644)
+    report.save(tmp_path / "report")
+    modes = {entry.name: stat.S_IMODE(entry.stat().st_mode) for entry in tmp_path.rglob("*")}
+    assert modes == {"report": 0o750, "report.html": 0o640, "metrics.json": 0o640}
+
+
 def test_a_tilde_is_the_home_folder(model, tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setenv("USERPROFILE", str(tmp_path))

@@ -1,11 +1,13 @@
 """The real command, over real sockets."""
 
 import shutil
+import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import polars as pl
+import psutil
 import pytest
 from servers import items, running, wait_until
 from shops import K, baskets, name, purchases, quick
@@ -43,6 +45,87 @@ def test_a_new_model_drops_no_request_and_the_stop_is_clean(tmp_path, workers):
         process.terminate()
         assert process.wait(60) == 0
         assert "Traceback" not in process.stderr.read()
+
+
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def wait_for_line(process, words):
+    assert any(words in line for line in iter(process.stderr.readline, ""))
+
+
+def workers_of(process):
+    return [child for child in psutil.Process(process.pid).children() if "spawn_main" in " ".join(child.cmdline())]
+
+
+def test_a_copy_over_the_served_model_does_no_harm(tmp_path):
+    purchases().fit().save(tmp_path / "release")
+    live = shutil.copytree(tmp_path / "release", tmp_path / "live")
+    request = {"user": Recommender.load(live).model.data.users.values[0]}
+    with running(live) as (client, _):
+        expected = items(client.post("/recommend", json=request))
+        for file in live.rglob("*.*"):  # as `cp` leaves each when it has just opened it
+            file.write_bytes(b"")
+        wait_until(lambda: client.get("/health").json()["refused"])
+        assert items(client.post("/recommend", json=request)) == expected
+        shutil.copytree(tmp_path / "release", live, dirs_exist_ok=True)
+        wait_until(lambda: not client.get("/health").json()["refused"])
+        assert items(client.post("/recommend", json=request)) == expected
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+@pytest.mark.parametrize(
+    ("ending", "workers"), [("SIGKILL", 2), ("SIGHUP", 2), ("SIGINT", 2), ("SIGHUP", 1), ("SIGINT", 1)]
+)
+def test_nothing_stays_however_the_server_ends(tmp_path, ending, workers):
+    purchases().fit().save(tmp_path / "model")
+    temporary = tmp_path / "temporary"
+    temporary.mkdir()
+    with running(tmp_path / "model", "--workers", str(workers), TMPDIR=str(temporary)) as (_, process):
+        children = psutil.Process(process.pid).children()
+        assert len(list(temporary.iterdir())) == (workers > 1)
+        process.send_signal(getattr(signal, ending))
+        try:
+            wait_until(lambda: all(map(has_ended, children)), 60)
+        finally:
+            for child in children:
+                if not has_ended(child):
+                    child.kill()
+        assert process.wait(60) == (-signal.SIGKILL if ending == "SIGKILL" else 0)
+        assert "Traceback" not in process.stderr.read()
+    assert not list(temporary.iterdir())
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+def test_a_refusal_in_any_live_worker_shows_in_the_metrics(tmp_path):
+    def refused():
+        return float(client.get("/metrics").text.split("\nnextpick_refused_files ")[1].split()[0])
+
+    purchases().fit().save(tmp_path)
+    with running(tmp_path, "--workers", "2") as (client, process):
+        client.headers["Connection"] = "close"  # or it would stay with one worker
+        client.get("/health")
+        wait_for_line(process, "Serving")
+        wait_for_line(process, "Serving")
+        first, second = workers_of(process)
+        # Only the first sees the damage, and then only the second is asked.
+        second.suspend()
+        try:
+            (tmp_path / "manifest.json").rename(tmp_path / "away.json")
+            wait_until(lambda: refused() == 1)
+            first.suspend()
+            (tmp_path / "away.json").rename(tmp_path / "manifest.json")
+            second.resume()
+            assert not client.get("/health").json()["refused"]
+            assert refused() == 1
+        finally:
+            second.resume()
+            first.kill()
+        wait_until(lambda: refused() == 0)
 
 
 def test_generated_requests_never_break_it(tmp_path):

@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from nextpick.recommender import Recommender
     from nextpick.signals import Signal, Source
 
+    __version__: str
+
 __all__ = [
     "Candidates",
     "InputError",
@@ -35,6 +37,8 @@ _MODULES = {
 
 def __getattr__(name: str) -> Any:
     """The engine loads on first use, so that `nextpick --help` answers at once."""
+    if name == "__version__":
+        return import_module("importlib.metadata").version("nextpick")
     if name in _MODULES:
         return getattr(import_module(f"nextpick.{_MODULES[name]}"), name)
     raise AttributeError(f"module 'nextpick' has no attribute {name!r}")

@@ -4,8 +4,8 @@ A function goes to shared storage once, with its large arrays as files of their 
 carry only its path and a shard.
 """
 
+import os
 import pickle
-import tempfile
 import threading
 import uuid
 import weakref
@@ -20,6 +20,7 @@ import numpy as np
 
 from nextpick.errors import InputError, require
 from nextpick.executor import distributing_with, single_threaded_blas
+from nextpick.scratch_files import scratch_folder
 
 _LARGE = 2**16  # bytes
 
@@ -35,14 +36,16 @@ def on_cluster(address: str | None, shared: str | Path | None = None) -> Iterato
     except (OSError, ValueError) as error:
         raise InputError(f"There is no Dask scheduler at {address}: {error}") from None
     with client:
-        folder = Path(shared or ".").resolve()
+        folder = Path(shared or ".").expanduser().resolve()
         if not folder.is_dir():
             raise InputError(f"--shared names {folder}, which is not a folder.")
-        with tempfile.TemporaryDirectory(prefix=".nextpick-", dir=folder, ignore_cleanup_errors=True) as scratch:
+        if not os.access(folder, os.W_OK):
+            raise InputError(f"{folder} is read-only. Give --shared a folder that can be written.")
+        with scratch_folder(folder, ".nextpick-") as scratch:
             client.wait_for_workers(1)
-            if blind := [worker for worker, sees in client.run(Path(scratch).is_dir).items() if not sees]:
+            if blind := [worker for worker, sees in client.run(scratch.is_dir).items() if not sees]:
                 raise InputError(f"The worker {blind[0]} cannot see {folder}. Give --shared a folder that all can see.")
-            with distributing_with(partial(_map, client, _Shelf(Path(scratch)))):
+            with distributing_with(partial(_map, client, _Shelf(scratch))):
                 yield
 
 

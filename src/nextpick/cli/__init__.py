@@ -1,10 +1,12 @@
 """The command line. Commands import the engine only when they run."""
 
 import sys
+from typing import Annotated
 
 import typer
 
 from nextpick.cli import evaluating, models, serving, tools
+from nextpick.cli.stopping import stopping_on_signals
 from nextpick.errors import NextpickError
 from nextpick.progress import show_progress
 
@@ -31,9 +33,27 @@ for command in (
     app.command()(command)
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"nextpick {version('nextpick')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _common_options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
+
+
 def main(arguments: list[str] | None = None) -> None:
+    """Run the command in `arguments`, or in the process's own, and exit with its status."""
     try:
-        with show_progress():
+        with stopping_on_signals(), show_progress():
             app(arguments, prog_name="nextpick")
     except NextpickError as error:
         print(f"Error: {error}", file=sys.stderr)

@@ -3,15 +3,15 @@
 import itertools
 import os
 import re
-import shutil
-import uuid
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
 import polars as pl
 
+from nextpick.data.formulas import escape_table
 from nextpick.errors import InputError
+from nextpick.scratch_files import replacing
 
 _EXTENSIONS = (".parquet", ".csv", ".jsonl")
 
@@ -32,7 +32,10 @@ def check_destination(path: str | os.PathLike[str]) -> None:
 
 
 def write_table(frames: Iterable[pl.DataFrame], path: str | os.PathLike[str]) -> int:
-    """Writes frames of one schema and returns the number of rows. A failure leaves an older file whole."""
+    """Writes frames of one schema and returns the number of rows. A failure leaves an older file whole.
+
+    A new file is closed to others, and one that replaces another keeps its mode. In CSV, formulas are escaped.
+    """
     check_destination(path)
     extension = Path(path).suffix.lower()
     target = Path(path).expanduser().resolve()
@@ -40,20 +43,11 @@ def write_table(frames: Iterable[pl.DataFrame], path: str | os.PathLike[str]) ->
     first = next(remaining, None)
     if first is None:
         raise ValueError("write_table needs at least one frame, even an empty one, to know the columns.")
-    partial = target.with_name(f".nextpick-{uuid.uuid4().hex}.partial")
     try:
-        with partial.open("wb") as stream:
-            if target.exists():
-                shutil.copymode(target, partial)
-            rows = sum(_write(itertools.chain([first], remaining), first.clear(), stream, extension))
-            stream.flush()
-            os.fsync(stream.fileno())
-        partial.replace(target)
+        with replacing(target, keep_access=True) as stream:
+            return sum(_write(itertools.chain([first], remaining), first.clear(), stream, extension))
     except OSError as error:
         raise InputError(f"{path} cannot be written: {error.strerror or error}.") from error
-    finally:
-        partial.unlink(missing_ok=True)
-    return rows
 
 
 def _write(frames: Iterable[pl.DataFrame], empty: pl.DataFrame, stream: BinaryIO, extension: str) -> Iterator[int]:
@@ -69,7 +63,7 @@ def _write(frames: Iterable[pl.DataFrame], empty: pl.DataFrame, stream: BinaryIO
         return
     for number, frame in enumerate(frames):
         if extension == ".csv":
-            frame.write_csv(stream, include_header=number == 0, float_scientific=False)
+            escape_table(frame).write_csv(stream, include_header=number == 0, float_scientific=False)
         else:
             frame.write_ndjson(stream)
         yield frame.height

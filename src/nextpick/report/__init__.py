@@ -9,6 +9,8 @@ from typing import Any
 
 from nextpick.errors import InputError
 from nextpick.evaluation import Findings
+from nextpick.permissions import FOLDER_MODE
+from nextpick.scratch_files import replacing
 from nextpick.summary import LABELS, aligned
 
 
@@ -29,14 +31,15 @@ class Report:
         return render(self.findings, self.credit)
 
     def save(self, folder: str | Path) -> Path:
-        """Writes metrics.json and report.html, and returns the page's path."""
+        """Writes metrics.json and report.html, closed to others, and returns the page's path."""
         check_folder(folder)
         folder = Path(folder).expanduser()
         texts = {"metrics.json": json.dumps(self.metrics, indent=2, allow_nan=False) + "\n", "report.html": self.html}
         try:
-            folder.mkdir(parents=True, exist_ok=True)
+            folder.mkdir(FOLDER_MODE, parents=True, exist_ok=True)
             for name, text in texts.items():
-                (folder / name).write_text(text, encoding="utf-8")
+                with replacing((folder / name).resolve()) as stream:
+                    stream.write(text.encode())
         except OSError as error:
             raise InputError(f"The report cannot be written to {folder}: {error.strerror}.") from error
         return folder / "report.html"

@@ -1,6 +1,6 @@
 """The routes."""
 
-import os
+import asyncio
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager
 from importlib.metadata import version
@@ -12,7 +12,7 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, PlainTextResponse
 from fastapi.routing import APIRoute
-from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, generate_latest, multiprocess
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry
 from pydantic import ValidationError
 from pydantic_core import to_json
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
@@ -22,9 +22,9 @@ from nextpick.errors import InputError
 from nextpick.serve import messages
 from nextpick.serve.guard import Guard
 from nextpick.serve.live import Live
+from nextpick.serve.status import Status
 from nextpick.serve.watcher import Watcher
 
-METRICS_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
 _PAGE_POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'unsafe-inline'; connect-src 'self'; frame-ancestors 'none'"
 )
@@ -57,21 +57,26 @@ class _QuickRoute(APIRoute):
 
 
 def create_app(watcher: Watcher, token: str | None = None) -> FastAPI:
+    """The routes over what `watcher` has loaded. With a token, those that reveal anything ask for it."""
+    registry = CollectorRegistry()
+    status = Status(watcher, registry)
+
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         watcher.start()
+        reporting = asyncio.create_task(status.keep_current())
         yield
+        reporting.cancel()
         watcher.stop()
 
     # The interactive docs are off because they load scripts from the internet.
     app = FastAPI(title="nextpick", version=version("nextpick"), lifespan=lifespan, docs_url=None, redoc_url=None)
-    registry = CollectorRegistry()
     app.add_middleware(RequestBodyLimitMiddleware, max_body_size=messages.MAX_BODY)
     app.add_middleware(Guard, token=token, registry=registry)
     app.add_exception_handler(RequestValidationError, _invalid)
     app.add_exception_handler(InputError, _invalid)
     _add_lists(app, watcher)
-    _add_status(app, watcher, registry)
+    _add_status(app, watcher, status)
     _add_page(app, watcher)
     return app
 
@@ -98,11 +103,7 @@ def _add_lists(app: FastAPI, watcher: Watcher) -> None:
         return _json({"items": _ready(watcher).related(message)})
 
 
-def _add_status(app: FastAPI, watcher: Watcher, registry: CollectorRegistry) -> None:
-    options: dict[str, Any] = {"registry": registry, "multiprocess_mode": "livemostrecent"}
-    cutoff = Gauge("nextpick_model_cutoff_seconds", "The end of the served model's log, in Unix time", **options)
-    refused = Gauge("nextpick_refused_files", "Of the model and the item lists, how many are not in use", **options)
-
+def _add_status(app: FastAPI, watcher: Watcher, status: Status) -> None:
     @app.get("/health", responses={503: _PROBLEMS[503]})
     async def health() -> dict[str, Any]:
         """200 once requests are answered at full speed. `refused` says why newer files are not in use."""
@@ -112,12 +113,7 @@ def _add_status(app: FastAPI, watcher: Watcher, registry: CollectorRegistry) -> 
     @app.get("/metrics", response_class=PlainTextResponse, responses={code: _PROBLEMS[code] for code in (401, 403)})
     def metrics() -> Response:
         """Prometheus text, summed over the workers."""
-        live, collected = watcher.live, registry
-        cutoff.set(live.model.now / 1000 if live and live.model.data.schema.calendar else 0)
-        refused.set(len(watcher.refused))
-        if METRICS_FOLDER in os.environ:
-            multiprocess.MultiProcessCollector(collected := CollectorRegistry())
-        return Response(generate_latest(collected), media_type=CONTENT_TYPE_LATEST)
+        return Response(status.scrape(), media_type=CONTENT_TYPE_LATEST)
 
 
 def _add_page(app: FastAPI, watcher: Watcher) -> None:

@@ -1,36 +1,49 @@
-"""Start the workers."""
+"""Start the workers, and see to it that they end with the command."""
 
+import gc
 import logging
+import multiprocessing
 import os
+import shutil
 import signal
 import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from multiprocessing.process import BaseProcess
+from pathlib import Path
 
 import uvicorn
 from fastapi import FastAPI
+from uvicorn.supervisors import multiprocess
 
 from nextpick.errors import InputError
+from nextpick.memory import release_memory
 from nextpick.model import Model
 from nextpick.model_files import share_with_siblings
 from nextpick.progress import log
-from nextpick.serve.app import METRICS_FOLDER, create_app
+from nextpick.scratch_files import scratch_folder
+from nextpick.serve.app import create_app
 from nextpick.serve.guard import TOKEN_VARIABLE, is_loopback
+from nextpick.serve.status import METRICS_FOLDER
 from nextpick.serve.watcher import Sources, Watcher
 
 _SOURCES_VARIABLE = "NEXTPICK_SERVING"  # workers are new processes, and learn what to serve from this
+_METRICS_PREFIX = "nextpick-metrics-"
 _MIN_TOKEN = 16
 _GRACE_SECONDS = 20
 
 
 def serve(sources: Sources, host: str, port: int, workers: int) -> None:
-    with tempfile.TemporaryDirectory(prefix="nextpick-metrics-") as metrics:
-        if workers > 1:  # prometheus_client reads this as it is imported, which the workers have yet to do
-            os.environ[METRICS_FOLDER] = metrics
-        _check_exposure(host)
-        sources.restrictions(Model.load(sources.model))  # so that a mistake ends the command, with its reason
-        os.environ[_SOURCES_VARIABLE] = sources.model_dump_json()
+    """Answer requests until a signal says to stop."""
+    _check_exposure(host)
+    sources.restrictions(Model.load(sources.model))  # so that a mistake ends the command, with its reason
+    gc.collect()
+    release_memory()  # that copy of the model is not the one which is served
+    os.environ[_SOURCES_VARIABLE] = sources.model_dump_json()
+    with _shared_metrics(workers):
         log.info("Listening on http://%s:%d", f"[{host}]" if ":" in host else host, port)
-        # Uvicorn stops cleanly and then raises the signal again, which would otherwise end the process as killed.
-        signal.signal(signal.SIGTERM, lambda *_: None)
+        _leave_signals_to_uvicorn()
         uvicorn.run(
             f"{__name__}:worker_app",
             factory=True,
@@ -45,12 +58,56 @@ def serve(sources: Sources, host: str, port: int, workers: int) -> None:
 
 
 def worker_app() -> FastAPI:
+    """The application of one worker, which Uvicorn makes in that worker's process."""
     if not log.handlers:
         log.addHandler(logging.StreamHandler())
         log.setLevel(logging.INFO)
-    if METRICS_FOLDER in os.environ:
+    if (parent := multiprocessing.parent_process()) is not None:
         share_with_siblings()
+        threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
     return create_app(Watcher(Sources.model_validate_json(os.environ[_SOURCES_VARIABLE])), _token())
+
+
+@contextmanager
+def _shared_metrics(workers: int) -> Iterator[None]:
+    """Several workers add up their metrics through files. Each learns of the folder as it imports prometheus_client."""
+    with ExitStack() as stack:
+        if workers > 1:
+            os.environ.pop(METRICS_FOLDER, None)
+            for parent in _temporary_places():
+                with suppress(OSError):
+                    os.environ[METRICS_FOLDER] = str(stack.enter_context(scratch_folder(parent, _METRICS_PREFIX)))
+                    break
+            else:
+                log.warning("No temporary folder can be written, so /metrics shows one worker at a time. Set TMPDIR.")
+        yield
+
+
+def _temporary_places() -> list[Path]:
+    places = [Path("/dev/shm")]  # a container with a read-only root can still write here
+    with suppress(OSError):
+        places.insert(0, Path(tempfile.gettempdir()))
+    return places
+
+
+def _leave_signals_to_uvicorn() -> None:
+    # Uvicorn stops cleanly and then raises the signal again, which would otherwise end the process as killed.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: None)
+    if hasattr(signal, "SIGHUP"):
+        # Its supervisor would start new workers on a hangup, and so outlive the terminal.
+        multiprocess.SIGNALS.pop(signal.SIGHUP, None)
+        if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+            signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
+
+
+def _end_with(parent: BaseProcess) -> None:
+    """A parent that is killed can neither stop its workers nor remove their folder."""
+    parent.join()
+    folder = Path(os.environ.get(METRICS_FOLDER, ""))
+    if folder.name.startswith(_METRICS_PREFIX):
+        shutil.rmtree(folder, ignore_errors=True)
+    signal.raise_signal(signal.SIGTERM)
 
 
 def _token() -> str | None:
