@@ -17,6 +17,7 @@ _BUCKETS = (0.001, 0.002, 0.003, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5)
 
 
 def is_loopback(host: str) -> bool:
+    """Whether only this machine can reach the address."""
     try:
         return host.lower() == "localhost" or ipaddress.ip_address(host).is_loopback
     except ValueError:
@@ -24,8 +25,11 @@ def is_loopback(host: str) -> bool:
 
 
 class Guard:
+    """Middleware that refuses strangers, and counts and times every request."""
+
     def __init__(self, app: ASGIApp, token: str | None, registry: CollectorRegistry) -> None:
-        self.app, self.expected = app, token and f"Bearer {token}".encode()
+        self.app = app
+        self.expected = token and f"Bearer {token}".encode()
         self.requests = Counter("nextpick_requests", "Requests answered", ["route", "status"], registry=registry)
         self.seconds = Histogram(
             "nextpick_request_seconds", "Time to answer", ["route"], registry=registry, buckets=_BUCKETS
@@ -34,7 +38,8 @@ class Guard:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self.app(scope, receive, send)
-        started, status = perf_counter(), 500
+        started = perf_counter()
+        status = 500
 
         async def noting(message: Message) -> None:
             nonlocal status
