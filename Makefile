@@ -25,8 +25,14 @@ lint: .venv/installed-dev
 	$(BIN)/lint-imports
 
 # `make bench ONLY="cosine serving"` runs some of them.
-bench: .venv/installed-bench build/rectools/installed
-	$(BIN)/python benchmarks/run.py $(ONLY)
+bench: build/bench/installed build/rectools/installed
+	build/bench/bin/python benchmarks/run.py $(ONLY)
+
+# The peers need a newer DuckDB than the tests' dialect for it allows.
+build/bench/installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/python -m venv build/bench
+	build/bench/bin/python -m pip install --disable-pip-version-check -e '.[bench]'
+	@touch $@
 
 # RecTools needs an older NumPy than nextpick does.
 build/rectools/installed: | $(BIN)/pip

@@ -113,10 +113,10 @@ def _in_use(part: Part, roles: dict[str, str], features: list[str], columns: Col
     uses = {name: role for role, name in roles.items()}
     for name in table.columns:
         if name not in uses and (canonical[name] in features or name.lower() in features):
-            uses[name] = "feature"
+            uses[name] = "name" if name == columns.name else "feature"
     statuses = status_columns(table, columns, set(roles.values()))
     marks = [void_marks(table[name]) for name in statuses]
-    for name, use in (dict.fromkeys(statuses, "status") | uses).items():
+    for name, use in (uses | {name: uses.get(name, "status") for name in statuses}).items():
         if name.lower() not in map(str.lower, account.columns):
             account.columns[name] = use
     kept = pl.DataFrame([*(table[name].alias(canonical[name]) for name in uses), *marks])

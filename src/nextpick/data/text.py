@@ -10,6 +10,7 @@ import polars as pl
 
 from nextpick.data.encodings import check_utf8, read_as_utf8
 from nextpick.data.files import File
+from nextpick.data.formulas import unescape_formulas
 from nextpick.data.headers import HEAD_ROWS, find_header, under_header
 from nextpick.data.limits import check_cells, check_shape
 from nextpick.data.parts import FileOptions, Part
@@ -78,6 +79,8 @@ def _read_utf8(file: File, given_header: tuple[str, ...]) -> Part:
     if first_row:
         log.info("%s: the table starts on line %d; the lines above it are skipped.", file.where, skip + 1)
     table = under_header(without_empty_rows(cells), header.names, file.where)
+    escaped = [column.name for column in table if column.str.starts_with("'").any()]
+    table = table.with_columns(unescape_formulas(pl.col(name)) for name in escaped)
     return Part(file.where, table, typed=False, separator=separator)
 
 

@@ -56,6 +56,8 @@ class Recipe(Settings):
     def as_installed(self) -> "Recipe":
         """Without the optional signals that cannot run here."""
         self.check()
+        for ranker in filter(None, (*self.rankers.values(), self.nothing)):
+            ranker.check_params()
         signals = dict(self.signals)
         for name, signal in self.signals.items():
             try:
