@@ -8,7 +8,7 @@ from typing import NamedTuple
 from measuring import Row, measured, nextpick
 from serving import latency
 
-from nextpick.scoring import score
+from nextpick.evaluation.scoring import score
 
 FAST = ("--preset", "fast")
 SESSIONS = ("--task", "session", "-k", 20, "--targets", "click=0.1,cart=0.3,order=0.6", *FAST)

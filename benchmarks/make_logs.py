@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from nextpick.arrays import Array, offsets_of, owners, run_starts, slices
-from nextpick.settings import DAY
+from nextpick.data.durations import DAY
+from nextpick.kernels.arrays import Array, offsets_of, owners, run_starts, slices
 
 MONDAY = 19_205 * DAY
 PER_AISLE = 200

@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from nextpick.arrays import Array
 from nextpick.kaggle.santander import PRODUCTS
+from nextpick.kernels.arrays import Array
 
 MONTHS = 17
 SHORT = [name.removeprefix("ind_").removesuffix("_ult1").removesuffix("_fin") for name in PRODUCTS]

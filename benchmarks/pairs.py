@@ -14,20 +14,20 @@ from scipy.sparse import csr_matrix
 from self_joins import Join, with_duckdb, with_polars
 
 from nextpick.data.columns import Columns
-from nextpick.data.dataset import Dataset
-from nextpick.data.events import read_events
 from nextpick.data.views import Snapshot
-from nextpick.executor import thread_count
+from nextpick.io.building import build_dataset
+from nextpick.io.logs.events import read_events
 from nextpick.recipes import load_recipe
-from nextpick.signals.covisit import Covisit
-from nextpick.signals.pair_counting import count_pairs
-from nextpick.signals.patterns import Pattern
+from nextpick.runtime.executor import thread_count
+from nextpick.signals.covisit.pair_counting import count_pairs
+from nextpick.signals.covisit.patterns import Pattern
+from nextpick.signals.covisit.signal import Covisit
 
 ONE_PATTERN = Pattern(last=30, window="1d", type_weights={"click": 1, "cart": 6, "order": 3}, top=20)
 
 
 def snapshot_of(log: Path) -> Snapshot:
-    data = Dataset.build(read_events(log, Columns()))
+    data = build_dataset(read_events(log, Columns()))
     return Snapshot.of(data, int(data.log.time.max()) + 1)
 
 

@@ -9,9 +9,9 @@ import duckdb
 import numpy as np
 import polars as pl
 
+from nextpick.data.durations import in_units, milliseconds
 from nextpick.data.views import Snapshot
-from nextpick.settings import in_units, milliseconds
-from nextpick.signals.patterns import Pattern
+from nextpick.signals.covisit.patterns import Pattern
 
 PAIRS_PER_PIECE = 100_000_000  # larger joins go a share of the anchors at a time, to stay in memory
 

@@ -2,7 +2,7 @@ import pytest
 from shops import SHOPS, K, Shop, quick
 
 from nextpick import Recommender
-from nextpick.arrays import scratch
+from nextpick.kernels.arrays import scratch
 
 
 @pytest.fixture(scope="session", params=SHOPS)

@@ -7,13 +7,13 @@ import numpy as np
 import polars as pl
 import pytest
 
-from nextpick.arrays import Ragged, offsets_of
 from nextpick.data.attributes import Attributes
+from nextpick.data.durations import DAY, HOUR
 from nextpick.data.log import Log
 from nextpick.data.schema import Schema
 from nextpick.data.views import Candidates, Queries, Snapshot
-from nextpick.settings import DAY, HOUR
-from nextpick.sparse import Scored
+from nextpick.kernels.arrays import Ragged, offsets_of
+from nextpick.kernels.sparse import Scored
 
 SHOP = Schema(events=("view", "add", "buy"), owning=("view", "add", "buy"))
 CODES = {"view": 0, "add": 1, "buy": 2, "click": 0, "cart": 1, "order": 2}  # SHOP's names and roles

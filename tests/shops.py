@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nextpick import Recommender, reading
+from nextpick import Recommender
 from nextpick.data.columns import Columns
 from nextpick.data.dataset import Dataset
 from nextpick.data.erasure import Erased
-from nextpick.reading import FitOptions
+from nextpick.data.options import FitOptions
+from nextpick.io import reading
 from nextpick.recipes import Recipe
 from nextpick.tasks import make_task
 from nextpick.tasks.base import Task

@@ -9,9 +9,10 @@ import pytest
 from polars.testing import assert_frame_equal
 from shops import purchases, sessions
 
-from nextpick import InputError, pipeline
+from nextpick import InputError
 from nextpick.cluster import on_cluster
-from nextpick.pipeline import Pipeline
+from nextpick.model import pipeline
+from nextpick.model.pipeline import Pipeline
 
 distributed = pytest.importorskip("distributed")
 

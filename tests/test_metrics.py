@@ -4,8 +4,8 @@ import random
 import numpy as np
 import pytest
 
-from nextpick.arrays import NOTHING, Ragged
 from nextpick.errors import InputError
+from nextpick.kernels.arrays import NOTHING, Ragged
 from nextpick.metrics import NAMES, Metric
 
 

@@ -11,8 +11,8 @@ from shops import K, day, lists, log_of, name, prepare, purchases, quick
 
 from nextpick import InputError, Recommender
 from nextpick.data.views import Snapshot
-from nextpick.pipeline import Pipeline
-from nextpick.train.exams import Exam
+from nextpick.model.pipeline import Pipeline
+from nextpick.train.fitted_fold import Exam
 
 
 def fit(events, items=None, **options):

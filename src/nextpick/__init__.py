@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 from nextpick.errors import InputError, ModelError, NextpickError
 
 if TYPE_CHECKING:
-    from nextpick.data.database import Query, write_lists
     from nextpick.data.views import Candidates, Queries, Snapshot
+    from nextpick.io.databases.database import Query, write_lists
     from nextpick.recommender import Recommender
     from nextpick.signals import Signal, Source
 
@@ -29,7 +29,7 @@ __all__ = [
 
 _MODULES = {
     "Recommender": "recommender",
-    **dict.fromkeys(("Query", "write_lists"), "data.database"),
+    **dict.fromkeys(("Query", "write_lists"), "io.databases.database"),
     **dict.fromkeys(("Candidates", "Queries", "Snapshot"), "data.views"),
     **dict.fromkeys(("Signal", "Source"), "signals"),
 }

@@ -19,8 +19,8 @@ from typing import Any
 import numpy as np
 
 from nextpick.errors import InputError, require
-from nextpick.executor import distributing_with, single_threaded_blas
-from nextpick.scratch_files import scratch_folder
+from nextpick.runtime.executor import distributing_with, single_threaded_blas
+from nextpick.runtime.scratch_files import scratch_folder
 
 _LARGE = 2**16  # bytes
 

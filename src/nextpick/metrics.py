@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nextpick.arrays import NOTHING, Array, Ragged, kernel, owners
 from nextpick.errors import InputError
+from nextpick.kernels.arrays import NOTHING, Array, Ragged, kernel, owners
 
 NAMES = ("recall", "pooled-recall", "map", "map-all", "ndcg", "mrr", "f1")
 _LARGEST_K = 2**31 - 1

@@ -10,37 +10,39 @@ import numpy as np
 import polars as pl
 from pydantic import ValidationError
 
-from nextpick import store
-from nextpick.asking import Asking, Request
 from nextpick.data.account import Account
-from nextpick.data.cleaning import Purpose
 from nextpick.data.columns import Columns
-from nextpick.data.database import Query, is_url
 from nextpick.data.erasure import Erased
-from nextpick.data.id_cells import check_undamaged, present_ids
-from nextpick.data.keyed import Key, read_keyed, read_pairs
-from nextpick.data.readings import Reading
-from nextpick.data.sources import Source
-from nextpick.data.twins import check_users, count_unmatched
-from nextpick.data.values import BadValue
+from nextpick.data.ids import Ids
+from nextpick.data.options import FitOptions
 from nextpick.errors import InputError, NextpickError
 from nextpick.evaluation import backtest
-from nextpick.ids import Ids
+from nextpick.evaluation.report import Report
+from nextpick.inference.filters import Restrictions
+from nextpick.inference.request import Asking, Request
+from nextpick.inference.similar import similar_frames
+from nextpick.io.building import extended_dataset
+from nextpick.io.cells.ids import check_undamaged, present_ids
+from nextpick.io.cells.values import BadValue
+from nextpick.io.databases.database import Query, is_url
+from nextpick.io.files.sources import Source
+from nextpick.io.keyed import Key, read_keyed, read_pairs
+from nextpick.io.logs.cleaning import Purpose
+from nextpick.io.logs.readings import Reading
+from nextpick.io.reading import Names, given_columns, prepare, read_log
+from nextpick.io.twins import check_users, count_unmatched
 from nextpick.metrics import Metric
-from nextpick.model import Model
-from nextpick.progress import counted, log
-from nextpick.reading import FitOptions, Names, given_columns, prepare, read_log
+from nextpick.model import store
+from nextpick.model.model import Model
+from nextpick.model.summary import Summary
 from nextpick.recipes import PRESETS, Recipe, load_recipe
-from nextpick.report import Report
-from nextpick.restrictions import Restrictions
+from nextpick.runtime.progress import counted, log
 from nextpick.settings import explain_invalid
 from nextpick.signals import Signal
-from nextpick.similar import similar_frames
-from nextpick.summary import Summary
 from nextpick.tasks import make_task
 from nextpick.tasks.base import MAX_K, Task
 from nextpick.train import train
-from nextpick.updating import Update, saved, updated
+from nextpick.train.updating import Update, saved, updated
 
 IdList = Source | Iterable[str | int]  # a table with the id column, or the ids themselves
 Decimal = Literal[".", ","] | None
@@ -321,7 +323,7 @@ class Recommender:
     def _with_periods(self, reading: Reading) -> Model:
         """A row of zeros has no events, but it has a user, a period and attributes. The history brings the events."""
         without_events = replace(reading, events=reading.events.clear())
-        data = self.model.data.with_more(without_events, None, reading.attributes)
+        data = extended_dataset(self.model.data, without_events, None, reading.attributes)
         return replace(self.model, data=data, now=max(self.model.now, self.task.now(data)))
 
     def _with_signals(self, signals: Mapping[str, Signal]) -> Recipe:

@@ -147,7 +147,7 @@ def test_out_never_destroys_a_folder_that_is_not_a_model(capsys):
     assert contents("photos") == {Path("photos/cat.jpg"): b"purr"}
 
 
-@pytest.mark.parametrize("step", ["nextpick.rankers.boosted.Boosted.fit", "nextpick.head.Head.write"])
+@pytest.mark.parametrize("step", ["nextpick.rankers.boosted.Boosted.fit", "nextpick.model.head.Head.write"])
 def test_a_failed_fit_leaves_the_old_model_whole(step, monkeypatch):
     def fail(*_):
         raise InputError("This step failed.")

@@ -9,9 +9,9 @@ from contextlib import contextmanager
 import polars as pl
 import pytest
 
-from nextpick import store
-from nextpick.data.writing import write_table
-from nextpick.scratch_files import scratch_folder
+from nextpick.io.writing import write_table
+from nextpick.model import store
+from nextpick.runtime.scratch_files import scratch_folder
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals")
 
@@ -20,8 +20,10 @@ COMMANDS = """
 import signal, sys, time
 from pathlib import Path
 import polars as pl
-from nextpick import cli, scratch_files, store
-from nextpick.data.writing import write_table
+from nextpick import cli
+from nextpick.runtime import scratch_files
+from nextpick.model import store
+from nextpick.io.writing import write_table
 
 def wait():
     print("half done", flush=True)

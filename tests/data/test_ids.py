@@ -2,7 +2,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from nextpick.ids import UNKNOWN, Ids, id_keys
+from nextpick.data.ids import UNKNOWN, Ids, id_keys
 
 
 def table(values, dtype=None):
@@ -62,13 +62,13 @@ def test_a_long_table_of_numbers_is_searched_with_the_same_result(monkeypatch, d
     asked = [40, "7", " 90.0", "007", "+7", "-0", 8, -1, 91, 2**70, "x", None, 0]
     expected = [3, 1, 2, *[UNKNOWN] * 9, 0]
     assert ids.encode_few(asked).tolist() == expected
-    monkeypatch.setattr("nextpick.ids._IN_DICTIONARY", 2)
+    monkeypatch.setattr("nextpick.data.ids._IN_DICTIONARY", 2)
     assert ids.encode_few(asked).tolist() == expected
 
 
 @pytest.mark.parametrize("stored", [[3, 0, 9], [3, -4, 9], [3, 2**40, 9]], ids=["close", "negative", "far apart"])
 def test_many_numbers_are_encoded_alike_however_they_lie(monkeypatch, stored):
-    monkeypatch.setattr("nextpick.ids._SLICE", 70)
+    monkeypatch.setattr("nextpick.data.ids._SLICE", 70)
     asked = [9, 10, -4, None, 2**40, 0, 3, 2**32 + 3] * 20
     assert Ids(pl.Series(stored)).encode(pl.Series(asked)).tolist() == [
         stored.index(value) if value in stored else UNKNOWN for value in asked

@@ -3,9 +3,9 @@ import pytest
 from logs import Event, histories_of, log_of, random_histories
 
 from nextpick.data.baskets import TAG
+from nextpick.data.durations import HOUR
 from nextpick.data.log import Events
 from nextpick.data.overlap import appended
-from nextpick.settings import HOUR
 
 
 def events_of(rows, with_baskets=False):

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from logs import rows_of, scored_of
 
-from nextpick.arrays import NOTHING
 from nextpick.decide.calibration import fit_stack, log_shares, sigmoid
 from nextpick.decide.expected_f1 import best_sets, choose
+from nextpick.kernels.arrays import NOTHING
 
 
 def every_choice(p, nothing):

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from logs import assert_rows, best, random_rows, rows_of, scored_of
 
-from nextpick.arrays import Ragged
-from nextpick.decide.gate import Gate
+from nextpick.decide.item_filter import Gate
+from nextpick.kernels.arrays import Ragged
 
 GROUPS = np.array([0, 0, 0, 0, 1, 1, 1, 2, 2, -1, -1, 0, -1], np.int32)
 GATES = [Gate(), Gate(groups=GROUPS[:, None], cap=1), Gate(groups=GROUPS[:, None], cap=2)]

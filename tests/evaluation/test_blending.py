@@ -3,8 +3,8 @@ import pytest
 from shops import lists
 
 from nextpick import InputError
-from nextpick.blending import blend
 from nextpick.cli import main
+from nextpick.evaluation.blending import blend
 
 
 def recs(items, user="u", **more):

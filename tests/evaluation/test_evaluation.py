@@ -10,12 +10,12 @@ import pytest
 from shops import ITEMS, K, day, holdings, lists, log_of, prepare, purchases, quick
 
 from nextpick import InputError, Recommender
-from nextpick.arrays import Ragged
 from nextpick.cli import main
 from nextpick.evaluation.backtest import fit_before
 from nextpick.evaluation.comparing import compare, verdict
 from nextpick.evaluation.tallies import CEILING, COUNTED, METHODS, Tally
 from nextpick.evaluation.windows import past_of
+from nextpick.kernels.arrays import Ragged
 
 
 def evaluate(events, task="purchase", **options):

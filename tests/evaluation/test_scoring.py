@@ -3,10 +3,10 @@ import random
 import polars as pl
 import pytest
 
-from nextpick.arrays import Ragged
 from nextpick.errors import InputError
+from nextpick.evaluation.scoring import Score, score
+from nextpick.kernels.arrays import Ragged
 from nextpick.metrics import NAMES, Metric
-from nextpick.scoring import Score, score
 
 
 def table(header, *rows):

@@ -63,5 +63,5 @@ def test_a_category_reason_counts_distinct_items(monkeypatch):
     events = log_of(*[("ann", item, at) for at in range(20) for item in ("milk", "cream")])
     items = pl.DataFrame({"item": ["milk", "cream", "butter", "soap"], "aisle": ["dairy"] * 3 + ["home"]})
     model = Recommender("purchase", k=K, recipe=quick(signals={"by": {"kind": "categories"}})).fit(events, items)
-    monkeypatch.setattr("nextpick.explain.reasons.drivers", lambda *_: {"by.aisle.affinity": 1.0})
+    monkeypatch.setattr("nextpick.inference.explain.reasons.drivers", lambda *_: {"by.aisle.affinity": 1.0})
     assert reasons(model, "ann")["butter"] == "bought 2 items with aisle dairy"

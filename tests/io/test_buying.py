@@ -10,7 +10,7 @@ from shops import K, day, fit_purchases, lists, log_of, name, prepare, purchases
 from nextpick import InputError, Recommender
 from nextpick.data.event_names import Meaning, event_roles, is_void, meaning_of
 from nextpick.data.views import Snapshot
-from nextpick.pipeline import Pipeline
+from nextpick.model.pipeline import Pipeline
 
 LOG = purchases().events.drop("price")
 ORDERS = LOG.with_columns(order_id=pl.int_range(pl.len()), quantity=2)

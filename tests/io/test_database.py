@@ -16,7 +16,7 @@ from shops import K, purchases, quick
 
 from nextpick import InputError, Query, Recommender, write_lists
 from nextpick.cli import main
-from nextpick.data.tables import read_table
+from nextpick.io.tables import read_table
 
 PASSWORD = "made-up-for-tests"
 LISTS = pl.DataFrame(

@@ -10,8 +10,8 @@ import pyarrow as pa
 import pytest
 
 from nextpick import InputError
-from nextpick.data import limits
-from nextpick.data.sources import read_parts
+from nextpick.io.files.sources import read_parts
+from nextpick.runtime import limits
 
 BLOCK = b"ann,mug,2024-05-01\n" * 50_000
 COMPRESSORS = {

@@ -6,8 +6,8 @@ import json
 import pytest
 
 from nextpick import InputError
-from nextpick.data.parts import FileOptions
-from nextpick.data.sources import read_parts
+from nextpick.io.files.parts import FileOptions
+from nextpick.io.files.sources import read_parts
 
 WESTERN = [
     "crème",

@@ -12,8 +12,8 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from nextpick import InputError
-from nextpick.data.sources import read_parts
-from nextpick.data.tables import read_table
+from nextpick.io.files.sources import read_parts
+from nextpick.io.tables import read_table
 
 TABLE = pl.DataFrame({"user": ["ann", "bob"], "item": ["007", "7"]})
 CSV = TABLE.write_csv().encode()

@@ -7,8 +7,8 @@ import polars as pl
 import pytest
 
 from nextpick import InputError
-from nextpick.data.sources import read_parts, stated_rows
-from nextpick.data.tables import read_table
+from nextpick.io.files.sources import read_parts, stated_rows
+from nextpick.io.tables import read_table
 
 
 def write(path, **columns):

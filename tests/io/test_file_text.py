@@ -3,8 +3,8 @@
 import pytest
 
 from nextpick import InputError
-from nextpick.data.parts import FileOptions
-from nextpick.data.sources import read_parts
+from nextpick.io.files.parts import FileOptions
+from nextpick.io.files.sources import read_parts
 
 NAMES = ("user", "item", "rating", "time")
 

@@ -14,8 +14,8 @@ import sqlalchemy as sql
 from servers import wait_until
 
 from nextpick import InputError, Query, write_lists
-from nextpick.data.database import read_query
-from nextpick.data.read_only import check_query
+from nextpick.io.databases.database import read_query
+from nextpick.io.databases.read_only import check_query
 
 LISTS = pl.DataFrame(
     {

@@ -4,10 +4,10 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from nextpick.data.cleaning import Purpose
 from nextpick.data.columns import Columns
-from nextpick.data.events import read_events
 from nextpick.errors import InputError
+from nextpick.io.logs.cleaning import Purpose
+from nextpick.io.logs.events import read_events
 
 SHOP = pl.DataFrame(
     {

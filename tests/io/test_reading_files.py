@@ -7,10 +7,10 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from nextpick.data.columns import Columns
-from nextpick.data.events import read_events
-from nextpick.data.keyed import read_keyed
-from nextpick.data.tables import read_table
 from nextpick.errors import InputError
+from nextpick.io.keyed import read_keyed
+from nextpick.io.logs.events import read_events
+from nextpick.io.tables import read_table
 
 HEADER = "user,item,time,price,note\n"
 BODY = 'ann,007,2024-05-13,2.5,"a, b"\nbob,7,2024-05-02,1234.5,\ncy,N86358,2024-05-21,,7" disc\n'

@@ -8,9 +8,9 @@ from polars.testing import assert_frame_equal
 from shops import day, prepare, sessions
 
 from nextpick import InputError
-from nextpick.data import limits
 from nextpick.data.columns import Columns
-from nextpick.data.events import read_events
+from nextpick.io.logs.events import read_events
+from nextpick.runtime import limits
 
 
 @pytest.mark.parametrize(("limit", "message"), [("MAX_ROWS", "rows"), ("MAX_COLUMNS", "columns"), ("MAX_BYTES", "GB")])

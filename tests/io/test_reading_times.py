@@ -3,10 +3,10 @@ from datetime import UTC, date, datetime
 import polars as pl
 import pytest
 
-from nextpick.data.cleaning import Purpose
 from nextpick.data.columns import Columns
-from nextpick.data.events import read_events
 from nextpick.errors import InputError
+from nextpick.io.logs.cleaning import Purpose
+from nextpick.io.logs.events import read_events
 
 DAY = datetime(2024, 5, 21)
 MOMENT = datetime(2024, 5, 21, 15, 30)

@@ -7,10 +7,10 @@ import xlsxwriter
 import xlwt
 
 from nextpick import InputError
-from nextpick.data import limits
-from nextpick.data.parts import FileOptions
-from nextpick.data.sources import read_parts
-from nextpick.data.tables import read_table
+from nextpick.io.files.parts import FileOptions
+from nextpick.io.files.sources import read_parts
+from nextpick.io.tables import read_table
+from nextpick.runtime import limits
 
 HEADER = ["CustomerID", "StockCode", "InvoiceDate", "UnitPrice"]
 ROWS = [

@@ -7,10 +7,10 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from nextpick.data.formulas import escape_formulas, unescape_formulas
-from nextpick.data.tables import read_table
-from nextpick.data.writing import check_destination, write_table
 from nextpick.errors import InputError
+from nextpick.io.files.formulas import escape_formulas, unescape_formulas
+from nextpick.io.tables import read_table
+from nextpick.io.writing import check_destination, write_table
 
 LISTS = pl.DataFrame({"user": ["007", "7", "a,b"], "item": ["17850.0", None, "Café"]})
 EXTENSIONS = [".parquet", ".csv", ".jsonl"]

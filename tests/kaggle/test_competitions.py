@@ -14,7 +14,7 @@ from nextpick.cli import main
 from nextpick.errors import InputError
 from nextpick.kaggle import COMPETITIONS, files, hm, instacart, santander, submit
 
-GENERATOR = Path(__file__).parents[1] / "benchmarks" / "make_santander.py"
+GENERATOR = Path(__file__).parents[2] / "benchmarks" / "make_santander.py"
 
 
 def write(folder, name, header, rows):

@@ -9,7 +9,7 @@ import sys
 import pytest
 
 import nextpick
-from nextpick.kernel_cache import KernelCache, kernel_digest
+from nextpick.kernels.cache import KernelCache, kernel_digest
 
 FILES = {
     "__init__.py": "",
@@ -20,14 +20,14 @@ class Pair(NamedTuple):
     left: int; right: int
 """,
     "helpers.py": """
-from nextpick.arrays import helper
+from nextpick.kernels.arrays import helper
 from shop.constants import SCALE
 @helper
 def scaled(value):
     return SCALE * value
 """,
     "kernels.py": """
-from nextpick.arrays import kernel
+from nextpick.kernels.arrays import kernel
 from shop import constants
 from shop.helpers import scaled
 @kernel

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from logs import best, product, random_rows, rows_of, scored_of
 
-from nextpick.arrays import Ragged
-from nextpick.sparse import Scored, grouped, places, ranks, row_maxima, row_means, row_shares, row_sums, spread
+from nextpick.kernels.arrays import Ragged
+from nextpick.kernels.sparse import Scored, grouped, places, ranks, row_maxima, row_means, row_shares, row_sums, spread
 
 
 def pairs(rows):

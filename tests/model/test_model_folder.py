@@ -14,10 +14,11 @@ import polars as pl
 import pytest
 from shops import K, purchases, quick
 
-from nextpick import ModelError, Recommender, store
+from nextpick import ModelError, Recommender
+from nextpick.model import store
 from nextpick.signals import cache
 
-RELEASED = Path(__file__).parent / "released" / "format-1"
+RELEASED = Path(__file__).parents[1] / "released" / "format-1"
 
 
 @pytest.fixture(scope="module")
@@ -169,7 +170,7 @@ def test_half_a_booster_never_reaches_its_library(tmp_path, monkeypatch, pattern
 
 SIBLING = """
 import pathlib, sys
-from nextpick import model_files
+from nextpick.model import files as model_files
 model_files.share_with_siblings()
 array = model_files.read_array(pathlib.Path(sys.argv[1]))
 inodes = [line.split()[4] for line in open("/proc/self/maps") if "memfd:nextpick" in line]

@@ -14,7 +14,7 @@ from nextpick import Recommender
 from nextpick.rankers import Scorer
 from nextpick.signals import Signal
 
-RELEASED = Path(__file__).parent / "released"
+RELEASED = Path(__file__).parents[1] / "released"
 STORED = sorted(model.parent for model in RELEASED.glob("format-*/*/model"))
 
 

@@ -11,8 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from nextpick import store
 from nextpick.errors import ModelError
+from nextpick.model import store
 
 
 def writer(label):
@@ -118,7 +118,7 @@ def test_a_failed_save_leaves_the_old_model(model, monkeypatch, failure, raised,
 # Forks a save for each number it is sent, and kills it just before its file operation of that number.
 KILLED_SAVES = """
 import itertools, os, signal, sys
-from nextpick import store
+from nextpick.model import store
 
 def write(content):
     (content / "parts").mkdir()

@@ -13,8 +13,8 @@ from nextpick import InputError  # noqa: E402
 from nextpick.data.views import Snapshot  # noqa: E402
 from nextpick.neural import encoders  # noqa: E402
 from nextpick.neural.settings import Content  # noqa: E402
+from nextpick.signals.common.matrix import unit_rows  # noqa: E402
 from nextpick.signals.item_content import content_columns  # noqa: E402
-from nextpick.signals.matrix import unit_rows  # noqa: E402
 
 TEXT, IMAGE = "sentence-transformers/all-MiniLM-L6-v2", "facebook/dinov2-small"
 

@@ -10,9 +10,9 @@ from shops import ITEMS, day, lists, log_of, name, prepare, purchases, quick, se
 
 from nextpick import InputError, NextpickError, Recommender
 from nextpick.data.views import Candidates, Snapshot
+from nextpick.model.pipeline import Pipeline
 from nextpick.neural.lessons import Lessons
 from nextpick.neural.settings import Network
-from nextpick.pipeline import Pipeline
 from nextpick.rankers.column import ColumnScorer
 
 needs_torch = pytest.mark.skipif(not find_spec("torch"), reason="needs the extra neural")

@@ -6,8 +6,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from nextpick import progress
-from nextpick.progress import log, show_progress, stage, track
+from nextpick.runtime import progress
+from nextpick.runtime.progress import log, show_progress, stage, track
 
 HIDE_CURSOR, SHOW_CURSOR = "\x1b[?25l", "\x1b[?25h"
 
@@ -88,5 +88,5 @@ def test_an_abandoned_track_gives_the_terminal_back(monkeypatch):
 
 
 def test_rich_is_not_imported_without_a_terminal():
-    code = "import sys, nextpick.progress as p\nwith p.show_progress(), p.stage('x'): assert 'rich' not in sys.modules"
+    code = "import sys, nextpick.runtime.progress as p\nwith p.show_progress(), p.stage('x'): assert 'rich' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True, capture_output=True)

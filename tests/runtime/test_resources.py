@@ -7,12 +7,13 @@ import pytest
 from polars.testing import assert_frame_equal
 from shops import QUICK, purchases, quick, sessions
 
-from nextpick import InputError, Recommender, cgroups, store
-from nextpick.data import limits
-from nextpick.executor import thread_count
-from nextpick.memory import memory_limit
+from nextpick import InputError, Recommender
+from nextpick.model import store
+from nextpick.runtime import cgroups, limits
+from nextpick.runtime.executor import thread_count
+from nextpick.runtime.memory import memory_limit
 from nextpick.signals import cache
-from nextpick.signals.covisit import Covisit
+from nextpick.signals.covisit.signal import Covisit
 
 
 @pytest.fixture
@@ -56,7 +57,7 @@ def test_training_rows_are_sampled_to_the_memory(monkeypatch, caplog):
 
 
 def test_a_log_that_cannot_fit_is_refused_before_training(monkeypatch):
-    monkeypatch.setattr("nextpick.data.limits.memory_limit", lambda: 1000)
+    monkeypatch.setattr("nextpick.runtime.limits.memory_limit", lambda: 1000)
     with pytest.raises(InputError, match="need at least"):
         purchases().fit()
 
@@ -65,7 +66,7 @@ def test_parquet_files_that_cannot_fit_are_refused_before_they_are_read(tmp_path
     events = purchases().events
     for name in ("a", "b"):
         events.write_parquet(tmp_path / f"{name}.parquet")
-    monkeypatch.setattr("nextpick.data.limits.memory_limit", lambda: limits.BYTES_PER_EVENT * (2 * len(events) - 1))
+    monkeypatch.setattr("nextpick.runtime.limits.memory_limit", lambda: limits.BYTES_PER_EVENT * (2 * len(events) - 1))
     monkeypatch.setattr("polars.read_parquet", pytest.fail)
     with pytest.raises(InputError, match=f"has {2 * len(events):,} events, which need at least"):
         Recommender("purchase").fit(tmp_path)
@@ -73,7 +74,7 @@ def test_parquet_files_that_cannot_fit_are_refused_before_they_are_read(tmp_path
 
 def test_files_larger_than_the_memory_are_refused(tmp_path, monkeypatch):
     purchases().events.write_csv(tmp_path / "log.csv")
-    monkeypatch.setattr("nextpick.data.limits.memory_limit", lambda: 1000)
+    monkeypatch.setattr("nextpick.runtime.limits.memory_limit", lambda: 1000)
     with pytest.raises(InputError, match=r"log.csv takes .* of memory"):
         Recommender("purchase").fit(tmp_path / "log.csv")
 

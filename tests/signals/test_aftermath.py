@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from logs import candidates_of, queries_of, random_histories, snapshot_of
 
-from nextpick.settings import DAY
+from nextpick.data.durations import DAY
 from nextpick.signals.aftermath import Aftermath
 
 

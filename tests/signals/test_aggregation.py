@@ -4,9 +4,9 @@ from collections import Counter
 import pytest
 from logs import CODES, Event, assert_rows, candidates_of, product, queries_of, random_histories, random_rows, scored_of
 
-from nextpick.settings import DAY, milliseconds
-from nextpick.signals.aggregation import AGGREGATIONS, Aggregation
-from nextpick.signals.table_use import TableUse
+from nextpick.data.durations import DAY, milliseconds
+from nextpick.signals.common.aggregation import AGGREGATIONS, Aggregation
+from nextpick.signals.common.table_use import TableUse
 
 NOW = 20 * DAY
 OPTIONS = {

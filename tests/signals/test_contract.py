@@ -8,15 +8,16 @@ import pytest
 from polars.testing import assert_frame_equal
 from shops import QUICK, SHOPS, K, lists, log_of, prepare, quick
 
-from nextpick import NextpickError, Recommender, pipeline
-from nextpick.asking import Request
-from nextpick.data.cleaning import Purpose
-from nextpick.data.events import read_events
+from nextpick import NextpickError, Recommender
 from nextpick.data.views import Snapshot
-from nextpick.model import Model
-from nextpick.pipeline import Pipeline
+from nextpick.inference.request import Request
+from nextpick.io.logs.cleaning import Purpose
+from nextpick.io.logs.events import read_events
+from nextpick.model import pipeline
+from nextpick.model.model import Model
+from nextpick.model.pipeline import Pipeline
 from nextpick.signals import Signal
-from nextpick.train.exams import Exam
+from nextpick.train.fitted_fold import Exam
 
 # The settings that each kind is tested with. Switch on as much of a signal as possible.
 SETTINGS = {

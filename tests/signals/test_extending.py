@@ -11,7 +11,7 @@ from shops import ITEMS, log_of, name, purchases, quick
 from nextpick import InputError, ModelError, Recommender, Signal, Source
 from nextpick.rankers import Ranker, Scorer
 
-PAGE = Path(__file__).parents[1] / "docs" / "extending.md"
+PAGE = Path(__file__).parents[2] / "docs" / "extending.md"
 
 
 def test_the_examples_are_learnt_from_explained_and_saved(tmp_path, monkeypatch):

@@ -7,8 +7,8 @@ import polars as pl
 import pytest
 from logs import SHOP, Event, assert_rows, baskets, candidates_of, queries_of, random_histories, snapshot_of
 
+from nextpick.data.durations import DAY
 from nextpick.data.schema import Schema
-from nextpick.settings import DAY
 from nextpick.signals.activity import Activity
 from nextpick.signals.categories import Categories
 from nextpick.signals.history import History

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from logs import Event, baskets, candidates_of, queries_of, snapshot_of
 
+from nextpick.data.durations import DAY, HOUR
 from nextpick.data.schema import Schema
-from nextpick.settings import DAY, HOUR
 from nextpick.signals.habits import Habits
 
 NOW = 30 * DAY

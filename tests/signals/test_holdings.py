@@ -9,13 +9,14 @@ from logs import candidates_of
 from shops import lists
 
 from nextpick import Recommender
-from nextpick.arrays import owners
 from nextpick.cli import main
 from nextpick.data.erasure import Erased
+from nextpick.data.options import FitOptions
 from nextpick.data.periods import adoptions
 from nextpick.data.views import Snapshot
 from nextpick.errors import InputError
-from nextpick.reading import FitOptions, prepare
+from nextpick.io.reading import prepare
+from nextpick.kernels.arrays import owners
 from nextpick.signals.holdings import Holdings
 
 _CELLS = {"0": 0, "1": 1, "?": None, " ": None}

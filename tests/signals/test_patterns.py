@@ -5,10 +5,10 @@ from itertools import product as combinations
 import pytest
 from logs import CODES, SHOP, Event, assert_rows, best, product, random_histories, rows_of, snapshot_of
 
-from nextpick.settings import DAY, HOUR, milliseconds
-from nextpick.signals.covisit import Covisit
-from nextpick.signals.pair_counting import count_pairs
-from nextpick.signals.patterns import Pattern
+from nextpick.data.durations import DAY, HOUR, milliseconds
+from nextpick.signals.covisit.pair_counting import count_pairs
+from nextpick.signals.covisit.patterns import Pattern
+from nextpick.signals.covisit.signal import Covisit
 
 SELECTIONS = {
     "events": [("add", "buy"), ("click",)],

@@ -9,9 +9,9 @@ from shops import day, log_of, prepare, quick
 
 from nextpick import InputError, Recommender
 from nextpick.data.views import Snapshot
-from nextpick.pipeline import Pipeline
+from nextpick.model.pipeline import Pipeline
 from nextpick.tasks.base import ANY, Fold
-from nextpick.train.exams import Exam
+from nextpick.train.fitted_fold import Exam
 
 
 def questions(task, data, fold, target=ANY, per_user=1):

@@ -4,7 +4,7 @@ from polars.testing import assert_frame_equal
 from shops import ITEMS, QUICK, K, baskets, lists, log_of, name, purchases, quick
 
 from nextpick import Recommender
-from nextpick.summary import SERVED
+from nextpick.model.summary import SERVED
 
 TASKS = ["session", "purchase", "basket", "adoption"]
 

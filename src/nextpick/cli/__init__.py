@@ -8,7 +8,7 @@ import typer
 from nextpick.cli import evaluating, models, serving, tools
 from nextpick.cli.stopping import stopping_on_signals
 from nextpick.errors import NextpickError
-from nextpick.progress import show_progress
+from nextpick.runtime.progress import show_progress
 
 app = typer.Typer(
     help="From an event log to what each customer will want next. Try `nextpick demo`.",

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from nextpick.cli import options as o
-from nextpick.progress import log
+from nextpick.runtime.progress import log
 
 
 def evaluate(
@@ -54,7 +54,7 @@ def evaluate(
     """Backtest on windows that no choice has seen, and write a report to show."""
     options = o.recommender_options(locals())
     from nextpick import Recommender
-    from nextpick.report import check_folder
+    from nextpick.evaluation.report import check_folder
 
     check_folder(out)
     report = Recommender(**options).evaluate(

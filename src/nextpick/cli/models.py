@@ -7,7 +7,7 @@ from typer import Option
 
 from nextpick.cli import options as o
 from nextpick.errors import InputError
-from nextpick.progress import log, stage
+from nextpick.runtime.progress import log, stage
 
 
 def fit(
@@ -51,8 +51,9 @@ def fit(
 ) -> None:
     """Train on an event log, compare with simple baselines on held-out time, and save the model."""
     options = o.recommender_options(locals())
-    from nextpick import Recommender, store
+    from nextpick import Recommender
     from nextpick.cluster import on_cluster
+    from nextpick.model import store
     from nextpick.signals.cache import reusing_signals
 
     store.check_target(out)
@@ -90,8 +91,8 @@ def recommend(
     """Write lists: for every known user, unless --for or --history names others."""
     from nextpick import Recommender
     from nextpick.cluster import on_cluster
-    from nextpick.data.database import is_url, write_lists
-    from nextpick.data.writing import check_destination, write_table
+    from nextpick.io.databases.database import is_url, write_lists
+    from nextpick.io.writing import check_destination, write_table
 
     if is_url(out) != (table is not None):
         raise InputError("To write to a database, give both its URL as --out and a name as --table.")
@@ -118,7 +119,7 @@ def recommend(
 def similar(model: o.ModelFolder, out: o.OutFile, k: o.K = None) -> None:
     """Write each item's related items."""
     from nextpick import Recommender
-    from nextpick.data.writing import check_destination, write_table
+    from nextpick.io.writing import check_destination, write_table
 
     check_destination(out)
     batches = Recommender.load(model).similar_batches(k=k)

@@ -125,7 +125,7 @@ MaxPer = Annotated[
 
 
 def log_source(logs: list[str], query: str | None) -> Any:
-    from nextpick.data.database import Query, is_url
+    from nextpick.io.databases.database import Query, is_url
 
     if query is None:
         return logs

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from nextpick.cli import options as o
 from nextpick.errors import InputError
-from nextpick.progress import stage
+from nextpick.runtime.progress import stage
 
 
 def update(
@@ -40,7 +40,8 @@ def update(
     options = o.reading_options(locals())
     if not (logs or items or users or forget or readmit):
         raise InputError("Give a log, --items, --users, --forget or --readmit.")
-    from nextpick import Recommender, store
+    from nextpick import Recommender
+    from nextpick.model import store
 
     with store.locked(model):
         events = o.log_source(logs, query) if logs else None

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from nextpick.cli import options as o
 from nextpick.errors import InputError
-from nextpick.progress import log
+from nextpick.runtime.progress import log
 
 
 def demo(
@@ -36,7 +36,7 @@ def score(
     users: Annotated[str | None, Option("--for", metavar="FILE", help="Everyone to average over.")] = None,
 ) -> None:
     """Score any recommendation file against what really happened."""
-    from nextpick import scoring
+    from nextpick.evaluation import scoring
     from nextpick.kaggle import COMPETITIONS
 
     scorer = COMPETITIONS[metric].score if metric in COMPETITIONS else None
@@ -61,8 +61,8 @@ def blend(
     k: o.K = None,
 ) -> None:
     """Merge several recommendation files into one."""
-    from nextpick import blending
-    from nextpick.data.writing import check_destination, write_table
+    from nextpick.evaluation import blending
+    from nextpick.io.writing import check_destination, write_table
 
     check_destination(out)
     blended = blending.blend(recs, o.parse_weights(weights), by, k)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from nextpick.progress import counted
+from nextpick.runtime.progress import counted
 
 _NAMED_COLUMNS = 12  # of those that are left out
 

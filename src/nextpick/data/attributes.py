@@ -7,10 +7,10 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from nextpick.arrays import Array
+from nextpick.data.ids import Ids
 from nextpick.data.tags import commonest_and_rarest, tag_lists
 from nextpick.errors import InputError
-from nextpick.ids import Ids
+from nextpick.kernels.arrays import Array
 
 MAX_CATEGORIES = 8  # per item table: each costs several features
 _FEW = 32

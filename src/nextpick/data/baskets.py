@@ -5,10 +5,10 @@ import zlib
 import numpy as np
 import polars as pl
 
-from nextpick.arrays import Array, fingerprints
+from nextpick.data.durations import DAY, HOUR
+from nextpick.data.ids import Ids, id_keys
 from nextpick.data.log import Log
-from nextpick.ids import Ids, id_keys
-from nextpick.settings import DAY, HOUR
+from nextpick.kernels.arrays import Array, fingerprints
 
 TAG = "basket"  # among a log's values: a short hash of the basket's id, by which later files are matched
 CHECKOUT = HOUR  # the lines of one basket lie no further apart than this

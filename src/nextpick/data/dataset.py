@@ -5,28 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from nextpick.arrays import Array, Ragged
-from nextpick.data.attributes import Attributes, aligned, dated_rows
-from nextpick.data.baskets import TAG
-from nextpick.data.columns import NONE, ROLES, Columns, find_named, listing
-from nextpick.data.encoding import Continued, after_returns, continued, encode_events, encode_returns, numbered
-from nextpick.data.event_names import event_roles
-from nextpick.data.limits import check_memory, check_shape
-from nextpick.data.log import Events, Log
-from nextpick.data.overlap import is_known
-from nextpick.data.readings import Reading
-from nextpick.data.roles import MAX_EVENT_TYPES, describes_items
-from nextpick.data.schema import NO_EVENTS, Period, Schema
-from nextpick.data.times import spelt
-from nextpick.data.twins import find_twins, misspelt
-from nextpick.errors import InputError
-from nextpick.ids import Ids, id_keys
-from nextpick.settings import DAY, MONDAY, parse_duration
-
-MAX_LABELS = 1000  # a text column with more values than this is no context
-_STRUCTURE = ("user", "item", "time", "order", "event", "basket")
-_MIN_TWINS = 3  # ids that a table spells otherwise than the log does
-_RETURNED = "of purchases that were taken back"
+from nextpick.data.attributes import Attributes
+from nextpick.data.columns import ROLES
+from nextpick.data.ids import Ids
+from nextpick.data.log import Log
+from nextpick.data.schema import Schema
+from nextpick.kernels.arrays import Array, Ragged
 
 
 @dataclass(frozen=True)
@@ -42,95 +26,19 @@ class Dataset:
     presence: Ragged | None = None  # each user's observed periods, where a missing one is unknown and not empty
     settled: Log | None = None  # the returns, and the purchases that they took back: known, but in no history
 
-    @classmethod
-    def build(
-        cls,
-        reading: Reading,
-        items: pl.DataFrame | None = None,
-        users: pl.DataFrame | None = None,
-        period: str | None = None,
-        targets: tuple[str, ...] = (),
-    ) -> "Dataset":
-        """From a log and the tables of `read_attributes`. It adds to the reading's account.
-
-        The reading's events are emptied as they are encoded, so that a large log is never held in both forms.
-        """
-        frame = reading.events
-        rows = len(frame)
-        check_shape("The log", *frame.shape)
-        check_memory("The log", rows)
-        described = _item_texts(frame, reading.columns)
-        # Polars copies a long log to drop or select its columns, so neither is done for nothing.
-        schema = _infer_schema(frame.drop(described) if described else frame, reading.columns, period, targets)
-        if schema.period:
-            dated = frame if reading.presence is None else reading.presence
-            reading.account.first = spelt(dated["time"].to_physical().min())  # type: ignore[arg-type]
-            reading.account.last = spelt(dated["time"].to_physical().max())  # type: ignore[arg-type]
-        user_ids, user_attributes = _users(reading, users, schema)
-        item_ids, item_attributes = _items(reading, items, described)
-        row = user_ids.encode(frame.drop_in_place("user"))
-        item = item_ids.encode(frame.drop_in_place("item"))
-        events = encode_events(frame, schema, row, item)
-        for name in frame.columns:
-            frame.drop_in_place(name)
-        log = numbered(events.to_log(len(user_ids)), schema)
-        numbers = tuple(sorted(log.values.keys() - schema.labels.keys() - {TAG}))  # identical rows add a quantity
-        returns = _returns(reading, schema, user_ids, item_ids)
-        result = after_returns(Continued(log, None, 0, rows - len(log)), returns, schema)
-        if not len(log := result.log):
-            raise InputError(f"{reading.where} has no purchases left without those that were taken back.")
-        schema = schema.model_copy(update={"numbers": numbers, "context": _basket_level(log)})
-        observed = None
-        if reading.presence is not None:
-            observed = _observed(reading.presence, schema, user_ids).union(Ragged(log.offsets, log.step))
-        _count(reading, result, None)
-        return cls(schema, user_ids, item_ids, log, user_attributes, item_attributes, observed, result.settled)
-
     @property
     def further_columns(self) -> tuple[str, ...]:
         """The log's columns that the model uses though they have no role, by their canonical names."""
         if self.presence is not None:
             return tuple(name for name in self.user_attributes.table.columns if name not in ROLES)
         values = [name for name in (*self.schema.numbers, *self.schema.labels) if name not in ROLES]
-        return (*values, *self._texts_from_log)
+        return (*values, *self.texts_from_log)
 
     @property
-    def _texts_from_log(self) -> list[str]:
+    def texts_from_log(self) -> list[str]:
+        """The item attributes that came from the log, for want of a catalogue."""
         attributes = self.item_attributes
         return [] if attributes.listed.any() else [c.name for c in attributes.table if c.dtype == pl.String]
-
-    def with_more(self, reading: Reading | None, items: pl.DataFrame | None, users: pl.DataFrame | None) -> "Dataset":
-        """With the same schema, and the same codes for all that it has already. It adds to the reading's account."""
-        frame, presence = (None, None) if reading is None else (reading.events, reading.presence)
-        user_ids = self.users
-        for table in (frame, presence, users):
-            user_ids = user_ids if table is None else user_ids.extended(table["user"])
-        item_ids = self.items
-        for table in (frame, items):
-            item_ids = item_ids if table is None else item_ids.extended(table["item"])
-        log = self.log.padded(len(user_ids))
-        settled = None if self.settled is None else self.settled.padded(len(user_ids))
-        item_attributes = self.item_attributes.with_rows(items, "item", item_ids)
-        if presence is not None:  # a wide row says all that is held in its period
-            log = log.where(~_observed(presence, self.schema, user_ids).contains(log.row, log.step))
-        if reading is not None and frame is not None:
-            events = encode_events(frame, self.schema, user_ids.encode(frame["user"]), item_ids.encode(frame["item"]))
-            result = continued(log, settled, events, _returns(reading, self.schema, user_ids, item_ids), self.schema)
-            _count(reading, result, log)
-            reading.account.users = (frame if presence is None else presence)["user"].n_unique()
-            reading.account.items = frame["item"].n_unique()
-            log = result.log
-            settled = result.settled
-            if texts := [name for name in self._texts_from_log if name in frame.columns]:
-                described = frame.select("item", *texts).unique()
-                item_attributes = item_attributes.with_rows(described, "item", item_ids, listing=False)
-        observed = self.presence
-        if observed is not None:
-            observed = Ragged(np.pad(observed.offsets, (0, len(user_ids) - len(self.users)), "edge"), observed.values)
-            for table in (table for table in (frame, presence) if table is not None):
-                observed = observed.union(_observed(table, self.schema, user_ids))
-        user_attributes = self.user_attributes.with_rows(users, "user", user_ids)
-        return Dataset(self.schema, user_ids, item_ids, log, user_attributes, item_attributes, observed, settled)
 
     def without_users(self, codes: Array) -> "Dataset":
         """Without their ids, events and attributes, and without the values that they alone had."""
@@ -149,161 +57,3 @@ class Dataset:
             presence=None if self.presence is None else self.presence.take(rows),
             settled=None if self.settled is None else self.settled.take(rows),
         )
-
-
-def _observed(table: pl.DataFrame, schema: Schema, users: Ids) -> Ragged:
-    assert schema.period is not None
-    return Ragged.distinct(
-        users.encode(table["user"]), schema.period.index(table["time"].to_physical().to_numpy()), len(users)
-    )
-
-
-def period_of(frame: pl.DataFrame, length: str) -> Period:
-    """Weeks start on Mondays; other counts of days or hours start with the log's first day."""
-    months, span = parse_duration(length)
-    first = int(frame["time"].to_physical().min())  # type: ignore[arg-type]
-    origin = 0 if months else MONDAY if length.strip().lower().endswith("w") else first // DAY * DAY % span
-    return Period(length=length, origin=origin)
-
-
-def _returns(reading: Reading, schema: Schema, users: Ids, items: Ids) -> Events | None:
-    frame = reading.returns
-    return (
-        None
-        if frame is None
-        else encode_returns(frame, schema, users.encode(frame["user"]), items.encode(frame["item"]))
-    )
-
-
-def _count(reading: Reading, result: Continued, stored: Log | None) -> None:
-    """Close the account's sum. The rows of a wide log are periods, which are neither merged nor skipped."""
-    account = reading.account
-    if reading.presence is None:
-        account.merged = result.merged
-        account.count(result.known, "that the model has already")
-    if (taken := result.taken_back) is not None:
-        events = Events(taken.row, taken.item, taken.time, taken.event, None, taken.values)
-        account.count(len(taken) - (0 if stored is None else int(is_known(events, stored).sum())), _RETURNED)
-    if reading.presence is not None:
-        account.kept = len(reading.presence)
-    elif stored is None:
-        account.kept = len(result.log)
-    else:
-        account.kept = len(reading.events) - result.known - result.merged - account.left_out.get(_RETURNED, 0)
-
-
-def _event_names(frame: pl.DataFrame) -> tuple[str, ...]:
-    """Commonest first. Names that differ only in letter case are one, in their commonest spelling."""
-    if "event" not in frame.columns:
-        return NO_EVENTS
-    spellings: dict[str, tuple[str, int]] = {}
-    counts = frame.lazy().group_by("event").len().collect(engine="streaming")
-    for name, count in sorted(counts.rows(), key=lambda pair: (-pair[1], pair[0])):
-        spelling, total = spellings.get(name.casefold(), (name, 0))
-        spellings[name.casefold()] = spelling, total + count
-    if len(spellings) > MAX_EVENT_TYPES:
-        raise InputError(
-            f"The event column has {len(spellings):,} different values; the limit is {MAX_EVENT_TYPES}. "
-            "If it is something else, name the right one with --event-col, or give --event-col none."
-        )
-    return tuple(name for name, _ in sorted(spellings.values(), key=lambda pair: (-pair[1], pair[0])))
-
-
-def _infer_schema(frame: pl.DataFrame, columns: Columns, period: str | None, targets: tuple[str, ...]) -> Schema:
-    numbers = []
-    labels = {}
-    for name in sorted(set(frame.columns) - set(_STRUCTURE)):
-        column = frame[name]
-        if column.dtype.is_numeric():
-            numbers.append(name)
-        elif column.n_unique() <= MAX_LABELS:
-            labels[name] = tuple(id_keys(Ids().extended(column).values))
-        else:
-            raise InputError(
-                f"Column {name!r} (--features) has {column.n_unique():,} different texts; the limit is {MAX_LABELS:,}."
-            )
-    events = _event_names(frame)
-    calendar = "time" in frame.columns
-    wanted = {name.casefold() for name in targets}
-    return Schema(
-        columns=columns,
-        calendar=calendar,
-        baskets="basket" in frame.columns,
-        period=period_of(frame, period) if period and calendar else None,
-        events=events,
-        event_roles=event_roles(events),
-        owning=tuple(name for name in events if name.casefold() in wanted) or events,
-        numbers=tuple(numbers),
-        labels=labels,
-    )
-
-
-def _item_texts(frame: pl.DataFrame, columns: Columns) -> list[str]:
-    """The log's columns that describe the item and not the event: its name, and features such as its category."""
-    name = _title_among(frame.columns, columns)
-    texts = [own for own, kind in frame.schema.items() if kind == pl.String and own not in (*_STRUCTURE, name)]
-    return [*filter(None, [name]), *(own for own in texts if describes_items(frame, "item", own))]
-
-
-def _title_among(names: list[str], columns: Columns) -> str | None:
-    others = [name for name in names if name not in ROLES]
-    if columns.name in (None, NONE):
-        return None
-    return find_named(others, columns.name) or find_named(others, f"other_{columns.name}")
-
-
-def _users(reading: Reading, table: pl.DataFrame | None, schema: Schema) -> tuple[Ids, Attributes]:
-    ids = Ids().extended(reading.events["user"])
-    if reading.presence is not None:
-        ids = ids.extended(reading.presence["user"])
-    if table is None:
-        return ids, Attributes(pl.DataFrame(), np.zeros(len(ids), bool))
-    ids = _with_listed(ids, table["user"], "user")
-    # With one row for each user, a time is a date of joining or of the export, and not of a change.
-    changes = reading.attributes is not None or table["user"].n_unique() < len(table)
-    dated = schema.calendar and "time" in table.columns and changes
-    return ids, Attributes.of_users(*(dated_rows(table, ids) if dated else aligned(table, "user", ids)))
-
-
-def _items(reading: Reading, table: pl.DataFrame | None, described: list[str]) -> tuple[Ids, Attributes]:
-    ids = Ids().extended(reading.events["item"])
-    columns = pl.DataFrame()
-    listed = np.zeros(len(ids), bool)
-    if table is not None:
-        ids = _with_listed(ids, table["item"], "item")
-        columns, listed = aligned(table, "item", ids)
-        # Beside a catalogue, having a text from the log would betray a later sale.
-        for name in filter(None, (find_named(list(reading.account.columns), own) for own in described)):
-            del reading.account.columns[name]
-            reading.account.unused_columns.append(name)
-    elif described:
-        columns, _ = aligned(reading.events.select("item", *described).unique(), "item", ids)
-    title = _title_among(columns.columns, reading.columns)
-    if table is not None and title is None and reading.columns.name not in (None, NONE):
-        raise InputError(
-            f"The items table has no column {reading.columns.name!r} (--name-col). {listing(table.columns)}"
-        )
-    return ids, Attributes.of_items(columns, listed, title)
-
-
-def _with_listed(ids: Ids, listed: pl.Series, key: str) -> Ids:
-    """In one order: ties go to the lower code, which must not tell which items sell later."""
-    if len(listed) and (ids.encode(listed) < 0).all():
-        raise InputError(
-            f"No {key} of the {key}s table is in the log: the table has ids like {listed[0]!r}, "
-            f"and the log like {ids.values[0]!r}."
-        )
-    strangers = ids.values.filter(Ids().extended(listed).encode(ids.values) < 0)
-    twins = find_twins(listed.filter(ids.encode(listed) < 0).unique(maintain_order=True), Ids(strangers))
-    if len(twins) >= max(_MIN_TWINS, len(strangers) / 2):
-        raise misspelt(twins, f"The {key}s table", key)
-    return ids.extended(listed).sorted()
-
-
-def _basket_level(log: Log) -> tuple[str, ...]:
-    """The values that never change within a basket."""
-    names = [name for name in log.values if name not in ("price", "quantity", TAG)]
-    inside = np.flatnonzero(~log.opens_step) if names else np.zeros(0, np.int64)
-    if not len(inside):
-        return ()
-    return tuple(n for n in names if np.array_equal(log.values[n][inside], log.values[n][inside - 1], equal_nan=True))

@@ -5,15 +5,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from nextpick.arrays import Array
 from nextpick.data.baskets import TAG, checkout_times, encode_baskets
+from nextpick.data.durations import DAY
+from nextpick.data.ids import UNKNOWN, Ids
 from nextpick.data.log import Events, Log
 from nextpick.data.overlap import appended, is_known
 from nextpick.data.returns import VOIDED, WHOLE_BASKET, remembered, take_back
 from nextpick.data.schema import Schema
 from nextpick.errors import InputError
-from nextpick.ids import UNKNOWN, Ids
-from nextpick.settings import DAY
+from nextpick.kernels.arrays import Array
 
 
 @dataclass(frozen=True)

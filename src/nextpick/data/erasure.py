@@ -6,8 +6,8 @@ from hashlib import blake2b
 import numpy as np
 import polars as pl
 
-from nextpick.arrays import Array
-from nextpick.ids import id_keys
+from nextpick.data.ids import id_keys
+from nextpick.kernels.arrays import Array
 
 _PERSON = b"nextpick-erased"  # so that the digests match no other system's hashes of the same ids
 

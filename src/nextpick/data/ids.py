@@ -8,7 +8,7 @@ from typing import Any, cast
 import numpy as np
 import polars as pl
 
-from nextpick.arrays import Array, slices
+from nextpick.kernels.arrays import Array, slices
 
 UNKNOWN = -1
 _SLICE = 16_000_000  # ids joined at a time, which bounds the memory that a join takes

@@ -8,8 +8,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from nextpick.arrays import Array, Ragged, kernel, offsets_of, owners, row_ranges, run_starts
-from nextpick.sparse import counting_order, totals
+from nextpick.kernels.arrays import Array, Ragged, kernel, offsets_of, owners, row_ranges, run_starts
+from nextpick.kernels.sparse import counting_order, totals
 
 
 @dataclass(frozen=True)

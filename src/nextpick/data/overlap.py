@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from nextpick.arrays import Array, fingerprints
 from nextpick.data.baskets import CHECKOUT, TAG, tags_of
+from nextpick.data.durations import DAY
 from nextpick.data.log import Events, Log
-from nextpick.settings import DAY
+from nextpick.kernels.arrays import Array, fingerprints
 
 
 def appended(stored: Log, events: Events, settled: Log | None = None) -> tuple[Events, Array]:

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nextpick.arrays import Array, Ragged, owners
 from nextpick.data.log import Log
 from nextpick.data.schema import Schema
+from nextpick.kernels.arrays import Array, Ragged, owners
 
 
 def last_held(history: Log, schema: Schema, presence: Ragged | None, next_period: Array) -> Ragged:

@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nextpick.arrays import Array, fingerprints, helper, kernel
 from nextpick.data.baskets import CHECKOUT, TAG, tags_of
 from nextpick.data.log import Events, Log
+from nextpick.kernels.arrays import Array, fingerprints, helper, kernel
 
 # A return's kind stands where an event's code would, and says which purchases it can take back.
 RETURNED = -1  # those of its own basket first, then the latest of the item

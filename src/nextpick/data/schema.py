@@ -4,10 +4,11 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from nextpick.arrays import Array
 from nextpick.data.columns import Columns
+from nextpick.data.durations import DAY, parse_duration
 from nextpick.data.event_names import buying_events, event_roles
-from nextpick.settings import DAY, Settings, parse_duration
+from nextpick.kernels.arrays import Array
+from nextpick.settings import Settings
 
 ROLES = ("click", "cart", "order")
 NO_EVENTS = ("event",)  # the one type of a log that names none

@@ -8,13 +8,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from nextpick.arrays import Array, Ragged, kernel, owners
 from nextpick.data.attributes import Attributes
 from nextpick.data.dataset import Dataset
+from nextpick.data.durations import DAY
 from nextpick.data.log import Log
 from nextpick.data.schema import Schema
-from nextpick.settings import DAY
-from nextpick.sparse import totals
+from nextpick.kernels.arrays import Array, Ragged, kernel, owners
+from nextpick.kernels.sparse import totals
 
 Value = TypeVar("Value")
 

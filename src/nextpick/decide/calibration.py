@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nextpick.arrays import Array
-from nextpick.sparse import row_maxima, row_sums
+from nextpick.kernels.arrays import Array
+from nextpick.kernels.sparse import row_maxima, row_sums
 
 _EVEN_PULL = 30.0  # how many units of log-loss it must gain to move all the weight between two rankers
 _MIN_SLOPE = 0.05

@@ -6,8 +6,8 @@ items inside it and B outside, E[F1] = E[2A / (k + A + B)], and both counts are 
 
 import numpy as np
 
-from nextpick.arrays import NOTHING, Array, kernel, offsets_of, spans
-from nextpick.sparse import Scored
+from nextpick.kernels.arrays import NOTHING, Array, kernel, offsets_of, spans
+from nextpick.kernels.sparse import Scored
 
 
 def best_sets(ranked: Scored, nothing: Array) -> Scored:

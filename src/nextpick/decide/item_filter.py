@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from nextpick.arrays import Array, Ragged, inlined, kernel, scratch
-from nextpick.sparse import EVERYTHING, Scored, unmark
+from nextpick.kernels.arrays import Array, Ragged, inlined, kernel, scratch
+from nextpick.kernels.sparse import EVERYTHING, Scored, unmark
 
 _UNGROUPED = np.zeros((0, 1), np.int32)
 _SHUT = -1

@@ -5,24 +5,24 @@ from datetime import date
 
 from nextpick.data.account import Account
 from nextpick.data.dataset import Dataset
-from nextpick.data.times import spelt
+from nextpick.data.durations import spelt
 from nextpick.errors import InputError
 from nextpick.evaluation import breakdowns
 from nextpick.evaluation.comparing import compare, segments, verdict
+from nextpick.evaluation.data_profile import story
 from nextpick.evaluation.findings import Findings, Sample
 from nextpick.evaluation.samples import anonymous, samples
-from nextpick.evaluation.story import story
 from nextpick.evaluation.tallies import BASELINES, CANDIDATES, METHODS, TRUTH, Sums, Tally, add, tally
 from nextpick.evaluation.windows import past_of, windows
 from nextpick.metrics import Metric
-from nextpick.model import Model
-from nextpick.progress import stage
+from nextpick.model.model import Model
+from nextpick.model.summary import SERVED
 from nextpick.rankers.base import weighted_total
 from nextpick.recipes import Recipe
-from nextpick.summary import SERVED
+from nextpick.runtime.progress import stage
 from nextpick.tasks.base import Fold, Task
 from nextpick.train import train
-from nextpick.train.exams import Exam
+from nextpick.train.fitted_fold import Exam
 
 MAX_QUERIES = 200_000  # a window; more would not narrow the intervals enough to pay for the time
 _TOO_SHORT = "The log is too short to hold a window out and still learn from what is before it."

@@ -6,10 +6,10 @@ from typing import Literal
 
 import polars as pl
 
-from nextpick.data.lists import named, read_lists
-from nextpick.data.tables import Source
+from nextpick.data.ids import Ids
 from nextpick.errors import InputError
-from nextpick.ids import Ids
+from nextpick.io.lists import named, read_lists
+from nextpick.io.tables import Source
 
 _RANK_OFFSET = 10  # without it, one list's first place would outweigh all agreement further down
 

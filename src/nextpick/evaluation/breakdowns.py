@@ -4,9 +4,9 @@ import numpy as np
 
 from nextpick.evaluation.findings import Bin, Kind, Reach, SourceRecall
 from nextpick.evaluation.tallies import CANDIDATES, METHODS, TRUTH, Sums, Tally
-from nextpick.explain import feature_family
+from nextpick.inference.explain import feature_family
+from nextpick.model.summary import SERVED
 from nextpick.recipes import Recipe
-from nextpick.summary import SERVED
 
 _BANDS = ("top 1%", "next 9%", "the rest")
 _MIN_BIN = 20

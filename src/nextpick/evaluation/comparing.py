@@ -4,10 +4,10 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from nextpick.arrays import Array
 from nextpick.evaluation.findings import Comparison, Gain
 from nextpick.evaluation.tallies import BASELINES, CEILING, COUNTED, METHODS, Tally
-from nextpick.summary import LABELS, SERVED
+from nextpick.kernels.arrays import Array
+from nextpick.model.summary import LABELS, SERVED
 
 _MIN_QUERIES = 30  # with fewer, an interval is not to be trusted
 

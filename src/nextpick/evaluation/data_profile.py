@@ -2,15 +2,14 @@
 
 import numpy as np
 
-from nextpick.arrays import Array
 from nextpick.data.account import Account
 from nextpick.data.dataset import Dataset
+from nextpick.data.durations import MONDAY, milliseconds, spelt
 from nextpick.data.periods import adoptions
 from nextpick.data.schema import Period
-from nextpick.data.times import spelt
 from nextpick.evaluation.findings import Season, Story
-from nextpick.explain import item_title
-from nextpick.settings import MONDAY, milliseconds
+from nextpick.inference.explain import item_title
+from nextpick.kernels.arrays import Array
 from nextpick.tasks.base import Fold
 from nextpick.tasks.seasons import find_spikes
 

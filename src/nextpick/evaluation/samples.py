@@ -5,14 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from nextpick.arrays import NOTHING
 from nextpick.data.dataset import Dataset
-from nextpick.decide.gate import Gate
+from nextpick.decide.item_filter import Gate
 from nextpick.evaluation.findings import Pick, Sample
-from nextpick.explain import explain, item_title
-from nextpick.model import Model
+from nextpick.inference.explain import explain, item_title
+from nextpick.kernels.arrays import NOTHING
+from nextpick.model.model import Model
 from nextpick.tasks.base import Cuts
-from nextpick.train.exams import Exam
+from nextpick.train.fitted_fold import Exam
 
 _USERS, _POOL, _SHOWN = 6, 5000, 8
 

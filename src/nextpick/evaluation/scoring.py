@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from nextpick.arrays import NOTHING, Ragged, offsets_of
-from nextpick.data.lists import named, read_columns, read_lists
-from nextpick.data.tables import Source
+from nextpick.data.ids import UNKNOWN, Ids
 from nextpick.errors import InputError
-from nextpick.ids import UNKNOWN, Ids
+from nextpick.io.lists import named, read_columns, read_lists
+from nextpick.io.tables import Source
+from nextpick.kernels.arrays import NOTHING, Ragged, offsets_of
 from nextpick.metrics import Metric
-from nextpick.progress import log
+from nextpick.runtime.progress import log
 
 
 @dataclass(frozen=True)

@@ -4,17 +4,17 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from nextpick.arrays import NOTHING, Array, Ragged, owners
 from nextpick.data.views import Candidates, Queries
-from nextpick.decide.gate import Gate
-from nextpick.head import MODEL, Head
+from nextpick.decide.item_filter import Gate
+from nextpick.kernels.arrays import NOTHING, Array, Ragged, owners
+from nextpick.kernels.sparse import Scored
 from nextpick.metrics import Metric
-from nextpick.model import Model
-from nextpick.pipeline import RULES, SELLERS, rule_scores
-from nextpick.sparse import Scored
-from nextpick.summary import SERVED
+from nextpick.model.head import MODEL, Head
+from nextpick.model.model import Model
+from nextpick.model.pipeline import RULES, SELLERS, rule_scores
+from nextpick.model.summary import SERVED
 from nextpick.tasks.base import Cuts
-from nextpick.train.exams import Exam
+from nextpick.train.fitted_fold import Exam
 
 BASELINES = (RULES, "repeats", "sellers")
 METHODS = (SERVED, *BASELINES)

@@ -6,10 +6,11 @@ from datetime import date
 import polars as pl
 
 from nextpick.data.dataset import Dataset
-from nextpick.data.times import parse_times, spelt
-from nextpick.data.values import BadValue
+from nextpick.data.durations import spelt
 from nextpick.data.views import Snapshot
 from nextpick.errors import InputError
+from nextpick.io.cells.times import parse_times
+from nextpick.io.cells.values import BadValue
 from nextpick.tasks.base import Fold, Task, folds_between
 
 DEFAULT_FOLDS = 3

@@ -7,10 +7,10 @@ from difflib import get_close_matches
 import numpy as np
 import polars as pl
 
-from nextpick.arrays import Array
 from nextpick.data.attributes import Attributes
+from nextpick.data.ids import id_keys
 from nextpick.errors import InputError
-from nextpick.ids import id_keys
+from nextpick.kernels.arrays import Array
 
 _CONDITION = re.compile(r"\s*([^<>=!]+?)\s*(<=|>=|!=|==?|<|>)(.*)", re.DOTALL)
 _COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
-from nextpick.arrays import Array, offsets_of, owners, positions_in_rows
-from nextpick.conditions import attribute_named, passing, value_range
 from nextpick.data.attributes import Attributes
-from nextpick.data.twins import count_unmatched
-from nextpick.decide.gate import Gate
+from nextpick.data.ids import UNKNOWN, Ids
+from nextpick.decide.item_filter import Gate
 from nextpick.errors import InputError
-from nextpick.ids import UNKNOWN, Ids
+from nextpick.inference.conditions import attribute_named, passing, value_range
+from nextpick.io.twins import count_unmatched
+from nextpick.kernels.arrays import Array, offsets_of, owners, positions_in_rows
 
 
 @dataclass(frozen=True)

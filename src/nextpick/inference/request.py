@@ -7,18 +7,18 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from nextpick.arrays import Array, Ragged, owners, positions_in_rows, row_ranges
 from nextpick.data.encoding import continued, encode_events, encode_returns, encode_values
+from nextpick.data.ids import UNKNOWN, Ids, id_keys
 from nextpick.data.log import Events, Log
-from nextpick.data.readings import Reading
 from nextpick.data.views import Queries
-from nextpick.decide.gate import Gate
-from nextpick.executor import distribute
-from nextpick.explain import explain
-from nextpick.ids import UNKNOWN, Ids, id_keys
-from nextpick.model import Model
-from nextpick.progress import track
-from nextpick.sparse import Scored
+from nextpick.decide.item_filter import Gate
+from nextpick.inference.explain import explain
+from nextpick.io.logs.readings import Reading
+from nextpick.kernels.arrays import Array, Ragged, owners, positions_in_rows, row_ranges
+from nextpick.kernels.sparse import Scored
+from nextpick.model.model import Model
+from nextpick.runtime.executor import distribute
+from nextpick.runtime.progress import track
 
 _UNNAMED = pl.Series(dtype=pl.String)
 

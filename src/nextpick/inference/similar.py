@@ -6,23 +6,23 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from nextpick.arrays import Array, Ragged, owners, positions_in_rows, slices, spans
+from nextpick.data.ids import UNKNOWN, id_keys
 from nextpick.data.log import Log
 from nextpick.data.views import Queries
-from nextpick.decide.gate import Gate
+from nextpick.decide.item_filter import Gate
 from nextpick.errors import InputError
-from nextpick.executor import distribute
-from nextpick.ids import UNKNOWN, id_keys
-from nextpick.model import Model
-from nextpick.pipeline import RULES
-from nextpick.progress import log, track
+from nextpick.kernels.arrays import Array, Ragged, owners, positions_in_rows, slices, spans
+from nextpick.kernels.sparse import Scored, grouped
+from nextpick.kernels.vectors import same_for_all, similarities
+from nextpick.model.model import Model
+from nextpick.model.pipeline import RULES
+from nextpick.runtime.executor import distribute
+from nextpick.runtime.progress import log, track
 from nextpick.signals import Signal, State
 from nextpick.signals.categories import Categories
-from nextpick.signals.covisit import Covisit
+from nextpick.signals.common.table_use import Retrieval
+from nextpick.signals.covisit.signal import Covisit
 from nextpick.signals.factors import VectorFeatures
-from nextpick.signals.table_use import Retrieval
-from nextpick.signals.vectors import same_for_all, similarities
-from nextpick.sparse import Scored, grouped
 
 _DEPTH = 50  # places of each list that vote, or k if that is more
 _RANK_OFFSET = 5

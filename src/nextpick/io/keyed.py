@@ -7,16 +7,16 @@ import polars as pl
 
 from nextpick.data.account import Account
 from nextpick.data.columns import Columns, bare_name, find_named, find_usual, listing
-from nextpick.data.id_cells import check_undamaged, present_ids
-from nextpick.data.lists import named
-from nextpick.data.numbers import Decimals
-from nextpick.data.parts import FileOptions, Part
-from nextpick.data.sources import Source, read_parts
-from nextpick.data.tables import canonical_names, naming_the_file, stack, with_attributes, without_totals
-from nextpick.data.times import parse_times
+from nextpick.data.ids import id_keys
 from nextpick.errors import InputError
-from nextpick.ids import id_keys
-from nextpick.progress import counted, log
+from nextpick.io.cells.ids import check_undamaged, present_ids
+from nextpick.io.cells.numbers import Decimals
+from nextpick.io.cells.times import parse_times
+from nextpick.io.files.parts import FileOptions, Part
+from nextpick.io.files.sources import Source, read_parts
+from nextpick.io.lists import named
+from nextpick.io.tables import canonical_names, naming_the_file, stack, with_attributes, without_totals
+from nextpick.runtime.progress import counted, log
 
 Key = Literal["user", "item"]
 _PAIR = ("user", "item")

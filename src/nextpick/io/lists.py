@@ -4,9 +4,9 @@ from pathlib import Path
 
 import polars as pl
 
-from nextpick.data.tables import Source, read_table
+from nextpick.data.ids import id_keys
 from nextpick.errors import InputError
-from nextpick.ids import id_keys
+from nextpick.io.tables import Source, read_table
 
 
 def read_lists(source: Source, where: str) -> pl.DataFrame:

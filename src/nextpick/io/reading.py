@@ -9,37 +9,30 @@ import polars as pl
 from pydantic import ValidationError
 
 from nextpick.data.account import Account
-from nextpick.data.changes import merged
-from nextpick.data.cleaning import Purpose
 from nextpick.data.columns import Columns
-from nextpick.data.dataset import Dataset, period_of
+from nextpick.data.dataset import Dataset
+from nextpick.data.durations import DAY, spelt
 from nextpick.data.erasure import Erased
 from nextpick.data.event_names import buying_events
-from nextpick.data.events import read_events
-from nextpick.data.keyed import read_attributes
-from nextpick.data.limits import check_memory
-from nextpick.data.readings import Reading
-from nextpick.data.sources import Source, read_parts, stated_rows
-from nextpick.data.strays import without_strays
-from nextpick.data.tables import file_options, stack
-from nextpick.data.times import spelt
-from nextpick.data.wide import is_wide, read_wide
+from nextpick.data.ids import Ids
+from nextpick.data.options import FitOptions
 from nextpick.errors import InputError
-from nextpick.ids import Ids
-from nextpick.progress import log, stage
-from nextpick.settings import DAY, Settings, explain_invalid
+from nextpick.io.building import build_dataset, period_of
+from nextpick.io.files.sources import Source, read_parts, stated_rows
+from nextpick.io.keyed import read_attributes
+from nextpick.io.logs.changes import merged
+from nextpick.io.logs.cleaning import Purpose
+from nextpick.io.logs.events import read_events
+from nextpick.io.logs.readings import Reading
+from nextpick.io.logs.strays import without_strays
+from nextpick.io.logs.wide import is_wide, read_wide
+from nextpick.io.tables import file_options, stack
+from nextpick.runtime.limits import check_memory
+from nextpick.runtime.progress import log, stage
+from nextpick.settings import explain_invalid
 from nextpick.tasks.base import Task
 
 Names = str | Iterable[str] | None  # a list, or one text with commas
-
-
-class FitOptions(Settings):
-    """What a user said to `fit` beside the task and the recipe."""
-
-    columns: Columns = Columns()
-    all_dates: bool = False  # keep the rows that are dated far from the rest
-    force: bool = False  # take a log whose last period looks incomplete
-    seed: int = 0
 
 
 @dataclass(frozen=True)
@@ -89,7 +82,7 @@ def prepare(
             raise InputError("The log has no rows left without those of the erased users.")
         catalogue = _catalogue(items, reading)
         user_table = merged(reading.attributes, read_users(users, reading.columns, erased))
-        data = Dataset.build(reading, catalogue, user_table, task.period_length, tuple(task.targets))
+        data = build_dataset(reading, catalogue, user_table, task.period_length, tuple(task.targets))
     task, data = task.bind(data)
     account = _completed(reading.account, task, data)
     log.info("%s", account)

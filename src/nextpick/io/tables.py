@@ -8,13 +8,13 @@ import polars as pl
 
 from nextpick.data.account import Account
 from nextpick.data.columns import Columns
-from nextpick.data.numbers import Decimals, to_attribute
-from nextpick.data.parts import FileOptions, Part
-from nextpick.data.sources import Source, read_parts
-from nextpick.data.times import without_zone
-from nextpick.data.values import BadValue, as_text, is_text
+from nextpick.data.ids import id_keys
 from nextpick.errors import InputError
-from nextpick.ids import id_keys
+from nextpick.io.cells.numbers import Decimals, to_attribute
+from nextpick.io.cells.times import without_zone
+from nextpick.io.cells.values import BadValue, as_text, is_text
+from nextpick.io.files.parts import FileOptions, Part
+from nextpick.io.files.sources import Source, read_parts
 
 __all__ = ["Source", "read_table"]
 

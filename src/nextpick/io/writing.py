@@ -9,9 +9,9 @@ from typing import BinaryIO
 
 import polars as pl
 
-from nextpick.data.formulas import escape_table
 from nextpick.errors import InputError
-from nextpick.scratch_files import replacing
+from nextpick.io.files.formulas import escape_table
+from nextpick.runtime.scratch_files import replacing
 
 _EXTENSIONS = (".parquet", ".csv", ".jsonl")
 

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from nextpick.data.writing import check_destination, write_table
 from nextpick.errors import InputError
+from nextpick.evaluation.scoring import Score
+from nextpick.io.writing import check_destination, write_table
 from nextpick.kaggle import hm, instacart, otto, santander
-from nextpick.progress import log
+from nextpick.model.summary import Summary
 from nextpick.recommender import Recommender
-from nextpick.scoring import Score
-from nextpick.summary import Summary
+from nextpick.runtime.progress import log
 
 
 class Competition(NamedTuple):

@@ -6,7 +6,7 @@ from pathlib import Path
 import polars as pl
 
 from nextpick.errors import InputError
-from nextpick.progress import stage
+from nextpick.runtime.progress import stage
 
 Types = Mapping[str, type[pl.DataType]]
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import polars as pl
 
-from nextpick.data.tables import read_table
 from nextpick.errors import InputError
+from nextpick.io.tables import read_table
 from nextpick.kaggle.files import Types, joined_lists, read_csv
 from nextpick.recommender import Recommender
 

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import polars as pl
 
-from nextpick import scoring
-from nextpick.data.tables import read_table
 from nextpick.errors import InputError
-from nextpick.progress import log, stage
+from nextpick.evaluation import scoring
+from nextpick.io.tables import read_table
 from nextpick.recommender import Recommender
+from nextpick.runtime.progress import log, stage
 
 K = 20
 WEIGHTS = {"clicks": 0.1, "carts": 0.3, "orders": 0.6}

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import polars as pl
 
-from nextpick.data.changes import changes_only, packed
+from nextpick.io.logs.changes import changes_only, packed
 from nextpick.kaggle.files import Types, joined_lists, read_csv
-from nextpick.progress import log
 from nextpick.recommender import Recommender
+from nextpick.runtime.progress import log
 
 K = 7
 _ACCOUNTS = "ahor aval cco cder cno ctju ctma ctop ctpp deco deme dela ecue fond hip plan pres reca tjcr valo viv"

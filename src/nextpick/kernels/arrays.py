@@ -8,7 +8,7 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from nextpick.kernel_cache import KernelCache
+from nextpick.kernels.cache import KernelCache
 
 Array = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])

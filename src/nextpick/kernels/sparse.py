@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextpick.arrays import Array, Ragged, helper, inlined, kernel, offsets_of, positions_in_rows, scratch
-from nextpick.prefetch import prefetch
-from nextpick.selection import WORKSPACE, key_code, key_score, select_top, sort_key
+from nextpick.kernels.arrays import Array, Ragged, helper, inlined, kernel, offsets_of, positions_in_rows, scratch
+from nextpick.kernels.prefetch import prefetch
+from nextpick.kernels.topk import WORKSPACE, key_code, key_score, select_top, sort_key
 
 EVERYTHING = np.zeros(0, np.bool_)  # the mask of a kernel that allows all items
 _UNBLOCKED = Ragged.empty(0)

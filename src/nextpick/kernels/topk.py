@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nextpick.arrays import Array, helper, inlined
+from nextpick.kernels.arrays import Array, helper, inlined
 
 _FEW = 32  # keys that are put in order by counting, which vectorises and has no branch to miss
 _LOWEST = -(2**63)

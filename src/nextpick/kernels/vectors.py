@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from nextpick.arrays import Array, Ragged, kernel, vector_kernel
-from nextpick.sparse import Scored
+from nextpick.kernels.arrays import Array, Ragged, kernel, vector_kernel
+from nextpick.kernels.sparse import Scored
 
 
 def pooled(history: Scored, vectors: Array) -> Array:

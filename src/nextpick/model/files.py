@@ -18,7 +18,7 @@ from typing import BinaryIO
 import numpy as np
 import psutil
 
-from nextpick.arrays import Array
+from nextpick.kernels.arrays import Array
 
 Stamp = tuple[int, ...]
 

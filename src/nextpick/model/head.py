@@ -5,15 +5,15 @@ from pathlib import Path
 
 import numpy as np
 
-from nextpick.arrays import NOTHING, Array, Ragged, weighted_sum
 from nextpick.data.views import Candidates
 from nextpick.decide.calibration import log_shares, sigmoid
 from nextpick.decide.expected_f1 import best_sets
-from nextpick.decide.gate import Gate
-from nextpick.pipeline import RULES, rule_scores
+from nextpick.decide.item_filter import Gate
+from nextpick.kernels.arrays import NOTHING, Array, Ragged, weighted_sum
+from nextpick.kernels.sparse import Scored, places, row_maxima, row_sums
+from nextpick.model.pipeline import RULES, rule_scores
 from nextpick.rankers import Scorer
 from nextpick.rankers.base import Json, load_scorer, load_scorers, save_scorer, save_scorers, weighted_total
-from nextpick.sparse import Scored, places, row_maxima, row_sums
 
 MODEL = "model"
 MAX_SET = 200  # the expected F1 looks at this many of the likeliest items

@@ -7,23 +7,23 @@ import numpy as np
 import polars as pl
 from pydantic import ValidationError
 
-from nextpick import store
-from nextpick.arrays import Array, Ragged
 from nextpick.data.attributes import Attributes
 from nextpick.data.dataset import Dataset
 from nextpick.data.erasure import Erased
+from nextpick.data.ids import Ids
 from nextpick.data.log import Log
+from nextpick.data.options import FitOptions
 from nextpick.data.schema import Schema
 from nextpick.errors import ModelError
-from nextpick.head import Head
-from nextpick.ids import Ids
-from nextpick.model_files import read_array, read_bytes
-from nextpick.pipeline import Pipeline
-from nextpick.reading import FitOptions
+from nextpick.kernels.arrays import Array, Ragged
+from nextpick.model import store
+from nextpick.model.files import read_array, read_bytes
+from nextpick.model.head import Head
+from nextpick.model.pipeline import Pipeline
+from nextpick.model.store import Json
+from nextpick.model.summary import Summary
 from nextpick.recipes import Recipe
 from nextpick.settings import explain_invalid
-from nextpick.store import Json
-from nextpick.summary import Summary
 from nextpick.tasks import TASKS
 
 _LOG_ARRAYS = ("offsets", "item", "time", "event", "step")

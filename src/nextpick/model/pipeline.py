@@ -9,19 +9,19 @@ from operator import methodcaller
 
 import numpy as np
 
-from nextpick.arrays import Array, Ragged
 from nextpick.data.dataset import Dataset
 from nextpick.data.views import Candidates, Queries, Snapshot
-from nextpick.decide.gate import Gate
+from nextpick.decide.item_filter import Gate
 from nextpick.errors import InputError
-from nextpick.executor import distribute, map_shards, single_threaded_blas
-from nextpick.memory import release_memory
-from nextpick.progress import stage
+from nextpick.kernels.arrays import Array, Ragged
+from nextpick.kernels.sparse import Scored, ranks
 from nextpick.recipes import Recipe
+from nextpick.runtime.executor import distribute, map_shards, single_threaded_blas
+from nextpick.runtime.memory import release_memory
+from nextpick.runtime.progress import stage
 from nextpick.signals import Features, Signal, Source, State
 from nextpick.signals.base import prefixed
 from nextpick.signals.cache import cached_state
-from nextpick.sparse import Scored, ranks
 from nextpick.tasks.base import Task
 
 RULES = "rules"  # the name of the built-in signal, and of its ordering of the candidates

@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from nextpick.arrays import Array
 from nextpick.errors import InputError, NextpickError, require
+from nextpick.kernels.arrays import Array
 from nextpick.neural.learning import array_of, device, one_thread
-from nextpick.progress import log, track
+from nextpick.runtime.progress import log, track
 
 Encode = Callable[[list[Any]], list[Array | None]]
 _BATCH = 32

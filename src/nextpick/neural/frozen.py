@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nextpick.arrays import Array, kernel, vector_kernel
+from nextpick.kernels.arrays import Array, kernel, vector_kernel
 
 _TILE = 512  # columns, so that their weights stay in the cache for all rows
 

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextpick.arrays import Array, Ragged, kernel, owners, positions_in_rows
 from nextpick.data.log import Log
 from nextpick.data.schema import ROLES, Schema
-from nextpick.sparse import Scored
+from nextpick.kernels.arrays import Array, Ragged, kernel, owners, positions_in_rows
+from nextpick.kernels.sparse import Scored
 
 EDGES = 14
 _OF_USER = 3  # the last edge features are the same for a whole history

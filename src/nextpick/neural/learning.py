@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nextpick.arrays import Array
+from nextpick.kernels.arrays import Array
 
 _MOMENTUM, _MEMORY = 0.9, 0.99
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from nextpick.arrays import Array
 from nextpick.data.log import Log
 from nextpick.data.schema import Schema
+from nextpick.kernels.arrays import Array
 
 _HALF_LIVES = np.array([0.2, 1.0, 4.0, 16.0])  # in the schema's units
 _RECENT, _LONG = 1, 3

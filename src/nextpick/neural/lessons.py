@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextpick.arrays import Array, Ragged, owners, run_starts, spans
+from nextpick.data.durations import DAY
 from nextpick.data.views import Snapshot
+from nextpick.kernels.arrays import Array, Ragged, owners, run_starts, spans
 from nextpick.neural.histories import Histories
 from nextpick.neural.ledger import Ledger
 from nextpick.neural.settings import Network
-from nextpick.settings import DAY
 
 _JITTER = 0.15  # of the log's length: enough to part a session's pairs, while the latest still come last
 

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nextpick.arrays import Array, Ragged, owners, positions_in_rows
+from nextpick.kernels.arrays import Array, Ragged, owners, positions_in_rows
 from nextpick.neural.formulas import attention_inputs, ranker_scores
 from nextpick.neural.histories import Histories
 from nextpick.neural.learning import Layers, array_of, tensor

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from nextpick.arrays import Array, owners
+from nextpick.kernels.arrays import Array, owners
 from nextpick.neural.formulas import dcn, history_weights
 from nextpick.neural.histories import Histories
 from nextpick.neural.learning import Layers, Table, tensor

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nextpick.arrays import Array
+from nextpick.kernels.arrays import Array
 
 
 def gumbel_top_k(weights: Array, k: int, random: np.random.Generator) -> tuple[Array, Array]:

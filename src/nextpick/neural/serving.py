@@ -4,12 +4,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from nextpick.arrays import Array, Ragged
+from nextpick.kernels.arrays import Array, Ragged
+from nextpick.kernels.sparse import Scored, row_shares
 from nextpick.neural.formulas import attention_inputs, history_weights, ranker_scores
 from nextpick.neural.frozen import Frozen, attend
 from nextpick.neural.histories import Histories
 from nextpick.neural.settings import Ranking
-from nextpick.sparse import Scored, row_shares
 
 
 def history_shares(state: Mapping[str, Array], histories: Histories) -> Scored:

@@ -3,8 +3,8 @@
 import numpy as np
 import torch
 
-from nextpick.arrays import Array
 from nextpick.data.views import Snapshot
+from nextpick.kernels.arrays import Array
 from nextpick.neural.learning import array_of, one_thread
 from nextpick.neural.lessons import Lessons
 from nextpick.neural.ranking import Lists, draw_lists, fit_ranker

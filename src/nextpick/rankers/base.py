@@ -9,11 +9,11 @@ from typing import Any, ClassVar
 import numpy as np
 from pydantic import Field, PositiveFloat
 
-from nextpick.arrays import Array
 from nextpick.data.views import Candidates
 from nextpick.errors import InputError
-from nextpick.kinds import Registered, register
+from nextpick.kernels.arrays import Array
 from nextpick.rankers.examples import Examples
+from nextpick.runtime.kinds import Registered, register
 
 Json = dict[str, Any]
 

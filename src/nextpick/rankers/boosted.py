@@ -9,14 +9,14 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
-from nextpick.arrays import Array, uniform
 from nextpick.data.views import Candidates
 from nextpick.errors import InputError
-from nextpick.memory import release_memory
+from nextpick.kernels.arrays import Array, uniform
+from nextpick.kernels.sparse import places
 from nextpick.rankers.base import Job, Json, Ranker, Scorer
 from nextpick.rankers.composite import Average, Constant, Shifted, Shortlist
 from nextpick.rankers.params import Vocabulary, whole_number
-from nextpick.sparse import places
+from nextpick.runtime.memory import release_memory
 
 _REFIT_GROWTH = 1.1  # more data carries a few more trees
 

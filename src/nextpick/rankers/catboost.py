@@ -9,15 +9,15 @@ from typing import Any, Literal
 
 import numpy as np
 
-from nextpick.arrays import Array
 from nextpick.data.views import Candidates
 from nextpick.errors import InputError
-from nextpick.executor import thread_count
-from nextpick.model_files import read_bytes
+from nextpick.kernels.arrays import Array
+from nextpick.model.files import read_bytes
 from nextpick.rankers.boosted import Batch, Boosted, Trees, patience
 from nextpick.rankers.params import NO_CATEGORIES, NO_FILES, Vocabulary
 from nextpick.rankers.symmetric import SymmetricTrees
-from nextpick.scratch_files import scratch_file
+from nextpick.runtime.executor import thread_count
+from nextpick.runtime.scratch_files import scratch_file
 
 _FIXED = {"grow_policy": "SymmetricTree", "nan_mode": "Min"}  # what SymmetricTrees reads
 _ONLY_SYMMETRIC = "nextpick predicts with symmetric trees in which a missing value is the lowest"

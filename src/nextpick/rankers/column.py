@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from nextpick.arrays import Array
 from nextpick.data.views import Candidates
 from nextpick.errors import InputError
+from nextpick.kernels.arrays import Array
+from nextpick.kernels.sparse import row_maxima
 from nextpick.rankers.base import Job, Json, Ranker, Scorer
-from nextpick.sparse import row_maxima
 
 
 @dataclass

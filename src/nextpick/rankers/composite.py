@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from nextpick.arrays import Array, weighted_sum
 from nextpick.data.views import Candidates
+from nextpick.kernels.arrays import Array, weighted_sum
+from nextpick.kernels.sparse import places, row_maxima
 from nextpick.rankers.base import Json, Scorer, load_scorers, save_scorers, weighted_total
-from nextpick.sparse import places, row_maxima
 
 
 @dataclass

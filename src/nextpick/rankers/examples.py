@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nextpick.arrays import Array, offsets_of
 from nextpick.data.views import Candidates
-from nextpick.memory import release_memory
+from nextpick.kernels.arrays import Array, offsets_of
+from nextpick.runtime.memory import release_memory
 
 _BY_ROW = ("items", "label", "claim", "draw")
 _BY_QUERY = ("user", "fold", "seed", "worth")

@@ -4,13 +4,13 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from nextpick.arrays import Array
 from nextpick.data.views import Candidates
 from nextpick.errors import InputError, require
-from nextpick.executor import thread_count
-from nextpick.model_files import read_bytes
+from nextpick.kernels.arrays import Array
+from nextpick.model.files import read_bytes
 from nextpick.rankers.boosted import Batch, Boosted, Trees, patience
 from nextpick.rankers.params import NO_CATEGORIES, NO_FILES, Vocabulary, whole_number
+from nextpick.runtime.executor import thread_count
 
 _REFUSALS = {
     NO_FILES: (

@@ -8,16 +8,16 @@ from typing import Annotated
 import numpy as np
 from pydantic import BeforeValidator, PositiveInt, SerializeAsAny
 
-from nextpick.arrays import Array, weighted_sum
 from nextpick.data.views import Candidates
 from nextpick.errors import InputError
-from nextpick.executor import map_shards
-from nextpick.progress import track
+from nextpick.kernels.arrays import Array, weighted_sum
+from nextpick.kernels.sparse import row_sums
 from nextpick.rankers.base import Job, Json, Ranker, Scorer, load_scorers, save_scorers, weighted_total
 from nextpick.rankers.boosted import Boosted
 from nextpick.rankers.composite import Constant
+from nextpick.runtime.executor import map_shards
+from nextpick.runtime.progress import track
 from nextpick.settings import part_of_kind
-from nextpick.sparse import row_sums
 
 MAX_PRODUCTS = 200
 _PRIOR = -1  # in place of a fold

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nextpick.arrays import Array, kernel
+from nextpick.kernels.arrays import Array, kernel
 
 _BLOCK = 512  # rows, few enough that their features stay in cache from tree to tree
 

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from nextpick.arrays import Array
 from nextpick.data.views import Candidates
 from nextpick.errors import InputError, require
-from nextpick.executor import thread_count
-from nextpick.model_files import read_bytes
+from nextpick.kernels.arrays import Array
+from nextpick.model.files import read_bytes
 from nextpick.rankers.boosted import Batch, Boosted, Trees, patience
 from nextpick.rankers.params import NO_CATEGORIES, Vocabulary, whole_number
+from nextpick.runtime.executor import thread_count
 
 # XGBoost has no table of these. It takes both names of a pair, and lets one win.
 _ALIASES = {

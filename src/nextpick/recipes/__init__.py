@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, PositiveInt, SerializeAsAny, ValidationError, field_validator
 
 from nextpick.errors import InputError, NextpickError
-from nextpick.progress import log
 from nextpick.rankers import Ranker
+from nextpick.runtime.progress import log
 from nextpick.settings import Settings, explain_invalid, part_of_kind
 from nextpick.signals import Signal
 from nextpick.signals.rules import Rules

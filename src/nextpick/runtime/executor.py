@@ -7,8 +7,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, TypeVar
 
-from nextpick.cgroups import cpu_quota
 from nextpick.errors import InputError
+from nextpick.runtime.cgroups import cpu_quota
 
 Shard = TypeVar("Shard")
 Result = TypeVar("Result")

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from nextpick.errors import InputError
-from nextpick.memory import memory_limit
+from nextpick.runtime.memory import memory_limit
 
 MAX_ROWS = 2_000_000_000  # positions in a log are int32
 BYTES_PER_EVENT = 60  # the log, one snapshot, its index and the tables

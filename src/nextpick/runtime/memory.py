@@ -6,7 +6,7 @@ import sys
 
 import psutil
 
-from nextpick.cgroups import memory_quota
+from nextpick.runtime.cgroups import memory_quota
 
 
 def memory_limit() -> int:

@@ -4,7 +4,7 @@ import os
 import stat
 from pathlib import Path
 
-from nextpick.progress import log
+from nextpick.runtime.progress import log
 
 # The umask narrows these further.
 FILE_MODE = 0o660

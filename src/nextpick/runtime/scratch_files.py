@@ -19,7 +19,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from nextpick.permissions import FILE_MODE
+from nextpick.runtime.permissions import FILE_MODE
 
 _PARTIAL_PREFIX = ".nextpick-"
 _PARTIAL_SUFFIX = ".partial"

@@ -6,20 +6,20 @@ from datetime import datetime, timedelta
 import numpy as np
 import polars as pl
 
-from nextpick.arrays import Array, Ragged, offsets_of, owners, row_ranges
-from nextpick.asking import Request, next_context, with_stored
 from nextpick.data.account import Account
-from nextpick.data.cleaning import Cleaning, Purpose
+from nextpick.data.durations import DAY
 from nextpick.data.encoding import encode_events, encode_returns
+from nextpick.data.ids import UNKNOWN, Ids, as_ids
 from nextpick.data.log import Events
-from nextpick.data.numbers import Decimals
-from nextpick.data.twins import find_twins, misspelt
-from nextpick.data.values import BadValue
 from nextpick.errors import InputError
-from nextpick.ids import UNKNOWN, Ids, as_ids
-from nextpick.model import Model
+from nextpick.inference.request import Request, next_context, with_stored
+from nextpick.io.cells.numbers import Decimals
+from nextpick.io.cells.values import BadValue
+from nextpick.io.logs.cleaning import Cleaning, Purpose
+from nextpick.io.twins import find_twins, misspelt
+from nextpick.kernels.arrays import Array, Ragged, offsets_of, owners, row_ranges
+from nextpick.model.model import Model
 from nextpick.serve.messages import Event, Query
-from nextpick.settings import DAY
 
 _PACE = 30_000  # milliseconds between events that come with no time
 _EPOCH = datetime(1970, 1, 1)

@@ -10,17 +10,17 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nextpick.asking import Asking
-from nextpick.decide.gate import Gate
+from nextpick.data.ids import Ids, Joined, as_ids
+from nextpick.decide.item_filter import Gate
 from nextpick.errors import InputError
-from nextpick.ids import Ids, Joined, as_ids
-from nextpick.model import Model
-from nextpick.pipeline import RULES
-from nextpick.restrictions import Restrictions
+from nextpick.inference.filters import Restrictions
+from nextpick.inference.request import Asking
+from nextpick.inference.similar import related_items
+from nextpick.kernels.sparse import Scored
+from nextpick.model.model import Model
+from nextpick.model.pipeline import RULES
 from nextpick.serve import messages
 from nextpick.serve.encoding import check_items, encode
-from nextpick.similar import related_items
-from nextpick.sparse import Scored
 from nextpick.tasks.base import ANY
 
 Entries = list[dict[str, Any]]

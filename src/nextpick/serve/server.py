@@ -18,11 +18,11 @@ from fastapi import FastAPI
 from uvicorn.supervisors import multiprocess
 
 from nextpick.errors import InputError
-from nextpick.memory import release_memory
-from nextpick.model import Model
-from nextpick.model_files import share_with_siblings
-from nextpick.progress import log
-from nextpick.scratch_files import scratch_folder
+from nextpick.model.files import share_with_siblings
+from nextpick.model.model import Model
+from nextpick.runtime.memory import release_memory
+from nextpick.runtime.progress import log
+from nextpick.runtime.scratch_files import scratch_folder
 from nextpick.serve.app import create_app
 from nextpick.serve.guard import TOKEN_VARIABLE, is_loopback
 from nextpick.serve.status import METRICS_FOLDER

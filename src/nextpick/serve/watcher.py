@@ -8,13 +8,13 @@ from pathlib import Path
 
 import polars as pl
 
-from nextpick import store
-from nextpick.data.keyed import read_keyed
 from nextpick.errors import NextpickError
-from nextpick.memory import release_memory
-from nextpick.model import Model
-from nextpick.progress import counted
-from nextpick.restrictions import Restrictions
+from nextpick.inference.filters import Restrictions
+from nextpick.io.keyed import read_keyed
+from nextpick.model import store
+from nextpick.model.model import Model
+from nextpick.runtime.memory import release_memory
+from nextpick.runtime.progress import counted
 from nextpick.serve.live import Live
 from nextpick.settings import Settings
 

@@ -4,7 +4,6 @@ from nextpick.signals import (  # noqa: F401
     activity,
     aftermath,
     categories,
-    covisit,
     ease,
     factors,
     habits,
@@ -17,5 +16,6 @@ from nextpick.signals import (  # noqa: F401
     word2vec,
 )
 from nextpick.signals.base import Features, Signal, Source, State
+from nextpick.signals.covisit import signal as covisit  # noqa: F401
 
 __all__ = ["Features", "Signal", "Source", "State"]

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from nextpick.arrays import Array, kernel, scratch
 from nextpick.data.views import Candidates, Queries
+from nextpick.kernels.arrays import Array, kernel, scratch
+from nextpick.kernels.sparse import row_means, unmark
 from nextpick.signals.base import Features, Signal, State, for_candidates, named
-from nextpick.sparse import row_means, unmark
 
 _COUNTED = ("events", "steps", "items", "novelty", "basket_size", "last_basket_size")
 _TIMED = ("time_since", "time_since_first", "cycle", "last_gap", "recent_events")

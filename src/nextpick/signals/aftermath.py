@@ -3,10 +3,10 @@
 import numpy as np
 from pydantic import Field
 
-from nextpick.arrays import Array, kernel, offsets_of
 from nextpick.data.views import Candidates, Queries, Snapshot
+from nextpick.kernels.arrays import Array, kernel, offsets_of
+from nextpick.kernels.sparse import counting_order
 from nextpick.signals.base import Features, Signal, State
-from nextpick.sparse import counting_order
 
 
 class Aftermath(Signal):

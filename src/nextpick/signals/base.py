@@ -7,11 +7,11 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 from pydantic import PositiveInt
 
-from nextpick.arrays import Array
 from nextpick.data.views import Candidates, Queries, Snapshot
 from nextpick.errors import InputError
-from nextpick.kinds import Registered
-from nextpick.sparse import Scored, grouped
+from nextpick.kernels.arrays import Array
+from nextpick.kernels.sparse import Scored, grouped
+from nextpick.runtime.kinds import Registered
 
 State = dict[str, Array]  # all that a signal learns; plain arrays, so that they can be saved and memory-mapped
 Features = dict[str, Array]  # one value per candidate, NaN for "does not apply"

@@ -13,8 +13,8 @@ from zipfile import BadZipFile
 import numpy as np
 
 from nextpick.data.views import Snapshot
-from nextpick.permissions import FOLDER_MODE, close_to_others, close_tree_to_others
-from nextpick.progress import log
+from nextpick.runtime.permissions import FOLDER_MODE, close_to_others, close_tree_to_others
+from nextpick.runtime.progress import log
 from nextpick.signals.base import Signal, State
 
 WORTH_KEEPING = 10.0  # seconds of fitting

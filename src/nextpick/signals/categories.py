@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from pydantic import NonNegativeInt, PositiveInt
 
-from nextpick.arrays import Array, kernel, scratch
 from nextpick.data.views import Candidates, Queries, Snapshot
-from nextpick.signals.aggregation import AGGREGATIONS, Over
+from nextpick.kernels.arrays import Array, kernel, scratch
+from nextpick.kernels.sparse import Scored, grouped, spread, unmark
 from nextpick.signals.base import (
     Features,
     Signal,
@@ -21,7 +21,7 @@ from nextpick.signals.base import (
     store_table,
     stored_table,
 )
-from nextpick.sparse import Scored, grouped, spread, unmark
+from nextpick.signals.common.aggregation import AGGREGATIONS, Over
 
 _RECENT_STEPS = 3
 _FEATURES = ("affinity", "recent_affinity", "since", "steps", "loyalty", "expected", "diversity", "recent_diversity")

@@ -3,14 +3,14 @@
 import numpy as np
 from pydantic import Field, PositiveFloat
 
-from nextpick.arrays import Array, kernel
+from nextpick.data.durations import Span
 from nextpick.data.views import Queries, Snapshot
-from nextpick.settings import Span
+from nextpick.kernels.arrays import Array, kernel
+from nextpick.kernels.sparse import Scored
+from nextpick.kernels.vectors import pooled, same_for_all
 from nextpick.signals.base import Signal, Source, State
-from nextpick.signals.matrix import profiles
-from nextpick.signals.table_use import Retrieval
-from nextpick.signals.vectors import pooled, same_for_all
-from nextpick.sparse import Scored
+from nextpick.signals.common.matrix import profiles
+from nextpick.signals.common.table_use import Retrieval
 
 
 class Ease(Signal, Retrieval):

@@ -3,13 +3,13 @@
 import numpy as np
 from pydantic import Field, PositiveInt
 
+from nextpick.data.durations import Span
 from nextpick.data.views import Candidates, Queries, Snapshot
-from nextpick.settings import Span
-from nextpick.signals.aggregation import AGGREGATIONS, Over
+from nextpick.kernels.sparse import Scored, row_sums
+from nextpick.kernels.vectors import pooled, similarities
 from nextpick.signals.base import Features, Signal, State
-from nextpick.signals.matrix import as_matrix, profiles, truncated_svd, unit_rows
-from nextpick.signals.vectors import pooled, similarities
-from nextpick.sparse import Scored, row_sums
+from nextpick.signals.common.aggregation import AGGREGATIONS, Over
+from nextpick.signals.common.matrix import as_matrix, profiles, truncated_svd, unit_rows
 
 
 class VectorFeatures(Signal):

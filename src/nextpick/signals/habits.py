@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from nextpick.arrays import Array, kernel
+from nextpick.data.durations import DAY, HOUR
 from nextpick.data.log import Log
 from nextpick.data.schema import Schema
 from nextpick.data.views import Candidates, Queries, Snapshot
-from nextpick.settings import DAY, HOUR
+from nextpick.kernels.arrays import Array, kernel
+from nextpick.kernels.sparse import row_sums
 from nextpick.signals.base import Features, Signal, State, for_candidates, ratio
 from nextpick.signals.history import history_slots, slot_statistics
-from nextpick.sparse import row_sums
 
 _FEW = 8  # values up to which each is its own group; more are split into quartiles
 _MEASURES = ("precision", "recall", "f1", "reordered", "nothing")

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from nextpick.arrays import Array, inlined, kernel, scratch
 from nextpick.data.views import Candidates, Queries
+from nextpick.kernels.arrays import Array, inlined, kernel, scratch
+from nextpick.kernels.sparse import mark, unmark
 from nextpick.signals.base import Features, Signal, State, named
-from nextpick.sparse import mark, unmark
 
 _STEP_HALF_LIVES = (1.0, 4.0, 32.0)
 _TIME_HALF_LIVES = (0.5, 3.0, 16.0)  # in the schema's units

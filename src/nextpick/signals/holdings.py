@@ -3,9 +3,11 @@
 import numpy as np
 from pydantic import NonNegativeInt
 
-from nextpick.arrays import Array, Ragged, fingerprints, kernel
 from nextpick.data.periods import adoptions, last_held
 from nextpick.data.views import Candidates, Queries, Snapshot
+from nextpick.kernels.arrays import Array, Ragged, fingerprints, kernel
+from nextpick.kernels.sparse import Scored, grouped, row_sums, spread
+from nextpick.kernels.vectors import same_for_all
 from nextpick.signals.base import (
     Features,
     Signal,
@@ -19,8 +21,6 @@ from nextpick.signals.base import (
     stored_table,
 )
 from nextpick.signals.history import history_slots
-from nextpick.signals.vectors import same_for_all
-from nextpick.sparse import Scored, grouped, row_sums, spread
 
 _FIELDS = ("00", "01", "10", "11", "last", "zero_run")
 _SET_PRIOR = 30.0  # a set's rate is pulled towards the product's own as if by this many customers

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nextpick.arrays import Array, Ragged
 from nextpick.data.views import Snapshot
+from nextpick.kernels.arrays import Array, Ragged
 from nextpick.neural.settings import Content
-from nextpick.signals.matrix import as_matrix, truncated_svd, unit_rows
+from nextpick.signals.common.matrix import as_matrix, truncated_svd, unit_rows
 from nextpick.signals.text import tf_idf
 from nextpick.signals.word2vec import word_vectors
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from nextpick.arrays import Array, kernel
+from nextpick.data.durations import Duration, in_units
 from nextpick.data.views import Candidates, Queries, Snapshot
-from nextpick.prefetch import prefetch
-from nextpick.settings import Duration, in_units
+from nextpick.kernels.arrays import Array, kernel
+from nextpick.kernels.prefetch import prefetch
 from nextpick.signals.base import Features, Signal, State, item_columns, ratio, store_columns
 
 _HALF_LIVES = (0.125, 0.5, 2.0, 8.0)  # in the schema's units; each is four times the one before

@@ -3,11 +3,11 @@
 import numpy as np
 from pydantic import NonNegativeInt, PositiveFloat
 
-from nextpick.arrays import Array, kernel
 from nextpick.data.views import Queries, Snapshot
+from nextpick.kernels.arrays import Array, kernel
+from nextpick.kernels.sparse import Scored
 from nextpick.settings import Settings
 from nextpick.signals.base import Source, State
-from nextpick.sparse import Scored
 
 
 class Rules(Settings):

@@ -3,13 +3,13 @@
 import numpy as np
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
-from nextpick.arrays import Ragged, offsets_of, owners
+from nextpick.data.durations import Span, in_units
 from nextpick.data.views import Queries, Snapshot
-from nextpick.settings import Span, in_units
+from nextpick.kernels.arrays import Ragged, offsets_of, owners
+from nextpick.kernels.sparse import Scored, grouped, row_shares, row_sums, spread
 from nextpick.signals.base import Signal, Source, State, store_table, stored_table
-from nextpick.signals.matrix import profiles
-from nextpick.signals.table_use import Retrieval
-from nextpick.sparse import Scored, grouped, row_shares, row_sums, spread
+from nextpick.signals.common.matrix import profiles
+from nextpick.signals.common.table_use import Retrieval
 
 _OFFERED_HALF_LIVES = 7  # older events would weigh under 1%, and take most of the time
 

@@ -4,11 +4,11 @@ import numpy as np
 import polars as pl
 from pydantic import PositiveInt
 
-from nextpick.arrays import Array, offsets_of, owners
 from nextpick.data.views import Queries, Snapshot
+from nextpick.kernels.arrays import Array, offsets_of, owners
+from nextpick.kernels.sparse import Scored, grouped, row_shares, spread
 from nextpick.signals.base import Signal, Source, State, store_table, stored_table
-from nextpick.signals.table_use import Retrieval
-from nextpick.sparse import Scored, grouped, row_shares, spread
+from nextpick.signals.common.table_use import Retrieval
 
 
 class Text(Signal, Retrieval):

@@ -3,20 +3,20 @@
 import numpy as np
 from pydantic import NonNegativeInt, PositiveInt
 
-from nextpick.arrays import Array, Ragged, slices
+from nextpick.data.durations import Span, in_units
 from nextpick.data.views import Candidates, Queries, Snapshot
 from nextpick.errors import require
+from nextpick.kernels.arrays import Array, Ragged, slices
+from nextpick.kernels.sparse import Scored, ranks, row_maxima
+from nextpick.kernels.vectors import pooled, same_for_all, similarities
 from nextpick.neural.frozen import product
 from nextpick.neural.histories import Histories
 from nextpick.neural.serving import history_shares, rank
 from nextpick.neural.settings import Network
-from nextpick.settings import Span, in_units
 from nextpick.signals.base import Features, Signal, Source, State
+from nextpick.signals.common.matrix import unit_rows
 from nextpick.signals.factors import Factors
 from nextpick.signals.item_content import category_vectors, content_columns
-from nextpick.signals.matrix import unit_rows
-from nextpick.signals.vectors import pooled, same_for_all, similarities
-from nextpick.sparse import Scored, ranks, row_maxima
 
 _SEARCH_ROWS = 64
 _SPARE = 2  # times `take` are kept, so that filters still leave enough

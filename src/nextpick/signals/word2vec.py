@@ -5,15 +5,15 @@ from collections.abc import Iterator
 import numpy as np
 from pydantic import Field, PositiveInt
 
-from nextpick.arrays import Array, Ragged, slices
 from nextpick.data.views import Queries, Snapshot
 from nextpick.errors import require
-from nextpick.executor import map_shards
+from nextpick.kernels.arrays import Array, Ragged, slices
+from nextpick.kernels.sparse import Scored, grouped
+from nextpick.runtime.executor import map_shards
 from nextpick.signals.base import Source, State, store_table, stored_table
+from nextpick.signals.common.matrix import unit_rows
+from nextpick.signals.common.table_use import Retrieval
 from nextpick.signals.factors import VectorFeatures
-from nextpick.signals.matrix import unit_rows
-from nextpick.signals.table_use import Retrieval
-from nextpick.sparse import Scored, grouped
 
 EXACT_UP_TO = 10_000  # items; above this the search probes the nearest clusters only
 

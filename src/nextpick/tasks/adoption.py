@@ -5,15 +5,14 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import polars as pl
 
-from nextpick.arrays import Array, Ragged, owners
 from nextpick.data.dataset import Dataset
+from nextpick.data.durations import DAY, Duration, milliseconds, spelt
 from nextpick.data.log import Log
 from nextpick.data.periods import adoptions, last_held
 from nextpick.data.schema import Period, Schema
-from nextpick.data.times import spelt
 from nextpick.data.views import Queries
 from nextpick.errors import InputError
-from nextpick.settings import DAY, Duration, milliseconds
+from nextpick.kernels.arrays import Array, Ragged, owners
 from nextpick.tasks.base import Cuts, Fold, Task, folds_between
 from nextpick.tasks.seasons import TrainingPeriods, classify, find_spikes
 

@@ -8,14 +8,15 @@ from typing import ClassVar, Literal
 import numpy as np
 from pydantic import Field, PositiveFloat
 
-from nextpick.arrays import Array, Ragged, uniform
 from nextpick.data.dataset import Dataset
+from nextpick.data.durations import DAY
 from nextpick.data.event_names import Meaning, buying_events, meaning_of
 from nextpick.data.log import Log
 from nextpick.data.schema import Schema
 from nextpick.data.views import Queries
 from nextpick.errors import InputError
-from nextpick.settings import DAY, Settings
+from nextpick.kernels.arrays import Array, Ragged, uniform
+from nextpick.settings import Settings
 from nextpick.tasks.seasons import TrainingPeriods
 
 MAX_K = 1000

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from nextpick.arrays import Array, offsets_of
 from nextpick.data.dataset import Dataset
+from nextpick.data.durations import DAY
 from nextpick.data.log import Log
 from nextpick.data.schema import Schema
-from nextpick.settings import DAY
+from nextpick.kernels.arrays import Array, offsets_of
 from nextpick.tasks.base import Cuts, Fold, Task, folds_between, in_first_step
 
 

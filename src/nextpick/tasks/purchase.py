@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from nextpick.arrays import Array
 from nextpick.data.dataset import Dataset
+from nextpick.data.durations import DAY, Duration, milliseconds
 from nextpick.data.log import Log
 from nextpick.data.schema import Schema
 from nextpick.errors import InputError
-from nextpick.settings import DAY, Duration, milliseconds
+from nextpick.kernels.arrays import Array
 from nextpick.tasks.base import Fold, Task, folds_between
 
 _BARELY_BEGUN = 0.05  # of a usual day's events

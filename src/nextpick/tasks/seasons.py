@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from nextpick.arrays import Array
+from nextpick.kernels.arrays import Array
 
 _MIN_PERIODS = 6
 _MIN_LIFT = np.log(1.5)

@@ -4,11 +4,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from nextpick.arrays import Array, run_starts, spans, uniform
 from nextpick.data.dataset import Dataset
+from nextpick.data.durations import DAY
 from nextpick.data.log import Log
 from nextpick.data.schema import Schema
-from nextpick.settings import DAY
+from nextpick.kernels.arrays import Array, run_starts, spans, uniform
 from nextpick.tasks.base import ANY, Cuts, Fold, Task, folds_between, in_first_step
 
 _SESSIONS_PER_FOLD = 10_000

@@ -2,14 +2,14 @@
 
 from functools import partial
 
-from nextpick.data.limits import BYTES_PER_EVENT
 from nextpick.data.views import Snapshot
-from nextpick.executor import has_cluster, map_shards, single_threaded_blas
-from nextpick.memory import memory_limit
-from nextpick.pipeline import Pipeline
-from nextpick.progress import log, stage
+from nextpick.model.pipeline import Pipeline
 from nextpick.rankers import Examples
-from nextpick.train.exams import Exam
+from nextpick.runtime.executor import has_cluster, map_shards, single_threaded_blas
+from nextpick.runtime.limits import BYTES_PER_EVENT
+from nextpick.runtime.memory import memory_limit
+from nextpick.runtime.progress import log, stage
+from nextpick.train.fitted_fold import Exam
 from nextpick.train.plan import Plan
 from nextpick.train.sampling import Key, Sampler
 

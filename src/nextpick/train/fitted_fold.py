@@ -6,13 +6,13 @@ from typing import TypeVar
 
 import numpy as np
 
-from nextpick.arrays import Array, Ragged, uniform
 from nextpick.data.dataset import Dataset
 from nextpick.data.log import Log
 from nextpick.data.views import Queries
-from nextpick.executor import distribute
-from nextpick.pipeline import Pipeline
-from nextpick.progress import track
+from nextpick.kernels.arrays import Array, Ragged, uniform
+from nextpick.model.pipeline import Pipeline
+from nextpick.runtime.executor import distribute
+from nextpick.runtime.progress import track
 from nextpick.tasks.base import Cuts, Fold
 
 Result = TypeVar("Result")

@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from nextpick.arrays import Array, uniform
 from nextpick.data.dataset import Dataset
+from nextpick.kernels.arrays import Array, uniform
 from nextpick.metrics import Metric
 from nextpick.rankers import Examples, Job, Ranker
 from nextpick.recipes import Recipe

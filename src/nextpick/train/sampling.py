@@ -6,15 +6,15 @@ from functools import partial
 
 import numpy as np
 
-from nextpick.arrays import Array, fingerprints, uniform
 from nextpick.data.views import Candidates
-from nextpick.head import whole_queries
+from nextpick.kernels.arrays import Array, fingerprints, uniform
+from nextpick.kernels.sparse import row_shares
 from nextpick.metrics import Metric
-from nextpick.pipeline import FUSED
+from nextpick.model.head import whole_queries
+from nextpick.model.pipeline import FUSED
 from nextpick.rankers import Examples, Ranker
-from nextpick.sparse import row_shares
 from nextpick.tasks.base import Cuts
-from nextpick.train.exams import Exam
+from nextpick.train.fitted_fold import Exam
 
 CONTEXT_SHARE = 0.7  # the other queries learn to do without, since callers may not know their context
 _PROBE = 64

@@ -7,14 +7,14 @@ from functools import partial
 import numpy as np
 
 from nextpick.data.dataset import Dataset
-from nextpick.executor import distribute, single_threaded_blas
-from nextpick.head import MODEL, Head
-from nextpick.model import Model
-from nextpick.pipeline import Pipeline
-from nextpick.progress import stage, track
+from nextpick.model.head import MODEL, Head
+from nextpick.model.model import Model
+from nextpick.model.pipeline import Pipeline
+from nextpick.model.summary import Summary
 from nextpick.rankers import Examples, Job, Ranker, Scorer
 from nextpick.recipes import Recipe
-from nextpick.summary import Summary
+from nextpick.runtime.executor import distribute, single_threaded_blas
+from nextpick.runtime.progress import stage, track
 from nextpick.tasks.base import ANY, Task
 from nextpick.train.collecting import collect
 from nextpick.train.plan import Plan

@@ -6,24 +6,25 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from nextpick import store
-from nextpick.data import likeness
-from nextpick.data.changes import merged
-from nextpick.data.cleaning import Purpose
 from nextpick.data.columns import Columns
 from nextpick.data.dataset import Dataset
+from nextpick.data.durations import spelt
 from nextpick.data.erasure import Erased
-from nextpick.data.keyed import read_attributes
-from nextpick.data.lists import named
-from nextpick.data.readings import Reading
-from nextpick.data.sources import Source
-from nextpick.data.times import spelt
-from nextpick.data.twins import count_unmatched
 from nextpick.errors import InputError
-from nextpick.model import Model
-from nextpick.pipeline import Pipeline
-from nextpick.progress import counted, log
-from nextpick.reading import read_log, read_users, without_erased
+from nextpick.io.building import extended_dataset
+from nextpick.io.files.sources import Source
+from nextpick.io.keyed import read_attributes
+from nextpick.io.lists import named
+from nextpick.io.logs import likeness
+from nextpick.io.logs.changes import merged
+from nextpick.io.logs.cleaning import Purpose
+from nextpick.io.logs.readings import Reading
+from nextpick.io.reading import read_log, read_users, without_erased
+from nextpick.io.twins import count_unmatched
+from nextpick.model import store
+from nextpick.model.model import Model
+from nextpick.model.pipeline import Pipeline
+from nextpick.runtime.progress import counted, log
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ def updated(model: Model, update: Update) -> Model:
     for table, known, role in ((items, before.items, "item"), (users, before.users, "user")):
         if table is not None and not update.force:
             likeness.check_spelling(table[role], known, role, named(getattr(update, f"{role}s"), f"The {role}s table"))
-    data = before.with_more(reading, items, merged(reading.attributes if reading else None, users))
+    data = extended_dataset(before, reading, items, merged(reading.attributes if reading else None, users))
     if reading is not None:
         log.info("%s", reading.account)
         if not update.force:

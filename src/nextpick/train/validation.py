@@ -6,16 +6,16 @@ from functools import partial
 
 import numpy as np
 
-from nextpick.arrays import Array, Ragged, owners
 from nextpick.decide.calibration import fit_stack
-from nextpick.decide.gate import Gate
-from nextpick.head import MODEL, Head, none_of
+from nextpick.decide.item_filter import Gate
+from nextpick.kernels.arrays import Array, Ragged, owners
+from nextpick.kernels.sparse import Scored
 from nextpick.metrics import Metric
-from nextpick.pipeline import RULES, rule_scores
-from nextpick.sparse import Scored
-from nextpick.summary import LABELS, SERVED
+from nextpick.model.head import MODEL, Head, none_of
+from nextpick.model.pipeline import RULES, rule_scores
+from nextpick.model.summary import LABELS, SERVED
 from nextpick.tasks.base import Cuts
-from nextpick.train.exams import Exam
+from nextpick.train.fitted_fold import Exam
 
 Mix = dict[str, float]
 _CLEAR = 2.0  # standard errors by which a difference counts as real

@@ -9,9 +9,9 @@ from typing import Any
 
 from nextpick.errors import InputError
 from nextpick.evaluation import Findings
-from nextpick.permissions import FOLDER_MODE
-from nextpick.scratch_files import replacing
-from nextpick.summary import LABELS, aligned
+from nextpick.model.summary import LABELS, aligned
+from nextpick.runtime.permissions import FOLDER_MODE
+from nextpick.runtime.scratch_files import replacing
 
 
 @dataclass(frozen=True, repr=False)
@@ -26,7 +26,7 @@ class Report:
 
     @property
     def html(self) -> str:
-        from nextpick.report.page import render
+        from nextpick.evaluation.report.page import render
 
         return render(self.findings, self.credit)
 

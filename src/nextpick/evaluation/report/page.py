@@ -5,14 +5,14 @@ import math
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from nextpick.evaluation import Findings
-from nextpick.summary import LABELS, SERVED
+from nextpick.model.summary import LABELS, SERVED
 
 _NAMES = {**LABELS, SERVED: "nextpick", "truth": "what really happened", "candidates": "among the candidates"}
 
 
 def render(findings: Findings, credit: str) -> str:
     environment = Environment(
-        loader=PackageLoader("nextpick.report"),
+        loader=PackageLoader("nextpick.evaluation.report"),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,

@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from nextpick.arrays import Array, owners
 from nextpick.data.log import Log
 from nextpick.data.views import Candidates, Queries
-from nextpick.head import MODEL, Head
-from nextpick.pipeline import FUSED, REPEATS, RULES, SELLERS, Pipeline
+from nextpick.kernels.arrays import Array, owners
+from nextpick.kernels.sparse import grouped
+from nextpick.model.head import MODEL, Head
+from nextpick.model.pipeline import FUSED, REPEATS, RULES, SELLERS, Pipeline
 from nextpick.rankers.base import weighted_total
-from nextpick.signals.aggregation import AGGREGATIONS
-from nextpick.sparse import grouped
+from nextpick.signals.common.aggregation import AGGREGATIONS
 
 _PROBES = 30  # the heaviest items of a history are tried as the cause
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from nextpick.data.durations import DAY, HOUR
 from nextpick.data.views import Candidates, Queries
-from nextpick.progress import counted
-from nextpick.settings import DAY, HOUR
+from nextpick.runtime.progress import counted
 from nextpick.signals.history import history_slots, slot_statistics
 from nextpick.tasks.base import Task
 

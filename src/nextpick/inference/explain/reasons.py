@@ -4,18 +4,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nextpick.arrays import NOTHING, Array, owners
 from nextpick.data.attributes import RAREST, Attributes
+from nextpick.data.ids import Ids
 from nextpick.data.views import Candidates, Queries
-from nextpick.explain.drivers import causes, drivers
-from nextpick.explain.own_history import own_history
-from nextpick.head import Head
-from nextpick.ids import Ids
-from nextpick.model import Model
-from nextpick.pipeline import REPEATS, RULES, SELLERS
-from nextpick.progress import counted
+from nextpick.inference.explain.drivers import causes, drivers
+from nextpick.inference.explain.own_history import own_history
+from nextpick.kernels.arrays import NOTHING, Array, owners
+from nextpick.kernels.sparse import Scored
+from nextpick.model.head import Head
+from nextpick.model.model import Model
+from nextpick.model.pipeline import REPEATS, RULES, SELLERS
 from nextpick.recipes import Recipe
-from nextpick.sparse import Scored
+from nextpick.runtime.progress import counted
 
 OWN, POPULAR, USER, CATEGORY = "own history", "popularity", "the user", "categories"
 _FAMILIES = {

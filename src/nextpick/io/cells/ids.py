@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from nextpick.data.values import MISSING, BadValue, as_text, is_text
+from nextpick.io.cells.values import MISSING, BadValue, as_text, is_text
 
 NOT_SET = "(not set)"  # Google Analytics' null
 _ROUNDED = r"^\s*\d([.,]\d+)?[eE]\+\d\d\s*$|^\s*\d{17,}\.0\s*$"

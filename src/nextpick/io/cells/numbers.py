@@ -6,8 +6,8 @@ from functools import cached_property
 
 import polars as pl
 
-from nextpick.data.parts import Part
-from nextpick.data.values import BadValue, as_text, distinct_text, is_text, spread
+from nextpick.io.cells.values import BadValue, as_text, distinct_text, is_text, spread
+from nextpick.io.files.parts import Part
 
 log = logging.getLogger("nextpick")
 

@@ -3,12 +3,11 @@
 import logging
 import re
 
-import numpy as np
 import polars as pl
 
-from nextpick.data.values import BadValue, distinct_text, is_text, spread
+from nextpick.data.durations import DAY
 from nextpick.errors import InputError
-from nextpick.settings import DAY
+from nextpick.io.cells.values import BadValue, distinct_text, is_text, spread
 
 log = logging.getLogger("nextpick")
 
@@ -61,11 +60,6 @@ def parse_times(values: pl.Series, time_format: str | None = None) -> tuple[pl.S
         spelt, time_format = _from_spellings(text.gather(left), time_format)
         times = times.scatter(left, spelt)
     return spread(values, distinct, times), time_format
-
-
-def spelt(moment: int) -> str:
-    """To the minute, and without the time if it is midnight."""
-    return str(np.datetime64(int(moment) // 60_000, "m")).replace("T", " ").removesuffix(" 00:00")
 
 
 def has_day_month_dates(values: pl.Series) -> bool:

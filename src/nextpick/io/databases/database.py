@@ -13,10 +13,10 @@ from urllib.request import url2pathname
 
 import polars as pl
 
-from nextpick.data.limits import check_shape
-from nextpick.data.read_only import check_query, run_read_only
 from nextpick.errors import InputError, require
-from nextpick.permissions import close_to_others
+from nextpick.io.databases.read_only import check_query, run_read_only
+from nextpick.runtime.limits import check_shape
+from nextpick.runtime.permissions import close_to_others
 
 if TYPE_CHECKING:
     from sqlalchemy import URL, Connection, Engine
@@ -59,7 +59,7 @@ def read_query(query: Query) -> pl.DataFrame:
 def write_lists(lists: pl.DataFrame | Iterable[pl.DataFrame], url: str, table: str) -> int:
     """Creates the table, or replaces the lists written to it earlier, in one transaction. Returns the row count."""
     parsed = _parsed(url)
-    from nextpick.data.list_tables import replace_lists  # it needs the extra
+    from nextpick.io.databases.list_tables import replace_lists  # it needs the extra
 
     frames = iter([lists] if isinstance(lists, pl.DataFrame) else lists)
     file = _file_of(parsed)

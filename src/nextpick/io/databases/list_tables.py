@@ -9,8 +9,8 @@ from typing import Any
 import polars as pl
 import sqlalchemy as sql
 
-from nextpick.data.read_only import MYSQL
 from nextpick.errors import InputError
+from nextpick.io.databases.read_only import MYSQL
 
 _MARK = "nextpick_lists"  # starts the name of a constraint, by which a table is known to be ours
 _LIST_COLUMNS = {"user", "item", "rank", "score", "event", "reason"}

@@ -4,12 +4,12 @@ import zipfile
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
-from nextpick.data.compression import extension
-from nextpick.data.files import File
-from nextpick.data.formats import ARCHIVE, KINDS, choose_tables, is_hidden
-from nextpick.data.lakes import check_no_tables
-from nextpick.data.limits import too_large_unpacked, unpacked_limit
 from nextpick.errors import InputError
+from nextpick.io.files.compression import extension
+from nextpick.io.files.file import File
+from nextpick.io.files.formats import ARCHIVE, KINDS, choose_tables, is_hidden
+from nextpick.io.files.lakes import check_no_tables
+from nextpick.runtime.limits import too_large_unpacked, unpacked_limit
 
 _ENCRYPTED = 0x1  # among a member's flags
 

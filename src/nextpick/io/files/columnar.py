@@ -2,9 +2,9 @@
 
 import polars as pl
 
-from nextpick.data.files import File
-from nextpick.data.limits import check_shape
-from nextpick.data.parts import FileOptions, Part
+from nextpick.io.files.file import File
+from nextpick.io.files.parts import FileOptions, Part
+from nextpick.runtime.limits import check_shape
 
 
 def read_parquet(file: File, options: FileOptions) -> Part:

@@ -9,8 +9,8 @@ from typing import Any, BinaryIO
 
 from zlib_ng import gzip_ng
 
-from nextpick.data.files import CHUNK_BYTES, File
-from nextpick.data.limits import too_large_unpacked, unpacked_limit
+from nextpick.io.files.file import CHUNK_BYTES, File
+from nextpick.runtime.limits import too_large_unpacked, unpacked_limit
 
 
 def _open_zstd(packed: BinaryIO) -> Any:

@@ -9,8 +9,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TypeVar
 
-from nextpick.data.files import File
 from nextpick.errors import InputError
+from nextpick.io.files.file import File
 
 log = logging.getLogger("nextpick")
 

@@ -8,10 +8,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from nextpick.data.formats import KINDS, choose_tables, is_hidden
-from nextpick.data.lakes import DELTA, table_format, unreadable_table
-from nextpick.data.partitions import Partitions, partitions_of
 from nextpick.errors import InputError
+from nextpick.io.files.formats import KINDS, choose_tables, is_hidden
+from nextpick.io.files.lakes import DELTA, table_format, unreadable_table
+from nextpick.io.files.partitions import Partitions, partitions_of
 
 
 @dataclass(frozen=True)

@@ -6,14 +6,14 @@ from collections.abc import Callable, Sequence
 from pathlib import PurePath
 from typing import TypeVar
 
-from nextpick.data.columnar import read_arrow, read_parquet
-from nextpick.data.compression import extension, unpacked
-from nextpick.data.files import File
-from nextpick.data.json_files import read_json, read_json_lines
-from nextpick.data.parts import FileOptions, Part
-from nextpick.data.text import read_delimited
-from nextpick.data.workbooks import read_workbook, read_xls
 from nextpick.errors import InputError
+from nextpick.io.files.columnar import read_arrow, read_parquet
+from nextpick.io.files.compression import extension, unpacked
+from nextpick.io.files.file import File
+from nextpick.io.files.json_files import read_json, read_json_lines
+from nextpick.io.files.parts import FileOptions, Part
+from nextpick.io.files.text import read_delimited
+from nextpick.io.files.workbooks import read_workbook, read_xls
 
 log = logging.getLogger("nextpick")
 

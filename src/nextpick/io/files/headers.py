@@ -7,8 +7,8 @@ from enum import Enum, auto
 
 import polars as pl
 
-from nextpick.data.values import MISSING
 from nextpick.errors import InputError
+from nextpick.io.cells.values import MISSING
 
 HEAD_ROWS = 200  # that are looked at
 

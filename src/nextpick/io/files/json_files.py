@@ -10,11 +10,11 @@ from typing import Any
 
 import polars as pl
 
-from nextpick.data.encodings import read_as_utf8
-from nextpick.data.files import File
-from nextpick.data.parts import FileOptions, Part
-from nextpick.data.text import without_empty_rows
 from nextpick.errors import InputError
+from nextpick.io.files.encodings import read_as_utf8
+from nextpick.io.files.file import File
+from nextpick.io.files.parts import FileOptions, Part
+from nextpick.io.files.text import without_empty_rows
 
 _ARRAY_OF_OBJECTS = re.compile(rb"\s*\[\s*\{")
 _ARRAY = re.compile(rb"\s*\[")

@@ -5,8 +5,8 @@ from pathlib import Path, PurePath
 
 import polars as pl
 
-from nextpick.data.limits import check_shape
 from nextpick.errors import InputError, NextpickError, require
+from nextpick.runtime.limits import check_shape
 
 DELTA = "Delta"
 

@@ -11,8 +11,8 @@ from urllib.parse import unquote
 import polars as pl
 
 from nextpick.data.columns import find_usual
-from nextpick.data.parts import Part
 from nextpick.errors import InputError
+from nextpick.io.files.parts import Part
 
 Partitions = Mapping[str, str | None]
 

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 from xml.etree import ElementTree
 
-from nextpick.data import limits
-from nextpick.data.files import CHUNK_BYTES, File
 from nextpick.errors import InputError
+from nextpick.io.files.file import CHUNK_BYTES, File
+from nextpick.runtime import limits
 
 _FILLED_CELL = re.compile(rb"""r=["']([A-Z]{1,3})(\d+)["'][^<>/]*>(?!</)""")
 _MERGED_RANGE = re.compile(rb"""mergeCell ref=["']([A-Z]{1,3})(\d+):[A-Z]{1,3}(\d+)""")

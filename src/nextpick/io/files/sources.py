@@ -16,18 +16,18 @@ from uuid import UUID
 import polars as pl
 from zlib_ng import zlib_ng
 
-from nextpick.data.archives import archived_files
-from nextpick.data.columnar import parquet_shape
-from nextpick.data.database import Query, is_url, read_query
-from nextpick.data.encodings import check_encoding_name
-from nextpick.data.files import File
-from nextpick.data.finding import Found, find_tables
-from nextpick.data.formats import ARCHIVE, PARQUET, read_file
-from nextpick.data.lakes import read_delta
-from nextpick.data.limits import check_bytes, check_cells, check_shape
-from nextpick.data.partitions import Partitions, partitions_of, with_partitions
-from nextpick.data.parts import FileOptions, Part
 from nextpick.errors import InputError
+from nextpick.io.databases.database import Query, is_url, read_query
+from nextpick.io.files.archives import archived_files
+from nextpick.io.files.columnar import parquet_shape
+from nextpick.io.files.encodings import check_encoding_name
+from nextpick.io.files.file import File
+from nextpick.io.files.finding import Found, find_tables
+from nextpick.io.files.formats import ARCHIVE, PARQUET, read_file
+from nextpick.io.files.lakes import read_delta
+from nextpick.io.files.partitions import Partitions, partitions_of, with_partitions
+from nextpick.io.files.parts import FileOptions, Part
+from nextpick.runtime.limits import check_bytes, check_cells, check_shape
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -8,15 +8,15 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from nextpick.data.encodings import check_utf8, read_as_utf8
-from nextpick.data.files import File
-from nextpick.data.formulas import unescape_formulas
-from nextpick.data.headers import HEAD_ROWS, find_header, under_header
-from nextpick.data.limits import check_cells, check_shape
-from nextpick.data.parts import FileOptions, Part
-from nextpick.data.quotes import swallows_rows
-from nextpick.data.values import MISSING
 from nextpick.errors import InputError
+from nextpick.io.cells.values import MISSING
+from nextpick.io.files.encodings import check_utf8, read_as_utf8
+from nextpick.io.files.file import File
+from nextpick.io.files.formulas import unescape_formulas
+from nextpick.io.files.headers import HEAD_ROWS, find_header, under_header
+from nextpick.io.files.parts import FileOptions, Part
+from nextpick.io.files.quotes import swallows_rows
+from nextpick.runtime.limits import check_cells, check_shape
 
 log = logging.getLogger("nextpick")
 

@@ -8,12 +8,12 @@ from xml.etree import ElementTree
 
 import polars as pl
 
-from nextpick.data.files import File
-from nextpick.data.headers import HEAD_ROWS, find_header, header_position, starts_with_data, under_header
-from nextpick.data.parts import FileOptions, Part
-from nextpick.data.sheet_layout import Merge, scan_sheets
-from nextpick.data.text import read_delimited, tidy
 from nextpick.errors import InputError
+from nextpick.io.files.file import File
+from nextpick.io.files.headers import HEAD_ROWS, find_header, header_position, starts_with_data, under_header
+from nextpick.io.files.parts import FileOptions, Part
+from nextpick.io.files.sheet_layout import Merge, scan_sheets
+from nextpick.io.files.text import read_delimited, tidy
 
 if TYPE_CHECKING:
     from fastexcel import ExcelReader

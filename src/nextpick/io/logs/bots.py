@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from nextpick.ids import id_keys
+from nextpick.data.ids import id_keys
 
 _MOST_KEPT = 1000
 _KEPT_SHARE = 0.005  # of the other users' events, so that bots cannot move a split by time

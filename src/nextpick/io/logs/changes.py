@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from nextpick.ids import id_keys
+from nextpick.data.ids import id_keys
 
 _KEYS = ["user", "time"]
 

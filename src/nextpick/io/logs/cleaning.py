@@ -7,18 +7,18 @@ import polars as pl
 
 from nextpick.data.account import Account
 from nextpick.data.baskets import without_placeholders
-from nextpick.data.bots import surplus_rows
 from nextpick.data.columns import Columns
 from nextpick.data.dataset import Dataset
 from nextpick.data.event_names import Meaning, buying_events, is_negative, meaning_of
-from nextpick.data.guests import check_no_dominant_user, find_guests, rows_by_user
-from nextpick.data.numbers import Decimals, to_numbers
+from nextpick.data.ids import Ids, id_keys
 from nextpick.data.returns import FAILED, RETURNED, VOIDED
-from nextpick.data.roles import TIME_OF_DAY
-from nextpick.data.statuses import VOID, void_rows
-from nextpick.data.times import has_day_month_dates, parse_times, with_time_of_day
-from nextpick.data.values import MISSING, BadValue, is_text
-from nextpick.ids import Ids, id_keys
+from nextpick.io.cells.numbers import Decimals, to_numbers
+from nextpick.io.cells.times import has_day_month_dates, parse_times, with_time_of_day
+from nextpick.io.cells.values import MISSING, BadValue, is_text
+from nextpick.io.logs.bots import surplus_rows
+from nextpick.io.logs.guests import check_no_dominant_user, find_guests, rows_by_user
+from nextpick.io.logs.roles import TIME_OF_DAY
+from nextpick.io.logs.statuses import VOID, void_rows
 
 _OF_A_RETURN = ("user", "item", "time", "order", "basket", "quantity")
 

@@ -5,19 +5,19 @@ from dataclasses import replace
 import polars as pl
 
 from nextpick.data.account import Account
-from nextpick.data.cleaning import Cleaning, Purpose
 from nextpick.data.columns import NONE, ROLES, Columns, find_named, listing, unknown_column, usual_names
-from nextpick.data.id_cells import check_undamaged, present_ids
-from nextpick.data.nesting import flattened
-from nextpick.data.numbers import Decimals
-from nextpick.data.parts import Part
-from nextpick.data.readings import Reading
-from nextpick.data.roles import check_guesses, find_item_name, find_roles
-from nextpick.data.sources import Source, read_parts
-from nextpick.data.statuses import status_columns, void_marks
-from nextpick.data.tables import canonical_names, file_options, naming_the_file, stack, with_attributes, without_totals
-from nextpick.data.times import TIME
 from nextpick.errors import InputError
+from nextpick.io.cells.ids import check_undamaged, present_ids
+from nextpick.io.cells.numbers import Decimals
+from nextpick.io.cells.times import TIME
+from nextpick.io.files.parts import Part
+from nextpick.io.files.sources import Source, read_parts
+from nextpick.io.logs.cleaning import Cleaning, Purpose
+from nextpick.io.logs.nesting import flattened
+from nextpick.io.logs.readings import Reading
+from nextpick.io.logs.roles import check_guesses, find_item_name, find_roles
+from nextpick.io.logs.statuses import status_columns, void_marks
+from nextpick.io.tables import canonical_names, file_options, naming_the_file, stack, with_attributes, without_totals
 
 NEEDED = "A log needs a row for each event, with a user, an item and a time (or an order number)."
 

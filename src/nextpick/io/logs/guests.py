@@ -3,8 +3,8 @@
 import polars as pl
 
 from nextpick.data.columns import NONE
-from nextpick.data.values import BadValue
-from nextpick.ids import Ids, id_keys
+from nextpick.data.ids import Ids, id_keys
+from nextpick.io.cells.values import BadValue
 
 _SURE = r"(?i)^\W*(guests?|gast|anon(ymous|ym)?|walk.?in|unregistered|not.?logged.?in)(.?(user|customer|checkout))?\W*$"
 _LIKELY = r"(?i)^(0+|-1|9{4,}|[0-]{32,}|\W+|\W*(unknown|undefined|none|null|nan|n/?a|cash|default)\W*)$"

@@ -3,14 +3,14 @@
 import numpy as np
 import polars as pl
 
-from nextpick.arrays import Array
 from nextpick.data.account import Account
 from nextpick.data.dataset import Dataset
-from nextpick.data.strays import FEW_VISITS, Activity, day_numbers, drop_strays, usual_gap, visits_by_day
-from nextpick.data.twins import find_affixed, find_twins
+from nextpick.data.durations import DAY
+from nextpick.data.ids import UNKNOWN, Ids
 from nextpick.errors import InputError
-from nextpick.ids import UNKNOWN, Ids
-from nextpick.settings import DAY
+from nextpick.io.logs.strays import FEW_VISITS, Activity, day_numbers, drop_strays, usual_gap, visits_by_day
+from nextpick.io.twins import find_affixed, find_twins
+from nextpick.kernels.arrays import Array
 
 _RECENT_DAYS = 90  # of those with events: they say what is usual
 _JUMP = 30  # days by which an update may move the clock without a question

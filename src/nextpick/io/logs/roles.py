@@ -12,12 +12,12 @@ from nextpick.data.columns import (
     rival_columns,
     usual_names,
 )
+from nextpick.data.durations import DAY
 from nextpick.data.event_names import Meaning, meaning_of
-from nextpick.data.parts import Part
-from nextpick.data.times import is_time_of_day, parse_times
-from nextpick.data.values import BadValue, as_text, distinct_text, is_text
 from nextpick.errors import InputError
-from nextpick.settings import DAY
+from nextpick.io.cells.times import is_time_of_day, parse_times
+from nextpick.io.cells.values import BadValue, as_text, distinct_text, is_text
+from nextpick.io.files.parts import Part
 
 TIME_OF_DAY = "time of day"  # the part of a column that goes with a column of dates
 MAX_EVENT_TYPES = 32

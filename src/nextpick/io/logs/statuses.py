@@ -4,7 +4,7 @@ import polars as pl
 
 from nextpick.data.columns import NONE, Columns, bare_name, find_named
 from nextpick.data.event_names import is_void
-from nextpick.data.values import distinct_text, is_text, spread
+from nextpick.io.cells.values import distinct_text, is_text, spread
 
 VOID = "void: "  # starts the name of a column of marks
 _MOST_ORDERS = 0.9

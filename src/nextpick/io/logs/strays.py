@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from nextpick.arrays import Array
 from nextpick.data.account import Account
+from nextpick.data.durations import DAY
 from nextpick.data.schema import Period
-from nextpick.settings import DAY
+from nextpick.kernels.arrays import Array
 
 _PLAUSIBLE_DAYS = (1, 47_116)  # after 1970-01-01 and before 2099, the usual placeholders
 _STRAY_SHARE = 0.05  # of the rows, at most, at each end

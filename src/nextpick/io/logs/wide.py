@@ -8,21 +8,21 @@ import numpy as np
 import polars as pl
 
 from nextpick.data.account import Account
-from nextpick.data.changes import changes_only, packed
-from nextpick.data.cleaning import Purpose
 from nextpick.data.columns import Columns, find_named, find_usual, missing_column, unknown_column
 from nextpick.data.dataset import Dataset
-from nextpick.data.events import check_features, feature_names
-from nextpick.data.id_cells import check_undamaged, present_ids
-from nextpick.data.nesting import holds_events
-from nextpick.data.numbers import Decimals, to_attribute
-from nextpick.data.parts import Part
 from nextpick.data.periods import last_held
-from nextpick.data.readings import Reading
-from nextpick.data.tables import canonical_names, naming_the_file, stack, without_totals
-from nextpick.data.times import has_day_month_dates, parse_times
-from nextpick.data.values import BadValue, as_text, distinct_text, spread
 from nextpick.errors import InputError
+from nextpick.io.cells.ids import check_undamaged, present_ids
+from nextpick.io.cells.numbers import Decimals, to_attribute
+from nextpick.io.cells.times import has_day_month_dates, parse_times
+from nextpick.io.cells.values import BadValue, as_text, distinct_text, spread
+from nextpick.io.files.parts import Part
+from nextpick.io.logs.changes import changes_only, packed
+from nextpick.io.logs.cleaning import Purpose
+from nextpick.io.logs.events import check_features, feature_names
+from nextpick.io.logs.nesting import holds_events
+from nextpick.io.logs.readings import Reading
+from nextpick.io.tables import canonical_names, naming_the_file, stack, without_totals
 
 _KEYS = ("user", "time")
 _HELD = {"0": False, "0.0": False, "false": False, "1": True, "1.0": True, "true": True}

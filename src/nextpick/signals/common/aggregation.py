@@ -6,11 +6,12 @@ from typing import Annotated
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator, NonNegativeFloat, PositiveFloat, PositiveInt
 
-from nextpick.arrays import Array, kernel, scratch
+from nextpick.data.durations import Duration, Span, in_units, milliseconds
 from nextpick.data.schema import Schema
 from nextpick.data.views import Queries
-from nextpick.settings import Duration, Settings, Span, in_units, milliseconds
-from nextpick.sparse import Scored
+from nextpick.kernels.arrays import Array, kernel, scratch
+from nextpick.kernels.sparse import Scored
+from nextpick.settings import Settings
 
 _NO_LIMIT = 2**62
 

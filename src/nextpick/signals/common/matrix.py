@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from nextpick.arrays import Array
+from nextpick.data.durations import in_units
 from nextpick.data.views import Snapshot
-from nextpick.settings import in_units
-from nextpick.sparse import Scored
+from nextpick.kernels.arrays import Array
+from nextpick.kernels.sparse import Scored
 
 
 def profiles(snapshot: Snapshot, half_life: str | float | None, kept: Array) -> Scored:

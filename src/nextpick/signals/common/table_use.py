@@ -3,12 +3,12 @@
 import numpy as np
 from pydantic import NonNegativeInt
 
-from nextpick.arrays import Array, kernel, scratch
 from nextpick.data.views import Candidates, Queries
+from nextpick.kernels.arrays import Array, kernel, scratch
+from nextpick.kernels.sparse import Scored, fetch_row, mark, spread, unmark
 from nextpick.settings import Settings
-from nextpick.signals.aggregation import AGGREGATIONS, Over
 from nextpick.signals.base import Features, Source, named
-from nextpick.sparse import Scored, fetch_row, mark, spread, unmark
+from nextpick.signals.common.aggregation import AGGREGATIONS, Over
 
 _AHEAD = 3  # events between asking for their rows and using them
 

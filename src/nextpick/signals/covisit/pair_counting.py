@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nextpick.arrays import Array, offsets_of, scratch, slices
+from nextpick.data.durations import in_units, milliseconds
 from nextpick.data.views import Snapshot
-from nextpick.executor import distribute, thread_count
-from nextpick.settings import in_units, milliseconds
-from nextpick.signals.pair_index import FOREVER, Index, build_index
-from nextpick.signals.pair_walk import COSINE, MAX, NONE, SUM, TOP, VARIES, Lanes, masses, walk
-from nextpick.signals.patterns import Pattern, Selection
-from nextpick.sparse import Scored
+from nextpick.kernels.arrays import Array, offsets_of, scratch, slices
+from nextpick.kernels.sparse import Scored
+from nextpick.runtime.executor import distribute, thread_count
+from nextpick.signals.covisit.pair_index import FOREVER, Index, build_index
+from nextpick.signals.covisit.pair_walk import COSINE, MAX, NONE, SUM, TOP, VARIES, Lanes, masses, walk
+from nextpick.signals.covisit.patterns import Pattern, Selection
 
 _SHARD_ENTRIES = 4_000_000
 _NORMS = {"none": NONE, "max": MAX, "sum": SUM, "cosine": COSINE, "pair-cosine": COSINE}

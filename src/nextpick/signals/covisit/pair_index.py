@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextpick.arrays import Array, inlined, kernel, offsets_of, slices
+from nextpick.data.durations import in_units, milliseconds
 from nextpick.data.views import Snapshot
-from nextpick.executor import map_shards, thread_count
-from nextpick.prefetch import prefetch
-from nextpick.settings import in_units, milliseconds
-from nextpick.signals.patterns import Selection
+from nextpick.kernels.arrays import Array, inlined, kernel, offsets_of, slices
+from nextpick.kernels.prefetch import prefetch
+from nextpick.runtime.executor import map_shards, thread_count
+from nextpick.signals.covisit.patterns import Selection
 
 # The int32 fields of a packed event. PLACE holds, from the highest bits down: how many of its visit's events follow
 # it, its step within the visit, and its event type.

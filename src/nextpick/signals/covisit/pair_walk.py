@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nextpick.arrays import Array, helper, inlined, kernel
-from nextpick.prefetch import prefetch
-from nextpick.selection import WORKSPACE, key_code, key_score, select_top
-from nextpick.signals.pair_index import COUNT_MASK, FOREVER, ITEM, KIND_BITS, KIND_MASK, PLACE, Index, unpack
+from nextpick.kernels.arrays import Array, helper, inlined, kernel
+from nextpick.kernels.prefetch import prefetch
+from nextpick.kernels.topk import WORKSPACE, key_code, key_score, select_top
+from nextpick.signals.covisit.pair_index import COUNT_MASK, FOREVER, ITEM, KIND_BITS, KIND_MASK, PLACE, Index, unpack
 
 NONE, MAX, SUM, COSINE = range(4)
 VARIES = -1.0

@@ -5,9 +5,10 @@ from typing import Literal
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
-from nextpick.arrays import Array
+from nextpick.data.durations import Duration, Span
 from nextpick.data.schema import Schema
-from nextpick.settings import Duration, Settings, Span
+from nextpick.kernels.arrays import Array
+from nextpick.settings import Settings
 
 
 class Selection(Settings):

@@ -4,14 +4,14 @@ from typing import Any, Literal
 
 from pydantic import model_validator
 
-from nextpick.arrays import Ragged, slices
 from nextpick.data.views import Candidates, Queries, Snapshot
-from nextpick.executor import distribute
+from nextpick.kernels.arrays import Ragged, slices
+from nextpick.kernels.sparse import Scored, spread
+from nextpick.runtime.executor import distribute
 from nextpick.signals.base import Features, Signal, Source, State, store_table, stored_table
-from nextpick.signals.pair_counting import count_pairs
-from nextpick.signals.patterns import Pattern
-from nextpick.signals.table_use import TableUse
-from nextpick.sparse import Scored, spread
+from nextpick.signals.common.table_use import TableUse
+from nextpick.signals.covisit.pair_counting import count_pairs
+from nextpick.signals.covisit.patterns import Pattern
 
 _FIRST_HOP = 20  # neighbours that a second hop starts from
 

@@ -2,8 +2,8 @@
 
 import polars as pl
 
+from nextpick.data.ids import UNKNOWN, Ids, id_keys
 from nextpick.errors import InputError
-from nextpick.ids import UNKNOWN, Ids, id_keys
 
 _AFFIXES = (r"^\p{L}+[-_ :/.]", r"^\p{L}+", r"[-_ :/.]\p{L}+$", r"^.*/")  # as in UK-85123, SKU85123 and gid://shop/1
 

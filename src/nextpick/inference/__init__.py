@@ -1,0 +1,1 @@
+"""From a request to lists, reasons and related items."""

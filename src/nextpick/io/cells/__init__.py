@@ -1,0 +1,1 @@
+"""From cells to ids, numbers and times."""

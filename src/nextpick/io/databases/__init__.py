@@ -1,0 +1,1 @@
+"""Queries in, and lists out."""

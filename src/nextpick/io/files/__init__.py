@@ -1,0 +1,1 @@
+"""From bytes to one frame for each file."""

@@ -1,0 +1,1 @@
+"""From a log's frames to the rows that say what customers wanted."""

@@ -1,0 +1,1 @@
+"""A fitted model: its parts, and its folder."""

@@ -1,0 +1,1 @@
+"""Co-visitation: item-item tables from patterns of nearby events."""
