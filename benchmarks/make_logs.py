@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from nextpick.data.durations import DAY
-from nextpick.kernels.arrays import Array, offsets_of, owners, run_starts, slices
+from nextpick.kernels.arrays import Array, offsets_of, row_ids, run_starts, slices
 
 MONDAY = 19_205 * DAY
 PER_AISLE = 200
@@ -46,7 +46,7 @@ def _sessions(catalogue: Catalogue, users: slice, start: int, span: int, longest
     """A session is a few visits, a day apart on average and each in one aisle. Carts and orders follow a click."""
     rng = catalogue.rng
     offsets = offsets_of(rng.lognormal(2.02, 1.3, users.stop - users.start).round().clip(2, longest).astype(int))
-    row, count = owners(offsets), offsets[-1]
+    row, count = row_ids(offsets), offsets[-1]
     first = run_starts(row)
     returns, stays = first | (rng.random(count) < 0.15), ~first & (rng.random(count) < 0.25)
     item = pl.Series(catalogue.items(catalogue.aisles(returns.sum())[returns.cumsum() - 1]))
@@ -77,8 +77,8 @@ def write_purchases(folder: Path, rows: int = 32_000_000, customers: int = 1_400
     appetite, price = rng.lognormal(0, 1.2, customers), rng.lognormal(3, 0.6, catalogue.ids.size).round(2)
     trips = 1 + rng.poisson(appetite * ((rows / 3.5 - customers) / appetite.sum()))
     for part in slices(customers, 200_000):
-        shopper = owners(offsets_of(trips[part]))
-        trip = owners(offsets_of(rng.geometric(1 / 3.5, len(shopper))))
+        shopper = row_ids(offsets_of(trips[part]))
+        trip = row_ids(offsets_of(rng.geometric(1 / 3.5, len(shopper))))
         user, day = shopper[trip], rng.integers(days, size=len(shopper))[trip]
         favourite = catalogue.aisles(len(trips[part]))[user]
         in_fashion = (catalogue.aisles(len(trip)) + (day + rng.integers(60, size=len(trip))) // 60) % len(catalogue.ids)

@@ -12,7 +12,7 @@ from shops import K, day, lists, log_of, name, prepare, purchases, quick
 from nextpick import InputError, Recommender
 from nextpick.data.views import Snapshot
 from nextpick.model.pipeline import Pipeline
-from nextpick.train.fitted_fold import Exam
+from nextpick.train.fitted_fold import FittedFold
 
 
 def fit(events, items=None, **options):
@@ -25,7 +25,7 @@ def latest_fold(events):
     fold = task.folds(data, 1)[0]
     cuts = task.cuts(data, fold, 1, seed=0)
     pipeline = Pipeline.fit(quick(), task, Snapshot.of(data, fold.now, fold.known))
-    queries, truth = Exam(data, pipeline, fold).queries(cuts)
+    queries, truth = FittedFold(data, pipeline, fold).queries(cuts)
     found = pipeline.candidates(queries, K)
 
     def by_user(rows):

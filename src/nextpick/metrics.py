@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nextpick.errors import InputError
-from nextpick.kernels.arrays import NOTHING, Array, Ragged, kernel, owners
+from nextpick.kernels.arrays import NOTHING, Array, Ragged, kernel, row_ids
 
 NAMES = ("recall", "pooled-recall", "map", "map-all", "ndcg", "mrr", "f1")
 _LARGEST_K = 2**31 - 1
@@ -50,7 +50,7 @@ class Metric:
         """Whether queries with no truth are part of the mean."""
         return self.name in ("map-all", "f1")
 
-    def hit_worth(self, true_count: Array) -> Array:
+    def query_weights(self, true_count: Array) -> Array:
         """How much one hit adds to each query's numerator, roughly: less for a query with many true items."""
         if self.name in ("pooled-recall", "f1"):
             return np.ones(len(true_count))
@@ -92,7 +92,7 @@ class Metric:
 
 def _f1(lists: Ragged, hits: Array, true_count: Array) -> Array:
     """NOTHING is a token like any item, and stands in for an empty list or an empty truth."""
-    row = owners(lists.offsets)
+    row = row_ids(lists.offsets)
     chosen_count = Ragged.distinct(row, lists.values - NOTHING, lists.rows).lengths
     chose_nothing = chosen_count == 0
     chose_nothing[row[lists.values == NOTHING]] = True

@@ -19,13 +19,13 @@ from nextpick.errors import InputError, NextpickError
 from nextpick.evaluation import backtest
 from nextpick.evaluation.report import Report
 from nextpick.inference.filters import Restrictions
-from nextpick.inference.request import Asking, Request
+from nextpick.inference.request import Inference, Request
 from nextpick.inference.similar import similar_frames
 from nextpick.io.building import extended_dataset
 from nextpick.io.cells.ids import check_undamaged, present_ids
 from nextpick.io.cells.values import BadValue
 from nextpick.io.databases.database import Query, is_url
-from nextpick.io.files.sources import Source
+from nextpick.io.files.sources import TableSource
 from nextpick.io.keyed import Key, read_keyed, read_pairs
 from nextpick.io.logs.cleaning import Purpose
 from nextpick.io.logs.readings import Reading
@@ -36,7 +36,7 @@ from nextpick.model import store
 from nextpick.model.model import Model
 from nextpick.model.summary import Summary
 from nextpick.recipes import PRESETS, Recipe, load_recipe
-from nextpick.runtime.progress import counted, log
+from nextpick.runtime.progress import counted, logger
 from nextpick.settings import explain_invalid
 from nextpick.signals import Signal
 from nextpick.tasks import make_task
@@ -44,7 +44,7 @@ from nextpick.tasks.base import MAX_K, Task
 from nextpick.train import train
 from nextpick.train.updating import Update, saved, updated
 
-IdList = Source | Iterable[str | int]  # a table with the id column, or the ids themselves
+IdList = TableSource | Iterable[str | int]  # a table with the id column, or the ids themselves
 Decimal = Literal[".", ","] | None
 
 
@@ -128,9 +128,9 @@ class Recommender:
 
     def fit(
         self,
-        events: Source,
-        items: Source | None = None,
-        users: Source | None = None,
+        events: TableSource,
+        items: TableSource | None = None,
+        users: TableSource | None = None,
         *,
         forget: IdList | None = None,
         replacing: str | Path | None = None,
@@ -153,9 +153,9 @@ class Recommender:
 
     def evaluate(
         self,
-        events: Source,
-        items: Source | None = None,
-        users: Source | None = None,
+        events: TableSource,
+        items: TableSource | None = None,
+        users: TableSource | None = None,
         *,
         folds: int | None = None,
         cutoff: str | date | None = None,
@@ -175,9 +175,9 @@ class Recommender:
 
     def update(
         self,
-        events: Source | None = None,
-        items: Source | None = None,
-        users: Source | None = None,
+        events: TableSource | None = None,
+        items: TableSource | None = None,
+        users: TableSource | None = None,
         forget: IdList | None = None,
         *,
         readmit: IdList | None = None,
@@ -207,14 +207,14 @@ class Recommender:
     def recommend(
         self,
         users: IdList | None = None,
-        history: Source | None = None,
+        history: TableSource | None = None,
         *,
         k: int | None = None,
         allow: IdList | None = None,
         deny: IdList | None = None,
         where: str | Iterable[str] = (),
         max_per: Mapping[str, int] | None = None,
-        exclude: Source | None = None,
+        exclude: TableSource | None = None,
         explain: bool = False,
         encoding: str | None = None,
     ) -> pl.DataFrame:
@@ -230,14 +230,14 @@ class Recommender:
     def recommend_batches(
         self,
         users: IdList | None = None,
-        history: Source | None = None,
+        history: TableSource | None = None,
         *,
         k: int | None = None,
         allow: IdList | None = None,
         deny: IdList | None = None,
         where: str | Iterable[str] = (),
         max_per: Mapping[str, int] | None = None,
-        exclude: Source | None = None,
+        exclude: TableSource | None = None,
         explain: bool = False,
         encoding: str | None = None,
     ) -> Iterator[pl.DataFrame]:
@@ -257,9 +257,9 @@ class Recommender:
             excluded = request.pairs(pairs)
         for option, count in unmatched.items():
             if count:
-                log.info("--%s names %s that the model does not have.", option, counted(count, "item"))
-        gate = restrictions.gate(request.items, model.data.item_attributes)
-        return Asking(model, request, k, gate, excluded, explain).frames()
+                logger.info("--%s names %s that the model does not have.", option, counted(count, "item"))
+        item_filter = restrictions.item_filter(request.items, model.data.item_attributes)
+        return Inference(model, request, k, item_filter, excluded, explain).frames()
 
     def similar(self, items: IdList | None = None, k: int | None = None) -> pl.DataFrame:
         """Related items for the given items, or for all. An item that nothing relates to has no rows."""
@@ -301,7 +301,7 @@ class Recommender:
             raise InputError(f"k must be a whole number between 1 and {MAX_K}, not {k}.")
         return k
 
-    def _request(self, users: IdList | None, history: Source | None, columns: Columns) -> tuple[Model, Request]:
+    def _request(self, users: IdList | None, history: TableSource | None, columns: Columns) -> tuple[Model, Request]:
         """The model to ask, which has the periods and attributes of a wide history, and the request."""
         model = self.model
         asked = None if users is None else self._table(users, "user", columns)
@@ -309,13 +309,13 @@ class Recommender:
             request = Request.build(model, asked)
             if unknown := np.count_nonzero(request.codes < 0):
                 check_users(request.users, model.data.users, "--for")
-                log.info(
+                logger.info(
                     "%s of %s users are not in the log, and get the lists of a newcomer.", unknown, len(request.codes)
                 )
             return model, request
         reading = read_log(history, self.task, columns, Purpose("history", model.data))
         for description, count in reading.account.left_out.items():
-            log.info("Of the history, left out %s %s.", counted(count, "row"), description)
+            logger.info("Of the history, left out %s %s.", counted(count, "row"), description)
         if reading.presence is not None:
             model = self._with_periods(reading)
         return model, Request.build(model, asked, reading)

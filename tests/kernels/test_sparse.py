@@ -3,7 +3,17 @@ import pytest
 from logs import best, product, random_rows, rows_of, scored_of
 
 from nextpick.kernels.arrays import Ragged
-from nextpick.kernels.sparse import Scored, grouped, places, ranks, row_maxima, row_means, row_shares, row_sums, spread
+from nextpick.kernels.sparse import (
+    Scored,
+    grouped,
+    places,
+    ranks,
+    row_maxima,
+    row_means,
+    row_shares,
+    row_sums,
+    sparse_matmul,
+)
 
 
 def pairs(rows):
@@ -48,7 +58,7 @@ def test_lookup(missing):
 @pytest.mark.parametrize("seed", range(3))
 def test_spread_is_the_product_and_skips_items_beyond_the_table(seed):
     rows, table = random_rows(seed), random_rows(seed + 9, rows=10, items=20)
-    assert rows_of(spread(scored_of(rows), scored_of(table), 20)) == [
+    assert rows_of(sparse_matmul(scored_of(rows), scored_of(table), 20)) == [
         {item: total for item, total in product(row, table).items() if total} for row in rows
     ]
 
@@ -89,7 +99,7 @@ def test_row_reductions():
 @pytest.mark.parametrize("rows", [[], [{}, {}]])
 def test_empty_lists(rows):
     scored = scored_of(rows)
-    assert rows_of(scored.top(3)) == rows_of(scored.summed(1)) == rows_of(spread(scored, scored, 1)) == rows
+    assert rows_of(scored.top(3)) == rows_of(scored.summed(1)) == rows_of(sparse_matmul(scored, scored, 1)) == rows
     assert row_sums(scored.offsets, scored.scores).tolist() == [0] * len(rows)
 
 
@@ -112,7 +122,7 @@ def test_top_keeps_entries_that_are_equal():
 
 def test_a_sum_that_passes_through_zero_is_listed_once():
     table = scored_of([{0: 1}, {0: -1}, {0: 2}])
-    assert spread(scored_of([{0: 1, 1: 1, 2: 1}]), table, 1).scores.tolist() == [2]
+    assert sparse_matmul(scored_of([{0: 1, 1: 1, 2: 1}]), table, 1).scores.tolist() == [2]
 
 
 def test_row_means_skip_missing_values():

@@ -170,7 +170,7 @@ def test_half_a_booster_never_reaches_its_library(tmp_path, monkeypatch, pattern
 
 SIBLING = """
 import pathlib, sys
-from nextpick.model import files as model_files
+from nextpick.runtime import stored_files as model_files
 model_files.share_with_siblings()
 array = model_files.read_array(pathlib.Path(sys.argv[1]))
 inodes = [line.split()[4] for line in open("/proc/self/maps") if "memfd:nextpick" in line]

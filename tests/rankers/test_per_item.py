@@ -39,12 +39,12 @@ def test_each_product_learns_its_own_rule_and_a_rare_one_gets_a_prior(tmp_path):
         ("age",),
         age[None],
         label=label,
-        claim=np.ones(len(items), np.float32),
-        draw=random.random(len(items), np.float32),
-        worth=np.ones(queries, np.float32),
+        negative_share=np.ones(len(items), np.float32),
+        sample_key=random.random(len(items), np.float32),
+        query_weight=np.ones(queries, np.float32),
         user=np.arange(queries),
         fold=np.arange(queries) % 2,
-        seed=np.zeros(queries, int),
+        replicate=np.zeros(queries, int),
     )
     ranker = PerItem(model={"kind": "xgboost", "rounds": 20, "learning_rate": 0.5})
     scorer = ranker.fit(Job(examples, np.ones(len(items), bool), None, 0))

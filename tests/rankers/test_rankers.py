@@ -47,12 +47,12 @@ def planted(seed, queries=600):
         NAMES,
         features,
         label=np.zeros(size, bool),
-        claim=np.where(features[0] > 0.5, 1.5 / WIDTH, 0.5 / WIDTH).astype(np.float32),
-        draw=rng.random(size, np.float32),
+        negative_share=np.where(features[0] > 0.5, 1.5 / WIDTH, 0.5 / WIDTH).astype(np.float32),
+        sample_key=rng.random(size, np.float32),
         user=np.arange(queries),
         fold=np.zeros(queries, int),
-        seed=np.zeros(queries, int),
-        worth=np.ones(queries),
+        replicate=np.zeros(queries, int),
+        query_weight=np.ones(queries),
     )
     return replace(examples, label=rng.random(size) < chance_of(examples))
 

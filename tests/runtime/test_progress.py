@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from nextpick.runtime import progress
-from nextpick.runtime.progress import log, show_progress, stage, track
+from nextpick.runtime.progress import logger, show_progress, stage, track
 
 HIDE_CURSOR, SHOW_CURSOR = "\x1b[?25l", "\x1b[?25h"
 
@@ -45,8 +45,8 @@ def test_a_log_file_gets_few_plain_lines(capsys, clock):
         for _ in track(range(6), "Folds"):
             for _ in track(range(4), "Shards", 4):
                 clock.seconds += 1
-        log.warning("Few [b]events")
-        log.debug("Detail")
+        logger.warning("Few [b]events")
+        logger.debug("Detail")
     lines = ["Folds: 3 of 6 (12 s)", "Folds: 6 of 6 (24 s)", "Warning: Few [b]events", "Fitting (24.0 s)"]
     assert capsys.readouterr() == ("", "\n".join(lines) + "\n")
 
@@ -60,18 +60,18 @@ def test_nested_tracks_share_the_quiet_time(capsys, clock):
 
 
 def test_a_failed_stage_is_not_reported_and_logging_is_restored(capsys):
-    before = (log.level, log.propagate, list(log.handlers))
+    before = (logger.level, logger.propagate, list(logger.handlers))
     with pytest.raises(KeyError), show_progress(), stage("Fitting"):
         raise KeyError
     assert capsys.readouterr().err == ""
-    assert (log.level, log.propagate, log.handlers) == before
+    assert (logger.level, logger.propagate, logger.handlers) == before
 
 
 def test_a_terminal_shows_text_as_it_is(monkeypatch, capsys):
     terminal = attach_terminal(monkeypatch)
     with show_progress(), stage("Reading [/red] {0}.csv"):
         for _ in track(range(2), "[bold]Shards"):
-            log.info("Item [/x] :smile:")
+            logger.info("Item [/x] :smile:")
             print("result")
     assert all(text in terminal.getvalue() for text in ("Reading [/red] {0}.csv", "[bold]Shards", "Item [/x] :smile:"))
     assert capsys.readouterr().out == "result\n" * 2
@@ -88,5 +88,6 @@ def test_an_abandoned_track_gives_the_terminal_back(monkeypatch):
 
 
 def test_rich_is_not_imported_without_a_terminal():
-    code = "import sys, nextpick.runtime.progress as p\nwith p.show_progress(), p.stage('x'): assert 'rich' not in sys.modules"
+    code = "import sys, nextpick.runtime.progress as p\n"
+    code += "with p.show_progress(), p.stage('x'): assert 'rich' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True, capture_output=True)

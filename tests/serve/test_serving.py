@@ -88,10 +88,10 @@ def test_rules_apply_before_the_cut(client, model, user):
     assert set(items(client.post("/recommend", json={"user": user, "allow": [name(7), name(9)]}))) == {name(7), name(9)}
     narrow = items(client.post("/recommend", json={"user": user, "where": ["shelf=shelf 2"]}))
     assert [shelves[item] for item in narrow] == ["shelf 2"] * K
-    spread = items(client.post("/recommend", json={"user": user, "max_per": {"shelf": 1}}))
-    assert spread == lists(model.recommend([user], max_per={"shelf": 1}))[user]
-    shelved = [shelves[item] for item in spread if shelves[item]]
-    assert len(spread) == K and len(set(shelved)) == len(shelved)
+    varied = items(client.post("/recommend", json={"user": user, "max_per": {"shelf": 1}}))
+    assert varied == lists(model.recommend([user], max_per={"shelf": 1}))[user]
+    shelved = [shelves[item] for item in varied if shelves[item]]
+    assert len(varied) == K and len(set(shelved)) == len(shelved)
 
 
 def test_related_items_equal_batch_and_obey_the_rules(client, model):

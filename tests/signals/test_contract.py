@@ -17,7 +17,7 @@ from nextpick.model import pipeline
 from nextpick.model.model import Model
 from nextpick.model.pipeline import Pipeline
 from nextpick.signals import Signal
-from nextpick.train.fitted_fold import Exam
+from nextpick.train.fitted_fold import FittedFold
 
 # The settings that each kind is tested with. Switch on as much of a signal as possible.
 SETTINGS = {
@@ -127,7 +127,7 @@ def test_signal_is_blind_to_the_future(shop, recipe):
 
     def examine(data):
         fitted = Pipeline.fit(recipe, task, Snapshot.of(data, fold.now, fold.known))
-        queries, truth = Exam(data, fitted, fold).queries(cuts)
+        queries, truth = FittedFold(data, fitted, fold).queries(cuts)
         return fitted.candidates(queries, K), [labels.to_lists() for labels in truth.values()]
 
     (found, truth), (found_again, other_truth) = examine(data), examine(scrambled(data, task, hidden))
@@ -145,7 +145,7 @@ def test_signal_is_blind_to_users_and_items_that_come_later(recipe):
         fold = task.folds(data, 1)[0]
         cuts = task.cuts(data, fold, 1, seed=0)
         fitted = Pipeline.fit(recipe, task, Snapshot.of(data, fold.now, fold.known))
-        found = fitted.candidates(Exam(data, fitted, fold).queries(cuts[-30:])[0], K)
+        found = fitted.candidates(FittedFold(data, fitted, fold).queries(cuts[-30:])[0], K)
         return replace(found, items=data.items.decode(found.items).to_numpy())
 
     later = log_of(*[(user, item, 53) for user in "ab" for item in ("x", "y", "i01")]).with_columns(price=99.0)

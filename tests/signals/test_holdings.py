@@ -16,7 +16,7 @@ from nextpick.data.periods import adoptions
 from nextpick.data.views import Snapshot
 from nextpick.errors import InputError
 from nextpick.io.reading import prepare
-from nextpick.kernels.arrays import owners
+from nextpick.kernels.arrays import row_ids
 from nextpick.signals.holdings import Holdings
 
 _CELLS = {"0": 0, "1": 1, "?": None, " ": None}
@@ -60,7 +60,7 @@ def labelled(table):
             task.ask(data, history, cuts.user, fold.now, {}), data.log.between(cuts.seen, cuts.end), "*"
         )
         number = np.datetime64(fold.now, "ms").item().month
-        users, items = data.users.decode(cuts.user[owners(labels.offsets)]), data.items.decode(labels.values)
+        users, items = data.users.decode(cuts.user[row_ids(labels.offsets)]), data.items.decode(labels.values)
         found |= {(user, item, number) for user, item in zip(users, items, strict=True)}
     assert len(adoptions(data.log, data.schema, data.presence, task.now(data)).item) == len(found)
     return found

@@ -11,20 +11,22 @@ from nextpick import InputError, Recommender
 from nextpick.data.views import Snapshot
 from nextpick.model.pipeline import Pipeline
 from nextpick.tasks.base import ANY, Fold
-from nextpick.train.fitted_fold import Exam
+from nextpick.train.fitted_fold import FittedFold
 
 
 def questions(task, data, fold, target=ANY, per_user=1):
     """(user, visible items, true items) for each query. Items are single letters, joined into one text."""
     cuts = task.cuts(data, fold, per_user, seed=0)
     pipeline = Pipeline.fit(quick(signals={}), task, Snapshot.of(data, fold.now, fold.known))
-    queries, truth = Exam(data, pipeline, fold).queries(cuts)
+    queries, truth = FittedFold(data, pipeline, fold).queries(cuts)
     seen = np.split(queries.history.item, queries.history.offsets[1:-1])
 
-    def spelt(rows):
+    def format_time(rows):
         return ["".join(data.items.values[int(code)] for code in row) for row in rows]
 
-    return list(zip(data.users.decode(cuts.user), spelt(seen), spelt(truth[target].to_lists()), strict=True))
+    return list(
+        zip(data.users.decode(cuts.user), format_time(seen), format_time(truth[target].to_lists()), strict=True)
+    )
 
 
 def latest(events, task, target=ANY, **options):

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from nextpick.cli import options as o
-from nextpick.runtime.progress import log
+from nextpick.runtime.progress import logger
 
 
 def evaluate(
@@ -60,5 +60,5 @@ def evaluate(
     report = Recommender(**options).evaluate(
         o.log_source(logs, query), items, users, folds=folds, cutoff=cutoff, forget=forget, sample_ids=sample_ids
     )
-    log.info("Wrote %s", report.save(out))
+    logger.info("Wrote %s", report.save(out))
     print(report)

@@ -7,7 +7,7 @@ from typer import Option
 
 from nextpick.cli import options as o
 from nextpick.errors import InputError
-from nextpick.runtime.progress import log, stage
+from nextpick.runtime.progress import logger, stage
 
 
 def fit(
@@ -113,7 +113,7 @@ def recommend(
             encoding=encoding,
         )
         rows = write_table(batches, out) if table is None else write_lists(batches, out, table)
-    log.info("Wrote %s rows to %s", f"{rows:,}", out if table is None else f"the table {table}")
+    logger.info("Wrote %s rows to %s", f"{rows:,}", out if table is None else f"the table {table}")
 
 
 def similar(model: o.ModelFolder, out: o.OutFile, k: o.K = None) -> None:
@@ -123,4 +123,4 @@ def similar(model: o.ModelFolder, out: o.OutFile, k: o.K = None) -> None:
 
     check_destination(out)
     batches = Recommender.load(model).similar_batches(k=k)
-    log.info("Wrote %s rows to %s", f"{write_table(batches, out):,}", out)
+    logger.info("Wrote %s rows to %s", f"{write_table(batches, out):,}", out)

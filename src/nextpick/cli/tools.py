@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from nextpick.cli import options as o
 from nextpick.errors import InputError
-from nextpick.runtime.progress import log
+from nextpick.runtime.progress import logger
 
 
 def demo(
@@ -66,7 +66,7 @@ def blend(
 
     check_destination(out)
     blended = blending.blend(recs, o.parse_weights(weights), by, k)
-    log.info("Wrote %s rows to %s", f"{write_table([blended], out):,}", out)
+    logger.info("Wrote %s rows to %s", f"{write_table([blended], out):,}", out)
 
 
 def kaggle(

@@ -45,6 +45,6 @@ def in_units(span: str | float, unit: int) -> float:
     return milliseconds(span) / unit if isinstance(span, str) else span
 
 
-def spelt(moment: int) -> str:
+def format_time(moment: int) -> str:
     """To the minute, and without the time if it is midnight."""
     return str(np.datetime64(int(moment) // 60_000, "m")).replace("T", " ").removesuffix(" 00:00")

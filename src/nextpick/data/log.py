@@ -8,7 +8,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from nextpick.kernels.arrays import Array, Ragged, kernel, offsets_of, owners, row_ranges, run_starts
+from nextpick.kernels.arrays import Array, Ragged, kernel, offsets_of, row_ids, row_ranges, run_starts
 from nextpick.kernels.sparse import counting_order, totals
 
 
@@ -37,7 +37,7 @@ class Log:
     @cached_property
     def row(self) -> Array:
         """The row of each event."""
-        return owners(self.offsets)
+        return row_ids(self.offsets)
 
     @cached_property
     def opens_step(self) -> Array:

@@ -6,7 +6,7 @@ import numpy as np
 
 from nextpick.data.log import Log
 from nextpick.data.schema import Schema
-from nextpick.kernels.arrays import Array, Ragged, owners
+from nextpick.kernels.arrays import Array, Ragged, row_ids
 
 
 def last_held(history: Log, schema: Schema, presence: Ragged | None, next_period: Array) -> Ragged:
@@ -36,7 +36,7 @@ class Adoptions:
             return np.bincount(cells, minlength=self.periods * n_items).reshape(self.periods, n_items)
 
         customers = np.bincount(self.period, minlength=self.periods)
-        return count(self.state, self.item), customers[:, None] - count(owners(self.held.offsets), self.held.values)
+        return count(self.state, self.item), customers[:, None] - count(row_ids(self.held.offsets), self.held.values)
 
 
 def adoptions(log: Log, schema: Schema, presence: Ragged | None, now: int) -> Adoptions:
@@ -46,7 +46,7 @@ def adoptions(log: Log, schema: Schema, presence: Ragged | None, now: int) -> Ad
     if presence is None:
         presence = Ragged.ranges(np.minimum(log.first(log.step, end), end), np.full(log.rows, end))
     presence = presence.where(presence.values < end)
-    user, period = owners(presence.offsets), presence.values
+    user, period = row_ids(presence.offsets), presence.values
     continues = np.zeros(len(user), bool)
     continues[:-1] = (user[1:] == user[:-1]) & (period[1:] == period[:-1] + 1)
     kept = schema.owns(log.event) & (log.step < end)
@@ -55,7 +55,7 @@ def adoptions(log: Log, schema: Schema, presence: Ragged | None, now: int) -> Ad
         user.astype(np.int64) << 32 | period + 2**30, log.row[kept].astype(np.int64) << 32 | log.step[kept] + 2**30
     )
     held = Ragged.distinct(observation, item, len(user))
-    observation, item = owners(held.offsets), held.values
+    observation, item = row_ids(held.offsets), held.values
     new = continues[observation - 1] & ~held.contains(observation - 1, item)
     first = int(period[continues].min(initial=end - 1)) + 1
     state = (np.cumsum(continues) - 1)[observation[new] - 1]

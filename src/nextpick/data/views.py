@@ -13,7 +13,7 @@ from nextpick.data.dataset import Dataset
 from nextpick.data.durations import DAY
 from nextpick.data.log import Log
 from nextpick.data.schema import Schema
-from nextpick.kernels.arrays import Array, Ragged, kernel, owners
+from nextpick.kernels.arrays import Array, Ragged, kernel, row_ids
 from nextpick.kernels.sparse import totals
 
 Value = TypeVar("Value")
@@ -164,7 +164,7 @@ class Candidates:
     @cached_property
     def query(self) -> Array:
         """The query of each candidate."""
-        return owners(self.offsets)
+        return row_ids(self.offsets)
 
     def column(self, name: str) -> Array:
         return self.features[self.names.index(name)]

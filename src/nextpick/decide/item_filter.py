@@ -13,14 +13,14 @@ _SHUT = -1
 
 
 @dataclass(frozen=True)
-class Gate:
+class ItemFilter:
     """The shop's rules as arrays."""
 
     allowed: Array | None = None  # bool by item code, for every code in the queries
     groups: Array | None = None  # int32 [item codes, an item's groups and then -1]: a list has `cap` of each at most
     cap: int = 0
 
-    def within(self, other: "Gate") -> "Gate":
+    def within(self, other: "ItemFilter") -> "ItemFilter":
         """This gate, for only those items that the other allows too."""
         masks = [mask for mask in (self.allowed, other.allowed) if mask is not None]
         return replace(self, allowed=np.logical_and.reduce(masks) if masks else None)

@@ -5,11 +5,11 @@ from datetime import date
 
 from nextpick.data.account import Account
 from nextpick.data.dataset import Dataset
-from nextpick.data.durations import spelt
+from nextpick.data.durations import format_time
 from nextpick.errors import InputError
 from nextpick.evaluation import breakdowns
 from nextpick.evaluation.comparing import compare, segments, verdict
-from nextpick.evaluation.data_profile import story
+from nextpick.evaluation.data_profile import data_profile
 from nextpick.evaluation.findings import Findings, Sample
 from nextpick.evaluation.samples import anonymous, samples
 from nextpick.evaluation.tallies import BASELINES, CANDIDATES, METHODS, TRUTH, Sums, Tally, add, tally
@@ -22,7 +22,7 @@ from nextpick.recipes import Recipe
 from nextpick.runtime.progress import stage
 from nextpick.tasks.base import Fold, Task
 from nextpick.train import train
-from nextpick.train.fitted_fold import Exam
+from nextpick.train.fitted_fold import FittedFold
 
 MAX_QUERIES = 200_000  # a window; more would not narrow the intervals enough to pay for the time
 _TOO_SHORT = "The log is too short to hold a window out and still learn from what is before it."
@@ -54,7 +54,7 @@ def backtest(
     metric, trials = Metric.parse(task.metric or task.default_metric, task.k), list[_Trial]()
     for at, fold in enumerate(folds):
         with stage(f"Window {at + 1} of {len(folds)}"):
-            name = f"From {spelt(fold.now)}" if data.schema.calendar else f"Window {len(folds) - at}"
+            name = f"From {format_time(fold.now)}" if data.schema.calendar else f"Window {len(folds) - at}"
             if trial := _trial(name, data, task, recipe, seed, fold, metric, sampled=not trials):
                 trials.append(trial)
     tallies = [trial.tally for trial in reversed(trials)]
@@ -88,7 +88,7 @@ def backtest(
         families=breakdowns.families(features, recipe),
         features=features,
         calibration=breakdowns.calibration(sums),
-        story=story(data, [trial.fold for trial in trials], account),
+        story=data_profile(data, [trial.fold for trial in trials], account),
         notes=notes + [note for trial in reversed(trials) for note in trial.notes],
         samples=trials[0].samples if sample_ids else anonymous(trials[0].samples),
     )
@@ -109,10 +109,13 @@ def _trial(
     every = task.cuts(data, fold, 1, seed)
     if not len(every) or not (model := fit_before(data, task, recipe, seed, fold)):
         return None
-    exam, cuts = Exam(replace(data, schema=model.data.schema), model.pipeline, fold), every.sample(MAX_QUERIES, seed)
+    fitted_fold, cuts = (
+        FittedFold(replace(data, schema=model.data.schema), model.pipeline, fold),
+        every.sample(MAX_QUERIES, seed),
+    )
     notes = [name + note.removeprefix("Note") for note in model.summary.notes]
     if len(cuts) < len(every):
         notes.append(f"{name}: a random {len(cuts):,} of {len(every):,} queries were scored.")
     importance = weighted_total([model.heads[t].importance() for t in task.targets], list(task.targets.values()))
-    shown = samples(model, exam, cuts, seed) if sampled else []
-    return _Trial(fold, tally(name, model, exam, cuts, metric), importance, notes, shown)
+    shown = samples(model, fitted_fold, cuts, seed) if sampled else []
+    return _Trial(fold, tally(name, model, fitted_fold, cuts, metric), importance, notes, shown)

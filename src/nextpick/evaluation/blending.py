@@ -9,13 +9,13 @@ import polars as pl
 from nextpick.data.ids import Ids
 from nextpick.errors import InputError
 from nextpick.io.lists import named, read_lists
-from nextpick.io.tables import Source
+from nextpick.io.tables import TableSource
 
 _RANK_OFFSET = 10  # without it, one list's first place would outweigh all agreement further down
 
 
 def blend(
-    sources: Sequence[Source],
+    sources: Sequence[TableSource],
     weights: Sequence[float] | None = None,
     by: Literal["rank", "vote"] = "rank",
     k: int | None = None,

@@ -4,10 +4,10 @@ import numpy as np
 
 from nextpick.data.account import Account
 from nextpick.data.dataset import Dataset
-from nextpick.data.durations import MONDAY, milliseconds, spelt
+from nextpick.data.durations import MONDAY, format_time, milliseconds
 from nextpick.data.periods import adoptions
 from nextpick.data.schema import Period
-from nextpick.evaluation.findings import Season, Story
+from nextpick.evaluation.findings import DataProfile, Season
 from nextpick.inference.explain import item_title
 from nextpick.kernels.arrays import Array
 from nextpick.tasks.base import Fold
@@ -18,12 +18,12 @@ _MOST_BARS, _MOST_SEASON_PERIODS = 130, 48
 _EXAMINED_ITEMS, _SHOWN_ITEMS = 2000, 8
 
 
-def story(data: Dataset, folds: list[Fold], account: Account) -> Story:
+def data_profile(data: Dataset, folds: list[Fold], account: Account) -> DataProfile:
     log = data.log
     if data.schema.calendar:
         period = data.schema.period or _period(data, _MOST_BARS)
         bar, starts = _numbered(period, log.time)
-        names, step = [spelt(start) for start in starts], _STEPS.get(period.length, period.length)
+        names, step = [format_time(start) for start in starts], _STEPS.get(period.length, period.length)
         ends = [*starts[1:], int(log.time.max()) + 1]
         last = int(log.time[folds[0].end[folds[0].end > folds[0].known] - 1].max())
         held_out = [end > folds[-1].now and start <= last for start, end in zip(starts, ends, strict=True)]
@@ -34,7 +34,7 @@ def story(data: Dataset, folds: list[Fold], account: Account) -> Story:
     volume = dict(zip(names, np.bincount(bar).tolist(), strict=True))
     users, items = np.count_nonzero(log.lengths), np.count_nonzero(np.bincount(log.item))
     seasons = _seasons(data) if data.schema.calendar else []
-    return Story(len(log), int(users), int(items), step, volume, held_out, seasons, account.left_out, account)
+    return DataProfile(len(log), int(users), int(items), step, volume, held_out, seasons, account.left_out, account)
 
 
 def _period(data: Dataset, most: int) -> Period:
@@ -71,5 +71,5 @@ def _seasons(data: Dataset) -> list[Season]:
         peak = int(np.argmax(lift[:, at] * spike[:, at]))
         title = item_title(data.item_attributes, data.items, int(items[at]))
         shape = lift[:, at] / lift[:, at].mean()  # not over the median, which may be next to nothing
-        seasons.append(Season(title, spelt(starts[peak]), float(shape[peak]), shape.round(2).tolist()))
+        seasons.append(Season(title, format_time(starts[peak]), float(shape[peak]), shape.round(2).tolist()))
     return seasons

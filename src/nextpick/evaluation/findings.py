@@ -66,7 +66,7 @@ class Season:
 
 
 @dataclass(frozen=True)
-class Story:
+class DataProfile:
     events: int
     users: int
     items: int
@@ -113,6 +113,6 @@ class Findings:
     families: dict[str, float]
     features: dict[str, float]
     calibration: list[Bin]
-    story: Story
+    story: DataProfile
     notes: list[str]
     samples: list[Sample]  # customers' data: in the page only

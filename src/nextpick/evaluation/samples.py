@@ -6,30 +6,30 @@ from dataclasses import replace
 import numpy as np
 
 from nextpick.data.dataset import Dataset
-from nextpick.decide.item_filter import Gate
+from nextpick.decide.item_filter import ItemFilter
 from nextpick.evaluation.findings import Pick, Sample
 from nextpick.inference.explain import explain, item_title
 from nextpick.kernels.arrays import NOTHING
 from nextpick.model.model import Model
 from nextpick.tasks.base import Cuts
-from nextpick.train.fitted_fold import Exam
+from nextpick.train.fitted_fold import FittedFold
 
 _USERS, _POOL, _SHOWN = 6, 5000, 8
 
 
-def samples(model: Model, exam: Exam, cuts: Cuts, seed: int) -> list[Sample]:
+def samples(model: Model, fitted_fold: FittedFold, cuts: Cuts, seed: int) -> list[Sample]:
     """From short histories to long ones, for the heaviest target, among users who have a true item."""
-    data, task = exam.data, model.pipeline.task
+    data, task = fitted_fold.data, model.pipeline.task
     target, pool = max(task.targets, key=task.targets.__getitem__), cuts.sample(_POOL, seed)
-    queries, truths = exam.queries(pool)
+    queries, truths = fitted_fold.queries(pool)
     active = np.flatnonzero(truths[target].lengths)
     if not len(active):
         return []
     by_length = active[np.argsort(queries.history.lengths[active], kind="stable")]
     chosen = pool[np.unique(by_length[((np.arange(_USERS) + 0.5) / _USERS * len(active)).astype(int)])]
-    queries, truths = exam.queries(chosen)
+    queries, truths = fitted_fold.queries(chosen)
     found, proposed = model.pipeline.trace(queries, task.k)
-    lists = model.heads[target].recommend(found, task.k, Gate())
+    lists = model.heads[target].recommend(found, task.k, ItemFilter())
     reasons = iter(explain(model, model.heads[target], queries, found, lists, list(proposed), data.items))
 
     shown = []

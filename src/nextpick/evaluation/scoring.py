@@ -9,10 +9,10 @@ import polars as pl
 from nextpick.data.ids import UNKNOWN, Ids
 from nextpick.errors import InputError
 from nextpick.io.lists import named, read_columns, read_lists
-from nextpick.io.tables import Source
+from nextpick.io.tables import TableSource
 from nextpick.kernels.arrays import NOTHING, Ragged, offsets_of
 from nextpick.metrics import Metric
-from nextpick.runtime.progress import log
+from nextpick.runtime.progress import logger
 
 
 @dataclass(frozen=True)
@@ -24,12 +24,12 @@ class Score:
 
 
 def score(
-    recs: Source,
-    truth: Source,
+    recs: TableSource,
+    truth: TableSource,
     metric: str,
     k: int | None = None,
     targets: dict[str, float] | None = None,
-    users: Source | None = None,
+    users: TableSource | None = None,
 ) -> Score:
     """Compare recommendations (user, item, [rank or score], [event]) with the truth (user, item, [event]).
 
@@ -92,7 +92,7 @@ def _event_weights(
         if event not in happened:
             raise InputError(f"The truth has no {event!r} events. It has: {', '.join(happened) or 'none'}.")
         if offered is not None and event not in offered:
-            log.warning("There are no recommendations for %r events.", event)
+            logger.warning("There are no recommendations for %r events.", event)
     if targets and not any(targets.values()):
         raise InputError("At least one target needs a weight above 0.")
     return dict(targets.items()) or {None: 1.0}
@@ -114,7 +114,7 @@ def _warn_if_unrelated(lists: pl.DataFrame, facts: pl.DataFrame) -> None:
     for name in ("user", "item"):
         offered, true = (table[name].filter(table[name] >= 0).to_numpy() for table in (lists, facts))
         if len(offered) and len(true) and not np.isin(offered, true).any():
-            log.warning("The recommendations and the truth have no %s in common. Are the ids spelt alike?", name)
+            logger.warning("The recommendations and the truth have no %s in common. Are the ids spelt alike?", name)
 
 
 def _rows_of(table: pl.DataFrame, event: str | None) -> pl.DataFrame:

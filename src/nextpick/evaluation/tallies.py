@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from nextpick.data.views import Candidates, Queries
-from nextpick.decide.item_filter import Gate
-from nextpick.kernels.arrays import NOTHING, Array, Ragged, owners
+from nextpick.decide.item_filter import ItemFilter
+from nextpick.kernels.arrays import NOTHING, Array, Ragged, row_ids
 from nextpick.kernels.sparse import Scored
 from nextpick.metrics import Metric
 from nextpick.model.head import MODEL, Head
@@ -14,7 +14,7 @@ from nextpick.model.model import Model
 from nextpick.model.pipeline import RULES, SELLERS, rule_scores
 from nextpick.model.summary import SERVED
 from nextpick.tasks.base import Cuts
-from nextpick.train.fitted_fold import Exam
+from nextpick.train.fitted_fold import FittedFold
 
 BASELINES = (RULES, "repeats", "sellers")
 METHODS = (SERVED, *BASELINES)
@@ -42,14 +42,16 @@ class Tally:
     sums: Sums = field(default_factory=dict)
 
 
-def tally(name: str, model: Model, exam: Exam, cuts: Cuts, metric: Metric) -> Tally:
+def tally(name: str, model: Model, fitted_fold: FittedFold, cuts: Cuts, metric: Metric) -> Tally:
     parts: list[dict[str, dict[str, Array]]] = []
     sums: Sums = {}
-    for shard, own in exam.map(lambda shard: _shard(model, exam, shard, metric), cuts, "Scoring the window"):
+    for shard, own in fitted_fold.map(
+        lambda shard: _shard(model, fitted_fold, shard, metric), cuts, "Scoring the window"
+    ):
         parts.append(shard)
         add(sums, own)
     joined = {t: {key: np.concatenate([part[t][key] for part in parts]) for key in own} for t, own in parts[0].items()}
-    history = cuts.seen - exam.data.log.offsets[cuts.user]
+    history = cuts.seen - fitted_fold.data.log.offsets[cuts.user]
     return Tally(name, cuts.user, history, joined, model.pipeline.states[RULES]["best_sellers"], sums)
 
 
@@ -58,9 +60,11 @@ def add(total: Sums, more: Sums) -> None:
         total[key] = total[key] + values if key in total else values
 
 
-def _shard(model: Model, exam: Exam, cuts: Cuts, metric: Metric) -> tuple[dict[str, dict[str, Array]], Sums]:
+def _shard(
+    model: Model, fitted_fold: FittedFold, cuts: Cuts, metric: Metric
+) -> tuple[dict[str, dict[str, Array]], Sums]:
     pipeline, k = model.pipeline, model.pipeline.task.k
-    queries, truths = exam.queries(cuts)
+    queries, truths = fitted_fold.queries(cuts)
     found, proposed = pipeline.trace(queries, k)
     if pipeline.task.only != "repeats":
         proposed[SELLERS] = Scored(*found.lists, found.column(SELLERS)).top(max(k, pipeline.recipe.candidates.popular))
@@ -74,7 +78,7 @@ def _shard(model: Model, exam: Exam, cuts: Cuts, metric: Metric) -> tuple[dict[s
             orderings[MODEL] = head.combine(found.lists, head.log_odds(found))
         heads = {SERVED: head, **{name: Head(mix={name: 1.0}, sets=head.sets) for name in BASELINES}}
         lists = {
-            name: own.decide(found.lists, orderings, own.nothing_chance(found), k, Gate()).lists
+            name: own.decide(found.lists, orderings, own.nothing_chance(found), k, ItemFilter()).lists
             for name, own in heads.items()
         }
         perfect, counted = metric.per_query(found.lists.where(label), truth)
@@ -91,14 +95,14 @@ def _shard(model: Model, exam: Exam, cuts: Cuts, metric: Metric) -> tuple[dict[s
 def _among(lists: Ragged, found: Candidates) -> Array:
     """Which candidates are in their query's list."""
     real = lists.where(lists.values != NOTHING)
-    return Ragged.distinct(owners(real.offsets), real.values, real.rows).contains(found.query, found.items)
+    return Ragged.distinct(row_ids(real.offsets), real.values, real.rows).contains(found.query, found.items)
 
 
 def _contents(queries: Queries, lists: dict[str, Ragged], truth: Ragged) -> Sums:
     sums: Sums = {}
     for name, own in lists.items():
         real = own.where(own.values != NOTHING)
-        row = owners(real.offsets)
+        row = row_ids(real.offsets)
         repeat, hit = queries.owned.contains(row, real.values), truth.contains(row, real.values)
         sums["kinds", name] = np.stack([np.bincount(repeat, minlength=2), np.bincount(repeat[hit], minlength=2)])
         if name != CANDIDATES:

@@ -6,7 +6,7 @@ from datetime import date
 import polars as pl
 
 from nextpick.data.dataset import Dataset
-from nextpick.data.durations import spelt
+from nextpick.data.durations import format_time
 from nextpick.data.views import Snapshot
 from nextpick.errors import InputError
 from nextpick.io.cells.times import parse_times
@@ -27,12 +27,12 @@ def windows(data: Dataset, task: Task, count: int | None, cutoff: str | date | N
         raise InputError("--cutoff needs a time column. With only an order column, use --folds.")
     moments = task.moments_from(data, _moment(cutoff), count or 1)
     if not (folds := folds_between(data.log, moments[::-1])):
-        first, last = spelt(data.log.time.min()), spelt(data.log.time.max())
+        first, last = format_time(data.log.time.min()), format_time(data.log.time.max())
         raise InputError(
             f"--cutoff {cutoff} needs events before it and just after it. The log is from {first} to {last}."
         )
     complete = moments[moments.index(folds[0].now) + 1] <= task.now(data)
-    return folds, [] if complete else [f"The log ends before the window from {spelt(folds[0].now)} does."]
+    return folds, [] if complete else [f"The log ends before the window from {format_time(folds[0].now)} does."]
 
 
 def past_of(data: Dataset, fold: Fold) -> Dataset:

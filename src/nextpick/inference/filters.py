@@ -8,11 +8,11 @@ import polars as pl
 
 from nextpick.data.attributes import Attributes
 from nextpick.data.ids import UNKNOWN, Ids
-from nextpick.decide.item_filter import Gate
+from nextpick.decide.item_filter import ItemFilter
 from nextpick.errors import InputError
 from nextpick.inference.conditions import attribute_named, passing, value_range
 from nextpick.io.twins import count_unmatched
-from nextpick.kernels.arrays import Array, offsets_of, owners, positions_in_rows
+from nextpick.kernels.arrays import Array, offsets_of, positions_in_rows, row_ids
 
 
 @dataclass(frozen=True)
@@ -41,12 +41,12 @@ class Restrictions:
             if not passing(condition, attributes, len(items)).any():
                 values = value_range(condition, attributes)
                 raise InputError(f"No item passes {condition!r}, so every list would be empty.{values}")
-        allowed = self.gate(items, attributes).allowed
+        allowed = self.item_filter(items, attributes).allowed
         if allowed is not None and not allowed[:-1].any():
             raise InputError("No item passes all of the rules together, so every list would be empty.")
         return {name: count for name, count in unmatched.items() if count}
 
-    def gate(self, items: Ids, attributes: Attributes) -> Gate:
+    def item_filter(self, items: Ids, attributes: Attributes) -> ItemFilter:
         """For the model's items and any that a request added to them, which have no attributes."""
         filters = self.where or self.allow is not None or self.deny is not None
         allowed = self.allowed(items, attributes) if filters else None
@@ -56,8 +56,8 @@ class Restrictions:
             if not isinstance(cap, int) or cap < 1:
                 raise InputError(f"max_per for {name!r} must be a whole number above 0, not {cap!r}.")
             groups = _groups(attributes.values_of(attribute_named(attributes, name, "max_per")))
-            return Gate(allowed, groups, min(cap, len(groups)))
-        return Gate(allowed)
+            return ItemFilter(allowed, groups, min(cap, len(groups)))
+        return ItemFilter(allowed)
 
     def allowed(self, items: Ids, attributes: Attributes) -> Array:
         """A mask by item code, with a last entry for any new item."""
@@ -83,5 +83,5 @@ def _groups(values: pl.Series) -> Array:
     offsets = offsets_of(values.list.len().fill_null(0).to_numpy())
     flat = values.explode().drop_nulls()
     groups = np.full((len(values) + 1, max(1, np.diff(offsets).max(initial=0))), -1, np.int32)
-    groups[owners(offsets), positions_in_rows(offsets)] = Ids().extended(flat).encode(flat)
+    groups[row_ids(offsets), positions_in_rows(offsets)] = Ids().extended(flat).encode(flat)
     return groups

@@ -11,10 +11,10 @@ from nextpick.data.encoding import continued, encode_events, encode_returns, enc
 from nextpick.data.ids import UNKNOWN, Ids, id_keys
 from nextpick.data.log import Events, Log
 from nextpick.data.views import Queries
-from nextpick.decide.item_filter import Gate
+from nextpick.decide.item_filter import ItemFilter
 from nextpick.inference.explain import explain
 from nextpick.io.logs.readings import Reading
-from nextpick.kernels.arrays import Array, Ragged, owners, positions_in_rows, row_ranges
+from nextpick.kernels.arrays import Array, Ragged, positions_in_rows, row_ids, row_ranges
 from nextpick.kernels.sparse import Scored
 from nextpick.model.model import Model
 from nextpick.runtime.executor import distribute
@@ -98,33 +98,33 @@ def _context(users: pl.DataFrame, model: Model, name: str) -> Array:
     return encode_values(users, model.data.schema, name).astype(np.float64)
 
 
-class Lists(NamedTuple):
+class Recommendations(NamedTuple):
     scored: Scored
     reasons: list[str] | None
 
 
 @dataclass(frozen=True)
-class Asking:
+class Inference:
     """A request with how it is to be answered. Batch and HTTP both come through `lists`."""
 
     model: Model
     request: Request
     k: int
-    gate: Gate
+    item_filter: ItemFilter
     excluded: Ragged | None = None  # by the request's rows
     explained: bool = False
 
-    def lists(self, rows: slice, targets: Iterable[str] | None = None) -> dict[str, Lists]:
+    def lists(self, rows: slice, targets: Iterable[str] | None = None) -> dict[str, Recommendations]:
         model, queries = self.model, self.request.queries(self.model, rows)
         excluded = self.excluded and self.excluded.take(np.arange(rows.start, rows.stop))
-        found, proposed = model.pipeline.trace(queries, self.k, self.gate, excluded)
+        found, proposed = model.pipeline.trace(queries, self.k, self.item_filter, excluded)
         lists = {}
         for target in targets or model.heads:
             head = model.heads[target]
-            scored, reasons = head.recommend(found, self.k, self.gate), None
+            scored, reasons = head.recommend(found, self.k, self.item_filter), None
             if self.explained:
                 reasons = explain(model, head, queries, found, scored, list(proposed), self.request.items)
-            lists[target] = Lists(scored, reasons)
+            lists[target] = Recommendations(scored, reasons)
         return lists
 
     def frames(self) -> Iterator[pl.DataFrame]:
@@ -135,7 +135,7 @@ class Asking:
     def _frame(self, rows: slice) -> pl.DataFrame:
         lists = self.lists(rows)
         every = Scored.concat([own.scored for own in lists.values()])
-        target, query = np.divmod(owners(every.offsets), max(rows.stop - rows.start, 1))
+        target, query = np.divmod(row_ids(every.offsets), max(rows.stop - rows.start, 1))
         rank = positions_in_rows(every.offsets) + 1
         columns = {
             "user": self.request.users.gather(query + rows.start),

@@ -9,15 +9,15 @@ import polars as pl
 from nextpick.data.ids import UNKNOWN, id_keys
 from nextpick.data.log import Log
 from nextpick.data.views import Queries
-from nextpick.decide.item_filter import Gate
+from nextpick.decide.item_filter import ItemFilter
 from nextpick.errors import InputError
-from nextpick.kernels.arrays import Array, Ragged, owners, positions_in_rows, slices, spans
+from nextpick.kernels.arrays import Array, Ragged, positions_in_rows, row_ids, slices, spans
 from nextpick.kernels.sparse import Scored, grouped
 from nextpick.kernels.vectors import same_for_all, similarities
 from nextpick.model.model import Model
 from nextpick.model.pipeline import RULES
 from nextpick.runtime.executor import distribute
-from nextpick.runtime.progress import log, track
+from nextpick.runtime.progress import logger, track
 from nextpick.signals import Signal, State
 from nextpick.signals.categories import Categories
 from nextpick.signals.common.table_use import Retrieval
@@ -44,7 +44,7 @@ def similar_frames(model: Model, items: pl.Series | None, k: int) -> Iterator[pl
         items = items.filter(id_keys(items).is_first_distinct())
         codes = known.encode(items)
         if unknown := np.count_nonzero(codes == UNKNOWN):
-            log.info("%s of %s items are not known to the model, and get no list.", unknown, len(codes))
+            logger.info("%s of %s items are not known to the model, and get no list.", unknown, len(codes))
             items, codes = items.filter(codes != UNKNOWN), codes[codes != UNKNOWN]
     shards = slices(len(codes), _SHARD_ITEMS) or [slice(0, 0)]
     frames = distribute(partial(_frame, model, items, codes, k), shards)
@@ -52,8 +52,8 @@ def similar_frames(model: Model, items: pl.Series | None, k: int) -> Iterator[pl
 
 
 def _frame(model: Model, items: pl.Series, codes: Array, k: int, rows: slice) -> pl.DataFrame:
-    found = related_items(model, codes[rows], k, Gate())
-    row = owners(found.offsets)
+    found = related_items(model, codes[rows], k, ItemFilter())
+    row = row_ids(found.offsets)
     return pl.DataFrame(
         {
             "item": items.gather(row + rows.start),
@@ -72,11 +72,11 @@ def _relating(model: Model) -> dict[str, Signal]:
     return dict(signals)
 
 
-def related_items(model: Model, codes: Array, k: int, gate: Gate) -> Scored:
+def related_items(model: Model, codes: Array, k: int, item_filter: ItemFilter) -> Scored:
     """Reciprocal ranks, added up. A signal's lists share its weight, so that many patterns drown out nothing."""
     states, queries, depth = model.pipeline.states, _one_event_each(model, codes), max(k, _DEPTH)
     signals, themselves = _relating(model), Ragged(queries.history.offsets, codes)
-    if gate.allowed is not None or gate.groups is not None:
+    if item_filter.allowed is not None or item_filter.groups is not None:
         depth = queries.n_items  # the gate comes before the cut
     votes: list[Votes] = [(codes[:0], codes[:0], np.zeros(0, np.float32))]
     for name, signal in signals.items():
@@ -90,7 +90,7 @@ def related_items(model: Model, codes: Array, k: int, gate: Gate) -> Scored:
             vectors = states[name]["vectors"]
             cosines = Scored(*pool, similarities(vectors[codes], pool, vectors))
             votes.append(_votes(cosines.top(depth, blocked=themselves), 1.0))
-    return gate.cut(_totals(votes, queries).top(depth, gate.allowed, themselves), k)
+    return item_filter.cut(_totals(votes, queries).top(depth, item_filter.allowed, themselves), k)
 
 
 def _one_event_each(model: Model, codes: Array) -> Queries:
@@ -117,7 +117,7 @@ def _heads(table: Scored, codes: Array, depth: int) -> Scored:
 
 
 def _votes(lists: Scored, weight: float) -> Votes:
-    row, kept = owners(lists.offsets), lists.scores > 0
+    row, kept = row_ids(lists.offsets), lists.scores > 0
     place = positions_in_rows(lists.offsets)
     return row[kept], lists.items[kept], (weight * _RANK_OFFSET / (_RANK_OFFSET + place[kept])).astype(np.float32)
 

@@ -7,7 +7,7 @@ from nextpick.data.attributes import Attributes, aligned, dated_rows
 from nextpick.data.baskets import TAG
 from nextpick.data.columns import NONE, ROLES, Columns, find_named, listing
 from nextpick.data.dataset import Dataset
-from nextpick.data.durations import DAY, MONDAY, parse_duration, spelt
+from nextpick.data.durations import DAY, MONDAY, format_time, parse_duration
 from nextpick.data.encoding import Continued, after_returns, continued, encode_events, encode_returns, numbered
 from nextpick.data.event_names import event_roles
 from nextpick.data.ids import Ids, id_keys
@@ -47,8 +47,8 @@ def build_dataset(
     schema = _infer_schema(frame.drop(described) if described else frame, reading.columns, period, targets)
     if schema.period:
         dated = frame if reading.presence is None else reading.presence
-        reading.account.first = spelt(dated["time"].to_physical().min())  # type: ignore[arg-type]
-        reading.account.last = spelt(dated["time"].to_physical().max())  # type: ignore[arg-type]
+        reading.account.first = format_time(dated["time"].to_physical().min())  # type: ignore[arg-type]
+        reading.account.last = format_time(dated["time"].to_physical().max())  # type: ignore[arg-type]
     user_ids, user_attributes = _users(reading, users, schema)
     item_ids, item_attributes = _items(reading, items, described)
     row = user_ids.encode(frame.drop_in_place("user"))

@@ -13,10 +13,10 @@ from nextpick.io.cells.ids import check_undamaged, present_ids
 from nextpick.io.cells.numbers import Decimals
 from nextpick.io.cells.times import parse_times
 from nextpick.io.files.parts import FileOptions, Part
-from nextpick.io.files.sources import Source, read_parts
+from nextpick.io.files.sources import TableSource, read_parts
 from nextpick.io.lists import named
 from nextpick.io.tables import canonical_names, naming_the_file, stack, with_attributes, without_totals
-from nextpick.runtime.progress import counted, log
+from nextpick.runtime.progress import counted, logger
 
 Key = Literal["user", "item"]
 _PAIR = ("user", "item")
@@ -29,7 +29,7 @@ _AS_OF = (
 _AS_OF_AT_WORST = "dt day month created_at"
 
 
-def read_keyed(source: Source, key: Key, columns: Columns, ids_only: bool = False) -> pl.DataFrame:
+def read_keyed(source: TableSource, key: Key, columns: Columns, ids_only: bool = False) -> pl.DataFrame:
     """A table of users or items: the ids as `key`, any times as `time`, and typed attributes in lower case.
 
     With `ids_only` the other columns are not read, so nothing in them can stand in the way.
@@ -52,7 +52,7 @@ def read_keyed(source: Source, key: Key, columns: Columns, ids_only: bool = Fals
         table = stack([part.table for part in parts])
         table = account.drop(table, table[key].is_null(), f"with no {key}")
         for description, count in account.left_out.items():
-            log.info("%s: left out %s %s.", parts[0].where, counted(count, "row"), description)
+            logger.info("%s: left out %s %s.", parts[0].where, counted(count, "row"), description)
         if "time" in table.columns:
             table = table.with_columns(parse_times(table["time"], columns.time_format)[0])
         dated = key == "user" and "time" in table.columns  # as long as the log, so its Enums must stay compact
@@ -60,7 +60,7 @@ def read_keyed(source: Source, key: Key, columns: Columns, ids_only: bool = Fals
         return with_attributes(table, untouched, Decimals(tuple(given), columns.decimal))
 
 
-def read_attributes(source: Source, key: Key, columns: Columns) -> pl.DataFrame:
+def read_attributes(source: TableSource, key: Key, columns: Columns) -> pl.DataFrame:
     """`read_keyed`, with one row for each item, its latest, and one for each user and date."""
     table = read_keyed(source, key, columns)
     keys = [name for name in (key, "time") if name in table.columns]
@@ -73,7 +73,7 @@ def read_attributes(source: Source, key: Key, columns: Columns) -> pl.DataFrame:
     return table.group_by(keys, maintain_order=True).agg(pl.all().drop_nulls().first())
 
 
-def read_pairs(source: Source, columns: Columns) -> pl.DataFrame:
+def read_pairs(source: TableSource, columns: Columns) -> pl.DataFrame:
     """The users and items of a table, such as a log or earlier lists."""
     tables = []
     for part in read_parts(source, FileOptions(columns.encoding)):

@@ -6,10 +6,10 @@ import polars as pl
 
 from nextpick.data.ids import id_keys
 from nextpick.errors import InputError
-from nextpick.io.tables import Source, read_table
+from nextpick.io.tables import TableSource, read_table
 
 
-def read_lists(source: Source, where: str) -> pl.DataFrame:
+def read_lists(source: TableSource, where: str) -> pl.DataFrame:
     """user, item and any event: by rank, else by score, else in the file's order. A null item means "nothing"."""
     table = read_columns(source, where, ("user", "item"), ("event", "rank", "score"))
     order = next((name for name in ("rank", "score") if name in table.columns), None)
@@ -23,7 +23,9 @@ def read_lists(source: Source, where: str) -> pl.DataFrame:
     return table.with_columns(numbers).sort(order, descending=order == "score", nulls_last=True, maintain_order=True)
 
 
-def read_columns(source: Source, where: str, required: tuple[str, ...], optional: tuple[str, ...] = ()) -> pl.DataFrame:
+def read_columns(
+    source: TableSource, where: str, required: tuple[str, ...], optional: tuple[str, ...] = ()
+) -> pl.DataFrame:
     """The named columns, in lower case, with blank text as null."""
     table = read_table(source)
     found = {name.strip().lower(): name for name in table.columns}
@@ -39,7 +41,7 @@ def read_columns(source: Source, where: str, required: tuple[str, ...], optional
     return table
 
 
-def named(source: Source, otherwise: str) -> str:
+def named(source: TableSource, otherwise: str) -> str:
     """What to call a source in an error."""
     return str(source) if isinstance(source, str | Path) else otherwise
 

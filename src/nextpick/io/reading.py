@@ -11,14 +11,14 @@ from pydantic import ValidationError
 from nextpick.data.account import Account
 from nextpick.data.columns import Columns
 from nextpick.data.dataset import Dataset
-from nextpick.data.durations import DAY, spelt
+from nextpick.data.durations import DAY, format_time
 from nextpick.data.erasure import Erased
 from nextpick.data.event_names import buying_events
 from nextpick.data.ids import Ids
 from nextpick.data.options import FitOptions
 from nextpick.errors import InputError
 from nextpick.io.building import build_dataset, period_of
-from nextpick.io.files.sources import Source, read_parts, stated_rows
+from nextpick.io.files.sources import TableSource, read_parts, stated_rows
 from nextpick.io.keyed import read_attributes
 from nextpick.io.logs.changes import merged
 from nextpick.io.logs.cleaning import Purpose
@@ -28,7 +28,7 @@ from nextpick.io.logs.strays import without_strays
 from nextpick.io.logs.wide import is_wide, read_wide
 from nextpick.io.tables import file_options, stack
 from nextpick.runtime.limits import check_memory
-from nextpick.runtime.progress import log, stage
+from nextpick.runtime.progress import logger, stage
 from nextpick.settings import explain_invalid
 from nextpick.tasks.base import Task
 
@@ -59,7 +59,7 @@ def given_columns(columns: Mapping[str, str | None] | None, **options: Any) -> C
         raise InputError(f"columns is not valid: {explain_invalid(error)}") from None
 
 
-def read_log(source: Source, task: Task, columns: Columns, purpose: Purpose) -> Reading:
+def read_log(source: TableSource, task: Task, columns: Columns, purpose: Purpose) -> Reading:
     """A log in either form. Only one that is read in periods can be wide."""
     purpose = replace(purpose, targets=tuple(task.targets), only_buying=task.only_buying)
     parts = read_parts(source, file_options(columns))
@@ -69,7 +69,12 @@ def read_log(source: Source, task: Task, columns: Columns, purpose: Purpose) -> 
 
 
 def prepare(
-    task: Task, options: FitOptions, events: Source, items: Source | None, users: Source | None, erased: Erased
+    task: Task,
+    options: FitOptions,
+    events: TableSource,
+    items: TableSource | None,
+    users: TableSource | None,
+    erased: Erased,
 ) -> Prepared:
     """Read all that a fit is given, and say what became of it."""
     check_memory("The log", stated_rows(events))
@@ -85,13 +90,13 @@ def prepare(
         data = build_dataset(reading, catalogue, user_table, task.period_length, tuple(task.targets))
     task, data = task.bind(data)
     account = _completed(reading.account, task, data)
-    log.info("%s", account)
+    logger.info("%s", account)
     if not options.force:
         task.check(data)
     return Prepared(task, data, account)
 
 
-def read_users(source: Source | None, columns: Columns, erased: Erased) -> pl.DataFrame | None:
+def read_users(source: TableSource | None, columns: Columns, erased: Erased) -> pl.DataFrame | None:
     """A table of users' attributes, without those who are erased."""
     if source is None:
         return None
@@ -117,7 +122,7 @@ def _without_strays(reading: Reading, task: Task) -> Reading:
     return reading if kept is rows else reading.between(kept["time"].min(), kept["time"].max())
 
 
-def _catalogue(items: Source | None, reading: Reading) -> pl.DataFrame | None:
+def _catalogue(items: TableSource | None, reading: Reading) -> pl.DataFrame | None:
     """In a wide log, a product that no one holds yet is still on offer."""
     table = None if items is None else read_attributes(items, "item", reading.columns)
     if reading.presence is None:
@@ -139,8 +144,8 @@ def _completed(account: Account, task: Task, data: Dataset) -> Account:
         account.first = f"order {data.log.time.min() // DAY}"
         account.last = f"order {data.log.time.max() // DAY}"
     elif not account.first:
-        account.first = spelt(data.log.time.min())
-        account.last = spelt(data.log.time.max())
+        account.first = format_time(data.log.time.min())
+        account.last = format_time(data.log.time.max())
     buying = schema.owning if task.only_buying else buying_events(schema.events)
     others = [name for name in schema.events if name not in buying]
     if not schema.has_events:

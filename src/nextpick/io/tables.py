@@ -14,14 +14,14 @@ from nextpick.io.cells.numbers import Decimals, to_attribute
 from nextpick.io.cells.times import without_zone
 from nextpick.io.cells.values import BadValue, as_text, is_text
 from nextpick.io.files.parts import FileOptions, Part
-from nextpick.io.files.sources import Source, read_parts
+from nextpick.io.files.sources import TableSource, read_parts
 
-__all__ = ["Source", "read_table"]
+__all__ = ["TableSource", "read_table"]
 
 _TOTAL = r"(?i)^\s*((grand|sub)[ -]?)?(totals?|sum|summe|gesamt|totaal|totale)\s*:?\s*$"
 
 
-def read_table(source: Source) -> pl.DataFrame:
+def read_table(source: TableSource) -> pl.DataFrame:
     """Every row of the source. The columns of a CSV file are String."""
     return stack([part.table for part in read_parts(source)])
 

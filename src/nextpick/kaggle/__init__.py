@@ -13,7 +13,7 @@ from nextpick.io.writing import check_destination, write_table
 from nextpick.kaggle import hm, instacart, otto, santander
 from nextpick.model.summary import Summary
 from nextpick.recommender import Recommender
-from nextpick.runtime.progress import log
+from nextpick.runtime.progress import logger
 
 
 class Competition(NamedTuple):
@@ -48,5 +48,5 @@ def submit(name: str, folder: str | Path, out: str | Path, **options: Any) -> Su
     check_destination(out)
     model = COMPETITIONS[name].recommender(**options)
     model.recipe.check()
-    log.info("Wrote %s rows to %s", f"{write_table(COMPETITIONS[name].solve(model, folder), out):,}", out)
+    logger.info("Wrote %s rows to %s", f"{write_table(COMPETITIONS[name].solve(model, folder), out):,}", out)
     return model.summary

@@ -10,7 +10,7 @@ from nextpick.errors import InputError
 from nextpick.evaluation import scoring
 from nextpick.io.tables import read_table
 from nextpick.recommender import Recommender
-from nextpick.runtime.progress import log, stage
+from nextpick.runtime.progress import logger, stage
 
 K = 20
 WEIGHTS = {"clicks": 0.1, "carts": 0.3, "orders": 0.6}
@@ -30,7 +30,7 @@ def solve(model: Recommender, folder: Path) -> Iterator[pl.DataFrame]:
     if train is None:
         raise InputError(f"{folder} has none of {', '.join(_TRAIN)}.")
     if test is None:
-        log.warning("%s has no %s, so the lists are for the sessions of %s.", folder, _TEST[0], train.name)
+        logger.warning("%s has no %s, so the lists are for the sessions of %s.", folder, _TEST[0], train.name)
     visible = None if test is None else read_sessions(test)  # first, so that a bad file fails before the long fit
     model.fit(read_sessions(train))
     if visible is not None:

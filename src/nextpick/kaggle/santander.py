@@ -8,7 +8,7 @@ import polars as pl
 from nextpick.io.logs.changes import changes_only, packed
 from nextpick.kaggle.files import Types, joined_lists, read_csv
 from nextpick.recommender import Recommender
-from nextpick.runtime.progress import log
+from nextpick.runtime.progress import logger
 
 K = 7
 _ACCOUNTS = "ahor aval cco cder cno ctju ctma ctop ctpp deco deme dela ecue fond hip plan pres reca tjcr valo viv"
@@ -34,7 +34,7 @@ def solve(model: Recommender, folder: Path) -> Iterator[pl.DataFrame]:
     coming = read_months(test, holdings=False) if test.is_file() else None  # first, so that a bad file fails early
     panel = read_months(train)
     if coming is None:
-        log.warning("%s has no %s, so the lists are for the customers of the last month.", folder, test.name)
+        logger.warning("%s has no %s, so the lists are for the customers of the last month.", folder, test.name)
         asked = panel["ncodpers"].filter(panel["fecha_dato"] == panel["fecha_dato"].max())
     else:
         asked = coming["ncodpers"]

@@ -109,14 +109,14 @@ class Ragged(NamedTuple):
         return Ragged(offsets_of(keep)[self.offsets], self.values[keep])
 
     def union(self, other: "Ragged") -> "Ragged":
-        row = np.concatenate([owners(self.offsets), owners(other.offsets)])
+        row = np.concatenate([row_ids(self.offsets), row_ids(other.offsets)])
         return Ragged.distinct(row, np.concatenate([self.values, other.values]), self.rows)
 
     def contains(self, row: Array, values: Array) -> Array:
         """Whether each value is in its row. Rows must be ascending."""
         if not len(self.values):
             return np.zeros(len(values), bool)
-        pairs, wanted = owners(self.offsets).astype(np.int64) << 32 | self.values, row.astype(np.int64) << 32 | values
+        pairs, wanted = row_ids(self.offsets).astype(np.int64) << 32 | self.values, row.astype(np.int64) << 32 | values
         return pairs.take(np.searchsorted(pairs, wanted), mode="clip") == wanted
 
     def to_lists(self) -> list[list[int]]:
@@ -133,7 +133,7 @@ def slices(count: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 
-def owners(offsets: Array) -> Array:
+def row_ids(offsets: Array) -> Array:
     """The row that each value belongs to."""
     return np.arange(len(offsets) - 1, dtype=np.int32).repeat(offsets[1:] - offsets[:-1])
 

@@ -51,9 +51,9 @@ class Scored(NamedTuple):
         return _lookup(*self, *wanted, scratch(width), missing)
 
 
-def spread(rows: Scored, table: Scored, width: int) -> Scored:
+def sparse_matmul(rows: Scored, table: Scored, width: int) -> Scored:
     """The sparse product: for each row, the sum of its items' table rows, weighted by its scores. Zeros drop out."""
-    return Scored(*_spread(*rows, *table, width, scratch(width).view(np.float32)))
+    return Scored(*_sparse_matmul(*rows, *table, width, scratch(width).view(np.float32)))
 
 
 def grouped(row: Array, items: Array, scores: Array, rows: int) -> Scored:
@@ -143,7 +143,7 @@ def fetch_row(offsets: Array, items: Array, scores: Array, row: int) -> None:
 
 
 @kernel
-def _spread(
+def _sparse_matmul(
     offsets: Array,
     keys: Array,
     weights: Array,

@@ -8,7 +8,7 @@ import numpy as np
 from nextpick.data.views import Candidates
 from nextpick.decide.calibration import log_shares, sigmoid
 from nextpick.decide.expected_f1 import best_sets
-from nextpick.decide.item_filter import Gate
+from nextpick.decide.item_filter import ItemFilter
 from nextpick.kernels.arrays import NOTHING, Array, Ragged, weighted_sum
 from nextpick.kernels.sparse import Scored, places, row_maxima, row_sums
 from nextpick.model.pipeline import RULES, rule_scores
@@ -31,11 +31,11 @@ class Head:
     nothing_scale: float = 1.0  # items are not independent, so the product of their (1 - p) needs correcting
     nothing: Scorer | None = None  # a second opinion on that chance, from the whole query
 
-    def recommend(self, candidates: Candidates, k: int, gate: Gate) -> Scored:
+    def recommend(self, candidates: Candidates, k: int, item_filter: ItemFilter) -> Scored:
         orderings = {} if set(self.mix) == {MODEL} else rule_scores(candidates)
         if MODEL in self.mix:
             orderings[MODEL] = self.combine(candidates.lists, self.log_odds(candidates))
-        return self.decide(candidates.lists, orderings, self.nothing_chance(candidates), k, gate)
+        return self.decide(candidates.lists, orderings, self.nothing_chance(candidates), k, item_filter)
 
     def nothing_chance(self, candidates: Candidates) -> Array | None:
         return None if self.nothing is None else sigmoid(self.nothing.score(whole_queries(candidates)))
@@ -49,17 +49,19 @@ class Head:
             return _by_rank(lists, log_odds, self.weights)
         return sigmoid(weighted_sum(log_odds, self.weights) + self.bias)
 
-    def decide(self, lists: Ragged, orderings: dict[str, Array], nothing: Array | None, k: int, gate: Gate) -> Scored:
+    def decide(
+        self, lists: Ragged, orderings: dict[str, Array], nothing: Array | None, k: int, item_filter: ItemFilter
+    ) -> Scored:
         parts, weights = [orderings[name] for name in self.mix], list(self.mix.values())
         as_chances = len(parts) == 1 or self.sets
         scores = weighted_sum(parts, weights) if as_chances else _by_rank(lists, parts, weights)
         scored = Scored(*lists, np.asarray(scores, np.float32))
         if not self.sets:
-            return gate.cut(scored, k)
+            return item_filter.cut(scored, k)
         from_items = np.minimum(1, self.nothing_scale * none_of(scored))
         if nothing is not None:
             from_items = np.where(lists.lengths > 0, (from_items + nothing) / 2, 1.0)
-        return best_sets(gate.cut(scored, MAX_SET), from_items)
+        return best_sets(item_filter.cut(scored, MAX_SET), from_items)
 
     def importance(self) -> dict[str, float]:
         shares = [weight / sum(self.weights) for weight in self.weights]

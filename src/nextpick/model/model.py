@@ -17,12 +17,12 @@ from nextpick.data.schema import Schema
 from nextpick.errors import ModelError
 from nextpick.kernels.arrays import Array, Ragged
 from nextpick.model import store
-from nextpick.model.files import read_array, read_bytes
 from nextpick.model.head import Head
 from nextpick.model.pipeline import Pipeline
 from nextpick.model.store import Json
 from nextpick.model.summary import Summary
 from nextpick.recipes import Recipe
+from nextpick.runtime.stored_files import read_array, read_bytes
 from nextpick.settings import explain_invalid
 from nextpick.tasks import TASKS
 

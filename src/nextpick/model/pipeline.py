@@ -11,7 +11,7 @@ import numpy as np
 
 from nextpick.data.dataset import Dataset
 from nextpick.data.views import Candidates, Queries, Snapshot
-from nextpick.decide.item_filter import Gate
+from nextpick.decide.item_filter import ItemFilter
 from nextpick.errors import InputError
 from nextpick.kernels.arrays import Array, Ragged
 from nextpick.kernels.sparse import Scored, ranks
@@ -62,10 +62,10 @@ class Pipeline:
         return self.trace(queries, k)[0]
 
     def trace(
-        self, queries: Queries, k: int, gate: Gate | None = None, excluded: Ragged | None = None
+        self, queries: Queries, k: int, item_filter: ItemFilter | None = None, excluded: Ragged | None = None
     ) -> tuple[Candidates, dict[str, Scored]]:
         """The candidates, and what each source put forward."""
-        gate, blocked = gate or Gate(), self.task.blocked(queries)
+        item_filter, blocked = item_filter or ItemFilter(), self.task.blocked(queries)
         if excluded is not None:
             blocked = blocked.union(excluded)
         sources = self._sources(queries, k)
@@ -74,9 +74,11 @@ class Pipeline:
             retrieving, fill = [REPEATS], fill[:0]
         else:
             retrieving = [name for name, source in sources.items() if source.retrieves]
-        proposed = {name: sources[name].scored.top(sources[name].take, gate.allowed, blocked) for name in retrieving}
+        proposed = {
+            name: sources[name].scored.top(sources[name].take, item_filter.allowed, blocked) for name in retrieving
+        }
         popular = max(k, self.recipe.candidates.popular)
-        merged = gate.merge(list(proposed.values()), blocked, fill, popular, k, queries.n_items)
+        merged = item_filter.merge(list(proposed.values()), blocked, fill, popular, k, queries.n_items)
         return self._described(queries, merged, sources), proposed
 
     def signal_columns(self, name: str, queries: Queries, candidates: Candidates) -> Features:

@@ -25,9 +25,9 @@ from typing import Any, TypeVar
 from filelock import FileLock
 
 from nextpick.errors import ModelError
-from nextpick.model.files import Stamp, file_stamp, verified
 from nextpick.model.migrations import from_format_1
 from nextpick.runtime.permissions import FOLDER_MODE, close_to_others, close_tree_to_others
+from nextpick.runtime.stored_files import Stamp, file_stamp, verified
 
 FORMAT_VERSION = 2
 MANIFEST = "manifest.json"

@@ -15,7 +15,7 @@ import torch
 from nextpick.errors import InputError, NextpickError, require
 from nextpick.kernels.arrays import Array
 from nextpick.neural.learning import array_of, device, one_thread
-from nextpick.runtime.progress import log, track
+from nextpick.runtime.progress import logger, track
 
 Encode = Callable[[list[Any]], list[Array | None]]
 _BATCH = 32
@@ -34,7 +34,9 @@ def encode_images(encoder: str, paths: Sequence[str | None]) -> Array:
     keys = [_file_digest(path) if path else None for path in paths]
     vectors = _cached(encoder, _image_encoder, keys, paths)
     if unread := [path for path, vector in zip(paths, vectors, strict=True) if path and not vector.any()]:
-        log.warning("%d images cannot be read, such as %s. Their items count as having none.", len(unread), unread[0])
+        logger.warning(
+            "%d images cannot be read, such as %s. Their items count as having none.", len(unread), unread[0]
+        )
     return vectors
 
 

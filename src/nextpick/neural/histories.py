@@ -6,7 +6,7 @@ import numpy as np
 
 from nextpick.data.log import Log
 from nextpick.data.schema import ROLES, Schema
-from nextpick.kernels.arrays import Array, Ragged, kernel, owners, positions_in_rows
+from nextpick.kernels.arrays import Array, Ragged, kernel, positions_in_rows, row_ids
 from nextpick.kernels.sparse import Scored
 
 EDGES = 14
@@ -39,7 +39,7 @@ class Histories(NamedTuple):
         entry = Scored(self.offsets, self.items, np.arange(len(self.items), dtype=np.float32))
         found = entry.lookup(candidates, width, -1.0).astype(np.int64)
         edges = np.concatenate([self.edges, np.zeros((1, EDGES), np.float32)])
-        first = np.where(self.lists.lengths > 0, self.offsets[:-1], -1)[owners(candidates.offsets)]
+        first = np.where(self.lists.lengths > 0, self.offsets[:-1], -1)[row_ids(candidates.offsets)]
         return np.concatenate([(found >= 0)[:, None], edges[found, :-_OF_USER], edges[first, -_OF_USER:]], axis=1)
 
 

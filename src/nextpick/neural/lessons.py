@@ -8,7 +8,7 @@ import numpy as np
 
 from nextpick.data.durations import DAY
 from nextpick.data.views import Snapshot
-from nextpick.kernels.arrays import Array, Ragged, owners, run_starts, spans
+from nextpick.kernels.arrays import Array, Ragged, row_ids, run_starts, spans
 from nextpick.neural.histories import Histories
 from nextpick.neural.ledger import Ledger
 from nextpick.neural.settings import Network
@@ -86,9 +86,9 @@ class Lessons:
             self.schema, log, self.start[part], seen, self.now[part], self.settings.history, self.items
         )
         offsets, events = spans(seen, self.end[part])
-        row, item, wanted = owners(offsets), log.item[events], self.schema.owns(log.event[events])
+        row, item, wanted = row_ids(offsets), log.item[events], self.schema.owns(log.event[events])
         if self.settings.targets == "new":
-            wanted &= ~Ragged.distinct(owners(histories.offsets), histories.items, len(part)).contains(row, item)
+            wanted &= ~Ragged.distinct(row_ids(histories.offsets), histories.items, len(part)).contains(row, item)
         return histories, Ragged.distinct(row[wanted], item[wanted], len(part))
 
 

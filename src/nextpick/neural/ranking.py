@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nextpick.kernels.arrays import Array, Ragged, owners, positions_in_rows
+from nextpick.kernels.arrays import Array, Ragged, positions_in_rows, row_ids
 from nextpick.neural.formulas import attention_inputs, ranker_scores
 from nextpick.neural.histories import Histories
 from nextpick.neural.learning import Layers, array_of, tensor
@@ -44,7 +44,7 @@ def draw_lists(towers: TwoTowers, batch: Batch, settings: Ranking) -> list[Lists
     nearest = array_of(similarity.topk(min(settings.shortlist, len(items))).indices)
     cosines, rows = array_of(similarity), np.arange(len(nearest))[:, None]
     owned, weights = np.zeros(cosines.shape, bool), np.zeros(cosines.shape, np.float32)
-    owned[owners(histories.offsets), histories.items] = True
+    owned[row_ids(histories.offsets), histories.items] = True
     true = batch.targets.contains(np.repeat(rows, nearest.shape[1]), items[nearest].ravel()).reshape(nearest.shape)
     cubes = np.maximum(cosines[rows, nearest], 0.05) ** 3 * ~(true | owned[rows, nearest])
     drawn, rates = gumbel_top_k(cubes, settings.negatives, towers.random)
@@ -100,7 +100,7 @@ def attend(offsets: Array, asked: Tensor, history_offsets: Array, keys: Tensor, 
 
 def _padded(values: Tensor, offsets: Array) -> tuple[Tensor, Tensor]:
     """[rows, the longest + 1, ...] with zeros, and where each value went."""
-    rows, places, row = len(offsets) - 1, int(np.diff(offsets).max()) + 1, owners(offsets)
+    rows, places, row = len(offsets) - 1, int(np.diff(offsets).max()) + 1, row_ids(offsets)
     index = tensor(row * places + positions_in_rows(offsets))
     flat = values.new_zeros((rows * places, *values.shape[1:])).index_copy(0, index, values)
     return flat.unflatten(0, (rows, places)), index

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from nextpick.kernels.arrays import Array, owners
+from nextpick.kernels.arrays import Array, row_ids
 from nextpick.neural.formulas import dcn, history_weights
 from nextpick.neural.histories import Histories
 from nextpick.neural.learning import Layers, Table, tensor
@@ -56,7 +56,7 @@ class TwoTowers:
 
     def ask(self, histories: Histories, vectors: Tensor) -> Tensor:
         """Unit queries. The histories' items are rows of `vectors`."""
-        weights, row = history_weights(self.layers, tensor(histories.edges)), tensor(owners(histories.offsets)).long()
+        weights, row = history_weights(self.layers, tensor(histories.edges)), tensor(row_ids(histories.offsets)).long()
         totals = weights.new_full((len(histories.offsets) - 1,), 1e-20).index_add(0, row, weights)
         sums = functional.embedding_bag(
             tensor(histories.items).long(),
@@ -77,10 +77,10 @@ class TwoTowers:
         if settings.dropout:
             noise = self.random.integers(256, size=vectors.shape, dtype=np.uint8)
             vectors = vectors * tensor((noise >= 256 * settings.dropout) / np.float32(1 - settings.dropout))
-        positives, left_out = (tensor(owners(targets.offsets)), tensor(place[targets.values])), None
+        positives, left_out = (tensor(row_ids(targets.offsets)), tensor(place[targets.values])), None
         if settings.targets == "new":
             scored = histories.items < len(columns)
-            left_out = tensor(owners(histories.offsets)[scored]), tensor(histories.items[scored])
+            left_out = tensor(row_ids(histories.offsets)[scored]), tensor(histories.items[scored])
         queries = self.ask(histories, vectors)
         loss, adapted = supervised_contrastive(
             queries, as_targets[: len(columns)], positives, self.scale, tensor(weights), left_out

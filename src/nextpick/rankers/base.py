@@ -101,14 +101,16 @@ class Ranker(Registered):
     def check_params(self) -> None:
         """Fail now, before any long work, if a setting for the library would not take effect."""
 
-    def chance(self, claim: Array) -> Array:
+    def chance(self, negative_share: Array) -> Array:
         """The probability that a negative is trained on."""
-        by_count = np.ones_like(claim) if self.negatives is None else claim * np.float32(self.negatives)
+        by_count = (
+            np.ones_like(negative_share) if self.negatives is None else negative_share * np.float32(self.negatives)
+        )
         return np.minimum(by_count, np.float32(self.negative_rate))
 
-    def chance_needed(self, claim: Array) -> Array:
+    def chance_needed(self, negative_share: Array) -> Array:
         """The probability with which a negative must reach `fit`."""
-        return self.chance(claim)
+        return self.chance(negative_share)
 
     @abstractmethod
     def fit(self, job: Job) -> Scorer: ...

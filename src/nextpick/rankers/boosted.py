@@ -21,7 +21,7 @@ from nextpick.runtime.memory import release_memory
 _REFIT_GROWTH = 1.1  # more data carries a few more trees
 
 
-class Batch(NamedTuple):
+class TrainingRows(NamedTuple):
     """What a library trains on."""
 
     features: Array  # [rows, features], column-major
@@ -102,8 +102,8 @@ class Boosted(Ranker):
     bags: PositiveInt = 1  # folds by user: one model leaves out each, and their scores are averaged
     shortlist: PositiveInt | None = None  # a second stage on the top n of the first's out-of-fold scores
 
-    def chance_needed(self, claim: Array) -> Array:
-        return np.ones_like(claim) if self.shortlist else self.chance(claim)
+    def chance_needed(self, negative_share: Array) -> Array:
+        return np.ones_like(negative_share) if self.shortlist else self.chance(negative_share)
 
     def check_params(self) -> None:
         self._with_main_names()
@@ -125,7 +125,9 @@ class Boosted(Ranker):
         return Average([job.like, self.fit(job)])
 
     @abstractmethod
-    def _grow(self, train: Batch, valid: Batch | None, names: tuple[str, ...], rounds: int, seed: int) -> Trees:
+    def _grow(
+        self, train: TrainingRows, valid: TrainingRows | None, names: tuple[str, ...], rounds: int, seed: int
+    ) -> Trees:
         """Train, and keep the trees up to the best round on `valid`. By now `params` has main names only."""
 
     @abstractmethod
@@ -178,7 +180,9 @@ class Boosted(Ranker):
             names, rounds = self._choose_features(job), self.rounds
         train, valid = self._batch(job, job.train, names), self._batch(job, job.valid, names)
         if train is None or not names:
-            return Constant.prior(job.examples.label[job.train], self.chance_needed(job.examples.claim[job.train]))
+            return Constant.prior(
+                job.examples.label[job.train], self.chance_needed(job.examples.negative_share[job.train])
+            )
         release_memory()
         if job.usable is None or self.loss == "ranking":
             return self._grow(train, valid, names, rounds, job.seed)
@@ -205,7 +209,7 @@ class Boosted(Ranker):
         best = set(sorted(names, key=lambda name: -gains.get(name, 0))[: self.select])
         return tuple(name for name in names if name in best)
 
-    def _batch(self, job: Job, rows: Array | None, names: tuple[str, ...]) -> Batch | None:
+    def _batch(self, job: Job, rows: Array | None, names: tuple[str, ...]) -> TrainingRows | None:
         """None if the rows lack positives or negatives."""
         if rows is None:
             return None
@@ -214,18 +218,22 @@ class Boosted(Ranker):
             rows = examples.answered(rows)
         if job.usable is not None:
             rows = rows & job.usable
-        part = examples.subset(rows & (examples.label | (examples.draw < self.chance(examples.claim))), names)
+        part = examples.subset(
+            rows & (examples.label | (examples.sample_key < self.chance(examples.negative_share))), names
+        )
         positives = int(part.label.sum())
         if positives in (0, len(part)):
             return None
-        weight, offset = None, -np.log(self.chance(part.claim), dtype=np.float64)
+        weight, offset = None, -np.log(self.chance(part.negative_share), dtype=np.float64)
         if self.loss == "logloss":
-            weight = (part.worth**self.follow_metric)[part.query]
+            weight = (part.query_weight**self.follow_metric)[part.query]
             weight /= weight.mean()
         if self.balance and weight is not None:
             weight *= np.where(part.label, (len(part) - positives) / positives, 1.0)
             offset += np.log((len(part) - positives) / positives)
-        return Batch(part.features.T, part.label.astype(np.float32), offset, part.lists.lengths, weight, part.items)
+        return TrainingRows(
+            part.features.T, part.label.astype(np.float32), offset, part.lists.lengths, weight, part.items
+        )
 
 
 def patience(rounds: int) -> int:
@@ -233,7 +241,7 @@ def patience(rounds: int) -> int:
     return max(10, int(0.15 * rounds))
 
 
-def _levels(batch: Batch) -> Array:
+def _levels(batch: TrainingRows) -> Array:
     """Each item's log-odds, and last those of an item that has no rows."""
     size, weight = batch.items.max() + 2, 1.0 if batch.weight is None else batch.weight
     positives = np.bincount(batch.items, batch.label * weight, size)

@@ -12,12 +12,12 @@ import numpy as np
 from nextpick.data.views import Candidates
 from nextpick.errors import InputError
 from nextpick.kernels.arrays import Array
-from nextpick.model.files import read_bytes
-from nextpick.rankers.boosted import Batch, Boosted, Trees, patience
+from nextpick.rankers.boosted import Boosted, TrainingRows, Trees, patience
 from nextpick.rankers.params import NO_CATEGORIES, NO_FILES, Vocabulary
 from nextpick.rankers.symmetric import SymmetricTrees
 from nextpick.runtime.executor import thread_count
 from nextpick.runtime.scratch_files import scratch_file
+from nextpick.runtime.stored_files import read_bytes
 
 _FIXED = {"grow_policy": "SymmetricTree", "nan_mode": "Min"}  # what SymmetricTrees reads
 _ONLY_SYMMETRIC = "nextpick predicts with symmetric trees in which a missing value is the lowest"
@@ -80,12 +80,14 @@ class CatBoostRanker(Boosted):
             if self.params.get(name, value) != value:
                 raise _vocabulary().refusal(name, _ONLY_SYMMETRIC)
 
-    def _grow(self, train: Batch, valid: Batch | None, names: tuple[str, ...], rounds: int, seed: int) -> Trees:
+    def _grow(
+        self, train: TrainingRows, valid: TrainingRows | None, names: tuple[str, ...], rounds: int, seed: int
+    ) -> Trees:
         from catboost import CatBoost, CatBoostError, Pool
 
         listwise = self.loss == "ranking"
 
-        def pool(batch: Batch) -> Pool:
+        def pool(batch: TrainingRows) -> Pool:
             groups = np.repeat(np.arange(len(batch.group_sizes)), batch.group_sizes) if listwise else None
             extras = {"baseline": batch.offset[:, None], "group_id": groups, "weight": batch.weight}
             return Pool(batch.features, batch.label, thread_count=params["thread_count"], **extras)

@@ -9,19 +9,19 @@ from nextpick.data.views import Candidates
 from nextpick.kernels.arrays import Array, offsets_of
 from nextpick.runtime.memory import release_memory
 
-_BY_ROW = ("items", "label", "claim", "draw")
-_BY_QUERY = ("user", "fold", "seed", "worth")
+_BY_ROW = ("items", "label", "negative_share", "sample_key")
+_BY_QUERY = ("user", "fold", "replicate", "query_weight")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Examples(Candidates):
     label: Array  # bool
-    claim: Array  # each row's share of its query's budget of negatives; it does not depend on labels
-    draw: Array  # a negative is kept if this is below its chance, so smaller samples nest in larger ones
+    negative_share: Array  # each row's share of its query's budget of negatives; it does not depend on labels
+    sample_key: Array  # a negative is kept if this is below its chance, so smaller samples nest in larger ones
     user: Array  # by query, like those below
     fold: Array  # 0 is the latest
-    seed: Array  # which drawing of the cuts
-    worth: Array  # what a hit adds to the metric
+    replicate: Array  # which sample of the cuts and negatives
+    query_weight: Array  # what a hit adds to the metric
 
     @classmethod
     def concat(cls, parts: list["Examples"]) -> "Examples":

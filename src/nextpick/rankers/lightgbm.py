@@ -7,10 +7,10 @@ from typing import Any
 from nextpick.data.views import Candidates
 from nextpick.errors import InputError, require
 from nextpick.kernels.arrays import Array
-from nextpick.model.files import read_bytes
-from nextpick.rankers.boosted import Batch, Boosted, Trees, patience
+from nextpick.rankers.boosted import Boosted, TrainingRows, Trees, patience
 from nextpick.rankers.params import NO_CATEGORIES, NO_FILES, Vocabulary, whole_number
 from nextpick.runtime.executor import thread_count
+from nextpick.runtime.stored_files import read_bytes
 
 _REFUSALS = {
     NO_FILES: (
@@ -66,11 +66,13 @@ class LightGBMRanker(Boosted):
         if _is_on(self.params.get("linear_tree")):
             raise _vocabulary().refusal("linear_tree", "such trees cannot explain their scores")
 
-    def _grow(self, train: Batch, valid: Batch | None, names: tuple[str, ...], rounds: int, seed: int) -> Trees:
+    def _grow(
+        self, train: TrainingRows, valid: TrainingRows | None, names: tuple[str, ...], rounds: int, seed: int
+    ) -> Trees:
         lightgbm = require("lightgbm", "lightgbm")
         listwise = self.loss == "ranking"
 
-        def dataset(batch: Batch, reference: Any = None) -> Any:
+        def dataset(batch: TrainingRows, reference: Any = None) -> Any:
             extras = {"init_score": batch.offset, "weight": batch.weight, "reference": reference}
             return lightgbm.Dataset(
                 batch.features, batch.label, group=batch.group_sizes if listwise else None, **extras

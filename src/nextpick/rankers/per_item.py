@@ -108,7 +108,7 @@ class PerItem(Ranker):
             fold_of = own.fold[own.query]
             folds = np.flatnonzero(np.bincount(fold_of[own.label]) >= self.min_positives).tolist()
             if not folds:
-                return {(item, _PRIOR): Constant.prior(own.label, self.chance(own.claim))}
+                return {(item, _PRIOR): Constant.prior(own.label, self.chance(own.negative_share))}
             jobs = {(item, fold): Job(own, fold_of == fold, None, job.seed + fold) for fold in folds}
             return {key: fitted.get(key) or model.fit(period) for key, period in jobs.items()}
 

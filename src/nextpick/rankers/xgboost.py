@@ -12,10 +12,10 @@ import numpy as np
 from nextpick.data.views import Candidates
 from nextpick.errors import InputError, require
 from nextpick.kernels.arrays import Array
-from nextpick.model.files import read_bytes
-from nextpick.rankers.boosted import Batch, Boosted, Trees, patience
+from nextpick.rankers.boosted import Boosted, TrainingRows, Trees, patience
 from nextpick.rankers.params import NO_CATEGORIES, Vocabulary, whole_number
 from nextpick.runtime.executor import thread_count
+from nextpick.runtime.stored_files import read_bytes
 
 # XGBoost has no table of these. It takes both names of a pair, and lets one win.
 _ALIASES = {
@@ -88,11 +88,13 @@ class XGBoostRanker(Boosted):
     def _objective(self) -> str:
         return "rank:ndcg" if self.loss == "ranking" else "binary:logistic"
 
-    def _grow(self, train: Batch, valid: Batch | None, names: tuple[str, ...], rounds: int, seed: int) -> Trees:
+    def _grow(
+        self, train: TrainingRows, valid: TrainingRows | None, names: tuple[str, ...], rounds: int, seed: int
+    ) -> Trees:
         xgboost = require("xgboost", "xgboost")
         listwise = self.loss == "ranking"
 
-        def matrix(batch: Batch, reference: Any = None) -> Any:
+        def matrix(batch: TrainingRows, reference: Any = None) -> Any:
             # XGBoost weighs whole groups in a ranking loss, not rows.
             extras = {"group": batch.group_sizes} if listwise else {"weight": batch.weight}
             if self.params.get("tree_method") in ("exact", "approx") or "updater" in self.params:  # no histograms

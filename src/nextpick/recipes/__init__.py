@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field, PositiveInt, SerializeAsAny, Valida
 
 from nextpick.errors import InputError, NextpickError
 from nextpick.rankers import Ranker
-from nextpick.runtime.progress import log
+from nextpick.runtime.progress import logger
 from nextpick.settings import Settings, explain_invalid, part_of_kind
 from nextpick.signals import Signal
 from nextpick.signals.rules import Rules
@@ -63,7 +63,7 @@ class Recipe(Settings):
             try:
                 signal.check()
             except NextpickError as error:
-                log.info("Leaving out the signal %r. %s", name, error)
+                logger.info("Leaving out the signal %r. %s", name, error)
                 del signals[name]
         return self.model_copy(
             update={"signals": {n: s.model_copy(update={"optional": False}) for n, s in signals.items()}}

@@ -4,7 +4,7 @@ import os
 import stat
 from pathlib import Path
 
-from nextpick.runtime.progress import log
+from nextpick.runtime.progress import logger
 
 # The umask narrows these further.
 FILE_MODE = 0o660
@@ -22,7 +22,7 @@ def close_to_others(path: Path) -> None:
     except FileNotFoundError:
         pass
     except OSError as error:
-        log.warning("%s holds customers' data, and cannot be closed to other users: %s.", path, error.strerror)
+        logger.warning("%s holds customers' data, and cannot be closed to other users: %s.", path, error.strerror)
 
 
 def close_tree_to_others(folder: Path) -> None:

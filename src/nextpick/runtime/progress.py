@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from time import monotonic
 from typing import TypeVar
 
-log = logging.getLogger("nextpick")
+logger = logging.getLogger("nextpick")
 
 QUIET_SECONDS = 10.0  # between lines about tracks, and before a track's first
 
@@ -33,7 +33,7 @@ class _Lines:
             if now - max(started, self._last_line) >= QUIET_SECONDS:
                 self._last_line = now
                 count = f"{done:,} of {total:,}" if total else f"{done:,}"
-                log.info("%s: %s (%.0f s)", description, count, now - started)
+                logger.info("%s: %s (%.0f s)", description, count, now - started)
 
         yield advance
 
@@ -113,28 +113,28 @@ def stage(description: str) -> Iterator[None]:
     started = monotonic()
     with _display.task(description, None):
         yield
-    log.info("%s (%.1f s)", description, monotonic() - started)
+    logger.info("%s (%.1f s)", description, monotonic() - started)
 
 
 @contextmanager
 def show_progress() -> Iterator[None]:
     """Send progress and INFO logs to stderr while the block runs."""
     global _display
-    if any(isinstance(handler, _DisplayHandler) for handler in log.handlers):
+    if any(isinstance(handler, _DisplayHandler) for handler in logger.handlers):
         yield
         return
-    outer_display, level, propagate = _display, log.level, log.propagate
+    outer_display, level, propagate = _display, logger.level, logger.propagate
     _display = _Bars() if sys.stderr.isatty() and os.environ.get("TERM") != "dumb" else _Lines()
     handler = _DisplayHandler()
-    log.addHandler(handler)
-    log.setLevel(min(logging.INFO, level or logging.INFO))
-    log.propagate = False  # a root handler would print each line again
+    logger.addHandler(handler)
+    logger.setLevel(min(logging.INFO, level or logging.INFO))
+    logger.propagate = False  # a root handler would print each line again
     try:
         yield
     finally:
-        log.removeHandler(handler)
-        log.setLevel(level)
-        log.propagate = propagate
+        logger.removeHandler(handler)
+        logger.setLevel(level)
+        logger.propagate = propagate
         _display.close()
         _display = outer_display
 

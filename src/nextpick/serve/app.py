@@ -82,23 +82,23 @@ def create_app(watcher: Watcher, token: str | None = None) -> FastAPI:
 
 
 def _add_lists(app: FastAPI, watcher: Watcher) -> None:
-    async def recommend(message: messages.Single) -> Response:
+    async def recommend(message: messages.ListRequest) -> Response:
         """One list, for a known user, a history, both or neither."""
         live = _ready(watcher)
         if message.explain:
             return _json({"items": (await run_in_threadpool(live.recommend, [message], message))[0]})
         return _json({"items": live.recommend([message], message)[0]})  # too short to pay for a change of thread
 
-    options: dict[str, Any] = {"methods": ["POST"], "response_model": messages.Answer, "responses": _PROBLEMS}
+    options: dict[str, Any] = {"methods": ["POST"], "response_model": messages.ItemList, "responses": _PROBLEMS}
     app.router.add_api_route("/recommend", recommend, route_class_override=_QuickRoute, **options)
 
-    @app.post("/recommend/batch", response_model=messages.Answers, responses=_PROBLEMS)
-    def recommend_batch(message: messages.Batch) -> Response:
+    @app.post("/recommend/batch", response_model=messages.ItemLists, responses=_PROBLEMS)
+    def recommend_batch(message: messages.BatchRequest) -> Response:
         """One list for each query, in their order."""
         return _json({"lists": [{"items": items} for items in _ready(watcher).recommend(message.queries, message)]})
 
-    @app.post("/similar", response_model=messages.Answer, responses=_PROBLEMS)
-    async def similar(message: messages.Related) -> Response:
+    @app.post("/similar", response_model=messages.ItemList, responses=_PROBLEMS)
+    async def similar(message: messages.SimilarRequest) -> Response:
         """Items related to one item."""
         return _json({"items": _ready(watcher).related(message)})
 

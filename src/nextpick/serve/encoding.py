@@ -17,20 +17,20 @@ from nextpick.io.cells.numbers import Decimals
 from nextpick.io.cells.values import BadValue
 from nextpick.io.logs.cleaning import Cleaning, Purpose
 from nextpick.io.twins import find_twins, misspelt
-from nextpick.kernels.arrays import Array, Ragged, offsets_of, owners, row_ranges
+from nextpick.kernels.arrays import Array, Ragged, offsets_of, row_ids, row_ranges
 from nextpick.model.model import Model
-from nextpick.serve.messages import Event, Query
+from nextpick.serve.messages import Event, UserQuery
 
 _PACE = 30_000  # milliseconds between events that come with no time
 _EPOCH = datetime(1970, 1, 1)
 
 
-def encode(model: Model, queries: Sequence[Query]) -> tuple[Request, Ragged | None]:
+def encode(model: Model, queries: Sequence[UserQuery]) -> tuple[Request, Ragged | None]:
     """The request, with one row for each query even if users repeat, and its excluded items."""
     data, history = model.data, None
     codes, items = data.users.encode_few([query.user for query in queries]), data.items
     if events := [event for query in queries for event in query.history]:
-        row, given = owners(offsets_of([len(query.history) for query in queries])), [event.item for event in events]
+        row, given = row_ids(offsets_of([len(query.history) for query in queries])), [event.item for event in events]
         if UNKNOWN in (item := items.encode_few(given)):
             items, item = items.extended_with_codes(as_ids(given))
         try:
@@ -43,7 +43,7 @@ def encode(model: Model, queries: Sequence[Query]) -> tuple[Request, Ragged | No
     request = Request(codes, _context(model, queries), history, items)
     if not any(query.exclude for query in queries):
         return request, None
-    row = owners(offsets_of([len(query.exclude) for query in queries]))
+    row = row_ids(offsets_of([len(query.exclude) for query in queries]))
     item = check_items(model, items, [item for query in queries for item in query.exclude], "exclude")
     return request, Ragged.distinct(row[item != UNKNOWN], item[item != UNKNOWN], len(queries))
 
@@ -103,7 +103,7 @@ def _events(model: Model, events: list[Event], row: Array, codes: Array) -> pl.D
     return pl.DataFrame(columns | _columns([event.context for event in events], known))
 
 
-def _context(model: Model, queries: Sequence[Query]) -> dict[str, Array]:
+def _context(model: Model, queries: Sequence[UserQuery]) -> dict[str, Array]:
     names = model.pipeline.task.known_context(model.data.schema)
     try:
         columns = _columns([query.context for query in queries], set(names) - {"time"})

@@ -11,10 +11,10 @@ import numpy as np
 import polars as pl
 
 from nextpick.data.ids import Ids, Joined, as_ids
-from nextpick.decide.item_filter import Gate
+from nextpick.decide.item_filter import ItemFilter
 from nextpick.errors import InputError
 from nextpick.inference.filters import Restrictions
-from nextpick.inference.request import Asking
+from nextpick.inference.request import Inference
 from nextpick.inference.similar import related_items
 from nextpick.kernels.sparse import Scored
 from nextpick.model.model import Model
@@ -36,31 +36,35 @@ class Live:
         self.restrictions = restrictions
         self.unmatched = restrictions.check(model.data.items, model.data.item_attributes)  # ids, by list
         # Not a bound method: a cycle through self would keep a replaced model in memory.
-        self._usual_gate = lru_cache(32)(partial(_gate, model, restrictions))
+        self._usual_filter = lru_cache(32)(partial(_item_filter, model, restrictions))
         self._no_attributes = replace(model.data.item_attributes, table=model.data.item_attributes.table.clear())
 
-    def recommend(self, queries: Sequence[messages.Query], options: messages.Options) -> list[Entries]:
+    def recommend(self, queries: Sequence[messages.UserQuery], options: messages.Options) -> list[Entries]:
         model, k = self.model, options.k or self.model.pipeline.task.k
         most = messages.MAX_EXPLAINED if options.explain else messages.MAX_ENTRIES
         if len(queries) * k > most:
             raise InputError(f"queries: their number times k must be at most {most:,}.")
         target, (request, excluded) = self._target(options.event), encode(model, queries)
-        asking = Asking(model, request, k, self._gate(options, request.items), excluded, options.explain)
+        inference = Inference(model, request, k, self._item_filter(options, request.items), excluded, options.explain)
         answers: list[Entries] = []
         for rows in request.shards(model):
-            answers += _entries(request.items, *asking.lists(rows, [target])[target])
+            answers += _entries(request.items, *inference.lists(rows, [target])[target])
         return answers
 
-    def related(self, message: messages.Related) -> Entries:
+    def related(self, message: messages.SimilarRequest) -> Entries:
         """Empty for an item that the model does not know."""
         items = self.model.data.items
-        code, gate = items.encode_few([message.item]), self._gate(message, items)
+        code, item_filter = items.encode_few([message.item]), self._item_filter(message, items)
         if code[0] < 0:
             return []
         if message.exclude:
             check_items(self.model, items, message.exclude, "exclude")
-            gate = gate.within(Restrictions(deny=as_ids(message.exclude)).gate(items, self.model.data.item_attributes))
-        return _entries(items, related_items(self.model, code, message.k or self.model.pipeline.task.k, gate), None)[0]
+            item_filter = item_filter.within(
+                Restrictions(deny=as_ids(message.exclude)).item_filter(items, self.model.data.item_attributes)
+            )
+        return _entries(
+            items, related_items(self.model, code, message.k or self.model.pipeline.task.k, item_filter), None
+        )[0]
 
     def samples(self) -> dict[str, Any]:
         """A few users and best sellers, for the page."""
@@ -81,19 +85,22 @@ class Live:
         """Load every kernel and fill every cache that a request could need."""
         found = self.samples()
         history = [messages.Event(item=item) for item in (*found["items"][:2], "(an unknown item)")]
-        queries = [messages.Query(user=user) for user in found["users"][:3]]
-        queries += [messages.Query(), messages.Query(history=history, exclude=[*found["items"][:1], "(another)"])]
-        queries.append(messages.Query(history=[history[0], messages.Event(item=history[0].item, event="refund")]))
+        queries = [messages.UserQuery(user=user) for user in found["users"][:3]]
+        queries += [
+            messages.UserQuery(),
+            messages.UserQuery(history=history, exclude=[*found["items"][:1], "(another)"]),
+        ]
+        queries.append(messages.UserQuery(history=[history[0], messages.Event(item=history[0].item, event="refund")]))
         for target in self.model.heads:
             for query in queries:
                 self.recommend(
                     [query], messages.Options(event=target, explain=query is queries[0] or bool(query.history))
                 )
-        Gate(groups=np.zeros((1, 1), np.int32), cap=1).cut(
+        ItemFilter(groups=np.zeros((1, 1), np.int32), cap=1).cut(
             Scored(np.arange(2), np.zeros(1, np.int32), np.ones(1, np.float32)), 1
         )
         with suppress(InputError):  # a recipe may relate no items
-            self.related(messages.Related(item=history[0].item))
+            self.related(messages.SimilarRequest(item=history[0].item))
         return self
 
     def _target(self, event: str | None) -> str:
@@ -109,16 +116,18 @@ class Live:
     def _aliases(self, target: str) -> tuple[str, ...]:
         return self.model.data.schema.owning if target == ANY else ()
 
-    def _gate(self, shaping: messages.Shaping, items: Ids) -> Gate:
+    def _item_filter(self, shaping: messages.Shaping, items: Ids) -> ItemFilter:
         rules = tuple(shaping.where), tuple(shaping.max_per.items())
-        gate = self._usual_gate(*rules)
-        if isinstance(items, Joined) and gate.allowed is not None:
+        item_filter = self._usual_filter(*rules)
+        if isinstance(items, Joined) and item_filter.allowed is not None:
             own = _with(self.restrictions, rules[0], ()).allowed(items.added, self._no_attributes)
-            gate = replace(gate, allowed=np.concatenate([gate.allowed[:-1], own]))
+            item_filter = replace(item_filter, allowed=np.concatenate([item_filter.allowed[:-1], own]))
         if shaping.allow is None:
-            return gate
+            return item_filter
         check_items(self.model, items, shaping.allow, "allow")
-        return gate.within(Restrictions(allow=as_ids(shaping.allow)).gate(items, self.model.data.item_attributes))
+        return item_filter.within(
+            Restrictions(allow=as_ids(shaping.allow)).item_filter(items, self.model.data.item_attributes)
+        )
 
 
 def _with(shop: Restrictions, where: tuple[str, ...], max_per: Caps) -> Restrictions:
@@ -126,8 +135,8 @@ def _with(shop: Restrictions, where: tuple[str, ...], max_per: Caps) -> Restrict
     return replace(shop, where=shop.where + where, max_per=dict(max_per) or shop.max_per)
 
 
-def _gate(model: Model, shop: Restrictions, where: tuple[str, ...], max_per: Caps) -> Gate:
-    return _with(shop, where, max_per).gate(model.data.items, model.data.item_attributes)
+def _item_filter(model: Model, shop: Restrictions, where: tuple[str, ...], max_per: Caps) -> ItemFilter:
+    return _with(shop, where, max_per).item_filter(model.data.items, model.data.item_attributes)
 
 
 def _entries(items: Ids, lists: Scored, reasons: list[str] | None) -> list[Entries]:

@@ -44,7 +44,7 @@ class Event(Message):
     context: Context = Field(default_factory=dict, description="Values of the log's other columns.")
 
 
-class Query(Message):
+class UserQuery(Message):
     user: Id | None = None
     history: list[Event] = Field(
         default_factory=list, max_length=MAX_HISTORY, description="Added to the user's stored history."
@@ -70,15 +70,15 @@ class Options(Shaping):
     explain: StrictBool = False
 
 
-class Single(Query, Options):
+class ListRequest(UserQuery, Options):
     pass
 
 
-class Batch(Options):
-    queries: list[Query] = Field(max_length=MAX_BATCH)
+class BatchRequest(Options):
+    queries: list[UserQuery] = Field(max_length=MAX_BATCH)
 
 
-class Related(Shaping):
+class SimilarRequest(Shaping):
     item: Id
     exclude: list[Id] = Field(default_factory=list, max_length=MAX_LISTED)
 
@@ -89,12 +89,12 @@ class Entry(BaseModel):
     reason: str | None = None
 
 
-class Answer(BaseModel):
+class ItemList(BaseModel):
     items: list[Entry]
 
 
-class Answers(BaseModel):
-    lists: list[Answer]
+class ItemLists(BaseModel):
+    lists: list[ItemList]
 
 
 class Problem(BaseModel):

@@ -18,11 +18,11 @@ from fastapi import FastAPI
 from uvicorn.supervisors import multiprocess
 
 from nextpick.errors import InputError
-from nextpick.model.files import share_with_siblings
 from nextpick.model.model import Model
 from nextpick.runtime.memory import release_memory
-from nextpick.runtime.progress import log
+from nextpick.runtime.progress import logger
 from nextpick.runtime.scratch_files import scratch_folder
+from nextpick.runtime.stored_files import share_with_siblings
 from nextpick.serve.app import create_app
 from nextpick.serve.guard import TOKEN_VARIABLE, is_loopback
 from nextpick.serve.status import METRICS_FOLDER
@@ -42,7 +42,7 @@ def serve(sources: Sources, host: str, port: int, workers: int) -> None:
     release_memory()  # that copy of the model is not the one which is served
     os.environ[_SOURCES_VARIABLE] = sources.model_dump_json()
     with _shared_metrics(workers):
-        log.info("Listening on http://%s:%d", f"[{host}]" if ":" in host else host, port)
+        logger.info("Listening on http://%s:%d", f"[{host}]" if ":" in host else host, port)
         _leave_signals_to_uvicorn()
         uvicorn.run(
             f"{__name__}:worker_app",
@@ -59,9 +59,9 @@ def serve(sources: Sources, host: str, port: int, workers: int) -> None:
 
 def worker_app() -> FastAPI:
     """The application of one worker, which Uvicorn makes in that worker's process."""
-    if not log.handlers:
-        log.addHandler(logging.StreamHandler())
-        log.setLevel(logging.INFO)
+    if not logger.handlers:
+        logger.addHandler(logging.StreamHandler())
+        logger.setLevel(logging.INFO)
     if (parent := multiprocessing.parent_process()) is not None:
         share_with_siblings()
         threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
@@ -79,7 +79,9 @@ def _shared_metrics(workers: int) -> Iterator[None]:
                     os.environ[METRICS_FOLDER] = str(stack.enter_context(scratch_folder(parent, _METRICS_PREFIX)))
                     break
             else:
-                log.warning("No temporary folder can be written, so /metrics shows one worker at a time. Set TMPDIR.")
+                logger.warning(
+                    "No temporary folder can be written, so /metrics shows one worker at a time. Set TMPDIR."
+                )
         yield
 
 

@@ -2,7 +2,6 @@
 
 import gc
 import itertools
-import logging
 import threading
 from pathlib import Path
 
@@ -14,13 +13,12 @@ from nextpick.io.keyed import read_keyed
 from nextpick.model import store
 from nextpick.model.model import Model
 from nextpick.runtime.memory import release_memory
-from nextpick.runtime.progress import counted
+from nextpick.runtime.progress import counted, logger
 from nextpick.serve.live import Live
 from nextpick.settings import Settings
 
 POLL_SECONDS = 0.5
 _RETRY_POLLS = 120
-logger = logging.getLogger("nextpick")
 Stamp = tuple[int, int, int] | None
 
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from nextpick.data.views import Snapshot
 from nextpick.runtime.permissions import FOLDER_MODE, close_to_others, close_tree_to_others
-from nextpick.runtime.progress import log
+from nextpick.runtime.progress import logger
 from nextpick.signals.base import Signal, State
 
 WORTH_KEEPING = 10.0  # seconds of fitting
@@ -51,7 +51,7 @@ def cached_state(signal: Signal, snapshot: Snapshot, fit: Callable[[], State]) -
     if folder.is_dir():
         with suppress(OSError, ValueError, BadZipFile), np.load(entry() / "state.npz") as stored:
             state = dict(stored)
-            log.info("Reusing the fitted %s signal", signal.kind)
+            logger.info("Reusing the fitted %s signal", signal.kind)
             return state
     started = monotonic()
     state = fit()

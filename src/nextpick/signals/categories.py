@@ -7,7 +7,7 @@ from pydantic import NonNegativeInt, PositiveInt
 
 from nextpick.data.views import Candidates, Queries, Snapshot
 from nextpick.kernels.arrays import Array, kernel, scratch
-from nextpick.kernels.sparse import Scored, grouped, spread, unmark
+from nextpick.kernels.sparse import Scored, grouped, sparse_matmul, unmark
 from nextpick.signals.base import (
     Features,
     Signal,
@@ -68,7 +68,9 @@ class Categories(Signal):
             if f"{at}.offsets" in state:
                 history = self.retrieve.over(queries)
                 liked = Scored(history.offsets, state[f"{at}.codes"].take(history.items, mode="clip"), history.scores)
-                scored = spread(liked.summed(int(state["sizes"][at])), stored_table(state, str(at)), queries.n_items)
+                scored = sparse_matmul(
+                    liked.summed(int(state["sizes"][at])), stored_table(state, str(at)), queries.n_items
+                )
                 sources[f"{name}.sellers"] = Source(scored, self.take)
         return sources
 

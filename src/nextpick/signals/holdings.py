@@ -6,7 +6,7 @@ from pydantic import NonNegativeInt
 from nextpick.data.periods import adoptions, last_held
 from nextpick.data.views import Candidates, Queries, Snapshot
 from nextpick.kernels.arrays import Array, Ragged, fingerprints, kernel
-from nextpick.kernels.sparse import Scored, grouped, row_sums, spread
+from nextpick.kernels.sparse import Scored, grouped, row_sums, sparse_matmul
 from nextpick.kernels.vectors import same_for_all
 from nextpick.signals.base import (
     Features,
@@ -59,7 +59,9 @@ class Holdings(Signal):
         at = np.searchsorted(sets, keys)
         at = np.where(np.append(sets, np.uint64(0))[at] == keys, at, len(sets)).astype(np.int32)
         own = Scored(np.arange(len(queries) + 1), at, np.ones(len(queries), np.float32))
-        adopted = spread(own, stored_table(state, "adopted"), queries.n_items).lookup(candidates.lists, queries.n_items)
+        adopted = sparse_matmul(own, stored_table(state, "adopted"), queries.n_items).lookup(
+            candidates.lists, queries.n_items
+        )
         customers = state["set_sizes"][at]
         features["set_rate"] = ratio(adopted + _SET_PRIOR * features["rate"], customers[candidates.query] + _SET_PRIOR)
         by_query = {"held": held.lengths, "set_share": ratio(customers, state["set_sizes"].sum())}

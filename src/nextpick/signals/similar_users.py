@@ -5,8 +5,8 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
 from nextpick.data.durations import Span, in_units
 from nextpick.data.views import Queries, Snapshot
-from nextpick.kernels.arrays import Ragged, offsets_of, owners
-from nextpick.kernels.sparse import Scored, grouped, row_shares, row_sums, spread
+from nextpick.kernels.arrays import Ragged, offsets_of, row_ids
+from nextpick.kernels.sparse import Scored, grouped, row_shares, row_sums, sparse_matmul
 from nextpick.signals.base import Signal, Source, State, store_table, stored_table
 from nextpick.signals.common.matrix import profiles
 from nextpick.signals.common.table_use import Retrieval
@@ -30,7 +30,7 @@ class SimilarUsers(Signal, Retrieval):
         kept = log.from_end < self.last
 
         matched = profiles(snapshot, self.half_life, kept)
-        user = owners(matched.offsets)
+        user = row_ids(matched.offsets)
         rarity = np.log1p(np.count_nonzero(log.lengths) / np.maximum(np.bincount(matched.items), 1)) ** self.idf
         # The floor leaves a user whose events have all faded with little say.
         norms = np.sqrt(row_sums(matched.offsets, np.maximum(matched.scores, 1) ** 2))
@@ -48,8 +48,8 @@ class SimilarUsers(Signal, Retrieval):
         sources = {}
         for aggregation in self.retrieve:
             history = aggregation.over(queries).summed(queries.n_items)
-            near = spread(history, users_of, len(items_of.offsets) - 1).top(self.neighbours, blocked=themselves)
+            near = sparse_matmul(history, users_of, len(items_of.offsets) - 1).top(self.neighbours, blocked=themselves)
             weights = near.scores if self.sharpness == 1 else near.scores ** np.float32(self.sharpness)
             votes = Scored(near.offsets, near.items, row_shares(near.offsets, weights))
-            sources[aggregation.name] = Source(spread(votes, items_of, queries.n_items), self.budget(queries))
+            sources[aggregation.name] = Source(sparse_matmul(votes, items_of, queries.n_items), self.budget(queries))
         return sources

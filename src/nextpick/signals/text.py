@@ -5,8 +5,8 @@ import polars as pl
 from pydantic import PositiveInt
 
 from nextpick.data.views import Queries, Snapshot
-from nextpick.kernels.arrays import Array, offsets_of, owners
-from nextpick.kernels.sparse import Scored, grouped, row_shares, spread
+from nextpick.kernels.arrays import Array, offsets_of, row_ids
+from nextpick.kernels.sparse import Scored, grouped, row_shares, sparse_matmul
 from nextpick.signals.base import Signal, Source, State, store_table, stored_table
 from nextpick.signals.common.table_use import Retrieval
 
@@ -22,7 +22,7 @@ class Text(Signal, Retrieval):
         eligible = np.zeros(snapshot.n_items, bool)
         eligible[snapshot.best_sellers] = True
         words, vocabulary = tf_idf(snapshot.items.texts, eligible)
-        item = owners(words.offsets)
+        item = row_ids(words.offsets)
         weights = grouped(words.items[eligible[item]], item[eligible[item]], words.scores[eligible[item]], vocabulary)
         # Where a word has too many items, those that sell stay.
         priority = weights.scores * np.log(2 + snapshot.sales[weights.items] * np.float32(len(snapshot.best_sellers)))
@@ -34,9 +34,9 @@ class Text(Signal, Retrieval):
         sources = {}
         for aggregation in self.retrieve if state else ():
             words, items = stored_table(state, "words"), stored_table(state, "items")
-            liked = spread(aggregation.over(queries), words, len(items.offsets) - 1).top(self.words)
+            liked = sparse_matmul(aggregation.over(queries), words, len(items.offsets) - 1).top(self.words)
             unit = liked._replace(scores=np.sqrt(row_shares(liked.offsets, liked.scores**2)))
-            sources[aggregation.name] = Source(spread(unit, items, queries.n_items), self.budget(queries))
+            sources[aggregation.name] = Source(sparse_matmul(unit, items, queries.n_items), self.budget(queries))
         return sources
 
 

@@ -6,13 +6,13 @@ import numpy as np
 import polars as pl
 
 from nextpick.data.dataset import Dataset
-from nextpick.data.durations import DAY, Duration, milliseconds, spelt
+from nextpick.data.durations import DAY, Duration, format_time, milliseconds
 from nextpick.data.log import Log
 from nextpick.data.periods import adoptions, last_held
 from nextpick.data.schema import Period, Schema
 from nextpick.data.views import Queries
 from nextpick.errors import InputError
-from nextpick.kernels.arrays import Array, Ragged, owners
+from nextpick.kernels.arrays import Array, Ragged, row_ids
 from nextpick.tasks.base import Cuts, Fold, Task, folds_between
 from nextpick.tasks.seasons import TrainingPeriods, classify, find_spikes
 
@@ -52,7 +52,7 @@ class Adoption(Task):
         for noun, by_period in counts.items():
             least = _usual_least(by_period[:-1]) if data.presence is None else _WIDE_LEAST * by_period[-2:][0]
             if len(by_period) > 1 and by_period[-2] >= _MIN_CUSTOMERS and by_period[-1] < least:
-                start = spelt(_periods(data.schema).start(np.array([last]))[0])
+                start = format_time(_periods(data.schema).start(np.array([last]))[0])
                 raise InputError(
                     f"The period from {start} looks incomplete: it has {by_period[-1]:,} {noun}, against "
                     f"{by_period[-2]:,} before. Give the whole period or, if that is all of it, --force."
@@ -129,7 +129,7 @@ class Adoption(Task):
         if data.presence is None:
             return None
         stored = data.presence.take(user)
-        stored = stored.where(stored.values < _periods(data.schema).index(times)[owners(stored.offsets)])
+        stored = stored.where(stored.values < _periods(data.schema).index(times)[row_ids(stored.offsets)])
         return stored.union(Ragged(history.offsets, history.step))
 
     def _ask_times(self, schema: Schema, history: Log, now: int) -> Array:

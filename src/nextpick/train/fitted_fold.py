@@ -19,7 +19,7 @@ Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
-class Exam:
+class FittedFold:
     data: Dataset
     pipeline: Pipeline
     fold: Fold

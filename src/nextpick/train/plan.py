@@ -70,9 +70,9 @@ class Plan:
     def derived_seed(self, *keys: int) -> int:
         return int(uniform(self.seed, *keys)[0] * 2**30)
 
-    def training_cuts(self, fold: int, drawing: int) -> Cuts:
+    def training_cuts(self, fold: int, replicate: int) -> Cuts:
         """Queries with no history all look alike, so they get only a small share."""
-        cuts, seed = self._cuts(self.folds[fold], drawing), self.derived_seed(drawing, fold)
+        cuts, seed = self._cuts(self.folds[fold], replicate), self.derived_seed(replicate, fold)
         cold = cuts.seen == self.data.log.offsets[cuts.user]
         if self.data.presence is None:  # with presence, holding nothing is a state like any other
             room = max(MIN_ANSWERED, _COLD_SHARE * np.count_nonzero(~cold))
@@ -96,15 +96,15 @@ class Plan:
         later = examples.fold == 0
         if len(self.recent_folds) == 1:
             later &= self._held_out(examples.user)
-        later, drawing_of = later[examples.query], examples.seed[examples.query]
-        answered = len(np.unique(examples.query[examples.label & ~later & (drawing_of == 0)]))
+        later, replicate_of = later[examples.query], examples.replicate[examples.query]
+        answered = len(np.unique(examples.query[examples.label & ~later & (replicate_of == 0)]))
         if (answered < MIN_ANSWERED and any(ranker.learns for ranker in rankers)) or not examples.label[later].any():
             return []
         usable, jobs = self.usable(examples, self.validated_periods), []
-        for drawing in range(self.recipe.training.seeds):
-            train, valid = (drawing_of == drawing) & ~later, (drawing_of == drawing) & later
+        for replicate in range(self.recipe.training.seeds):
+            train, valid = (replicate_of == replicate) & ~later, (replicate_of == replicate) & later
             for at, ranker in enumerate(rankers):
-                jobs.append((ranker, Job(examples, train, valid, self.derived_seed(drawing, at), self.sets, usable)))
+                jobs.append((ranker, Job(examples, train, valid, self.derived_seed(replicate, at), self.sets, usable)))
         return jobs
 
     def usable(self, examples: Examples, periods: TrainingPeriods) -> Array | None:
@@ -115,8 +115,8 @@ class Plan:
             examples.items, np.array([f.now for f in self.folds])[fold], fold < len(self.recent_folds)
         )
 
-    def _cuts(self, fold: Fold, drawing: int) -> Cuts:
-        return self.task.cuts(self.data, fold, self.recipe.training.cuts, self.derived_seed(drawing))
+    def _cuts(self, fold: Fold, replicate: int) -> Cuts:
+        return self.task.cuts(self.data, fold, self.recipe.training.cuts, self.derived_seed(replicate))
 
     def _held_out(self, user: Array) -> Array:
         return uniform(self.derived_seed(), user) < _HELD_OUT_USERS

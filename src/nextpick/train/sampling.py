@@ -14,7 +14,7 @@ from nextpick.model.head import whole_queries
 from nextpick.model.pipeline import FUSED
 from nextpick.rankers import Examples, Ranker
 from nextpick.tasks.base import Cuts
-from nextpick.train.fitted_fold import Exam
+from nextpick.train.fitted_fold import FittedFold
 
 CONTEXT_SHARE = 0.7  # the other queries learn to do without, since callers may not know their context
 _PROBE = 64
@@ -27,47 +27,55 @@ class Sampler:
     rankers: dict[str, list[Ranker]]  # by target
     metric: Metric
     fold: int
-    drawing: int
+    replicate: int
     seed: int
 
-    def draw(self, exam: Exam, cuts: Cuts) -> Iterator[dict[Key, Examples]]:
+    def draw(self, fitted_fold: FittedFold, cuts: Cuts) -> Iterator[dict[Key, Examples]]:
         """For each shard, the rows that any of a target's rankers will train on."""
-        return exam.map(partial(self._draw, exam), cuts, "Describing candidates")
+        return fitted_fold.map(partial(self._draw, fitted_fold), cuts, "Describing candidates")
 
-    def fitting(self, exam: Exam, cuts: Cuts, budget: float) -> Cuts:
+    def fitting(self, fitted_fold: FittedFold, cuts: Cuts, budget: float) -> Cuts:
         """As many of the queries as give `budget` bytes of examples, going by a sample of them."""
         if len(cuts) <= _PROBE:
             return cuts
-        size = sum(part.features.nbytes for part in self._draw(exam, cuts.sample(_PROBE, self.seed)).values())
+        size = sum(part.features.nbytes for part in self._draw(fitted_fold, cuts.sample(_PROBE, self.seed)).values())
         return cuts.sample(max(_PROBE, int(budget * _PROBE / max(size, 1))), self.seed)
 
-    def _draw(self, exam: Exam, cuts: Cuts) -> dict[Key, Examples]:
-        queries, truth = exam.queries(cuts, CONTEXT_SHARE)
-        recipe = exam.pipeline.recipe
-        found = exam.pipeline.candidates(queries, exam.pipeline.task.k)
+    def _draw(self, fitted_fold: FittedFold, cuts: Cuts) -> dict[Key, Examples]:
+        queries, truth = fitted_fold.queries(cuts, CONTEXT_SHARE)
+        recipe = fitted_fold.pipeline.recipe
+        found = fitted_fold.pipeline.candidates(queries, fitted_fold.pipeline.task.k)
         hardness = (found.column(f"{FUSED}.rank") + np.float32(10)) ** np.float32(-recipe.training.hard_negatives)
-        claim = row_shares(found.offsets, hardness)
+        negative_share = row_shares(found.offsets, hardness)
         draw = uniform(fingerprints(self.seed, cuts.user, queries.history.lengths)[found.query], found.items)
         drawn = {}
         for target, rankers in self.rankers.items():
-            label, worth = (
+            label, query_weight = (
                 truth[target].contains(found.query, found.items),
-                self.metric.hit_worth(truth[target].lengths),
+                self.metric.query_weights(truth[target].lengths),
             )
-            examples = self._examples(found, cuts, label, claim, draw, worth)
-            keep = examples.label | (examples.draw < np.max([r.chance_needed(claim) for r in rankers], axis=0))
+            examples = self._examples(found, cuts, label, negative_share, draw, query_weight)
+            keep = examples.label | (
+                examples.sample_key < np.max([r.chance_needed(negative_share) for r in rankers], axis=0)
+            )
             everyone = self.metric.picks_sets or any(ranker.all_queries for ranker in rankers)
             drawn[target, ITEMS] = examples.subset(keep if everyone else examples.answered(keep))
             if self.metric.picks_sets and recipe.nothing:
                 empty, ones = truth[target].lengths == 0, np.ones(len(cuts), np.float32)
                 drawn[target, QUERIES] = self._examples(
-                    whole_queries(found), cuts, empty, ones, uniform(self.seed, cuts.user), worth
+                    whole_queries(found), cuts, empty, ones, uniform(self.seed, cuts.user), query_weight
                 )
         return drawn
 
     def _examples(
-        self, rows: Candidates, cuts: Cuts, label: Array, claim: Array, draw: Array, worth: Array
+        self, rows: Candidates, cuts: Cuts, label: Array, negative_share: Array, draw: Array, query_weight: Array
     ) -> Examples:
-        by_row = {"label": label, "claim": claim, "draw": draw.astype(np.float32)}
-        by_query = {"user": cuts.user, "fold": np.full(len(cuts), self.fold), "seed": np.full(len(cuts), self.drawing)}
-        return Examples(rows.offsets, rows.items, rows.names, rows.features, worth=worth, **by_row, **by_query)
+        by_row = {"label": label, "negative_share": negative_share, "sample_key": draw.astype(np.float32)}
+        by_query = {
+            "user": cuts.user,
+            "fold": np.full(len(cuts), self.fold),
+            "replicate": np.full(len(cuts), self.replicate),
+        }
+        return Examples(
+            rows.offsets, rows.items, rows.names, rows.features, query_weight=query_weight, **by_row, **by_query
+        )

@@ -8,11 +8,11 @@ import polars as pl
 
 from nextpick.data.columns import Columns
 from nextpick.data.dataset import Dataset
-from nextpick.data.durations import spelt
+from nextpick.data.durations import format_time
 from nextpick.data.erasure import Erased
 from nextpick.errors import InputError
 from nextpick.io.building import extended_dataset
-from nextpick.io.files.sources import Source
+from nextpick.io.files.sources import TableSource
 from nextpick.io.keyed import read_attributes
 from nextpick.io.lists import named
 from nextpick.io.logs import likeness
@@ -24,16 +24,16 @@ from nextpick.io.twins import count_unmatched
 from nextpick.model import store
 from nextpick.model.model import Model
 from nextpick.model.pipeline import Pipeline
-from nextpick.runtime.progress import counted, log
+from nextpick.runtime.progress import counted, logger
 
 
 @dataclass(frozen=True)
 class Update:
     """What a user gives to `update`."""
 
-    events: Source | None = None
-    items: Source | None = None
-    users: Source | None = None
+    events: TableSource | None = None
+    items: TableSource | None = None
+    users: TableSource | None = None
     forget: pl.Series | None = None
     readmit: pl.Series | None = None
     given: Columns = Columns()  # noqa: RUF009 (frozen)
@@ -54,7 +54,7 @@ def updated(model: Model, update: Update) -> Model:
             likeness.check_spelling(table[role], known, role, named(getattr(update, f"{role}s"), f"The {role}s table"))
     data = extended_dataset(before, reading, items, merged(reading.attributes if reading else None, users))
     if reading is not None:
-        log.info("%s", reading.account)
+        logger.info("%s", reading.account)
         if not update.force:
             model.pipeline.task.check(data)
     _report_growth(before, data)
@@ -65,14 +65,14 @@ def with_erasures(model: Model, forget: pl.Series | None, readmit: pl.Series | N
     """With the new record of who is erased. Their data is still there."""
     if forget is not None:
         unknown = count_unmatched(forget, model.data.users, "--forget", "user")
-        log.info(
+        logger.info(
             f"Forgetting {counted(forget.n_unique(), 'user')}, of whom the model has {forget.n_unique() - unknown:,}"
         )
     erase, lift = (Erased() if ids is None else Erased.of(ids) for ids in (forget, readmit))
     if erase.digests & lift.digests:
         raise InputError("A user is named both by --forget and by --readmit.")
     if readmit is not None:
-        log.info(f"Readmitting {len(lift) - len(lift - model.erased):,} of {counted(len(lift), 'listed user')}")
+        logger.info(f"Readmitting {len(lift) - len(lift - model.erased):,} of {counted(len(lift), 'listed user')}")
     erased = (model.erased | erase) - lift
     return replace(
         model, erased=erased, readmitted=(model.readmitted | lift) - erase, forgot=model.forgot or bool(erase)
@@ -85,7 +85,7 @@ def saved(model: Model, path: str | Path) -> Model:
         erased = (Erased(store.read_erased(path)) | model.erased) - model.readmitted
         model, data = _purged(replace(model, erased=erased), model.data)
         if data is not model.data:
-            log.info("Removing %s erased in %s", counted(len(model.data.users) - len(data.users), "user"), path)
+            logger.info("Removing %s erased in %s", counted(len(model.data.users) - len(data.users), "user"), path)
             model = _refitted(model, data)
         model.save(path)
     return replace(model, readmitted=Erased())
@@ -106,7 +106,7 @@ def _read(model: Model, update: Update, columns: Columns) -> Reading:
             assumed = reading.day_month_open and not update.given.time_format
             likeness.check_dates(kept, data, where, order_assumed=assumed)
         if len(kept):
-            reading.account.first, reading.account.last = map(spelt, kept["time"].to_physical().sort()[[0, -1]])
+            reading.account.first, reading.account.last = map(format_time, kept["time"].to_physical().sort()[[0, -1]])
     if not update.force and len(reading.events) and ("time" in rows.columns) == data.schema.calendar:
         likeness.check_events_named(reading.events, data, where)
         likeness.check_ids(reading.events, data, where)
@@ -123,11 +123,11 @@ def _report_growth(before: Dataset, data: Dataset) -> None:
     items = counted(len(data.items) - len(before.items), "item")
     events = len(data.log) - len(before.log)
     if events >= 0:
-        log.info(f"Added {counted(events, 'event')}, {users} and {items}")
+        logger.info(f"Added {counted(events, 'event')}, {users} and {items}")
     else:
-        log.info(f"Added {users} and {items}; the log has {counted(-events, 'event')} fewer")
+        logger.info(f"Added {users} and {items}; the log has {counted(-events, 'event')} fewer")
     if data.items.values.dtype != before.items.values.dtype:
-        log.info("Some new item ids are not numbers, so lists now give all item ids as text.")
+        logger.info("Some new item ids are not numbers, so lists now give all item ids as text.")
 
 
 def _purged(model: Model, data: Dataset) -> tuple[Model, Dataset]:

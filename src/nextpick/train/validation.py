@@ -7,15 +7,15 @@ from functools import partial
 import numpy as np
 
 from nextpick.decide.calibration import fit_stack
-from nextpick.decide.item_filter import Gate
-from nextpick.kernels.arrays import Array, Ragged, owners
+from nextpick.decide.item_filter import ItemFilter
+from nextpick.kernels.arrays import Array, Ragged, row_ids
 from nextpick.kernels.sparse import Scored
 from nextpick.metrics import Metric
 from nextpick.model.head import MODEL, Head, none_of
 from nextpick.model.pipeline import RULES, rule_scores
 from nextpick.model.summary import LABELS, SERVED
 from nextpick.tasks.base import Cuts
-from nextpick.train.fitted_fold import Exam
+from nextpick.train.fitted_fold import FittedFold
 
 Mix = dict[str, float]
 _CLEAR = 2.0  # standard errors by which a difference counts as real
@@ -23,7 +23,7 @@ _NOTHING_PRIOR = 3.0
 
 
 @dataclass(frozen=True)
-class Answers:
+class ValidationScores:
     """All that is kept of one target's validation queries."""
 
     lists: Ragged
@@ -33,7 +33,7 @@ class Answers:
     nothing: Array | None
 
     @classmethod
-    def concat(cls, parts: list["Answers"]) -> "Answers":
+    def concat(cls, parts: list["ValidationScores"]) -> "ValidationScores":
         return cls(
             Ragged.concat([part.lists for part in parts]),
             Ragged.concat([part.truth for part in parts]),
@@ -44,7 +44,7 @@ class Answers:
 
     @property
     def label(self) -> Array:
-        return self.truth.contains(owners(self.lists.offsets), self.lists.values)
+        return self.truth.contains(row_ids(self.lists.offsets), self.lists.values)
 
 
 @dataclass(frozen=True)
@@ -55,22 +55,26 @@ class Verdict:
     note: str | None
 
 
-def answer(exam: Exam, cuts: Cuts, heads: dict[str, Head], context_share: float) -> dict[str, Answers]:
-    shards = list(exam.map(partial(_answer, exam, heads, context_share), cuts, "Validating"))
-    return {target: Answers.concat([shard[target] for shard in shards]) for target in heads}
+def answer(
+    fitted_fold: FittedFold, cuts: Cuts, heads: dict[str, Head], context_share: float
+) -> dict[str, ValidationScores]:
+    shards = list(fitted_fold.map(partial(_answer, fitted_fold, heads, context_share), cuts, "Validating"))
+    return {target: ValidationScores.concat([shard[target] for shard in shards]) for target in heads}
 
 
-def _answer(exam: Exam, heads: dict[str, Head], context_share: float, cuts: Cuts) -> dict[str, Answers]:
-    queries, truth = exam.queries(cuts, context_share)
-    found = exam.pipeline.candidates(queries, exam.pipeline.task.k)
+def _answer(
+    fitted_fold: FittedFold, heads: dict[str, Head], context_share: float, cuts: Cuts
+) -> dict[str, ValidationScores]:
+    queries, truth = fitted_fold.queries(cuts, context_share)
+    found = fitted_fold.pipeline.candidates(queries, fitted_fold.pipeline.task.k)
     rules = {name: scores.copy() for name, scores in rule_scores(found).items()}  # a view would keep all features
     return {
-        target: Answers(found.lists, truth[target], head.log_odds(found), rules, head.nothing_chance(found))
+        target: ValidationScores(found.lists, truth[target], head.log_odds(found), rules, head.nothing_chance(found))
         for target, head in heads.items()
     }
 
 
-def judge(head: Head, answers: Answers, plain: Answers, metric: Metric) -> Verdict:
+def judge(head: Head, answers: ValidationScores, plain: ValidationScores, metric: Metric) -> Verdict:
     """`answers` calibrate and choose. The scores come from `plain`: the same queries, none with its context."""
     if head.scorers:
         head = _calibrated(head, answers, answers.label, metric)
@@ -83,19 +87,19 @@ def judge(head: Head, answers: Answers, plain: Answers, metric: Metric) -> Verdi
     return Verdict(chosen, scores, float(recall), _note(head, mix, simple))
 
 
-def _gains(head: Head, answers: Answers, metric: Metric) -> Callable[[Mix], Array]:
+def _gains(head: Head, answers: ValidationScores, metric: Metric) -> Callable[[Mix], Array]:
     """A function from a mix to each query's part of the metric."""
     orderings = answers.rules | ({MODEL: head.combine(answers.lists, answers.log_odds)} if head.scorers else {})
     counted = metric.per_query(Ragged.empty(answers.truth.rows), answers.truth)[1].sum()
 
     def gains(mix: Mix) -> Array:
-        lists = replace(head, mix=mix).decide(answers.lists, orderings, answers.nothing, metric.k, Gate())
+        lists = replace(head, mix=mix).decide(answers.lists, orderings, answers.nothing, metric.k, ItemFilter())
         return metric.per_query(lists.lists, answers.truth)[0] / counted
 
     return gains
 
 
-def _choose(head: Head, answers: Answers, metric: Metric) -> tuple[Mix, str]:
+def _choose(head: Head, answers: ValidationScores, metric: Metric) -> tuple[Mix, str]:
     """What to serve, and the best baseline."""
     gains = _gains(head, answers, metric)
     alone = {name: gains({name: 1.0}) for name in answers.rules}
@@ -109,9 +113,9 @@ def _choose(head: Head, answers: Answers, metric: Metric) -> tuple[Mix, str]:
     return max([*blends, {simple: 1.0}], key=lambda mix: round(gains(mix).sum(), 9)), simple
 
 
-def _calibrated(head: Head, answers: Answers, label: Array, metric: Metric) -> Head:
+def _calibrated(head: Head, answers: ValidationScores, label: Array, metric: Metric) -> Head:
     """Scores become chances among the queries that the metric counts."""
-    counted = ((answers.truth.lengths > 0) | metric.counts_everyone)[owners(answers.lists.offsets)]
+    counted = ((answers.truth.lengths > 0) | metric.counts_everyone)[row_ids(answers.lists.offsets)]
     weights, bias = fit_stack([scores[counted] for scores in answers.log_odds], label[counted])
     head = replace(head, weights=weights, bias=bias)
     if not head.sets:

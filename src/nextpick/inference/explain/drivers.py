@@ -6,7 +6,7 @@ import numpy as np
 
 from nextpick.data.log import Log
 from nextpick.data.views import Candidates, Queries
-from nextpick.kernels.arrays import Array, owners
+from nextpick.kernels.arrays import Array, row_ids
 from nextpick.kernels.sparse import grouped
 from nextpick.model.head import MODEL, Head
 from nextpick.model.pipeline import FUSED, REPEATS, RULES, SELLERS, Pipeline
@@ -45,7 +45,7 @@ def causes(pipeline: Pipeline, signal: str, queries: Queries, listed: Candidates
     history = queries.history
     weights = AGGREGATIONS["fading"].over(queries).summed(queries.n_items)
     tried = weights.top(np.where(listed.lists.lengths > 0, _PROBES, 0))
-    query = owners(tried.offsets)
+    query = row_ids(tried.offsets)
     if not len(query):
         return np.full(len(listed), -1)
     alone = Log(

@@ -9,7 +9,7 @@ from nextpick.data.ids import Ids
 from nextpick.data.views import Candidates, Queries
 from nextpick.inference.explain.drivers import causes, drivers
 from nextpick.inference.explain.own_history import own_history
-from nextpick.kernels.arrays import NOTHING, Array, owners
+from nextpick.kernels.arrays import NOTHING, Array, row_ids
 from nextpick.kernels.sparse import Scored
 from nextpick.model.head import Head
 from nextpick.model.model import Model
@@ -140,7 +140,7 @@ class _Explainer:
         for name, codes in attributes.categories.items():
             own = [v for column, v in added.items() if column.startswith(f"{_signal_of(recipe, column)}.{name}.")]
             code, theirs = listed.by_item(codes), codes.take(had.values, mode="clip")
-            pairs = np.sort(owners(had.offsets).astype(np.int64) << 32 | theirs + 1)
+            pairs = np.sort(row_ids(had.offsets).astype(np.int64) << 32 | theirs + 1)
             wanted = listed.query.astype(np.int64) << 32 | code + 1
             times = np.searchsorted(pairs, wanted, "right") - np.searchsorted(pairs, wanted)
             gain = sum(own, np.zeros(len(listed)))

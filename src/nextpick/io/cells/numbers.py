@@ -1,15 +1,13 @@
 """Cells to numbers, with either decimal mark. Text is examined once for each distinct value."""
 
-import logging
 from dataclasses import dataclass
 from functools import cached_property
 
 import polars as pl
 
-from nextpick.io.cells.values import BadValue, as_text, distinct_text, is_text, spread
+from nextpick.io.cells.values import BadValue, as_text, distinct_text, is_text, map_values
 from nextpick.io.files.parts import Part
-
-log = logging.getLogger("nextpick")
+from nextpick.runtime.progress import logger
 
 _DECORATION = r"[\p{Sc}\s']"  # currency signs, and spaces or apostrophes between thousands
 _NUMBER = {
@@ -64,7 +62,7 @@ def to_numbers(values: pl.Series, decimals: Decimals | None = None) -> pl.Series
     thousands = "." if mark == "," else ","
     plain = bare.str.replace_all(thousands, "", literal=True).str.replace(",", ".", literal=True)
     whole = plain.cast(pl.Int64, strict=False)
-    return spread(values, distinct, whole if whole.count() == plain.count() else plain.cast(pl.Float64))
+    return map_values(values, distinct, whole if whole.count() == plain.count() else plain.cast(pl.Float64))
 
 
 def to_attribute(values: pl.Series, decimals: Decimals | None = None) -> pl.Series:
@@ -82,7 +80,7 @@ def to_attribute(values: pl.Series, decimals: Decimals | None = None) -> pl.Seri
     except DoubtfulMark:
         raise
     except BadValue as bad:
-        log.info("Column %r is read as text, since it holds %r.", bad.column, bad.value)
+        logger.info("Column %r is read as text, since it holds %r.", bad.column, bad.value)
         return text
 
 

@@ -1,15 +1,13 @@
 """Times in any usual spelling to naive UTC milliseconds."""
 
-import logging
 import re
 
 import polars as pl
 
 from nextpick.data.durations import DAY
 from nextpick.errors import InputError
-from nextpick.io.cells.values import BadValue, distinct_text, is_text, spread
-
-log = logging.getLogger("nextpick")
+from nextpick.io.cells.values import BadValue, distinct_text, is_text, map_values
+from nextpick.runtime.progress import logger
 
 TIME = pl.Datetime("ms")
 
@@ -59,7 +57,7 @@ def parse_times(values: pl.Series, time_format: str | None = None) -> tuple[pl.S
     if len(left := (times.is_null() & numbers.is_null() & ~text.str.starts_with("0000-00-00")).arg_true()):
         spelt, time_format = _from_spellings(text.gather(left), time_format)
         times = times.scatter(left, spelt)
-    return spread(values, distinct, times), time_format
+    return map_values(values, distinct, times), time_format
 
 
 def has_day_month_dates(values: pl.Series) -> bool:
@@ -82,7 +80,7 @@ def with_time_of_day(dates: pl.Series, clock: pl.Series) -> pl.Series:
     on_day_zero = ("1970-01-01 " + text).rename(clock.name)
     if len(wrong := distinct.filter(text.is_null() | ~on_day_zero.str.contains(r" ([01]?\d|2[0-3]):[0-5]"))):
         raise BadValue(clock.name, wrong.min(), "is not a time of day. Correct it or empty it.")
-    since_midnight = spread(clock, distinct, parse_times(on_day_zero)[0].to_physical()).fill_null(0)
+    since_midnight = map_values(clock, distinct, parse_times(on_day_zero)[0].to_physical()).fill_null(0)
     ticks = dates.to_physical()
     return (ticks + since_midnight * (ticks % DAY == 0)).cast(TIME)
 
@@ -121,7 +119,7 @@ def _from_numbers(numbers: pl.Series) -> pl.Series:
     if not high < 2**63:
         raise BadValue(numbers.name, high, f"is not a time. {_ADVICE}")
     if _SPREADSHEET_DAYS[0] <= low and high <= _SPREADSHEET_DAYS[1]:
-        log.info("Column %r is read as spreadsheet day numbers.", numbers.name)
+        logger.info("Column %r is read as spreadsheet day numbers.", numbers.name)
         return (((numbers.cast(pl.Float64) - _SPREADSHEET_1970) * 86_400).round() * 1000).cast(pl.Int64).cast(TIME)
     digits = str(int(low))
     if digits[:2] in ("19", "20") and len(digits) in _COMPACT_FORMATS and len(digits) == len(str(int(high))):
@@ -192,7 +190,7 @@ def _read_dates(dates: pl.Series, text: pl.Series, time_format: str | None) -> t
     for shape, form in formats.items():
         if len(rows := distinct.str.contains(shape).arg_true()):
             days = days.scatter(rows, _with_format(distinct.gather(rows), form))
-    return spread(dates, distinct, days), time_format
+    return map_values(dates, distinct, days), time_format
 
 
 def _settle_order(dates: pl.Series, text: pl.Series) -> str:

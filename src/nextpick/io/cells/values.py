@@ -24,7 +24,7 @@ def distinct_text(values: pl.Series) -> pl.Series:
     return distinct.filter(~distinct.str.strip_chars().is_in(MISSING))
 
 
-def spread(values: pl.Series, distinct: pl.Series, results: pl.Series) -> pl.Series:
+def map_values(values: pl.Series, distinct: pl.Series, results: pl.Series) -> pl.Series:
     """Each value's result, given the results for `distinct_text(values)`."""
     if distinct.is_empty():
         return results.rename(values.name).clear(len(values))

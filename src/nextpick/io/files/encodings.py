@@ -3,7 +3,6 @@
 import codecs
 import io
 import itertools
-import logging
 import re
 from collections.abc import Callable
 from contextlib import suppress
@@ -11,8 +10,7 @@ from typing import TypeVar
 
 from nextpick.errors import InputError
 from nextpick.io.files.file import File
-
-log = logging.getLogger("nextpick")
+from nextpick.runtime.progress import logger
 
 Result = TypeVar("Result")
 
@@ -105,7 +103,7 @@ def _detect(file: File) -> str:
         if not _is_western(sample, scores):
             raise _in_doubt(file, telling, list(scores))
     example = b" ".join((telling or words)[:3]).decode(_WESTERN, "replace")[:60]
-    log.info("%s is read as Windows-1252, as in %r. If that is wrong, give --encoding.", file.where, example)
+    logger.info("%s is read as Windows-1252, as in %r. If that is wrong, give --encoding.", file.where, example)
     return _WESTERN
 
 

@@ -1,6 +1,5 @@
 """Which reader takes which file, and which files of a folder or an archive are tables."""
 
-import logging
 import re
 from collections.abc import Callable, Sequence
 from pathlib import PurePath
@@ -14,8 +13,7 @@ from nextpick.io.files.json_files import read_json, read_json_lines
 from nextpick.io.files.parts import FileOptions, Part
 from nextpick.io.files.text import read_delimited
 from nextpick.io.files.workbooks import read_workbook, read_xls
-
-log = logging.getLogger("nextpick")
+from nextpick.runtime.progress import logger
 
 AnyPath = TypeVar("AnyPath", bound=PurePath)
 
@@ -64,7 +62,7 @@ def choose_tables(files: Sequence[AnyPath], where: object, quiet: bool = False) 
     tables = [file for file in tables if extension(file) != ARCHIVE or file.with_suffix("") not in unpacked_names]
     others = sorted(set(files) - set(tables))
     if tables and others and not quiet:
-        log.info("%s: skipped %d files that are not its tables, such as %s.", where, len(others), others[0].name)
+        logger.info("%s: skipped %d files that are not its tables, such as %s.", where, len(others), others[0].name)
     return tables
 
 

@@ -33,8 +33,8 @@ if TYPE_CHECKING:
     import pandas as pd
     import pyarrow as pa
 
-OneSource: TypeAlias = Union[str, os.PathLike[str], Query, pl.DataFrame, pl.LazyFrame, "pd.DataFrame", "pa.Table"]
-Source: TypeAlias = OneSource | Sequence[OneSource]
+OneTableSource: TypeAlias = Union[str, os.PathLike[str], Query, pl.DataFrame, pl.LazyFrame, "pd.DataFrame", "pa.Table"]
+TableSource: TypeAlias = OneTableSource | Sequence[OneTableSource]
 
 # How the libraries say that their input is damaged.
 _FAILURES = (
@@ -45,7 +45,7 @@ _FAILURES = (
 )
 
 
-def stated_rows(source: Source) -> int:
+def stated_rows(source: TableSource) -> int:
     """The rows that Parquet files say they have, without reading them. What is amiss is left for `read_parts`."""
     if isinstance(source, list | tuple):
         return sum(map(stated_rows, source))
@@ -56,7 +56,7 @@ def stated_rows(source: Source) -> int:
     return 0
 
 
-def read_parts(source: Source | Part | Sequence[Part], options: FileOptions | None = None) -> list[Part]:
+def read_parts(source: TableSource | Part | Sequence[Part], options: FileOptions | None = None) -> list[Part]:
     """One part for each file, member of an archive, Delta table, query or frame in the source."""
     options = options or FileOptions()
     check_encoding_name(options.encoding)

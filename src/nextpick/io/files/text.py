@@ -2,7 +2,6 @@
 
 import csv
 import itertools
-import logging
 from collections import Counter
 from collections.abc import Iterator
 
@@ -17,8 +16,7 @@ from nextpick.io.files.headers import HEAD_ROWS, find_header, under_header
 from nextpick.io.files.parts import FileOptions, Part
 from nextpick.io.files.quotes import swallows_rows
 from nextpick.runtime.limits import check_cells, check_shape
-
-log = logging.getLogger("nextpick")
+from nextpick.runtime.progress import logger
 
 _SEPARATORS = ",\t;|"
 _BATCH_ROWS = 100_000
@@ -77,7 +75,7 @@ def _read_utf8(file: File, given_header: tuple[str, ...]) -> Part:
     if any("\0" in line for line in head):  # the padding of fixed-width exports
         cells = tidy(cells.with_columns(pl.all().str.strip_chars_end("\0")))
     if first_row:
-        log.info("%s: the table starts on line %d; the lines above it are skipped.", file.where, skip + 1)
+        logger.info("%s: the table starts on line %d; the lines above it are skipped.", file.where, skip + 1)
     table = under_header(without_empty_rows(cells), header.names, file.where)
     escaped = [column.name for column in table if column.str.starts_with("'").any()]
     table = table.with_columns(unescape_formulas(pl.col(name)) for name in escaped)

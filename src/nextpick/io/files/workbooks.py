@@ -1,6 +1,5 @@
 """Excel workbooks to frames of text, which are then typed like a CSV file's."""
 
-import logging
 import zipfile
 from collections import defaultdict
 from typing import TYPE_CHECKING
@@ -14,11 +13,11 @@ from nextpick.io.files.headers import HEAD_ROWS, find_header, header_position, s
 from nextpick.io.files.parts import FileOptions, Part
 from nextpick.io.files.sheet_layout import Merge, scan_sheets
 from nextpick.io.files.text import read_delimited, tidy
+from nextpick.runtime.progress import logger
 
 if TYPE_CHECKING:
     from fastexcel import ExcelReader
 
-log = logging.getLogger("nextpick")
 
 _XLS_MAGIC = b"\xd0\xcf\x11\xe0"  # which an .xlsx file with a password has too
 _ZIP_MAGIC = b"PK\x03\x04"
@@ -33,7 +32,7 @@ def read_workbook(file: File, options: FileOptions) -> Part:
         return Part(file.where, pl.DataFrame(), typed=False)
     chosen = _choose_sheets(sheets)
     if len(sheets) > 1:
-        log.info("%s: of %d sheets, reading %s.", file.where, len(sheets), ", ".join(map(repr, chosen)))
+        logger.info("%s: of %d sheets, reading %s.", file.where, len(sheets), ", ".join(map(repr, chosen)))
     tables = []
     spellings: dict[str, str] = {}
     for name in chosen:

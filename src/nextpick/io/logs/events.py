@@ -11,7 +11,7 @@ from nextpick.io.cells.ids import check_undamaged, present_ids
 from nextpick.io.cells.numbers import Decimals
 from nextpick.io.cells.times import TIME
 from nextpick.io.files.parts import Part
-from nextpick.io.files.sources import Source, read_parts
+from nextpick.io.files.sources import TableSource, read_parts
 from nextpick.io.logs.cleaning import Cleaning, Purpose
 from nextpick.io.logs.nesting import flattened
 from nextpick.io.logs.readings import Reading
@@ -22,7 +22,7 @@ from nextpick.io.tables import canonical_names, file_options, naming_the_file, s
 NEEDED = "A log needs a row for each event, with a user, an item and a time (or an order number)."
 
 
-def read_events(source: Source | list[Part], columns: Columns, purpose: Purpose | None = None) -> Reading:
+def read_events(source: TableSource | list[Part], columns: Columns, purpose: Purpose | None = None) -> Reading:
     """Only the columns that have a role or are named as features. A log that is not for a fit may be empty."""
     purpose = purpose or Purpose()
     given = read_parts(source, file_options(columns))

@@ -8,7 +8,7 @@ from nextpick.data.dataset import Dataset
 from nextpick.data.durations import DAY
 from nextpick.data.ids import UNKNOWN, Ids
 from nextpick.errors import InputError
-from nextpick.io.logs.strays import FEW_VISITS, Activity, day_numbers, drop_strays, usual_gap, visits_by_day
+from nextpick.io.logs.strays import FEW_VISITS, DailyVisits, day_numbers, drop_strays, usual_gap, visits_by_day
 from nextpick.io.twins import find_affixed, find_twins
 from nextpick.kernels.arrays import Array
 
@@ -116,7 +116,7 @@ def check_prices(events: pl.DataFrame, data: Dataset, where: str) -> None:
         raise Unlike(where, f"its prices are {usual:.3g} times those of the same items.")
 
 
-def _activity(events: pl.DataFrame, days: pl.Series, data: Dataset) -> Activity:
+def _activity(events: pl.DataFrame, days: pl.Series, data: Dataset) -> DailyVisits:
     """The log's latest days, which are settled, and then the update's later ones."""
     stored_days = (data.log.time // DAY).astype(np.int32)
     distinct = pl.Series(stored_days).unique().sort().tail(_RECENT_DAYS).to_numpy()
@@ -125,7 +125,7 @@ def _activity(events: pl.DataFrame, days: pl.Series, data: Dataset) -> Activity:
     later = days > distinct[-1]
     new_days, new_visits = visits_by_day(events["user"].filter(later), days.filter(later))
     every_day = np.concatenate([distinct, new_days])
-    return Activity(every_day, np.concatenate([stored_visits, new_visits]), len(distinct), usual_gap(distinct))
+    return DailyVisits(every_day, np.concatenate([stored_visits, new_visits]), len(distinct), usual_gap(distinct))
 
 
 def _nearer_if_swapped(days: Array, clock: int, pause: float) -> tuple[int, int] | None:

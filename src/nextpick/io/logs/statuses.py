@@ -4,7 +4,7 @@ import polars as pl
 
 from nextpick.data.columns import NONE, Columns, bare_name, find_named
 from nextpick.data.event_names import is_void
-from nextpick.io.cells.values import distinct_text, is_text, spread
+from nextpick.io.cells.values import distinct_text, is_text, map_values
 
 VOID = "void: "  # starts the name of a column of marks
 _MOST_ORDERS = 0.9
@@ -37,7 +37,7 @@ def void_marks(values: pl.Series) -> pl.Series:
         marks = ~distinct.str.strip_chars().str.contains(_UNSET)
     else:
         marks = pl.Series([is_void(status) for status in distinct], dtype=pl.Boolean)
-    return spread(values, distinct, marks).rename(VOID + bare_name(values.name))
+    return map_values(values, distinct, marks).rename(VOID + bare_name(values.name))
 
 
 def void_rows(events: pl.DataFrame, marks: list[str]) -> pl.Series:

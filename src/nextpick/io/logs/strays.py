@@ -22,7 +22,7 @@ USUAL_DAYS = 14  # the latest days with events, which say what is usual
 
 
 @dataclass(frozen=True)
-class Activity:
+class DailyVisits:
     """A log's days that have events, rising, and how many users came on each. In a panel, periods stand for days."""
 
     days: Array
@@ -124,7 +124,7 @@ def _last_real_day(events: pl.DataFrame, days: Array, rows: Array) -> int:
     looked_at = days[max(0, settled - USUAL_DAYS) :]
     recent = events.filter((pl.col("time").to_physical() // DAY).is_between(int(looked_at[0]), int(days[-1])))
     _, visits = visits_by_day(recent["user"], day_numbers(recent["time"], None))
-    activity = Activity(looked_at, visits, min(settled, USUAL_DAYS), gap)
+    activity = DailyVisits(looked_at, visits, min(settled, USUAL_DAYS), gap)
     last = activity.last_real_day(activity.pause)
     kept = days <= last
     return min(last, int(_last_busy_day(days[kept], rows[kept], settled) + activity.pause))

@@ -15,7 +15,7 @@ from nextpick.errors import InputError
 from nextpick.io.cells.ids import check_undamaged, present_ids
 from nextpick.io.cells.numbers import Decimals, to_attribute
 from nextpick.io.cells.times import has_day_month_dates, parse_times
-from nextpick.io.cells.values import BadValue, as_text, distinct_text, spread
+from nextpick.io.cells.values import BadValue, as_text, distinct_text, map_values
 from nextpick.io.files.parts import Part
 from nextpick.io.logs.changes import changes_only, packed
 from nextpick.io.logs.cleaning import Purpose
@@ -147,7 +147,7 @@ def _as_held(values: pl.Series) -> pl.Series:
     truths = _truths(distinct)
     if truths.has_nulls():
         raise BadValue(values.name, distinct.filter(truths.is_null()).min(), "is not 0, 1 or empty, as a product's is.")
-    return spread(as_text(values), distinct, truths)
+    return map_values(as_text(values), distinct, truths)
 
 
 def _without_unknowns(

@@ -5,7 +5,7 @@ from pydantic import NonNegativeInt
 
 from nextpick.data.views import Candidates, Queries
 from nextpick.kernels.arrays import Array, kernel, scratch
-from nextpick.kernels.sparse import Scored, fetch_row, mark, spread, unmark
+from nextpick.kernels.sparse import Scored, fetch_row, mark, sparse_matmul, unmark
 from nextpick.settings import Settings
 from nextpick.signals.base import Features, Source, named
 from nextpick.signals.common.aggregation import AGGREGATIONS, Over
@@ -27,7 +27,7 @@ class Retrieval(Settings):
         sources = {}
         for aggregation in self.retrieve if self.take else ():
             counted = table._replace(scores=np.ones_like(table.scores)) if aggregation.count else table
-            scored = spread(aggregation.over(queries), counted, queries.n_items)
+            scored = sparse_matmul(aggregation.over(queries), counted, queries.n_items)
             sources[f"{name}.{aggregation.name}"] = Source(scored, self.budget(queries))
         return sources
 

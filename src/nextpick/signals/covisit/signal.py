@@ -6,7 +6,7 @@ from pydantic import model_validator
 
 from nextpick.data.views import Candidates, Queries, Snapshot
 from nextpick.kernels.arrays import Ragged, slices
-from nextpick.kernels.sparse import Scored, spread
+from nextpick.kernels.sparse import Scored, sparse_matmul
 from nextpick.runtime.executor import distribute
 from nextpick.signals.base import Features, Signal, Source, State, store_table, stored_table
 from nextpick.signals.common.table_use import TableUse
@@ -67,6 +67,8 @@ def _hopped(table: Scored, hops: int, top: int) -> Scored:
     n_items, rest = len(table.offsets) - 1, _hopped(table, hops - 1, top)
 
     def hop(anchors: slice) -> Scored:
-        return spread(table.part(anchors).top(_FIRST_HOP), rest, n_items).top(top, blocked=Ragged.own_rows(anchors))
+        return sparse_matmul(table.part(anchors).top(_FIRST_HOP), rest, n_items).top(
+            top, blocked=Ragged.own_rows(anchors)
+        )
 
     return Scored.concat(list(distribute(hop, slices(n_items, 2048))))
