@@ -140,15 +140,18 @@ class Recommender:
         The users in `forget` are left out, now and in later updates. So are those that this recommender has
         forgotten before, and those who are erased in `replacing`, the model folder that it is meant for.
         """
-        erased = self._erased(forget, replacing)
         options = self._options()
-        prepared = prepare(self.task, options, events, items, users, erased)
+        prepared = prepare(self.task, options, events, items, users, self._erased(replacing), self._forgotten(forget))
         del events, items, users  # large tables that no caller holds are freed before training
-        if forget is not None:
-            count_unmatched(self._ids(forget, "user", self.columns), prepared.data.users, "--forget", "user")
         model = train(prepared.data, prepared.task, self.recipe, self.seed)
-        summary = model.summary.model_copy(update={"account": prepared.account})
-        self._model = replace(model, summary=summary, options=options, erased=erased, forgot=forget is not None)
+        self._model = replace(
+            model,
+            summary=model.summary.model_copy(update={"account": prepared.account}),
+            options=options,
+            erased=prepared.erased,
+            readmitted=self._readmitted,
+            forgot=forget is not None,
+        )
         return self
 
     def evaluate(
@@ -166,7 +169,9 @@ class Recommender:
 
         The users in `forget` are left out. The page's sample users are numbered, unless `sample_ids` asks for ids.
         """
-        prepared = prepare(self.task, self._options(), events, items, users, self._erased(forget, None))
+        prepared = prepare(
+            self.task, self._options(), events, items, users, self._erased(None), self._forgotten(forget)
+        )
         del events, items, users
         findings = backtest(
             prepared.data, prepared.task, self.recipe, self.seed, folds, cutoff, prepared.account, sample_ids
@@ -289,11 +294,18 @@ class Recommender:
     def _options(self) -> FitOptions:
         return FitOptions(columns=self.columns, all_dates=self.all_dates, force=self.force, seed=self.seed)
 
-    def _erased(self, forget: IdList | None, folder: str | Path | None) -> Erased:
+    @property
+    def _readmitted(self) -> Erased:
+        return Erased() if self._model is None else self._model.readmitted
+
+    def _erased(self, folder: str | Path | None) -> Erased:
         erased = Erased() if self._model is None else self._model.erased
         if folder is not None:
             erased |= Erased(store.read_erased(folder))
-        return erased if forget is None else erased | Erased.of(self._ids(forget, "user", self.columns))
+        return erased - self._readmitted
+
+    def _forgotten(self, forget: IdList | None) -> pl.Series | None:
+        return None if forget is None else self._ids(forget, "user", self.columns)
 
     def _length(self, k: int | None) -> int:
         k = self.task.k if k is None else k
@@ -305,6 +317,8 @@ class Recommender:
         """The model to ask, which has the periods and attributes of a wide history, and the request."""
         model = self.model
         asked = None if users is None else self._table(users, "user", columns)
+        if isinstance(users, str | Path) and asked is not None and asked.is_empty():
+            raise InputError(f"{users} names no user, so there would be no lists.")
         if history is None:
             request = Request.build(model, asked)
             if unknown := np.count_nonzero(request.codes < 0):
@@ -313,7 +327,9 @@ class Recommender:
                     "%s of %s users are not in the log, and get the lists of a newcomer.", unknown, len(request.codes)
                 )
             return model, request
-        reading = read_log(history, self.task, columns, Purpose("history", model.data))
+        reading = read_log(
+            history, self.task, columns, Purpose("history", model.data, unused_columns=model.unused_columns)
+        )
         for description, count in reading.account.left_out.items():
             logger.info("Of the history, left out %s %s.", counted(count, "row"), description)
         if reading.presence is not None:

@@ -19,7 +19,7 @@ MESSES = {
     "with no time": {"time": None},
     "with no event": {"event": None},
     "with the event 'order_failed'": {"event": "order_failed", "order_id": "none"},
-    "of cancelled": {"status": "cancelled"},
+    "with status": {"status": "cancelled"},
     "with a negative quantity": {"quantity": -1, "item": "never bought"},
 }
 

@@ -5,10 +5,10 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 from servers import items, served
-from shops import K, day, fit_purchases, lists, log_of, name, prepare, purchases, quick
+from shops import K, day, fit_purchases, holdings, lists, log_of, name, prepare, purchases, quick
 
 from nextpick import InputError, Recommender
-from nextpick.data.event_names import Meaning, event_roles, is_void, meaning_of
+from nextpick.data.event_names import Meaning, event_roles, meaning_of, status_meaning
 from nextpick.data.views import Snapshot
 from nextpick.model.pipeline import Pipeline
 
@@ -48,11 +48,17 @@ def test_what_names_mean(meaning, names):
     assert {own: meaning_of(own) for own in names.split(",")} == dict.fromkeys(names.split(","), meaning)
 
 
-def test_which_statuses_are_void():
-    assert all(
-        map(is_void, ["voided", "Cancelled", "wc-refunded", "failed", "canceled", "checkout-draft", "storniert"])
-    )
-    assert not any(map(is_void, ["paid", "partially_refunded", "wc-completed", "pending", "on-hold", "not cancelled"]))
+@pytest.mark.parametrize(
+    ("meaning", "statuses"),
+    [
+        (Meaning.UNDONE, "voided,Cancelled - no stock,wc-refunded,canceled,storniert,charged_back,Credit Note"),
+        (Meaning.FAILED, "failed,checkout-draft,unpaid,payment_timeout,fraudulent"),
+        (Meaning.BUYING, "paid,partially_refunded,wc-completed,pending,on-hold,not cancelled,No Refund"),
+        (Meaning.BUYING, "Return rejected,Return window expired,Delivery attempt failed,Completed - no error"),
+    ],
+)
+def test_what_statuses_mean(meaning, statuses):
+    assert {own: status_meaning(own) for own in statuses.split(",")} == dict.fromkeys(statuses.split(","), meaning)
 
 
 def test_roles_follow_the_names_and_not_how_common_they_are():
@@ -86,7 +92,7 @@ def test_a_shopify_export(tmp_path, status):
     paid = LOG.with_columns(status=pl.Series(["paid", "partially_refunded"] * (len(LOG) // 2)))
     shopify(pl.concat([paid, ghosts])).write_csv(tmp_path / "orders.csv")
     model = fit_purchases(tmp_path / "orders.csv")
-    assert model.account.left_out == {"of cancelled, failed or refunded orders": 12}
+    assert model.account.left_out == {f"with Financial Status {status!r}": 12}
     assert sorted(model.account.columns.values()) == [
         "basket",
         "item",
@@ -119,12 +125,65 @@ def test_a_woocommerce_export(clean):
 
 @pytest.mark.parametrize(
     ("column", "fine", "void"),
-    [("Cancelled at", None, "2024-03-01"), ("is_refunded", False, True), ("status", None, "returned")],
+    [
+        ("Cancelled at", None, "2024-03-01"),
+        ("cancel_date", "1900-01-01", "2024-03-01"),
+        ("is_refunded", False, True),
+        ("is_returned", "Nein", "Ja"),
+        ("is_paid", True, False),
+        ("Returned", "Kept", "Returned"),
+        ("status", None, "returned"),
+        ("status", "complete", "closed"),
+        ("Courier Status", "Shipped", "Cancelled"),
+        ("Document Type", "Invoice", "Credit Note"),
+        ("qty_refunded", 0, 1),
+        ("amount", "$9.50", "-$9.50"),
+    ],
 )
 def test_a_mark_on_one_line_voids_that_line_alone(column, fine, void, clean):
     beside_a_real_one = LOG.head(5).with_columns(pl.lit(void).alias(column), item=pl.lit("ghost"))
     events = pl.concat([LOG.with_columns(pl.lit(fine).alias(column)), beside_a_real_one], how="vertical_relaxed")
     assert_frame_equal(fit_purchases(events).recommend(), clean)
+
+
+@pytest.mark.parametrize(("column", "values"), [("Refund", ["$0.00", "$3.50"]), ("cancellation", ["free", "flexible"])])
+def test_a_column_that_only_sounds_like_a_mark_voids_nothing(column, values):
+    assert fit_purchases(LOG.with_columns(pl.Series(column, values * (len(LOG) // 2)))).account.left_out == {}
+
+
+def test_a_date_on_many_rows_may_be_a_deadline():
+    with pytest.raises(InputError, match=r"'return_date': it would mark 100% of the rows.*--status-col"):
+        fit_purchases(LOG.with_columns(return_date=pl.col("time")))
+
+
+def test_a_holding_of_zero_is_not_held():
+    shop = holdings()
+    zeros = shop.events.with_columns(item=pl.lit("never held"), quantity=0)
+    model = shop.fit(events=pl.concat([shop.events.with_columns(quantity=1), zeros]))
+    assert model.account.left_out == {"with a quantity of 0": len(zeros)}
+
+
+@pytest.mark.parametrize("later", [0, 1])
+@pytest.mark.parametrize("quantity", [1, -1])
+def test_an_order_that_is_refunded_in_a_second_row_is_not_bought(later, quantity):
+    paid = pl.concat([ORDERS, orders(("ann", "kept", 10, 9001, 1), ("ann", "ghost", 20, 9002, 1))])
+    paid = paid.with_columns(status=pl.lit("paid"))
+    refunded = orders(("ann", "ghost", 20 + later, 9002, quantity)).with_columns(status=pl.lit("refunded"))
+    for model in (fit_purchases(pl.concat([paid, refunded])), fit_purchases(paid).update(refunded).update(paid)):
+        assert history(model, "ann") == [("kept", 1)]
+
+
+def test_a_return_with_only_a_date_finds_that_days_purchase():
+    events = pl.concat(
+        [ORDERS, orders(("ann", "a", 10, 9001, 1), ("ann", "b", 20.5, 9002, 1), ("ann", "b", 20, 9002, -1))]
+    )
+    assert history(fit_purchases(events), "ann") == [("a", 1)]
+
+
+@pytest.mark.parametrize(("column", "value"), [("txn_type", "RETURN"), ("what", "view"), ("activity", "add_to_cart")])
+def test_an_update_of_one_kind_of_event_under_a_new_name_adds_no_purchase(column, value):
+    new = log_of(("ann", "a", 54)).with_columns(pl.lit(value).alias(column))
+    assert len(fit_purchases(LOG).update(new).model.data.log) == len(LOG)
 
 
 def test_an_address_or_a_customers_status_voids_nothing():

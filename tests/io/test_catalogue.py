@@ -134,6 +134,7 @@ def padded():
         ({"where": "shelf=doormat"}, "nearest values are: 'doormats'"),
         ({"where": "shelf!=doormat"}, "nearest values are: 'doormats'"),
         ({"where": "shelf=mugs|doormat"}, "nearest values are: 'doormats'"),
+        ({"where": "shelf!=mugs,doormats"}, "Part values with"),
         ({"where": "shelf=rugs and such"}, "no item has"),
         ({"where": "price<5"}, "run from 5.0 to 44.0"),
         ({"where": "price!=cheap"}, "holds numbers"),
@@ -183,3 +184,43 @@ def test_a_catalogue_that_lost_its_zeros_is_refused():
     events = LOG.with_columns(pl.col("item").str.slice(1))
     with pytest.raises(InputError, match="items table has the item '0', which the log has only as '00'"):
         Recommender("purchase", recipe=quick()).fit(events, pl.DataFrame({"item": range(ITEMS), "size": 1}))
+
+
+@pytest.mark.parametrize(
+    "cell", ["wine, gift", "wine;gift", '["wine","gift"]', "wine/gift", "Drinks > Wine", "gift\nwine"]
+)
+def test_a_condition_finds_its_value_in_any_cell(cell):
+    model = fit_purchases(LOG, catalogue(category=pl.Series([cell, "tea", "bread", "tea|gift"] * (ITEMS // 4))))
+    assert not set(model.recommend(where="category!=wine")["item"]) & set(IDS[::4])
+
+
+@pytest.mark.parametrize("where", ["status!=inactive", "size=XXL|XXXL", "size!=XXXL", "ok!=0"])
+def test_a_word_of_its_own_is_no_slip(where):
+    model = fit_purchases(LOG, catalogue(status=pl.lit("active"), size=pl.lit("XXL"), ok=True))
+    assert_frame_equal(model.recommend(where=where), model.recommend())
+
+
+def test_an_older_row_in_an_update_replaces_no_newer_one(tmp_path):
+    fit_purchases(LOG, catalogue(stock=pl.int_range(ITEMS), date=date(2024, 3, 1))).save(tmp_path)
+    model = Recommender.load(tmp_path).update(items=catalogue(stock=400, date=date(2024, 1, 1)))
+    assert name(0) not in model.recommend(where="stock>0")["item"]
+    with pytest.raises(InputError, match="has the column 'qty_in_stock' and lacks 'stock'"):
+        model.update(items=catalogue(qty_in_stock=0))
+
+
+def test_a_column_called_time_may_hold_minutes():
+    assert fit_purchases(LOG, catalogue(time=pl.int_range(ITEMS))).model.data.item_attributes.numeric == ("other_time",)
+
+
+def test_a_file_of_no_users_gives_no_empty_lists(padded, tmp_path):
+    with pytest.raises(InputError, match="names no user"):
+        padded.recommend(saved(tmp_path, "user\n"))
+
+
+def test_a_server_follows_a_model_and_a_list_that_change_together(padded, tmp_path):
+    padded.save(tmp_path / "model")
+    client, watcher = served(tmp_path / "model", allow=saved(tmp_path, "item\n0101\n"))
+    fit_purchases(LOG).save(tmp_path / "model")
+    saved(tmp_path, "item\ni03\n")
+    refresh(watcher)
+    assert (items(client.post("/recommend", json={})), watcher.refused) == (["i03"], {})

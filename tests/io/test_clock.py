@@ -30,8 +30,20 @@ def clean():
         [("u0001", name(item), 55 + 40) for item in range(20)],
         [("u0001", name(1), 100), ("u0002", name(2), 200), ("u0003", name(3), 300), ("u0004", name(4), 420)],
         [("u0001", name(1), -2000), ("u0002", name(1), 27_400)],
+        [(f"u{user:04}", name(1), 55 + 90) for user in range(5)],
+        [(f"u{user:04}", name(1), 55 + 3650) for user in range(20)],
+        [("u0001", name(1), 69 + 7 * week) for week in range(16)],
     ],
-    ids=["one row", "twelve days", "one basket", "scattered", "both ends"],
+    ids=[
+        "one row",
+        "twelve days",
+        "one basket",
+        "scattered",
+        "both ends",
+        "five users",
+        "a mistyped year",
+        "a standing order",
+    ],
 )
 def test_stray_dates_give_the_lists_of_the_log_without_them(strays, clean):
     model = fit_purchases(pl.concat([LOG, log_of(*strays)]))
@@ -46,9 +58,10 @@ def test_a_stray_date_does_not_move_the_folds_of_sessions():
     assert_frame_equal(shop.fit(events=pl.concat([shop.events, stray])).recommend(), shop.fit().recommend())
 
 
-def test_a_stray_row_opens_no_period_of_holdings():
+@pytest.mark.parametrize(("rows", "year"), [(1, 2024), (40, 2032)])
+def test_stray_rows_open_no_period_of_holdings(rows, year):
     shop = holdings()
-    stray = shop.events.head(1).with_columns(time=datetime(2024, 8, 28))
+    stray = shop.events.head(rows).with_columns(time=datetime(year, 8, 28))
     assert_frame_equal(shop.fit(events=pl.concat([shop.events, stray])).recommend(), shop.fit().recommend())
 
 
@@ -64,6 +77,19 @@ def test_a_new_season_after_a_long_closure_is_kept(days):
     model = fit_purchases(pl.concat([LOG, season]))
     assert stray_count(model) == 0
     assert model.account.kept == len(LOG) + len(season)
+
+
+def test_a_quiet_spell_after_a_rush_is_kept():
+    rush = [(f"u{user}", name(user + at), at) for user in range(300) for at in range(20)]
+    quiet = [(f"u{at + user}", name(at), at) for at in range(20, 34) for user in range(3)]
+    assert stray_count(fit_purchases(log_of(*rush, *quiet))) == 0
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_chance_gaps_between_rare_orders_are_no_pauses(seed):
+    days = np.random.default_rng(seed).integers(500, size=60).tolist()
+    events = log_of(*[(f"u{at % 9}", name(at), when) for at, when in enumerate(days)])
+    assert len(prepare(events, "purchase")[1].log) == len(events)
 
 
 def test_a_sparse_log_has_no_strays():

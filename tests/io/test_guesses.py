@@ -54,7 +54,16 @@ def test_features_names_more_columns():
 
 
 @pytest.mark.parametrize(
-    ("events", "guest"), [(LOG, "guest"), (LOG, "0"), (LOG, "unknown"), (NUMBERED, -1), (NUMBERED, 99999)]
+    ("events", "guest"),
+    [
+        (LOG, "guest"),
+        (LOG, "0"),
+        (LOG, "unknown"),
+        (LOG, "Cash Sale"),
+        (LOG, "noemail@shop.invalid"),
+        (NUMBERED, -1),
+        (NUMBERED, 99999),
+    ],
 )
 def test_a_placeholder_user_is_guests(events, guest):
     model = fit_purchases(pl.concat([events, events.with_columns(user=pl.lit(guest, events["user"].dtype))]))
@@ -138,7 +147,9 @@ def test_a_date_and_a_time_in_two_columns(clock):
 
 def test_two_times_that_disagree_are_a_question():
     with pytest.raises(InputError, match="could each be the time column"):
-        fit_purchases(LOG.rename({"time": "order_date"}).with_columns(invoice_date=day(70)))
+        fit_purchases(
+            LOG.rename({"time": "order_date"}).with_columns(invoice_date=pl.col("order_date").dt.offset_by("9d"))
+        )
 
 
 @pytest.mark.parametrize("as_text", [False, True])
@@ -206,3 +217,27 @@ def test_a_recipe_may_be_a_dict():
     assert (recipe.training.folds, "history" in recipe.signals) == (1, True)
     with pytest.raises(InputError, match="trainin: unknown key"):
         Recommender("purchase", recipe={"trainin": {}})
+
+
+def test_a_column_that_numbers_the_rows_is_not_the_item(clean):
+    events = LOG.rename({"item": "sku"}).with_columns(item_id=pl.int_range(pl.len()) + 7000)
+    assert_frame_equal(fit_purchases(events).recommend(), clean)
+    with pytest.raises(InputError, match="no value comes twice"):
+        fit_purchases(events.drop("sku"))
+
+
+@pytest.mark.parametrize("other", [{"account_id": pl.int_range(pl.len()) % 3}, {"session_id": pl.int_range(pl.len())}])
+def test_a_better_name_does_not_outweigh_better_values(other):
+    with pytest.raises(InputError, match="'email' could each be the user column"):
+        fit_purchases(LOG.rename({"user": "email"}).with_columns(**other))
+
+
+def test_a_date_of_joining_is_not_the_clock(clean):
+    events = LOG.rename({"time": "created_at"}).with_columns(date=pl.col("created_at").min().over("user"))
+    assert_frame_equal(fit_purchases(events).recommend(), clean)
+
+
+def test_a_wide_log_has_guests_too():
+    rows = [(user, day(31 * month), 1, month % 2) for user in ("a", "b", "guest", "shop") for month in range(4)]
+    wide = pl.DataFrame(rows, ["user", "time", "card", "loan"], orient="row")
+    assert Recommender("adoption", recipe=quick(), products="card,loan", guests="shop").fit(wide).account.users == 2

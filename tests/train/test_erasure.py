@@ -90,3 +90,18 @@ def test_a_damaged_record_is_not_taken_for_an_empty_one(folder):
     (folder / "erased.txt").write_text("?")
     with pytest.raises(ModelError, match="record of erased users, is damaged"):
         fit_purchases(SHOP.events).save(folder)
+
+
+def test_it_holds_in_another_spelling_unless_that_is_another_user():
+    padded = SHOP.events.with_columns(pl.col("user").str.slice(1))
+    model = fit_purchases(padded).update(forget=["0002"])
+    assert 2 not in model.fit(padded.cast({"user": int})).recommend()["user"]
+    both = pl.concat([SHOP.events, SHOP.events.filter(user=GONE).with_columns(user=pl.lit(GONE.upper()))])
+    model = Recommender("purchase", preset="fast").fit(both, forget=[GONE]).update(both, forget=[GONE, "u0003"])
+    assert {GONE, GONE.upper(), "u0003"} & set(model.recommend()["user"]) == {GONE.upper()}
+
+
+def test_a_readmission_outlasts_a_fit(folder):
+    erase(folder)
+    Recommender.load(folder).update(readmit=[GONE]).fit(SHOP.events, replacing=folder).save(folder)
+    assert holds(folder)

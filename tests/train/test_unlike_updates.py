@@ -96,3 +96,18 @@ def test_day_and_month_the_other_way_round_are_refused_and_update_takes_the_read
     with pytest.raises(SystemExit, match="0"):
         main(["update", "model", "march.csv", "--time-format", "%m/%d/%Y", "--user-col", "who"])
     assert Recommender.load("model").model.now == pl.Series([day(61)]).dt.epoch("ms")[0]
+
+
+@pytest.mark.parametrize(
+    ("rows", "reason"),
+    [
+        (EARLY.with_columns(pl.col("time") + pl.duration(hours=1)), "would count twice"),
+        (LATE.head(15).rename({"user": "item", "item": "user"}), "its items are the log's users"),
+        (LATE.head(12).with_columns(item=pl.col("item").str.replace("i", "i-")), "another spelling"),
+        (LATE.with_columns(pl.col("time").dt.offset_by("-10y")), "long before the log begins"),
+        (pl.concat([LATE, *[LATE.with_columns(user=pl.lit("TILL1"))] * 2]), "--guests TILL1"),
+    ],
+)
+def test_other_files_that_are_unlike_the_log(rows, reason):
+    with pytest.raises(InputError, match=reason):
+        fit_purchases(EARLY).update(rows)

@@ -25,6 +25,7 @@ _TITLE_NAMES = (
 )
 _TAG_NAME = re.compile(r"(tags|categories|genres|keywords|labels|collections)$")
 _TITLE_VARIETY = 0.2  # of the most varied text's; a column with fewer values groups items
+AS_OF = "(as of)"  # the column with the date of each item's row, if the catalogue had any
 RAREST = " (rarest)"  # ends the name of a tag column's second category
 
 
@@ -64,7 +65,7 @@ class Attributes:
         table = self._grouping
         numeric = []
         groups = {}
-        for name in sorted(set(table.columns) - {"user", "time"}):
+        for name in sorted(set(table.columns) - {"user", "time", AS_OF}):
             values = table[name].drop_nulls()
             if values.dtype.is_numeric() and not _CODE_NAME.search(name):
                 numeric.append(name)
@@ -153,6 +154,8 @@ class Attributes:
         if table.width and not self.dated:
             table = pl.concat([table, table.clear(len(ids) - len(table))])
         if rows is not None:
+            if key == "item" and "time" in rows.columns:
+                rows = _not_older(rows.rename({"time": AS_OF}), table, ids)
             if self.dated and "time" not in rows.columns:
                 rows = rows.with_columns(time=pl.lit(table["time"].max(), table["time"].dtype))
             elif key == "item":  # new columns are no features until the next fit, but filters can use them
@@ -232,6 +235,12 @@ class Attributes:
             return 2 * words.sum() > column.count() and not column.name.endswith(("_id", "_code"))
 
         return sorted(column.name for column in self.table if column.dtype == pl.String and is_prose(column))
+
+
+def _not_older(rows: pl.DataFrame, table: pl.DataFrame, ids: Ids) -> pl.DataFrame:
+    if AS_OF not in table.columns:
+        return rows
+    return rows.filter(~(rows[AS_OF] < table[AS_OF].gather(ids.encode(rows["item"]))).fill_null(False))
 
 
 def _widened(known: pl.Series, column: pl.Series) -> pl.Series:

@@ -33,7 +33,8 @@ _LAST_RESORT = {
     "basket": "order_number order_no receipt receipt_no receipt_number increment_id amazon_order_id "
     "ecommerce_transaction_id",
     "price": "item_cost",
-    "quantity": "qty_ordered product_qty item_quantity quantity_purchased quantity_refund",
+    "quantity": "qty_ordered product_qty item_quantity quantity_purchased quantity_refund "
+    "net_quantity quantity_sold qty_sold units_sold",
     "name": "product item description item_description product_description",
 }
 

@@ -6,10 +6,12 @@ from hashlib import blake2b
 import numpy as np
 import polars as pl
 
-from nextpick.data.ids import id_keys
+from nextpick.data.ids import id_keys, loose_keys
 from nextpick.kernels.arrays import Array
 
-_PERSON = b"nextpick-erased"  # so that the digests match no other system's hashes of the same ids
+# These keep the digests apart from any other system's hashes of the same ids, and from each other.
+_AS_SPELT = b"nextpick-erased"
+_IN_ANY_SPELLING = b"nextpick-loosely"
 
 
 @dataclass(frozen=True)
@@ -19,12 +21,21 @@ class Erased:
     digests: frozenset[str] = frozenset()
 
     @classmethod
-    def of(cls, users: pl.Series) -> "Erased":
-        """The record of these users."""
-        return cls(frozenset(_digests(users.drop_nulls().unique())))
+    def of(cls, users: pl.Series, everyone: pl.Series | None = None) -> "Erased":
+        """The record of these users, which also covers their ids without leading zeros or in another letter case.
 
-    def __len__(self) -> int:
-        return len(self.digests)
+        A spelling that `everyone` has as another user is left alone, unless it is an e-mail address.
+        """
+        keys = id_keys(users.drop_nulls()).unique()
+        loose = loose_keys(keys)
+        if everyone is not None:
+            others = id_keys(everyone.drop_nulls().unique())
+            taken = loose_keys(others.filter(~others.is_in(keys.implode())))
+            loose = loose.filter(~loose.is_in(taken.implode()) | loose.str.contains("@"))
+        return cls(frozenset([*_digests(keys, _AS_SPELT), *_digests(loose, _IN_ANY_SPELLING)]))
+
+    def __bool__(self) -> bool:
+        return bool(self.digests)
 
     def __or__(self, other: "Erased") -> "Erased":
         return Erased(self.digests | other.digests)
@@ -37,9 +48,12 @@ class Erased:
         if not self.digests:
             return np.zeros(len(users), bool)
         distinct = users.drop_nulls().unique()
-        erased = distinct.filter(pl.Series([digest in self.digests for digest in _digests(distinct)], dtype=pl.Boolean))
+        digests = zip(
+            _digests(id_keys(distinct), _AS_SPELT), _digests(loose_keys(distinct), _IN_ANY_SPELLING), strict=True
+        )
+        erased = distinct.filter(pl.Series([not self.digests.isdisjoint(pair) for pair in digests], dtype=pl.Boolean))
         return users.is_in(erased.implode()).fill_null(False).to_numpy()
 
 
-def _digests(users: pl.Series) -> list[str]:
-    return [blake2b(key.encode(), digest_size=12, person=_PERSON).hexdigest() for key in id_keys(users)]
+def _digests(keys: pl.Series, person: bytes) -> list[str]:
+    return [blake2b(key.encode(), digest_size=12, person=person).hexdigest() for key in keys]

@@ -20,15 +20,18 @@ class Meaning(Enum):
 
 
 _UNDONE = re.compile(
-    r"\b(refund(s|ed)?|return(s|ed)?|cancel+(s|ed|ations?)?|void(ed)?|charge ?backs?|revers(al|ed)|restocked|rma"
-    r"|credit (note|memo)|(dis|un)like[sd]?|thumbs? down|down ?vote[sd]?|not interested"
-    r"|storn(o|iert)|retoure?|erstattet|annul[eé]e?|rembours[eé]e?|cancelad[oa]|devuelto|reembols(o|ado))\b"
+    r"\b(refund(s|ed)?|return(s|ed)?|cancel+(s|ed|ations?)?|void(ed)?|charged? ?backs?|revers(al|ed)|restocked|rma"
+    r"|credit (note|memo)|^credit$|dislike[sd]?|thumbs? down|down ?vote[sd]?|not interested"
+    r"|storn(o|iert)|retoure?|erstattet|annul[eé]e?|annullat[oa]|rimborsat[oa]|geannuleerd"
+    r"|abgebrochen|rembours[eé]e?|cancelad[oa]|devuelto|reembols(o|ado))\b"
 )
 _FAILED = re.compile(
     r"\b(fail(s|ed|ure)?|unpaid|not (paid|purchased|bought|completed)|no (purchase|sale|order)|declined|denied"
-    r"|rejected|abandon(ed)?|expired|error|fraud|unsuccessful|incomplete|draft|trash|deleted|fehlgeschlagen)\b"
+    r"|rejected|abandon(ed)?|expired|error|fraud(ulent)?|time ?out|unliked?|unsuccessful|incomplete|draft|trash|deleted|fehlgeschlagen)\b"
 )
 _NOT_WHOLLY = re.compile(r"\b(partial(ly)?|partly|not|no|non|never)\b")
+_NOT_CARRIED_OUT = re.compile(r"^\W*(request )?(rejected|denied|declined|failed|expired|window|requested|pending)\b")
+_WENT_THROUGH = re.compile(r"^(complete|paid|deliver|ship|success|fulfil)")
 _VIEW = re.compile(r"\b((page ?)?view(s|ed)?|click(s|ed)?|impressions?|pv|brows(e|ed)|visit(s|ed)?|search|detail)\b")
 _CART = re.compile(
     r"\b(carts?|addtocart|basket|bag|wish ?list|fav(ou?rite)?s?|begin|start(ed)?|initiated?|attempt(ed)?|add"
@@ -62,10 +65,13 @@ def meaning_of(name: str) -> Meaning:
     return Meaning.UNKNOWN
 
 
-def is_void(status: str) -> bool:
-    """Whether an order with this status was never paid, or was wholly paid back."""
+def status_meaning(status: str) -> Meaning:
+    """UNDONE for an order that was cancelled or wholly paid back, FAILED for one that is not paid, or else BUYING."""
     text = " ".join(_words(status))
-    return bool(_FAILED.search(text) or (_UNDONE.search(text) and not _NOT_WHOLLY.search(text)))
+    if undone := _UNDONE.search(text):
+        stands = _NOT_WHOLLY.search(text[: undone.start()]) or _NOT_CARRIED_OUT.search(text[undone.end() :])
+        return Meaning.BUYING if stands or "partial" in text else Meaning.UNDONE
+    return Meaning.FAILED if _FAILED.search(text) and not _WENT_THROUGH.search(text) else Meaning.BUYING
 
 
 def is_negative(name: str) -> bool:

@@ -27,7 +27,8 @@ def id_keys(ids: pl.Series) -> pl.Series:
     return ids.cast(pl.String).str.strip_chars().str.replace(r"^(-?\d+)\.0+$", "${1}")
 
 
-def _loose_keys(ids: pl.Series) -> pl.Series:
+def loose_keys(ids: pl.Series) -> pl.Series:
+    """`id_keys`, without what a spreadsheet or a hand may change: leading zeros and letter case."""
     return id_keys(ids).str.to_lowercase().str.replace(r"^0+(.)", "${1}")
 
 
@@ -118,7 +119,7 @@ class Ids:
     def encode_loosely(self, ids: pl.Series) -> Array:
         """`encode`, give or take leading zeros and letter case."""
         index, codes = self._loose
-        return codes[index.encode(_loose_keys(ids))]
+        return codes[index.encode(loose_keys(ids))]
 
     def decode(self, codes: Array) -> pl.Series:
         """The ids of the codes, with null for a negative code."""
@@ -160,7 +161,7 @@ class Ids:
     @cached_property
     def _loose(self) -> tuple["Ids", Array]:
         """The distinct loose keys, and the code of the first id with each, followed by UNKNOWN."""
-        keys = _loose_keys(self.values)
+        keys = loose_keys(self.values)
         first = keys.is_first_distinct()
         return Ids(keys.filter(first)), np.append(first.arg_true().to_numpy().astype(np.int32), np.int32(UNKNOWN))
 

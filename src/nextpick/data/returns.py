@@ -1,17 +1,19 @@
 """A purchase that was returned, refunded or cancelled is no purchase."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from nextpick.data.baskets import CHECKOUT, TAG, tags_of
+from nextpick.data.durations import DAY
 from nextpick.data.log import Events, Log
 from nextpick.kernels.arrays import Array, fingerprints, helper, kernel
 
 # A return's kind stands where an event's code would, and says which purchases it can take back.
-RETURNED = -1  # those of its own basket first, then the latest of the item
-FAILED = -2  # only those of its own basket
-VOIDED = -3  # only itself, as an earlier export gave it
+RETURNED = -1  # its quantity: from its own basket first, then from the latest purchases of the item
+CANCELLED = -2  # the item in its own basket, whole
+VOIDED = -3  # only itself, as an earlier export gave it; the order may yet be paid
 WHOLE_BASKET = -1  # in place of an item, for a return that names only its basket
 _LEFT_OVER = 1e-4  # of a unit, from rounding
 
@@ -24,13 +26,22 @@ class Settlement:
     taken_back: Log  # the purchases that it lost whole
 
 
-def take_back(log: Log, returns: Log, purchases: Array) -> Settlement:
-    """`returns` has the same rows as `log`. `purchases` marks the event codes that can be taken back."""
+class _Rows(NamedTuple):
+    """Purchases or returns, as the kernel reads them."""
+
+    time: Array
+    tag: Array
+    units: Array
+
+
+def take_back(log: Log, returns: Log, is_purchase: Array) -> Settlement:
+    """`returns` has the same rows as `log`. `is_purchase` marks the event codes that can be taken back."""
     units = log.values["quantity"].copy() if "quantity" in log.values else np.ones(len(log), np.float32)
     kept = np.ones(len(log), bool)
-    bought = (log.offsets, log.item, log.time, tags_of(log), purchases[log.event])
-    returned = (returns.offsets, returns.item, returns.time, tags_of(returns), returns.event)
-    _take_back(bought, returned, returns.values["quantity"], units, kept)
+    purchases = _Rows(log.time, tags_of(log), units)
+    returned = _Rows(returns.time, tags_of(returns), returns.values["quantity"])
+    kinds = np.where((returns.item == WHOLE_BASKET) & (returns.event == RETURNED), np.int8(CANCELLED), returns.event)
+    _take_back(purchases, returned, kinds, *_purchases_in_reach(log, returns, is_purchase), kept)
     taken_back = log.where(~kept)
     if "quantity" in log.values:
         log = replace(log, values=log.values | {"quantity": units})
@@ -43,42 +54,54 @@ def remembered(earlier: Log | None, *more: Log) -> Log:
     row, item, time, event = (np.concatenate([getattr(log, name) for log in logs]) for name in Events.KEYS)
     tag = np.concatenate([tags_of(log) for log in logs])
     _, first = np.unique(fingerprints(row, item, time, event, tag.view(np.int32)), return_index=True)
-    basket = np.nan_to_num(tag[first]).astype(np.int32)
-    log = Events(row[first], item[first], time[first], event[first], basket, {TAG: tag[first]}).to_log(logs[-1].rows)
+    basket = np.nan_to_num(tag).astype(np.int32)
+    log = Events(row, item, time, event, basket, {TAG: tag}).where(first).to_log(logs[-1].rows)
     return replace(log, values={TAG: log.values[TAG]})
 
 
+def _purchases_in_reach(log: Log, returns: Log, is_purchase: Array) -> tuple[Array, Array, Array]:
+    """Positions in the log, and for each return the range of them that has its user's item, or its basket, in time."""
+    positions = np.flatnonzero((returns.lengths > 0)[log.row] & is_purchase[log.event])
+    of_basket = returns.item == WHOLE_BASKET
+    keys = fingerprints(log.row[positions], log.item[positions])
+    wanted = fingerprints(returns.row, returns.item)
+    if of_basket.any():
+        keys = np.append(keys, fingerprints(log.row[positions], WHOLE_BASKET, tags_of(log)[positions].view(np.int32)))
+        positions = np.append(positions, positions)
+        wanted[of_basket] = fingerprints(returns.row, WHOLE_BASKET, tags_of(returns).view(np.int32))[of_basket]
+    order = np.argsort(keys, kind="stable")
+    keys = keys[order]
+    return positions[order], np.searchsorted(keys, wanted), np.searchsorted(keys, wanted, "right")
+
+
 @kernel
-def _take_back(bought: tuple, returned: tuple, returned_units: Array, units: Array, kept: Array) -> None:
-    """Lowers `units`, and clears `kept` where none is left."""
-    offsets, item, time, tag, is_purchase = bought
-    return_offsets, return_item, return_time, return_tag, kind = returned
-    for row in range(len(offsets) - 1):
-        for own in range(return_offsets[row], return_offsets[row + 1]):
-            whole = kind[own] != RETURNED or return_item[own] == WHOLE_BASKET
-            owed = np.inf if whole else returned_units[own]
-            for any_basket in range(1 if whole else 2):
-                found_at = np.int64(-(2**62))
-                for at in range(offsets[row + 1] - 1, offsets[row] - 1, -1):
-                    if owed <= _LEFT_OVER or (whole and time[at] < found_at):
-                        break
-                    other_item = return_item[own] != item[at] and return_item[own] != WHOLE_BASKET
-                    if other_item or not (kept[at] and is_purchase[at]):
-                        continue
-                    if _matches(kind[own], return_time[own] - time[at], tag[at], return_tag[own], any_basket):
-                        taken = min(owed, units[at])
-                        owed -= taken
-                        units[at] -= taken
-                        kept[at] = units[at] > _LEFT_OVER
-                        found_at = time[at]
+def _take_back(
+    purchases: _Rows, returns: _Rows, kinds: Array, positions: Array, starts: Array, ends: Array, kept: Array
+) -> None:
+    """Lowers the purchases' units, and clears `kept` where none is left."""
+    for index in range(len(kinds)):
+        by_units = kinds[index] == RETURNED
+        owed = returns.units[index] if by_units else np.inf
+        for any_basket in range(2 if by_units else 1):
+            basket_time = -(2**62)  # a basket's id may come back on other days, and only the latest is meant
+            for place in range(ends[index] - 1, starts[index] - 1, -1):
+                at = positions[place]
+                if owed <= _LEFT_OVER or (not by_units and purchases.time[at] < basket_time):
+                    break
+                if _matches(kinds[index], purchases, at, returns, index, any_basket == 1):
+                    taken = min(owed, purchases.units[at])
+                    owed -= taken
+                    purchases.units[at] -= taken
+                    kept[at] = purchases.units[at] > _LEFT_OVER
+                    basket_time = purchases.time[at]
 
 
 @helper
-def _matches(kind: int, wait: int, tag: float, return_tag: float, any_basket: int) -> bool:
-    """`wait` is the time from the purchase to the return."""
-    if wait < 0:
-        return False
+def _matches(kind: int, purchases: _Rows, at: int, returns: _Rows, index: int, any_basket: bool) -> bool:
+    wait = returns.time[index] - purchases.time[at]
+    same_basket = purchases.tag[at] == returns.tag[index]
     if kind == VOIDED:
-        untagged = np.isnan(tag) or np.isnan(return_tag)
-        return wait == 0 if untagged else tag == return_tag and wait <= CHECKOUT
-    return any_basket == 1 or tag == return_tag
+        untagged = np.isnan(purchases.tag[at]) or np.isnan(returns.tag[index])
+        return wait == 0 if untagged else same_basket and 0 <= wait <= CHECKOUT
+    has_only_a_date = returns.time[index] % DAY == 0
+    return (wait >= 0 or (has_only_a_date and wait > -DAY)) and (any_basket or same_basket)

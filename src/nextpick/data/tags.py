@@ -1,8 +1,9 @@
 """Attributes that hold several values a cell, such as `wine|gift`."""
 
+import numpy as np
 import polars as pl
 
-_LIST = r"^\s*[\[{].*[\]}]\s*$"  # as JSON, Python or PostgreSQL write one
+_LIST = r"^\s*(\[.*\]|\{[^:]*\})\s*$"  # as JSON, Python or PostgreSQL write one
 _LONGEST_TAG = 40
 _RECURRING = 0.5
 
@@ -15,13 +16,18 @@ def tag_lists(values: pl.Series, for_sure: bool = False) -> pl.Series | None:
     if values.dtype != pl.String:
         return None
     cells = values.drop_nulls().unique()
-    if len(cells) and cells.str.contains(_LIST).all():
-        listed = values.str.strip_chars(" []{}").str.extract_all(r""""(?:[^"\\]|\\.)*"|'[^']*'|[^,\s][^,]*""")
-        return _tidied(listed.list.eval(pl.element().str.strip_chars(" \"'")))
-    for separator in "|;,":
-        if cells.str.contains(separator, literal=True).any() and _are_tags(cells, separator):
-            return _tidied(values.str.split(separator))
-    return _tidied(values.str.replace_all("[;,]", "|").str.split("|")) if for_sure else None
+    if for_sure or 4 * cells.str.contains(_LIST).sum() > len(cells):
+        return _split(values, "[|;,\n]")
+    for separators in ("[|;,\n]", "[|;\n]", r"\|"):
+        if cells.str.contains(separators).any() and _are_tags(cells, separators, values.count()):
+            return _split(values, separators)
+    return None
+
+
+def pieces(values: pl.Series) -> pl.Series:
+    """Each text cell in all pieces that could be values of their own, also the levels of `Drinks > Wine`."""
+    parted = values.cast(pl.String).str.replace_all(r"(\p{L})\s*/\s*(\p{L}{2})", "${1}|${2}")
+    return _split(parted, "[|;,>\n]")
 
 
 def commonest_and_rarest(tags: pl.Series) -> tuple[pl.Series, pl.Series]:
@@ -37,18 +43,27 @@ def commonest_and_rarest(tags: pl.Series) -> tuple[pl.Series, pl.Series]:
     return picks["commonest"], picks["rarest"]
 
 
-def _are_tags(cells: pl.Series, separator: str) -> bool:
+def _are_tags(cells: pl.Series, separators: str, rows: int) -> bool:
     """Tags are short, and come back in other company. A comma in a name or a sentence parts no such pieces."""
-    pieces = _tidied(cells.str.split(separator))
-    in_company = pieces.filter(pieces.list.len() > 1).explode().drop_nulls()
-    if in_company.is_empty() or in_company.str.len_chars().quantile(0.9) > _LONGEST_TAG:  # type: ignore[operator]
+    lists = _split(cells, separators)
+    in_company = lists.filter(lists.list.len() > 1).explode().drop_nulls()
+    if in_company.is_empty() or np.quantile(in_company.str.len_chars().to_numpy(), 0.9) > _LONGEST_TAG:
         return False
-    if separator == "|":
+    if separators == r"\|":
         return True
-    uses = pieces.explode().drop_nulls().str.to_lowercase().to_frame("tag").select(pl.len().over("tag")).to_series()
-    return bool((uses > 1).sum() >= _RECURRING * len(uses))
+    tags = lists.explode().drop_nulls().str.to_lowercase()
+    recurring = tags.is_duplicated().sum()
+    few_tags = tags.n_unique() <= rows / 2
+    return bool(recurring >= _RECURRING * len(tags) or (recurring and few_tags))
 
 
-def _tidied(lists: pl.Series) -> pl.Series:
+def _split(values: pl.Series, separators: str) -> pl.Series:
+    """Distinct and sorted. In a list as JSON or Python write one, a separator between quotes parts nothing."""
+    inner = values.str.strip_chars(" []{}")
+    listed = inner.str.extract_all(r"""(?:"(?:[^"\\]|\\.)*"|'[^']*'|[^,\s][^,]*)""")
+    listed = listed.list.eval(pl.element().str.strip_chars(" \"'"))
+    plain = values.str.replace_all(separators, "|").str.split("|")
+    table = pl.DataFrame({"is_list": values.str.contains(_LIST), "listed": listed, "plain": plain})
+    lists = table.select(pl.when("is_list").then("listed").otherwise("plain").alias(values.name)).to_series()
     tag = pl.element().str.strip_chars()
     return lists.list.eval(tag.filter(tag != "")).list.unique().list.sort()

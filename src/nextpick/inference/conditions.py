@@ -7,8 +7,9 @@ from difflib import get_close_matches
 import numpy as np
 import polars as pl
 
-from nextpick.data.attributes import Attributes
+from nextpick.data.attributes import AS_OF, Attributes
 from nextpick.data.ids import id_keys
+from nextpick.data.tags import pieces
 from nextpick.errors import InputError
 from nextpick.kernels.arrays import Array
 
@@ -23,7 +24,9 @@ def attribute_named(attributes: Attributes, name: str, option: str) -> str:
     table = attributes.table
     wanted = name.strip().lower()
     if wanted not in table.columns:
-        known = f"only {', '.join(table.columns)}" if table.width else "none: fit with --items"
+        known = (
+            f"only {', '.join(table.drop(AS_OF, strict=False).columns)}" if table.width else "none: fit with --items"
+        )
         raise InputError(f"{option} names the item attribute {name!r}, but the model has {known}.")
     return wanted
 
@@ -38,8 +41,15 @@ def passing(condition: str, attributes: Attributes, size: int) -> Array:
     values = pl.Series([value.strip() for value in parts[3].split("|")])
     numbers = values.cast(pl.Float64, strict=False)
     if sign in _COMPARISONS:
-        if not column.dtype.is_numeric() or len(numbers) > 1 or numbers.null_count():
-            raise InputError(f"where has {condition!r}, but {sign} needs a numeric attribute and one number.")
+        if len(numbers) > 1 or numbers.null_count():
+            raise InputError(f"where has {condition!r}, but {sign} needs one number.")
+        if not column.dtype.is_numeric():
+            texts = column.cast(pl.String).drop_nulls()
+            example = texts.filter(texts.cast(pl.Float64, strict=False).is_null()).append(texts).first()
+            raise InputError(
+                f"where has {condition!r}, but {sign} needs a numeric attribute, and the items' {column.name!r} "
+                f"holds {example!r}."
+            )
         hits = _COMPARISONS[sign](column, numbers[0]).fill_null(False).to_numpy()
     elif column.dtype.is_numeric():
         if numbers.null_count() and column.count():
@@ -48,7 +58,7 @@ def passing(condition: str, attributes: Attributes, size: int) -> Array:
         own = column if column.dtype.is_float() else id_keys(column)
         hits = own.is_in(wanted.implode()).fill_null(False).to_numpy()
     else:
-        hits = _has_any(attributes, column, values, condition, must_match=sign != "!=")
+        hits = _has_any(column, values, condition, must_match=sign != "!=")
     return np.pad(hits, (0, size - len(column))) != (sign == "!=")
 
 
@@ -60,13 +70,15 @@ def value_range(condition: str, attributes: Attributes) -> str:
     return f" The values of {column.name!r} run from {column.min()!r} to {column.max()!r}."
 
 
-def _has_any(attributes: Attributes, column: pl.Series, values: pl.Series, condition: str, must_match: bool) -> Array:
-    """A cell matches as a whole, or by one of its tags."""
-    cells = column.to_frame("value").with_row_index("row")
-    tags = attributes.values_of(column.name).to_frame("value").with_row_index("row").explode("value")
+def _has_any(column: pl.Series, values: pl.Series, condition: str, must_match: bool) -> Array:
+    """A cell matches as a whole, or by one of its pieces."""
+    cells = column.cast(pl.String).to_frame("value").with_row_index("row")
+    tags = pieces(column).to_frame("value").with_row_index("row").explode("value")
     entries = pl.concat([tags, cells]).drop_nulls()
     keys = id_keys(entries["value"]).str.to_lowercase()
-    wanted = id_keys(values).str.to_lowercase()
+    wanted = id_keys(values).str.normalize("NFC").str.to_lowercase()
+    if keys.is_in(["true", "false"]).all():
+        wanted = wanted.replace({"1": "true", "yes": "true", "0": "false", "no": "false"})
     found = keys.is_in(wanted.implode())
     if len(column):
         absent = wanted.filter(~wanted.is_in(keys.filter(found).implode()))
@@ -84,16 +96,23 @@ def _check_spelling(absent: pl.Series, values: pl.Series, condition: str, refuse
     spelling = {value.lower(): value for value in counts["value"].head(_COMPARED_VALUES)}
     for wanted in absent:
         nearest = get_close_matches(wanted, spelling, 3, 0 if refuse_any else 0.6)
+        if spelling.keys() & set(re.split(r"\s*,\s*|\s+(?:and|or)\s+|\s*!?=\s*", wanted)):
+            raise InputError(f"where has {condition!r}. Part values with |, and give each condition on its own.")
         if refuse_any or any(_is_slip(wanted, value) for value in nearest):
             known = ", ".join(repr(spelling[value]) for value in nearest) or "none"
             raise InputError(f"where has {condition!r}, but no item has {wanted!r}. The nearest values are: {known}.")
 
 
 def _is_slip(wanted: str, value: str) -> bool:
-    letters = [re.sub(r"[\W_]", "", text).lstrip("0") for text in (wanted, value)]
-    same_word = letters[0].removesuffix("s") == letters[1].removesuffix("s")
-    transposed = len(wanted) > 3 and wanted.isalpha() and sorted(wanted) == sorted(value)
-    if same_word or transposed:
+    """Words such as `inactive` beside `active`, or XXXL beside XXL, are words of their own."""
+    if _stem(wanted) == _stem(value):
         return True
-    same_numbers = re.findall(r"\d+", wanted) == re.findall(r"\d+", value)
-    return same_numbers and bool(get_close_matches(wanted, [value], 1, _SLIP))
+    if len(wanted) > 3 and wanted.isalpha() and sorted(wanted) == sorted(value):
+        return True
+    if len(wanted) < 5 or wanted[0] != value[0] or re.findall(r"\d+", wanted) != re.findall(r"\d+", value):
+        return False
+    return bool(get_close_matches(wanted, [value], 1, _SLIP))
+
+
+def _stem(text: str) -> str:
+    return re.sub(r"(ies|es|s|y|e)$", "", re.sub(r"[\W_]", "", text).lstrip("0")) or text

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from nextpick.data.attributes import Attributes, aligned, dated_rows
+from nextpick.data.attributes import AS_OF, Attributes, aligned, dated_rows
 from nextpick.data.baskets import TAG
 from nextpick.data.columns import NONE, ROLES, Columns, find_named, listing
 from nextpick.data.dataset import Dataset
@@ -226,7 +226,7 @@ def _items(reading: Reading, table: pl.DataFrame | None, described: list[str]) -
     listed = np.zeros(len(ids), bool)
     if table is not None:
         ids = _with_listed(ids, table["item"], "item")
-        columns, listed = aligned(table, "item", ids)
+        columns, listed = aligned(table.rename({"time": AS_OF}, strict=False), "item", ids)
         # Beside a catalogue, having a text from the log would betray a later sale.
         for name in filter(None, (find_named(list(reading.account.columns), own) for own in described)):
             del reading.account.columns[name]

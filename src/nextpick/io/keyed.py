@@ -1,5 +1,6 @@
 """Tables of users or of items: catalogues, lists of ids, and pairs."""
 
+import re
 from dataclasses import replace
 from typing import Literal
 
@@ -12,6 +13,7 @@ from nextpick.errors import InputError
 from nextpick.io.cells.ids import check_undamaged, present_ids
 from nextpick.io.cells.numbers import Decimals
 from nextpick.io.cells.times import parse_times
+from nextpick.io.cells.values import BadValue, is_text
 from nextpick.io.files.parts import FileOptions, Part
 from nextpick.io.files.sources import TableSource, read_parts
 from nextpick.io.lists import named
@@ -21,12 +23,11 @@ from nextpick.runtime.progress import counted, logger
 Key = Literal["user", "item"]
 _PAIR = ("user", "item")
 
-# Where an id has several rows, these say when each was true.
+# Where an id has several rows, these say when each was true. The first that fits counts.
 _AS_OF = (
-    "as_of as_of_date valid_from effective_date effective_from snapshot_date updated updated_at updated_on "
-    "last_updated modified modified_at last_modified date_modified"
+    re.compile("asof|validfrom|effective|snapshot|update|modified|exported"),
+    re.compile("date|^dt$|^day$|^month$|at$"),
 )
-_AS_OF_AT_WORST = "dt day month created_at"
 
 
 def read_keyed(source: TableSource, key: Key, columns: Columns, ids_only: bool = False) -> pl.DataFrame:
@@ -42,7 +43,7 @@ def read_keyed(source: TableSource, key: Key, columns: Columns, ids_only: bool =
         roles: dict[str, str] = {key: _id_column(part, key, columns)}
         if ids_only:
             part = replace(part, table=part.table.select(roles[key]))
-        if time := _time_column(part, roles[key], columns, repeated=len(given) > 1):
+        if time := _time_column(part, roles[key], columns, one_of_several=len(given) > 1):
             roles["time"] = time
         renamed = canonical_names(part.table.columns, roles, reserved=[key, "time"])
         originals |= {canonical: name for name, canonical in renamed.items()}
@@ -110,20 +111,25 @@ def _is_wordy(values: pl.Series, plain_id: str | None) -> bool:
     return plain_id is not None and values.dtype == pl.String and 2 * values.str.contains(" ").sum() > values.count()
 
 
-def _time_column(part: Part, ids: str, columns: Columns, repeated: bool) -> str | None:
-    names = [name for name in part.table.columns if name != ids]
+def _time_column(part: Part, ids: str, columns: Columns, one_of_several: bool) -> str | None:
+    table = part.table
+    names = [name for name in table.columns if name != ids]
+    usual = find_named(names, columns.time) or find_usual(names, "time", part.where, last_resort=False)
+    if not one_of_several and table[ids].n_unique() == table.height:
+        return usual if usual and _are_times(table[usual], columns) else None  # or else minutes, or a year
+    surest, vaguer = ([name for name in names if form.search(bare_name(name))] for form in _AS_OF)
+    candidates = [*surest, *filter(None, [usual]), *vaguer]
+    return next((name for name in candidates if _are_times(table[name], columns)), None)
 
-    def first_of(spellings: str) -> str | None:
-        return next(
-            (name for wanted in spellings.split() for name in names if bare_name(name) == bare_name(wanted)), None
-        )
 
-    as_of = first_of(_AS_OF)
-    at_worst = first_of(_AS_OF_AT_WORST)
-    if (as_of or at_worst) and not (repeated or part.table[ids].n_unique() < part.table.height):
-        as_of = at_worst = None
-    usual = find_named(names, columns.time)
-    return as_of or usual or find_usual(names, "time", part.where, last_resort=False) or at_worst
+def _are_times(values: pl.Series, columns: Columns) -> bool:
+    """Texts that look like dates count also where they do not parse, so that their error is shown."""
+    if is_text(values) and values.cast(pl.String).str.contains(r"\d[-/.]\d+[-/.]\d").any():
+        return True
+    try:
+        return parse_times(values, columns.time_format)[0].count() > 0
+    except BadValue:
+        return False
 
 
 def _one_spelling_each(ids: pl.Series) -> bool:

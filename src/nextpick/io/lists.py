@@ -41,7 +41,7 @@ def read_columns(
     return table
 
 
-def named(source: TableSource, otherwise: str) -> str:
+def named(source: TableSource | None, otherwise: str) -> str:
     """What to call a source in an error."""
     return str(source) if isinstance(source, str | Path) else otherwise
 

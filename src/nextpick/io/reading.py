@@ -20,6 +20,7 @@ from nextpick.errors import InputError
 from nextpick.io.building import build_dataset, period_of
 from nextpick.io.files.sources import TableSource, read_parts, stated_rows
 from nextpick.io.keyed import read_attributes
+from nextpick.io.lists import named
 from nextpick.io.logs.changes import merged
 from nextpick.io.logs.cleaning import Purpose
 from nextpick.io.logs.events import read_events
@@ -27,8 +28,9 @@ from nextpick.io.logs.readings import Reading
 from nextpick.io.logs.strays import without_strays
 from nextpick.io.logs.wide import is_wide, read_wide
 from nextpick.io.tables import file_options, stack
+from nextpick.io.twins import count_unmatched
 from nextpick.runtime.limits import check_memory
-from nextpick.runtime.progress import logger, stage
+from nextpick.runtime.progress import counted, logger, stage
 from nextpick.settings import explain_invalid
 from nextpick.tasks.base import Task
 
@@ -42,6 +44,7 @@ class Prepared:
     task: Task
     data: Dataset
     account: Account
+    erased: Erased
 
 
 def given_columns(columns: Mapping[str, str | None] | None, **options: Any) -> Columns:
@@ -61,7 +64,9 @@ def given_columns(columns: Mapping[str, str | None] | None, **options: Any) -> C
 
 def read_log(source: TableSource, task: Task, columns: Columns, purpose: Purpose) -> Reading:
     """A log in either form. Only one that is read in periods can be wide."""
-    purpose = replace(purpose, targets=tuple(task.targets), only_buying=task.only_buying)
+    purpose = replace(
+        purpose, targets=tuple(task.targets), only_buying=task.only_buying, of_holdings=bool(task.period_length)
+    )
     parts = read_parts(source, file_options(columns))
     if task.period_length and is_wide(parts, columns, purpose):
         return read_wide(parts, columns, purpose)
@@ -75,11 +80,15 @@ def prepare(
     items: TableSource | None,
     users: TableSource | None,
     erased: Erased,
+    forget: pl.Series | None = None,
 ) -> Prepared:
-    """Read all that a fit is given, and say what became of it."""
+    """Read all that a fit is given, and say what became of it. Neither `erased` nor `forget` are read."""
     check_memory("The log", stated_rows(events))
     with stage("Reading the log"):
         reading = read_log(events, task, options.columns, Purpose(names_items=items is None))
+        if forget is not None:
+            rows = reading.events if reading.presence is None else reading.presence
+            erased |= newly_erased(forget, Ids().extended(rows["user"]), erased)
         reading = without_erased(reading, erased)
         if "time" in reading.events.columns and not options.all_dates:
             reading = _without_strays(reading, task)
@@ -93,7 +102,7 @@ def prepare(
     logger.info("%s", account)
     if not options.force:
         task.check(data)
-    return Prepared(task, data, account)
+    return Prepared(task, data, account, erased)
 
 
 def read_users(source: TableSource | None, columns: Columns, erased: Erased) -> pl.DataFrame | None:
@@ -102,6 +111,14 @@ def read_users(source: TableSource | None, columns: Columns, erased: Erased) -> 
         return None
     table = read_attributes(source, "user", columns)
     return table.filter(~erased.covers(table["user"])) if erased else table
+
+
+def newly_erased(forget: pl.Series, users: Ids, erased: Erased) -> Erased:
+    """The record of those to forget among the users. An id that they have only in another spelling is refused."""
+    pending = forget.filter(~erased.covers(forget)).unique(maintain_order=True)
+    unknown = count_unmatched(pending, users, "--forget", "user")
+    logger.info(f"Forgetting {counted(len(pending), 'more user')}, of whom the log has {len(pending) - unknown:,}")
+    return Erased.of(forget, users.values)
 
 
 def without_erased(reading: Reading, erased: Erased) -> Reading:
@@ -125,6 +142,8 @@ def _without_strays(reading: Reading, task: Task) -> Reading:
 def _catalogue(items: TableSource | None, reading: Reading) -> pl.DataFrame | None:
     """In a wide log, a product that no one holds yet is still on offer."""
     table = None if items is None else read_attributes(items, "item", reading.columns)
+    if table is not None and table.is_empty():
+        raise InputError(f"{named(items, 'The items table')} has no rows.")
     if reading.presence is None:
         return table
     products = reading.events["item"].dtype.categories.to_frame("item")  # type: ignore[attr-defined]

@@ -18,7 +18,7 @@ from nextpick.io.files.sources import TableSource, read_parts
 
 __all__ = ["TableSource", "read_table"]
 
-_TOTAL = r"(?i)^\s*((grand|sub)[ -]?)?(totals?|sum|summe|gesamt|totaal|totale)\s*:?\s*$"
+_TOTAL = r"(?i)^\s*((grand|sub)[ -]?)?(totals?|sum|summe|gesamt|totaal|totale)\s*(:|\(.*\)|g[eé]n[eé]ral[e]?)?\s*$"
 
 
 def read_table(source: TableSource) -> pl.DataFrame:

@@ -5,7 +5,13 @@ import polars as pl
 from nextpick.data.ids import UNKNOWN, Ids, id_keys
 from nextpick.errors import InputError
 
-_AFFIXES = (r"^\p{L}+[-_ :/.]", r"^\p{L}+", r"[-_ :/.]\p{L}+$", r"^.*/")  # as in UK-85123, SKU85123 and gid://shop/1
+_AFFIXES = (
+    r"^\p{L}+[-_ :/.]",
+    r"^\p{L}+",
+    r"[-_ :/.]\p{L}+$",
+    r"^.*/",
+    r"[-_ ]",
+)  # as in UK-85123, SKU85123, 85123-UK, gid://shop/85123 and SKU-85123
 
 
 def find_twins(unknown: pl.Series, known: Ids) -> list[tuple[str, str]]:
@@ -21,13 +27,15 @@ def find_twins(unknown: pl.Series, known: Ids) -> list[tuple[str, str]]:
 def find_affixed(unknown: pl.Series, known: Ids) -> list[tuple[str, str]]:
     """The same pairs, if most unknown ids are known ones with a prefix or suffix more or less."""
     keys = id_keys(unknown)
+    known_keys = id_keys(known.values)
     for affix in _AFFIXES:
-        known_keys = id_keys(known.values)
-        for own, theirs in ((keys.str.replace(affix, ""), known_keys), (keys, known_keys.str.replace(affix, ""))):
-            table = pl.DataFrame({"key": theirs, "known": known_keys}).unique("key", keep="first", maintain_order=True)
-            pairs = pl.DataFrame({"key": own, "unknown": keys}).join(table, on="key", maintain_order="left")
-            if 2 * len(pairs) > len(keys):
-                return pairs.select("unknown", "known").rows()
+        for longer, shorter, unknown_is_longer in ((keys, known_keys, True), (known_keys, keys, False)):
+            parts = pl.DataFrame({"longer": longer, "affix": longer.str.extract(affix, 0)})
+            parts = parts.with_columns(shorter=longer.str.replace(affix, "")).drop_nulls()
+            pairs = parts.filter(pl.col("shorter").is_in(shorter.implode()))
+            pairs = pairs.filter(pl.len().over("affix") > len(keys) / 2)  # sizes such as -S and -XL are new products
+            if len(pairs):
+                return pairs.select(("longer", "shorter") if unknown_is_longer else ("shorter", "longer")).rows()
     return []
 
 

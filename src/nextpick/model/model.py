@@ -43,6 +43,11 @@ class Model:
     readmitted: Erased = field(default_factory=Erased)  # whose erasure was lifted since it was last saved
     forgot: bool = False  # users were removed since it was loaded, so signals cached beside it must go too
 
+    @property
+    def unused_columns(self) -> tuple[str, ...]:
+        """Those that its log had, and that it left out."""
+        return tuple(self.summary.account.unused_columns) if self.summary.account else ()
+
     def save(self, path: str | Path) -> None:
         """Create or replace the model in a folder. It is an error if files that hold forgotten users remain there."""
         facts = {"task": self.pipeline.task.name, "cutoff": self.now}

@@ -9,6 +9,7 @@ import polars as pl
 from nextpick.data.account import Account
 from nextpick.data.durations import DAY
 from nextpick.data.encoding import encode_events, encode_returns
+from nextpick.data.event_names import buying_events
 from nextpick.data.ids import UNKNOWN, Ids, as_ids
 from nextpick.data.log import Events
 from nextpick.errors import InputError
@@ -62,7 +63,8 @@ def _encoded(
 ) -> tuple[Events, Events | None]:
     """The events, and the returns among them. Names that the model does not have are sorted out as a file's are."""
     schema = model.data.schema
-    if all(event.event is None or event.event in schema.events for event in events):
+    given = {event.event for event in events if event.event is not None}
+    if given <= set(schema.events if schema.has_events else buying_events(sorted(given))):
         return encode_events(frame, schema, row, item), None
     names = pl.Enum(frame["event"].unique().sort())
     amounts = pl.col([name for name in ("price", "quantity") if name in frame.columns]).cast(pl.Float32)

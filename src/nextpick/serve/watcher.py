@@ -75,8 +75,7 @@ class Watcher:
     def _load(self, part: str) -> None:
         if part == "model" or self.live is None:
             model = Model.load(self.sources.model)
-            restrictions = self.sources.restrictions(model) if self.live is None else self.live.restrictions
-            live = Live(model, restrictions).warm_up()
+            live = Live(model, self._restrictions_for(model)).warm_up()
             # Before /health turns 200, since it takes a tenth of a second.
             gc.unfreeze()
             gc.collect()
@@ -88,6 +87,17 @@ class Watcher:
             logger.info("Read the item lists")
         for name, count in self.live.unmatched.items():
             logger.info("--%s names %s that the model does not have.", name, counted(count, "item"))
+
+    def _restrictions_for(self, model: Model) -> Restrictions:
+        """Those on disk, which may have changed with the model. If they are refused, those in use."""
+        try:
+            restrictions = self.sources.restrictions(model)
+        except NextpickError:
+            if self.live is None:
+                raise
+            return self.live.restrictions
+        self.refused.pop("lists", None)
+        return restrictions
 
     def _watch(self) -> None:
         """A file is read once it has stood still for a poll, so that one which is being written is not."""

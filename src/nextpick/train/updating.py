@@ -19,8 +19,7 @@ from nextpick.io.logs import likeness
 from nextpick.io.logs.changes import merged
 from nextpick.io.logs.cleaning import Purpose
 from nextpick.io.logs.readings import Reading
-from nextpick.io.reading import read_log, read_users, without_erased
-from nextpick.io.twins import count_unmatched
+from nextpick.io.reading import newly_erased, read_log, read_users, without_erased
 from nextpick.model import store
 from nextpick.model.model import Model
 from nextpick.model.pipeline import Pipeline
@@ -52,6 +51,8 @@ def updated(model: Model, update: Update) -> Model:
     for table, known, role in ((items, before.items, "item"), (users, before.users, "user")):
         if table is not None and not update.force:
             likeness.check_spelling(table[role], known, role, named(getattr(update, f"{role}s"), f"The {role}s table"))
+    if items is not None and not update.force:
+        likeness.check_attribute_names(items, before, named(update.items, "The items table"))
     data = extended_dataset(before, reading, items, merged(reading.attributes if reading else None, users))
     if reading is not None:
         logger.info("%s", reading.account)
@@ -63,20 +64,16 @@ def updated(model: Model, update: Update) -> Model:
 
 def with_erasures(model: Model, forget: pl.Series | None, readmit: pl.Series | None) -> Model:
     """With the new record of who is erased. Their data is still there."""
-    if forget is not None:
-        unknown = count_unmatched(forget, model.data.users, "--forget", "user")
-        logger.info(
-            f"Forgetting {counted(forget.n_unique(), 'user')}, of whom the model has {forget.n_unique() - unknown:,}"
-        )
-    erase, lift = (Erased() if ids is None else Erased.of(ids) for ids in (forget, readmit))
-    if erase.digests & lift.digests:
-        raise InputError("A user is named both by --forget and by --readmit.")
+    erase = Erased() if forget is None else newly_erased(forget, model.data.users, model.erased)
+    lift = Erased()
     if readmit is not None:
-        logger.info(f"Readmitting {len(lift) - len(lift - model.erased):,} of {counted(len(lift), 'listed user')}")
+        if erase.covers(readmit).any():
+            raise InputError("A user is named both by --forget and by --readmit.")
+        logger.info(f"Readmitting {model.erased.covers(readmit).sum():,} of {counted(len(readmit), 'listed user')}")
+        lift = Erased.of(readmit)
     erased = (model.erased | erase) - lift
-    return replace(
-        model, erased=erased, readmitted=(model.readmitted | lift) - erase, forgot=model.forgot or bool(erase)
-    )
+    readmitted = (model.readmitted | lift) - erase
+    return replace(model, erased=erased, readmitted=readmitted, forgot=model.forgot or bool(erase))
 
 
 def saved(model: Model, path: str | Path) -> Model:
@@ -94,7 +91,7 @@ def saved(model: Model, path: str | Path) -> Model:
 def _read(model: Model, update: Update, columns: Columns) -> Reading:
     assert update.events is not None
     data = model.data
-    purpose = Purpose("update", data, update.given)
+    purpose = Purpose("update", data, update.given, unused_columns=model.unused_columns)
     reading = without_erased(read_log(update.events, model.pipeline.task, columns, purpose), model.erased)
     where = reading.where
     rows = reading.events if reading.presence is None else reading.presence
@@ -110,6 +107,7 @@ def _read(model: Model, update: Update, columns: Columns) -> Reading:
     if not update.force and len(reading.events) and ("time" in rows.columns) == data.schema.calendar:
         likeness.check_events_named(reading.events, data, where)
         likeness.check_ids(reading.events, data, where)
+        likeness.check_overlap(reading.events, data, where)
         likeness.check_prices(reading.events, data, where)
     return reading
 

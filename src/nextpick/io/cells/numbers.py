@@ -71,7 +71,7 @@ def to_attribute(values: pl.Series, decimals: Decimals | None = None) -> pl.Seri
         return to_numbers(values)
     text = as_text(values)
     if not _may_be_numbers(text):
-        return text
+        return text.str.normalize("NFC")  # a Mac may spell an accent as two characters
     distinct = distinct_text(text)
     if distinct.str.strip_chars().str.contains(_CODE).any() or not _bare_numbers(distinct).count():
         return text

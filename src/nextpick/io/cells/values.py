@@ -3,6 +3,10 @@
 import polars as pl
 
 MISSING = ["", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "\\N"]
+TRUTHS = {
+    **dict.fromkeys(["1", "1.0", "true", "t", "yes", "y", "x", "ja", "wahr", "oui", "vrai", "si", "sí"], True),
+    **dict.fromkeys(["0", "0.0", "false", "f", "no", "n", "nein", "falsch", "non", "faux", "nee"], False),
+}
 
 
 class BadValue(Exception):

@@ -11,15 +11,16 @@ from nextpick.data.columns import Columns
 from nextpick.data.dataset import Dataset
 from nextpick.data.event_names import Meaning, buying_events, is_negative, meaning_of
 from nextpick.data.ids import Ids, id_keys
-from nextpick.data.returns import FAILED, RETURNED, VOIDED
+from nextpick.data.returns import CANCELLED, RETURNED, VOIDED
 from nextpick.io.cells.numbers import Decimals, to_numbers
 from nextpick.io.cells.times import has_day_month_dates, parse_times, with_time_of_day
 from nextpick.io.cells.values import MISSING, BadValue, is_text
 from nextpick.io.logs.bots import surplus_rows
 from nextpick.io.logs.guests import check_no_dominant_user, find_guests, rows_by_user
 from nextpick.io.logs.roles import TIME_OF_DAY
-from nextpick.io.logs.statuses import VOID, void_rows
+from nextpick.io.logs.statuses import for_whole_orders
 
+_NO_ITEM = r"(?i)^\s*([-?.]+|unknown|undefined|custom amount)\s*$"
 _OF_A_RETURN = ("user", "item", "time", "order", "basket", "quantity")
 
 
@@ -33,6 +34,8 @@ class Purpose:
     targets: tuple[str, ...] = ()  # events that are wanted, whatever their names mean
     only_buying: bool = True  # whether a model without events takes each row for a purchase
     names_items: bool = True  # whether items' names are to come from the log, for want of a catalogue
+    of_holdings: bool = False  # whether a row with a quantity of 0 says that the item is not held
+    unused_columns: tuple[str, ...] = ()  # of the fitted model's log, which mean no more in a further file
 
 
 @dataclass
@@ -43,6 +46,7 @@ class Cleaning:
     purpose: Purpose
     decimals: Decimals
     account: Account
+    mark_phrases: dict[str, str] = field(default_factory=dict)  # by column of marks: what the account calls its rows
     returns: list[pl.DataFrame] = field(default_factory=list)  # with the kind of each as `event`
     asked: pl.Series | None = None  # the users of a history, also those whose rows are all left out
     day_month_open: bool = False
@@ -56,6 +60,8 @@ class Cleaning:
         if "event" in events.columns:
             names = _event_names(events["event"])
             events = events.with_columns(names) if names.count() else events.drop("event")
+        if self.purpose.use != "history":
+            events = events.with_columns(_without_placeholder_items(events["item"]))
         if events["item"].has_nulls():
             events = self.account.drop(events, events["item"].is_null() & ~self._undoes_basket(events), "with no item")
         events = self._typed(events)
@@ -70,6 +76,10 @@ class Cleaning:
         events = self._without_undone(events)
         events = self._without_missing(events, "item", "with no item")
         return self._without_other_events(events)
+
+    @property
+    def _customers(self) -> Ids:
+        return self.purpose.fitted.users if self.purpose.fitted else Ids()
 
     def _without_missing(self, events: pl.DataFrame, role: str, description: str) -> pl.DataFrame:
         if role not in events.columns or not events[role].has_nulls():
@@ -106,21 +116,28 @@ class Cleaning:
         return events["event"].is_in(negative) & events["basket"].is_not_null()
 
     def _without_undone(self, events: pl.DataFrame) -> pl.DataFrame:
-        if marks := [name for name in events.columns if name.startswith(VOID)]:
-            void = void_rows(events, marks)
-            events = self._set_aside(events.drop(marks), void, VOIDED, "of cancelled, failed or refunded orders")
+        if self.mark_phrases:
+            events = for_whole_orders(events, list(self.mark_phrases))
         for name in self._negative_events(events):
-            kind = RETURNED if meaning_of(name) is Meaning.UNDONE else FAILED
-            events = self._set_aside(events, events["event"] == name, kind, f"with the event {name!r}")
+            kind = RETURNED if meaning_of(name) is Meaning.UNDONE else CANCELLED
+            events = self._set_aside(events, events["event"] == name, pl.lit(kind), f"with the event {name!r}")
         for amount in ("quantity", "price"):
             if amount in events.columns:
-                events = self._set_aside(events, events[amount] < 0, RETURNED, f"with a negative {amount} (returns)")
+                phrase = f"with a negative {amount} (returns)"
+                events = self._set_aside(events, events[amount] < 0, pl.lit(RETURNED), phrase)
+        if self.purpose.of_holdings and "quantity" in events.columns:
+            events = self._set_aside(events, events["quantity"] == 0, pl.lit(VOIDED), "with a quantity of 0")
+        for name, phrase in self.mark_phrases.items():
+            # With no basket to go by, a cancelled order cannot be told from an earlier one that went through.
+            no_basket = pl.col("basket").is_null() if "basket" in events.columns else pl.lit(True)
+            kinds = pl.when((pl.col(name) == CANCELLED) & no_basket).then(VOIDED).otherwise(name)
+            events = self._set_aside(events, events[name] < 0, kinds, phrase).drop(name)
         return events
 
-    def _set_aside(self, events: pl.DataFrame, rows: pl.Series, kind: int, description: str) -> pl.DataFrame:
+    def _set_aside(self, events: pl.DataFrame, rows: pl.Series, kinds: pl.Expr, description: str) -> pl.DataFrame:
         if rows.any():
-            returns = events.filter(rows).select(name for name in _OF_A_RETURN if name in events.columns)
-            self.returns.append(returns.with_columns(event=pl.lit(kind, pl.Int8)))
+            columns = [name for name in _OF_A_RETURN if name in events.columns]
+            self.returns.append(events.filter(rows).select(*columns, event=kinds.cast(pl.Int8)))
         return self.account.drop(events, rows, description)
 
     def _without_other_events(self, events: pl.DataFrame) -> pl.DataFrame:
@@ -143,13 +160,12 @@ class Cleaning:
             surplus, count = bots
             users = "1 user with an enormous history" if count == 1 else f"{count:,} users with enormous histories"
             return self.account.drop(events, surplus, f"of {users} (bots), keeping the latest")
-        if self.purpose.use == "fit" and not settled:
-            check_no_dominant_user(counts)
+        if self.purpose.use != "history" and not settled:
+            check_no_dominant_user(counts, self._customers)
         return events
 
     def _without_guests(self, events: pl.DataFrame, counts: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
-        customers = self.purpose.fitted.users if self.purpose.fitted else Ids()
-        is_guest = find_guests(counts, self.columns.guests, customers)
+        is_guest = find_guests(counts, self.columns.guests, self._customers)
         if not is_guest.any():
             return events, counts
         guests = counts["user"].filter(is_guest)
@@ -163,10 +179,18 @@ def _other_than_buying(names: list[str]) -> list[str]:
     """Of the events that are given to a model without any, those that it must leave out."""
     buying = buying_events(names)
     unclear = [name for name in names if meaning_of(name) in (Meaning.UNKNOWN, Meaning.DOUBTFUL)]
-    if unclear and len(names) > 1:
+    if unclear:
         advice = "Remove those rows, or give --event-col none if all rows are purchases."
         raise BadValue("event", unclear[0], f"may or may not be a purchase, and the model knows no events. {advice}")
-    return [name for name in names if name not in (*buying, *unclear)]
+    return [name for name in names if name not in buying]
+
+
+def _without_placeholder_items(items: pl.Series) -> pl.Series:
+    if not is_text(items):
+        return items
+    distinct = items.unique().cast(pl.String)
+    placeholders = distinct.filter(distinct.str.contains(_NO_ITEM))
+    return items.set(items.is_in(placeholders.to_list()).fill_null(False), None) if len(placeholders) else items
 
 
 def _with_continued_orders(events: pl.DataFrame) -> pl.DataFrame:

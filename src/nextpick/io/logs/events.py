@@ -15,10 +15,11 @@ from nextpick.io.files.sources import TableSource, read_parts
 from nextpick.io.logs.cleaning import Cleaning, Purpose
 from nextpick.io.logs.nesting import flattened
 from nextpick.io.logs.readings import Reading
-from nextpick.io.logs.roles import check_guesses, find_item_name, find_roles
-from nextpick.io.logs.statuses import status_columns, void_marks
+from nextpick.io.logs.roles import Expectations, check_guesses, find_item_name, find_roles
+from nextpick.io.logs.statuses import MARKS, Marks, find_marks
 from nextpick.io.tables import canonical_names, file_options, naming_the_file, stack, with_attributes, without_totals
 
+_SHOWN_STATUSES = 4
 NEEDED = "A log needs a row for each event, with a user, an item and a time (or an order number)."
 
 
@@ -36,10 +37,10 @@ def read_events(source: TableSource | list[Part], columns: Columns, purpose: Pur
     _check_named(parts, purpose.given or columns, purpose)
     account = Account(rows=sum(part.table.height for part in parts))
     decimals = Decimals(tuple(parts), columns.decimal)
-    parts, roles = _name_columns(parts, columns, purpose, account)
+    parts, roles, marks = _name_columns(parts, columns, purpose, account)
     parts = [without_totals(part, ("user", "item", "time"), account) for part in parts]
     with naming_the_file(parts, {name.lower(): name for name in account.columns} | roles):
-        cleaning = Cleaning(columns, purpose, decimals, account)
+        cleaning = Cleaning(columns, purpose, decimals, account, _mark_phrases(marks))
         events = cleaning.run(stack([part.table for part in parts]))
         events = with_attributes(events, ROLES, decimals)
     if purpose.use == "fit":
@@ -87,39 +88,70 @@ def _check_named(parts: list[Part], given: Columns, purpose: Purpose) -> None:
 
 def _name_columns(
     given: list[Part], columns: Columns, purpose: Purpose, account: Account
-) -> tuple[list[Part], dict[str, str]]:
-    """The parts with only the columns in use, under their canonical names, and the log's own name for each role."""
+) -> tuple[list[Part], dict[str, str], list[Marks]]:
+    """The parts with only the columns in use, under their canonical names; the log's name for each role; its marks."""
     parts: list[Part] = []
     roles: dict[str, str] = {}
+    every_mark: list[Marks] = []
     for part in given:
         features = feature_names(columns, purpose, part.table.columns)
-        found = find_roles(part, columns, set(features) if purpose.fitted else set())
+        found = find_roles(part, columns, _expectations(purpose, features))
         for role in ("time", "order", "event"):
             if parts and (role in found) != (role in roles):
                 raise InputError(f"Only one of {parts[0].where} and {part.where} has a column for the {role}.")
-        parts.append(_in_use(part, found, features, columns, account))
+        marks = find_marks(part, columns, found)
+        every_mark += marks
+        parts.append(_in_use(part, found, features, marks, columns, account))
         roles = found | roles
     if purpose.use == "fit" and purpose.names_items and columns.name != NONE:
         parts = _with_item_names(given, parts, roles, columns, account)
     used = {name.lower() for name in account.columns}
     unused = {name.lower(): name for part in given for name in part.table.columns if name.lower() not in used}
     account.unused_columns = list(unused.values())
-    return parts, roles
+    return parts, roles, every_mark
 
 
-def _in_use(part: Part, roles: dict[str, str], features: list[str], columns: Columns, account: Account) -> Part:
+def _expectations(purpose: Purpose, features: list[str]) -> Expectations:
+    if purpose.fitted is None:
+        return Expectations(of_customers=purpose.only_buying)
+    spoken_for = frozenset(name.lower() for name in features)
+    return Expectations(False, spoken_for, frozenset(name.lower() for name in purpose.unused_columns))
+
+
+def _mark_phrases(every_mark: list[Marks]) -> dict[str, str]:
+    """By the column that holds the marks, in words such as: with Status 'failed' or 'voided'."""
+    phrases = {}
+    for column in dict.fromkeys(map(_marks_column, every_mark)):
+        same = [marks for marks in every_mark if _marks_column(marks) == column]
+        values = sorted({value for marks in same for value in marks.values})
+        shown = " or ".join(map(repr, values[:_SHOWN_STATUSES])) + " and the like" * (len(values) > _SHOWN_STATUSES)
+        phrases[column] = f"with {same[0].name} {shown}" if values else f"marked as void by {same[0].name!r}"
+    return phrases
+
+
+def _marks_column(marks: Marks) -> str:
+    return MARKS + marks.name.lower()
+
+
+def _in_use(
+    part: Part, roles: dict[str, str], features: list[str], marks: list[Marks], columns: Columns, account: Account
+) -> Part:
     table = part.table
     canonical = canonical_names(table.columns, roles, reserved=ROLES)
     uses = {name: role for role, name in roles.items()}
     for name in table.columns:
         if name not in uses and (canonical[name] in features or name.lower() in features):
             uses[name] = "name" if name == columns.name else "feature"
-    statuses = status_columns(table, columns, set(roles.values()))
-    marks = [void_marks(table[name]) for name in statuses]
+    statuses = [own.name for own in marks]
     for name, use in (uses | {name: uses.get(name, "status") for name in statuses}).items():
         if name.lower() not in map(str.lower, account.columns):
             account.columns[name] = use
-    kept = pl.DataFrame([*(table[name].alias(canonical[name]) for name in uses), *marks])
+    kept = pl.DataFrame(
+        [
+            *(table[name].alias(canonical[name]) for name in uses),
+            *(own.kinds.alias(_marks_column(own)) for own in marks),
+        ]
+    )
     with naming_the_file([replace(part, table=kept)], roles):
         ids = [present_ids(kept[role], part.typed) for role in ("user", "item", "basket") if role in roles]
         for column in ids[:2]:

@@ -7,8 +7,11 @@ from nextpick.data.ids import Ids, id_keys
 from nextpick.io.cells.values import BadValue
 
 _SURE = r"(?i)^\W*(guests?|gast|anon(ymous|ym)?|walk.?in|unregistered|not.?logged.?in)(.?(user|customer|checkout))?\W*$"
-_LIKELY = r"(?i)^(0+|-1|9{4,}|[0-]{32,}|\W+|\W*(unknown|undefined|none|null|nan|n/?a|cash|default)\W*)$"
-_LIKELY_NUMBERS = [-1, 0, *(10**digits - 1 for digits in range(4, 10))]
+_LIKELY = (
+    r"(?i)^(0+|-\d|9{4,}|[0-]{32,}|\W+|\W*(undefined|none|null|nan|n/?a|default|pos|till|deleted|redacted)\W*)$"
+    r"|guest|anonym|unknown|walk.?in|\bcash\b|\bno.?(customer|e?.?mail|name|reply)|not.?set"
+)
+_LIKELY_NUMBERS = [*range(-9, 1), *(10**digits - 1 for digits in range(4, 10))]
 _MIN_ROWS = 20
 _TIMES_THE_REST = 3  # how far a likely placeholder must outweigh the busiest other user
 _FAR_FROM_ZERO = 100
@@ -44,13 +47,20 @@ def find_guests(counts: pl.DataFrame, named: tuple[str, ...], customers: Ids) ->
     return guests
 
 
-def check_no_dominant_user(counts: pl.DataFrame) -> None:
-    """One id with much of the log may be a till's account or a wholesale customer, and only the shop knows which."""
+def check_no_dominant_user(counts: pl.DataFrame, customers: Ids) -> None:
+    """One id with much of the log may be a till's account or a wholesale customer, and only the shop knows which.
+
+    `customers` are known to be real.
+    """
     if len(counts) <= _MIN_OTHERS:
         return
     (user, most), (_, second) = counts.top_k(2, by="len").sort("len", descending=True).rows()
     share = most / counts["len"].sum()
-    if share >= _DOMINANT_SHARE and most >= _DOMINANT_TIMES * second:
+    if (
+        share >= _DOMINANT_SHARE
+        and most >= max(_DOMINANT_TIMES * second, 5 * _MIN_ROWS)
+        and customers.encode_few([user])[0] < 0
+    ):
         advice = f"If it stands for guests, give --guests {user}. If it is one real customer, give --guests {NONE}."
         raise BadValue("user", user, f"has {share:.0%} of the rows. {advice}")
 

@@ -4,22 +4,32 @@ import numpy as np
 import polars as pl
 
 from nextpick.data.account import Account
+from nextpick.data.columns import bare_name
 from nextpick.data.dataset import Dataset
 from nextpick.data.durations import DAY
+from nextpick.data.encoding import encode_events
 from nextpick.data.ids import UNKNOWN, Ids
+from nextpick.data.overlap import is_known
 from nextpick.errors import InputError
-from nextpick.io.logs.strays import FEW_VISITS, DailyVisits, day_numbers, drop_strays, usual_gap, visits_by_day
+from nextpick.io.logs.strays import (
+    FEW_VISITS,
+    NEARLY_A_YEAR,
+    SEASON_DAYS,
+    DailyVisits,
+    day_numbers,
+    drop_strays,
+    usual_gap,
+    visits_by_day,
+)
 from nextpick.io.twins import find_affixed, find_twins
-from nextpick.kernels.arrays import Array
+from nextpick.kernels.arrays import Array, fingerprints
 
 _RECENT_DAYS = 90  # of those with events: they say what is usual
 _JUMP = 30  # days by which an update may move the clock without a question
-_SEASON_DAYS = 5  # of trade in a row, which show that a longer jump is a reopening
-_NEARLY_A_YEAR = 330  # a jump that may as well be a mistyped year
 _NEAR_CLOCK = 14  # days
 _MIN_IDS = 10  # fewer say nothing of how a file spells them
 _MIN_TWINS = 3
-_UNUSUAL_NEW_SHARE = {"item": 0.5, "user": 0.95}  # of the rows, and then also well above the log's own share
+_UNUSUAL_NEW_SHARE = {"item": 0.75, "user": 0.95}  # of the rows, and then also well above the log's own share
 _ABOVE_USUAL = 0.3
 _PRICE_FACTOR = 10
 
@@ -58,15 +68,21 @@ def check_dates(events: pl.DataFrame, data: Dataset, where: str, order_assumed: 
             f"it is dated {_spelt(swapped[0])}, while the log ends on {_spelt(clock)}. With day and month the other "
             f"way round it would be {_spelt(swapped[1])}: for that, give --time-format.",
         )
+    first = int(data.log.time.min()) // DAY
+    if first - (last := int(days.to_numpy().max())) >= NEARLY_A_YEAR:
+        raise Unlike(where, f"it ends on {_spelt(last)}, long before the log begins on {_spelt(first)}.")
     for run in activity.runs(max(_JUMP, activity.pause))[1:]:
         before, after = activity.days[run[0] - 1 : run[0] + 1].tolist()
-        if len(run) < _SEASON_DAYS or after - before >= _NEARLY_A_YEAR:
+        if len(run) < SEASON_DAYS or after - before >= NEARLY_A_YEAR:
             reason = f"it moves the clock by {after - before} days, from {_spelt(before)} to {_spelt(after)}."
             raise Unlike(where, f"{reason} Check its dates, or give their spelling with --time-format.")
 
 
 def check_ids(events: pl.DataFrame, data: Dataset, where: str) -> None:
     """Refuse ids that are the model's in another spelling, or far more new ones than the log ever brings."""
+    as_users, as_items = (np.mean(known.encode(events["item"]) != UNKNOWN) for known in (data.users, data.items))
+    if as_users > 0.5 > 2 * as_items and np.mean(data.items.encode(events["user"]) != UNKNOWN) > 0.5:
+        raise Unlike(where, "its items are the log's users, and its users the log's items.")
     for role, known, codes in (("item", data.items, data.log.item), ("user", data.users, data.log.row)):
         check_spelling(events[role], known, role, where)
         is_new = known.encode(events[role]) == UNKNOWN
@@ -88,7 +104,7 @@ def check_spelling(ids: pl.Series, known: Ids, role: str, where: str) -> None:
     new = distinct.filter(known.encode(distinct) == UNKNOWN)
     twins = find_twins(new, known)
     if len(twins) < max(_MIN_TWINS, len(new) / 2):
-        twins = find_affixed(new, known) if len(new) >= max(_MIN_IDS, len(distinct) / 2) else []
+        twins = find_affixed(new, known) if len(new) >= max(_MIN_IDS / 2, len(distinct) / 10) else []
     if twins:
         given, stored = twins[0]
         raise Unlike(
@@ -101,6 +117,31 @@ def check_events_named(events: pl.DataFrame, data: Dataset, where: str) -> None:
     if len(data.schema.events) > 1 and len(events) and "event" not in events.columns:
         reason = f"it has no event column to tell {', '.join(data.schema.events)} apart. Name it with --event-col."
         raise Unlike(where, f"{reason} Without one, every row would be {data.schema.owning[0]!r}.")
+
+
+def check_overlap(events: pl.DataFrame, data: Dataset, where: str) -> None:
+    """Refuse stored rows that come again with coarser times or respelt basket ids, and would count twice."""
+    if not data.schema.calendar or data.schema.period:
+        return
+    log = data.log
+    older = events.filter(pl.col("time").to_physical() // DAY < int(log.time.max()) // DAY)
+    if len(older) < 2 * _MIN_IDS:
+        return
+    encoded = encode_events(older, data.schema, data.users.encode(older["user"]), data.items.encode(older["item"]))
+    stored_days = fingerprints(log.row, log.item, log.event, log.time // DAY)
+    same_day = np.isin(fingerprints(encoded.row, encoded.item, encoded.event, encoded.time // DAY), stored_days)
+    if (share := np.mean(same_day & ~is_known(encoded, log))) > 0.5:
+        reason = f"{share:.0%} of its earlier rows have a stored purchase's user, item and day"
+        raise Unlike(where, f"{reason}, but another time or basket id, so they would count twice.")
+
+
+def check_attribute_names(items: pl.DataFrame, data: Dataset, where: str) -> None:
+    """Refuse a catalogue in which a column seems renamed, since rules would go on reading the old values."""
+    known = data.item_attributes.table.columns
+    for old in (name for name in known if name not in items.columns):
+        for new in (name for name in items.columns if name not in (*known, "item", "time")):
+            if bare_name(old) in bare_name(new) or bare_name(new) in bare_name(old):
+                raise Unlike(where, f"it has the column {new!r} and lacks {old!r}, whose old values would stay.")
 
 
 def check_prices(events: pl.DataFrame, data: Dataset, where: str) -> None:

@@ -1,5 +1,7 @@
 """Which column of a log plays which part. Names suggest, and the values decide."""
 
+from dataclasses import dataclass
+
 import polars as pl
 
 from nextpick.data.columns import (
@@ -18,17 +20,28 @@ from nextpick.errors import InputError
 from nextpick.io.cells.times import is_time_of_day, parse_times
 from nextpick.io.cells.values import BadValue, as_text, distinct_text, is_text
 from nextpick.io.files.parts import Part
+from nextpick.io.logs.statuses import is_about_status
 
 TIME_OF_DAY = "time of day"  # the part of a column that goes with a column of dates
 MAX_EVENT_TYPES = 32
 _HEAD = 1000  # rows that rule most columns out without a pass over the rest
 _ENOUGH_ROWS = 50  # to judge a column by its values
+_FEW_USERS = 20
 _CLOCK_NAMES = ("time", "hour", "timeofday")
 _EVENT_NAMES = ("type", "kind", "activity", "behavior", "behaviour", "interaction", "verb", "event", "action")
 
 
-def find_roles(part: Part, columns: Columns, spoken_for: set[str]) -> dict[str, str]:
-    """Role to column name. A name in `columns` counts first; columns in `spoken_for` (lower case) are not guessed."""
+@dataclass(frozen=True)
+class Expectations:
+    """What is known of a log before its columns are guessed. Names are in lower case."""
+
+    of_customers: bool = False  # whether its users should be customers, and not sessions
+    features: frozenset[str] = frozenset()  # of a fitted model, which play no other part
+    unused: frozenset[str] | None = None  # by a fitted model; None in a fit
+
+
+def find_roles(part: Part, columns: Columns, expected: Expectations) -> dict[str, str]:
+    """Role to column name. A name in `columns` counts first."""
     table = part.table
     where = part.where
     if columns.time and columns.order:
@@ -38,8 +51,8 @@ def find_roles(part: Part, columns: Columns, spoken_for: set[str]) -> dict[str, 
         replaced = (role == "time" and columns.order) or (role == "order" and (columns.time or "time" in found))
         if role in found or replaced or getattr(columns, role) == NONE:
             continue
-        free = [name for name in table.columns if name not in found.values() and name.lower() not in spoken_for]
-        if name := _guess(part, free, role, found):
+        free = [name for name in table.columns if name not in found.values() and name.lower() not in expected.features]
+        if name := _guess(part, free, role, found, expected):
             found[role] = name
     for role in ("user", "item", "order" if columns.order or "order" in found else "time"):
         if role not in found:
@@ -58,6 +71,11 @@ def check_guesses(events: pl.DataFrame, roles: dict[str, str], given: Columns, w
                 f"{where}, column {roles[role]!r}: every row has {events[role][0]!r}, so it is hardly the {role} "
                 f"column. Name the right one with --{role}-col."
             )
+    if not given.item and len(events) >= 2 * _ENOUGH_ROWS and _numbers_rows(events["item"]):
+        raise InputError(
+            f"{where}, column {roles['item']!r}: no value comes twice, so it may number the rows and not the items. "
+            "Name the right column with --item-col."
+        )
 
 
 def find_item_name(table: pl.DataFrame, roles: dict[str, str]) -> str | None:
@@ -85,23 +103,24 @@ def _named_roles(names: list[str], columns: Columns, where: str) -> dict[str, st
     return found
 
 
-def _guess(part: Part, free: list[str], role: str, found: dict[str, str]) -> str | None:
+def _guess(part: Part, free: list[str], role: str, found: dict[str, str], expected: Expectations) -> str | None:
     table = part.table
     tiers = usual_names(free, role)
     if role == "basket" and any(bare_name(name).startswith("lineitem") for name in table.columns):
         tiers.append([name for name in free if bare_name(name) == "name"])  # Shopify's word for an order's number
     candidates = [name for tier in tiers for name in tier]
     if len(candidates) > 1:
-        candidates = _plausible(table, candidates, role) or candidates
+        candidates = _plausible(table, candidates, role, found) or candidates
     if role == "time":  # a folder's date may be that of the export
         candidates = [name for name in candidates if name not in part.from_folders] or candidates
     best = next((fitting for tier in tiers if (fitting := [name for name in tier if name in candidates])), [])
     if not best:
-        return _event_by_values(table, free, found) if role == "event" and "user" in found else None
+        return _event_by_values(table, free, found, expected) if role == "event" and "user" in found else None
     if role == "time" and len(best) > 1:
         best = _finest_of_same_times(table, best)
     if role in ("user", "item"):
-        best += _fuller_rivals(table, best[0], [name for name in candidates if name not in best])
+        others = [name for name in candidates if name not in best]
+        best += [name for name in others if _outdoes(table[name], table[best[0]], role, expected)]
     if len(best) == 1:
         return best[0]
     if role == "basket" and best[0] not in tiers[0] + tiers[1]:
@@ -109,22 +128,32 @@ def _guess(part: Part, free: list[str], role: str, found: dict[str, str]) -> str
     raise rival_columns(best, role, part.where)
 
 
-def _plausible(table: pl.DataFrame, candidates: list[str], role: str) -> list[str]:
+def _plausible(table: pl.DataFrame, candidates: list[str], role: str, found: dict[str, str]) -> list[str]:
     """Without the columns whose values rule them out."""
     filled = [name for name in candidates if table[name].count()]
     if role == "time":
-        return [name for name in filled if not is_time_of_day(table[name])]
+        dates = [name for name in filled if not is_time_of_day(table[name])]
+        if len(dates) < 2 or "user" not in found:
+            return dates
+        # A date that never changes for a user is that of joining, if another does change.
+        users = table[found["user"]].n_unique()
+        return [name for name in dates if table.select(found["user"], name).n_unique() > users] or dates
     if role not in ("user", "item") or len(table) < _ENOUGH_ROWS:
         return filled
     varied = [name for name in filled if not _is_constant(table[name].drop_nulls())]
     if role == "user" or len(varied) < 2:
         return varied
+    varied = [name for name in varied if not _numbers_rows(table[name])] or varied
     most = max(table[name].n_unique() for name in varied)
     return [name for name in varied if table[name].n_unique() == most or not _numbers_lines(table[name])]
 
 
 def _is_constant(values: pl.Series) -> bool:
     return values.head(_HEAD).n_unique() == 1 and values.n_unique() == 1
+
+
+def _numbers_rows(values: pl.Series) -> bool:
+    return values.head(_HEAD).is_unique().all() and values.n_unique() == len(values)
 
 
 def _numbers_lines(values: pl.Series) -> bool:
@@ -137,11 +166,15 @@ def _numbers_lines(values: pl.Series) -> bool:
     return evenly_spaced and counts["number"][0] in (0, 1, 10) and counts["count"].is_sorted(descending=True)
 
 
-def _fuller_rivals(table: pl.DataFrame, chosen: str, others: list[str]) -> list[str]:
-    """A column that is mostly empty does not win by its name alone."""
-    if 2 * table[chosen].count() >= len(table):
-        return []
-    return [name for name in others if table[name].count() >= 2 * table[chosen].count()]
+def _outdoes(rival: pl.Series, chosen: pl.Series, role: str, expected: Expectations) -> bool:
+    """Whether a column with a vaguer name has the better values, so that the name alone must not decide."""
+    if 2 * chosen.count() < len(chosen) and rival.count() >= 2 * chosen.count():
+        return True
+    if role != "user":
+        return False
+    if expected.of_customers and "session" in chosen.name.lower() and rival.n_unique() < chosen.n_unique():
+        return True
+    return chosen.n_unique() < _FEW_USERS and rival.n_unique() > 3 * chosen.n_unique()
 
 
 def _finest_of_same_times(table: pl.DataFrame, names: list[str]) -> list[str]:
@@ -169,7 +202,7 @@ def _time_of_day(table: pl.DataFrame, found: dict[str, str]) -> str | None:
     return None
 
 
-def _event_by_values(table: pl.DataFrame, free: list[str], found: dict[str, str]) -> str | None:
+def _event_by_values(table: pl.DataFrame, free: list[str], found: dict[str, str], expected: Expectations) -> str | None:
     """A column of views, purchases and refunds is the event column, whatever it is called."""
     of_sessions = "session" in found["user"].lower()
     for name in sorted(free, key=lambda name: not bare_name(name).endswith(_EVENT_NAMES)):
@@ -177,19 +210,22 @@ def _event_by_values(table: pl.DataFrame, free: list[str], found: dict[str, str]
             return name
         if not is_text(table[name]) or table[name].head(_HEAD).n_unique() > MAX_EVENT_TYPES:
             continue
-        if _names_events(table[name], by_name_too=bare_name(name) in _EVENT_NAMES):
+        is_new = expected.unused is not None and name.lower() not in expected.unused
+        if _names_events(table[name], likely=is_new or bare_name(name) in _EVENT_NAMES):
             return name
     return None
 
 
-def _names_events(values: pl.Series, by_name_too: bool) -> bool:
+def _names_events(values: pl.Series, likely: bool) -> bool:
+    """One kind of event is enough for a column that is `likely` by its name, or by being new to the model."""
     distinct = distinct_text(values).to_list()
-    if len(distinct) > MAX_EVENT_TYPES or bare_name(values.name).endswith(("status", "state")):
+    if len(distinct) > MAX_EVENT_TYPES or is_about_status(values.name):
         return False
     meanings = [meaning_of(name) for name in distinct]
     telling = [meaning for meaning in meanings if meaning not in (Meaning.UNKNOWN, Meaning.DOUBTFUL)]
-    sure = {Meaning.VIEW, Meaning.BUYING, Meaning.UNDONE} & set(telling)
-    if by_name_too:
-        return bool(sure) and 2 * len(telling) >= len(meanings)
+    names_cart = any("cart" in name.lower() for name in distinct)
+    sure = names_cart or bool({Meaning.VIEW, Meaning.BUYING, Meaning.UNDONE} & set(telling))
+    if likely:
+        return sure and 2 * len(telling) >= len(meanings)
     filled = 2 * values.count() > len(values)
-    return filled and bool(sure) and len(set(telling)) > 1 and 2 * len(telling) > len(meanings)
+    return filled and sure and len(set(telling)) > 1 and 2 * len(telling) > len(meanings)

@@ -11,13 +11,17 @@ from nextpick.data.schema import Period
 from nextpick.kernels.arrays import Array
 
 _PLAUSIBLE_DAYS = (1, 47_116)  # after 1970-01-01 and before 2099, the usual placeholders
-_STRAY_SHARE = 0.05  # of the rows, at most, at each end
-_TRICKLE_SHARE = 0.01  # the same for a thin tail that no pause parts from the rest
+_STRAY_SHARE = 0.05  # of the rows, at most, at the late end
+_EARLY_SHARE = 0.01
 _EARLY_PAUSE = 365  # days; an early stray moves no clock, so it is given more room
 _LONGEST_PAUSE = 28  # days that are a pause in however quiet a log
 _MISSED_VISITS = 100  # a shorter silence is a pause if so many visits would have been usual in it
 _THIN = 0.1  # of a usual day's visits
+_BUSY = 0.5
+_SILENCE_BY_CHANCE = 12  # usual gaps between visits; a longer one comes once in 100,000
 FEW_VISITS = 3
+SEASON_DAYS = 5  # of trade in a row, which show that a jump is a reopening
+NEARLY_A_YEAR = 330  # days of a jump that may as well be a mistyped year
 USUAL_DAYS = 14  # the latest days with events, which say what is usual
 
 
@@ -38,7 +42,10 @@ class DailyVisits:
     @property
     def pause(self) -> float:
         """The longest gap in days that parts nothing from the log."""
-        return max(2 * self.usual_gap, min(_LONGEST_PAUSE, _MISSED_VISITS / self.usual_visits))
+        recent = self.days[: self.settled][-USUAL_DAYS:]
+        days_per_visit = (np.ptp(recent) + 1) / len(recent) / self.usual_visits
+        by_chance = _SILENCE_BY_CHANCE * days_per_visit
+        return max(2 * self.usual_gap, by_chance, min(_LONGEST_PAUSE, _MISSED_VISITS / self.usual_visits))
 
     def runs(self, pause: float) -> list[Array]:
         """The positions of the last settled day and the later ones, split at each pause."""
@@ -48,7 +55,12 @@ class DailyVisits:
     def is_real(self, run: Array) -> bool:
         """Whether days that follow a pause look like trade, and not like slips."""
         visits = self.visits[run]
-        return bool(visits.sum() > FEW_VISITS and visits.max() >= _THIN * self.usual_visits)
+        if visits.sum() <= FEW_VISITS:
+            return False
+        if len(run) >= SEASON_DAYS:
+            return bool(visits.max() >= _THIN * self.usual_visits)
+        jump = self.days[run[0]] - self.days[self.settled - 1]
+        return bool(visits.max() >= _BUSY * self.usual_visits and jump < NEARLY_A_YEAR)
 
     def last_real_day(self, pause: float) -> int:
         """The end of the last run that looks like trade."""
@@ -109,7 +121,7 @@ def _days_beyond_doubt(rows: Array, share: float = _STRAY_SHARE) -> int:
 
 
 def _first_real_day(days: Array, rows: Array) -> int:
-    doubtful = len(days) - _days_beyond_doubt(rows[::-1], _TRICKLE_SHARE)
+    doubtful = len(days) - _days_beyond_doubt(rows[::-1], _EARLY_SHARE)
     pause = max(_EARLY_PAUSE, 10 * usual_gap(days[doubtful:]))
     pauses = np.flatnonzero(np.diff(days)[:doubtful] > pause)
     return int(days[pauses[-1] + 1 if len(pauses) else 0])
@@ -122,26 +134,34 @@ def _last_real_day(events: pl.DataFrame, days: Array, rows: Array) -> int:
     if steady and days[-1] - _last_busy_day(days, rows, settled) <= 2 * gap:
         return int(days[-1])  # as in most logs, which are spared the count of visits
     looked_at = days[max(0, settled - USUAL_DAYS) :]
-    recent = events.filter((pl.col("time").to_physical() // DAY).is_between(int(looked_at[0]), int(days[-1])))
-    _, visits = visits_by_day(recent["user"], day_numbers(recent["time"], None))
-    activity = DailyVisits(looked_at, visits, min(settled, USUAL_DAYS), gap)
-    last = activity.last_real_day(activity.pause)
-    kept = days <= last
-    return min(last, int(_last_busy_day(days[kept], rows[kept], settled) + activity.pause))
+    recent = events.select("user", day=day_numbers(events["time"], None))
+    recent = recent.filter(pl.col("day").is_between(int(looked_at[0]), int(days[-1])))
+    _, visits = visits_by_day(recent["user"], recent["day"])
+    daily = DailyVisits(looked_at, visits, min(settled, USUAL_DAYS), gap)
+    last = daily.last_real_day(daily.pause)
+    kept = looked_at <= last
+    end_of_trade = int(_last_busy_day(looked_at[kept], visits[kept], daily.settled) + daily.pause)
+    trickle = recent.filter(pl.col("day").is_between(end_of_trade + 1, last))
+    return end_of_trade if len(trickle) and _is_dated_ahead(trickle, last - end_of_trade) else last
 
 
-def _last_busy_day(days: Array, rows: Array, settled: int) -> int:
-    """What follows it is a trickle, as that of orders which are dated ahead."""
-    usual = np.median(rows[:settled][-USUAL_DAYS:])
-    busy = np.flatnonzero(rows >= _THIN * usual)[-1]
-    return int(days[max(busy, _days_beyond_doubt(rows, _TRICKLE_SHARE) - 1)])
+def _last_busy_day(days: Array, counts: Array, settled: int) -> int:
+    usual = np.median(counts[:settled][-USUAL_DAYS:])
+    is_busy = (counts >= _THIN * usual) & (counts > (usual > FEW_VISITS))
+    return int(days[max(np.flatnonzero(is_busy)[-1], settled - 1)])
+
+
+def _is_dated_ahead(trickle: pl.DataFrame, days: int) -> bool:
+    """A few customers' standing orders, or scattered slips. A quiet season has new faces on most days."""
+    return trickle["user"].n_unique() <= FEW_VISITS or 2 * trickle["day"].n_unique() < days
 
 
 def _end_of_last_real_period(days: Array, rows: Array, period: Period) -> int:
-    """One row in a new period would make it the one in which everyone else holds nothing."""
-    _, position = np.unique(period.index(days * DAY), return_inverse=True)
+    """A few rows in a new period would make it the one in which everyone else holds nothing."""
+    periods, position = np.unique(period.index(days * DAY), return_inverse=True)
     by_period = np.bincount(position, rows)
     settled = _days_beyond_doubt(by_period)
-    usual = np.median(by_period[:settled])
-    last = max(np.flatnonzero(by_period >= _THIN * usual)[-1], settled - 1)
+    follows_a_gap = np.diff(periods, prepend=periods[0]) > 1
+    least = np.where(follows_a_gap, _BUSY, _THIN) * np.median(by_period[:settled])
+    last = max([settled - 1, *np.flatnonzero(by_period >= least)])
     return int(days[position <= last][-1])

@@ -10,6 +10,7 @@ import polars as pl
 from nextpick.data.account import Account
 from nextpick.data.columns import Columns, find_named, find_usual, missing_column, unknown_column
 from nextpick.data.dataset import Dataset
+from nextpick.data.ids import Ids
 from nextpick.data.periods import last_held
 from nextpick.errors import InputError
 from nextpick.io.cells.ids import check_undamaged, present_ids
@@ -20,6 +21,7 @@ from nextpick.io.files.parts import Part
 from nextpick.io.logs.changes import changes_only, packed
 from nextpick.io.logs.cleaning import Purpose
 from nextpick.io.logs.events import check_features, feature_names
+from nextpick.io.logs.guests import find_guests, rows_by_user
 from nextpick.io.logs.nesting import holds_events
 from nextpick.io.logs.readings import Reading
 from nextpick.io.tables import canonical_names, naming_the_file, stack, without_totals
@@ -54,6 +56,8 @@ def read_wide(given: Sequence[Part], columns: Columns, purpose: Purpose) -> Read
         table = table.with_columns(times)
         for key in _KEYS:
             table = account.drop(table, table[key].is_null(), f"with no {key}")
+        if purpose.use != "history":
+            table = _without_guests(table, columns, fitted, account)
         if table.is_empty():
             raise InputError(f"{where} has no rows with a user and a time.")
         products = _product_columns(table, columns, fitted, where, spelling)
@@ -86,6 +90,12 @@ def _with_keys(part: Part, roles: dict[str, str], account: Account) -> Part:
         users = present_ids(part.table["user"], part.typed)
         check_undamaged(users)
     return replace(part, table=part.table.with_columns(users))
+
+
+def _without_guests(table: pl.DataFrame, columns: Columns, fitted: Dataset | None, account: Account) -> pl.DataFrame:
+    counts = rows_by_user(table)
+    guests = counts["user"].filter(find_guests(counts, columns.guests, fitted.users if fitted else Ids()))
+    return account.drop(table, table["user"].is_in(guests.implode()), "of guests") if len(guests) else table
 
 
 def _as_events(held: pl.DataFrame, names: dict[str, str]) -> pl.DataFrame:
