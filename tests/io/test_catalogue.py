@@ -127,6 +127,7 @@ def padded():
     ("rule", "message"),
     [
         ({"deny": [101]}, "'101', which the log has only as '0101'"),
+        ({"deny": ["UK-0101", "UK-0102"]}, "'UK-0101', which the log has only as '0101'"),
         ({"allow": ["sku7", "0101"]}, "'sku7', which the log has only as 'SKU7'"),
         ({"exclude": pl.DataFrame({"user": "u0001", "item": "101"})}, "--exclude has the item '101'"),
         ({"exclude": pl.DataFrame({"user": "U0001", "item": "0101"})}, "--exclude has the user 'U0001'"),

@@ -27,7 +27,8 @@ _UNDONE = re.compile(
 )
 _FAILED = re.compile(
     r"\b(fail(s|ed|ure)?|unpaid|not (paid|purchased|bought|completed)|no (purchase|sale|order)|declined|denied"
-    r"|rejected|abandon(ed)?|expired|error|fraud(ulent)?|time ?out|unliked?|unsuccessful|incomplete|draft|trash|deleted|fehlgeschlagen)\b"
+    r"|rejected|abandon(ed)?|expired|error|fraud(ulent)?|time ?out|unliked?"
+    r"|unsuccessful|incomplete|draft|trash|deleted|fehlgeschlagen)\b"
 )
 _NOT_WHOLLY = re.compile(r"\b(partial(ly)?|partly|not|no|non|never)\b")
 _NOT_CARRIED_OUT = re.compile(r"^\W*(request )?(rejected|denied|declined|failed|expired|window|requested|pending)\b")

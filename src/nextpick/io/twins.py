@@ -43,7 +43,10 @@ def count_unmatched(listed: pl.Series, known: Ids, where: str, noun: str) -> int
     """How many of the listed ids the model lacks. One that it has in another spelling is refused."""
     listed = listed.drop_nulls().unique(maintain_order=True)
     unknown = listed.filter(known.encode(listed) == UNKNOWN)
-    if twins := find_twins(unknown, known):
+    twins = find_twins(unknown, known)
+    if not twins and 0 < len(unknown) == len(listed):
+        twins = find_affixed(unknown, known)
+    if twins:
         raise misspelt(twins, where, noun)
     return len(unknown)
 

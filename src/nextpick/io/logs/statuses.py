@@ -114,8 +114,9 @@ def _marks_of(values: pl.Series, quantity: pl.Series | None) -> Marks | None:
 def _by_words(values: pl.Series) -> Marks:
     distinct = distinct_text(values)
     kinds = [_KINDS.get(status_meaning(status), SOUND) for status in distinct]
-    if {"complete", "closed"} <= set(distinct):  # Magento closes an order when it is refunded
-        kinds[distinct.to_list().index("closed")] = CANCELLED
+    lowered = distinct.str.to_lowercase().to_list()
+    if {"complete", "closed"} <= set(lowered):  # Magento closes an order when it is refunded
+        kinds[lowered.index("closed")] = CANCELLED
     marking = sorted(status.strip() for status, kind in zip(distinct, kinds, strict=True) if kind != SOUND)
     return Marks(values.name, map_values(values, distinct, pl.Series(kinds, dtype=pl.Int8)), marking)
 
