@@ -137,6 +137,7 @@ def test_a_woocommerce_export(clean):
         ("Courier Status", "Shipped", "Cancelled"),
         ("Document Type", "Invoice", "Credit Note"),
         ("qty_refunded", 0, 1),
+        ("Quantity (- Refund)", 1, 0),
         ("amount", "$9.50", "-$9.50"),
     ],
 )

@@ -100,12 +100,12 @@ def _marks_of(values: pl.Series, quantity: pl.Series | None) -> Marks | None:
         is_date = distinct.str.contains(r"\d") & ~distinct.str.contains(_NO_DATE)
         return _marks(values.name, map_values(values, distinct, is_date), CANCELLED)
     with suppress(BadValue):
+        if _NET_UNITS.fullmatch(name):
+            return _if_any(_marks(values.name, (to_numbers(values) == 0).fill_null(False), CANCELLED))
         if _UNDONE_UNITS.fullmatch(name):
             ordered = 1 if quantity is None else to_numbers(quantity).fill_null(1)
             units = to_numbers(values).abs()
             return _if_any(_marks(values.name, ((units > 0) & (units >= ordered)).fill_null(False), CANCELLED))
-        if _NET_UNITS.fullmatch(name):
-            return _if_any(_marks(values.name, (to_numbers(values) == 0).fill_null(False), CANCELLED))
         if _AMOUNT.fullmatch(name):
             return _if_any(_marks(values.name, _is_negative(values).fill_null(False), RETURNED))
     return None
