@@ -7,7 +7,13 @@ items inside it and B outside, E[F1] = E[2A / (k + A + B)], and both counts are 
 import numpy as np
 
 from nextpick.kernels.arrays import NOTHING, Array, kernel, offsets_of, spans
-from nextpick.kernels.sparse import Scored
+from nextpick.kernels.sparse import Scored, row_sums
+
+
+def none_of(probabilities: Scored) -> Array:
+    """The chance that none of a row's items is true, were their `probabilities` independent."""
+    misses = np.log1p(-np.minimum(probabilities.scores.astype(np.float64), 1 - 1e-9))
+    return np.exp(row_sums(probabilities.offsets, misses))
 
 
 def best_sets(ranked: Scored, nothing: Array) -> Scored:

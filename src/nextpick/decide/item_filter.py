@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from nextpick.decide.fusion import BEST_SELLERS_WEIGHT, RANK_OFFSET, reciprocal_rank_in_kernel
 from nextpick.kernels.arrays import Array, Ragged, inlined, kernel, scratch
 from nextpick.kernels.sparse import EVERYTHING, Scored, unmark
 
@@ -111,7 +112,9 @@ def _merge(
         for source in range(len(source_offsets) + 1):
             filling, rank = source == len(source_offsets), 0
             ranked = fill
+            weight = BEST_SELLERS_WEIGHT
             if not filling:
+                weight = 1.0
                 ranked = source_items[start + source_offsets[source, row] : start + source_offsets[source, row + 1]]
                 start += source_offsets[source, rows]
             for item in ranked:
@@ -128,7 +131,7 @@ def _merge(
                     listable += fits
                     if fits:
                         _count(groups, item, used, 1)
-                fused[slot[item] - 1] += (0.3 if filling else 1.0) / (rank + 10)
+                fused[slot[item] - 1] += reciprocal_rank_in_kernel(rank, weight, RANK_OFFSET)
                 rank += 1
         for at in range(first, size):
             _count(groups, items[at], used, 0)

@@ -7,11 +7,10 @@ from typing import Literal
 import polars as pl
 
 from nextpick.data.ids import Ids
+from nextpick.decide.fusion import reciprocal_rank
 from nextpick.errors import InputError
 from nextpick.io.lists import named, read_lists
 from nextpick.io.tables import TableSource
-
-_RANK_OFFSET = 10  # without it, one list's first place would outweigh all agreement further down
 
 
 def blend(
@@ -63,7 +62,7 @@ def _ranked(entries: pl.DataFrame, owner: list[str], by: str) -> pl.DataFrame:
     totals = entries.group_by(*owner, "item").agg(
         pl.col("table", "place").first(),
         by_vote=pl.col("weight").sum().round_sig_figs(12),
-        by_rank=(pl.col("weight") / (_RANK_OFFSET + pl.col("place"))).sum().round_sig_figs(12),
+        by_rank=reciprocal_rank(pl.col("place"), pl.col("weight")).sum().round_sig_figs(12),
     )
     return totals.sort(*owner, -pl.col(f"by_{by}"), -pl.col("by_rank"), "table", "place").with_columns(
         rank=_places(owner)

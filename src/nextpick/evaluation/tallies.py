@@ -1,6 +1,6 @@
 """Ask a model about a window. Of each shard, only sums and a few numbers a query are kept."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from nextpick.decide.item_filter import ItemFilter
 from nextpick.kernels.arrays import NOTHING, Array, Ragged, row_ids
 from nextpick.kernels.sparse import Scored
 from nextpick.metrics import Metric
-from nextpick.model.head import MODEL, Head
+from nextpick.model.head import CandidateScores, Head
 from nextpick.model.model import Model
 from nextpick.model.pipeline import RULES, SELLERS, rule_scores
 from nextpick.model.summary import SERVED
@@ -63,33 +63,41 @@ def add(total: Sums, more: Sums) -> None:
 def _shard(
     model: Model, fitted_fold: FittedFold, cuts: Cuts, metric: Metric
 ) -> tuple[dict[str, dict[str, Array]], Sums]:
-    pipeline, k = model.pipeline, model.pipeline.task.k
+    pipeline = model.pipeline
+    k = pipeline.task.k
     queries, truths = fitted_fold.queries(cuts)
-    found, proposed = pipeline.trace(queries, k)
+    candidates, proposals = pipeline.trace(queries, k)
     if pipeline.task.only != "repeats":
-        proposed[SELLERS] = Scored(*found.lists, found.column(SELLERS)).top(max(k, pipeline.recipe.candidates.popular))
-    offered = {name: _among(own.lists, found) for name, own in proposed.items()}
+        by_sales = Scored(*candidates.lists, candidates.column(SELLERS))
+        proposals[SELLERS] = by_sales.top(max(k, pipeline.recipe.candidates.popular))
+    proposed_by = {name: _among(proposal.lists, candidates) for name, proposal in proposals.items()}
+    rules = rule_scores(candidates)
+
     parts: dict[str, dict[str, Array]] = {}
     sums: Sums = {}
     for target, head in model.heads.items():
-        truth, orderings = truths[target], rule_scores(found)
-        label = truth.contains(found.query, found.items)
-        if head.scorers:
-            orderings[MODEL] = head.combine(found.lists, head.log_odds(found))
-        heads = {SERVED: head, **{name: Head(mix={name: 1.0}, sets=head.sets) for name in BASELINES}}
-        lists = {
-            name: own.decide(found.lists, orderings, own.nothing_chance(found), k, ItemFilter()).lists
-            for name, own in heads.items()
-        }
-        perfect, counted = metric.per_query(found.lists.where(label), truth)
-        parts[target] = {name: metric.per_query(own, truth)[0] for name, own in lists.items()}
-        parts[target] |= {CEILING: perfect, COUNTED: counted}
-        add(sums, _contents(queries, {**lists, CANDIDATES: found.lists, TRUTH: truth}, truth))
-        add(sums, _sources(offered, label))
-        if head.scorers and (head.sets or not head.by_rank or len(head.scorers) == 1):  # else these are no chances
-            rows = _among(lists[SERVED], found) & (counted > 0)[found.query]
-            add(sums, {("calibration", SERVED): _calibration(orderings[MODEL][rows], label[rows])})
+        truth = truths[target]
+        label = truth.contains(candidates.query, candidates.items)
+        scores = head.score(candidates, rules)
+        lists = _lists_by_method(head, scores, k)
+        ceiling, counted = metric.per_query(candidates.lists.where(label), truth)
+        parts[target] = {method: metric.per_query(listed, truth)[0] for method, listed in lists.items()}
+        parts[target] |= {CEILING: ceiling, COUNTED: counted}
+        add(sums, _contents(queries, {**lists, CANDIDATES: candidates.lists, TRUTH: truth}, truth))
+        add(sums, _sources(proposed_by, label))
+        if head.scorers and not head.fuses_ranks:
+            rows = _among(lists[SERVED], candidates) & (counted > 0)[candidates.query]
+            add(sums, {("calibration", SERVED): _calibration(head.model_scores(scores)[rows], label[rows])})
     return parts, sums
+
+
+def _lists_by_method(head: Head, scores: CandidateScores, k: int) -> dict[str, Ragged]:
+    lists = {SERVED: head.decide(scores, k, ItemFilter()).lists}
+    untrained = replace(scores, log_odds=[], nothing=None)
+    for name in BASELINES:
+        baseline = Head(mix={name: 1.0}, sets=head.sets)
+        lists[name] = baseline.decide(untrained, k, ItemFilter()).lists
+    return lists
 
 
 def _among(lists: Ragged, found: Candidates) -> Array:

@@ -1,99 +1,200 @@
 """One target's way from described candidates to lists."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 from nextpick.data.views import Candidates
 from nextpick.decide.calibration import log_shares, sigmoid
-from nextpick.decide.expected_f1 import best_sets
+from nextpick.decide.expected_f1 import best_sets, none_of
+from nextpick.decide.fusion import fuse_orderings
 from nextpick.decide.item_filter import ItemFilter
 from nextpick.kernels.arrays import NOTHING, Array, Ragged, weighted_sum
-from nextpick.kernels.sparse import Scored, places, row_maxima, row_sums
-from nextpick.model.pipeline import RULES, rule_scores
+from nextpick.kernels.sparse import Scored, row_maxima, row_sums
+from nextpick.model.pipeline import FUSED, REPEATS, RULES, SELLERS, rule_scores
 from nextpick.rankers import Scorer
-from nextpick.rankers.base import Json, load_scorer, load_scorers, save_scorer, save_scorers, weighted_total
+from nextpick.rankers.base import (
+    Json,
+    features_of,
+    load_scorer,
+    load_scorers,
+    save_scorer,
+    save_scorers,
+    weighted_total,
+)
 
-MODEL = "model"
+MODEL = "model"  # the name of the rankers' ordering, beside those of `rule_scores`
 MAX_SET = 200  # the expected F1 looks at this many of the likeliest items
-_RANK_SOFTENING = 10
+_RULE_FEATURES = frozenset([REPEATS, SELLERS, FUSED])
+
+
+@dataclass(frozen=True)
+class CandidateScores:
+    """All that a head needs of some candidates to make their lists. It holds no features, so it is small to keep."""
+
+    lists: Ragged  # each query's candidates
+    log_odds: list[Array]  # by scorer
+    rules: dict[str, Array]  # the orderings that need no training, by name
+    nothing: Array | None  # each query's chance of having no true item, if a model gives one
+
+    @classmethod
+    def concat(cls, parts: Sequence["CandidateScores"]) -> "CandidateScores":
+        """The queries of all `parts`, which one head scored."""
+        first = parts[0]
+        by_scorer = zip(*(part.log_odds for part in parts), strict=True)
+        nothing = None
+        if first.nothing is not None:
+            nothing = np.concatenate([part.nothing for part in parts])
+        return cls(
+            lists=Ragged.concat([part.lists for part in parts]),
+            log_odds=[np.concatenate(pieces) for pieces in by_scorer],
+            rules={name: np.concatenate([part.rules[name] for part in parts]) for name in first.rules},
+            nothing=nothing,
+        )
 
 
 @dataclass(frozen=True)
 class Head:
+    """One target's fitted rankers, and how their scores become lists: first `score`, then `decide`.
+
+    Attributes:
+        scorers: The fitted rankers. There are none where the rules are served.
+        weights: The weight of each scorer's log-odds.
+        bias: Added to the weighted log-odds.
+        by_rank: Whether to combine the scorers' ranks, not their scores.
+        mix: The weight of each ordering that is served: `MODEL`, or those of `rule_scores`.
+        sets: Whether to choose the set with the best expected F1, not the top k.
+        nothing_scale: Corrects the product of the items' (1 - p), since items are not independent.
+        nothing: A second opinion on the chance of no true item, from the whole query.
+    """
+
     scorers: list[Scorer] = field(default_factory=list)
     weights: list[float] = field(default_factory=list)
     bias: float = 0.0
-    by_rank: bool = False  # combine the scorers' ranks, not their scores
-    mix: dict[str, float] = field(default_factory=lambda: {RULES: 1.0})  # of the model, the rules and best sellers
-    sets: bool = False  # choose the set with the best expected F1, not the top k
-    nothing_scale: float = 1.0  # items are not independent, so the product of their (1 - p) needs correcting
-    nothing: Scorer | None = None  # a second opinion on that chance, from the whole query
+    by_rank: bool = False
+    mix: dict[str, float] = field(default_factory=lambda: {RULES: 1.0})
+    sets: bool = False
+    nothing_scale: float = 1.0
+    nothing: Scorer | None = None
+
+    @cached_property
+    def features(self) -> frozenset[str]:
+        """The columns that `recommend` reads. Candidates need no others, and may have any order."""
+        features = features_of(self.scorers).union(self._nothing_features)
+        if self._mixes_rules:
+            features |= _RULE_FEATURES
+        return features
+
+    @property
+    def fuses_ranks(self) -> bool:
+        """Whether `model_scores` gives fused ranks. If not, it gives probabilities."""
+        return self.by_rank and len(self.scorers) > 1 and not self.sets
 
     def recommend(self, candidates: Candidates, k: int, item_filter: ItemFilter) -> Scored:
-        orderings = {} if set(self.mix) == {MODEL} else rule_scores(candidates)
-        if MODEL in self.mix:
-            orderings[MODEL] = self.combine(candidates.lists, self.log_odds(candidates))
-        return self.decide(candidates.lists, orderings, self.nothing_chance(candidates), k, item_filter)
+        """Each query's list: the best `k` of its `candidates` within the caps of `item_filter`, or the best set."""
+        return self.decide(self.score(candidates), k, item_filter)
 
-    def nothing_chance(self, candidates: Candidates) -> Array | None:
-        return None if self.nothing is None else sigmoid(self.nothing.score(whole_queries(candidates)))
+    def score(self, candidates: Candidates, rules: dict[str, Array] | None = None) -> CandidateScores:
+        """Run the scorers.
 
-    def log_odds(self, candidates: Candidates) -> list[Array]:
-        scores = [(scorer.probabilities, scorer.score(candidates)) for scorer in self.scorers]
-        return [own if calibrated else log_shares(candidates.offsets, own) for calibrated, own in scores]
+        Args:
+            candidates: They have at least the columns in `features`.
+            rules: Their `rule_scores`, for a caller who will try other mixes. By default, only what `mix` needs.
+        """
+        if rules is None:
+            rules = rule_scores(candidates) if self._mixes_rules else {}
+        log_odds = [_log_odds(scorer, candidates) for scorer in self.scorers]
+        return CandidateScores(candidates.lists, log_odds, rules, self._nothing_chance(candidates))
 
-    def combine(self, lists: Ragged, log_odds: list[Array]) -> Array:
-        if self.by_rank and len(log_odds) > 1 and not self.sets:
-            return _by_rank(lists, log_odds, self.weights)
-        return sigmoid(weighted_sum(log_odds, self.weights) + self.bias)
+    def model_scores(self, scores: CandidateScores) -> Array:
+        """The scorers' joint score for each candidate, from the `scores` that `score` gave."""
+        if self.fuses_ranks:
+            return fuse_orderings(scores.lists, scores.log_odds, self.weights)
+        return sigmoid(weighted_sum(scores.log_odds, self.weights) + self.bias)
 
-    def decide(
-        self, lists: Ragged, orderings: dict[str, Array], nothing: Array | None, k: int, item_filter: ItemFilter
-    ) -> Scored:
-        parts, weights = [orderings[name] for name in self.mix], list(self.mix.values())
-        as_chances = len(parts) == 1 or self.sets
-        scores = weighted_sum(parts, weights) if as_chances else _by_rank(lists, parts, weights)
-        scored = Scored(*lists, np.asarray(scores, np.float32))
+    def decide(self, scores: CandidateScores, k: int, item_filter: ItemFilter) -> Scored:
+        """Mix the orderings and cut the lists.
+
+        Args:
+            scores: What `score` gave.
+            k: The length of a list, unless the head chooses sets.
+            item_filter: Its caps apply to the cut.
+        """
+        mixed = self._mixed(scores)
         if not self.sets:
-            return item_filter.cut(scored, k)
-        from_items = np.minimum(1, self.nothing_scale * none_of(scored))
-        if nothing is not None:
-            from_items = np.where(lists.lengths > 0, (from_items + nothing) / 2, 1.0)
-        return best_sets(item_filter.cut(scored, MAX_SET), from_items)
+            return item_filter.cut(mixed, k)
+        nothing = np.minimum(1, self.nothing_scale * none_of(mixed))
+        if scores.nothing is not None:
+            has_candidates = scores.lists.lengths > 0
+            nothing = np.where(has_candidates, (nothing + scores.nothing) / 2, 1.0)
+        return best_sets(item_filter.cut(mixed, MAX_SET), nothing)
 
     def importance(self) -> dict[str, float]:
+        """Each feature's share of the scorers."""
         shares = [weight / sum(self.weights) for weight in self.weights]
         return weighted_total([scorer.importance() for scorer in self.scorers], shares)
 
     def write(self, stem: Path) -> Json:
-        nothing = self.nothing and save_scorer(self.nothing, stem)
-        return {**vars(self), "scorers": save_scorers(self.scorers, stem), "nothing": nothing}
+        """Write files whose names start with `stem`, and return what `read` needs beside them."""
+        details = {entry.name: getattr(self, entry.name) for entry in fields(self)}
+        details["scorers"] = save_scorers(self.scorers, stem)
+        if self.nothing is not None:
+            details["nothing"] = save_scorer(self.nothing, stem)
+        return details
 
     @classmethod
     def read(cls, stem: Path, details: Json) -> "Head":
-        nothing = details["nothing"] and load_scorer(stem, details["nothing"])
-        return cls(**{**details, "scorers": load_scorers(stem, details["scorers"]), "nothing": nothing})
+        """The head whose `write` was given `stem` and returned `details`."""
+        values = {**details, "scorers": load_scorers(stem, details["scorers"])}
+        if details["nothing"] is not None:
+            values["nothing"] = load_scorer(stem, details["nothing"])
+        return cls(**values)
+
+    @property
+    def _mixes_rules(self) -> bool:
+        return set(self.mix) != {MODEL}
+
+    @cached_property
+    def _nothing_features(self) -> tuple[str, ...]:
+        """The candidates' columns whose statistics the `nothing` model reads."""
+        if self.nothing is None:
+            return ()
+        return tuple(sorted({name.rpartition(".")[0] for name in self.nothing.features}))
+
+    def _nothing_chance(self, candidates: Candidates) -> Array | None:
+        if self.nothing is None:
+            return None
+        return sigmoid(self.nothing.score(whole_queries(candidates, self._nothing_features)))
+
+    def _mixed(self, scores: CandidateScores) -> Scored:
+        orderings = [self.model_scores(scores) if name == MODEL else scores.rules[name] for name in self.mix]
+        weights = list(self.mix.values())
+        if len(orderings) == 1 or self.sets:  # sets are chosen from probabilities, which ranks are not
+            mixed = weighted_sum(orderings, weights)
+        else:
+            mixed = fuse_orderings(scores.lists, orderings, weights)
+        return Scored(*scores.lists, np.asarray(mixed, np.float32))
 
 
-def whole_queries(candidates: Candidates) -> Candidates:
-    """One row for each query, with the highest value and the sum of each feature over its candidates."""
-    offsets, rows = candidates.offsets, candidates.lists.rows
-    block = np.concatenate(
-        [row_maxima(offsets, candidates.features), row_sums(offsets, np.nan_to_num(candidates.features))]
+def whole_queries(candidates: Candidates, names: tuple[str, ...]) -> Candidates:
+    """One row for each query, with the highest value and the sum over its `candidates` of each column in `names`."""
+    columns = candidates.columns(names).T
+    maxima = row_maxima(candidates.offsets, columns)
+    sums = row_sums(candidates.offsets, np.nan_to_num(columns))
+    queries = candidates.lists.rows
+    return Candidates(
+        offsets=np.arange(queries + 1),
+        items=np.full(queries, NOTHING, np.int32),
+        names=tuple(f"{name}.{statistic}" for statistic in ("max", "sum") for name in names),
+        features=np.concatenate([maxima, sums]),
     )
-    names = tuple(f"{name}.{statistic}" for statistic in ("max", "sum") for name in candidates.names)
-    return Candidates(np.arange(rows + 1), np.full(rows, NOTHING, np.int32), names, block)
 
 
-def none_of(probabilities: Scored) -> Array:
-    """The chance that none of a row's items is true, were they independent."""
-    misses = np.log1p(-np.minimum(probabilities.scores.astype(np.float64), 1 - 1e-9))
-    return np.exp(row_sums(probabilities.offsets, misses))
-
-
-def _by_rank(lists: Ragged, orderings: list[Array], weights: list[float]) -> Array:
-    """Weighted reciprocal ranks: 1 for an item that all put first."""
-    votes = [_RANK_SOFTENING / (places(lists, scores) + _RANK_SOFTENING) for scores in orderings]
-    return weighted_sum(votes, weights) / sum(weights)
+def _log_odds(scorer: Scorer, candidates: Candidates) -> Array:
+    scores = scorer.score(candidates)
+    if scorer.probabilities:
+        return scores
+    return log_shares(candidates.offsets, scores)

@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import Field, PositiveFloat
 
 from nextpick.data.views import Candidates
-from nextpick.errors import InputError
+from nextpick.errors import InputError, ModelError
 from nextpick.kernels.arrays import Array
 from nextpick.rankers.examples import Examples
 from nextpick.runtime.kinds import Registered, register
@@ -19,8 +19,15 @@ Json = dict[str, Any]
 
 
 class Scorer(ABC):
+    """A fitted ranker.
+
+    A subclass sets `kind`, its name in saved models. It raises `version` whenever the same files would score
+    differently, so that no model is served by code that misreads it.
+    """
+
     kinds: ClassVar[dict[str, type["Scorer"]]] = {}
     kind: ClassVar[str]
+    version: ClassVar[int] = 1
 
     def __init_subclass__(cls) -> None:
         if "kind" in vars(cls):
@@ -31,9 +38,14 @@ class Scorer(ABC):
     def probabilities(self) -> bool:
         """Whether scores are log-odds. If not, they only order the candidates of one query."""
 
+    @property
+    @abstractmethod
+    def features(self) -> frozenset[str]:
+        """The columns that `score` and `contributions` read. Candidates need no others, and may have any order."""
+
     @abstractmethod
     def score(self, candidates: Candidates) -> Array:
-        """float64, one per candidate."""
+        """One float64 for each of the `candidates`."""
 
     @abstractmethod
     def importance(self) -> dict[str, float]:
@@ -41,7 +53,7 @@ class Scorer(ABC):
 
     @abstractmethod
     def contributions(self, candidates: Candidates) -> dict[str, Array]:
-        """What each feature adds to each candidate's score."""
+        """What each feature adds to the score of each of the `candidates`."""
 
     @abstractmethod
     def write(self, stem: Path) -> Json:
@@ -49,26 +61,56 @@ class Scorer(ABC):
 
     @classmethod
     @abstractmethod
-    def read(cls, stem: Path, details: Json) -> "Scorer": ...
+    def read(cls, stem: Path, details: Json) -> "Scorer":
+        """The scorer whose `write` was given `stem` and returned `details`."""
 
 
 def save_scorer(scorer: Scorer, stem: Path) -> Json:
-    """Write a scorer's files, and return what `load_scorer` needs."""
+    """Write the `scorer` to files whose names start with `stem`, and return the details that `load_scorer` needs."""
     if "kind" not in vars(type(scorer)):
         raise InputError(f"{type(scorer).__name__} has no kind of its own, so a saved model could not find it again.")
-    return {"kind": scorer.kind, **scorer.write(stem)}
+    return {"kind": scorer.kind, "version": scorer.version, **scorer.write(stem)}
 
 
 def load_scorer(stem: Path, details: Json) -> Scorer:
-    return Scorer.kinds[details["kind"]].read(stem, details)
+    """Read the scorer that `save_scorer` wrote at `stem` and described by `details`.
+
+    Raises:
+        ModelError: Its kind is not known here, or has another version.
+    """
+    kind = details["kind"]
+    if kind not in Scorer.kinds:
+        raise ModelError(
+            f"The model has a ranker of the kind {kind!r}, which is not known here. "
+            f"The known kinds are {', '.join(sorted(Scorer.kinds))}."
+        )
+    scorer_class = Scorer.kinds[kind]
+    version = details.get("version", 1)
+    if version != scorer_class.version:
+        raise ModelError(
+            f"The model's {kind!r} ranker has version {version}, but this installation reads version "
+            f"{scorer_class.version}. Use the release that fitted the model, or fit it again."
+        )
+    return scorer_class.read(stem, details)
 
 
 def save_scorers(scorers: Sequence[Scorer], stem: Path) -> list[Json]:
-    return [save_scorer(scorer, stem.with_name(f"{stem.name}-{at}")) for at, scorer in enumerate(scorers)]
+    """`save_scorer` for each of the `scorers`, with its number added to `stem`."""
+    return [save_scorer(scorer, _numbered(stem, number)) for number, scorer in enumerate(scorers)]
 
 
 def load_scorers(stem: Path, details: list[Json]) -> list[Scorer]:
-    return [load_scorer(stem.with_name(f"{stem.name}-{at}"), own) for at, own in enumerate(details)]
+    """Read the scorers that `save_scorers` wrote at `stem` and described by `details`."""
+    return [load_scorer(_numbered(stem, number), entry) for number, entry in enumerate(details)]
+
+
+def _numbered(stem: Path, number: int) -> Path:
+    return stem.with_name(f"{stem.name}-{number}")
+
+
+def features_of(scorers: Sequence[Scorer]) -> frozenset[str]:
+    """The columns that any of the `scorers` reads."""
+    return frozenset(name for scorer in scorers for name in scorer.features)
 
 
 @dataclass(frozen=True)

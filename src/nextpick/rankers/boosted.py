@@ -43,6 +43,10 @@ class Trees(Scorer):
     def probabilities(self) -> bool:
         return not self.listwise
 
+    @property
+    def features(self) -> frozenset[str]:
+        return frozenset(self.names)
+
     def score(self, candidates: Candidates) -> Array:
         if not len(candidates):
             return np.zeros(0)

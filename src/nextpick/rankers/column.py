@@ -23,6 +23,10 @@ class ColumnScorer(Scorer):
     def probabilities(self) -> bool:
         return False
 
+    @property
+    def features(self) -> frozenset[str]:
+        return frozenset([self.column])
+
     def score(self, candidates: Candidates) -> Array:
         """Missing values come just after their query's lowest."""
         values = candidates.column(self.column).astype(np.float64)

@@ -8,7 +8,7 @@ import numpy as np
 from nextpick.data.views import Candidates
 from nextpick.kernels.arrays import Array, weighted_sum
 from nextpick.kernels.sparse import places, row_maxima
-from nextpick.rankers.base import Json, Scorer, load_scorers, save_scorers, weighted_total
+from nextpick.rankers.base import Json, Scorer, features_of, load_scorers, save_scorers, weighted_total
 
 
 @dataclass
@@ -20,6 +20,10 @@ class Average(Scorer):
     @property
     def probabilities(self) -> bool:
         return all(member.probabilities for member in self.members)
+
+    @property
+    def features(self) -> frozenset[str]:
+        return features_of(self.members)
 
     def score(self, candidates: Candidates) -> Array:
         return weighted_sum([member.score(candidates) for member in self.members], self._even)
@@ -55,6 +59,10 @@ class Shortlist(Scorer):
     @property
     def probabilities(self) -> bool:
         return self.second.probabilities
+
+    @property
+    def features(self) -> frozenset[str]:
+        return self.first.features | self.second.features
 
     def score(self, candidates: Candidates) -> Array:
         first = self.first.score(candidates)
@@ -100,6 +108,10 @@ class Constant(Scorer):
     def probabilities(self) -> bool:
         return True
 
+    @property
+    def features(self) -> frozenset[str]:
+        return frozenset()
+
     def score(self, candidates: Candidates) -> Array:
         return np.full(len(candidates), self.log_odds)
 
@@ -129,6 +141,10 @@ class Shifted(Scorer):
     @property
     def probabilities(self) -> bool:
         return self.inner.probabilities
+
+    @property
+    def features(self) -> frozenset[str]:
+        return self.inner.features
 
     def score(self, candidates: Candidates) -> Array:
         return self.inner.score(candidates) + candidates.by_item(self.levels)

@@ -12,7 +12,7 @@ from nextpick.data.views import Candidates
 from nextpick.errors import InputError
 from nextpick.kernels.arrays import Array, weighted_sum
 from nextpick.kernels.sparse import row_sums
-from nextpick.rankers.base import Job, Json, Ranker, Scorer, load_scorers, save_scorers, weighted_total
+from nextpick.rankers.base import Job, Json, Ranker, Scorer, features_of, load_scorers, save_scorers, weighted_total
 from nextpick.rankers.boosted import Boosted
 from nextpick.rankers.composite import Constant
 from nextpick.runtime.executor import map_shards
@@ -37,6 +37,10 @@ class ByItem(Scorer):
     @property
     def probabilities(self) -> bool:
         return False
+
+    @property
+    def features(self) -> frozenset[str]:
+        return features_of(self.scorers)
 
     def score(self, candidates: Candidates) -> Array:
         folds = sorted({fold for _, fold in self.keys} - {_PRIOR}) or [_PRIOR]

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from nextpick.data.views import Candidates
+from nextpick.decide.fusion import RANK_OFFSET
 from nextpick.kernels.arrays import Array, fingerprints, uniform
 from nextpick.kernels.sparse import row_shares
 from nextpick.metrics import Metric
@@ -45,7 +46,9 @@ class Sampler:
         queries, truth = fitted_fold.queries(cuts, CONTEXT_SHARE)
         recipe = fitted_fold.pipeline.recipe
         found = fitted_fold.pipeline.candidates(queries, fitted_fold.pipeline.task.k)
-        hardness = (found.column(f"{FUSED}.rank") + np.float32(10)) ** np.float32(-recipe.training.hard_negatives)
+        hardness = (found.column(f"{FUSED}.rank") + np.float32(RANK_OFFSET)) ** np.float32(
+            -recipe.training.hard_negatives
+        )
         negative_share = row_shares(found.offsets, hardness)
         draw = uniform(fingerprints(self.seed, cuts.user, queries.history.lengths)[found.query], found.items)
         drawn = {}
@@ -63,7 +66,7 @@ class Sampler:
             if self.metric.picks_sets and recipe.nothing:
                 empty, ones = truth[target].lengths == 0, np.ones(len(cuts), np.float32)
                 drawn[target, QUERIES] = self._examples(
-                    whole_queries(found), cuts, empty, ones, uniform(self.seed, cuts.user), query_weight
+                    whole_queries(found, found.names), cuts, empty, ones, uniform(self.seed, cuts.user), query_weight
                 )
         return drawn
 

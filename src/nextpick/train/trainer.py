@@ -19,7 +19,7 @@ from nextpick.tasks.base import ANY, Task
 from nextpick.train.collecting import collect
 from nextpick.train.plan import Plan
 from nextpick.train.sampling import CONTEXT_SHARE, ITEMS, QUERIES, Key
-from nextpick.train.validation import Verdict, answer, judge
+from nextpick.train.validation import Verdict, judge, score_validation
 
 Jobs = list[tuple[Ranker, Job]]
 Work = Callable[[], Scorer]
@@ -44,8 +44,8 @@ def _fit_heads(plan: Plan) -> tuple[dict[str, Head], Summary]:
     trained = _train_heads(plan, {target: own for target, own in jobs.items() if own}, examples)
     heads, cuts = by_rules | trained, plan.validation_cuts(bool(trained))
     with stage("Validating"):
-        answers = answer(latest, cuts, heads, CONTEXT_SHARE)
-        plain = answer(latest, cuts, heads, 0) if plan.task.known_context(plan.data.schema) else answers
+        answers = score_validation(latest, cuts, heads, CONTEXT_SHARE)
+        plain = score_validation(latest, cuts, heads, 0) if plan.task.known_context(plan.data.schema) else answers
         del latest
         with single_threaded_blas():
             verdicts = {

@@ -1,17 +1,17 @@
 """Judge the rankers on unsampled, later queries: calibrate them, and fall back on the rules where those are better."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from nextpick.decide.calibration import fit_stack
+from nextpick.decide.expected_f1 import none_of
 from nextpick.decide.item_filter import ItemFilter
 from nextpick.kernels.arrays import Array, Ragged, row_ids
 from nextpick.kernels.sparse import Scored
 from nextpick.metrics import Metric
-from nextpick.model.head import MODEL, Head, none_of
+from nextpick.model.head import MODEL, CandidateScores, Head
 from nextpick.model.pipeline import RULES, rule_scores
 from nextpick.model.summary import LABELS, SERVED
 from nextpick.tasks.base import Cuts
@@ -19,110 +19,127 @@ from nextpick.train.fitted_fold import FittedFold
 
 Mix = dict[str, float]
 _CLEAR = 2.0  # standard errors by which a difference counts as real
-_NOTHING_PRIOR = 3.0
+_NOTHING_PRIOR = 3.0  # queries, added to both the expected and the observed number of empty ones
+_MODEL_SHARES = (0.5, 0.75, 0.25)  # of the blends that are tried; the first wins a tie
 
 
 @dataclass(frozen=True)
-class ValidationScores:
-    """All that is kept of one target's validation queries."""
+class ValidationSet:
+    """All that is kept of one target's validation queries: their candidates' scores, and their true items."""
 
-    lists: Ragged
+    scores: CandidateScores
     truth: Ragged
-    log_odds: list[Array]
-    rules: dict[str, Array]
-    nothing: Array | None
 
     @classmethod
-    def concat(cls, parts: list["ValidationScores"]) -> "ValidationScores":
-        return cls(
-            Ragged.concat([part.lists for part in parts]),
-            Ragged.concat([part.truth for part in parts]),
-            [np.concatenate(pieces) for pieces in zip(*(part.log_odds for part in parts), strict=True)],
-            {name: np.concatenate([part.rules[name] for part in parts]) for name in parts[0].rules},
-            None if parts[0].nothing is None else np.concatenate([part.nothing for part in parts]),
-        )
+    def concat(cls, parts: list["ValidationSet"]) -> "ValidationSet":
+        """The queries of all `parts`."""
+        scores = CandidateScores.concat([part.scores for part in parts])
+        return cls(scores, Ragged.concat([part.truth for part in parts]))
 
     @property
     def label(self) -> Array:
-        return self.truth.contains(row_ids(self.lists.offsets), self.lists.values)
+        """Which candidates are true."""
+        lists = self.scores.lists
+        return self.truth.contains(row_ids(lists.offsets), lists.values)
+
+    def gains(self, head: Head, mix: Mix, metric: Metric) -> Array:
+        """Each query's part of the `metric`, if the `head` served this `mix`."""
+        listed = replace(head, mix=mix).decide(self.scores, metric.k, ItemFilter())
+        numerators, denominators = metric.per_query(listed.lists, self.truth)
+        return numerators / denominators.sum()
 
 
 @dataclass(frozen=True)
 class Verdict:
-    head: Head
-    scores: dict[str, float]
-    recall: float
-    note: str | None
+    """What validation found for one target."""
+
+    head: Head  # calibrated, with the mix to serve
+    scores: dict[str, float]  # the metric, by method
+    recall: float  # the share of true items that were candidates
+    note: str | None  # why the rankers are not served alone
 
 
-def answer(
+def score_validation(
     fitted_fold: FittedFold, cuts: Cuts, heads: dict[str, Head], context_share: float
-) -> dict[str, ValidationScores]:
-    shards = list(fitted_fold.map(partial(_answer, fitted_fold, heads, context_share), cuts, "Validating"))
-    return {target: ValidationScores.concat([shard[target] for shard in shards]) for target in heads}
+) -> dict[str, ValidationSet]:
+    """Score the validation queries for each target.
+
+    Args:
+        fitted_fold: The latest fold.
+        cuts: Its queries to score.
+        heads: By target.
+        context_share: The share of the queries that are told their context.
+    """
+    score_shard = partial(_score_shard, fitted_fold, heads, context_share)
+    shards = list(fitted_fold.map(score_shard, cuts, "Validating"))
+    return {target: ValidationSet.concat([shard[target] for shard in shards]) for target in heads}
 
 
-def _answer(
+def _score_shard(
     fitted_fold: FittedFold, heads: dict[str, Head], context_share: float, cuts: Cuts
-) -> dict[str, ValidationScores]:
+) -> dict[str, ValidationSet]:
+    pipeline = fitted_fold.pipeline
     queries, truth = fitted_fold.queries(cuts, context_share)
-    found = fitted_fold.pipeline.candidates(queries, fitted_fold.pipeline.task.k)
-    rules = {name: scores.copy() for name, scores in rule_scores(found).items()}  # a view would keep all features
-    return {
-        target: ValidationScores(found.lists, truth[target], head.log_odds(found), rules, head.nothing_chance(found))
-        for target, head in heads.items()
-    }
+    candidates = pipeline.candidates(queries, pipeline.task.k)
+    rules = {name: scores.copy() for name, scores in rule_scores(candidates).items()}  # a view would keep all features
+    return {target: ValidationSet(head.score(candidates, rules), truth[target]) for target, head in heads.items()}
 
 
-def judge(head: Head, answers: ValidationScores, plain: ValidationScores, metric: Metric) -> Verdict:
-    """`answers` calibrate and choose. The scores come from `plain`: the same queries, none with its context."""
+def judge(head: Head, validation: ValidationSet, without_context: ValidationSet, metric: Metric) -> Verdict:
+    """Calibrate a head, and choose what it serves.
+
+    Args:
+        head: One target's rankers, as they were fitted.
+        validation: The queries to calibrate and choose on.
+        without_context: The same queries, none with its context. The reported scores come from these.
+        metric: What to choose by, and to report.
+    """
     if head.scorers:
-        head = _calibrated(head, answers, answers.label, metric)
-    mix, simple = _choose(head, answers, metric)
-    methods = {SERVED: mix} | {name: {name: 1.0} for name in (*answers.rules, *([MODEL] if head.scorers else []))}
-    gains = _gains(head, plain, metric)
-    scores = {name: float(gains(own).sum()) for name, own in methods.items() if (name, own) != (MODEL, mix)}
-    recall = plain.label.sum() / max(len(plain.truth.values), 1)
-    chosen = replace(head, mix=mix) if MODEL in mix else replace(head, mix=mix, scorers=[], weights=[])
-    return Verdict(chosen, scores, float(recall), _note(head, mix, simple))
+        head = _calibrated(head, validation, metric)
+    mix, baseline = _choose(head, validation, metric)
+
+    methods = {SERVED: mix} | {name: {name: 1.0} for name in validation.scores.rules}
+    if head.scorers and mix != {MODEL: 1.0}:
+        methods[MODEL] = {MODEL: 1.0}
+    scores = {name: float(without_context.gains(head, method, metric).sum()) for name, method in methods.items()}
+    recall = without_context.label.sum() / max(len(without_context.truth.values), 1)
+
+    served = replace(head, mix=mix)
+    if MODEL not in mix:
+        served = replace(served, scorers=[], weights=[])
+    return Verdict(served, scores, float(recall), _note(head, mix, baseline))
 
 
-def _gains(head: Head, answers: ValidationScores, metric: Metric) -> Callable[[Mix], Array]:
-    """A function from a mix to each query's part of the metric."""
-    orderings = answers.rules | ({MODEL: head.combine(answers.lists, answers.log_odds)} if head.scorers else {})
-    counted = metric.per_query(Ragged.empty(answers.truth.rows), answers.truth)[1].sum()
-
-    def gains(mix: Mix) -> Array:
-        lists = replace(head, mix=mix).decide(answers.lists, orderings, answers.nothing, metric.k, ItemFilter())
-        return metric.per_query(lists.lists, answers.truth)[0] / counted
-
-    return gains
-
-
-def _choose(head: Head, answers: ValidationScores, metric: Metric) -> tuple[Mix, str]:
+def _choose(head: Head, validation: ValidationSet, metric: Metric) -> tuple[Mix, str]:
     """What to serve, and the best baseline."""
-    gains = _gains(head, answers, metric)
-    alone = {name: gains({name: 1.0}) for name in answers.rules}
-    simple = max(alone, key=lambda name: alone[name].sum())
-    simple = simple if _clearly_above(alone[simple], alone[RULES]) else RULES
+    gains = partial(validation.gains, head, metric=metric)
+    by_baseline = {name: gains({name: 1.0}) for name in validation.scores.rules}
+    baseline = max(by_baseline, key=lambda name: by_baseline[name].sum())
+    if not _clearly_above(by_baseline[baseline], by_baseline[RULES]):
+        baseline = RULES
     if not head.scorers:
-        return {simple: 1.0}, simple
-    model, blends = gains({MODEL: 1.0}), [{MODEL: share, simple: 1 - share} for share in (0.5, 0.75, 0.25)]
-    if _clearly_above(model, alone[simple]) and not _clearly_above(gains(blends[0]), model):
-        return {MODEL: 1.0}, simple
-    return max([*blends, {simple: 1.0}], key=lambda mix: round(gains(mix).sum(), 9)), simple
+        return {baseline: 1.0}, baseline
+
+    model_gains = gains({MODEL: 1.0})
+    blends = [{MODEL: share, baseline: 1 - share} for share in _MODEL_SHARES]
+    if _clearly_above(model_gains, by_baseline[baseline]) and not _clearly_above(gains(blends[0]), model_gains):
+        return {MODEL: 1.0}, baseline
+    best = max([*blends, {baseline: 1.0}], key=lambda mix: round(gains(mix).sum(), 9))
+    return best, baseline
 
 
-def _calibrated(head: Head, answers: ValidationScores, label: Array, metric: Metric) -> Head:
-    """Scores become chances among the queries that the metric counts."""
-    counted = ((answers.truth.lengths > 0) | metric.counts_everyone)[row_ids(answers.lists.offsets)]
-    weights, bias = fit_stack([scores[counted] for scores in answers.log_odds], label[counted])
+def _calibrated(head: Head, validation: ValidationSet, metric: Metric) -> Head:
+    """Scores become probabilities among the queries that the metric counts."""
+    scores = validation.scores
+    counted_queries = (validation.truth.lengths > 0) | metric.counts_everyone
+    counted = counted_queries[row_ids(scores.lists.offsets)]
+    weights, bias = fit_stack([log_odds[counted] for log_odds in scores.log_odds], validation.label[counted])
     head = replace(head, weights=weights, bias=bias)
     if not head.sets:
         return head
-    expected = none_of(Scored(*answers.lists, head.combine(answers.lists, answers.log_odds))).sum()
-    happened = np.count_nonzero(answers.truth.lengths == 0)
-    return replace(head, nothing_scale=float((happened + _NOTHING_PRIOR) / (expected + _NOTHING_PRIOR)))
+    expected_empty = none_of(Scored(*scores.lists, head.model_scores(scores))).sum()
+    observed_empty = np.count_nonzero(validation.truth.lengths == 0)
+    return replace(head, nothing_scale=float((observed_empty + _NOTHING_PRIOR) / (expected_empty + _NOTHING_PRIOR)))
 
 
 def _clearly_above(gains: Array, others: Array) -> bool:
@@ -130,11 +147,12 @@ def _clearly_above(gains: Array, others: Array) -> bool:
     return bool(difference.sum() > _CLEAR * difference.std() * np.sqrt(len(difference)) + 1e-12)
 
 
-def _note(head: Head, mix: dict[str, float], simple: str) -> str | None:
+def _note(head: Head, mix: Mix, baseline: str) -> str | None:
+    label = LABELS[baseline]
     if not head.scorers:
-        return f"no ranker was trained, so the lists are {LABELS[simple]}"
+        return f"no ranker was trained, so the lists are {label}"
     if MODEL not in mix:
-        return f"the ranker did not beat {LABELS[simple]}, so the lists use those"
-    if simple in mix:
-        return f"the ranker alone was not clearly best, so the lists blend it ({mix[MODEL]:.0%}) with {LABELS[simple]}"
+        return f"the ranker did not beat {label}, so the lists use those"
+    if baseline in mix:
+        return f"the ranker alone was not clearly best, so the lists blend it ({mix[MODEL]:.0%}) with {label}"
     return None
