@@ -137,7 +137,6 @@ def test_a_woocommerce_export(clean):
         ("Courier Status", "Shipped", "Cancelled"),
         ("Document Type", "Invoice", "Credit Note"),
         ("qty_refunded", 0, 1),
-        ("Quantity (- Refund)", 1, 0),
         ("amount", "$9.50", "-$9.50"),
     ],
 )
@@ -145,6 +144,13 @@ def test_a_mark_on_one_line_voids_that_line_alone(column, fine, void, clean):
     beside_a_real_one = LOG.head(5).with_columns(pl.lit(void).alias(column), item=pl.lit("ghost"))
     events = pl.concat([LOG.with_columns(pl.lit(fine).alias(column)), beside_a_real_one], how="vertical_relaxed")
     assert_frame_equal(fit_purchases(events).recommend(), clean)
+
+
+def test_a_net_quantity_of_zero_voids_that_line_alone():
+    net = "Quantity (- Refund)"
+    sold = LOG.with_columns(pl.lit(1).alias(net))
+    refunded = LOG.head(5).with_columns(pl.lit(0).alias(net), item=pl.lit("ghost"))
+    assert_frame_equal(fit_purchases(pl.concat([sold, refunded])).recommend(), fit_purchases(sold).recommend())
 
 
 @pytest.mark.parametrize(("column", "values"), [("Refund", ["$0.00", "$3.50"]), ("cancellation", ["free", "flexible"])])
