@@ -14,6 +14,8 @@ from nextpick.data.schema import Schema
 from nextpick.data.views import Candidates, Queries, Snapshot
 from nextpick.kernels.arrays import Ragged, offsets_of
 from nextpick.kernels.sparse import Scored
+from nextpick.model.feature_layout import FeatureLayout
+from nextpick.signals.declarations import all_feature_groups, all_sources
 
 SHOP = Schema(events=("view", "add", "buy"), owning=("view", "add", "buy"))
 CODES = {"view": 0, "add": 1, "buy": 2, "click": 0, "cart": 1, "order": 2}  # SHOP's names and roles
@@ -117,3 +119,12 @@ def product(row, table):
 def assert_rows(scored, expected):
     for found, wanted in zip(rows_of(scored), expected, strict=True):
         assert found == pytest.approx(wanted, rel=1e-4, abs=1e-9)
+
+
+def features_of(signal, state, queries, candidates):
+    layout = FeatureLayout.of([], all_feature_groups(signal, state, queries.blank()))
+    return dict(zip(layout.names, layout.filled(queries, candidates, {}).features, strict=True))
+
+
+def sources_of(signal, state, queries):
+    return {source.name: source.compute(queries) for source in all_sources(signal, state, queries.blank())}

@@ -18,8 +18,9 @@ from nextpick.data.options import FitOptions
 from nextpick.errors import InputError, NextpickError
 from nextpick.evaluation import backtest
 from nextpick.evaluation.report import Report
+from nextpick.inference.answering import Inference
 from nextpick.inference.filters import Restrictions
-from nextpick.inference.request import Inference, Request
+from nextpick.inference.request import Request
 from nextpick.inference.similar import similar_frames
 from nextpick.io.building import extended_dataset
 from nextpick.io.cells.ids import check_undamaged, present_ids

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from logs import candidates_of, queries_of, random_histories, snapshot_of
+from logs import candidates_of, features_of, queries_of, random_histories, snapshot_of
 
 from nextpick.data.durations import DAY
 from nextpick.signals.aftermath import Aftermath
@@ -10,7 +10,7 @@ from nextpick.signals.aftermath import Aftermath
 def test_it_is_the_share_of_the_items_events_after_the_historys_last(marks, error):
     histories, signal, items = random_histories(0), Aftermath(marks=marks), range(15)
     state = signal.fit(snapshot_of(histories, 30 * DAY))
-    found = signal.describe(state, queries_of(histories, 30 * DAY, 15), candidates_of([items] * len(histories)))
+    found = features_of(signal, state, queries_of(histories, 30 * DAY, 15), candidates_of([items] * len(histories)))
     expected = []
     for own in histories:
         for item in items:

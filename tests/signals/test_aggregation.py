@@ -60,8 +60,10 @@ def check(aggregations, seed):
     )
     lists = [list(row) for row in random_rows(seed + 1, len(histories))]
     queries = queries_of(histories, NOW)
-    sources = TableUse(take=5, retrieve=aggregations).sources("t", scored_of(table), queries)
-    features = TableUse(features=aggregations).sums("t", scored_of(table), queries, candidates_of(lists))
+    sources = TableUse(take=5, retrieve=aggregations).table_sources("t", scored_of(table))
+    sources = {source.name: source.compute(queries) for source in sources}
+    group = TableUse(features=aggregations).table_features("t", scored_of(table))
+    features = dict(zip(group.names, group.compute(queries, candidates_of(lists)), strict=True))
     for aggregation in aggregations:
         weights, name = [reference(history, aggregation) for history in histories], f"t.{aggregation.name}"
         assert_rows(aggregation.over(queries).summed(12), weights)
@@ -107,9 +109,9 @@ def test_the_budget_grows_with_the_root_of_the_history():
 @pytest.mark.parametrize(("take", "sources", "features"), [(0, [], ["t.sum", "t.last"]), (3, ["t.sum"], ["t.last"])])
 def test_an_aggregation_is_a_source_or_a_feature_but_not_both(take, sources, features):
     use = TableUse(take=take, retrieve=["sum"], features=["sum", "last"])
-    table, queries = scored_of([{1: 1}]), queries_of([[Event(0, 0)]], NOW)
-    assert list(use.sources("t", table, queries)) == sources
-    assert list(use.sums("t", table, queries, candidates_of([[1]]))) == features
+    table = scored_of([{1: 1}])
+    assert [source.name for source in use.table_sources("t", table)] == sources
+    assert list(use.table_features("t", table).names) == features
 
 
 def test_an_unknown_aggregation_is_refused():

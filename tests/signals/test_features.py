@@ -5,7 +5,18 @@ from math import log, nan
 import numpy as np
 import polars as pl
 import pytest
-from logs import SHOP, Event, assert_rows, baskets, candidates_of, queries_of, random_histories, snapshot_of
+from logs import (
+    SHOP,
+    Event,
+    assert_rows,
+    baskets,
+    candidates_of,
+    features_of,
+    queries_of,
+    random_histories,
+    snapshot_of,
+    sources_of,
+)
 
 from nextpick.data.durations import DAY
 from nextpick.data.schema import Schema
@@ -24,7 +35,7 @@ CATALOGUE = pl.DataFrame({"aisle": ["a", "a", "b", "b", "c", None], "weight": [1
 
 def describe(signal, histories, lists, schema=PLAIN, catalogue=None, **values):
     state = signal.fit(snapshot_of(histories, NOW, 6, schema, catalogue, **values))
-    return signal.describe(state, queries_of(histories, NOW, 9, schema, **values), candidates_of(lists))
+    return features_of(signal, state, queries_of(histories, NOW, 9, schema, **values), candidates_of(lists))
 
 
 def assert_features(found, expected):
@@ -147,7 +158,7 @@ def test_categories_propose_their_sellers_and_their_unsold_items():
     signal = Categories(take=2, retrieve="sum")
     state = signal.fit(snapshot_of([baskets({9: [0, 1, 2]}), baskets({9: [0]})], NOW, 6, PLAIN, CATALOGUE))
     queries = queries_of([baskets({1: [1], 2: [1]}), baskets({1: [3]}), baskets({1: [5, 8]})], NOW, 9, PLAIN)
-    scored = signal.propose(state, queries)["aisle.sellers"].scored.top(5)
+    scored = sources_of(signal, state, queries)["aisle.sellers"].scored.top(5)
     assert scored.lists.to_lists() == [[0, 1], [2, 3], []]
     assert scored.scores == pytest.approx([4 / 3, 2 / 3, 1, 0], abs=1e-3)
 
@@ -156,10 +167,10 @@ def test_categories_propose_their_sellers_and_their_unsold_items():
 def test_a_value_depends_on_neither_the_other_queries_nor_the_other_candidates(signal):
     histories = random_histories(1, users=6, items=6)
     state = signal.fit(snapshot_of(histories, NOW, 6, SHOP, CATALOGUE))
-    whole = signal.describe(state, queries_of(histories, NOW, 6), candidates_of([range(6)] * 6))
+    whole = features_of(signal, state, queries_of(histories, NOW, 6), candidates_of([range(6)] * 6))
     for user, history in enumerate(histories):
         for item in range(6):
-            alone = signal.describe(state, queries_of([history], NOW, 6), candidates_of([[item]]))
+            alone = features_of(signal, state, queries_of([history], NOW, 6), candidates_of([[item]]))
             assert alone.keys() == whole.keys()
             for name, values in whole.items():
                 assert alone[name][0] == pytest.approx(values[6 * user + item], rel=1e-5, nan_ok=True), name
@@ -190,13 +201,13 @@ def test_similar_users_vote_by_similarity_and_never_for_themselves(options):
         votes **= signal.sharpness
         expected.append({item: score for item, score in enumerate(votes @ offered / (votes.sum() or 1)) if score})
     queries = queries_of(histories, now, users=range(len(histories)))
-    assert_rows(signal.propose(signal.fit(snapshot_of(histories, now)), queries)["sum"].scored, expected)
+    assert_rows(sources_of(signal, signal.fit(snapshot_of(histories, now)), queries)["sum"].scored, expected)
 
 
 def test_similar_users_do_not_pass_on_events_older_than_seven_half_lives():
     signal = SimilarUsers(take=5, retrieve=["sum"], offer_half_life=1)
     history = [Event(1, NOW - 8 * DAY), Event(2, NOW - 6 * DAY), Event(0, NOW - DAY)]
-    found = signal.propose(signal.fit(snapshot_of([history], NOW)), queries_of([[Event(0, NOW - DAY)]], NOW))
+    found = sources_of(signal, signal.fit(snapshot_of([history], NOW)), queries_of([[Event(0, NOW - DAY)]], NOW))
     assert_rows(found["sum"].scored, [{0: 2**-1, 2: 2**-6}])
 
 
@@ -204,4 +215,4 @@ def test_similar_users_do_not_pass_on_events_older_than_seven_half_lives():
 def test_similar_users_keep_the_best_match(options):
     signal = SimilarUsers(take=5, retrieve=["sum"], **options)
     state = signal.fit(snapshot_of([baskets({1: [0, 2, 3]}), baskets({1: [0, 1]})], NOW))
-    assert_rows(signal.propose(state, queries_of([baskets({2: [0]})], NOW))["sum"].scored, [{0: 1, 1: 1}])
+    assert_rows(sources_of(signal, state, queries_of([baskets({2: [0]})], NOW))["sum"].scored, [{0: 1, 1: 1}])

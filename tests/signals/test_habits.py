@@ -5,7 +5,7 @@ from math import nan
 
 import numpy as np
 import pytest
-from logs import Event, baskets, candidates_of, queries_of, snapshot_of
+from logs import Event, baskets, candidates_of, features_of, queries_of, snapshot_of
 
 from nextpick.data.durations import DAY, HOUR
 from nextpick.data.schema import Schema
@@ -19,7 +19,7 @@ def describe(histories, lists, context=None, schema=PLAIN, **values):
     state = Habits().fit(snapshot_of(histories, NOW, 6, schema, **values))
     known = {name: np.array(column, np.float64) for name, column in (context or {}).items()}
     queries = replace(queries_of(histories, NOW, 6, schema, **values), context=known)
-    return Habits().describe(state, queries, candidates_of(lists))
+    return features_of(Habits(), state, queries, candidates_of(lists))
 
 
 def assert_features(found, expected):

@@ -5,7 +5,7 @@ from datetime import datetime
 import numpy as np
 import polars as pl
 import pytest
-from logs import candidates_of
+from logs import candidates_of, features_of
 from shops import lists
 
 from nextpick import Recommender
@@ -72,7 +72,7 @@ def described(table, before=None):
     now = task.now(data) if before is None else int(np.datetime64(month(before, 1), "ms").astype(np.int64))
     snapshot, signal = Snapshot.of(data, now, data.log.before(now)), Holdings(products=2)
     queries = task.ask(data, snapshot.log, np.arange(len(data.users), dtype=np.int32), now, {})
-    found = signal.describe(signal.fit(snapshot), queries, candidates_of([[0, 1]] * len(queries)))
+    found = features_of(signal, signal.fit(snapshot), queries, candidates_of([[0, 1]] * len(queries)))
     return {name: values.reshape(-1, 2) for name, values in found.items()}
 
 

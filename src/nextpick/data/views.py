@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import Any, TypeVar
 
@@ -11,6 +11,7 @@ import numpy as np
 from nextpick.data.attributes import Attributes
 from nextpick.data.dataset import Dataset
 from nextpick.data.durations import DAY
+from nextpick.data.ids import UNKNOWN, Ids
 from nextpick.data.log import Log
 from nextpick.data.schema import Schema
 from nextpick.kernels.arrays import Array, Ragged, kernel, row_ids
@@ -21,23 +22,36 @@ Value = TypeVar("Value")
 
 @dataclass(frozen=True)
 class Snapshot:
-    """The only thing that a signal is fitted on. Later events are not hidden in it: they are absent."""
+    """The only thing that a signal is fitted on. Later events are not hidden in it: they are absent.
+
+    Attributes:
+        schema: What the log's columns mean.
+        log: One row for each user code.
+        now: The cutoff, in milliseconds.
+        items: The items' attributes, by code.
+        presence: The periods in which each user was observed, as in `Dataset`.
+        users: The users' attributes. Read them through `traits`, which leaves out later changes.
+        item_ids: The items' real ids by code, for a signal that joins data of its own.
+        user_ids: The same for users.
+    """
 
     schema: Schema
-    log: Log  # one row per user code
+    log: Log
     now: int
     items: Attributes
-    presence: Ragged | None = None  # as in Dataset
-    users: Attributes | None = None  # read them through `traits`, which leaves out later changes
+    presence: Ragged | None = None
+    users: Attributes | None = None
+    item_ids: Ids = field(default_factory=Ids)
+    user_ids: Ids = field(default_factory=Ids)
 
     @classmethod
     def of(cls, data: Dataset, now: int, known: Array | None = None) -> "Snapshot":
-        """Each user's events before the offset `known`, or all of them."""
+        """The `data` as it stood at `now`: each user's events before their offset in `known`, or all of them."""
         log = data.log if known is None else data.log.between(data.log.offsets[:-1], known)
         presence = data.presence
         if presence is not None and data.schema.period:
             presence = presence.where(data.schema.period.start(presence.values) < now)
-        return cls(data.schema, log, now, data.item_attributes, presence, data.user_attributes)
+        return cls(data.schema, log, now, data.item_attributes, presence, data.user_attributes, data.items, data.users)
 
     @property
     def n_items(self) -> int:
@@ -58,8 +72,9 @@ class Snapshot:
 
     @cached_property
     def digest(self) -> str:
-        """A hash of all that a signal can see."""
-        log, digest = self.log, hashlib.sha256(f"{self.schema.model_dump_json()} {self.now}".encode())
+        """A hash of all that a built-in signal reads."""
+        log = self.log
+        digest = hashlib.sha256(f"{self.schema.model_dump_json()} {self.now}".encode())
         arrays = [log.offsets, log.item, log.time, log.event, log.step, *log.values.values(), *(self.presence or ())]
         for side in (self.items, self.users):
             if side is not None:
@@ -70,7 +85,7 @@ class Snapshot:
         return digest.hexdigest()
 
     def decay(self, half_life: float | None) -> Array:
-        """Each event's weight. The floor keeps the long-gone apart from the never-seen."""
+        """Each event's weight, halved by every `half_life` of age. A floor keeps the long-gone from the never-seen."""
         if half_life is None:
             return np.ones(len(self.log), np.float32)
         powers = self.age  # a new array, as keeping one would add a quarter to the snapshot
@@ -78,6 +93,7 @@ class Snapshot:
         return np.exp2(np.maximum(powers, np.float32(-60), out=powers), out=powers)
 
     def item_totals(self, weights: Array | None = None) -> Array:
+        """The sum of the events' `weights` by item code, or their count."""
         return totals(self.log.item, weights, self.n_items).astype(np.float32)
 
     @cached_property
@@ -97,23 +113,60 @@ class Snapshot:
 
 @dataclass(frozen=True)
 class Queries:
-    """Visible histories, the time of asking and known context. No labels."""
+    """Visible histories, the time of asking and known context. No labels.
+
+    Attributes:
+        schema: What the log's columns mean.
+        history: One row for each query.
+        user: int32 codes, with -1 for an unknown user.
+        now: The times of asking, as int64 milliseconds.
+        n_items: Above every item code here, which may pass the snapshot's: gather with mode="clip".
+        context: float64 values of the next step by name, NaN if not known.
+        traits: The users' attributes by name, with categories as codes.
+        presence: The observed periods before now, for a log in which a missing one is unknown.
+    """
 
     schema: Schema
-    history: Log  # one row per query
-    user: Array  # int32 codes, -1 for an unknown user
-    now: Array  # int64 milliseconds
-    n_items: int  # above every item code here, which may pass the snapshot's: gather with mode="clip"
-    context: dict[str, Array] = field(default_factory=dict)  # float64 values of the next step, NaN if not known
-    traits: dict[str, Array] = field(default_factory=dict)  # the users' attributes, with categories as codes
-    presence: Ragged | None = None  # the observed periods before now, where a missing one is unknown
-    _memo: dict[Hashable, Any] = field(default_factory=dict, repr=False, compare=False)
+    history: Log
+    user: Array
+    now: Array
+    n_items: int
+    context: dict[str, Array] = field(default_factory=dict)
+    traits: dict[str, Array] = field(default_factory=dict)
+    presence: Ragged | None = None
+    _memo: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def __len__(self) -> int:
         return len(self.user)
 
+    def take(self, rows: Array) -> "Queries":
+        """The queries at the positions in `rows`, which may repeat."""
+        return replace(
+            self,
+            history=self.history.take(rows),
+            user=self.user[rows],
+            now=self.now[rows],
+            context={name: values[rows] for name, values in self.context.items()},
+            traits={name: values[rows] for name, values in self.traits.items()},
+            presence=self.presence and self.presence.take(rows),
+        )
+
+    def blank(self) -> "Queries":
+        """One query like these, for a user of whom nothing is known."""
+        nobody = np.array([UNKNOWN], np.int32)
+        return replace(
+            self,
+            history=self.history.take(nobody),
+            user=nobody,
+            now=np.array([self.now.max(initial=0)]),
+            context={name: np.array([np.nan]) for name in self.context},
+            traits={name: np.array([np.nan], np.float32) for name in self.traits},
+            presence=self.presence and self.presence.take(nobody),
+        )
+
     @cached_property
     def next_step(self) -> Array:
+        """The number of the step that each query asks about."""
         if self.schema.period:
             return self.schema.period.index(self.now).astype(np.int32)
         return self.history.last(self.history.step, -1) + 1
@@ -139,18 +192,30 @@ class Queries:
         return self.history.items(self.owning)
 
     def shared(self, key: Hashable, compute: Callable[[], Value]) -> Value:
-        """Work that several signals need, done once."""
+        """Work that several signals need: `compute` runs once for each `key`."""
         if key not in self._memo:
             self._memo[key] = compute()
         return self._memo[key]
 
+    def shared_for(self, key: Hashable, subject: object, compute: Callable[[], Value]) -> Value:
+        """Like `shared`, for work that also depends on a `subject`, such as some candidates."""
+        _, value = self.shared((key, id(subject)), lambda: (subject, compute()))  # holding it keeps its id from reuse
+        return value
+
 
 @dataclass(frozen=True)
 class Candidates:
-    """Each query's items, with their features as one row of `features` per name."""
+    """Each query's items, with their features.
 
-    offsets: Array  # int64
-    items: Array  # int32
+    Attributes:
+        offsets: Where each query's items start, and at last where they end, as int64.
+        items: int32 codes.
+        names: Those of the features.
+        features: float32, with one row for each name.
+    """
+
+    offsets: Array
+    items: Array
     names: tuple[str, ...] = ()
     features: Array = field(default_factory=lambda: np.zeros((0, 0), np.float32))
 
@@ -159,6 +224,7 @@ class Candidates:
 
     @property
     def lists(self) -> Ragged:
+        """The items alone."""
         return Ragged(self.offsets, self.items)
 
     @cached_property
@@ -167,6 +233,7 @@ class Candidates:
         return row_ids(self.offsets)
 
     def column(self, name: str) -> Array:
+        """The feature with this `name`."""
         return self.features[self.names.index(name)]
 
     def columns(self, names: tuple[str, ...]) -> Array:
@@ -176,9 +243,11 @@ class Candidates:
         return self.features[self.positions(names)].T
 
     def positions(self, names: tuple[str, ...]) -> Array:
+        """The rows of `features` that have these `names`."""
         return _positions(self.names, names)
 
     def where(self, keep: Array) -> "Candidates":
+        """Those that the mask `keep` marks."""
         return Candidates(*self.lists.where(keep), self.names, self.features.compress(keep, axis=1))
 
     def by_item(self, table: Array) -> Array:

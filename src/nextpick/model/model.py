@@ -1,6 +1,7 @@
 """A fitted model, and its folder."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -42,6 +43,11 @@ class Model:
     erased: Erased = field(default_factory=Erased)  # users who must stay out of it
     readmitted: Erased = field(default_factory=Erased)  # whose erasure was lifted since it was last saved
     forgot: bool = False  # users were removed since it was loaded, so signals cached beside it must go too
+
+    @cached_property
+    def features(self) -> frozenset[str]:
+        """Those that any of its heads reads."""
+        return frozenset().union(*(head.features for head in self.heads.values()))
 
     @property
     def unused_columns(self) -> tuple[str, ...]:

@@ -1,6 +1,7 @@
 """From a message's queries to the request that batch would build from files."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from datetime import datetime, timedelta
 
 import numpy as np
@@ -8,12 +9,10 @@ import polars as pl
 
 from nextpick.data.account import Account
 from nextpick.data.durations import DAY
-from nextpick.data.encoding import encode_events, encode_returns
 from nextpick.data.event_names import buying_events
 from nextpick.data.ids import UNKNOWN, Ids, as_ids
-from nextpick.data.log import Events
 from nextpick.errors import InputError
-from nextpick.inference.request import Request, next_context, with_stored
+from nextpick.inference.request import CodedRows, Request
 from nextpick.io.cells.numbers import Decimals
 from nextpick.io.cells.values import BadValue
 from nextpick.io.logs.cleaning import Cleaning, Purpose
@@ -23,34 +22,27 @@ from nextpick.model.model import Model
 from nextpick.serve.messages import Event, UserQuery
 
 _PACE = 30_000  # milliseconds between events that come with no time
+_LONG_AGO = -(2**62)
 _EPOCH = datetime(1970, 1, 1)
 
 
 def encode(model: Model, queries: Sequence[UserQuery]) -> tuple[Request, Ragged | None]:
-    """The request, with one row for each query even if users repeat, and its excluded items."""
-    data, history = model.data, None
-    codes, items = data.users.encode_few([query.user for query in queries]), data.items
-    if events := [event for query in queries for event in query.history]:
-        row, given = row_ids(offsets_of([len(query.history) for query in queries])), [event.item for event in events]
-        if UNKNOWN in (item := items.encode_few(given)):
-            items, item = items.extended_with_codes(as_ids(given))
-        try:
-            encoded, returns = _encoded(model, _events(model, events, row, codes), row, item, events)
-        except BadValue as bad:
-            raise InputError(f"history: the event {bad.value!r} may or may not be a purchase.") from None
-        except InputError as error:
-            raise InputError(f"history: {error}") from None
-        history = with_stored(model, codes, encoded, returns)
-    request = Request(codes, _context(model, queries), history, items)
+    """The `model`'s request, with one row for each of the `queries` even if users repeat, and its excluded items."""
+    codes = model.data.users.encode_few([query.user for query in queries])
+    with _in_field("context"):
+        request = Request.of(model, codes, _next_steps(model, queries))
+    if any(query.history for query in queries):
+        with _in_field("history"):
+            request = _with_history(model, request, queries)
     if not any(query.exclude for query in queries):
         return request, None
-    row = row_ids(offsets_of([len(query.exclude) for query in queries]))
-    item = check_items(model, items, [item for query in queries for item in query.exclude], "exclude")
-    return request, Ragged.distinct(row[item != UNKNOWN], item[item != UNKNOWN], len(queries))
+    query_of_item = row_ids(offsets_of([len(query.exclude) for query in queries]))
+    excluded = check_items(model, request.items, [item for query in queries for item in query.exclude], "exclude")
+    return request, request.items_by_query(query_of_item, excluded)
 
 
 def check_items(model: Model, items: Ids, listed: Sequence[str | int], field: str) -> Array:
-    """The codes of a rule's items. One that the model has in another spelling is refused."""
+    """The codes in `items` of those `listed` in a `field`. One that the `model` has in another spelling is refused."""
     codes = items.encode_few(listed)
     unknown = [item for item, code in zip(listed, codes.tolist(), strict=True) if code == UNKNOWN]
     if unknown and (twins := find_twins(as_ids(unknown), model.data.items)):
@@ -58,43 +50,55 @@ def check_items(model: Model, items: Ids, listed: Sequence[str | int], field: st
     return codes
 
 
-def _encoded(
-    model: Model, frame: pl.DataFrame, row: Array, item: Array, events: list[Event]
-) -> tuple[Events, Events | None]:
-    """The events, and the returns among them. Names that the model does not have are sorted out as a file's are."""
+@contextmanager
+def _in_field(field: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{field}: {error}") from None
+
+
+def _with_history(model: Model, request: Request, queries: Sequence[UserQuery]) -> Request:
+    events = [event for query in queries for event in query.history]
+    query = row_ids(offsets_of([len(query.history) for query in queries]))
+    ids = [event.item for event in events]
+    items = model.data.items
+    item = items.encode_few(ids)
+    if UNKNOWN in item:
+        items, item = items.extended_with_codes(as_ids(ids))
+    rows = CodedRows(_event_table(model, events, query, request.codes), query, item)
     schema = model.data.schema
-    given = {event.event for event in events if event.event is not None}
-    if given <= set(schema.events if schema.has_events else buying_events(sorted(given))):
-        return encode_events(frame, schema, row, item), None
-    names = pl.Enum(frame["event"].unique().sort())
-    amounts = pl.col([name for name in ("price", "quantity") if name in frame.columns]).cast(pl.Float32)
-    frame = frame.with_columns(amounts, pl.col("event").cast(names), user=row, item=item)
+    names = {event.event for event in events if event.event is not None}
+    if names <= set(schema.events if schema.has_events else buying_events(sorted(names))):
+        return request.with_history(model, items, rows, returns=None)
+    return request.with_history(model, items, *_sorted_out(model, rows))
+
+
+def _sorted_out(model: Model, rows: CodedRows) -> tuple[CodedRows, CodedRows | None]:
+    """The events to keep, and the returns. Names that the model does not have are treated as a file's are."""
+    table = rows.table
+    amounts = pl.col([name for name in ("price", "quantity") if name in table.columns]).cast(pl.Float32)
+    names = pl.col("event").cast(pl.Enum(table["event"].unique().sort()))
+    table = table.with_columns(amounts, names, user=rows.query, item=rows.item)
     purpose = Purpose("history", model.data, only_buying=model.pipeline.task.only_buying)
-    cleaning = Cleaning(schema.columns, purpose, Decimals(), Account())
-    kept = cleaning.without_unwanted(frame)
-    encoded = encode_events(kept, schema, kept["user"].to_numpy(writable=True), kept["item"].to_numpy(writable=True))
-    if not cleaning.returns:
-        return encoded, None
-    undone = pl.concat(cleaning.returns)
-    return encoded, encode_returns(undone, schema, undone["user"].to_numpy(), undone["item"].to_numpy())
+    cleaning = Cleaning(model.data.schema.columns, purpose, Decimals(), Account())
+    try:
+        kept = cleaning.without_unwanted(table)
+    except BadValue as bad:
+        raise InputError(f"the event {bad.value!r} may or may not be a purchase.") from None
+    return _coded(kept), _coded(pl.concat(cleaning.returns)) if cleaning.returns else None
 
 
-def _events(model: Model, events: list[Event], row: Array, codes: Array) -> pl.DataFrame:
-    schema, place = model.data.schema, np.arange(len(row))
+def _coded(table: pl.DataFrame) -> CodedRows:
+    return CodedRows(table, table["user"].to_numpy(writable=True), table["item"].to_numpy(writable=True))
+
+
+def _event_table(model: Model, events: list[Event], query: Array, codes: Array) -> pl.DataFrame:
+    schema = model.data.schema
     clock, other = ("time", "order") if schema.calendar else ("order", "time")
     if any(getattr(event, clock) is None and getattr(event, other) is not None for event in events):
         raise InputError(f"this model's events have {clock}, not {other}.")
-    starts, ends = row_ranges(model.data.log.offsets, codes[row])
-    stored = np.where(ends > starts, model.data.log.time[ends - 1], -(2**62) if schema.calendar else 0)
-    before, after = place - np.searchsorted(row, row), np.searchsorted(row, row, "right") - 1 - place
-    if schema.calendar:
-        given, latest = [_milliseconds(event.time) for event in events], np.full(len(codes), model.now - 1)
-        np.maximum.at(latest, row, [model.now - 1 if time is None else time for time in given])
-        usual = np.maximum(latest[row] - _PACE * after, stored + 1 + before)
-    else:
-        given, usual = [event.order for event in events], stored // DAY + 1 + before
-    times = [default if time is None else time for time, default in zip(given, usual.tolist(), strict=True)]
-    columns = {clock: pl.Series(times, dtype=pl.Int64)}
+    columns = {clock: pl.Series(_times(model, events, query, codes), dtype=pl.Int64)}
     if any(event.event for event in events):
         usual_event = schema.owning[0] if schema.has_events else "purchase"
         columns["event"] = as_ids([event.event or usual_event for event in events])
@@ -102,22 +106,40 @@ def _events(model: Model, events: list[Event], row: Array, codes: Array) -> pl.D
         if any(getattr(event, name) is not None for event in events):
             columns[name] = as_ids([getattr(event, name) for event in events])
     known = {*schema.numbers, *schema.labels} - {"price", "quantity"}
-    return pl.DataFrame(columns | _columns([event.context for event in events], known))
+    return pl.DataFrame(columns | _context_columns([event.context for event in events], known))
 
 
-def _context(model: Model, queries: Sequence[UserQuery]) -> dict[str, Array]:
+def _times(model: Model, events: list[Event], query: Array, codes: Array) -> list[int]:
+    """Each event's time or order number. One that has none comes just now, and after the stored history."""
+    log = model.data.log
+    starts, ends = row_ranges(log.offsets, codes[query])
+    position = np.arange(len(query))
+    events_before = position - np.searchsorted(query, query)
+    if model.data.schema.calendar:
+        given = [_milliseconds(event.time) for event in events]
+        latest = np.full(len(codes), model.now - 1)
+        np.maximum.at(latest, query, [model.now - 1 if time is None else time for time in given])
+        last_stored = np.where(ends > starts, log.time[ends - 1], _LONG_AGO)
+        events_after = np.searchsorted(query, query, "right") - 1 - position
+        usual = np.maximum(latest[query] - _PACE * events_after, last_stored + 1 + events_before)
+    else:
+        given = [event.order for event in events]
+        last_stored = np.where(ends > starts, log.time[ends - 1] // DAY, 0)
+        usual = last_stored + 1 + events_before
+    return [default if time is None else time for time, default in zip(given, usual.tolist(), strict=True)]
+
+
+def _next_steps(model: Model, queries: Sequence[UserQuery]) -> pl.DataFrame | None:
+    """What the queries say of the step to predict, where the model's task takes that."""
     names = model.pipeline.task.known_context(model.data.schema)
-    try:
-        columns = _columns([query.context for query in queries], set(names) - {"time"})
-        if not names:
-            return {}
-        times = pl.Series([_milliseconds(query.time) for query in queries], dtype=pl.Int64)
-        return next_context(pl.DataFrame(columns | {"time": times}), model)
-    except InputError as error:
-        raise InputError(f"context: {error}") from None
+    columns = _context_columns([query.context for query in queries], set(names) - {"time"})
+    if not names:
+        return None
+    times = pl.Series([_milliseconds(query.time) for query in queries], dtype=pl.Int64)
+    return pl.DataFrame(columns | {"time": times})
 
 
-def _columns(contexts: Sequence[dict[str, float | str | None]], known: set[str]) -> dict[str, pl.Series]:
+def _context_columns(contexts: Sequence[dict[str, float | str | None]], known: set[str]) -> dict[str, pl.Series]:
     lowered = [{name.lower(): value for name, value in context.items()} for context in contexts]
     names = {name for context in lowered for name in context}
     if unknown := sorted(names - known):

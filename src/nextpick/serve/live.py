@@ -13,8 +13,8 @@ import polars as pl
 from nextpick.data.ids import Ids, Joined, as_ids
 from nextpick.decide.item_filter import ItemFilter
 from nextpick.errors import InputError
+from nextpick.inference.answering import Inference
 from nextpick.inference.filters import Restrictions
-from nextpick.inference.request import Inference
 from nextpick.inference.similar import related_items
 from nextpick.kernels.sparse import Scored
 from nextpick.model.model import Model

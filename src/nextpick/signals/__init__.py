@@ -15,7 +15,7 @@ from nextpick.signals import (  # noqa: F401
     towers,
     word2vec,
 )
-from nextpick.signals.base import Features, Signal, Source, State
+from nextpick.signals.base import DeclaredSource, FeatureGroup, Features, Signal, Source, State
 from nextpick.signals.covisit import signal as covisit  # noqa: F401
 
-__all__ = ["Features", "Signal", "Source", "State"]
+__all__ = ["DeclaredSource", "FeatureGroup", "Features", "Signal", "Source", "State"]

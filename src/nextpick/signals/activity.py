@@ -1,60 +1,149 @@
 """The user: how much, how often, how loyally, and who they are."""
 
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
 import numpy as np
 
 from nextpick.data.views import Candidates, Queries
 from nextpick.kernels.arrays import Array, kernel, scratch
 from nextpick.kernels.sparse import row_means, unmark
-from nextpick.signals.base import Features, Signal, State, for_candidates, named
+from nextpick.signals.base import FeatureGroup, Signal, State
+from nextpick.signals.common.evidence import Evidence
 
-_COUNTED = ("events", "steps", "items", "novelty", "basket_size", "last_basket_size")
-_TIMED = ("time_since", "time_since_first", "cycle", "last_gap", "recent_events")
+_RECENT_HALF_LIFE = 3  # in the schema's units
+
+
+class _Volume(NamedTuple):
+    """A history's size and rhythm. The fields' names are the features'; those from `time_since` on take a calendar."""
+
+    events: float
+    steps: float
+    items: float
+    novelty: float
+    basket_size: float
+    last_basket_size: float
+    time_since: float
+    time_since_first: float
+    cycle: float
+    last_gap: float
+    recent_events: float
+
+
+_FIELDS = len(_Volume._fields)
+_WITHOUT_CALENDAR = _Volume._fields[: _Volume._fields.index("time_since")]
 
 
 class Activity(Signal):
-    kind: str = "activity"
+    """Volume, rhythm, novelty, the mix of events, the next step's context, and the user's attributes."""
 
-    def describe(self, state: State, queries: Queries, candidates: Candidates) -> Features:
-        history, schema = queries.history, queries.schema
-        events = history.offsets, history.item, history.time, queries.owning, queries.steps_ago, queries.age
-        names = _COUNTED + _TIMED if schema.calendar else _COUNTED
-        columns = named(names, _activity(*events, schema.unit, scratch(queries.n_items)))
+    kind: str = "activity"
+    family = "the user"
+
+    def feature_groups(self, state: State, blank: Queries) -> list[FeatureGroup]:
+        """All have one value for each query."""
+        schema = blank.schema
+        volume = _Volume._fields if schema.calendar else _WITHOUT_CALENDAR
+        columns: dict[str, Callable[[Queries], Array]] = {}
         if len(schema.events) > 1:
-            columns["last_event"] = history.last(history.event, np.nan)
-            for code, name in enumerate(schema.events):
-                columns[f"{name}.share"] = row_means(history.offsets, (history.event == code).astype(np.float32))
+            columns["last_event"] = _last_event
+            for code, event in enumerate(schema.events):
+                columns[f"{event}.share"] = partial(_event_share, code)
         for name in schema.numbers:
-            columns[f"{name}.mean"] = row_means(history.offsets, history.values[name])
+            columns[f"{name}.mean"] = partial(_mean_value, name)
         for name in (*schema.labels, *schema.context):
-            columns[f"{name}.last"] = history.last(history.values[name], np.nan)
-        columns |= {f"next.{name}": values for name, values in queries.context.items() if name != "time"}
-        columns |= {f"is.{name}": values for name, values in queries.traits.items()}
-        return for_candidates(columns, candidates)
+            columns[f"{name}.last"] = partial(_last_value, name)
+        context = [name for name in blank.context if name != "time"]
+        traits = list(blank.traits)
+        return [
+            FeatureGroup(volume, partial(_volume, len(volume)), per_query=True),
+            *(FeatureGroup((name,), partial(_one_row, column), per_query=True) for name, column in columns.items()),
+            FeatureGroup(tuple(f"next.{name}" for name in context), partial(_context, context), per_query=True),
+            FeatureGroup(tuple(f"is.{name}" for name in traits), partial(_traits, traits), per_query=True),
+        ]
+
+    def reasons(self, evidence: Evidence) -> list[str]:
+        """None: it moves all of a user's items alike."""
+        return [""] * len(evidence.listed)
+
+
+def _one_row(column: Callable[[Queries], Array], queries: Queries, candidates: Candidates) -> list[Array]:
+    return [column(queries)]
+
+
+def _last_event(queries: Queries) -> Array:
+    return queries.history.last(queries.history.event, np.nan)
+
+
+def _event_share(code: int, queries: Queries) -> Array:
+    return row_means(queries.history.offsets, (queries.history.event == code).astype(np.float32))
+
+
+def _mean_value(name: str, queries: Queries) -> Array:
+    return row_means(queries.history.offsets, queries.history.values[name])
+
+
+def _last_value(name: str, queries: Queries) -> Array:
+    return queries.history.last(queries.history.values[name], np.nan)
+
+
+def _context(names: list[str], queries: Queries, candidates: Candidates) -> list[Array]:
+    return [queries.context[name] for name in names]
+
+
+def _traits(names: list[str], queries: Queries, candidates: Candidates) -> list[Array]:
+    return [queries.traits[name] for name in names]
+
+
+def _volume(fields: int, queries: Queries, candidates: Candidates) -> Array:
+    history = queries.history
+    events = (history.item, history.time, queries.owning, queries.steps_ago, queries.age)
+    return _volumes(history.offsets, *events, queries.schema.unit, scratch(queries.n_items))[:fields]
 
 
 @kernel
-def _activity(
-    offsets: Array, item: Array, time: Array, owning: Array, steps_ago: Array, age: Array, unit: int, met: Array
+def _volumes(
+    offsets: Array, item: Array, time: Array, owning: Array, steps_ago: Array, age: Array, unit: int, seen: Array
 ) -> Array:
-    """[_COUNTED and _TIMED, rows]"""
-    block = np.empty((len(_COUNTED) + len(_TIMED), len(offsets) - 1), np.float32)
+    """[_Volume's fields, rows]"""
+    block = np.empty((_FIELDS, len(offsets) - 1), np.float32)
     for row in range(len(offsets) - 1):
-        first, end = offsets[row], offsets[row + 1]
-        steps, items, in_last, last_gap, recent, faded = 0.0, 0.0, 0.0, np.nan, 0.0, 0.0
+        first = offsets[row]
+        end = offsets[row + 1]
+        steps = 0.0
+        items = 0.0
+        in_last_step = 0.0
+        last_gap = np.nan
+        recent_events = 0.0
+        weight = 0.0
         for at in range(first, end):
             if at == first or steps_ago[at] != steps_ago[at - 1]:
-                steps, faded = steps + 1, np.exp2(-min(age[at] / 3, 60.0))
+                steps += 1
+                weight = np.exp2(-min(age[at] / _RECENT_HALF_LIFE, 60.0))
                 if at > first:
                     last_gap = (time[end - 1] - time[at - 1]) / unit
-            items += owning[at] & (met[item[at]] == 0)
-            met[item[at]] |= owning[at]
-            in_last, recent = in_last + (steps_ago[at] == 1), recent + faded
-        unmark(met, offsets, item, row)
+            items += owning[at] & (seen[item[at]] == 0)
+            seen[item[at]] |= owning[at]
+            in_last_step += steps_ago[at] == 1
+            recent_events += weight
+        unmark(seen, offsets, item, row)
         events = 1.0 * (end - first)
-        since, since_first = (1.0 * age[end - 1], 1.0 * age[first]) if events else (np.nan, np.nan)
-        cycle = (since_first - since) / (steps - 1) if steps > 1 else np.nan
-        counted = events, steps, items, items / events, events / steps, in_last
-        values = (*counted, since, since_first, cycle, last_gap, recent)
-        for field in range(len(values)):
-            block[field, row] = values[field]
+        since = 1.0 * age[end - 1] if events else np.nan
+        since_first = 1.0 * age[first] if events else np.nan
+        volume = _Volume(
+            events=events,
+            steps=steps,
+            items=items,
+            novelty=items / events,
+            basket_size=events / steps,
+            last_basket_size=in_last_step,
+            time_since=since,
+            time_since_first=since_first,
+            cycle=(since_first - since) / (steps - 1) if steps > 1 else np.nan,
+            last_gap=last_gap,
+            recent_events=recent_events,
+        )
+        for field in range(_FIELDS):
+            block[field, row] = volume[field]
     return block

@@ -1,15 +1,18 @@
 """How much of an item's traffic came after the user was last seen."""
 
+from functools import partial
+
 import numpy as np
 from pydantic import Field
 
 from nextpick.data.views import Candidates, Queries, Snapshot
 from nextpick.kernels.arrays import Array, kernel, offsets_of
 from nextpick.kernels.sparse import counting_order
-from nextpick.signals.base import Features, Signal, State
+from nextpick.signals.base import FeatureGroup, State
+from nextpick.signals.common.best_sellers import PopularitySignal
 
 
-class Aftermath(Signal):
+class Aftermath(PopularitySignal):
     """The share of the item's events in the snapshot that are later than the history's last event.
 
     It is above zero only for a history that ends before the snapshot does: a customer who has been away, or a stored
@@ -18,32 +21,41 @@ class Aftermath(Signal):
     """
 
     kind: str = "aftermath"
-    marks: int = Field(32, ge=1, le=1024)  # times kept per item: exact up to this many events, then within 1 / marks
+    marks: int = Field(
+        default=32, ge=1, le=1024, description="Times kept per item: exact up to so many events, then within 1 / marks."
+    )
 
     def fit(self, snapshot: Snapshot) -> State:
+        """Quantiles of each item's times."""
         if not snapshot.schema.calendar:
             return {}
         log = snapshot.log
         counts = np.bincount(log.item, minlength=snapshot.n_items)
-        starts, offsets = offsets_of(counts), offsets_of(np.minimum(counts, self.marks))
+        starts = offsets_of(counts)
+        offsets = offsets_of(np.minimum(counts, self.marks))
         return {"offsets": offsets, "times": _quantiles(starts, counting_order(log.item, starts), log.time, offsets)}
 
-    def describe(self, state: State, queries: Queries, candidates: Candidates) -> Features:
-        if not state:
-            return {}
-        history, query = queries.history, candidates.query
-        share = _shares_after(state["offsets"], state["times"], candidates.items, history.last(history.time)[query])
-        share[history.lengths[query] == 0] = np.nan
-        return {"share": share}
+    def feature_groups(self, state: State, blank: Queries) -> list[FeatureGroup]:
+        """The one share."""
+        return [FeatureGroup(("share",), partial(_share_after_history, state))] if state else []
+
+
+def _share_after_history(state: State, queries: Queries, candidates: Candidates) -> list[Array]:
+    history = queries.history
+    last_seen = history.last(history.time)[candidates.query]
+    share = _shares_after(state["offsets"], state["times"], candidates.items, last_seen)
+    share[history.lengths[candidates.query] == 0] = np.nan
+    return [share]
 
 
 @kernel
 def _quantiles(starts: Array, order: Array, time: Array, offsets: Array) -> Array:
     marks = np.empty(offsets[-1], np.int64)
     for item in range(len(starts) - 1):
-        own, kept = np.sort(time[order[starts[item] : starts[item + 1]]]), offsets[item + 1] - offsets[item]
+        times = np.sort(time[order[starts[item] : starts[item + 1]]])
+        kept = offsets[item + 1] - offsets[item]
         for at in range(kept):
-            marks[offsets[item] + at] = own[(2 * at + 1) * len(own) // (2 * kept)]
+            marks[offsets[item] + at] = times[(2 * at + 1) * len(times) // (2 * kept)]
     return marks
 
 
@@ -52,7 +64,8 @@ def _shares_after(offsets: Array, marks: Array, items: Array, since: Array) -> A
     shares = np.zeros(len(items), np.float32)
     for at in range(len(items)):
         item = min(items[at], len(offsets) - 2)
-        first, end = offsets[item], offsets[item + 1]
+        first = offsets[item]
+        end = offsets[item + 1]
         later = 0
         while end - later > first and marks[end - later - 1] > since[at]:
             later += 1

@@ -1,36 +1,46 @@
-"""A signal learns from a snapshot, proposes candidates and describes them."""
+"""A signal learns from a snapshot, proposes candidates and describes them. It also says what it is."""
 
-from collections.abc import Iterable
-from functools import lru_cache
+from collections.abc import Callable, Sequence
 from typing import ClassVar, NamedTuple
 
 import numpy as np
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 
 from nextpick.data.views import Candidates, Queries, Snapshot
 from nextpick.errors import InputError
-from nextpick.kernels.arrays import Array
+from nextpick.kernels.arrays import Array, Ragged
 from nextpick.kernels.sparse import Scored, grouped
 from nextpick.runtime.kinds import Registered
+from nextpick.signals.common.evidence import Evidence
 
-State = dict[str, Array]  # all that a signal learns; plain arrays, so that they can be saved and memory-mapped
+State = dict[str, Array]  # all that a signal learns; plain arrays, so that they can be saved and shared
 Features = dict[str, Array]  # one value per candidate, NaN for "does not apply"
 
 
 class Source(NamedTuple):
-    """Scores for each query. The best `take` become candidates; every candidate's score and rank become features."""
+    """One way of finding items for some queries. Every candidate's score and rank in it become features.
+
+    Attributes:
+        scored: Each query's items, with their scores.
+        take: How many of the best become candidates: one number, or one for each query.
+    """
 
     scored: Scored
     take: int | Array
 
-    @property
-    def retrieves(self) -> bool:
-        return isinstance(self.take, np.ndarray) or self.take > 0
-
     @classmethod
     def of(cls, queries: Queries, query: Array, items: Array, scores: Array | float, take: int) -> "Source":
-        """From (query, item, score) entries in any order. Those of one pair add up; a negative item is skipped."""
-        query, items = np.asarray(query), np.asarray(items)
+        """From entries in any order. Those of one pair add up, and a negative item is skipped.
+
+        Args:
+            queries: Those that the source was asked about.
+            query: Each entry's position among them.
+            items: Each entry's item code.
+            scores: Each entry's score above 0, or one for all.
+            take: How many of a query's best items become candidates.
+        """
+        query = np.asarray(query)
+        items = np.asarray(items)
         if query.shape != items.shape:
             raise InputError(f"Source.of got {query.size} query numbers for {items.size} items.")
         if len(query) and (query.min() < 0 or query.max() >= len(queries) or items.max() >= queries.n_items):
@@ -40,15 +50,62 @@ class Source(NamedTuple):
         return cls(entries.summed(queries.n_items), take)
 
 
+class DeclaredSource(NamedTuple):
+    """A source that a signal has, known by name before it is run.
+
+    Attributes:
+        name: Its name within the signal.
+        compute: Runs it for some queries.
+        retrieves: Whether it adds candidates. If not, it runs only where a ranker reads its score or rank.
+    """
+
+    name: str
+    compute: Callable[[Queries], Source]
+    retrieves: bool
+
+
+class FeatureGroup(NamedTuple):
+    """Features that are computed together. A group of which no ranker reads any is not computed.
+
+    Attributes:
+        names: Their names within the signal.
+        compute: Gives one row of values for each name, from some queries and their candidates.
+        per_query: Whether a row has one value for each query, and not for each candidate.
+    """
+
+    names: tuple[str, ...]
+    compute: Callable[[Queries, Candidates], Array | Sequence[Array]]
+    per_query: bool = False
+
+
 class Signal(Registered):
-    """Settings and behaviour only. A subclass sets a default for `kind`, its name in recipes and saved models."""
+    """Settings and behaviour only: what it learns is in the state that `fit` returns.
+
+    A subclass sets a default for `kind`, its name in recipes and saved models. It overrides `describe` and `propose`,
+    which are the short way, or declares the same by name in `feature_groups` and `sources`.
+
+    Attributes:
+        version: Raise it when the same log gives other features, so that no older ranker is scored with them.
+        family: What reports call its kind of evidence. By default, its name in the recipe.
+        reason: What `--explain` says when it raised an item most. It may use {verb}, {signal}, and {item} for the item
+            of the history behind it.
+        reason_with_views: In place of `reason` where the log also has events that are not predicted.
+        neighbour_weight: How much its `related_items` count in `similar`.
+        tolerance: How far a state's features may differ between batches and machines; 0 means not at all.
+        shards_itself: On a cluster, any other signal is fitted whole on one worker.
+    """
 
     kinds: ClassVar[dict[str, type["Signal"]]] = {}
-    shards_itself: ClassVar[bool] = False  # on a cluster, any other signal is fitted whole on one worker
-    reason: ClassVar[str | None] = None  # for --explain; may use {verb}, and {item} for the history's item behind it
+    version: ClassVar[int] = 1
+    family: ClassVar[str | None] = None
+    reason: ClassVar[str | None] = None
+    reason_with_views: ClassVar[str | None] = None
+    neighbour_weight: ClassVar[float] = 0.0
+    tolerance: ClassVar[float] = 0.0
+    shards_itself: ClassVar[bool] = False
 
-    every: PositiveInt = 1  # fit on every nth fold only; those between use the fit of an earlier one
-    optional: bool = False  # leave it out, and say so, if an extra that it needs is missing
+    every: PositiveInt = Field(default=1, description="Fit on every nth fold only; those between use an earlier fit.")
+    optional: bool = Field(default=False, description="Leave it out, and say so, if an extra that it needs is missing.")
 
     @property
     def cacheable(self) -> bool:
@@ -59,52 +116,50 @@ class Signal(Registered):
         """Fail now, before any long work, if an extra that this needs is missing."""
 
     def fit(self, snapshot: Snapshot) -> State:
+        """Learn from the log as it stood at the `snapshot`."""
         return {}
 
     def propose(self, state: State, queries: Queries) -> dict[str, Source]:
+        """Sources by name for the `queries`, from the `state` that `fit` returned. The names never change."""
         return {}
 
     def describe(self, state: State, queries: Queries, candidates: Candidates) -> Features:
-        """Which names come back may depend on the schema and the settings, but not on the events."""
+        """Features by name for the `candidates` of the `queries`, from the `state`. The names never change."""
         return {}
 
+    def sources(self, state: State) -> list[DeclaredSource]:
+        """The sources that it has with this `state`, beside those of `propose`."""
+        return []
 
-def named(names: Iterable[str], block: Array) -> Features:
-    """The block's first rows, one for each name."""
-    return dict(zip(names, block, strict=False))
+    def feature_groups(self, state: State, blank: Queries) -> list[FeatureGroup]:
+        """The features that it has with this `state`, beside those of `describe`.
 
+        Args:
+            state: What `fit` returned.
+            blank: A query with no history, which shows the schema and the names of all queries' context and traits.
+        """
+        return []
 
-@lru_cache(1024)
-def prefixed(prefix: str, names: tuple[str, ...], suffix: str = "") -> tuple[str, ...]:
-    """The same strings each time, since making and hashing them anew shows in a request's time."""
-    return tuple(f"{prefix}{name}{suffix}" for name in names)
+    def related_items(self, state: State, queries: Queries, depth: int) -> list[Scored]:
+        """Lists of related items, each best first. By default, what its sources find.
 
+        Args:
+            state: What `fit` returned.
+            queries: One for each item that is asked about, with that item as its whole history.
+            depth: The length of a list.
+        """
+        themselves = Ragged(queries.history.offsets, queries.history.item)
+        sources = [source.compute(queries) for source in self.sources(state)]
+        sources += self.propose(state, queries).values()
+        return [source.scored.top(depth, blocked=themselves) for source in sources]
 
-def store_table(name: str, table: Scored) -> State:
-    return {f"{name}.{field}": array for field, array in zip(Scored._fields, table, strict=True)}
+    def item_vectors(self, state: State) -> Array | None:
+        """Unit vectors by item code, if its `state` has any by whose cosines `similar` may order items."""
+        return None
 
-
-def stored_table(state: State, name: str) -> Scored:
-    return Scored(state[f"{name}.offsets"], state[f"{name}.items"], state[f"{name}.scores"])
-
-
-def store_columns(columns: dict[str, Array]) -> State:
-    """Columns by item or by user, laid out so that one gather reads them all."""
-    return {"names": np.array(list(columns)), "table": np.stack(list(columns.values()), axis=1, dtype=np.float32)}
-
-
-def ratio(top: Array, bottom: Array | float) -> Array:
-    """NaN where the bottom is 0."""
-    return (top / np.where(bottom, bottom, np.nan)).astype(np.float32, copy=False)
-
-
-def for_candidates(by_query: dict[str, Array], candidates: Candidates) -> Features:
-    """Repeat each query's values for its candidates."""
-    if not by_query:
-        return {}
-    return named(by_query, np.array(list(by_query.values()), np.float32).repeat(candidates.lists.lengths, axis=1))
-
-
-def item_columns(state: State, candidates: Candidates) -> Features:
-    """Read what `store_columns` stored."""
-    return named(state["names"].tolist(), np.ascontiguousarray(candidates.by_item(state["table"]).T))
+    def reasons(self, evidence: Evidence) -> list[str]:
+        """Why it raised each item of the `evidence`, or "" where it has nothing true to say."""
+        template = self.reason or "favoured by {signal}"
+        if evidence.has_views and self.reason_with_views:
+            template = self.reason_with_views
+        return evidence.filled_in(template)

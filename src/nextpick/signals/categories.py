@@ -1,106 +1,184 @@
 """Item attributes, the user's affinity to each category, and the best sellers of the categories they like."""
 
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
-from pydantic import NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt
 
+from nextpick.data.attributes import RAREST
 from nextpick.data.views import Candidates, Queries, Snapshot
-from nextpick.kernels.arrays import Array, kernel, scratch
+from nextpick.kernels.arrays import Array, kernel, row_ids, scratch
 from nextpick.kernels.sparse import Scored, grouped, sparse_matmul, unmark
-from nextpick.signals.base import (
-    Features,
-    Signal,
-    Source,
-    State,
-    item_columns,
-    named,
-    prefixed,
-    ratio,
-    store_columns,
-    store_table,
-    stored_table,
-)
-from nextpick.signals.common.aggregation import AGGREGATIONS, Over
+from nextpick.runtime.progress import counted
+from nextpick.signals.base import DeclaredSource, FeatureGroup, Signal, Source, State
+from nextpick.signals.common.aggregation import AGGREGATIONS, AnyAggregation
+from nextpick.signals.common.evidence import Evidence
+from nextpick.signals.common.state import item_features, ratio, store_columns, store_table, stored_column, stored_table
 
 _RECENT_STEPS = 3
+_UNSOLD_SHARE = np.float32(1e-4)  # lets an item that has not sold yet be found through its category
+
+# A category column's features, which are also the columns of a user's tally of one category.
 _FEATURES = ("affinity", "recent_affinity", "since", "steps", "loyalty", "expected", "diversity", "recent_diversity")
-# Those features as tallies of one category. The user's oldest step in it so far borrows the place of `expected`.
-SHARE, RECENT_SHARE, SINCE, STEPS, LOYALTY, EXPECTED, ITEMS, RECENT_ITEMS = range(8)
-OLDEST = EXPECTED
+_AFFINITY = _FEATURES.index("affinity")
+_RECENT_AFFINITY = _FEATURES.index("recent_affinity")
+_SINCE = _FEATURES.index("since")
+_STEPS = _FEATURES.index("steps")
+_LOYALTY = _FEATURES.index("loyalty")
+_EXPECTED = _FEATURES.index("expected")
+_DIVERSITY = _FEATURES.index("diversity")
+_RECENT_DIVERSITY = _FEATURES.index("recent_diversity")
+_WIDTH = len(_FEATURES)
+_OLDEST_STEP = _EXPECTED  # so far; it borrows a column that is filled last
+_NEVER_HAD = 0  # the tally of a category that the user never had
+_NO_CATEGORY = 1
+
+
+class _Events(NamedTuple):
+    """The histories, as all category columns read them."""
+
+    offsets: Array
+    steps_ago: Array
+    since: Array
+    is_latest: Array  # whether it is its row's newest event of its item
+    fading: Array  # weights by that aggregation
+    recent: Array
 
 
 class Categories(Signal):
+    """For each category column of the catalogue: how its values sell, and how much the user likes each."""
+
     kind: str = "categories"
-    take: NonNegativeInt = 0  # candidates per query from each of the `finest` category columns
-    finest: PositiveInt = 2
-    retrieve: Over = AGGREGATIONS["fading"]
-    diversity: bool = True  # count the user's distinct items in each category
+    family = "categories"
+    neighbour_weight = 0.25  # it favours best sellers
+
+    take: NonNegativeInt = Field(default=0, description="Candidates per query from each of the `finest` columns.")
+    finest: PositiveInt = Field(default=2, description="How many columns give candidates, from the most detailed.")
+    retrieve: AnyAggregation = Field(default=AGGREGATIONS["fading"], description="Weighs the history's categories.")
+    diversity: bool = Field(default=True, description="Also count the user's distinct items in each category.")
 
     def fit(self, snapshot: Snapshot) -> State:
+        """The columns by item, each item's categories, and the best sellers of the finest ones."""
         items = snapshot.items
         if not items.categories and not items.numbers:
             return {}
         state: State = {"categories": np.array(list(items.categories), str)}
-        columns, overall = dict(items.numbers), snapshot.item_totals()
+        columns = dict(items.numbers)
+        events = snapshot.item_totals()
         for at, (name, codes) in enumerate(items.categories.items()):
             size = len(items.vocabularies[name])
-            sales, ever = (
-                np.bincount(codes + 1, by_item, size + 1)[codes + 1] for by_item in (snapshot.sales, overall)
-            )
-            within = np.where(codes >= 0, ratio(snapshot.sales, sales), np.float32("nan"))
-            columns |= {f"{name}.sales": sales, f"{name}.item_share": within}
-            columns[f"{name}.trend"] = ratio(sales * overall.sum(dtype=np.float64), ever)
+            category_sales = _category_totals(codes, snapshot.sales, size)
+            item_share = np.where(codes >= 0, ratio(snapshot.sales, category_sales), np.float32("nan"))
+            columns[f"{name}.sales"] = category_sales
+            columns[f"{name}.item_share"] = item_share
+            category_events = _category_totals(codes, events, size)
+            columns[f"{name}.trend"] = ratio(category_sales * events.sum(dtype=np.float64), category_events)
             if name in items.coarse:
                 columns[name] = np.where(codes >= 0, codes, np.nan)
             state[f"{at}.codes"] = codes
             if self.take and at >= len(items.categories) - self.finest:
                 members = snapshot.best_sellers[codes[snapshot.best_sellers] >= 0]
-                # The floor lets an item that has not sold yet be found through its category.
-                table = grouped(codes[members], members, np.nan_to_num(within[members]) + np.float32(1e-4), size)
-                state |= store_table(str(at), table.top(2 * self.take))
+                sellers = grouped(codes[members], members, np.nan_to_num(item_share[members]) + _UNSOLD_SHARE, size)
+                state |= store_table(str(at), sellers.top(2 * self.take))
         state["sizes"] = np.array([len(ids) for ids in items.vocabularies.values()], np.int64)
         return state | store_columns(columns)
 
-    def propose(self, state: State, queries: Queries) -> dict[str, Source]:
-        sources = {}
-        for at, name in enumerate(state["categories"].tolist() if state else ()):
-            if f"{at}.offsets" in state:
-                history = self.retrieve.over(queries)
-                liked = Scored(history.offsets, state[f"{at}.codes"].take(history.items, mode="clip"), history.scores)
-                scored = sparse_matmul(
-                    liked.summed(int(state["sizes"][at])), stored_table(state, str(at)), queries.n_items
-                )
-                sources[f"{name}.sellers"] = Source(scored, self.take)
-        return sources
+    def sources(self, state: State) -> list[DeclaredSource]:
+        """The best sellers of the user's categories, for each of the finest columns."""
+        return [
+            DeclaredSource(f"{name}.sellers", partial(self._sellers, codes, size, stored_table(state, str(at))), True)
+            for at, (name, codes, size) in enumerate(_category_columns(state))
+            if f"{at}.offsets" in state
+        ]
 
-    def describe(self, state: State, queries: Queries, candidates: Candidates) -> Features:
+    def feature_groups(self, state: State, blank: Queries) -> list[FeatureGroup]:
+        """The item's columns, and the user's affinities for each category column."""
         if not state:
-            return {}
-        features, history = item_columns(state, candidates), queries.history
-        fading, recent = AGGREGATIONS["fading"].over(queries), AGGREGATIONS["recent"].over(queries)
-        own = fading.summed(queries.n_items).lookup(candidates.lists, queries.n_items)
-        latest = _latest_of_item(history.offsets, history.item, scratch(queries.n_items))
-        since = queries.age if queries.schema.calendar else queries.steps_ago.astype(np.float32)
-        events = history.offsets, queries.steps_ago, since, latest, fading.scores, recent.scores
-        kept = _FEATURES if self.diversity else _FEATURES[:ITEMS]
-        items = np.concatenate([history.item, candidates.items], dtype=np.intp)  # or each `take` would convert them
-        for at, (name, size) in enumerate(zip(state["categories"].tolist(), state["sizes"].tolist(), strict=True)):
-            codes, slot = state[f"{at}.codes"].take(items, mode="clip"), scratch(size + 1)
-            block = _affinities(*events, candidates.offsets, own, features[f"{name}.item_share"], codes, slot)
-            features |= named(prefixed(f"{name}.", kept), block)
-        return features
+            return []
+        features = _FEATURES if self.diversity else _FEATURES[:_DIVERSITY]
+        groups = [item_features(state)]
+        for name, codes, size in _category_columns(state):
+            item_share = stored_column(state, f"{name}.item_share")
+            names = tuple(f"{name}.{feature}" for feature in features)
+            groups.append(FeatureGroup(names, partial(_affinities_of, codes, size, item_share, len(features))))
+        return groups
+
+    def reasons(self, evidence: Evidence) -> list[str]:
+        """The category column that added most, of those in which the user has items of the same value."""
+        listed = evidence.listed
+        reasons = [""] * len(listed)
+        best_gain = np.zeros(len(listed))
+        for name, codes in evidence.items.categories.items():
+            added = [values for column, values in evidence.contributions.items() if column.startswith(f"{name}.")]
+            gain = sum(added, np.zeros(len(listed)))
+            category = listed.by_item(codes)
+            owned = _owned_alike(evidence.queries, listed, codes)
+            for at in np.flatnonzero((gain > best_gain) & (owned > 0) & (category >= 0)).tolist():
+                value = evidence.items.vocabularies[name].values[int(category[at])]
+                reasons[at] = f"{evidence.verb} {counted(owned[at], 'item')} with {name.removesuffix(RAREST)} {value}"
+                best_gain[at] = gain[at]
+        return reasons
+
+    def _sellers(self, codes: Array, size: int, sellers: Scored, queries: Queries) -> Source:
+        history = self.retrieve.over(queries)
+        liked = Scored(history.offsets, codes.take(history.items, mode="clip"), history.scores).summed(size)
+        return Source(sparse_matmul(liked, sellers, queries.n_items), self.take)
+
+
+def _category_columns(state: State) -> list[tuple[str, Array, int]]:
+    """Each one's name, its codes by item, and its number of values."""
+    names = state["categories"].tolist() if state else []
+    return [(name, state[f"{at}.codes"], int(state["sizes"][at])) for at, name in enumerate(names)]
+
+
+def _category_totals(codes: Array, by_item: Array, size: int) -> Array:
+    """For each item, the sum over its category."""
+    return np.bincount(codes + 1, by_item, size + 1)[codes + 1]
+
+
+def _owned_alike(queries: Queries, listed: Candidates, codes: Array) -> Array:
+    """For each listed item, how many of its user's own items share its category."""
+    owned = queries.owned
+    pairs = np.sort(row_ids(owned.offsets).astype(np.int64) << 32 | codes.take(owned.values, mode="clip") + 1)
+    wanted = listed.query.astype(np.int64) << 32 | listed.by_item(codes) + 1
+    return np.searchsorted(pairs, wanted, "right") - np.searchsorted(pairs, wanted)
+
+
+def _affinities_of(
+    codes: Array, size: int, item_share: Array, features: int, queries: Queries, candidates: Candidates
+) -> Array:
+    events, items, item_weights = queries.shared_for("categories", candidates, partial(_inputs, queries, candidates))
+    categories = codes.take(items, mode="clip")
+    shares = candidates.by_item(item_share)
+    return _affinities(*events, candidates.offsets, item_weights, shares, categories, scratch(size + 1))[:features]
+
+
+def _inputs(queries: Queries, candidates: Candidates) -> tuple[_Events, Array, Array]:
+    """The events; their items followed by the candidates; and each candidate's own weight in its history."""
+    history = queries.history
+    fading = AGGREGATIONS["fading"].over(queries)
+    events = _Events(
+        offsets=history.offsets,
+        steps_ago=queries.steps_ago,
+        since=queries.age if queries.schema.calendar else queries.steps_ago.astype(np.float32),
+        is_latest=_latest_of_item(history.offsets, history.item, scratch(queries.n_items)),
+        fading=fading.scores,
+        recent=AGGREGATIONS["recent"].over(queries).scores,
+    )
+    items = np.concatenate([history.item, candidates.items], dtype=np.intp)  # or each `take` would convert them
+    return events, items, fading.summed(queries.n_items).lookup(candidates.lists, queries.n_items)
 
 
 @kernel
-def _latest_of_item(offsets: Array, item: Array, met: Array) -> Array:
-    """True for each row's newest event of each item."""
-    latest = np.empty(len(item), np.bool_)
+def _latest_of_item(offsets: Array, item: Array, seen: Array) -> Array:
+    is_latest = np.empty(len(item), np.bool_)
     for row in range(len(offsets) - 1):
         for at in range(offsets[row + 1] - 1, offsets[row] - 1, -1):
-            latest[at], met[item[at]] = met[item[at]] == 0, 1
-        unmark(met, offsets, item, row)
-    return latest
+            is_latest[at] = seen[item[at]] == 0
+            seen[item[at]] = 1
+        unmark(seen, offsets, item, row)
+    return is_latest
 
 
 @kernel
@@ -108,49 +186,53 @@ def _affinities(
     history_offsets: Array,
     steps_ago: Array,
     since: Array,
-    latest: Array,
+    is_latest: Array,
     fading: Array,
     recent: Array,
     offsets: Array,
-    own: Array,
+    item_weights: Array,
     item_share: Array,
-    codes: Array,
-    slot: Array,
+    categories: Array,
+    tally_of: Array,
 ) -> Array:
-    """[_FEATURES, candidates]. `codes` has the category of each event and then of each candidate, or -1."""
-    events, longest = len(steps_ago), 0
+    """[_FEATURES, candidates]. `categories` has that of each event and then of each candidate, or -1."""
+    events = len(steps_ago)
+    longest = 0
     for row in range(len(offsets) - 1):
         longest = max(longest, history_offsets[row + 1] - history_offsets[row])
-    # Tally 0 stands for a category that the user never had, and tally 1 for none.
-    block, tally = np.empty((8, len(own)), np.float32), np.zeros((longest + 2, 8), np.float32)
-    tally[0, SINCE] = np.nan
-    for field in range(8):
-        tally[1, field] = np.nan
-    slot[0] = 1
+    block = np.empty((_WIDTH, len(item_weights)), np.float32)
+    tally = np.zeros((longest + 2, _WIDTH), np.float32)
+    tally[_NEVER_HAD, _SINCE] = np.nan
+    for field in range(_WIDTH):
+        tally[_NO_CATEGORY, field] = np.nan
+    tally_of[0] = _NO_CATEGORY
     for row in range(len(offsets) - 1):
-        size = 2
+        tallies = 2
         for back in range(history_offsets[row + 1] - history_offsets[row]):
             at: Any = np.uint64(history_offsets[row + 1] - 1 - back)
-            code, ago = np.uint32(codes[at] + 1), np.float32(steps_ago[at])
-            if not slot[code]:
-                for field in range(8):
-                    tally[size, field] = 0
-                slot[code], tally[size, SINCE], tally[size, OLDEST] = size, since[at], np.nan
-                size += 1
-            place = np.uint32(slot[code])
-            tally[place, STEPS] += np.float32(tally[place, OLDEST] != ago)
-            tally[place, OLDEST] = ago
-            tally[place, SHARE] += fading[at]
-            tally[place, RECENT_SHARE] += recent[at]
-            tally[place, ITEMS] += np.float32(latest[at])
-            tally[place, RECENT_ITEMS] += np.float32(latest[at] & (ago <= _RECENT_STEPS))
+            category = np.uint32(categories[at] + 1)
+            ago = np.float32(steps_ago[at])
+            if not tally_of[category]:
+                for field in range(_WIDTH):
+                    tally[tallies, field] = 0
+                tally[tallies, _SINCE] = since[at]
+                tally[tallies, _OLDEST_STEP] = np.nan
+                tally_of[category] = tallies
+                tallies += 1
+            place = np.uint32(tally_of[category])
+            tally[place, _STEPS] += np.float32(tally[place, _OLDEST_STEP] != ago)
+            tally[place, _OLDEST_STEP] = ago
+            tally[place, _AFFINITY] += fading[at]
+            tally[place, _RECENT_AFFINITY] += recent[at]
+            tally[place, _DIVERSITY] += np.float32(is_latest[at])
+            tally[place, _RECENT_DIVERSITY] += np.float32(is_latest[at] & (ago <= _RECENT_STEPS))
         for at in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
-            place = np.uint32(slot[np.uint32(codes[np.uint64(events) + at] + 1)])
-            for field in range(8):
+            place = np.uint32(tally_of[np.uint32(categories[np.uint64(events) + at] + 1)])
+            for field in range(_WIDTH):
                 block[field, at] = tally[place, field]
-            block[LOYALTY, at] = own[at] / tally[place, SHARE]
-            block[EXPECTED, at] = tally[place, SHARE] * item_share[at]
+            block[_LOYALTY, at] = item_weights[at] / tally[place, _AFFINITY]
+            block[_EXPECTED, at] = tally[place, _AFFINITY] * item_share[at]
         for at in range(np.uint64(history_offsets[row]), np.uint64(history_offsets[row + 1])):
-            slot[np.uint32(codes[at] + 1)] = codes[at] < 0
-    slot[0] = 0
+            tally_of[np.uint32(categories[at] + 1)] = categories[at] < 0
+    tally_of[0] = 0
     return block

@@ -1,66 +1,114 @@
 """The item: how well it sells, where that is heading, how often it is bought again, and at what price."""
 
+from functools import partial
+
 import numpy as np
+from pydantic import Field
 
 from nextpick.data.durations import Duration, in_units
 from nextpick.data.views import Candidates, Queries, Snapshot
 from nextpick.kernels.arrays import Array, kernel
 from nextpick.kernels.prefetch import prefetch
-from nextpick.signals.base import Features, Signal, State, item_columns, ratio, store_columns
+from nextpick.signals.base import FeatureGroup, State
+from nextpick.signals.common.best_sellers import PopularitySignal
+from nextpick.signals.common.state import item_features, ratio, store_columns, stored_column
 
 _HALF_LIVES = (0.125, 0.5, 2.0, 8.0)  # in the schema's units; each is four times the one before
 _PRIOR = 10.0  # rates are pulled towards the log's mean as if by this many events
-# The columns of the kernel's table. Faded counts follow them, then a count, a faded count and an age per event type.
-EVENTS, USERS, REPEATERS, REPEATS, NEXT_STEP, CHANCES, GAPS, FIRST_AGE, NEWCOMERS, RETURNERS, LAST_STEPS = range(11)
-_FIXED = 11
 _AHEAD = 8  # events between asking for their rows and using them
 
+# The columns of an item's tally. Only owning events count in them, and an item counts once per step.
+_EVENTS = 0
+_USERS = 1
+_REPEATERS = 2  # users who had it twice
+_REPEATS = 3
+_NEXT_STEP = 4  # repeats in the very next step
+_CHANCES = 5  # its users' steps after their first with it
+_GAPS = 6  # the summed time between repeats
+_FIRST_AGE = 7
+_NEWCOMERS = 8  # recent first events
+_RETURNERS = 9  # recent repeats
+_LAST_STEPS = 10  # events in their user's last step
+_FADED = 11  # one for each half-life
+_BY_EVENT = _FADED + len(_HALF_LIVES)  # then each event type's count, each one's faded count, and each one's age
 
-class Popularity(Signal):
+
+class Popularity(PopularitySignal):
+    """Shares and trends at several time scales, repeat and conversion rates, and prices."""
+
     kind: str = "popularity"
-    windows: tuple[Duration, ...] = ()  # also count each event type in the last day, week and so on
+    windows: tuple[Duration, ...] = Field(default=(), description="Also count each event type in these last spans.")
 
     def fit(self, snapshot: Snapshot) -> State:
-        log, schema = snapshot.log, snapshot.schema
-        owning = schema.owns(np.arange(len(schema.events)))
-        table = _item_table(log.offsets, log.item, log.event, log.step, snapshot.age, owning, snapshot.n_items).T
-        faded, by_event = table[_FIXED : _FIXED + len(_HALF_LIVES)], table[_FIXED + len(_HALF_LIVES) :]
-        events = table[EVENTS]
-        columns = {f"share_{h:g}_units": _share(row) for h, row in zip(_HALF_LIVES, faded, strict=True)}
-        for half_life, short, long in zip(_HALF_LIVES, faded, (faded[2], faded[3], events), strict=False):
-            columns[f"trend_{half_life:g}_units"] = _lift(short, long, 1.0)
-        columns |= {
-            "share": _share(events),
-            "users": _share(table[USERS]),
-            "newcomers": _share(table[NEWCOMERS]),
-            "newcomer_trend": _lift(table[NEWCOMERS], table[USERS], 1.0),
-            "returner_trend": _lift(table[RETURNERS], table[REPEATS], 1.0),
-            "repeaters": _lift(table[REPEATERS], table[USERS]),
-            "repeats": _lift(table[REPEATS], events),
-            "repeats_next_step": _lift(table[NEXT_STEP], events),
-            "repeats_per_chance": _lift(table[REPEATS], table[CHANCES], 5 * _PRIOR),
-            "last_steps": _lift(table[LAST_STEPS], events),
-            "cycle": ratio(table[GAPS], table[REPEATS]),
-            "time_since_first": np.where(events > 0, table[FIRST_AGE] / (table[FIRST_AGE].max() or 1), np.nan),
-        }
-        counts, recent, ages = by_event.reshape(3, len(schema.events), -1)
-        for code, name in enumerate(schema.events):
-            columns[f"{name}.time_since"] = np.where(counts[code] > 0, ages[code], np.nan)
-            if len(schema.events) > 1:
-                columns[f"{name}.recent_share"] = _share(recent[code])
-                columns[f"{name}.rate"] = _lift(counts[code], counts.sum(axis=0))
-            for window in self.windows:
-                inside = (snapshot.age <= in_units(window, schema.unit)) & (log.event == code)
-                columns[f"{name}.share_{window}"] = _share(snapshot.item_totals(inside))
-        return store_columns(columns | _values(snapshot))
+        """Columns by item."""
+        log = snapshot.log
+        owning = snapshot.schema.owns(np.arange(len(snapshot.schema.events)))
+        tally = _tally(log.offsets, log.item, log.event, log.step, snapshot.age, owning, snapshot.n_items).T
+        return store_columns(_sales_columns(tally) | self._event_columns(snapshot, tally) | _value_columns(snapshot))
 
-    def describe(self, state: State, queries: Queries, candidates: Candidates) -> Features:
-        features = item_columns(state, candidates)
-        if "price.mean" in features:
-            history = queries.history
-            prices = history.offsets, history.values["price"], candidates.offsets, features["price.mean"]
-            features["price.to_user"] = _over_usual(*prices)
-        return features
+    def feature_groups(self, state: State, blank: Queries) -> list[FeatureGroup]:
+        """The item's columns and, where the log has prices, its price against the user's usual one."""
+        groups = [item_features(state)]
+        if "price.mean" in groups[0].names:
+            groups.append(FeatureGroup(("price.to_user",), partial(_price_to_user, stored_column(state, "price.mean"))))
+        return groups
+
+    def _event_columns(self, snapshot: Snapshot, tally: Array) -> dict[str, Array]:
+        schema = snapshot.schema
+        counts, recent_counts, ages = tally[_BY_EVENT:].reshape(3, len(schema.events), -1)
+        columns = {}
+        for code, event in enumerate(schema.events):
+            columns[f"{event}.time_since"] = np.where(counts[code] > 0, ages[code], np.nan)
+            if len(schema.events) > 1:
+                columns[f"{event}.recent_share"] = _share(recent_counts[code])
+                columns[f"{event}.rate"] = _lift(counts[code], counts.sum(axis=0))
+            for window in self.windows:
+                inside = (snapshot.age <= in_units(window, schema.unit)) & (snapshot.log.event == code)
+                columns[f"{event}.share_{window}"] = _share(snapshot.item_totals(inside))
+        return columns
+
+
+def _sales_columns(tally: Array) -> dict[str, Array]:
+    events = tally[_EVENTS]
+    faded = tally[_FADED:_BY_EVENT]
+    columns = {f"share_{half_life:g}_units": _share(row) for half_life, row in zip(_HALF_LIVES, faded, strict=True)}
+    longer_views = (faded[2], faded[3], events)
+    for half_life, short, long in zip(_HALF_LIVES, faded, longer_views, strict=False):
+        columns[f"trend_{half_life:g}_units"] = _lift(short, long, 1.0)
+    oldest = tally[_FIRST_AGE].max() or 1
+    return columns | {
+        "share": _share(events),
+        "users": _share(tally[_USERS]),
+        "newcomers": _share(tally[_NEWCOMERS]),
+        "newcomer_trend": _lift(tally[_NEWCOMERS], tally[_USERS], 1.0),
+        "returner_trend": _lift(tally[_RETURNERS], tally[_REPEATS], 1.0),
+        "repeaters": _lift(tally[_REPEATERS], tally[_USERS]),
+        "repeats": _lift(tally[_REPEATS], events),
+        "repeats_next_step": _lift(tally[_NEXT_STEP], events),
+        "repeats_per_chance": _lift(tally[_REPEATS], tally[_CHANCES], 5 * _PRIOR),
+        "last_steps": _lift(tally[_LAST_STEPS], events),
+        "cycle": ratio(tally[_GAPS], tally[_REPEATS]),
+        "time_since_first": np.where(events > 0, tally[_FIRST_AGE] / oldest, np.nan),
+    }
+
+
+def _value_columns(snapshot: Snapshot) -> dict[str, Array]:
+    columns = {}
+    for name in snapshot.schema.numbers:
+        if name in snapshot.schema.context:
+            continue
+        values = snapshot.log.values[name]
+        known = ~np.isnan(values)
+        counted = None  # which spares a long log two copies
+        if not known.all():
+            values = np.nan_to_num(values)
+            counted = known
+        columns[f"{name}.mean"] = ratio(snapshot.item_totals(values), snapshot.item_totals(counted))
+        if name == "price":
+            weights = snapshot.decay(0.5) * known
+            lately = ratio(snapshot.item_totals(values * weights), snapshot.item_totals(weights))
+            columns["price.change"] = ratio(lately, columns["price.mean"])
+    return columns
 
 
 def _share(counts: Array) -> Array:
@@ -73,20 +121,9 @@ def _lift(part: Array, whole: Array, prior: float = _PRIOR) -> Array:
     return (part / (rate or 1) + prior) / (whole + prior)
 
 
-def _values(snapshot: Snapshot) -> dict[str, Array]:
-    columns = {}
-    for name in (name for name in snapshot.schema.numbers if name not in snapshot.schema.context):
-        values = snapshot.log.values[name]
-        known = ~np.isnan(values)
-        filled = values if known.all() else np.nan_to_num(values)
-        columns[f"{name}.mean"] = ratio(
-            snapshot.item_totals(filled), snapshot.item_totals(None if known.all() else known)
-        )
-        if name == "price":
-            recent = snapshot.decay(0.5) * known
-            lately = ratio(snapshot.item_totals(filled * recent), snapshot.item_totals(recent))
-            columns["price.change"] = ratio(lately, columns["price.mean"])
-    return columns
+def _price_to_user(prices: Array, queries: Queries, candidates: Candidates) -> list[Array]:
+    history = queries.history
+    return [_over_usual(history.offsets, history.values["price"], candidates.offsets, candidates.by_item(prices))]
 
 
 @kernel
@@ -94,12 +131,16 @@ def _over_usual(history_offsets: Array, paid: Array, offsets: Array, prices: Arr
     """Each candidate's price over the geometric mean of those that its user paid."""
     ratios = np.empty(len(prices), np.float32)
     for row in range(len(offsets) - 1):
-        logarithm, product, count = 0.0, 1.0, 0
+        logarithm = 0.0
+        product = 1.0  # of the prices that are not in the logarithm yet, since a logarithm for each is slow
+        count = 0
         for at in range(history_offsets[row], history_offsets[row + 1]):
             if paid[at] > 0:
-                product, count = product * paid[at], count + 1
+                product *= paid[at]
+                count += 1
             if not 1e-200 < product < 1e200:
-                logarithm, product = logarithm + np.log(product), 1.0
+                logarithm += np.log(product)
+                product = 1.0
         usual = np.exp((logarithm + np.log(product)) / count) if count else np.nan
         for at in range(offsets[row], offsets[row + 1]):
             ratios[at] = prices[at] / usual
@@ -107,48 +148,49 @@ def _over_usual(history_offsets: Array, paid: Array, offsets: Array, prices: Arr
 
 
 @kernel
-def _item_table(
-    offsets: Array, item: Array, event: Array, step: Array, age: Array, owning: Array, n_items: int
-) -> Array:
-    scales, types = len(_HALF_LIVES), len(owning)
-    by_event = _FIXED + scales
-    table = np.zeros((n_items, by_event + 3 * types), np.float64)
-    met = np.zeros((n_items, 2), np.int32)  # the item's latest event, from 1, and how often its user has had it
+def _tally(offsets: Array, items: Array, event: Array, step: Array, age: Array, owning: Array, n_items: int) -> Array:
+    """[items, columns], in one pass over the log."""
+    types = len(owning)
+    tally = np.zeros((n_items, _BY_EVENT + 3 * types), np.float64)
+    width = tally.shape[1]
+    seen = np.zeros((n_items, 2), np.int32)  # the item's latest event, from 1, and how often its user has had it
     for row in range(len(offsets) - 1):
         for at in range(offsets[row], offsets[row + 1]):
-            coming = np.int64(item[min(at + _AHEAD, len(item) - 1)])
-            prefetch(met, 2 * coming)
-            for column in range(0, table.shape[1] + 7, 8):
-                prefetch(table, coming * table.shape[1] + min(column, table.shape[1] - 1))
-            own, kind = np.uint32(item[at]), np.uint32(event[at])
+            coming = np.int64(items[min(at + _AHEAD, len(items) - 1)])
+            prefetch(seen, 2 * coming)
+            for column in range(0, width + 7, 8):
+                prefetch(tally, coming * width + min(column, width - 1))
+            item = np.uint32(items[at])
+            kind = np.uint32(event[at])
             weight = 1.0 * np.exp2(np.float32(-min(age[at] / _HALF_LIVES[-1], 40.0)))
             recent = weight**4
-            table[own, by_event + kind] += 1
-            table[own, by_event + types + kind] += recent
-            if table[own, by_event + kind] == 1 or age[at] < table[own, by_event + 2 * types + kind]:
-                table[own, by_event + 2 * types + kind] = age[at]
+            tally[item, _BY_EVENT + kind] += 1
+            tally[item, _BY_EVENT + types + kind] += recent
+            if tally[item, _BY_EVENT + kind] == 1 or age[at] < tally[item, _BY_EVENT + 2 * types + kind]:
+                tally[item, _BY_EVENT + 2 * types + kind] = age[at]
             if not owning[kind]:
                 continue
-            before, later = met[own, 0] - 1, step[offsets[row + 1] - 1] - step[at]
-            if before < offsets[row]:
-                met[own, 1] = 1
-                table[own, USERS] += 1
-                table[own, NEWCOMERS] += recent * recent
-                table[own, CHANCES] += later
-            elif step[before] == step[at]:
+            previous = seen[item, 0] - 1
+            later_steps = step[offsets[row + 1] - 1] - step[at]
+            if previous < offsets[row]:
+                seen[item, 1] = 1
+                tally[item, _USERS] += 1
+                tally[item, _NEWCOMERS] += recent * recent
+                tally[item, _CHANCES] += later_steps
+            elif step[previous] == step[at]:
                 continue
             else:
-                met[own, 1] += 1
-                table[own, REPEATERS] += met[own, 1] == 2
-                table[own, REPEATS] += 1
-                table[own, RETURNERS] += recent * recent
-                table[own, NEXT_STEP] += step[at] - step[before] == 1
-                table[own, GAPS] += age[before] - age[at]
-            met[own, 0] = at + 1
-            table[own, EVENTS] += 1
-            table[own, LAST_STEPS] += later == 0
-            table[own, FIRST_AGE] = max(table[own, FIRST_AGE], age[at])
-            for scale in range(scales - 1, -1, -1):
-                table[own, _FIXED + scale] += weight
+                seen[item, 1] += 1
+                tally[item, _REPEATERS] += seen[item, 1] == 2
+                tally[item, _REPEATS] += 1
+                tally[item, _RETURNERS] += recent * recent
+                tally[item, _NEXT_STEP] += step[at] - step[previous] == 1
+                tally[item, _GAPS] += age[previous] - age[at]
+            seen[item, 0] = at + 1
+            tally[item, _EVENTS] += 1
+            tally[item, _LAST_STEPS] += later_steps == 0
+            tally[item, _FIRST_AGE] = max(tally[item, _FIRST_AGE], age[at])
+            for scale in range(len(_HALF_LIVES) - 1, -1, -1):
+                tally[item, _FADED + scale] += weight
                 weight = weight**4 if weight > 1e-9 else 0.0
-    return table
+    return tally

@@ -5,37 +5,48 @@ from collections.abc import Iterator
 import numpy as np
 from pydantic import Field, PositiveInt
 
-from nextpick.data.views import Queries, Snapshot
+from nextpick.data.views import Snapshot
 from nextpick.errors import require
 from nextpick.kernels.arrays import Array, Ragged, slices
 from nextpick.kernels.sparse import Scored, grouped
 from nextpick.runtime.executor import map_shards
-from nextpick.signals.base import Source, State, store_table, stored_table
+from nextpick.signals.base import DeclaredSource, State
 from nextpick.signals.common.matrix import unit_rows
+from nextpick.signals.common.related import VectorSignal
+from nextpick.signals.common.state import store_table, stored_table
 from nextpick.signals.common.table_use import Retrieval
-from nextpick.signals.factors import VectorFeatures
 
 EXACT_UP_TO = 10_000  # items; above this the search probes the nearest clusters only
+_PROBED_CLUSTERS = 8
+_SHARD_ITEMS = 4096
 
 
-class Word2Vec(VectorFeatures, Retrieval):
+class Word2Vec(VectorSignal, Retrieval):
+    """Skip-gram vectors, with each history as a sentence of items."""
+
     kind: str = "word2vec"
-    width: int = Field(32, ge=1, le=1024)
-    window: PositiveInt = 5
-    epochs: PositiveInt = 5
-    top: PositiveInt = 50  # neighbours kept per item
+    width: int = Field(default=32, ge=1, le=1024, description="The length of a vector.")
+    window: PositiveInt = Field(default=5, description="How many events to each side are an item's company.")
+    epochs: PositiveInt = Field(default=5, description="Passes over the log.")
+    top: PositiveInt = Field(default=50, description="Neighbours kept per item.")
 
     def check(self) -> None:
+        """It needs gensim and Faiss."""
         for module in ("gensim", "faiss"):
             require(module, "word2vec")
 
     def fit(self, snapshot: Snapshot) -> State:
+        """The vectors and, if it retrieves, each item's nearest others."""
         sentences = Ragged(snapshot.log.offsets, snapshot.log.item)
         vectors = unit_rows(word_vectors(sentences, snapshot.n_items, self.width, self.window, self.epochs))
-        return {"vectors": vectors} | (store_table("nearest", nearest(vectors, self.top)) if self.take else {})
+        state = {"vectors": vectors}
+        if self.take:
+            state |= store_table("nearest", nearest(vectors, self.top))
+        return state
 
-    def propose(self, state: State, queries: Queries) -> dict[str, Source]:
-        return self.sources("nearest", stored_table(state, "nearest"), queries) if self.take else {}
+    def sources(self, state: State) -> list[DeclaredSource]:
+        """The nearest items to the history's."""
+        return self.table_sources("nearest", stored_table(state, "nearest")) if self.take else []
 
 
 class _Sentences:
@@ -71,14 +82,15 @@ def nearest(vectors: Array, top: int) -> Scored:
     else:
         index = faiss.index_factory(vectors.shape[1], f"IVF{int(len(points) ** 0.5)},Flat", faiss.METRIC_INNER_PRODUCT)
         index.train(points)
-        index.nprobe = 8
+        index.nprobe = _PROBED_CLUSTERS
     index.add(points)
 
     def search(rows: slice) -> tuple[Array, Array]:
         faiss.omp_set_num_threads(1)  # the setting is per thread
         return index.search(points[rows], top + 1)
 
-    found = list(map_shards(search, slices(len(points), 4096) or [slice(0, 0)]))
-    cosine, other = (np.concatenate(parts) for parts in zip(*found, strict=True))
+    shards = list(map_shards(search, slices(len(points), _SHARD_ITEMS) or [slice(0, 0)]))
+    cosine, other = (np.concatenate(parts) for parts in zip(*shards, strict=True))
     anchor, column = np.nonzero((other >= 0) & (other != np.arange(len(points))[:, None]) & (cosine > 0))
-    return grouped(present[anchor], present[other[anchor, column]], cosine[anchor, column], len(vectors)).top(top)
+    neighbours = grouped(present[anchor], present[other[anchor, column]], cosine[anchor, column], len(vectors))
+    return neighbours.top(top)

@@ -1,81 +1,79 @@
-"""Reasons in a merchandiser's words."""
+"""Finds the signal that raised an item most, and asks it why."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from nextpick.data.attributes import RAREST, Attributes
+from nextpick.data.attributes import Attributes
 from nextpick.data.ids import Ids
 from nextpick.data.views import Candidates, Queries
-from nextpick.inference.explain.drivers import causes, drivers
-from nextpick.inference.explain.own_history import own_history
-from nextpick.kernels.arrays import NOTHING, Array, row_ids
+from nextpick.inference.explain.drivers import NO_CAUSE, causes, drivers
+from nextpick.kernels.arrays import NOTHING, Array
 from nextpick.kernels.sparse import Scored
 from nextpick.model.head import Head
 from nextpick.model.model import Model
-from nextpick.model.pipeline import REPEATS, RULES, SELLERS
+from nextpick.model.pipeline import REPEATS, RULES, SELLERS, signal_of
 from nextpick.recipes import Recipe
-from nextpick.runtime.progress import counted
+from nextpick.signals.common.best_sellers import PopularitySignal, popularity_reasons
+from nextpick.signals.common.evidence import Evidence
+from nextpick.signals.common.own_history import OwnHistorySignal, own_history_reasons
 
-OWN, POPULAR, USER, CATEGORY = "own history", "popularity", "the user", "categories"
-_FAMILIES = {
-    **dict.fromkeys(("history", "habits", "holdings"), OWN),
-    **dict.fromkeys(("covisit", "ease", "factors", "word2vec"), "related items"),
-    **dict.fromkeys(("popularity", "aftermath"), POPULAR),
-    "activity": USER,
-    "categories": CATEGORY,
-    "similar-users": "similar users",
-    "text": "similar text",
-    "towers": "neural",
-}
-_TEMPLATES = {
-    "related items": "often {verb} with {item}",
-    "similar users": "popular with others who {verb} {item}",
-    "similar text": "similar to {item}",
-    "neural": "goes with {item}",
-}
-# These signals learn from views too, so where a log has them a reason cannot say that anything was bought.
-_WITH_VIEWS = {"related items": "often goes with {item}", "similar users": "popular with others who looked at {item}"}
-_BEST_SELLERS = 0.1  # the share of the catalogue that is called popular, within these counts
-_FEW, _MANY = 5, 100
+_NO_REASON = ""
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
+Contributions = dict[str, Array]  # what each column added to each listed item's score
 
 
 def feature_family(recipe: Recipe, feature: str) -> str:
-    """A feature's group in plain words. A signal of the user's own is a family by itself."""
-    signal = _signal_of(recipe, feature)
-    if signal == RULES:
-        return OWN if feature.startswith(REPEATS) else POPULAR if feature.startswith(SELLERS) else "all sources"
-    return _FAMILIES.get(recipe.signals[signal].kind, signal)
+    """The kind of evidence that a `feature` of the `recipe` is, in plain words."""
+    name = signal_of(recipe, feature)
+    if name != RULES:
+        return recipe.signals[name].family or name
+    if feature.startswith(REPEATS):
+        return OwnHistorySignal.family
+    if feature.startswith(SELLERS):
+        return PopularitySignal.family
+    return "all sources"
 
 
 def item_title(attributes: Attributes, items: Ids, code: int) -> str:
-    """The item's name, or its id if it has none."""
+    """The name that the `attributes` give the item with this `code`, or else its id in `items`."""
     titles = attributes.titles
-    return (titles is not None and code < len(titles) and titles[code]) or str(items.values[code])
-
-
-def _signal_of(recipe: Recipe, feature: str) -> str:
-    return max((name for name in recipe.signals if feature.startswith(f"{name}.")), key=len, default=RULES)
+    if titles is not None and code < len(titles) and titles[code]:
+        return titles[code]
+    return str(items.values[code])
 
 
 def explain(
     model: Model, head: Head, queries: Queries, found: Candidates, lists: Scored, sources: list[str], items: Ids
 ) -> list[str]:
-    """One reason for each entry of `lists`, which `head` chose from `found`."""
-    real = lists.items != NOTHING
-    wanted = Scored(*found.lists, np.arange(len(found), dtype=np.float32))
-    rows = wanted.lookup(lists.lists.where(real), queries.n_items).astype(np.int64)
-    listed = Candidates(*lists.lists.where(real), found.names, found.features.take(rows, axis=1))
-    reasons = np.full(len(real), "may well take none of these", object)
+    """One reason for each entry of some lists.
+
+    Args:
+        model: The one that made them.
+        head: The model's head that chose them.
+        queries: Those that they answer.
+        found: The candidates that they were chosen from, with all features.
+        lists: The lists.
+        sources: The names of the sources that put candidates forward.
+        items: The ids of all items in the queries.
+    """
+    is_item = lists.items != NOTHING
+    chosen = lists.lists.where(is_item)
+    positions = Scored(*found.lists, np.arange(len(found), dtype=np.float32))
+    rows = positions.lookup(chosen, queries.n_items).astype(np.int64)
+    listed = Candidates(*chosen, found.names, found.features.take(rows, axis=1))
+    reasons = np.full(len(is_item), "may well take none of these", object)
     if len(listed):
-        reasons[real] = _Explainer(model, queries, listed, items).reasons(drivers(head, listed, sources), sources)
+        reasons[is_item] = _Explainer(model, queries, listed, items).reasons(drivers(head, listed, sources), sources)
     return [_as_plain_text(reason) for reason in reasons]
 
 
 def _as_plain_text(reason: str) -> str:
     """On one line, and never starting like a spreadsheet's formula, whatever a product is called."""
     reason = " ".join(reason.replace("\0", " ").split())
-    return f"because {reason}" if reason.startswith(("=", "+", "-", "@")) else reason
+    return f"because {reason}" if reason.startswith(_FORMULA_STARTS) else reason
 
 
 @dataclass(frozen=True)
@@ -85,93 +83,72 @@ class _Explainer:
     listed: Candidates
     items: Ids
 
-    def reasons(self, added: dict[str, Array], sources: list[str]) -> list[str]:
-        """Families are tried from the strongest down, until one has a fact to show for the item."""
-        recipe, size = self.model.pipeline.recipe, len(self.listed)
-        by_family: dict[str, dict[str, Array]] = {}
-        for name, values in added.items():
-            by_family.setdefault(feature_family(recipe, name), {})[name] = np.broadcast_to(values, size)
-        by_family.pop(USER, None)  # it moves all of a user's items alike
-        families = list(by_family)
-        totals = np.array([sum(by_family[family].values()) for family in families])
-        order, reasons = np.argsort(-totals, axis=0, kind="stable"), np.full(size, "", object)
-        for turn in order:
-            for at in np.unique(turn[reasons == ""]):
-                rows = (reasons == "") & (turn == at) & (totals[at] > 0)
-                if rows.any():
-                    columns = {name: values[rows] for name, values in by_family[families[at]].items()}
-                    reasons[rows] = self._facts(families[at], self.listed.where(rows), columns)
-        if (rows := reasons == "").any():
-            reasons[rows] = self._facts(OWN, self.listed.where(rows), {})
-        for name in sources:  # what made it a candidate
-            family = feature_family(recipe, name)
-            if family not in (OWN, CATEGORY) and (rows := (reasons == "") & (self.listed.column(name) > 0)).any():
-                reasons[rows] = self._facts(family, self.listed.where(rows), {name: self.listed.column(name)[rows]})
-        if (rows := reasons == "").any():
-            reasons[rows] = self._popular(self.listed.where(rows), last_resort=True)
+    def reasons(self, added: Contributions, sources: list[str]) -> list[str]:
+        """The first that is true of each item: a family's, its history, the source that found it, or its sales."""
+        reasons = self._by_strongest_family(added)
+        if (rows := reasons == _NO_REASON).any():
+            reasons[rows] = own_history_reasons(self._evidence(RULES, rows, {}))
+        for source in sources:
+            scores = self.listed.column(source)
+            if (rows := (reasons == _NO_REASON) & (scores > 0)).any():
+                reasons[rows] = self._ask(signal_of(self.model.pipeline.recipe, source), rows, {source: scores})
+        if (rows := reasons == _NO_REASON).any():
+            reasons[rows] = popularity_reasons(self._evidence(RULES, rows, {}), last_resort=True)
         return reasons.tolist()
 
-    def _facts(self, family: str, listed: Candidates, added: dict[str, Array]) -> list[str]:
-        """Empty for an item that this family has nothing true to say about."""
-        if family == OWN:
-            return own_history(self.model.pipeline.task, self.queries, listed)
-        if family == POPULAR:
-            return self._popular(listed)
-        return self._category(listed, added) if family == CATEGORY else self._related(family, listed, added)
+    def _by_strongest_family(self, added: Contributions) -> Array:
+        """The families that raised an item are asked from the strongest down, until one has something to say."""
+        size = len(self.listed)
+        by_family: dict[str, Contributions] = {}
+        for column, values in added.items():
+            family = feature_family(self.model.pipeline.recipe, column)
+            by_family.setdefault(family, {})[column] = np.broadcast_to(values, size)
+        families = list(by_family.values())
+        totals = np.array([sum(family.values()) for family in families])
+        reasons = np.full(size, _NO_REASON, object)
+        for turn in np.argsort(-totals, axis=0, kind="stable"):
+            for at in np.unique(turn[reasons == _NO_REASON]):
+                rows = (reasons == _NO_REASON) & (turn == at) & (totals[at] > 0)
+                reasons[rows] = self._by_strongest_signal(families[at], rows)[rows]
+        return reasons
 
-    def _popular(self, listed: Candidates, last_resort: bool = False) -> list[str]:
-        state = self.model.pipeline.states[RULES]
-        sellers, sales = state["best_sellers"], listed.by_item(state["sales"])
-        places = np.searchsorted(-state["sales"][sellers], -sales) + 1
+    def _by_strongest_signal(self, family: Contributions, rows: Array) -> Array:
+        """For the listed items in `rows`, the reason of the signal whose column added most within the family."""
+        signals = np.array([signal_of(self.model.pipeline.recipe, column) for column in family])
+        strongest = signals[np.argmax(list(family.values()), axis=0)]
+        reasons = np.full(len(self.listed), _NO_REASON, object)
+        for signal in set(strongest[rows].tolist()):
+            own_rows = rows & (strongest == signal)
+            own = {column: family[column] for column, owner in zip(family, signals, strict=True) if owner == signal}
+            reasons[own_rows] = self._ask(signal, own_rows, own)
+        return reasons
 
-        def fact(place: int, share: float) -> str:
-            if not share:
-                return "in the catalogue, with no sales yet"
-            if place <= min(max(_FEW, _BEST_SELLERS * len(sellers)), _MANY):
-                return f"popular lately (number {place:,})"
-            return f"fills the list (number {place:,} in popularity)" if last_resort else ""
+    def _ask(self, signal: str, rows: Array, added: Contributions) -> list[str]:
+        evidence = self._evidence(signal, rows, added)
+        if signal != RULES:
+            return self.model.pipeline.recipe.signals[signal].reasons(evidence)
+        return own_history_reasons(evidence) if REPEATS in added else popularity_reasons(evidence)
 
-        return list(map(fact, places.tolist(), sales.tolist()))
+    def _evidence(self, signal: str, rows: Array, added: Contributions) -> Evidence:
+        pipeline = self.model.pipeline
+        listed = self.listed.where(rows)
+        return Evidence(
+            signal=signal,
+            queries=self.queries,
+            listed=listed,
+            contributions={column.removeprefix(f"{signal}."): values[rows] for column, values in added.items()},
+            verb=pipeline.task.verb_for(self.queries.schema),
+            step_name=pipeline.task.step_name,
+            items=self.model.data.item_attributes,
+            sales=pipeline.states[RULES]["sales"],
+            best_sellers=pipeline.states[RULES]["best_sellers"],
+            causes=partial(self._cause_titles, signal, listed, frozenset(added)),
+        )
 
-    def _category(self, listed: Candidates, added: dict[str, Array]) -> list[str]:
-        """The category column that added most, of those in which the user has other items too."""
-        attributes, had, recipe = self.model.data.item_attributes, self.queries.owned, self.model.pipeline.recipe
-        facts, best = np.full(len(listed), "", object), np.zeros(len(listed))
-        for name, codes in attributes.categories.items():
-            own = [v for column, v in added.items() if column.startswith(f"{_signal_of(recipe, column)}.{name}.")]
-            code, theirs = listed.by_item(codes), codes.take(had.values, mode="clip")
-            pairs = np.sort(row_ids(had.offsets).astype(np.int64) << 32 | theirs + 1)
-            wanted = listed.query.astype(np.int64) << 32 | code + 1
-            times = np.searchsorted(pairs, wanted, "right") - np.searchsorted(pairs, wanted)
-            gain = sum(own, np.zeros(len(listed)))
-            for at in np.flatnonzero((gain > best) & (times > 0) & (code >= 0)).tolist():
-                value, count = attributes.vocabularies[name].values[int(code[at])], counted(times[at], "item")
-                facts[at], best[at] = f"{self._verb} {count} with {name.removesuffix(RAREST)} {value}", gain[at]
-        return facts.tolist()
-
-    def _related(self, family: str, listed: Candidates, added: dict[str, Array]) -> list[str]:
-        pipeline, names = self.model.pipeline, list(added)
-        strongest = [names[at] for at in np.argmax(list(added.values()), axis=0)]
-        schema = self.queries.schema
-        templates = _TEMPLATES if len(schema.owning) == len(schema.events) else _TEMPLATES | _WITH_VIEWS
-        signals = np.array([_signal_of(pipeline.recipe, name) for name in strongest])
-        facts = np.full(len(listed), "", object)
-        for signal in set(signals.tolist()):
-            rows = signals == signal
-            template = pipeline.recipe.signals[signal].reason or templates.get(family, "favoured by {signal}")
-            words = {"verb": self._verb, "signal": signal}
-            if "{item}" not in template:
-                facts[rows] = template.format(**words)
-                continue
-            cause = causes(pipeline, signal, self.queries, listed.where(rows), np.array(strongest)[rows].tolist())
-            facts[rows] = [
-                template.format(item=self._title(code), **words) if code >= 0 else "" for code in cause.tolist()
-            ]
-        return facts.tolist()
-
-    @property
-    def _verb(self) -> str:
-        return self.model.pipeline.task.verb_for(self.queries.schema)
-
-    def _title(self, code: int) -> str:
-        return item_title(self.model.data.item_attributes, self.items, code)
+    def _cause_titles(
+        self, signal: str, listed: Candidates, wanted: frozenset[str], columns: list[str]
+    ) -> list[str | None]:
+        names = [f"{signal}.{column}" for column in columns]
+        codes = causes(self.model.pipeline, self.queries, listed, names, wanted)
+        attributes = self.model.data.item_attributes
+        return [None if code == NO_CAUSE else item_title(attributes, self.items, code) for code in codes.tolist()]

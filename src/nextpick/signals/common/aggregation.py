@@ -4,7 +4,7 @@ from functools import lru_cache
 from typing import Annotated
 
 import numpy as np
-from pydantic import AfterValidator, BeforeValidator, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from nextpick.data.durations import Duration, Span, in_units, milliseconds
 from nextpick.data.schema import Schema
@@ -17,55 +17,54 @@ _NO_LIMIT = 2**62
 
 
 class Aggregation(Settings):
-    name: str
-    events: tuple[str, ...] | None = None  # names or roles
-    type_weights: dict[str, NonNegativeFloat] = {}
-    last: PositiveInt | None = None  # the newest n steps among the chosen events
-    limit: PositiveInt = 500  # the newest n events, which bounds the cost of a bot
-    visit_gap: Duration | None = None  # only the current visit, which a longer pause began
-    inverse_position: bool = False  # 1 for the last step, 1/2 for the one before, ...
-    half_life_steps: PositiveFloat | None = None
-    half_life: Span | None = None  # counted back from the history's newest event
-    distinct: bool = False  # each item once, at its highest weight
-    per_frequency: bool = False  # divide by how often the item is in the history
-    mean: bool = False  # scale the weights to sum to 1
-    count: bool = False  # count the neighbour lists that hold a candidate, whatever their scores
+    """A way to weigh a history's events."""
+
+    name: str = Field(description="Ends the name of its source or feature.")
+    events: tuple[str, ...] | None = Field(default=None, description="Only these event names or roles.")
+    type_weights: dict[str, NonNegativeFloat] = Field(default={}, description="By event name or role.")
+    last: PositiveInt | None = Field(default=None, description="Only the newest n steps among the chosen events.")
+    limit: PositiveInt = Field(default=500, description="Only the newest n events, which bounds the cost of a bot.")
+    visit_gap: Duration | None = Field(default=None, description="Only the current visit, which a longer pause began.")
+    inverse_position: bool = Field(default=False, description="1 for the last step, 1/2 for the one before, and so on.")
+    half_life_steps: PositiveFloat | None = Field(default=None, description="Weights halve every so many steps.")
+    half_life: Span | None = Field(default=None, description="The same in time, back from the newest event.")
+    distinct: bool = Field(default=False, description="Each item once, at its highest weight.")
+    per_frequency: bool = Field(default=False, description="Divide by how often the item is in the history.")
+    mean: bool = Field(default=False, description="Scale the weights to sum to 1.")
+    count: bool = Field(default=False, description="Count the neighbour lists that hold a candidate, not their scores.")
 
     def over(self, queries: Queries) -> Scored:
-        """The histories' items with their weights."""
-        return queries.shared(id(self), lambda: (self, self._weigh(queries)))[1]  # holding self keeps its id its own
+        """The items of the `queries`' histories, with their weights."""
+        return queries.shared_for("weights", self, lambda: self._weigh(queries))
 
     def _weigh(self, queries: Queries) -> Scored:
-        history, schema = queries.history, queries.schema
-        weights = _weights(
-            history.offsets,
-            history.item,
-            history.time,
-            history.step,
-            history.event,
-            _by_event(schema.events, schema.roles, self.events, tuple(self.type_weights.items())),
-            scratch(queries.n_items),
-            self.last or _NO_LIMIT,
-            self.limit,
-            milliseconds(self.visit_gap) if self.visit_gap else _NO_LIMIT,
-            1 / self.half_life_steps if self.half_life_steps else 0.0,
-            1 / (in_units(self.half_life, schema.unit) * schema.unit) if self.half_life else 0.0,
-            self.inverse_position,
-            self.distinct,
-            self.per_frequency,
-            self.mean,
+        history = queries.history
+        schema = queries.schema
+        by_type = _type_weights(schema.events, schema.roles, self.events, tuple(self.type_weights.items()))
+        reach = (self.last or _NO_LIMIT, self.limit, milliseconds(self.visit_gap) if self.visit_gap else _NO_LIMIT)
+        per_step = 1 / self.half_life_steps if self.half_life_steps else 0.0
+        per_millisecond = 1 / (in_units(self.half_life, schema.unit) * schema.unit) if self.half_life else 0.0
+        fading = (per_step, per_millisecond, self.inverse_position)
+        weights, starts = _faded_weights(
+            history.offsets, history.time, history.step, history.event, by_type, reach, fading
         )
+        if self.per_frequency:
+            _divide_by_frequency(weights, starts, history.offsets, history.item, scratch(queries.n_items))
+        if self.distinct:
+            _keep_highest_of_item(weights, starts, history.offsets, history.item, scratch(queries.n_items))
+        if self.mean:
+            _scale_to_one(weights, starts, history.offsets)
         return Scored(history.offsets, history.item, weights)
 
 
 @lru_cache(256)
-def _by_event(
-    known: tuple[str, ...],
+def _type_weights(
+    events: tuple[str, ...],
     roles: tuple[str, ...],
     chosen: tuple[str, ...] | None,
     weights: tuple[tuple[str, float], ...],
 ) -> Array:
-    schema = Schema(events=known, event_roles=roles)
+    schema = Schema(events=events, event_roles=roles)
     return schema.weights(dict(weights)) * schema.mask(chosen)
 
 
@@ -105,65 +104,81 @@ def _interned(aggregation: Aggregation) -> Aggregation:
 
 
 _INTERNED = {aggregation.model_dump_json(): aggregation for aggregation in AGGREGATIONS.values()}
-Over = Annotated[Aggregation, BeforeValidator(_by_name), AfterValidator(_interned)]
+AnyAggregation = Annotated[Aggregation, BeforeValidator(_by_name), AfterValidator(_interned)]
 
 
 @kernel
-def _weights(
+def _faded_weights(
     offsets: Array,
-    item: Array,
     time: Array,
     step: Array,
     event: Array,
-    type_weight: Array,
-    tally: Array,
-    last: int,
-    limit: int,
-    visit_gap: int,
-    step_rate: float,
-    time_rate: float,
-    inverse_position: bool,
-    distinct: bool,
-    per_frequency: bool,
-    mean: bool,
-) -> Array:
-    weights = np.zeros(len(item), np.float32)
+    by_type: Array,
+    reach: tuple[int, int, int],
+    fading: tuple[float, float, bool],
+) -> tuple[Array, Array]:
+    """Each event's weight, and each row's first event that may have one. Rows are walked from their newest event."""
+    most_steps, most_events, visit_gap = reach
+    half_lives_per_step, half_lives_per_millisecond, inverse_position = fading
+    weights = np.zeros(len(time), np.float32)
+    starts = offsets[1:].copy()
     for row in range(len(offsets) - 1):
         end = offsets[row + 1]
-        first, steps, taken, current, power, faded = end, 0, 0, -1, 0.0, 1.0
+        steps = 0
+        events = 0
+        current_step = -1
+        half_lives = 0.0
+        faded = 1.0
         for at in range(end - 1, offsets[row] - 1, -1):
-            if taken == limit or (at + 1 < end and time[at + 1] - time[at] > visit_gap):
+            if events == most_events or (at + 1 < end and time[at + 1] - time[at] > visit_gap):
                 break
-            if type_weight[event[at]] == 0:
+            if by_type[event[at]] == 0:
                 continue
-            if not steps or step[at] != current:
-                steps, current = steps + 1, step[at]
-            if steps > last:
+            if not steps or step[at] != current_step:
+                steps += 1
+                current_step = step[at]
+            if steps > most_steps:
                 break
-            before, power = power, min(60.0, (steps - 1) * step_rate + (time[end - 1] - time[at]) * time_rate)
-            if power != before:
-                faded = 2.0**-power
-            weights[at] = faded * type_weight[event[at]] / (steps if inverse_position else 1)
-            first, taken = at, taken + 1
-        if per_frequency:
-            for at in range(first, end):
-                tally[item[at]] += weights[at] > 0
-            for at in range(first, end):
-                weights[at] /= max(tally[item[at]], 1)
-            for at in range(first, end):
-                tally[item[at]] = 0
-        if distinct:
-            for at in range(first, end):
-                if tally[item[at]]:
-                    weights[at] = max(weights[at], weights[tally[item[at]] - 1])
-                    weights[tally[item[at]] - 1] = 0
-                tally[item[at]] = at + 1
-            for at in range(first, end):
-                tally[item[at]] = 0
+            elapsed = (steps - 1) * half_lives_per_step + (time[end - 1] - time[at]) * half_lives_per_millisecond
+            if min(60.0, elapsed) != half_lives:  # a power for each event is slow
+                half_lives = min(60.0, elapsed)
+                faded = 2.0**-half_lives
+            weights[at] = faded * by_type[event[at]] / (steps if inverse_position else 1)
+            starts[row] = at
+            events += 1
+    return weights, starts
+
+
+@kernel
+def _divide_by_frequency(weights: Array, starts: Array, offsets: Array, item: Array, frequency: Array) -> None:
+    for row in range(len(starts)):
+        for at in range(starts[row], offsets[row + 1]):
+            frequency[item[at]] += weights[at] > 0
+        for at in range(starts[row], offsets[row + 1]):
+            weights[at] /= max(frequency[item[at]], 1)
+        for at in range(starts[row], offsets[row + 1]):
+            frequency[item[at]] = 0
+
+
+@kernel
+def _keep_highest_of_item(weights: Array, starts: Array, offsets: Array, item: Array, after_latest: Array) -> None:
+    for row in range(len(starts)):
+        for at in range(starts[row], offsets[row + 1]):
+            earlier = after_latest[item[at]] - 1
+            if earlier >= 0:
+                weights[at] = max(weights[at], weights[earlier])
+                weights[earlier] = 0
+            after_latest[item[at]] = at + 1
+        for at in range(starts[row], offsets[row + 1]):
+            after_latest[item[at]] = 0
+
+
+@kernel
+def _scale_to_one(weights: Array, starts: Array, offsets: Array) -> None:
+    for row in range(len(starts)):
         total = 0.0
-        for at in range(first, end):
+        for at in range(starts[row], offsets[row + 1]):
             total += weights[at]
-        if mean and total > 0:
-            for at in range(first, end):
+        if total > 0:
+            for at in range(starts[row], offsets[row + 1]):
                 weights[at] /= total
-    return weights

@@ -2,73 +2,92 @@
 
 from typing import Any, Literal
 
-from pydantic import model_validator
+import numpy as np
+from pydantic import Field, model_validator
 
-from nextpick.data.views import Candidates, Queries, Snapshot
-from nextpick.kernels.arrays import Ragged, slices
+from nextpick.data.views import Queries, Snapshot
+from nextpick.kernels.arrays import Array, Ragged, slices, spans
 from nextpick.kernels.sparse import Scored, sparse_matmul
 from nextpick.runtime.executor import distribute
-from nextpick.signals.base import Features, Signal, Source, State, store_table, stored_table
+from nextpick.signals.base import DeclaredSource, FeatureGroup, State
+from nextpick.signals.common.related import RelatedItemsSignal
+from nextpick.signals.common.state import store_table, stored_table
 from nextpick.signals.common.table_use import TableUse
 from nextpick.signals.covisit.pair_counting import count_pairs
 from nextpick.signals.covisit.patterns import Pattern
 
 _FIRST_HOP = 20  # neighbours that a second hop starts from
+_SHARD_ITEMS = 2048
 
 
 class UsedPattern(Pattern, TableUse):
-    hops: Literal[1, 2, 3] = 1  # 2 gives the neighbours' neighbours
+    """A pattern, with what its table is used for."""
+
+    hops: Literal[1, 2, 3] = Field(default=1, description="2 gives the neighbours' neighbours, and 3 theirs.")
 
 
-class Covisit(Signal):
-    shards_itself = True
+class Covisit(RelatedItemsSignal):
+    """One item-item table for each pattern of nearby events."""
 
     kind: str = "covisit"
-    patterns: dict[str, UsedPattern]
+    shards_itself = True
+
+    patterns: dict[str, UsedPattern] = Field(description="By name. Keys under `defaults` hold for all of them.")
 
     @model_validator(mode="before")
     @classmethod
     def _apply_defaults(cls, table: Any) -> Any:
-        """Keys under `defaults` hold for every pattern that does not set them."""
         if not isinstance(table, dict) or not all(isinstance(table.get(key), dict) for key in ("defaults", "patterns")):
             return table
-        patterns = {
-            n: table["defaults"] | own if isinstance(own, dict) else own for n, own in table["patterns"].items()
+        table = dict(table)
+        defaults = table.pop("defaults")
+        table["patterns"] = {
+            name: defaults | pattern if isinstance(pattern, dict) else pattern
+            for name, pattern in table["patterns"].items()
         }
-        return {**{key: value for key, value in table.items() if key != "defaults"}, "patterns": patterns}
+        return table
 
     def fit(self, snapshot: Snapshot) -> State:
-        """A pattern that asks for events which the log does not have is left out."""
-        usable = {name: p for name, p in self.patterns.items() if p.type_table(snapshot.schema).any()}
+        """The tables. A pattern that asks for events which the log does not have is left out."""
+        usable = {name: pattern for name, pattern in self.patterns.items() if pattern.type_table(snapshot.schema).any()}
+        tables = count_pairs(snapshot, list(usable.values()))
         state: State = {}
-        for (name, pattern), table in zip(usable.items(), count_pairs(snapshot, list(usable.values())), strict=True):
+        for (name, pattern), table in zip(usable.items(), tables, strict=True):
             state |= store_table(name, _hopped(table, pattern.hops, pattern.top))
         return state
 
-    def propose(self, state: State, queries: Queries) -> dict[str, Source]:
-        sources: dict[str, Source] = {}
-        for name, table in self.tables(state).items():
-            sources |= self.patterns[name].sources(name, table, queries)
-        return sources
+    def sources(self, state: State) -> list[DeclaredSource]:
+        """Those of each pattern that has a `take`."""
+        tables = self.tables(state).items()
+        return [source for name, table in tables for source in self.patterns[name].table_sources(name, table)]
 
-    def describe(self, state: State, queries: Queries, candidates: Candidates) -> Features:
-        features: Features = {}
-        for name, table in self.tables(state).items():
-            features |= self.patterns[name].sums(name, table, queries, candidates)
-        return features
+    def feature_groups(self, state: State, blank: Queries) -> list[FeatureGroup]:
+        """One group for each pattern."""
+        return [self.patterns[name].table_features(name, table) for name, table in self.tables(state).items()]
+
+    def related_items(self, state: State, queries: Queries, depth: int) -> list[Scored]:
+        """Read straight from the tables, since most of them make no source."""
+        return [_first_of_rows(table, queries.history.item, depth) for table in self.tables(state).values()]
 
     def tables(self, state: State) -> dict[str, Scored]:
+        """Each item's neighbours, best first, by pattern."""
         return {name: stored_table(state, name) for name in self.patterns if f"{name}.offsets" in state}
+
+
+def _first_of_rows(table: Scored, rows: Array, depth: int) -> Scored:
+    starts = table.offsets[rows]
+    offsets, entries = spans(starts, np.minimum(table.offsets[rows + 1], starts + depth))
+    return Scored(offsets, table.items[entries], table.scores[entries])
 
 
 def _hopped(table: Scored, hops: int, top: int) -> Scored:
     if hops == 1:
         return table
-    n_items, rest = len(table.offsets) - 1, _hopped(table, hops - 1, top)
+    n_items = len(table.offsets) - 1
+    further = _hopped(table, hops - 1, top)
 
     def hop(anchors: slice) -> Scored:
-        return sparse_matmul(table.part(anchors).top(_FIRST_HOP), rest, n_items).top(
-            top, blocked=Ragged.own_rows(anchors)
-        )
+        reached = sparse_matmul(table.part(anchors).top(_FIRST_HOP), further, n_items)
+        return reached.top(top, blocked=Ragged.own_rows(anchors))
 
-    return Scored.concat(list(distribute(hop, slices(n_items, 2048))))
+    return Scored.concat(list(distribute(hop, slices(n_items, _SHARD_ITEMS))))

@@ -1,0 +1,38 @@
+"""What an item's sales say for it, in words."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from nextpick.signals.base import Signal
+from nextpick.signals.common.evidence import Evidence
+
+_POPULAR_SHARE = 0.1  # of the catalogue, within the counts below
+_LEAST_POPULAR = 5
+_MOST_POPULAR = 100
+
+
+class PopularitySignal(Signal):
+    """A base for signals that read how everyone takes to the item."""
+
+    family: ClassVar[str] = "popularity"
+
+    def reasons(self, evidence: Evidence) -> list[str]:
+        """As in `popularity_reasons`."""
+        return popularity_reasons(evidence)
+
+
+def popularity_reasons(evidence: Evidence, last_resort: bool = False) -> list[str]:
+    """Such as "popular lately (number 3)". An item that is not popular gets "", unless this is the `last_resort`."""
+    sales = evidence.listed.by_item(evidence.sales)
+    places = np.searchsorted(-evidence.sales[evidence.best_sellers], -sales) + 1
+    popular = np.clip(_POPULAR_SHARE * len(evidence.best_sellers), _LEAST_POPULAR, _MOST_POPULAR)
+
+    def reason(place: int, share: float) -> str:
+        if not share:
+            return "in the catalogue, with no sales yet"
+        if place <= popular:
+            return f"popular lately (number {place:,})"
+        return f"fills the list (number {place:,} in popularity)" if last_resort else ""
+
+    return list(map(reason, places.tolist(), sales.tolist()))
