@@ -7,8 +7,8 @@ import pytest
 
 torch = pytest.importorskip("torch")
 
-from nextpick.neural import formulas, frozen, ranking  # noqa: E402
-from nextpick.neural.learning import Layers, Table, array_of, tensor  # noqa: E402
+from nextpick.neural import frozen, modules, ranking  # noqa: E402
+from nextpick.neural.devices import Layers, Table, array_of, tensor  # noqa: E402
 from nextpick.neural.losses import first_scale, ranking_loss, supervised_contrastive  # noqa: E402
 from nextpick.neural.sampling import gumbel_top_k  # noqa: E402
 
@@ -31,16 +31,16 @@ def test_cross_layer_follows_its_formula():
     first, previous = normal(6, 8), normal(6, 8, seed=1)
     down, up, bias = normal(8, 2, seed=2), normal(2, 8, seed=3), normal(8, seed=4)
     arrays = {"c.down.weight": down, "c.down.bias": np.zeros(2), "c.up.weight": up, "c.up.bias": bias}
-    found = formulas.cross(frozen.Frozen(arrays), "c", first, previous)
+    found = modules.cross(frozen.Frozen(arrays), "c", first, previous)
     np.testing.assert_allclose(found, first * (previous @ down @ up + bias) + previous, atol=1e-4)
     blank = frozen.Frozen({name: 0 * array for name, array in arrays.items()})
-    np.testing.assert_array_equal(formulas.cross(blank, "c", first, previous), previous)
+    np.testing.assert_array_equal(modules.cross(blank, "c", first, previous), previous)
 
 
 def test_trained_and_frozen_layers_agree():
     layers, inputs = Layers(np.random.default_rng(0)), normal(7, 13)
-    learnt = array_of(formulas.dcn(layers, "net", tensor(inputs), 3))
-    np.testing.assert_allclose(formulas.dcn(frozen.Frozen(layers.arrays()), "net", inputs, 3), learnt, atol=1e-5)
+    learnt = array_of(modules.dcn(layers, "net", tensor(inputs), 3))
+    np.testing.assert_allclose(modules.dcn(frozen.Frozen(layers.arrays()), "net", inputs, 3), learnt, atol=1e-5)
 
 
 def test_product_spans_several_tiles():
@@ -51,7 +51,7 @@ def test_product_spans_several_tiles():
 def test_history_weights_halve_with_each_unit_and_never_pass_one():
     one = np.ones((1, 1), np.float32)
     arrays = {"edge.hidden.weight": one, "edge.hidden.bias": 0 * one, "edge.out.weight": one, "edge.out.bias": -one}
-    weights = formulas.history_weights(frozen.Frozen(arrays), np.arange(5, dtype=np.float32)[:, None])
+    weights = modules.history_weights(frozen.Frozen(arrays), np.arange(5, dtype=np.float32)[:, None])
     assert weights.tolist() == [1, 1, 0.5, 0.25, 0.125]
 
 

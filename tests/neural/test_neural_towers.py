@@ -11,7 +11,7 @@ from shops import ITEMS, day, lists, log_of, name, prepare, purchases, quick, se
 from nextpick import InputError, NextpickError, Recommender
 from nextpick.data.views import Candidates, Snapshot
 from nextpick.model.pipeline import Pipeline
-from nextpick.neural.lessons import Lessons
+from nextpick.neural.pairs import Lessons
 from nextpick.neural.settings import Network
 from nextpick.rankers.column import ColumnScorer
 

@@ -14,7 +14,7 @@ import torch
 
 from nextpick.errors import InputError, NextpickError, require
 from nextpick.kernels.arrays import Array
-from nextpick.neural.learning import array_of, device, one_thread
+from nextpick.neural.devices import array_of, device, one_thread
 from nextpick.runtime.progress import logger, track
 
 Encode = Callable[[list[Any]], list[Array | None]]

@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 
 from nextpick.kernels.arrays import Array, Ragged, positions_in_rows, row_ids
-from nextpick.neural.formulas import attention_inputs, ranker_scores
+from nextpick.neural.devices import Layers, array_of, tensor
 from nextpick.neural.histories import Histories
-from nextpick.neural.learning import Layers, array_of, tensor
-from nextpick.neural.lessons import Batch
 from nextpick.neural.losses import ranking_loss
+from nextpick.neural.modules import attention_inputs, ranker_scores
+from nextpick.neural.pairs import Batch
 from nextpick.neural.retrieval import TwoTowers, numbered
 from nextpick.neural.sampling import gumbel_top_k
 from nextpick.neural.serving import candidate_facts

@@ -8,11 +8,11 @@ from torch import Tensor
 from torch.nn import functional
 
 from nextpick.kernels.arrays import Array, row_ids
-from nextpick.neural.formulas import dcn, history_weights
+from nextpick.neural.devices import Layers, Table, tensor
 from nextpick.neural.histories import Histories
-from nextpick.neural.learning import Layers, Table, tensor
-from nextpick.neural.lessons import Batch, Lessons
 from nextpick.neural.losses import first_scale, supervised_contrastive
+from nextpick.neural.modules import dcn, history_weights
+from nextpick.neural.pairs import Batch, Lessons
 from nextpick.neural.sampling import gumbel_top_k
 
 

@@ -6,9 +6,9 @@ import numpy as np
 
 from nextpick.kernels.arrays import Array, Ragged
 from nextpick.kernels.sparse import Scored, row_shares
-from nextpick.neural.formulas import attention_inputs, history_weights, ranker_scores
 from nextpick.neural.frozen import Frozen, attend
 from nextpick.neural.histories import Histories
+from nextpick.neural.modules import attention_inputs, history_weights, ranker_scores
 from nextpick.neural.settings import Ranking
 
 

@@ -5,8 +5,8 @@ import torch
 
 from nextpick.data.views import Snapshot
 from nextpick.kernels.arrays import Array
-from nextpick.neural.learning import array_of, one_thread
-from nextpick.neural.lessons import Lessons
+from nextpick.neural.devices import array_of, one_thread
+from nextpick.neural.pairs import Lessons
 from nextpick.neural.ranking import Lists, draw_lists, fit_ranker
 from nextpick.neural.retrieval import Catalogue, TwoTowers
 from nextpick.neural.settings import Network

@@ -10,7 +10,7 @@ from nextpick.data.durations import DAY
 from nextpick.data.views import Snapshot
 from nextpick.kernels.arrays import Array, Ragged, row_ids, run_starts, spans
 from nextpick.neural.histories import Histories
-from nextpick.neural.ledger import Ledger
+from nextpick.neural.item_stats import Ledger
 from nextpick.neural.settings import Network
 
 _JITTER = 0.15  # of the log's length: enough to part a session's pairs, while the latest still come last
