@@ -4,7 +4,7 @@ PYTHON ?= $(shell for python in python3 python3.13 python3.12 python3.11 python;
 	&& echo $$python && break; done)
 BIN := .venv/bin
 
-.PHONY: demo neural test lint bench
+.PHONY: demo neural graphs test lint bench
 .NOTPARALLEL:
 
 demo: .venv/installed-demo
@@ -14,6 +14,10 @@ demo: .venv/installed-demo
 neural: .venv/installed-dev
 	$(BIN)/python -m pip install --disable-pip-version-check torch==2.13.0
 	$(BIN)/python -m pip install --disable-pip-version-check -e '.[neural]'
+
+# After a change to src/nextpick/neural/modules.py.
+graphs: neural .venv/installed-graphs
+	$(BIN)/python -m nextpick.neural.export
 
 test: .venv/installed-dev
 	$(BIN)/pytest

@@ -1,6 +1,8 @@
 """What users stored with a released version opens, whole. `released/pin.py` made these folders; they never change."""
 
 import shutil
+import subprocess
+import sys
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -32,6 +34,20 @@ def assert_lists(model, file):
 
 def test_it_gives_the_lists_that_it_gave_then(stored):
     assert_lists(Recommender.load(stored / "model"), stored / "lists.csv")
+
+
+def test_the_towers_give_their_lists_without_pytorch(tmp_path):
+    stored = Path(shutil.copytree(RELEASED / "format-1" / "towers", tmp_path / "stored"))
+    script = """
+import sys
+sys.modules["torch"] = None
+import polars as pl
+from nextpick import Recommender
+users = pl.read_csv("lists.csv")["user"].unique(maintain_order=True)
+Recommender.load("model").recommend(users).write_csv("found.csv")
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=stored, check=True)
+    assert_lists(Recommender.load(stored / "model"), stored / "found.csv")
 
 
 def test_it_explains_and_saves_again(stored, tmp_path):

@@ -7,8 +7,7 @@ import pytest
 
 torch = pytest.importorskip("torch")
 
-from nextpick.neural import frozen, modules, ranking  # noqa: E402
-from nextpick.neural.devices import Layers, Table, array_of, tensor  # noqa: E402
+from nextpick.neural import modules  # noqa: E402
 from nextpick.neural.losses import first_scale, ranking_loss, supervised_contrastive  # noqa: E402
 from nextpick.neural.sampling import gumbel_top_k  # noqa: E402
 
@@ -24,48 +23,43 @@ def units(rows, seed):
 
 
 def pairs(table):
-    return tuple(torch.tensor([(row, column) for row, own in table.items() for column in own]).T)
+    return tuple(torch.tensor([(row, column) for row, columns in table.items() for column in columns]).T)
 
 
+@torch.no_grad()
 def test_cross_layer_follows_its_formula():
-    first, previous = normal(6, 8), normal(6, 8, seed=1)
-    down, up, bias = normal(8, 2, seed=2), normal(2, 8, seed=3), normal(8, seed=4)
-    arrays = {"c.down.weight": down, "c.down.bias": np.zeros(2), "c.up.weight": up, "c.up.bias": bias}
-    found = modules.cross(frozen.Frozen(arrays), "c", first, previous)
-    np.testing.assert_allclose(found, first * (previous @ down @ up + bias) + previous, atol=1e-4)
-    blank = frozen.Frozen({name: 0 * array for name, array in arrays.items()})
-    np.testing.assert_array_equal(modules.cross(blank, "c", first, previous), previous)
+    layer = modules.CrossLayer(8, np.random.default_rng(0))
+    layer.up.bias += torch.from_numpy(normal(8, seed=2))
+    weights = modules.stored_weights(layer)
+    first = normal(6, 8)
+    previous = normal(6, 8, seed=1)
+    crossed = previous @ weights["down.weight"] @ weights["up.weight"] + weights["up.bias"]
+    found = layer(torch.from_numpy(first), torch.from_numpy(previous))
+    np.testing.assert_allclose(found, first * crossed + previous, atol=1e-5)
 
 
-def test_trained_and_frozen_layers_agree():
-    layers, inputs = Layers(np.random.default_rng(0)), normal(7, 13)
-    learnt = array_of(modules.dcn(layers, "net", tensor(inputs), 3))
-    np.testing.assert_allclose(modules.dcn(frozen.Frozen(layers.arrays()), "net", inputs, 3), learnt, atol=1e-5)
-
-
-def test_product_spans_several_tiles():
-    left, right = normal(3, 7), normal(7, 1100, seed=1)
-    np.testing.assert_allclose(frozen.product(left, right), left @ right, atol=1e-5)
-
-
+@torch.no_grad()
 def test_history_weights_halve_with_each_unit_and_never_pass_one():
-    one = np.ones((1, 1), np.float32)
-    arrays = {"edge.hidden.weight": one, "edge.hidden.bias": 0 * one, "edge.out.weight": one, "edge.out.bias": -one}
-    weights = modules.history_weights(frozen.Frozen(arrays), np.arange(5, dtype=np.float32)[:, None])
-    assert weights.tolist() == [1, 1, 0.5, 0.25, 0.125]
+    tower = modules.QueryTower(5, np.random.default_rng(0))
+    tower.prior.zero_()
+    tower.edge = torch.nn.Identity()
+    exponents = torch.arange(-1.0, 4)[:, None]
+    (query,) = tower(torch.eye(5), exponents, rows=torch.zeros(5).long(), lengths=torch.tensor([5]))
+    np.testing.assert_allclose(query / query[0], [1, 1, 0.5, 0.25, 0.125])
 
 
 def test_attention_is_a_softmax_over_the_history_and_a_blank():
-    offsets, history = np.array([0, 2, 3, 6]), np.array([0, 4, 4, 5])
-    asked, keys, values = normal(6, 4), normal(5, 4, seed=1), normal(5, 4, seed=2)
+    queries = normal(3, 2, 4)
+    keys = normal(3, 5, 4, seed=1)
+    values = normal(3, 5, 4, seed=2)
+    padding = np.zeros((3, 5), np.float32)
     expected = []
-    for candidate, row in enumerate([0, 0, 1, 2, 2, 2]):
-        own = slice(history[row], history[row + 1])
-        weights = np.exp(keys[own] @ asked[candidate] / 2)
-        expected.append(weights @ values[own] / (1 + weights.sum()))
-    np.testing.assert_allclose(frozen.attend(offsets, asked, history, keys, values), expected, atol=1e-5)
-    learnt = ranking.attend(offsets, tensor(asked), history, tensor(keys), tensor(values))
-    np.testing.assert_allclose(array_of(learnt), expected, atol=1e-5)
+    for row, length in enumerate([5, 0, 1]):
+        padding[row, length:] = -np.inf
+        weights = np.exp(queries[row] @ keys[row, :length].T / 2)
+        expected.append(weights @ values[row, :length] / (1 + weights.sum(axis=1, keepdims=True)))
+    found = modules.attend(*map(torch.from_numpy, (queries, keys, values, padding)))
+    np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("weighted", [False, True])
@@ -76,7 +70,7 @@ def test_contrastive_loss_and_its_gradients_follow_the_formula(weighted):
     counted = weights.repeat(3, 1)
     counted[0, 2] *= not weighted
     shares = terms / (terms * counted).sum(dim=1, keepdim=True)
-    expected = sum(-shares[row, own].log().mean() for row, own in POSITIVES.items()) / len(POSITIVES)
+    expected = sum(-shares[row, columns].log().mean() for row, columns in POSITIVES.items()) / len(POSITIVES)
     found, _ = supervised_contrastive(queries, items, pairs(POSITIVES), 7.0, weights, left_out)
     torch.testing.assert_close(found, expected)
     torch.testing.assert_close(*(torch.autograd.grad(loss, (queries, items)) for loss in (found, expected)))
@@ -115,15 +109,8 @@ def test_ranking_losses_where_ranks_are_sharp(name, expected):
 def test_gumbel_top_k_draws_in_proportion_without_replacement():
     weights = np.array([0.5, 0.3, 0.2, 0])
     drawn, rates = gumbel_top_k(np.tile(10 * weights, (20_000, 1)), 2, np.random.default_rng(0))
-    second = [sum(first * own / (1 - first) for first in weights if first != own) for own in weights]
+    second = [sum(first * weight / (1 - first) for first in weights if first != weight) for weight in weights]
     assert (drawn.sum(axis=1) == 2).all()
     np.testing.assert_allclose(drawn.mean(axis=0), weights + second, atol=0.01)
     np.testing.assert_allclose((drawn[:, :3] / -np.expm1(-rates[:, :3])).mean(axis=0), 1, atol=0.05)
     assert gumbel_top_k(weights, 9, np.random.default_rng(0))[0].tolist() == [True, True, True, False]
-
-
-def test_a_table_moves_only_the_rows_that_were_used():
-    table = Table(np.zeros((3, 2)))
-    (table.rows(np.array([2])) @ tensor(np.array([3, 4], np.float32))).sum().backward()
-    table.step(0.5)
-    np.testing.assert_allclose(array_of(table.values), [[0, 0], [0, 0], [-0.3, -0.4]], atol=1e-6)

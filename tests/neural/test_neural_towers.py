@@ -11,9 +11,10 @@ from shops import ITEMS, day, lists, log_of, name, prepare, purchases, quick, se
 from nextpick import InputError, NextpickError, Recommender
 from nextpick.data.views import Candidates, Snapshot
 from nextpick.model.pipeline import Pipeline
-from nextpick.neural.pairs import Lessons
+from nextpick.neural.pairs import TrainingPairs
 from nextpick.neural.settings import Network
 from nextpick.rankers.column import ColumnScorer
+from nextpick.signals.towers import Towers
 
 needs_torch = pytest.mark.skipif(not find_spec("torch"), reason="needs the extra neural")
 
@@ -27,25 +28,25 @@ def recipe_of(column, **settings):
     )
 
 
-def lessons_of(events, users=None, **settings):
+def pairs_of(events, users=None, **settings):
     task, data = prepare(events, "purchase", users=users, horizon="1d")
-    return Lessons(Snapshot.of(data, task.now(data)), np.arange(len(data.items)), Network(**settings))
+    return TrainingPairs(Snapshot.of(data, task.now(data)), np.arange(len(data.items)), Network(**settings))
 
 
-def batches(lessons):
-    return lessons.batches(range(len(lessons)), np.random.default_rng(0))
+def batches(pairs):
+    return pairs.batches(range(len(pairs)), np.random.default_rng(0))
 
 
 def test_batches_go_by_day_and_decade_and_know_only_earlier_days():
     events = log_of(("a", "p", 0), ("b", "p", 0), ("c", "q", 0), ("a", "q", 1.1), ("a", "r", 1.6), ("c", "q", 2))
-    lessons = lessons_of(events, pl.DataFrame({"user": ["a", "b", "c"], "age": [21, 29, 30]}))
-    found = [(b.histories.lists.to_lists(), b.targets.to_lists(), b.sellers.tolist()) for b in batches(lessons)]
+    pairs = pairs_of(events, pl.DataFrame({"user": ["a", "b", "c"], "age": [21, 29, 30]}))
+    found = [(b.histories.lists.to_lists(), b.targets.to_lists(), b.best_sellers.tolist()) for b in batches(pairs)]
     assert found == [([[], []], [[0], [0]], []), ([[]], [[1]], []), ([[0]], [[1, 2]], [0]), ([[1]], [[1]], [1])]
 
 
 def test_steps_can_look_ahead_and_leave_out_repeats():
     events = log_of(("a", "p", 0), ("a", "q", 1), ("a", "p", 2), ("a", "r", 3), ("b", "s", 0))
-    (batch,) = batches(lessons_of(events, pairs="step", ahead=2, targets="new"))
+    (batch,) = batches(pairs_of(events, pairs="step", ahead=2, targets="new"))
     found = sorted(zip(batch.histories.lists.to_lists(), batch.targets.to_lists(), strict=True))
     assert found == [([0], [1]), ([0, 1], [2]), ([1, 0], [2])]
 
@@ -53,10 +54,11 @@ def test_steps_can_look_ahead_and_leave_out_repeats():
 def test_statistics_are_as_of_the_day():
     events = purchases(30).events
     dearer = events.with_columns(price=pl.col("price") * pl.when(pl.col("time") >= day(40)).then(3).otherwise(1))
-    ledger, changes = lessons_of(dearer).ledger, []
+    item_stats = pairs_of(dearer).item_stats
+    changes = []
     for moment in (50, 40):  # going back starts again
-        ledger.move_to(int(np.datetime64(day(moment), "ms").astype(np.int64)))
-        changes.append(ledger.statistics(np.arange(ITEMS))[:, 7])
+        item_stats.move_to(int(np.datetime64(day(moment), "ms").astype(np.int64)))
+        changes.append(item_stats.statistics(np.arange(ITEMS))[:, 7])
     assert changes[0].mean() > 0.3
     np.testing.assert_allclose(changes[1], 0, atol=1e-4)
 
@@ -91,6 +93,55 @@ def test_an_item_with_no_sales_is_reached_by_its_text_or_its_category(known_by):
     pipeline = Pipeline.fit(recipe, task, Snapshot.of(data, now))
     _, proposed = pipeline.trace(task.ask(data, data.log.take(users), users, now, {}), 5)
     assert data.items.decode(proposed["towers.unsold"].items).to_list() == ["i09", "i19", "i29", "i39"]
+
+
+@needs_torch
+def test_a_step_moves_only_the_embeddings_that_it_used():
+    from nextpick.neural.devices import to_array
+    from nextpick.neural.retrieval import ItemInputs, TowerTrainer
+
+    pairs = pairs_of(purchases(10).events, content=False, pairs="step", batch=1, negatives=2)
+    inputs = ItemInputs(None, np.zeros((pairs.n_items, 0), np.float32), [])
+    trainer = TowerTrainer(pairs, inputs, np.random.default_rng(0))
+    before = to_array(trainer.towers.ids.weight).copy()
+    batch = next(batches(pairs))
+    trainer.step(batch)
+    distances = np.linalg.norm(to_array(trainer.towers.ids.weight) - before, axis=1)
+    used = np.union1d(batch.histories.items, batch.targets.values)
+    np.testing.assert_allclose(distances[used], pairs.settings.id_learning_rate, rtol=0.05)
+    assert np.count_nonzero(distances) <= len(used) + 2
+
+
+@needs_torch
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_fit_is_seeded_and_leaves_pytorch_as_it_was(monkeypatch):
+    import torch
+
+    threads = torch.get_num_threads()
+    random_state = torch.get_rng_state()
+    monkeypatch.setenv("NEXTPICK_THREADS", "1")
+    shop = purchases(30)
+    task, data = prepare(shop.events, "purchase", shop.items)
+    snapshot = Snapshot.of(data, task.now(data))
+    first, again, other = (Towers(width=8, dropout=0.1, ranking={}, seed=seed).fit(snapshot) for seed in (0, 0, 1))
+    np.testing.assert_equal(first, again)
+    assert not np.allclose(first["targets"], other["targets"])
+    assert torch.equal(torch.get_rng_state(), random_state)
+    assert torch.get_num_threads() == threads
+
+
+@needs_torch
+def test_a_fit_uses_the_threads_that_it_may(monkeypatch):
+    import torch
+
+    from nextpick.neural.retrieval import TowerTrainer
+
+    seen = set()
+    monkeypatch.setenv("NEXTPICK_THREADS", "3")
+    monkeypatch.setattr(TowerTrainer, "step", lambda *_: seen.add(torch.get_num_threads()))
+    task, data = prepare(purchases(10).events, "purchase")
+    Towers(content=False).fit(Snapshot.of(data, task.now(data)))
+    assert seen == {3}
 
 
 def test_without_the_extra_the_recipe_says_how_to_install_it(monkeypatch):

@@ -1,1 +1,1 @@
-"""The networks behind the `towers` signal. PyTorch trains them; serving needs only their arrays."""
+"""The networks behind the `towers` signal. PyTorch trains them, and ONNX Runtime runs them to recommend."""

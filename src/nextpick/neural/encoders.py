@@ -14,7 +14,7 @@ import torch
 
 from nextpick.errors import InputError, NextpickError, require
 from nextpick.kernels.arrays import Array
-from nextpick.neural.devices import array_of, device, one_thread
+from nextpick.neural.devices import allowed_threads, device, to_array
 from nextpick.runtime.progress import logger, track
 
 Encode = Callable[[list[Any]], list[Array | None]]
@@ -24,16 +24,27 @@ _ONE_AT_A_TIME = threading.Lock()  # loading is not thread-safe, and a second si
 
 
 def encode_texts(encoder: str, texts: Sequence[str | None]) -> Array:
-    """[texts, width]: the mean over tokens, with zeros where there is no text."""
-    keys = [_digest(text.encode()) if text and text.strip() else None for text in texts]
+    """[texts, width]: the mean over tokens, with zeros where there is no text.
+
+    Args:
+        encoder: A name on the model hub, or a folder.
+        texts: Each item's text, if it has one.
+    """
+    keys = [_text_digest(text) for text in texts]
     return _cached(encoder, _text_encoder, keys, texts)
 
 
 def encode_images(encoder: str, paths: Sequence[str | None]) -> Array:
-    """[paths, width], with zeros where there is no readable image."""
-    keys = [_file_digest(path) if path else None for path in paths]
+    """[paths, width], with zeros where there is no readable image.
+
+    Args:
+        encoder: A name on the model hub, or a folder.
+        paths: Each item's photo, if it has one.
+    """
+    keys = [_file_digest(path) for path in paths]
     vectors = _cached(encoder, _image_encoder, keys, paths)
-    if unread := [path for path, vector in zip(paths, vectors, strict=True) if path and not vector.any()]:
+    unread = [path for path, vector in zip(paths, vectors, strict=True) if path and not vector.any()]
+    if unread:
         logger.warning(
             "%d images cannot be read, such as %s. Their items count as having none.", len(unread), unread[0]
         )
@@ -41,31 +52,49 @@ def encode_images(encoder: str, paths: Sequence[str | None]) -> Array:
 
 
 def cache_folder() -> Path:
-    usual = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "nextpick"
-    return Path(os.environ.get("NEXTPICK_CACHE") or usual)
+    """Where encoders' outputs are kept: NEXTPICK_CACHE, or `nextpick` in the user's cache folder."""
+    user_cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return Path(os.environ.get("NEXTPICK_CACHE") or user_cache / "nextpick")
 
 
 def _cached(encoder: str, load: Callable[[str], Encode], keys: list[bytes | None], inputs: Sequence[Any]) -> Array:
     wanted = {key: value for key, value in zip(keys, inputs, strict=True) if key}
-    path = cache_folder() / f"{_digest(f'{load.__name__} {_identity(encoder)}'.encode()).hex()}.sqlite"
-    with _ONE_AT_A_TIME, closing(_open(path)) as cache:
-        found = {key: row[0] for key in wanted for row in cache.execute("SELECT * FROM outputs WHERE key = ?", (key,))}
-        missing = sorted(wanted.keys() - found.keys(), key=lambda key: (len(wanted[key]), key))  # little padding
+    name = _digest(f"{load.__name__} {_identity(encoder)}".encode()).hex()
+    with _ONE_AT_A_TIME, closing(_open(cache_folder() / f"{name}.sqlite")) as cache:
+        found = {}
+        for key in wanted:
+            for (vector,) in cache.execute("SELECT vector FROM outputs WHERE key = ?", (key,)):
+                found[key] = vector
+        missing = {key: value for key, value in wanted.items() if key not in found}
         if missing:
-            encode, starts = _loaded(encoder, load), range(0, len(missing), _BATCH)
-            for start in track(starts, f"Encoding with {encoder}", len(starts)):
-                batch = missing[start : start + _BATCH]
-                with one_thread(), torch.no_grad():
-                    outputs = zip(batch, encode([wanted[key] for key in batch]), strict=True)
-                new = {key: b"" if row is None else row.astype(np.float32).tobytes() for key, row in outputs}
-                with cache:
-                    cache.executemany("INSERT OR REPLACE INTO outputs (key, vector) VALUES (?, ?)", new.items())
-                found |= new
-    vectors = np.zeros((len(keys), max(map(len, found.values()), default=0) // 4), np.float32)
-    for row, key in zip(vectors, keys, strict=True):
-        if key and found[key]:
-            row[:] = np.frombuffer(found[key], np.float32)
+            found |= _encode_into(cache, encoder, _loaded(encoder, load), missing)
+    width = max(map(len, found.values()), default=0) // np.dtype(np.float32).itemsize
+    vectors = np.zeros((len(keys), width), np.float32)
+    for row, digest in zip(vectors, keys, strict=True):
+        if digest and found[digest]:
+            row[:] = np.frombuffer(found[digest], np.float32)
     return vectors
+
+
+def _encode_into(
+    cache: sqlite3.Connection, encoder: str, encode: Encode, inputs: dict[bytes, Any]
+) -> dict[bytes, bytes]:
+    """Each batch is stored at once, so that an interrupted fit keeps it. An unreadable input is stored as no bytes."""
+    keys = sorted(inputs, key=lambda key: (len(inputs[key]), key))  # by length, for little padding
+    starts = range(0, len(keys), _BATCH)
+    encoded = {}
+    for start in track(starts, f"Encoding with {encoder}", len(starts)):
+        batch = keys[start : start + _BATCH]
+        with allowed_threads(), torch.no_grad():
+            outputs = encode([inputs[key] for key in batch])
+        stored = dict.fromkeys(batch, b"")
+        for key, vector in zip(batch, outputs, strict=True):
+            if vector is not None:
+                stored[key] = vector.astype(np.float32).tobytes()
+        with cache:
+            cache.executemany("INSERT OR REPLACE INTO outputs (key, vector) VALUES (?, ?)", stored.items())
+        encoded |= stored
+    return encoded
 
 
 def _open(path: Path) -> sqlite3.Connection:
@@ -97,14 +126,18 @@ def _loaded(encoder: str, load: Callable[[str], Encode]) -> Encode:
 def _text_encoder(name: str) -> Encode:
     transformers = require("transformers", "neural")
     tokenizer = transformers.AutoTokenizer.from_pretrained(name)
-    has_decoder = "t5" in transformers.AutoConfig.from_pretrained(name).model_type
-    kind = transformers.AutoModelForTextEncoding if has_decoder else transformers.AutoModel
-    model = kind.from_pretrained(name, dtype=torch.float32).to(device()).eval()
+    model_class = transformers.AutoModel
+    if "t5" in transformers.AutoConfig.from_pretrained(name).model_type:
+        model_class = transformers.AutoModelForTextEncoding  # without the decoder
+    model = model_class.from_pretrained(name, dtype=torch.float32).to(device()).eval()
 
     def encode(texts: list[str]) -> list[Array | None]:
         tokens = tokenizer(texts, padding=True, truncation=True, max_length=_MAX_TOKENS, return_tensors="pt")
-        mask = tokens.to(device())["attention_mask"][:, :, None]
-        return list(array_of((model(**tokens).last_hidden_state * mask).sum(dim=1) / mask.sum(dim=1)))
+        tokens = tokens.to(device())
+        mask = tokens["attention_mask"][:, :, None]
+        states = model(**tokens).last_hidden_state
+        means = (states * mask).sum(dim=1) / mask.sum(dim=1)
+        return list(to_array(means))
 
     return encode
 
@@ -121,10 +154,12 @@ def _image_encoder(name: str) -> Encode:
                 image = file.convert("RGB")
         except (OSError, images.DecompressionBombError):
             return None
-        output = model(processor(images=image, return_tensors="pt")["pixel_values"].to(device()))
+        pixels = processor(images=image, return_tensors="pt")["pixel_values"]
         # ViT's checkpoints lack its pooling layer, which would then be random.
-        states = output.last_hidden_state[0]
-        return array_of(states.mean(dim=0) if states.ndim == 2 else states.mean(dim=(1, 2)))
+        states = model(pixels.to(device())).last_hidden_state[0]
+        if states.ndim == 2:  # a transformer's [patches, width]
+            return to_array(states.mean(dim=0))
+        return to_array(states.mean(dim=(1, 2)))  # a convolution's [channels, rows, columns]
 
     return lambda paths: [encode_one(path) for path in paths]
 
@@ -133,8 +168,16 @@ def _digest(content: bytes) -> bytes:
     return hashlib.sha256(content).digest()[:16]
 
 
-def _file_digest(path: str) -> bytes | None:
+def _text_digest(text: str | None) -> bytes | None:
+    if not text or not text.strip():
+        return None
+    return _digest(text.encode())
+
+
+def _file_digest(path: str | None) -> bytes | None:
     try:
-        return _digest(Path(path).read_bytes()) if Path(path).is_file() else None
+        if not path or not Path(path).is_file():
+            return None
+        return _digest(Path(path).read_bytes())
     except (OSError, ValueError):
         return None

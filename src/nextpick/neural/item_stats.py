@@ -6,68 +6,110 @@ from nextpick.data.log import Log
 from nextpick.data.schema import Schema
 from nextpick.kernels.arrays import Array
 
+STATISTICS = 10  # columns of `RunningItemStats.statistics`
+
 _HALF_LIVES = np.array([0.2, 1.0, 4.0, 16.0])  # in the schema's units
-_RECENT, _LONG = 1, 3
-_SALES, _QUANTITY, _REPEATS, _PRICED, _PRICE = range(5)
+_RECENT = 1  # positions in _HALF_LIVES
+_LONG = 3
+_SALES, _QUANTITY, _REPEATS, _PRICED, _PRICE = range(5)  # what is summed
 
 
-class Ledger:
-    def __init__(self, schema: Schema, log: Log, segment: Array, items: int) -> None:
-        """`segment` is each event's, counted from 0."""
-        owning = np.flatnonzero(schema.owns(log.event))
-        repeat = np.ones(len(owning), bool)
-        repeat[np.unique(log.row[owning].astype(np.int64) << 32 | log.item[owning], return_index=True)[1]] = False
-        order = np.argsort(log.time[owning], kind="stable")
-        events = owning[order]
-        price, quantity = (
-            log.values[name][events] if name in log.values else np.zeros(len(events), np.float32)
-            for name in ("price", "quantity")
-        )
-        priced = price > 0
-        log_price = np.log(np.where(priced, price, 1))
-        log_price -= priced * (np.median(log_price[priced]) if priced.any() else 0)
-        self._amounts = np.ones(len(events), bool), np.log1p(np.fmax(quantity, 0)), repeat[order], priced, log_price
-        self._time, self._item, self._segment = log.time[events], log.item[events], segment[events]
-        self._unit, self._items, self._segments = schema.unit, items, int(segment.max(initial=0)) + 1
+class RunningItemStats:
+    """Decayed sums over each item's sales before a moment, which `move_to` sets.
+
+    Args:
+        schema: The log's schema.
+        log: The events.
+        segment: Each event's segment of users, counted from 0.
+        n_items: A bound on the item codes.
+    """
+
+    def __init__(self, schema: Schema, log: Log, segment: Array, n_items: int) -> None:
+        sales = np.flatnonzero(schema.owns(log.event))
+        user_and_item = log.row[sales].astype(np.int64) << 32 | log.item[sales]
+        _, first_sales = np.unique(user_and_item, return_index=True)
+        is_repeat = np.ones(len(sales), bool)
+        is_repeat[first_sales] = False
+
+        order = np.argsort(log.time[sales], kind="stable")
+        events = sales[order]
+        price = _values(log, "price", events)
+        is_priced = price > 0
+        log_price = np.log(np.where(is_priced, price, 1))
+        if is_priced.any():
+            log_price[is_priced] -= np.median(log_price[is_priced])
+        log_quantity = np.log1p(np.fmax(_values(log, "quantity", events), 0))
+
+        self._amounts = {
+            _SALES: np.ones(len(events), bool),
+            _QUANTITY: log_quantity,
+            _REPEATS: is_repeat[order],
+            _PRICED: is_priced,
+            _PRICE: log_price,
+        }
+        self._time = log.time[events]
+        self._item = log.item[events]
+        self._segment = segment[events]
+        self._unit = schema.unit
+        self._n_items = n_items
+        self._n_segments = int(segment.max(initial=0)) + 1
         self._rewind()
 
     def _rewind(self) -> None:
-        self._now, self._read = int(self._time[0]) if len(self._time) else 0, 0
-        self._totals = np.zeros((len(self._amounts), len(_HALF_LIVES), self._items))
-        self._by_segment = np.zeros((self._segments, self._items))
-        self._first, self._last = np.full(self._items, np.inf), np.full(self._items, -np.inf)
+        self._now = 0
+        if len(self._time):
+            self._now = int(self._time[0])
+        self._counted = 0
+        self._totals = np.zeros((len(self._amounts), len(_HALF_LIVES), self._n_items))
+        self._segment_sales = np.zeros((self._n_segments, self._n_items))
+        self._first_sale = np.full(self._n_items, np.inf)
+        self._last_sale = np.full(self._n_items, -np.inf)
 
     def move_to(self, now: int) -> None:
-        """Count the events before `now`, and no others."""
+        """Count the events before the time `now`, and no others."""
         if now == self._now:
             return
         if now < self._now:
             self._rewind()
-        new = slice(self._read, int(np.searchsorted(self._time, now)))
-        item, time = self._item[new], self._time[new].astype(np.float64)
-        fading = 0.5 ** (max(now - self._now, 0) / self._unit / _HALF_LIVES)
-        self._totals *= fading[:, None]
-        self._by_segment *= fading[_RECENT]
-        for at, half_life in enumerate(_HALF_LIVES):
+        decay = 0.5 ** (max(now - self._now, 0) / self._unit / _HALF_LIVES)
+        self._totals *= decay[:, None]
+        self._segment_sales *= decay[_RECENT]
+
+        new = slice(self._counted, int(np.searchsorted(self._time, now)))
+        item = self._item[new]
+        time = self._time[new].astype(np.float64)
+        for window, half_life in enumerate(_HALF_LIVES):
             weight = 0.5 ** ((now - time) / self._unit / half_life)
-            for totals, amount in zip(self._totals, self._amounts, strict=True):
-                totals[at] += np.bincount(item, weight * amount[new], self._items)
-            if at == _RECENT:
-                np.add.at(self._by_segment, (self._segment[new], item), weight)
-        np.minimum.at(self._first, item, time)
-        np.maximum.at(self._last, item, time)
-        self._now, self._read = now, new.stop
+            for measure, amount in self._amounts.items():
+                self._totals[measure, window] += np.bincount(item, weight * amount[new], self._n_items)
+            if window == _RECENT:
+                np.add.at(self._segment_sales, (self._segment[new], item), weight)
+        np.minimum.at(self._first_sale, item, time)
+        np.maximum.at(self._last_sale, item, time)
+        self._now = now
+        self._counted = new.stop
 
     def recent_sales(self, segment: int) -> Array:
-        return self._by_segment[segment]
+        """Every item's decayed sales to the users of `segment`."""
+        return self._segment_sales[segment]
 
     def statistics(self, items: Array) -> Array:
-        """[items, 10]: four shares of sales, quantity, repeat rate, price and its change, and the two ages."""
-        totals, whole = self._totals[:, :, items], self._totals[_SALES].sum(axis=1, keepdims=True)
-        shares = np.log(0.03 + totals[_SALES] * self._items / np.maximum(whole, 1e-30)) / 2
-        rates = totals[[_QUANTITY, _REPEATS], _LONG] / (totals[_SALES, _LONG] + 1)
-        price, usual = (totals[_PRICE, at] / np.maximum(totals[_PRICED, at], 1e-30) for at in (_RECENT, _LONG))
-        idle = np.minimum((self._now - self._last[items]) / self._unit, 16)
-        on_sale = np.clip((self._now - self._first[items]) / self._unit, 0, 4)
-        columns = [*shares, *rates, price / 2, np.clip(4 * (price - usual), -2, 2), np.log1p(idle), 1 - on_sale / 4]
+        """For each of `items`: four shares of sales, quantity, repeat rate, price, its change, idleness and novelty."""
+        totals = self._totals[:, :, items]
+        all_sales = self._totals[_SALES].sum(axis=1, keepdims=True)
+        shares = np.log(0.03 + totals[_SALES] * self._n_items / np.maximum(all_sales, 1e-30)) / 2
+        quantity = totals[_QUANTITY, _LONG] / (totals[_SALES, _LONG] + 1)
+        repeat_rate = totals[_REPEATS, _LONG] / (totals[_SALES, _LONG] + 1)
+        prices = totals[_PRICE] / np.maximum(totals[_PRICED], 1e-30)
+        price_change = np.clip(4 * (prices[_RECENT] - prices[_LONG]), -2, 2)
+        idle = np.minimum((self._now - self._last_sale[items]) / self._unit, 16)
+        on_sale = np.clip((self._now - self._first_sale[items]) / self._unit, 0, 4)
+        columns = [*shares, quantity, repeat_rate, prices[_RECENT] / 2, price_change, np.log1p(idle), 1 - on_sale / 4]
         return np.stack(columns, axis=1, dtype=np.float32)
+
+
+def _values(log: Log, name: str, events: Array) -> Array:
+    """Zeros if the log lacks the column."""
+    if name not in log.values:
+        return np.zeros(len(events), np.float32)
+    return log.values[name][events]

@@ -6,15 +6,18 @@ from typing import Any
 import torch
 from torch import Tensor
 
-Pairs = tuple[Tensor, Tensor]  # rows and columns
-_SCALES = (1.0, 40.0)
+Cells = tuple[Tensor, Tensor]  # rows and columns of the matrix of queries by items
+
+_MIN_SCALE = 1.0
+_MAX_SCALE = 40.0
+_SATURATED = 20.0  # beyond this a sigmoid's gradients become denormal numbers, on which a processor crawls
 
 
 class _Partition(torch.autograd.Function):
     """Each row's weighted sum of exp(query . item). It passes over the big matrix far less often than autograd."""
 
     @staticmethod
-    def forward(context: Any, queries: Tensor, items: Tensor, weights: Tensor, left_out: Pairs | None) -> Tensor:
+    def forward(context: Any, queries: Tensor, items: Tensor, weights: Tensor, left_out: Cells | None) -> Tensor:
         terms = (queries @ items.T).exp_()  # scaled cosines are too small to overflow
         if left_out is not None:
             terms[left_out] = 0
@@ -22,43 +25,79 @@ class _Partition(torch.autograd.Function):
         return terms @ weights
 
     @staticmethod
-    def backward(context: Any, slope: Tensor) -> tuple[Tensor, Tensor, None, None]:
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None, None]:
         queries, items, weights, terms = context.saved_tensors
-        slope, weights = slope[:, None], weights[:, None]
-        return slope * (terms @ (items * weights)), weights * (terms.T @ (queries * slope)), None, None
+        gradient = gradient[:, None]
+        weights = weights[:, None]
+        query_gradient = gradient * (terms @ (items * weights))
+        item_gradient = weights * (terms.T @ (queries * gradient))
+        return query_gradient, item_gradient, None, None
 
 
 def supervised_contrastive(
-    queries: Tensor, items: Tensor, positives: Pairs, scale: float, weights: Tensor, left_out: Pairs | None = None
+    queries: Tensor, items: Tensor, positives: Cells, scale: float, weights: Tensor, left_out: Cells | None = None
 ) -> tuple[Tensor, float]:
-    """The loss over unit vectors, and AdaCos's next scale. An item counts `weights` times in the denominator."""
+    """The loss, averaged over the queries that have a positive, and AdaCos's next scale.
+
+    Args:
+        queries: [queries, width]: unit vectors.
+        items: [items, width]: unit vectors.
+        positives: Each query's targets.
+        scale: What the cosines are multiplied by.
+        weights: [items]: how many times each counts in the denominator.
+        left_out: What does not count in the denominator at all.
+    """
     row, column = positives
     counts = torch.bincount(row, minlength=len(queries))
-    anchors = counts > 0
-    partition = _Partition.apply(queries * scale, items, weights, left_out)[anchors]
+    partition = _Partition.apply(queries * scale, items, weights, left_out)[counts > 0]
     cosines = (queries.index_select(0, row) * items.index_select(0, column)).sum(dim=1)
-    loss = (partition.log().sum() - scale * (cosines / counts[row]).sum()) / len(partition)
-    with torch.no_grad():
-        negatives = (partition.sum() - ((scale * cosines).exp() * weights[column]).sum()) / len(partition)
-        angle = float(cosines.median().clamp(-1, 1).acos())
-    adapted = math.log(max(float(negatives), 1.0)) / math.cos(min(math.pi / 4, angle))
-    return loss, min(max(adapted, _SCALES[0]), _SCALES[1])
+    positive_logits = scale * (cosines / counts[row]).sum()
+    loss = (partition.log().sum() - positive_logits) / len(partition)
+    return loss, _adacos_scale(partition, cosines, weights[column], scale)
+
+
+@torch.no_grad()
+def _adacos_scale(partition: Tensor, cosines: Tensor, weights: Tensor, scale: float) -> float:
+    """`cosines` and `weights` are those of the positives."""
+    positive_mass = ((scale * cosines).exp() * weights).sum()
+    negative_mass = float(partition.sum() - positive_mass) / len(partition)
+    median_angle = float(cosines.median().clamp(-1, 1).acos())
+    next_scale = math.log(max(negative_mass, 1.0)) / math.cos(min(math.pi / 4, median_angle))
+    return min(max(next_scale, _MIN_SCALE), _MAX_SCALE)
 
 
 def first_scale(classes: int) -> float:
+    """AdaCos's starting scale for a softmax over `classes` items."""
     return math.sqrt(2) * math.log(max(classes - 1, 3))
 
 
 def ranking_loss(name: str, scores: Tensor, labels: Tensor, weights: Tensor, temperature: float = 0.1) -> Tensor:
-    """Over [lists, places]. An entry stands for `weights` items: 0 for padding, and 1 for a positive."""
+    """A loss on the positives' smoothed ranks, averaged over the lists that have a positive.
+
+    Args:
+        name: "approx-ndcg", "rank-difference" or "squared-rank-difference".
+        scores: [lists, candidates].
+        labels: [lists, candidates]: true for a positive.
+        weights: [lists, candidates]: how many items each stands for, which is 0 for padding and 1 for a positive.
+        temperature: The difference in score over which a rank is smoothed.
+    """
     row, column = labels.nonzero(as_tuple=True)
-    above = torch.sigmoid((scores.index_select(0, row) - scores[row, column, None]) / temperature)
-    ranks = 0.5 + (above * weights[row]).sum(dim=1)  # the other half is the item against itself
+    margins = (scores.index_select(0, row) - scores[row, column, None]) / temperature
+    above = margins.clamp(-_SATURATED, _SATURATED).sigmoid()
     counts = labels.sum(dim=1)
-    lists = (counts > 0).sum()
+    n_lists = (counts > 0).sum()
     if name == "approx-ndcg":
-        ideal = (1 / torch.log2(torch.arange(labels.shape[1], device=scores.device) + 2.0)).cumsum(0)
-        return -(1 / torch.log2(1 + ranks) / ideal[counts[row] - 1]).sum() / lists
+        ranks = 0.5 + (above * weights[row]).sum(dim=1)  # the other half is the item against itself
+        ideal_ranks = torch.arange(labels.shape[1], device=scores.device) + 1.0
+        ideal_gains = _discount(ideal_ranks).cumsum(0)[counts[row] - 1]
+        return -(_discount(ranks) / ideal_gains).sum() / n_lists
     # Ideally a positive has only positives above it, so the difference is the negatives that are.
-    difference = (above * (weights * ~labels)[row]).sum(dim=1)
-    return (difference ** (2 if name == "squared-rank-difference" else 1) / counts[row]).sum() / lists
+    negative_weights = weights * ~labels
+    difference = (above * negative_weights[row]).sum(dim=1)
+    if name == "squared-rank-difference":
+        difference = difference.square()
+    return (difference / counts[row]).sum() / n_lists
+
+
+def _discount(ranks: Tensor) -> Tensor:
+    return 1 / torch.log2(1 + ranks)

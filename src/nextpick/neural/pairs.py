@@ -1,5 +1,6 @@
 """A snapshot as batches of (history, later items) pairs."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -10,86 +11,133 @@ from nextpick.data.durations import DAY
 from nextpick.data.views import Snapshot
 from nextpick.kernels.arrays import Array, Ragged, row_ids, run_starts, spans
 from nextpick.neural.histories import Histories
-from nextpick.neural.item_stats import Ledger
+from nextpick.neural.item_stats import STATISTICS, RunningItemStats
 from nextpick.neural.settings import Network
 
 _JITTER = 0.15  # of the log's length: enough to part a session's pairs, while the latest still come last
 
 
-class Batch(NamedTuple):
+class PairBatch(NamedTuple):
+    """The pairs of one training step."""
+
     histories: Histories
     targets: Ragged  # ascending
-    sellers: Array  # what negatives are drawn from
-    sales: Array  # and each one's share
+    best_sellers: Array  # what negatives are drawn from
+    sales_shares: Array  # of each best seller
 
 
-class Lessons:
-    """Items are numbered by their place in `items`, so that nothing depends on codes that only the future has."""
+class TrainingPairs:
+    """The latest pairs of a snapshot, in time order. A pair cuts a user's events before a day or a step.
+
+    Items are numbered by their position in `items`, so that nothing depends on codes that only the future has.
+
+    Args:
+        snapshot: The events to learn from.
+        items: The codes of the items that get a vector.
+        settings: The networks' settings.
+    """
 
     def __init__(self, snapshot: Snapshot, items: Array, settings: Network) -> None:
-        schema, self.settings, self.items = snapshot.schema, settings, len(items)
+        schema = snapshot.schema
         position = np.zeros(snapshot.n_items, np.int32)
         position[items] = np.arange(len(items))
-        self.schema, self.log = schema, replace(snapshot.log, item=position[snapshot.log.item])
-        log, by_day = self.log, settings.pairs == "day" and schema.calendar
-        day = min(DAY, schema.unit)
-        moment = log.time // day * day if by_day else log.time
-        opens = np.flatnonzero(run_starts(log.row, moment) if by_day else log.opens_step)
-        user = log.row[opens]
-        later = np.append(opens, len(log)).take(np.arange(len(opens)) + settings.ahead, mode="clip")
-        # A day's newcomers teach what to offer an empty history. A session is never asked about before it starts.
-        kept = np.flatnonzero(by_day | (opens > log.offsets[user]))
-        progress = moment[opens] if schema.calendar else -log.from_end[opens]
-        kept = kept[np.argsort(progress[kept], kind="stable")][-settings.examples :]
-        self.start, self.seen = log.offsets[user[kept]], opens[kept]
-        self.end = np.minimum(later[kept], log.offsets[user[kept] + 1])
-        self.now = moment[self.seen] if by_day else log.time[self.seen - 1]
-        self.totals = np.bincount(log.item, minlength=len(items)).astype(np.float64)
-        self.ledger = None
+        log = replace(snapshot.log, item=position[snapshot.log.item])
+        self.schema = schema
+        self.log = log
+        self.settings = settings
+        self.n_items = len(items)
+        self.event_counts = np.bincount(log.item, minlength=len(items)).astype(np.float64)
+
+        by_day = settings.pairs == "day" and schema.calendar
         if by_day:
-            segment = _segments(snapshot, settings.segment, user, moment[opens])
-            self.segment = segment[kept]
-            self.ledger = Ledger(schema, log, np.repeat(segment, np.diff(opens, append=len(log))), len(items))
+            day = min(DAY, schema.unit)
+            moment = log.time // day * day
+            cuts = np.flatnonzero(run_starts(log.row, moment))
+        else:
+            moment = log.time
+            cuts = np.flatnonzero(log.opens_step)
+        user = log.row[cuts]
+        later_cuts = np.append(cuts, len(log)).take(np.arange(len(cuts)) + settings.ahead, mode="clip")
+
+        # A day's newcomers teach what to offer an empty history. A session gets no request before it starts.
+        kept = np.flatnonzero(by_day | (cuts > log.offsets[user]))
+        if schema.calendar:
+            order = np.argsort(moment[cuts[kept]], kind="stable")
+        else:
+            order = np.argsort(-log.from_end[cuts[kept]], kind="stable")
+        kept = kept[order][-settings.examples :]
+
+        # A pair's history is the events [start, cut), and its targets come from [cut, end).
+        self._start = log.offsets[user[kept]]
+        self._cut = cuts[kept]
+        self._end = np.minimum(later_cuts[kept], log.offsets[user[kept] + 1])
+        self.item_stats: RunningItemStats | None = None
+        self.n_statistics = 0
+        if by_day:
+            segment = _segments(snapshot, settings.segment, user, moment[cuts])
+            event_segment = np.repeat(segment, np.diff(cuts, append=len(log)))
+            self._now = moment[self._cut]
+            self._segment = segment[kept]
+            self.item_stats = RunningItemStats(schema, log, event_segment, len(items))
+            self.n_statistics = STATISTICS
+        else:
+            self._now = log.time[self._cut - 1]
 
     def __len__(self) -> int:
-        return len(self.seen)
+        return len(self._cut)
 
-    def batches(self, pairs: range, random: np.random.Generator) -> Iterator[Batch]:
-        """In time order. While a day's batch is in use, the ledger stands at that day's start."""
-        chosen, size = np.arange(pairs.start, pairs.stop), self.settings.batch
-        if self.ledger is None:
-            chosen = chosen[np.argsort(chosen + random.normal(0, _JITTER * len(chosen), len(chosen)))]
-            groups, sellers = [chosen], self._sellers(self.totals)
-        else:
-            chosen = chosen[np.lexsort((random.random(len(chosen)), self.segment[chosen], self.now[chosen]))]
-            groups = np.split(chosen, np.flatnonzero(run_starts(self.now[chosen], self.segment[chosen]))[1:])
-        for group in filter(len, groups):
-            if self.ledger is not None:
-                self.ledger.move_to(int(self.now[group[0]]))
-                sellers = self._sellers(self.ledger.recent_sales(self.segment[group[0]]))
-            for part in np.array_split(group, -(-len(group) // size)):
-                batch = Batch(*self._pairs(part), *sellers)
-                if len(batch.targets.values):
-                    yield batch
+    def batches(self, numbers: range, random: np.random.Generator) -> Iterator[PairBatch]:
+        """Batches in time order. While a day's batch is in use, `statistics` are as of that day's start.
+
+        Args:
+            numbers: Which pairs to use.
+            random: Shuffles them.
+        """
+        if not numbers:
+            return
+        for group, sales in self._groups(np.arange(numbers.start, numbers.stop), random):
+            best_sellers = np.argsort(-sales, kind="stable")[: self.settings.popular]
+            best_sellers = best_sellers[sales[best_sellers] > 0].astype(np.int32)
+            sales_shares = sales[best_sellers] / sales.sum()
+            for part in np.array_split(group, math.ceil(len(group) / self.settings.batch)):
+                histories, targets = self._read(part)
+                if len(targets.values):
+                    yield PairBatch(histories, targets, best_sellers, sales_shares)
 
     def statistics(self, items: Array) -> Array:
-        return np.zeros((len(items), 0), np.float32) if self.ledger is None else self.ledger.statistics(items)
+        """[items, n_statistics]: the sales statistics of `items`. Pairs by step have none."""
+        if self.item_stats is None:
+            return np.zeros((len(items), 0), np.float32)
+        return self.item_stats.statistics(items)
 
-    def _sellers(self, sales: Array) -> tuple[Array, Array]:
-        best = np.argsort(-sales, kind="stable")[: self.settings.popular]
-        best = best[sales[best] > 0].astype(np.int32)
-        return best, sales[best] / sales.sum()
+    def _groups(self, numbers: Array, random: np.random.Generator) -> Iterator[tuple[Array, Array]]:
+        """Pairs that may share a batch, with the sales by which their negatives are drawn."""
+        if self.item_stats is None:
+            jitter = random.normal(0, _JITTER * len(numbers), len(numbers))
+            yield numbers[np.argsort(numbers + jitter)], self.event_counts
+            return
+        order = np.lexsort((random.random(len(numbers)), self._segment[numbers], self._now[numbers]))
+        numbers = numbers[order]
+        starts = np.flatnonzero(run_starts(self._now[numbers], self._segment[numbers]))
+        for group in np.split(numbers, starts[1:]):
+            self.item_stats.move_to(int(self._now[group[0]]))
+            yield group, self.item_stats.recent_sales(self._segment[group[0]])
 
-    def _pairs(self, part: Array) -> tuple[Histories, Ragged]:
-        log, seen = self.log, self.seen[part]
+    def _read(self, numbers: Array) -> tuple[Histories, Ragged]:
+        """The histories and the targets of these pairs."""
+        log = self.log
+        cuts = self._cut[numbers]
         histories = Histories.of(
-            self.schema, log, self.start[part], seen, self.now[part], self.settings.history, self.items
+            self.schema, log, self._start[numbers], cuts, self._now[numbers], self.settings.history, self.n_items
         )
-        offsets, events = spans(seen, self.end[part])
-        row, item, wanted = row_ids(offsets), log.item[events], self.schema.owns(log.event[events])
+        offsets, events = spans(cuts, self._end[numbers])
+        row = row_ids(offsets)
+        item = log.item[events]
+        is_target = self.schema.owns(log.event[events])
         if self.settings.targets == "new":
-            wanted &= ~Ragged.distinct(row_ids(histories.offsets), histories.items, len(part)).contains(row, item)
-        return histories, Ragged.distinct(row[wanted], item[wanted], len(part))
+            past_items = Ragged.distinct(row_ids(histories.offsets), histories.items, len(numbers))
+            is_target &= ~past_items.contains(row, item)
+        return histories, Ragged.distinct(row[is_target], item[is_target], len(numbers))
 
 
 def _segments(snapshot: Snapshot, column: str, user: Array, now: Array) -> Array:

@@ -1,4 +1,4 @@
-"""The cross-attention ranker, trained on lists that the towers drew before they had seen the answers."""
+"""Train the cross-attention ranker, on lists that the towers drew before they had seen the answers."""
 
 from typing import NamedTuple
 
@@ -6,101 +6,139 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nextpick.kernels.arrays import Array, Ragged, positions_in_rows, row_ids
-from nextpick.neural.devices import Layers, array_of, tensor
+from nextpick.kernels.arrays import Array, Ragged, row_ids, slices
+from nextpick.neural.devices import device, to_array, to_tensor
 from nextpick.neural.histories import Histories
 from nextpick.neural.losses import ranking_loss
-from nextpick.neural.modules import attention_inputs, ranker_scores
-from nextpick.neural.pairs import Batch
-from nextpick.neural.retrieval import TwoTowers, numbered
-from nextpick.neural.sampling import gumbel_top_k
-from nextpick.neural.serving import candidate_facts
+from nextpick.neural.modules import AttentionRanker
+from nextpick.neural.pairs import PairBatch
+from nextpick.neural.retrieval import ADAM_BETAS, TwoTowers, renumber
+from nextpick.neural.sampling import gumbel_top_k, inclusion_chance
+from nextpick.neural.serving import candidate_features
 from nextpick.neural.settings import Ranking
 
 _LISTS_PER_STEP = 32
+_MIN_COSINE = 0.05  # so that any near item can be drawn
+_MIN_CHANCE = 0.02  # of a negative's draw, which bounds its weight
 
 
-class Lists(NamedTuple):
+class RankingExamples(NamedTuple):
+    """Labelled candidate lists, one for each history."""
+
     candidates: Ragged  # rows of `vectors`, as are the histories' items
     histories: Histories
     vectors: Array
-    facts: Array  # by candidate, like the next two
-    labels: Array
-    weights: Array
+    features: Array  # by candidate
+    labels: Array  # by candidate
+    weights: Array  # by candidate: how many items it stands for
+
+    def take(self, rows: Array) -> "RankingExamples":
+        """The lists numbered `rows`."""
+        offsets, candidate = Ragged(self.candidates.offsets, np.arange(len(self.labels))).take(rows)
+        history_offsets, entry = Ragged(self.histories.offsets, np.arange(len(self.histories.items))).take(rows)
+        return RankingExamples(
+            candidates=Ragged(offsets, self.candidates.values[candidate]),
+            histories=Histories(history_offsets, self.histories.items[entry], self.histories.edges[entry]),
+            vectors=self.vectors,
+            features=self.features[candidate],
+            labels=self.labels[candidate],
+            weights=self.weights[candidate],
+        )
 
 
 @torch.no_grad()
-def draw_lists(towers: TwoTowers, batch: Batch, settings: Ranking) -> list[Lists]:
-    """Each history's own items, its positives among the nearest, and negatives in proportion to the cubed cosine.
+def draw_examples(towers: TwoTowers, batch: PairBatch, settings: Ranking) -> list[RankingExamples]:
+    """The lists of a batch that have a positive, in groups of one training step each.
 
-    Positives that retrieval would miss stay out, or the ranker would learn that a low cosine is a good sign.
+    Args:
+        towers: The towers, which have not learnt from the batch yet.
+        batch: The histories and their targets.
+        settings: The ranker's settings.
     """
-    items, place = numbered(towers.lessons.items, batch.sellers, batch.histories.items)
+    items, position = renumber(towers.pairs.n_items, batch.best_sellers, batch.histories.items)
     if not len(items):
         return []
-    histories = batch.histories._replace(items=place[batch.histories.items])
-    vectors, targets = towers.embed(items)
-    similarity = towers.ask(histories, vectors) @ targets.T
-    nearest = array_of(similarity.topk(min(settings.shortlist, len(items))).indices)
-    cosines, rows = array_of(similarity), np.arange(len(nearest))[:, None]
-    owned, weights = np.zeros(cosines.shape, bool), np.zeros(cosines.shape, np.float32)
-    owned[row_ids(histories.offsets), histories.items] = True
-    true = batch.targets.contains(np.repeat(rows, nearest.shape[1]), items[nearest].ravel()).reshape(nearest.shape)
-    cubes = np.maximum(cosines[rows, nearest], 0.05) ** 3 * ~(true | owned[rows, nearest])
-    drawn, rates = gumbel_top_k(cubes, settings.negatives, towers.random)
-    weights[rows, nearest] = true + drawn / np.maximum(-np.expm1(-rates), 0.02)
-    weights[owned] = towers.settings.targets == "all"
+    histories = batch.histories._replace(items=position[batch.histories.items])
+    vectors, targets = towers.embed_items(items)
+    similarity = towers.embed_queries(histories, vectors) @ targets.T
+    nearest = to_array(similarity.topk(min(settings.shortlist, len(items))).indices)
+    cosines = to_array(similarity)
+
+    in_history = np.zeros(cosines.shape, bool)
+    in_history[row_ids(histories.offsets), histories.items] = True
+    rows = np.arange(len(nearest))[:, None]
+    # Positives that retrieval would miss stay out, or the ranker would learn that a low cosine is a good sign.
+    is_positive = batch.targets.contains(np.repeat(rows, nearest.shape[1]), items[nearest].ravel())
+    is_positive = is_positive.reshape(nearest.shape)
+    is_negative = ~(is_positive | in_history[rows, nearest])
+    weights = np.zeros(cosines.shape, np.float32)
+    weights[rows, nearest] = is_positive + _draw_negatives(cosines[rows, nearest], is_negative, settings, towers.random)
+    weights[in_history] = towers.settings.targets == "all"
+
     row, column = np.nonzero(weights)
-    candidates, labels = Ragged.distinct(row, column, len(rows)), batch.targets.contains(row, items[column])
-    statistics = towers.lessons.statistics(items)[column]
-    facts = candidate_facts(histories, candidates, cosines[row, column], statistics, len(items))
-    whole = Lists(
-        candidates, histories.latest(settings.attended), array_of(targets), facts, labels, weights[row, column]
+    candidates = Ragged.distinct(row, column, len(rows))
+    statistics = towers.pairs.statistics(items)[column]
+    examples = RankingExamples(
+        candidates=candidates,
+        histories=histories.latest(settings.attended),
+        vectors=to_array(targets),
+        features=candidate_features(histories, candidates, cosines[row, column], statistics, len(items)),
+        labels=batch.targets.contains(row, items[column]),
+        weights=weights[row, column],
     )
-    answered = np.unique(row[labels])
-    return [_part(whole, answered[at : at + _LISTS_PER_STEP]) for at in range(0, len(answered), _LISTS_PER_STEP)]
+    with_positive = np.unique(row[examples.labels])
+    return [examples.take(with_positive[part]) for part in slices(len(with_positive), _LISTS_PER_STEP)]
 
 
-def _part(lists: Lists, rows: Array) -> Lists:
-    offsets, entry = Ragged(lists.candidates.offsets, np.arange(len(lists.labels))).take(rows)
-    history_offsets, event = Ragged(lists.histories.offsets, np.arange(len(lists.histories.items))).take(rows)
-    histories = Histories(history_offsets, lists.histories.items[event], lists.histories.edges[event])
-    by_candidate = (column[entry] for column in (lists.facts, lists.labels, lists.weights))
-    return Lists(Ragged(offsets, lists.candidates.values[entry]), histories, lists.vectors, *by_candidate)
+def _draw_negatives(cosines: Array, is_negative: Array, settings: Ranking, random: np.random.Generator) -> Array:
+    """Draw in proportion to the cubed cosine. The result is how many items each stands for, and 0 if not drawn."""
+    cubes = np.maximum(cosines, _MIN_COSINE) ** 3
+    drawn, rates = gumbel_top_k(cubes * is_negative, settings.negatives, random)
+    return drawn / np.maximum(inclusion_chance(rates), _MIN_CHANCE)
 
 
-def fit_ranker(lessons: list[Lists], settings: Ranking, random: np.random.Generator) -> dict[str, Array]:
-    layers, steps = Layers(random), settings.epochs * len(lessons)
-    order = np.concatenate([random.permutation(len(lessons)) for _ in range(settings.epochs)])
-    for step, at in enumerate(order):
-        lists = lessons[at]
-        columns = scores_of(layers, lists, settings.width), tensor(lists.labels), tensor(lists.weights)
-        scores, labels, weights = (_padded(column, lists.candidates.offsets)[0] for column in columns)
-        # Scores have no fixed scale, so a low temperature would only start the sigmoids saturated.
-        ranking_loss(settings.loss, scores, labels, weights, temperature=1.0).backward()
-        layers.step(settings.learning_rate * (1 - step / steps))
-    return layers.arrays()
+def fit_ranker(groups: list[RankingExamples], settings: Ranking, random: np.random.Generator) -> AttentionRanker:
+    """Train a new ranker by Adam, at a learning rate that falls to 0.
+
+    Args:
+        groups: The lists of each step. There is at least one.
+        settings: The ranker's settings.
+        random: Draws the first weights and the order of the steps.
+    """
+    item_width = groups[0].vectors.shape[1]
+    n_features = groups[0].features.shape[1]
+    ranker = AttentionRanker(item_width, settings.width, n_features, random).to(device())
+    optimiser = torch.optim.Adam(ranker.parameters(), settings.learning_rate, ADAM_BETAS, fused=True)
+    schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1.0, 0.0, total_iters=settings.epochs * len(groups))
+    for _ in range(settings.epochs):
+        for group in random.permutation(len(groups)):
+            _loss(ranker, groups[group], settings).backward()
+            optimiser.step()
+            optimiser.zero_grad()
+            schedule.step()
+    return ranker
 
 
-def scores_of(layers: Layers, lists: Lists, width: int) -> Tensor:
-    histories, vectors = lists.histories, lists.vectors
-    history = tensor(np.concatenate([vectors[histories.items], histories.edges], axis=1))
-    asked, keys, values = attention_inputs(layers, tensor(vectors[lists.candidates.values]), history, width)
-    attended = attend(lists.candidates.offsets, asked, histories.offsets, keys, values)
-    return ranker_scores(layers, asked, attended, tensor(lists.facts))
+def _loss(ranker: AttentionRanker, examples: RankingExamples, settings: Ranking) -> Tensor:
+    offsets = examples.candidates.offsets
+    histories = examples.histories
+    history = np.concatenate([examples.vectors[histories.items], histories.edges], axis=1)
+    scores = ranker(
+        candidates=_padded(examples.vectors[examples.candidates.values], offsets),
+        features=_padded(examples.features, offsets),
+        history=_padded(history, histories.offsets),
+        padding=_padded(np.zeros(len(history), np.float32), histories.offsets, -np.inf),
+    )
+    labels = _padded(examples.labels, offsets)
+    weights = _padded(examples.weights, offsets)
+    # Scores have no fixed scale, so a low temperature would only start the sigmoids saturated.
+    return ranking_loss(settings.loss, scores, labels, weights, temperature=1.0)
 
 
-def attend(offsets: Array, asked: Tensor, history_offsets: Array, keys: Tensor, values: Tensor) -> Tensor:
-    """As `frozen.attend`. The place after each history's end is the blank entry."""
-    (asked, index), (keys, _) = _padded(asked, offsets), _padded(keys, history_offsets)
-    beyond = tensor(np.arange(keys.shape[1]) > np.diff(history_offsets)[:, None, None])
-    logits = (asked @ keys.mT / asked.shape[2] ** 0.5).masked_fill(beyond, -torch.inf)
-    return (logits.softmax(dim=2) @ _padded(values, history_offsets)[0]).flatten(0, 1).index_select(0, index)
-
-
-def _padded(values: Tensor, offsets: Array) -> tuple[Tensor, Tensor]:
-    """[rows, the longest + 1, ...] with zeros, and where each value went."""
-    rows, places, row = len(offsets) - 1, int(np.diff(offsets).max()) + 1, row_ids(offsets)
-    index = tensor(row * places + positions_in_rows(offsets))
-    flat = values.new_zeros((rows * places, *values.shape[1:])).index_copy(0, index, values)
-    return flat.unflatten(0, (rows, places)), index
+def _padded(values: Array, offsets: Array, fill: float = 0) -> Tensor:
+    """[rows, the longest row, ...], from rows that lie one after another."""
+    lengths = np.diff(offsets)
+    present = np.arange(lengths.max()) < lengths[:, None]
+    padded = np.full(present.shape + values.shape[1:], fill, values.dtype)
+    padded[present] = values
+    return to_tensor(padded)

@@ -1,22 +1,24 @@
-"""The two towers, and one step of their training."""
+"""The two towers, and their training."""
 
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
-from torch.nn import functional
+from torch import Tensor, nn
 
 from nextpick.kernels.arrays import Array, row_ids
-from nextpick.neural.devices import Layers, Table, tensor
+from nextpick.neural.devices import device, to_tensor
 from nextpick.neural.histories import Histories
 from nextpick.neural.losses import first_scale, supervised_contrastive
-from nextpick.neural.modules import dcn, history_weights
-from nextpick.neural.pairs import Batch, Lessons
-from nextpick.neural.sampling import gumbel_top_k
+from nextpick.neural.modules import ItemTower, QueryTower, sparse_embedding, unit_length
+from nextpick.neural.pairs import PairBatch, TrainingPairs
+from nextpick.neural.sampling import gumbel_top_k, inclusion_chance
+
+ADAM_BETAS = (0.9, 0.99)
+_MIN_CHANCE = 0.005  # of a negative's draw, which bounds its weight
 
 
-class Catalogue(NamedTuple):
+class ItemInputs(NamedTuple):
     """What the items start with, one row each."""
 
     ids: Array | None  # unit vectors, or None to start from noise
@@ -24,92 +26,166 @@ class Catalogue(NamedTuple):
     categories: list[tuple[Array, Array]]  # each column's codes, and their first vectors
 
 
-class TwoTowers:
-    def __init__(self, lessons: Lessons, catalogue: Catalogue, random: np.random.Generator) -> None:
-        self.lessons, self.settings, self.random = lessons, lessons.settings, random
-        width, sold = self.settings.width, lessons.totals > 0
-        ids = np.zeros((lessons.items, width), np.float32)
-        ids[sold] = random.normal(0, 0.1 / width**0.5, (sold.sum(), width))
-        self.ids = Table(ids if catalogue.ids is None else ids + catalogue.ids)
-        self.content = tensor(catalogue.content)
-        self.categories = [(codes, Table(vectors)) for codes, vectors in catalogue.categories]
-        self.layers = Layers(random)
-        self.prior = self.layers.add("prior", random.normal(0, 0.01 / width**0.5, width))  # all of an empty history
-        self.scale = self.settings.scale or first_scale(int(sold.sum()))
+class TwoTowers(nn.Module):
+    """The embedding tables, the item tower and the query tower.
 
-    def embed(self, items: Array, training: bool = False) -> tuple[Tensor, Tensor]:
-        """Unit vectors of distinct items: as parts of a history, and as targets."""
-        ids, content, width = self.ids.rows(items), self.settings.content, self.settings.width
-        if not content:
-            ids = _unit(ids)
-            return ids, ids
-        if training:
-            ids = ids * tensor(self.random.random((len(items), 1)) >= content.id_dropout)
-        known, statistics = [self.content.index_select(0, tensor(items))], tensor(self.lessons.statistics(items)) / 4
-        for codes, table in self.categories:
-            distinct, place = np.unique(codes[items], return_inverse=True)
-            known.append(table.rows(distinct).index_select(0, tensor(place)))
-        plain = ids + self.layers.dense("content", torch.cat(known, dim=1), width)
-        mixed = plain + dcn(self.layers, "item", torch.cat([plain, statistics], dim=1), width)
-        hidden = self.layers.dense("target.hidden", torch.cat([mixed, statistics], dim=1), width).relu()
-        return _unit(mixed), _unit(mixed + self.layers.dense("target.out", hidden, width, gain=0.3))
+    Args:
+        pairs: The training pairs, with the settings and the items' sales.
+        inputs: What the items start with.
+        random: Draws the first weights and the dropout.
+    """
 
-    def ask(self, histories: Histories, vectors: Tensor) -> Tensor:
-        """Unit queries. The histories' items are rows of `vectors`."""
-        weights, row = history_weights(self.layers, tensor(histories.edges)), tensor(row_ids(histories.offsets)).long()
-        totals = weights.new_full((len(histories.offsets) - 1,), 1e-20).index_add(0, row, weights)
-        sums = functional.embedding_bag(
-            tensor(histories.items).long(),
-            vectors,
-            tensor(histories.offsets[:-1]),
-            mode="sum",
-            per_sample_weights=weights,
+    def __init__(self, pairs: TrainingPairs, inputs: ItemInputs, random: np.random.Generator) -> None:
+        super().__init__()
+        self.pairs = pairs
+        self.settings = pairs.settings
+        self.random = random
+        width = self.settings.width
+
+        seen = pairs.event_counts > 0
+        ids = np.zeros((pairs.n_items, width), np.float32)
+        ids[seen] = random.normal(0, 0.1 / width**0.5, (seen.sum(), width))
+        if inputs.ids is not None:
+            ids += inputs.ids
+        self.ids = sparse_embedding(ids)
+
+        self.register_buffer("content", torch.from_numpy(inputs.content))
+        self.category_codes = [codes for codes, _ in inputs.categories]
+        self.categories = nn.ModuleList(sparse_embedding(vectors) for _, vectors in inputs.categories)
+        self.query_tower = QueryTower(width, random)
+        if self.settings.content:
+            columns = inputs.content.shape[1] + sum(table.embedding_dim for table in self.categories)
+            self.item_tower = ItemTower(width, columns, pairs.n_statistics, random)
+
+    def embed_items(self, items: Array, id_dropout: bool = False) -> tuple[Tensor, Tensor]:
+        """The items' unit vectors as parts of a history, and as targets.
+
+        Args:
+            items: Distinct item numbers.
+            id_dropout: Whether to hide some ids, so that content learns to stand alone.
+        """
+        index = to_tensor(items).long()
+        ids = self.ids(index)
+        if not self.settings.content:
+            vectors = unit_length(ids)
+            return vectors, vectors
+        if id_dropout:
+            kept = self.random.random((len(items), 1)) >= self.settings.content.id_dropout
+            ids = ids * to_tensor(kept)
+        content = [self.content.index_select(0, index)]
+        for codes, table in zip(self.category_codes, self.categories, strict=True):
+            content.append(table(to_tensor(codes[items])))
+        statistics = to_tensor(self.pairs.statistics(items))
+        return self.item_tower(ids, torch.cat(content, dim=1), statistics)
+
+    def embed_queries(self, histories: Histories, vectors: Tensor) -> Tensor:
+        """The unit query vectors of `histories`, whose items are rows of `vectors`."""
+        return self.query_tower(
+            item_vectors=vectors.index_select(0, to_tensor(histories.items).long()),
+            edges=to_tensor(histories.edges),
+            rows=to_tensor(row_ids(histories.offsets)).long(),
+            lengths=to_tensor(histories.lists.lengths),
         )
-        return _unit(sums / totals[:, None] + self.prior)
 
-    def learn(self, batch: Batch, pace: float) -> None:
-        """`pace` scales the learning rates."""
-        settings, (histories, targets, *_) = self.settings, batch
-        columns, weights = self._columns(batch)
-        items, place = numbered(self.lessons.items, columns, histories.items)
-        vectors, as_targets = self.embed(items, training=True)
-        histories = histories._replace(items=place[histories.items])
-        if settings.dropout:
-            noise = self.random.integers(256, size=vectors.shape, dtype=np.uint8)
-            vectors = vectors * tensor((noise >= 256 * settings.dropout) / np.float32(1 - settings.dropout))
-        positives, left_out = (tensor(row_ids(targets.offsets)), tensor(place[targets.values])), None
-        if settings.targets == "new":
-            scored = histories.items < len(columns)
-            left_out = tensor(row_ids(histories.offsets)[scored]), tensor(histories.items[scored])
-        queries = self.ask(histories, vectors)
-        loss, adapted = supervised_contrastive(
-            queries, as_targets[: len(columns)], positives, self.scale, tensor(weights), left_out
-        )
+
+class TowerTrainer:
+    """Trains new towers a batch at a time: the layers by Adam, and the embedding tables by Adagrad.
+
+    Args:
+        pairs: The training pairs, with the settings.
+        inputs: What the items start with.
+        random: Draws the first weights, the negatives and the dropout.
+    """
+
+    def __init__(self, pairs: TrainingPairs, inputs: ItemInputs, random: np.random.Generator) -> None:
+        self.settings = pairs.settings
+        self.n_items = pairs.n_items
+        self.random = random
+        self.towers = TwoTowers(pairs, inputs, random).to(device())
+        self.scale = self.settings.scale or first_scale(np.count_nonzero(pairs.event_counts))
+        self.steps = 0
+
+        layers = list(self.towers.query_tower.parameters())
+        if self.settings.content:
+            layers += self.towers.item_tower.parameters()
+        tables = []
+        for table in (self.towers.ids, *self.towers.categories):
+            # Adagrad first moves every coordinate by its rate, and the setting is how far the whole vector moves.
+            rate = self.settings.id_learning_rate / table.embedding_dim**0.5
+            tables.append({"params": [table.weight], "lr": rate})
+        self._optimisers = [
+            torch.optim.Adam(layers, self.settings.learning_rate, ADAM_BETAS, fused=True),
+            torch.optim.Adagrad(tables, eps=1e-7),
+        ]
+        self._groups = [group for optimiser in self._optimisers for group in optimiser.param_groups]
+        self._first_rates = [group["lr"] for group in self._groups]
+
+    def scale_learning_rates(self, factor: float) -> None:
+        """Set every learning rate to `factor` times its first value."""
+        for group, rate in zip(self._groups, self._first_rates, strict=True):
+            group["lr"] = factor * rate
+
+    def step(self, batch: PairBatch) -> None:
+        """Learn from `batch`."""
+        loss, next_scale = self._loss(batch)
         loss.backward()
-        self.scale = settings.scale or adapted
-        self.layers.step(pace * settings.learning_rate)
-        for table in (self.ids, *(table for _, table in self.categories)):
-            table.step(pace * settings.id_learning_rate)
+        # PyTorch warns unless told whether to check the sparse tensors that its own Adagrad makes.
+        with torch.sparse.check_sparse_tensor_invariants(enable=False):
+            for optimiser in self._optimisers:
+                optimiser.step()
+                optimiser.zero_grad()
+        self.scale = self.settings.scale or next_scale
+        self.steps += 1
 
-    def _columns(self, batch: Batch) -> tuple[Array, Array]:
+    def _loss(self, batch: PairBatch) -> tuple[Tensor, float]:
+        scored_items, weights = self._scored_items(batch)
+        items, position = renumber(self.n_items, scored_items, batch.histories.items)
+        histories = batch.histories._replace(items=position[batch.histories.items])
+        vectors, targets = self.towers.embed_items(items, id_dropout=True)
+        queries = self.towers.embed_queries(histories, self._with_dropout(vectors))
+
+        positives = (to_tensor(row_ids(batch.targets.offsets)), to_tensor(position[batch.targets.values]))
+        left_out = None
+        if self.settings.targets == "new":
+            scored = histories.items < len(scored_items)
+            left_out = (to_tensor(row_ids(histories.offsets)[scored]), to_tensor(histories.items[scored]))
+        targets = targets[: len(scored_items)]
+        return supervised_contrastive(queries, targets, positives, self.scale, to_tensor(weights), left_out)
+
+    def _with_dropout(self, vectors: Tensor) -> Tensor:
+        """PyTorch's own dropout takes no generator."""
+        rate = self.settings.dropout
+        if not rate:
+            return vectors
+        noise = self.random.integers(256, size=vectors.shape, dtype=np.uint8)
+        kept = noise >= 256 * rate
+        return vectors * to_tensor(kept / np.float32(1 - rate))
+
+    def _scored_items(self, batch: PairBatch) -> tuple[Array, Array]:
         """The batch's targets and its negatives, and how many items each stands for."""
-        settings, positives = self.settings, batch.targets.values
-        drawn, rates = gumbel_top_k(batch.sales**settings.sales_power, settings.negatives, self.random)
-        columns = np.union1d(positives, batch.sellers[drawn])
-        rate = np.full(self.lessons.items, np.inf)  # a target from outside the best sellers stands for itself alone
-        rate[batch.sellers] = rates + len(positives) * batch.sales
-        chance = np.maximum(-np.expm1(-rate[columns]), 0.005)
-        return columns, (chance**-settings.correction).astype(np.float32)
+        positives = batch.targets.values
+        draw_weights = batch.sales_shares**self.settings.sales_power
+        drawn, draw_rates = gumbel_top_k(draw_weights, self.settings.negatives, self.random)
+        items = np.union1d(positives, batch.best_sellers[drawn])
+        rates = np.full(self.n_items, np.inf)  # a target from outside the best sellers stands for itself alone
+        rates[batch.best_sellers] = draw_rates + len(positives) * batch.sales_shares
+        chances = np.maximum(inclusion_chance(rates[items]), _MIN_CHANCE)
+        weights = chances**-self.settings.correction
+        return items, weights.astype(np.float32)
 
 
-def numbered(count: int, first: Array, others: Array) -> tuple[Array, Array]:
-    """The distinct items `first`, then the rest of `others`; and each item's place among them."""
-    extra = np.zeros(count, bool)
-    extra[others], extra[first] = True, False
-    items, place = np.concatenate([first, np.flatnonzero(extra)]), np.zeros(count, np.int32)
-    place[items] = np.arange(len(items))
-    return items, place
+def renumber(n_items: int, first: Array, others: Array) -> tuple[Array, Array]:
+    """The items that a batch uses, and every item's position among them.
 
-
-def _unit(vectors: Tensor) -> Tensor:
-    return vectors * (vectors.square().sum(dim=1, keepdim=True) + 1e-12).rsqrt()
+    Args:
+        n_items: A bound on the item numbers.
+        first: Distinct items, which come first and keep their order.
+        others: More items, which may repeat.
+    """
+    is_extra = np.zeros(n_items, bool)
+    is_extra[others] = True
+    is_extra[first] = False
+    items = np.concatenate([first, np.flatnonzero(is_extra)])
+    position = np.zeros(n_items, np.int32)
+    position[items] = np.arange(len(items))
+    return items, position

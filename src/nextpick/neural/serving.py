@@ -1,34 +1,131 @@
-"""Queries and the ranker's scores from a fitted state, without PyTorch."""
+"""Run a fitted state's networks with ONNX Runtime, without PyTorch.
 
+The graphs come from `export.py` and hold no weights. So a process needs one session of each, for all its models and
+threads, and a state stays plain arrays.
+"""
+
+import os
 from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
 
 import numpy as np
 
-from nextpick.kernels.arrays import Array, Ragged
-from nextpick.kernels.sparse import Scored, row_shares
-from nextpick.neural.frozen import Frozen, attend
+from nextpick.kernels.arrays import Array, Ragged, row_ids
 from nextpick.neural.histories import Histories
-from nextpick.neural.modules import attention_inputs, history_weights, ranker_scores
-from nextpick.neural.settings import Ranking
+
+GRAPHS = Path(__file__).parent / "graphs"
+RANKER_PREFIX = "ranker."  # of the ranker's weights in a state
 
 
-def history_shares(state: Mapping[str, Array], histories: Histories) -> Scored:
-    weights = history_weights(Frozen(state), histories.edges)
-    return Scored(*histories.lists, row_shares(histories.offsets, weights))
+class Graph:
+    """An exported network, which any number of threads may run at once.
+
+    Args:
+        path: Its ONNX file.
+    """
+
+    def __init__(self, path: Path) -> None:
+        # ONNX Runtime reports its use to Microsoft, unless this is set before it starts.
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1  # shards and requests already run side by side
+        options.enable_mem_pattern = False  # it would keep a plan for every shape of input that it meets
+        self._session = onnxruntime.InferenceSession(path.read_bytes(), options, providers=["CPUExecutionProvider"])
+        self._input_names = [value.name for value in self._session.get_inputs()]
+
+    def run(self, weights: Mapping[str, Array], **inputs: Array) -> Array:
+        """The network's output.
+
+        Args:
+            weights: A state that holds its weights.
+            inputs: The arguments of its module's `forward`.
+        """
+        for name in self._input_names:
+            if name not in inputs:
+                inputs[name] = weights[name]
+        return self._session.run(["output"], inputs)[0]
 
 
-def candidate_facts(histories: Histories, candidates: Ragged, cosines: Array, statistics: Array, width: int) -> Array:
-    return np.concatenate([4 * cosines[:, None], histories.facts(candidates, width), statistics], axis=1)
+@cache
+def graph(name: str) -> Graph:
+    """The package's graph called `name`, loaded on first use."""
+    return Graph(GRAPHS / f"{name}.onnx")
 
 
-def rank(
-    state: Mapping[str, Array], settings: Ranking, histories: Histories, candidates: Ragged, cosines: Array, width: int
+def has_ranker(state: Mapping[str, Array]) -> bool:
+    """Whether `state` holds a ranker. A log can have enough pairs for the towers and too few for that."""
+    return f"{RANKER_PREFIX}out.weight" in state
+
+
+def query_vectors(state: Mapping[str, Array], histories: Histories) -> Array:
+    """[queries, width]: the unit vector that the query tower of `state` gives each of `histories`."""
+    return graph("query").run(
+        state,
+        item_vectors=_item_rows(state["vectors"], histories.items),
+        edges=histories.edges,
+        rows=row_ids(histories.offsets).astype(np.int64),
+        lengths=histories.lists.lengths,
+    )
+
+
+def all_cosines(queries: Array, items: Array) -> Array:
+    """[queries, items], from the unit vectors `queries`, in rows, and `items`, in columns."""
+    return graph("similarity").run({}, queries=queries, items=items)
+
+
+def candidate_features(
+    histories: Histories, candidates: Ragged, cosines: Array, statistics: Array, n_items: int
 ) -> Array:
-    def rows(name: str, items: Array) -> Array:
-        return state[name].take(items, axis=0, mode="clip")
+    """[candidates, features]: what the ranker reads beside the vectors, in training and in serving.
 
-    net, latest = Frozen(state), histories.latest(settings.attended)
-    history = np.concatenate([rows("targets", latest.items), latest.edges], axis=1)
-    asked, keys, values = attention_inputs(net, rows("targets", candidates.values), history, settings.width)
-    facts = candidate_facts(histories, candidates, cosines, rows("statistics", candidates.values), width)
-    return ranker_scores(net, asked, attend(candidates.offsets, asked, latest.offsets, keys, values), facts)
+    Args:
+        histories: Each query's history.
+        candidates: Each query's candidates.
+        cosines: Each candidate's cosine with its query.
+        statistics: Each candidate's sales statistics.
+        n_items: A bound on the item codes.
+    """
+    columns = [4 * cosines[:, None], histories.candidate_edges(candidates, n_items), statistics]
+    return np.concatenate(columns, axis=1)
+
+
+def ranker_scores(
+    state: Mapping[str, Array], histories: Histories, candidates: Ragged, cosines: Array, attended: int, n_items: int
+) -> Array:
+    """The ranker's score for each candidate.
+
+    Args:
+        state: The fitted state.
+        histories: Each query's history.
+        candidates: Each query's candidates.
+        cosines: Each candidate's cosine with its query.
+        attended: How many of a history's latest items a candidate attends to.
+        n_items: A bound on the item codes.
+    """
+    statistics = _item_rows(state["statistics"], candidates.values)
+    features = candidate_features(histories, candidates, cosines, statistics, n_items)
+    no_padding = np.zeros((1, attended), np.float32)
+    scores = np.empty(len(cosines), np.float32)
+    # One query at a time needs no padding, and its layers stay in the processor's cache.
+    for row in np.flatnonzero(candidates.lengths).tolist():
+        listed = slice(candidates.offsets[row], candidates.offsets[row + 1])
+        start = histories.offsets[row]
+        latest = slice(start, min(start + attended, histories.offsets[row + 1]))
+        history_vectors = _item_rows(state["targets"], histories.items[latest])
+        history = np.concatenate([history_vectors, histories.edges[latest]], axis=1)
+        scores[listed] = graph("ranker").run(
+            state,
+            candidates=_item_rows(state["targets"], candidates.values[listed])[None],
+            features=features[None, listed],
+            history=history[None],
+            padding=no_padding[:, : len(history)],
+        )[0]
+    return scores
+
+
+def _item_rows(table: Array, items: Array) -> Array:
+    """A table's last row is zeros, and stands for items that the fit never met."""
+    return table.take(items, axis=0, mode="clip")

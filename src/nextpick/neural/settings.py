@@ -10,48 +10,72 @@ from nextpick.settings import Settings
 class Content(Settings):
     """What the item embedding is made of, beside the item's id."""
 
-    text_encoders: tuple[str, ...] = ()  # hub names or folders
-    image_encoders: tuple[str, ...] = ()
-    image_column: str = "image"  # of the items table, with each photo's path
-    text_width: PositiveInt = 128  # of each encoder's output after its SVD
-    image_width: PositiveInt = 128
-    tf_idf_width: NonNegativeInt = 128
-    category_width: NonNegativeInt = 16
-    id_dropout: float = Field(0.3, ge=0, le=1)  # items that train without their id teach the rest to stand alone
+    text_encoders: tuple[str, ...] = Field((), description="Pretrained text models, as hub names or folders.")
+    image_encoders: tuple[str, ...] = Field((), description="Pretrained image models, as hub names or folders.")
+    image_column: str = Field("image", description="The items table's column with each photo's path.")
+    text_width: PositiveInt = Field(128, description="The width of each text encoder's output after its SVD.")
+    image_width: PositiveInt = Field(128, description="The width of each image encoder's output after its SVD.")
+    tf_idf_width: NonNegativeInt = Field(128, description="The width of the texts' TF-IDF after its SVD. 0 omits it.")
+    category_width: NonNegativeInt = Field(
+        16, description="The width of each category column's embedding. 0 omits categories."
+    )
+    id_dropout: float = Field(
+        0.3, ge=0, le=1, description="The share of items that train without their id, so that content can stand alone."
+    )
 
 
 class Ranking(Settings):
-    loss: Literal["approx-ndcg", "rank-difference", "squared-rank-difference"] = "rank-difference"
-    negatives: PositiveInt = 128
-    shortlist: PositiveInt = 256  # the nearest items, from which the negatives are drawn
-    attended: PositiveInt = 32  # the history's latest items
-    width: PositiveInt = 16  # of the attention
-    examples: PositiveInt = 20_000  # the latest pairs, which the ranker meets before the towers do
-    share: float = Field(0.3, gt=0, lt=1)  # but no more than this share of all
-    epochs: PositiveInt = 2
-    learning_rate: PositiveFloat = 0.005
+    """The cross-attention ranker on top of the towers."""
+
+    loss: Literal["approx-ndcg", "rank-difference", "squared-rank-difference"] = Field(
+        "rank-difference", description="The loss on the positives' smoothed ranks."
+    )
+    negatives: PositiveInt = Field(128, description="How many negatives are drawn for a list.")
+    shortlist: PositiveInt = Field(256, description="How many of the nearest items the negatives are drawn from.")
+    attended: PositiveInt = Field(32, description="How many of the history's latest items a candidate attends to.")
+    width: PositiveInt = Field(16, description="The width of the attention.")
+    examples: PositiveInt = Field(
+        20_000, description="How many of the latest pairs the ranker trains on. It meets them before the towers do."
+    )
+    share: float = Field(0.3, gt=0, lt=1, description="The largest share of all pairs that the ranker may take.")
+    epochs: PositiveInt = Field(2, description="Passes over the ranker's lists.")
+    learning_rate: PositiveFloat = Field(0.005, description="Adam's first learning rate, which falls to 0.")
 
 
 class Network(Settings):
-    width: int = Field(64, ge=2, le=1024)
-    history: PositiveInt = 200  # distinct items, from the latest back
-    content: Content | Literal[False] = Content()  # false leaves item ids alone
-    ranking: Ranking | Literal[False] = False
+    """The two towers and their training."""
 
-    pairs: Literal["day", "step"] = "day"  # what is predicted from all before it; without a calendar, always steps
-    ahead: PositiveInt = 1  # how many of the user's days or steps count as targets
-    targets: Literal["all", "new"] = "all"  # new leaves the history's items out of the loss
-    segment: str = "age"  # the users' number by whose tens the batches of a day are split
-    examples: PositiveInt = 1_000_000  # the latest pairs are kept
-    epochs: PositiveInt = 2
-    batch: PositiveInt = 256
-    negatives: PositiveInt = 4096  # shared by a batch, beside its own targets
-    popular: PositiveInt = 10_000  # the best sellers that they are drawn from
-    sales_power: float = Field(1.0, ge=0, le=1)  # of the sales that they are drawn in proportion to
-    correction: float = Field(1.0, ge=0, le=1)  # how far the loss undoes that draw's bias
-    scale: float | None = Field(None, gt=0, le=40)  # of the cosines; AdaCos sets it if this does not
-    dropout: float = Field(0.0, ge=0, lt=1)  # of the history's vectors
-    learning_rate: PositiveFloat = 0.003
-    id_learning_rate: PositiveFloat = 0.1
-    factor_passes: NonNegativeInt = 0  # above 0, ids start from an SVD of the histories and not from noise
-    seed: NonNegativeInt = 0
+    width: int = Field(64, ge=2, le=1024, description="The width of the item and query vectors.")
+    history: PositiveInt = Field(200, description="How many distinct items a history keeps, from the latest back.")
+    content: Content | Literal[False] = Field(
+        Content(), description="What describes an item beside its id. With false, there are only ids."
+    )
+    ranking: Ranking | Literal[False] = Field(False, description="A table switches the ranker on.")
+
+    pairs: Literal["day", "step"] = Field(
+        "day", description="What is predicted from all before it. A log without a calendar always uses steps."
+    )
+    ahead: PositiveInt = Field(1, description="How many of the user's next days or steps count as targets.")
+    targets: Literal["all", "new"] = Field("all", description="With new, the history's items stay out of the loss.")
+    segment: str = Field("age", description="The users table's number by whose tens a day's batches are split.")
+    examples: PositiveInt = Field(1_000_000, description="How many of the latest pairs are kept.")
+    epochs: PositiveInt = Field(2, description="Passes over the pairs.")
+    batch: PositiveInt = Field(256, description="The most pairs in one step.")
+    negatives: PositiveInt = Field(4096, description="How many negatives a batch shares, beside its targets.")
+    popular: PositiveInt = Field(10_000, description="How many best sellers the negatives are drawn from.")
+    sales_power: float = Field(
+        1.0, ge=0, le=1, description="Negatives are drawn in proportion to their sales to this power."
+    )
+    correction: float = Field(1.0, ge=0, le=1, description="How far the loss undoes the bias of the negatives' draw.")
+    scale: float | None = Field(
+        None, gt=0, le=40, description="A fixed scale for the cosines in the loss. Without it, AdaCos sets one."
+    )
+    dropout: float = Field(0.0, ge=0, lt=1, description="The dropout rate of the history's vectors.")
+    learning_rate: PositiveFloat = Field(0.003, description="Adam's learning rate, for the layers.")
+    id_learning_rate: PositiveFloat = Field(
+        0.1, description="Adagrad's learning rate, as the length of an id's or a category's first step."
+    )
+    factor_passes: NonNegativeInt = Field(
+        0, description="Above 0, ids start from an SVD of the histories with this many passes, and not from noise."
+    )
+    seed: NonNegativeInt = Field(0, description="Seeds the first weights, the batches and the negatives.")

@@ -5,47 +5,72 @@ import torch
 
 from nextpick.data.views import Snapshot
 from nextpick.kernels.arrays import Array
-from nextpick.neural.devices import array_of, one_thread
-from nextpick.neural.pairs import Lessons
-from nextpick.neural.ranking import Lists, draw_lists, fit_ranker
-from nextpick.neural.retrieval import Catalogue, TwoTowers
+from nextpick.neural.devices import allowed_threads, to_array
+from nextpick.neural.modules import stored_weights
+from nextpick.neural.pairs import TrainingPairs
+from nextpick.neural.ranking import RankingExamples, draw_examples, fit_ranker
+from nextpick.neural.retrieval import ItemInputs, TowerTrainer, TwoTowers
+from nextpick.neural.serving import RANKER_PREFIX
 from nextpick.neural.settings import Network
 
-_LAST_PACE = 0.3  # of the learning rates, which fall to it by the last epoch
+_LAST_RATE_FACTOR = 0.3  # the learning rates fall to this share by the last epoch
 
 
-def train(snapshot: Snapshot, items: Array, catalogue: Catalogue, settings: Network) -> dict[str, Array]:
-    """Weights by name, and tables by item code. Empty if the snapshot has nothing to learn from."""
-    random, ranking = np.random.default_rng(settings.seed), settings.ranking
-    lessons = Lessons(snapshot, items, settings)
-    held = min(ranking.examples, int(ranking.share * len(lessons))) if ranking else 0
-    with one_thread():
-        towers, steps = TwoTowers(lessons, catalogue, random), 0
-        for pace in np.linspace(1, _LAST_PACE, settings.epochs).tolist():
-            for batch in lessons.batches(range(len(lessons) - held), random):
-                towers.learn(batch, pace)
-                steps += 1
-        if not steps:
-            return {}
-        # On pairs that the towers have learnt, their cosine looks far better than it will in use.
-        lists: list[Lists] = []
-        for batch in lessons.batches(range(len(lessons) - held, len(lessons)), random) if ranking else ():
-            assert ranking
-            lists += draw_lists(towers, batch, ranking)
-            towers.learn(batch, _LAST_PACE)
-        state = _item_tables(towers, snapshot, items) | towers.layers.arrays()
-        return state | (fit_ranker(lists, ranking, random) if ranking and lists else {})
+@allowed_threads()
+def train(snapshot: Snapshot, items: Array, inputs: ItemInputs, settings: Network) -> dict[str, Array]:
+    """Weights by name, and tables by item code. Empty if the snapshot has nothing to learn from.
+
+    Args:
+        snapshot: The events to learn from.
+        items: The codes of the items that get a vector.
+        inputs: What those items start with.
+        settings: The networks' settings.
+    """
+    random = np.random.default_rng(settings.seed)
+    pairs = TrainingPairs(snapshot, items, settings)
+    ranking = settings.ranking
+    # On pairs that the towers have learnt, their cosine looks far better than it will in use.
+    # So the ranker gets the latest pairs first.
+    first_held_out = len(pairs)
+    if ranking:
+        first_held_out -= min(ranking.examples, int(ranking.share * len(pairs)))
+
+    trainer = TowerTrainer(pairs, inputs, random)
+    for factor in np.linspace(1, _LAST_RATE_FACTOR, settings.epochs).tolist():
+        trainer.scale_learning_rates(factor)
+        for batch in pairs.batches(range(first_held_out), random):
+            trainer.step(batch)
+    if not trainer.steps:
+        return {}
+
+    examples: list[RankingExamples] = []
+    if ranking:
+        trainer.scale_learning_rates(_LAST_RATE_FACTOR)
+        for batch in pairs.batches(range(first_held_out, len(pairs)), random):
+            examples += draw_examples(trainer.towers, batch, ranking)
+            trainer.step(batch)
+
+    state = _item_tables(trainer.towers, snapshot, items)
+    state |= stored_weights(trainer.towers.query_tower)
+    if ranking and examples:
+        state |= stored_weights(fit_ranker(examples, ranking, random), RANKER_PREFIX)
+    return state
 
 
 @torch.no_grad()
 def _item_tables(towers: TwoTowers, snapshot: Snapshot, items: Array) -> dict[str, Array]:
-    if towers.lessons.ledger:
-        towers.lessons.ledger.move_to(snapshot.now)
-    everything = np.arange(len(items))
-    vectors, targets = towers.embed(everything)
-    tables = {"vectors": array_of(vectors), "targets": array_of(targets)}
+    """The item tower's outputs as of the snapshot, so that a request need not run it."""
+    if towers.pairs.item_stats is not None:
+        towers.pairs.item_stats.move_to(snapshot.now)
+    numbers = np.arange(len(items))
+    vectors, targets = towers.embed_items(numbers)
+    tables = {
+        "vectors": to_array(vectors),
+        "targets": to_array(targets),
+        "statistics": towers.pairs.statistics(numbers),
+    }
     state = {}
-    for name, rows in (tables | {"statistics": towers.lessons.statistics(everything)}).items():
+    for name, rows in tables.items():
         state[name] = np.zeros((snapshot.n_items, rows.shape[1]), np.float32)
         state[name][items] = rows
     return state

@@ -1,4 +1,4 @@
-"""Items' texts, images, numbers and categories as the inputs of a network. `items` are the codes that get a row."""
+"""Items' texts, images, numbers and categories as the inputs of a network."""
 
 from typing import Any
 
@@ -16,7 +16,15 @@ _WORD2VEC_EVENTS = 300_000  # the latest
 
 
 def content_columns(snapshot: Snapshot, items: Array, settings: Content) -> Array:
-    attributes, blocks = snapshot.items, [np.zeros((len(items), 0), np.float32)]
+    """[items, columns]: the reduced texts and images, and the numbers as quantiles.
+
+    Args:
+        snapshot: Holds the items' attributes.
+        items: The codes of the items that get a row.
+        settings: Which encoders to use, and how wide each block is.
+    """
+    attributes = snapshot.items
+    blocks = [np.zeros((len(items), 0), np.float32)]
     texts = attributes.texts.gather(items)
     if texts.str.len_bytes().sum():
         words, vocabulary = tf_idf(texts, np.ones(len(items), bool))
@@ -25,27 +33,39 @@ def content_columns(snapshot: Snapshot, items: Array, settings: Content) -> Arra
         for encoder in settings.text_encoders:
             from nextpick.neural.encoders import encode_texts
 
-            blocks.append(_reduced(_centred(encode_texts(encoder, texts.to_list())), settings.text_width))
+            vectors = encode_texts(encoder, texts.to_list())
+            blocks.append(_reduced(_centred(vectors), settings.text_width))
     if settings.image_column in attributes.table.columns:
         paths = attributes.table[settings.image_column].cast(pl.String).gather(items).to_list()
         for encoder in settings.image_encoders:
             from nextpick.neural.encoders import encode_images
 
-            blocks.append(_reduced(_centred(encode_images(encoder, paths)), settings.image_width))
-    blocks += [_ranked(values[items]) for values in attributes.numbers.values()]
+            vectors = encode_images(encoder, paths)
+            blocks.append(_reduced(_centred(vectors), settings.image_width))
+    blocks += [_quantiles(values[items]) for values in attributes.numbers.values()]
     return np.concatenate(blocks, axis=1, dtype=np.float32)
 
 
 def category_vectors(snapshot: Snapshot, items: Array, width: int) -> list[tuple[Array, Array]]:
-    """Each category column's codes, and their Word2Vec vectors from the histories read as sentences of categories."""
-    log, columns = snapshot.log, []
+    """Each category column's codes, and their Word2Vec vectors from the histories read as sentences of categories.
+
+    Args:
+        snapshot: Holds the histories and the items' attributes.
+        items: The codes of the items that get a row.
+        width: The width of the vectors. With 0, there are no columns.
+    """
+    if not width:
+        return []
+    log = snapshot.log
     latest = np.zeros(len(log), bool)
     latest[np.argsort(snapshot.age, kind="stable")[:_WORD2VEC_EVENTS]] = True
     events = Ragged(log.offsets, log.item).where(latest)
-    for codes in snapshot.items.categories.values() if width else ():
-        values, own = np.unique(codes[items], return_inverse=True)
-        sentences = Ragged(events.offsets, np.searchsorted(values, codes[events.values]))
-        columns.append((own, unit_rows(word_vectors(sentences, len(values), width, window=5, epochs=2)) / 2))
+    columns = []
+    for codes in snapshot.items.categories.values():
+        categories, item_category = np.unique(codes[items], return_inverse=True)
+        sentences = Ragged(events.offsets, np.searchsorted(categories, codes[events.values]))
+        vectors = word_vectors(sentences, len(categories), width, window=5, epochs=2)
+        columns.append((item_category, unit_rows(vectors) / 2))
     return columns
 
 
@@ -61,12 +81,14 @@ def _reduced(matrix: Any, width: int) -> Array:
     """Unit rows from a truncated SVD, and a column that marks the items with nothing to show."""
     if not abs(matrix).sum():
         return np.zeros((matrix.shape[0], 0), np.float32)
-    vectors = unit_rows(matrix @ truncated_svd(matrix, min(width, *matrix.shape))[0])
+    basis, _ = truncated_svd(matrix, min(width, *matrix.shape))
+    vectors = unit_rows(matrix @ basis)
     return np.column_stack([vectors, ~vectors.any(axis=1)])
 
 
-def _ranked(values: Array) -> Array:
+def _quantiles(values: Array) -> Array:
     """Each value's quantile around 0, which no outlier can upset, and whether it is missing."""
-    known = np.sort(values[~np.isnan(values)])
+    missing = np.isnan(values)
+    known = np.sort(values[~missing])
     quantile = np.searchsorted(known, values) / max(len(known), 1) - 0.5
-    return np.column_stack([np.where(np.isnan(values), 0, quantile), np.isnan(values)])
+    return np.column_stack([np.where(missing, 0, quantile), missing])
