@@ -10,7 +10,7 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 from servers import items, served
-from shops import K, purchases
+from shops import ITEMS, K, lists, name, purchases
 
 from nextpick import Recommender
 from nextpick.rankers import Scorer
@@ -65,7 +65,10 @@ def test_it_takes_an_update(stored):
     model.update(stored / "later.csv").save(stored / "model")
     model = Recommender.load(stored / "model")
     assert len(model.model.data.log) > before
-    if stored_signals(stored) & {"towers", "word2vec", "factors", "ease"}:
+    if "towers" in stored_signals(stored):
+        # Networks are trained anew, to other weights than the release found.
+        assert share_following_the_rule(model) >= 0.95
+    elif stored_signals(stored) & {"word2vec", "factors", "ease"}:
         # These fits round differently on another processor, which can swap two items.
         expected = pl.read_csv(stored / "lists-after-update.csv")
         found = model.recommend(expected["user"].unique())
@@ -97,6 +100,14 @@ def test_every_built_in_signal_and_scorer_is_pinned():
     manifests = "".join((folder / "model" / "manifest.json").read_text() for folder in STORED)
     built_in = [kind for kind, part in (Signal.kinds | Scorer.kinds).items() if part.__module__.startswith("nextpick.")]
     assert [kind for kind in built_in if f'"kind": "{kind}"' not in manifests] == []
+
+
+def share_following_the_rule(model):
+    """Of the users, how many are offered the item after their last."""
+    last_items = purchases().events.sort("time").group_by("user").agg(pl.col("item").last())
+    successor = {name(item): name((item + 1) % ITEMS) for item in range(ITEMS)}
+    found = lists(model.recommend())
+    return sum(successor[item] in found[user] for user, item in last_items.iter_rows()) / len(last_items)
 
 
 def stored_signals(folder):

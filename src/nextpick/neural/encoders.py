@@ -82,7 +82,7 @@ def _encode_into(
     """Each batch is stored at once, so that an interrupted fit keeps it. An unreadable input is stored as no bytes."""
     keys = sorted(inputs, key=lambda key: (len(inputs[key]), key))  # by length, for little padding
     starts = range(0, len(keys), _BATCH)
-    encoded = {}
+    encoded: dict[bytes, bytes] = {}
     for start in track(starts, f"Encoding with {encoder}", len(starts)):
         batch = keys[start : start + _BATCH]
         with allowed_threads(), torch.no_grad():

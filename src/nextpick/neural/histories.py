@@ -9,7 +9,7 @@ import numpy as np
 
 from nextpick.data.log import Log
 from nextpick.data.schema import ROLES, Schema
-from nextpick.kernels.arrays import Array, Ragged, kernel, positions_in_rows, row_ids
+from nextpick.kernels.arrays import Array, Ragged, kernel, positions_in_rows
 from nextpick.kernels.sparse import Scored
 
 EDGE_FEATURES = 14
@@ -84,8 +84,8 @@ class Histories(NamedTuple):
         first_entry = np.where(self.lists.lengths > 0, self.offsets[:-1], -1)
         edges = np.concatenate([self.edges, np.zeros((1, EDGE_FEATURES), np.float32)])  # entry -1 reads the zeros
         in_history = entry >= 0
-        item_features = edges[entry, :_USER_STEPS]
-        user_features = edges[first_entry[row_ids(candidates.offsets)], _USER_STEPS:]
+        item_features = edges.take(entry, axis=0)[:, :_USER_STEPS]
+        user_features = edges[first_entry, _USER_STEPS:].repeat(candidates.lengths, axis=0)
         return np.concatenate([in_history[:, None], item_features, user_features], axis=1)
 
 

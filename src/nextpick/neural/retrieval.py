@@ -102,7 +102,7 @@ class TowerTrainer:
         self.n_items = pairs.n_items
         self.random = random
         self.towers = TwoTowers(pairs, inputs, random).to(device())
-        self.scale = self.settings.scale or first_scale(np.count_nonzero(pairs.event_counts))
+        self.scale = self.settings.scale or first_scale(int(np.count_nonzero(pairs.event_counts)))
         self.steps = 0
 
         layers = list(self.towers.query_tower.parameters())

@@ -14,6 +14,7 @@ from nextpick.kernels.vectors import same_for_all, similarities
 from nextpick.neural.histories import Histories
 from nextpick.neural.serving import all_cosines, has_ranker, query_vectors, ranker_scores
 from nextpick.neural.settings import Network
+from nextpick.neural.startup import load_torch
 from nextpick.signals.base import Features, Signal, Source, State
 from nextpick.signals.factors import Factors
 from nextpick.signals.item_content import category_vectors, content_columns
@@ -25,7 +26,8 @@ _SPARE = 2  # times `take` are kept, so that filters still leave enough
 class Towers(Signal, Network):
     """Proposes the items nearest to a history's vector, and scores candidates by their cosine and by the ranker."""
 
-    # How far one state's scores may differ between a batch and a single query, or between thread counts.
+    # How far one state's scores may differ between a batch and a single query, or between thread counts,
+    # as a share of the largest score, or of 1 if that is more.
     tolerance: ClassVar[float] = 1e-4
 
     kind: str = Field("towers", description="The signal's name in recipes and saved models.")
@@ -46,7 +48,7 @@ class Towers(Signal, Network):
 
     def check(self) -> None:
         """Fail now if a package that training needs is missing."""
-        require("torch", "neural")
+        load_torch()
         if self.content and self.content.category_width:
             require("gensim", "neural")
         if self._uses_encoders():
@@ -54,6 +56,7 @@ class Towers(Signal, Network):
 
     def fit(self, snapshot: Snapshot) -> State:
         """Train the networks on `snapshot`. The state is empty if that has nothing to learn from."""
+        load_torch()  # a cluster's worker has run no `check`
         from nextpick.neural.retrieval import ItemInputs
         from nextpick.neural.training import train
 
@@ -162,4 +165,6 @@ def _search(vectors: Array, pool: Array, targets: Array, depth: Array) -> Scored
         cosines = all_cosines(vectors[rows], targets)
         scored = Scored(*same_for_all(pool, len(cosines)), cosines.ravel())
         parts.append(scored.top(depth[rows]))
+    if len(parts) == 1:  # joining shows in a request's time
+        return parts[0]
     return Scored.concat(parts)
