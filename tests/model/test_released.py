@@ -1,6 +1,8 @@
 """What users stored with a released version opens, whole. `released/pin.py` made these folders; they never change."""
 
 import shutil
+import subprocess
+import sys
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -8,7 +10,7 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 from servers import items, served
-from shops import K, purchases
+from shops import ITEMS, K, lists, name, purchases
 
 from nextpick import Recommender
 from nextpick.rankers import Scorer
@@ -34,6 +36,20 @@ def test_it_gives_the_lists_that_it_gave_then(stored):
     assert_lists(Recommender.load(stored / "model"), stored / "lists.csv")
 
 
+def test_the_towers_give_their_lists_without_pytorch(tmp_path):
+    stored = Path(shutil.copytree(RELEASED / "format-1" / "towers", tmp_path / "stored"))
+    script = """
+import sys
+sys.modules["torch"] = None
+import polars as pl
+from nextpick import Recommender
+users = pl.read_csv("lists.csv")["user"].unique(maintain_order=True)
+Recommender.load("model").recommend(users).write_csv("found.csv")
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=stored, check=True)
+    assert_lists(Recommender.load(stored / "model"), stored / "found.csv")
+
+
 def test_it_explains_and_saves_again(stored, tmp_path):
     model = Recommender.load(stored / "model")
     assert model.recommend(explain=True)["reason"].str.len_chars().min() > 0
@@ -49,7 +65,10 @@ def test_it_takes_an_update(stored):
     model.update(stored / "later.csv").save(stored / "model")
     model = Recommender.load(stored / "model")
     assert len(model.model.data.log) > before
-    if stored_signals(stored) & {"towers", "word2vec", "factors", "ease"}:
+    if "towers" in stored_signals(stored):
+        # Networks are trained anew, to other weights than the release found.
+        assert share_following_the_rule(model) >= 0.95
+    elif stored_signals(stored) & {"word2vec", "factors", "ease"}:
         # These fits round differently on another processor, which can swap two items.
         expected = pl.read_csv(stored / "lists-after-update.csv")
         found = model.recommend(expected["user"].unique())
@@ -81,6 +100,14 @@ def test_every_built_in_signal_and_scorer_is_pinned():
     manifests = "".join((folder / "model" / "manifest.json").read_text() for folder in STORED)
     built_in = [kind for kind, part in (Signal.kinds | Scorer.kinds).items() if part.__module__.startswith("nextpick.")]
     assert [kind for kind in built_in if f'"kind": "{kind}"' not in manifests] == []
+
+
+def share_following_the_rule(model):
+    """Of the users, how many are offered the item after their last."""
+    last_items = purchases().events.sort("time").group_by("user").agg(pl.col("item").last())
+    successor = {name(item): name((item + 1) % ITEMS) for item in range(ITEMS)}
+    found = lists(model.recommend())
+    return sum(successor[item] in found[user] for user, item in last_items.iter_rows()) / len(last_items)
 
 
 def stored_signals(folder):
