@@ -3,21 +3,25 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from nextpick.errors import InputError, ModelError, NextpickError
+from nextpick.errors import InputError, ModelError, NextpickError, OutdatedModel
 
 if TYPE_CHECKING:
     from nextpick.data.views import Candidates, Queries, Snapshot
     from nextpick.io.databases.database import Query, write_lists
     from nextpick.recommender import Recommender
-    from nextpick.signals import Signal, Source
+    from nextpick.signals import DeclaredSource, Evidence, FeatureGroup, Signal, Source
 
     __version__: str
 
 __all__ = [
     "Candidates",
+    "DeclaredSource",
+    "Evidence",
+    "FeatureGroup",
     "InputError",
     "ModelError",
     "NextpickError",
+    "OutdatedModel",
     "Queries",
     "Query",
     "Recommender",
@@ -31,7 +35,7 @@ _MODULES = {
     "Recommender": "recommender",
     **dict.fromkeys(("Query", "write_lists"), "io.databases.database"),
     **dict.fromkeys(("Candidates", "Queries", "Snapshot"), "data.views"),
-    **dict.fromkeys(("Signal", "Source"), "signals"),
+    **dict.fromkeys(("DeclaredSource", "Evidence", "FeatureGroup", "Signal", "Source"), "signals"),
 }
 
 

@@ -16,8 +16,12 @@ class ModelError(NextpickError):
     """A model folder that cannot be read or written."""
 
 
+class OutdatedModel(ModelError):
+    """A model whose parts have changed since it was trained. `nextpick migrate` mends it."""
+
+
 def require(module: str, extra: str) -> ModuleType:
-    """Import an optional dependency, or say which extra brings it."""
+    """Import an optional `module`, or say that the `extra` brings it."""
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:

@@ -15,6 +15,7 @@ from nextpick.data.columns import Columns
 from nextpick.data.erasure import Erased
 from nextpick.data.ids import Ids
 from nextpick.data.options import FitOptions
+from nextpick.decide.item_filter import ItemFilter
 from nextpick.errors import InputError, NextpickError
 from nextpick.evaluation import backtest
 from nextpick.evaluation.report import Report
@@ -37,12 +38,14 @@ from nextpick.model import store
 from nextpick.model.model import Model
 from nextpick.model.summary import Summary
 from nextpick.recipes import PRESETS, Recipe, load_recipe
+from nextpick.runtime.plugins import PluginNames, import_plugins
 from nextpick.runtime.progress import counted, logger
 from nextpick.settings import explain_invalid
 from nextpick.signals import Signal
 from nextpick.tasks import make_task
 from nextpick.tasks.base import MAX_K, Task
 from nextpick.train import train
+from nextpick.train.migrating import migrate
 from nextpick.train.updating import Update, saved, updated
 
 IdList = TableSource | Iterable[str | int]  # a table with the id column, or the ids themselves
@@ -52,10 +55,30 @@ Decimal = Literal[".", ","] | None
 class Recommender:
     """Learns from an event log what each user will want next.
 
-    The arguments are those of `nextpick fit`. `columns` maps a role to the log's own name for it,
-    as in `{"user": "CustomerID"}`, and may hold `time_format`. `features` names further columns to learn from, and
-    `products` the 0/1 columns of wide holdings, as in `"ind_*,loan"`. `recipe` is a name, a file or a dict.
-    `signals` adds signals of your own, by name, to the preset or recipe.
+    The arguments are those of `nextpick fit`.
+
+    Args:
+        task: "session", "purchase", "basket" or "adoption".
+        k: The length of a list.
+        horizon: How far ahead a purchase counts, such as "7d".
+        period: The period of an adoption, such as "1mo".
+        targets: The events to predict, with their weights.
+        metric: What to choose the model by, such as "map@12". With "f1", lists are sets.
+        only: List only items that the user has had, or has not.
+        preset: "fast", "balanced" or "best".
+        recipe: In place of a preset: a name, a file or a dict.
+        signals: Signals of your own to add to the preset or recipe, by name.
+        plugin: Modules or `.py` files to import first, for a recipe that names their kinds.
+        columns: The log's own name for a role, as in `{"user": "CustomerID"}`. It may also hold `time_format`.
+        features: Further columns of the log to learn from and store.
+        products: The 0/1 columns of wide holdings, as in `"ind_*,loan"`.
+        guests: User ids that stand for no one customer, or "none".
+        header: The columns of a log that has no header.
+        encoding: That of text files which are not Unicode.
+        decimal: The decimal mark, for numbers like 1.200.
+        all_dates: Keep rows that are dated far from the rest.
+        force: Take rows that look incomplete.
+        seed: The same seed gives the same lists.
     """
 
     def __init__(
@@ -71,6 +94,7 @@ class Recommender:
         preset: str | None = None,
         recipe: str | Path | Mapping[str, Any] | Recipe | None = None,
         signals: Mapping[str, Signal] | None = None,
+        plugin: PluginNames = None,
         columns: Mapping[str, str | None] | None = None,
         features: Names = None,
         products: Names = None,
@@ -82,6 +106,7 @@ class Recommender:
         force: bool = False,
         seed: int = 0,
     ) -> None:
+        import_plugins(plugin)
         if k is None and metric is not None:
             k = Metric.parse(metric, Task.model_fields["k"].default).k or None
         self.task = make_task(task, k=k, horizon=horizon, period=period, targets=targets, metric=metric, only=only)
@@ -136,10 +161,14 @@ class Recommender:
         forget: IdList | None = None,
         replacing: str | Path | None = None,
     ) -> Self:
-        """Train on a log, with tables of the items' and the users' attributes if there are any.
+        """Train, and score the result on held-out time.
 
-        The users in `forget` are left out, now and in later updates. So are those that this recommender has
-        forgotten before, and those who are erased in `replacing`, the model folder that it is meant for.
+        Args:
+            events: The log: a table, a file, a folder, a database query, or a list of those.
+            items: The catalogue, with the items' attributes.
+            users: The users' attributes.
+            forget: Users to leave out, now and in later updates. So are those that it has forgotten before.
+            replacing: The model folder that it is meant for. Users who are erased there are left out too.
         """
         options = self._options()
         prepared = prepare(self.task, options, events, items, users, self._erased(replacing), self._forgotten(forget))
@@ -166,9 +195,16 @@ class Recommender:
         forget: IdList | None = None,
         sample_ids: bool = False,
     ) -> Report:
-        """Backtest these settings on the log's last windows, or on those from `cutoff`. No model is kept.
+        """Backtest these settings on windows that no choice has seen. No model is kept.
 
-        The users in `forget` are left out. The page's sample users are numbered, unless `sample_ids` asks for ids.
+        Args:
+            events: The log, as for `fit`.
+            items: The catalogue.
+            users: The users' attributes.
+            folds: The number of windows: 3 by default, and 1 after a `cutoff`.
+            cutoff: Score from this date, and not at the log's end.
+            forget: Users to leave out.
+            sample_ids: Show the sample users' real ids in the page, and not numbers.
         """
         prepared = prepare(
             self.task, self._options(), events, items, users, self._erased(None), self._forgotten(forget)
@@ -196,10 +232,22 @@ class Recommender:
         all_dates: bool = False,
         force: bool = False,
     ) -> Self:
-        """Add events, erase the users in `forget`, and fit the signals again. The rankers stay as they are.
+        """Add to the data or erase users, and fit the signals again. The rankers stay as they are.
 
-        An erased user's rows are left out of every later file, until `readmit` names them. Events that are unlike
-        the model's log are refused, unless `force` is set. The other arguments say how to read, as they do for a fit.
+        Args:
+            events: New events. Those that the model has are skipped.
+            items: New or changed rows of the catalogue.
+            users: New or changed attributes of users.
+            forget: Users to erase. Their rows are left out of every later file.
+            readmit: Erased users whose rows may be read again.
+            columns: As for a new `Recommender`, where these files differ from those of the fit.
+            products: Likewise.
+            guests: Likewise.
+            header: Likewise.
+            encoding: Likewise.
+            decimal: Likewise.
+            all_dates: Keep rows that are dated far from the model's.
+            force: Take events that are unlike the model's log.
         """
         given = given_columns(
             columns, products=products, guests=guests, header=header, encoding=encoding, decimal=decimal
@@ -224,14 +272,33 @@ class Recommender:
         explain: bool = False,
         encoding: str | None = None,
     ) -> pl.DataFrame:
-        """Lists for the given users, for those in `history`, or for every known user.
+        """A table of `user`, `item`, `rank` and `score`, and `event` where there are several targets.
 
-        `where` has conditions on item attributes, like "price<10". `max_per={"brand": 2}` keeps lists varied.
-        `exclude` is a table of users and items that they must not get. `explain` adds the column `reason`.
-        `encoding` is that of the given files, if they are not Unicode.
+        Args:
+            users: Those to list for. By default, those in `history`, or else every known user.
+            history: Further events, of new sessions or known users.
+            k: The length of a list. By default, that of the fit.
+            allow: The only items that may be listed.
+            deny: Items that may not.
+            where: Conditions on the items' attributes, like "price<10".
+            max_per: The most items in a list with one value of an attribute, as in `{"brand": 2}`.
+            exclude: A table of users, and items that they must not get.
+            explain: Add the column `reason`.
+            encoding: That of the given files, if they are not Unicode.
         """
-        rules: dict[str, Any] = {"allow": allow, "deny": deny, "where": where, "max_per": max_per, "exclude": exclude}
-        return pl.concat(self.recommend_batches(users, history, k=k, explain=explain, encoding=encoding, **rules))
+        batches = self.recommend_batches(
+            users,
+            history,
+            k=k,
+            allow=allow,
+            deny=deny,
+            where=where,
+            max_per=max_per,
+            exclude=exclude,
+            explain=explain,
+            encoding=encoding,
+        )
+        return pl.concat(batches)
 
     def recommend_batches(
         self,
@@ -247,9 +314,9 @@ class Recommender:
         explain: bool = False,
         encoding: str | None = None,
     ) -> Iterator[pl.DataFrame]:
-        """Like `recommend`, a few hundred users at a time."""
+        """Like `recommend`, with the same arguments, a few hundred users at a time."""
         k = self._length(k)
-        columns = self.model.data.schema.columns.overridden(given_columns(None, encoding=encoding))
+        columns = self._reading_columns(encoding)
         model, request = self._request(users, history, columns)
         allowed, denied = (None if ids is None else self._ids(ids, "item", columns) for ids in (allow, deny))
         conditions = (where,) if isinstance(where, str) else tuple(where)
@@ -267,22 +334,38 @@ class Recommender:
         item_filter = restrictions.item_filter(request.items, model.data.item_attributes)
         return Inference(model, request, k, item_filter, excluded, explain).frames()
 
+    def features(
+        self, users: IdList | None = None, history: TableSource | None = None, *, encoding: str | None = None
+    ) -> pl.DataFrame:
+        """The candidates that `recommend` ranks: `user`, `item`, and a column for each feature.
+
+        The features know all events up to the model's cutoff, so labels for a ranker of your own must come after it.
+
+        Args:
+            users: As for `recommend`.
+            history: As for `recommend`.
+            encoding: That of the given files, if they are not Unicode.
+        """
+        model, request = self._request(users, history, self._reading_columns(encoding))
+        return pl.concat(Inference(model, request, self.task.k, ItemFilter()).feature_frames())
+
     def similar(self, items: IdList | None = None, k: int | None = None) -> pl.DataFrame:
-        """Related items for the given items, or for all. An item that nothing relates to has no rows."""
+        """The `k` most related items for each of the `items`, or for all. One that nothing relates to has no rows."""
         return pl.concat(self.similar_batches(items, k))
 
     def similar_batches(self, items: IdList | None = None, k: int | None = None) -> Iterator[pl.DataFrame]:
-        """Like `similar`, a few hundred items at a time."""
+        """Like `similar`, with the same arguments, a few hundred items at a time."""
         asked = None if items is None else self._ids(items, "item", self.model.data.schema.columns)
         return similar_frames(self.model, asked, self._length(k))
 
     def save(self, path: str | Path) -> None:
-        """Create or replace the model in a folder. Users who are erased there are removed from this model first."""
+        """Create or replace the model in the folder at `path`. Users who are erased there are removed from it first."""
         self._model = saved(self.model, path)
 
     @classmethod
-    def load(cls, path: str | Path) -> Self:
-        """A saved model, with the settings that it was fitted with."""
+    def load(cls, path: str | Path, plugin: PluginNames = None) -> Self:
+        """The model in the folder at `path`, with the settings of its fit. `plugin` names modules to import first."""
+        import_plugins(plugin)
         model = Model.load(path)
         options = model.options
         task = model.pipeline.task
@@ -291,6 +374,15 @@ class Recommender:
         loaded.columns = options.columns
         loaded._model = model
         return loaded
+
+    @staticmethod
+    def migrate(path: str | Path, plugin: PluginNames = None) -> bool:
+        """Train the model at `path` again on the log that it holds, if `load` refuses it as outdated.
+
+        Returns whether it did. `plugin` names modules to import first.
+        """
+        import_plugins(plugin)
+        return migrate(path)
 
     def _options(self) -> FitOptions:
         return FitOptions(columns=self.columns, all_dates=self.all_dates, force=self.force, seed=self.seed)
@@ -307,6 +399,9 @@ class Recommender:
 
     def _forgotten(self, forget: IdList | None) -> pl.Series | None:
         return None if forget is None else self._ids(forget, "user", self.columns)
+
+    def _reading_columns(self, encoding: str | None) -> Columns:
+        return self.model.data.schema.columns.overridden(given_columns(None, encoding=encoding))
 
     def _length(self, k: int | None) -> int:
         k = self.task.k if k is None else k

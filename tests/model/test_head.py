@@ -63,7 +63,7 @@ def test_a_scorer_with_no_stored_version_has_the_first(tmp_path):
 def test_a_member_of_another_version_is_refused(tmp_path, monkeypatch):
     details = save_scorer(Average([A]), tmp_path / "ranker")
     monkeypatch.setattr(ColumnScorer, "version", 2)
-    with pytest.raises(ModelError, match="'column' ranker has version 1, but this installation reads version 2"):
+    with pytest.raises(ModelError, match="'column' ranker has version 1, and the installed one has 2"):
         load_scorer(tmp_path / "ranker", details)
 
 

@@ -45,7 +45,7 @@ def test_the_manifest_holds_nothing_from_the_data(tmp_path):
     manifest = manifest_of(tmp_path)
     assert "secret" not in json.dumps(manifest)
     assert set(manifest) == {
-        *("format", "format_version", "nextpick_version"),
+        *("format", "format_version", "nextpick_version", "versions"),
         *("task", "cutoff", "content", "files", "checksum"),
     }
     assert manifest["task"] == "purchase"

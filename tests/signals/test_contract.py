@@ -5,10 +5,11 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 import pytest
+from every_signal import SETTINGS, installed, recipe_of
 from polars.testing import assert_frame_equal
-from shops import QUICK, SHOPS, K, lists, log_of, prepare, quick
+from shops import QUICK, SHOPS, K, lists, log_of, prepare
 
-from nextpick import NextpickError, Recommender
+from nextpick import Recommender
 from nextpick.data.views import Snapshot
 from nextpick.inference.request import Request
 from nextpick.io.logs.cleaning import Purpose
@@ -18,47 +19,6 @@ from nextpick.model.model import Model
 from nextpick.model.pipeline import Pipeline
 from nextpick.signals import Signal
 from nextpick.train.fitted_fold import FittedFold
-
-# The settings that each kind is tested with. Switch on as much of a signal as possible.
-SETTINGS = {
-    "activity": {},
-    "aftermath": {"marks": 8},
-    "categories": {"take": 4},
-    "covisit": {
-        "defaults": {"take": 4, "retrieve": ["recent"], "features": ["last", "count", "distinct", "rare", "visit"]},
-        "patterns": {
-            "plain": {"normalize": "cosine"},
-            "next": {"direction": "forward", "distance": 2, "half_life": 2, "normalize": "sum"},
-            "hop": {"hops": 2, "once": True, "recency": 1, "normalize": "max"},
-        },
-    },
-    "ease": {"take": 4, "pool": 30, "half_life": 8, "target_half_life": 2},
-    "factors": {"width": 4},
-    "habits": {},
-    "history": {},
-    "holdings": {"products": 3},
-    "popularity": {"windows": ["7d"]},
-    "similar-users": {"take": 4, "half_life": 4, "retrieve": ["recent"]},
-    "text": {"take": 4},
-    "towers": {
-        **{"take": 4, "take_past": 2, "take_unsold": 1, "width": 8, "examples": 24, "epochs": 1, "negatives": 16},
-        "content": {"tf_idf_width": 4, "category_width": 2},
-        "ranking": {"negatives": 8, "epochs": 1},
-    },
-    "word2vec": {"take": 4, "width": 4, "epochs": 1, "top": 5},
-}
-
-
-def installed(kind):
-    try:
-        recipe_of(kind).signals[kind].check()
-    except NextpickError:
-        return False
-    return True
-
-
-def recipe_of(*kinds, **sections):
-    return quick(signals={kind: {"kind": kind, **SETTINGS[kind]} for kind in kinds}, **sections)
 
 
 @pytest.fixture(scope="module", params=SETTINGS)
@@ -82,16 +42,18 @@ def described(model: Model, users=None, history=None):
     return model.pipeline.candidates(request.queries(model, slice(0, len(request.codes))), K)
 
 
-def assert_same(left, right):
+def assert_same(left, right, tolerance=0):
     assert left.names == right.names
     assert left.lists.to_lists() == right.lists.to_lists()
     for name in left.names:
-        np.testing.assert_array_equal(left.column(name), right.column(name), err_msg=name)
+        margin = tolerance and tolerance * np.nanmax(np.abs(left.column(name)), initial=1)
+        np.testing.assert_allclose(left.column(name), right.column(name), rtol=0, atol=margin, err_msg=name)
 
 
-def assert_alone_as_in(batch, row, single):
+def assert_alone_as_in(model, batch, row, single):
+    tolerance = max(signal.tolerance for signal in model.recipe.signals.values())
     own = batch.where(batch.query == row)
-    assert_same(replace(own, offsets=own.offsets[row : row + 2]), single)
+    assert_same(replace(own, offsets=own.offsets[row : row + 2]), single, tolerance)
 
 
 def scrambled(data, task, hidden):
@@ -156,7 +118,7 @@ def test_signal_describes_a_user_the_same_alone_and_in_a_batch(alone):
     users = ["u0007", "stranger", "u0002", "u0031", "u0008"]
     batch = described(alone.model, users)
     for row, user in enumerate(users):
-        assert_alone_as_in(batch, row, described(alone.model, [user]))
+        assert_alone_as_in(alone, batch, row, described(alone.model, [user]))
 
 
 def test_signal_is_the_same_after_reloading(alone, tmp_path):
@@ -186,7 +148,7 @@ def test_signal_takes_items_that_the_model_never_met(shop, alone):
     found = described(alone.model, ["a", "b", "u0001"], history)
     assert (found.lists.lengths >= K).all()
     assert not np.isinf(found.features).any()
-    assert_alone_as_in(found, 2, described(alone.model, ["u0001"]))
+    assert_alone_as_in(alone, found, 2, described(alone.model, ["u0001"]))
 
 
 def test_model_gives_a_user_the_same_list_alone_and_in_a_batch(fitted):
@@ -231,10 +193,11 @@ def test_lists_do_not_depend_on_threads_or_shards(booster, task, loss, monkeypat
     pytest.importorskip(booster)
     shop, results = SHOPS[task](), []
     ranker = QUICK["rankers"]["main"] | {"kind": booster, "loss": loss, "negatives": 6, "column_share": 0.7}
+    exact = [kind for kind in SETTINGS if installed(kind) and not Signal.kinds[kind].tolerance]
     for threads, shard_rows in (("1", 30_000), ("2", 4_000)):
         monkeypatch.setenv("NEXTPICK_THREADS", threads)
         monkeypatch.setattr(pipeline, "_SHARD_ROWS", shard_rows)
-        model = shop.fit(recipe_of(*filter(installed, SETTINGS), rankers={"main": ranker}))
+        model = shop.fit(recipe_of(*exact, rankers={"main": ranker}))
         assert any(head.scorers for head in model.model.heads.values())
         results.append(model.recommend())
     assert lists(results[0]) == lists(results[1])

@@ -10,13 +10,14 @@ from shops import ITEMS, log_of, name, purchases, quick
 
 from nextpick import InputError, ModelError, Recommender, Signal, Source
 from nextpick.rankers import Ranker, Scorer
+from nextpick.runtime.kinds import Kinds
 
 PAGE = Path(__file__).parents[2] / "docs" / "extending.md"
 
 
 def test_the_examples_are_learnt_from_explained_and_saved(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(Signal, "kinds", dict(Signal.kinds))
+    monkeypatch.setattr(Signal, "kinds", Kinds(Signal.kinds))
     rows = [(name(at), 10.0 + at) for at in range(ITEMS)] + [("old", 1.0), ("new", 2.0)]
     given = {
         "events": pl.concat([purchases().events.drop("price"), log_of(("ann", "old", 54))]),
@@ -33,7 +34,7 @@ def test_the_examples_are_learnt_from_explained_and_saved(tmp_path, monkeypatch)
 
 
 def fit_with(monkeypatch, propose=lambda queries: {}, describe=lambda candidates: {}):
-    monkeypatch.setattr(Signal, "kinds", dict(Signal.kinds))
+    monkeypatch.setattr(Signal, "kinds", Kinds(Signal.kinds))
 
     class Own(Signal):
         kind: str = "own"
@@ -67,7 +68,7 @@ def test_a_feature_cannot_take_the_name_of_a_source(monkeypatch):
 @pytest.fixture
 def own_kinds(monkeypatch):
     for family in (Signal, Ranker, Scorer):
-        monkeypatch.setattr(family, "kinds", dict(family.kinds))
+        monkeypatch.setattr(family, "kinds", Kinds(family.kinds))
 
 
 @pytest.mark.parametrize("parent", [Signal, Signal.kinds["popularity"], Ranker.kinds["catboost"]])

@@ -25,6 +25,7 @@ for command in (
     models.similar,
     serving.update,
     serving.serve,
+    serving.migrate,
     tools.blend,
     tools.score,
     tools.kaggle,

@@ -31,6 +31,7 @@ def evaluate(
     preset: o.Preset = None,
     recipe: o.RecipeName = None,
     seed: o.Seed = 0,
+    plugin: o.Plugins = None,
     user_col: o.UserCol = None,
     item_col: o.ItemCol = None,
     time_col: o.TimeCol = None,

@@ -27,6 +27,7 @@ def fit(
     preset: o.Preset = None,
     recipe: o.RecipeName = None,
     seed: o.Seed = 0,
+    plugin: o.Plugins = None,
     scheduler: o.Scheduler = None,
     shared: o.Shared = None,
     user_col: o.UserCol = None,
@@ -85,6 +86,7 @@ def recommend(
     ] = None,
     explain: Annotated[bool, Option("--explain", help="Add a reason to each recommendation.")] = False,
     encoding: o.Encoding = None,
+    plugin: o.Plugins = None,
     scheduler: o.Scheduler = None,
     shared: o.Shared = None,
 ) -> None:
@@ -100,7 +102,7 @@ def recommend(
         check_destination(out)
     caps = o.parse_max_per(max_per)
     with on_cluster(scheduler, shared):
-        batches = Recommender.load(model).recommend_batches(
+        batches = Recommender.load(model, plugin).recommend_batches(
             users,
             history,
             k=k,
@@ -116,11 +118,11 @@ def recommend(
     logger.info("Wrote %s rows to %s", f"{rows:,}", out if table is None else f"the table {table}")
 
 
-def similar(model: o.ModelFolder, out: o.OutFile, k: o.K = None) -> None:
+def similar(model: o.ModelFolder, out: o.OutFile, k: o.K = None, plugin: o.Plugins = None) -> None:
     """Write each item's related items."""
     from nextpick import Recommender
     from nextpick.io.writing import check_destination, write_table
 
     check_destination(out)
-    batches = Recommender.load(model).similar_batches(k=k)
+    batches = Recommender.load(model, plugin).similar_batches(k=k)
     logger.info("Wrote %s rows to %s", f"{write_table(batches, out):,}", out)

@@ -65,6 +65,10 @@ RecipeName = Annotated[
 Seed = Annotated[
     int, Option(metavar="N", min=0, max=2**31, help="The same seed gives the same lists.", rich_help_panel=_HOW)
 ]
+Plugins = Annotated[
+    list[str] | None,
+    Option("--plugin", metavar="MODULE", help="A module or .py file with signals of your own. May be repeated."),
+]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster; needs the extra `dask`.")]
 Shared = Annotated[
     Path | None, Option(metavar="DIR", help="A folder that the workers see too; the current one by default.")
@@ -173,5 +177,5 @@ def reading_options(given: dict[str, Any]) -> dict[str, Any]:
 
 def recommender_options(given: dict[str, Any]) -> dict[str, Any]:
     """`Recommender`'s arguments from a command's."""
-    plain = ("task", "k", "horizon", "period", "metric", "only", "preset", "recipe", "features", "seed")
+    plain = ("task", "k", "horizon", "period", "metric", "only", "preset", "recipe", "features", "seed", "plugin")
     return {name: given[name] for name in plain} | {"targets": parse_targets(given["targets"])} | reading_options(given)

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from nextpick.cli import options as o
 from nextpick.errors import InputError
-from nextpick.runtime.progress import stage
+from nextpick.runtime.progress import logger, stage
 
 
 def update(
@@ -18,6 +18,7 @@ def update(
     users: o.Users = None,
     forget: o.Forget = None,
     readmit: Annotated[str | None, Option(metavar="FILE", help="Erased users whose rows may be read again.")] = None,
+    plugin: o.Plugins = None,
     user_col: o.UserCol = None,
     item_col: o.ItemCol = None,
     time_col: o.TimeCol = None,
@@ -45,9 +46,19 @@ def update(
 
     with store.locked(model):
         events = o.log_source(logs, query) if logs else None
-        updated = Recommender.load(model).update(events, items, users, forget, readmit=readmit, **options)
+        updated = Recommender.load(model, plugin).update(events, items, users, forget, readmit=readmit, **options)
         with stage(f"Saving {model}"):
             updated.save(model)
+
+
+def migrate(model: o.ModelFolder, plugin: o.Plugins = None) -> None:
+    """Train a model again on the log that it holds, if its signals or rankers have changed since it was saved."""
+    from nextpick import Recommender
+
+    if Recommender.migrate(model, plugin):
+        logger.info("Migrated %s", model)
+    else:
+        logger.info("%s needs no migration", model)
 
 
 def serve(
@@ -59,11 +70,20 @@ def serve(
     deny: o.Deny = None,
     where: o.Where = None,
     max_per: o.MaxPer = None,
+    plugin: o.Plugins = None,
 ) -> None:
     """Answer requests for lists over HTTP, and pick up changes to the model and to --allow and --deny."""
+    from nextpick.runtime.plugins import import_plugins, imported_plugins
     from nextpick.serve.server import serve
     from nextpick.serve.watcher import Sources
 
-    allowed, denied = (None if path is None else Path(path) for path in (allow, deny))
-    rules = {"where": where or (), "max_per": o.parse_max_per(max_per)}
-    serve(Sources.model_validate({"model": model, "allow": allowed, "deny": denied, **rules}), host, port, workers)
+    import_plugins(plugin)
+    sources = Sources(
+        model=model,
+        allow=None if allow is None else Path(allow),
+        deny=None if deny is None else Path(deny),
+        where=tuple(where or ()),
+        max_per=o.parse_max_per(max_per),
+        plugins=imported_plugins(),
+    )
+    serve(sources, host, port, workers)

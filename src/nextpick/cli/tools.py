@@ -76,10 +76,13 @@ def kaggle(
     preset: o.Preset = None,
     recipe: o.RecipeName = None,
     seed: o.Seed = 0,
+    plugin: o.Plugins = None,
 ) -> None:
     """Train on a Kaggle competition's own files, and write its submission."""
     from nextpick.kaggle import submit
+    from nextpick.runtime.plugins import import_plugins
 
+    import_plugins(plugin)
     print(submit(competition, folder, out, preset=preset, recipe=recipe, seed=seed))
 
 

@@ -1,48 +1,87 @@
 """A fitted model, and its folder."""
 
+import shlex
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 from pydantic import ValidationError
 
-from nextpick.data.attributes import Attributes
 from nextpick.data.dataset import Dataset
 from nextpick.data.erasure import Erased
-from nextpick.data.ids import Ids
-from nextpick.data.log import Log
+from nextpick.data.ids import UNKNOWN
 from nextpick.data.options import FitOptions
-from nextpick.data.schema import Schema
-from nextpick.errors import ModelError
-from nextpick.kernels.arrays import Array, Ragged
+from nextpick.data.views import Queries
+from nextpick.errors import ModelError, OutdatedModel
 from nextpick.model import store
+from nextpick.model.contents import read_arrays, read_dataset, write_arrays, write_dataset
 from nextpick.model.head import Head
 from nextpick.model.pipeline import Pipeline
 from nextpick.model.store import Json
 from nextpick.model.summary import Summary
+from nextpick.model.versions import check_features, check_signal_versions, part_versions
 from nextpick.recipes import Recipe
-from nextpick.runtime.stored_files import read_array, read_bytes
 from nextpick.settings import explain_invalid
 from nextpick.tasks import TASKS
+from nextpick.tasks.base import Task
 
-_LOG_ARRAYS = ("offsets", "item", "time", "event", "step")
+
+class Ingredients(NamedTuple):
+    """What a stored model was trained from, and how that went. They can be read whatever has become of its parts."""
+
+    data: Dataset
+    task: Task
+    recipe: Recipe
+    options: FitOptions
+    summary: Summary
+
+    @classmethod
+    def load(cls, path: str | Path) -> "Ingredients":
+        """Those of the model in the folder at `path`."""
+        return _load(path, cls.read)
+
+    @classmethod
+    def read(cls, folder: Path, metadata: Json) -> "Ingredients":
+        """From a verified content `folder` and its `metadata`."""
+        task_settings = dict(metadata["task"])
+        task_class = TASKS[task_settings.pop("name")]
+        return cls(
+            task=task_class.model_validate(task_settings),
+            recipe=Recipe.model_validate(metadata["recipe"]),
+            options=FitOptions.model_validate(metadata["options"]),
+            summary=Summary.model_validate(metadata["summary"]),
+            data=read_dataset(folder, metadata),
+        )
 
 
 @dataclass(frozen=True)
 class Model:
-    """All that is needed to recommend: the data, the fitted signals and each target's rankers."""
+    """All that is needed to recommend.
+
+    Attributes:
+        data: The log, ids and attributes.
+        pipeline: The signals, fitted on all of the data.
+        heads: The rankers, by target.
+        now: The moment that its lists are for, in milliseconds.
+        summary: Its scores on held-out time.
+        options: How its log was read, and its seed.
+        erased: The users who must stay out of it.
+        readmitted: Those whose erasure was lifted since it was last saved.
+        forgot: Whether users were removed since it was loaded, so that signals cached beside it must go too.
+    """
 
     data: Dataset
     pipeline: Pipeline
-    heads: dict[str, Head]  # by target
+    heads: dict[str, Head]
     now: int
     summary: Summary
     options: FitOptions = field(default_factory=FitOptions)
-    erased: Erased = field(default_factory=Erased)  # users who must stay out of it
-    readmitted: Erased = field(default_factory=Erased)  # whose erasure was lifted since it was last saved
-    forgot: bool = False  # users were removed since it was loaded, so signals cached beside it must go too
+    erased: Erased = field(default_factory=Erased)
+    readmitted: Erased = field(default_factory=Erased)
+    forgot: bool = False
 
     @cached_property
     def features(self) -> frozenset[str]:
@@ -55,8 +94,9 @@ class Model:
         return tuple(self.summary.account.unused_columns) if self.summary.account else ()
 
     def save(self, path: str | Path) -> None:
-        """Create or replace the model in a folder. It is an error if files that hold forgotten users remain there."""
-        facts = {"task": self.pipeline.task.name, "cutoff": self.now}
+        """Create or replace the model at `path`. It is an error if files that hold forgotten users remain there."""
+        versions = part_versions(self.pipeline.recipe, self.heads)
+        facts = {"task": self.pipeline.task.name, "cutoff": self.now, "versions": versions}
         store.write_erased(path, self.erased.digests)  # first, so that no failure can lose a request
         leftovers = store.save(path, self._write, facts)
         if not self.forgot:
@@ -71,103 +111,63 @@ class Model:
 
     @classmethod
     def load(cls, path: str | Path) -> "Model":
-        """Verify a model's folder and read it into memory."""
+        """Verify the folder at `path`, and read its model into memory.
+
+        Raises:
+            OutdatedModel: Some of its parts compute other things here than they did when it was trained.
+            ModelError: It cannot be read.
+        """
         try:
-            return replace(store.load(path, cls._read), erased=Erased(store.read_erased(path)))
-        except ValidationError as error:
-            raise ModelError(f"The model {path} has parts that are not known here:\n{explain_invalid(error)}") from None
+            model = _load(path, cls._read)
+        except OutdatedModel as error:
+            raise OutdatedModel(
+                f"The model in {path} cannot be used as it is: {error}. "
+                f"To train it again on the log that it holds, run: nextpick migrate {shlex.quote(str(path))}"
+            ) from None
+        return replace(model, erased=Erased(store.read_erased(path)))
 
     def _write(self, folder: Path) -> Json:
-        """Users' names never become file names: files are numbered, and the metadata holds the names."""
-        data, pipeline = self.data, self.pipeline
+        pipeline = self.pipeline
         states = enumerate(pipeline.states.items())
+        heads = enumerate(self.heads.items())
         return {
             "task": {"name": pipeline.task.name, **pipeline.task.model_dump()},
             "recipe": pipeline.recipe.model_dump(),
-            "schema": data.schema.model_dump(),
+            "options": self.options.model_dump(),
             "now": self.now,
             "summary": self.summary.model_dump(),
-            "users": _write_side(folder / "users", data.users, data.user_attributes),
-            "items": _write_side(folder / "items", data.items, data.item_attributes),
-            "log": _write_log(folder / "log", data.log),
-            "settled": None if data.settled is None else _write_log(folder / "settled", data.settled),
-            "options": self.options.model_dump(),
-            "presence": data.presence and _write_arrays(folder / "presence", data.presence._asdict()),
-            "signals": {name: _write_arrays(folder / f"signal-{at}", state) for at, (name, state) in states},
-            "heads": {name: head.write(folder / f"ranker-{at}") for at, (name, head) in enumerate(self.heads.items())},
+            **write_dataset(folder, self.data),
+            "signals": {name: write_arrays(folder / f"signal-{at}", state) for at, (name, state) in states},
+            "heads": {name: head.write(folder / f"ranker-{at}") for at, (name, head) in heads},
         }
 
     @classmethod
-    def _read(cls, folder: Path, details: Json) -> "Model":
-        options = dict(details["task"])
-        task = TASKS[options.pop("name")].model_validate(options)
-        users, user_attributes = _read_side(folder / "users", details["users"])
-        items, item_attributes = _read_side(folder / "items", details["items"])
-        schema, log = Schema.model_validate(details["schema"]), _read_log(folder / "log", details["log"])
-        signals, heads = enumerate(details["signals"].items()), enumerate(details["heads"].items())
-        states = {name: _read_arrays(folder / f"signal-{at}", names) for at, (name, names) in signals}
-        presence = details["presence"] and Ragged(**_read_arrays(folder / "presence", details["presence"]))
-        settled = _read_log(folder / "settled", details["settled"]) if details["settled"] else None
-        return cls(
-            Dataset(schema, users, items, log, user_attributes, item_attributes, presence, settled),
-            Pipeline(Recipe.model_validate(details["recipe"]), task, states),
-            {name: Head.read(folder / f"ranker-{at}", head) for at, (name, head) in heads},
-            details["now"],
-            Summary.model_validate(details["summary"]),
-            FitOptions.model_validate(details["options"]),
+    def _read(cls, folder: Path, metadata: Json) -> "Model":
+        stored = Ingredients.read(folder, metadata)
+        check_signal_versions(stored.recipe, metadata["versions"])
+        signals = enumerate(metadata["signals"].items())
+        states = {name: read_arrays(folder / f"signal-{at}", names) for at, (name, names) in signals}
+        heads = enumerate(metadata["heads"].items())
+        model = cls(
+            data=stored.data,
+            pipeline=Pipeline(stored.recipe, stored.task, states),
+            heads={name: Head.read(folder / f"ranker-{at}", head) for at, (name, head) in heads},
+            now=metadata["now"],
+            summary=stored.summary,
+            options=stored.options,
         )
+        check_features(model.features, model.pipeline.feature_names(model._strangers_query()))
+        return model
+
+    def _strangers_query(self) -> Queries:
+        task = self.pipeline.task
+        nobody = np.array([UNKNOWN], np.int32)
+        context = {name: np.array([np.nan]) for name in task.known_context(self.data.schema)}
+        return task.ask(self.data, self.data.log.take(nobody), nobody, self.now, context)
 
 
-def _write_arrays(folder: Path, arrays: dict[str, Array]) -> list[str]:
-    folder.mkdir()
-    for at, array in enumerate(arrays.values()):
-        np.save(folder / f"{at}.npy", array, allow_pickle=False)
-    return list(arrays)
-
-
-def _read_arrays(folder: Path, names: list[str]) -> dict[str, Array]:
-    return {name: read_array(folder / f"{at}.npy") for at, name in enumerate(names)}
-
-
-def _write_log(folder: Path, log: Log) -> list[str]:
-    values = {f"values.{name}": column for name, column in log.values.items()}
-    return _write_arrays(folder, {name: getattr(log, name) for name in _LOG_ARRAYS} | values)
-
-
-def _read_log(folder: Path, names: list[str]) -> Log:
-    arrays = _read_arrays(folder, names)
-    offsets, item, time, event, step = (arrays.pop(name) for name in _LOG_ARRAYS)
-    return Log(offsets, item, time, event, step, {name.removeprefix("values."): v for name, v in arrays.items()})
-
-
-def _write_side(folder: Path, ids: Ids, attributes: Attributes) -> Json:
-    folder.mkdir()
-    pl.DataFrame({"id": ids.values, "listed": attributes.listed}).write_parquet(folder / "ids.parquet")
-    attributes.table.write_parquet(folder / "attributes.parquet")
-    for at, vocabulary in enumerate(attributes.vocabularies.values()):
-        vocabulary.values.to_frame().write_parquet(folder / f"category-{at}.parquet")
-    return {
-        "numbers": attributes.numeric,
-        "categories": list(attributes.vocabularies),
-        "coarse": attributes.coarse,
-        "tags": attributes.tags,
-        "title": attributes.title,
-    }
-
-
-def _read_side(folder: Path, details: Json) -> tuple[Ids, Attributes]:
-    def read(name: str) -> pl.DataFrame:
-        return pl.read_parquet(read_bytes(folder / f"{name}.parquet"))
-
-    ids = read("ids")
-    vocabularies = {name: Ids(read(f"category-{at}")["id"]) for at, name in enumerate(details["categories"])}
-    attributes = Attributes(
-        table=read("attributes"),
-        listed=ids["listed"].to_numpy(),
-        numeric=tuple(details["numbers"]),
-        vocabularies=vocabularies,
-        coarse=tuple(details["coarse"]),
-        tags=tuple(details["tags"]),
-        title=details["title"],
-    )
-    return Ids(ids["id"]), attributes
+def _load(path: str | Path, read: Callable[[Path, Json], store.Loaded]) -> store.Loaded:
+    try:
+        return store.load(path, read)
+    except ValidationError as error:
+        raise ModelError(f"The model {path} has parts that are not known here:\n{explain_invalid(error)}") from None

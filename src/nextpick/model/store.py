@@ -1,6 +1,6 @@
 """A model folder that holds a whole model at every moment.
 
-    manifest.json        names the content folder, with sizes and checksums; replaced last, in one rename
+    manifest.json        names the content folder, with checksums and parts' versions; replaced last, in one rename
     content-<random>/    the model's files, never changed once the manifest names them
         metadata.json    how to read the others; it may hold values from the data, which the manifest never does
     erased.txt           digests of the users who asked to be forgotten; it outlasts the models
@@ -274,8 +274,10 @@ def _verify(folder: Path, manifest: Json) -> None:
 
 def _metadata(content: Path, manifest: Json) -> Json:
     if manifest.get("format_version") == 1:
-        return from_format_1(manifest["metadata"])
-    return json.loads((content / _METADATA).read_bytes())
+        metadata = from_format_1(manifest["metadata"])
+    else:
+        metadata = json.loads((content / _METADATA).read_bytes())
+    return metadata | {"versions": manifest.get("versions", {})}
 
 
 def _stamps(content: Path, manifest: Json) -> dict[Path, Stamp]:

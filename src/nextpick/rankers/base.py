@@ -10,10 +10,10 @@ import numpy as np
 from pydantic import Field, PositiveFloat
 
 from nextpick.data.views import Candidates
-from nextpick.errors import InputError, ModelError
+from nextpick.errors import InputError, ModelError, OutdatedModel
 from nextpick.kernels.arrays import Array
 from nextpick.rankers.examples import Examples
-from nextpick.runtime.kinds import Registered, register
+from nextpick.runtime.kinds import Kinds, Registered
 
 Json = dict[str, Any]
 
@@ -25,13 +25,13 @@ class Scorer(ABC):
     differently, so that no model is served by code that misreads it.
     """
 
-    kinds: ClassVar[dict[str, type["Scorer"]]] = {}
+    kinds: ClassVar[Kinds["Scorer"]] = Kinds()
     kind: ClassVar[str]
     version: ClassVar[int] = 1
 
     def __init_subclass__(cls) -> None:
         if "kind" in vars(cls):
-            register(Scorer.kinds, cls.kind, cls)
+            Scorer.kinds.register(cls.kind, cls)
 
     @property
     @abstractmethod
@@ -76,20 +76,18 @@ def load_scorer(stem: Path, details: Json) -> Scorer:
     """Read the scorer that `save_scorer` wrote at `stem` and described by `details`.
 
     Raises:
-        ModelError: Its kind is not known here, or has another version.
+        ModelError: Its kind is not known here.
+        OutdatedModel: Its kind has another version here.
     """
     kind = details["kind"]
-    if kind not in Scorer.kinds:
-        raise ModelError(
-            f"The model has a ranker of the kind {kind!r}, which is not known here. "
-            f"The known kinds are {', '.join(sorted(Scorer.kinds))}."
-        )
-    scorer_class = Scorer.kinds[kind]
+    try:
+        scorer_class = Scorer.kinds.find(kind)
+    except ValueError as error:
+        raise ModelError(f"The model has a ranker that is not known here: its {error}") from None
     version = details.get("version", 1)
     if version != scorer_class.version:
-        raise ModelError(
-            f"The model's {kind!r} ranker has version {version}, but this installation reads version "
-            f"{scorer_class.version}. Use the release that fitted the model, or fit it again."
+        raise OutdatedModel(
+            f"its {kind!r} ranker has version {version}, and the installed one has {scorer_class.version}"
         )
     return scorer_class.read(stem, details)
 
@@ -129,7 +127,7 @@ class Job:
 class Ranker(Registered):
     """Settings that fit a scorer. A subclass sets a default for `kind`, its name in recipes and saved models."""
 
-    kinds: ClassVar[dict[str, type["Ranker"]]] = {}
+    kinds: ClassVar[Kinds["Ranker"]] = Kinds()
     learns: ClassVar[bool] = True  # whether it needs training queries
 
     targets: tuple[str, ...] | None = None  # event names, or commonest, rarest and other

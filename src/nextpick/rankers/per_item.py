@@ -17,7 +17,6 @@ from nextpick.rankers.boosted import Boosted
 from nextpick.rankers.composite import Constant
 from nextpick.runtime.executor import map_shards
 from nextpick.runtime.progress import track
-from nextpick.settings import part_of_kind
 
 MAX_PRODUCTS = 200
 _PRIOR = -1  # in place of a fold
@@ -82,7 +81,7 @@ class ByItem(Scorer):
 
 class PerItem(Ranker):
     kind: str = "per-item"
-    model: Annotated[SerializeAsAny[Ranker], BeforeValidator(lambda table: part_of_kind(Ranker.kinds, table))]
+    model: Annotated[SerializeAsAny[Ranker], BeforeValidator(Ranker.from_table)]
     min_positives: PositiveInt = 20  # in one period; a product that never has as many gets its base rate
     all_queries: bool = True
 

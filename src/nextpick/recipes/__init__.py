@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field, PositiveInt, SerializeAsAny, Valida
 from nextpick.errors import InputError, NextpickError
 from nextpick.rankers import Ranker
 from nextpick.runtime.progress import logger
-from nextpick.settings import Settings, explain_invalid, part_of_kind
+from nextpick.settings import Settings, explain_invalid
 from nextpick.signals import Signal
 from nextpick.signals.rules import Rules
 from nextpick.tasks import TASKS
@@ -21,8 +21,8 @@ _MAX_DEPTH = 10
 _OF_A_KIND = ("signals", "rankers")
 
 Table = dict[str, Any]
-AnySignal = Annotated[SerializeAsAny[Signal], BeforeValidator(lambda table: part_of_kind(Signal.kinds, table))]
-AnyRanker = Annotated[SerializeAsAny[Ranker], BeforeValidator(lambda table: part_of_kind(Ranker.kinds, table))]
+AnySignal = Annotated[SerializeAsAny[Signal], BeforeValidator(Signal.from_table)]
+AnyRanker = Annotated[SerializeAsAny[Ranker], BeforeValidator(Ranker.from_table)]
 
 
 class Training(Settings):

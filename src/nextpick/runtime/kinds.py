@@ -1,22 +1,55 @@
 """A recipe and a saved model name a part by its `kind` alone, so a kind must stand for exactly one class."""
 
 import inspect
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from nextpick.errors import InputError
+from nextpick.runtime.plugins import import_kind, installed_kinds
 from nextpick.settings import Settings
 
 _SCRIPTS = ("__main__", "__mp_main__")
 
 
+Part = TypeVar("Part")
+
+
+class Kinds(dict[str, type[Part]]):
+    """The classes of one family of parts, such as the signals, by kind."""
+
+    def register(self, kind: str, part: type[Part]) -> None:
+        """Enter a `part` under its `kind`, which must be free or belong to an earlier definition of the same class."""
+        holder = self.get(kind)
+        if holder is not None and not _redefines(part, holder):
+            raise InputError(
+                f"{part.__name__} cannot have the kind {kind!r}, which belongs to "
+                f"{holder.__module__}.{holder.__name__}. Give it a kind of its own."
+            )
+        self[kind] = part
+
+    def find(self, kind: object) -> type[Part]:
+        """The class with this `kind`, which an installed package's entry point may bring.
+
+        Raises:
+            ValueError: There is none.
+        """
+        if isinstance(kind, str) and kind not in self:
+            import_kind(kind)
+        if not isinstance(kind, str) or kind not in self:
+            raise ValueError(
+                f"kind must be one of {', '.join(sorted({*self, *installed_kinds()}))}, not {kind!r}. "
+                "For a kind of your own, install its package or name its module with --plugin."
+            )
+        return self[kind]
+
+
 class Registered(Settings):
     """Settings whose class is found again by `kind`. A subclass that sets none can only be a base for others."""
 
-    kinds: ClassVar[dict[str, Any]]  # each family of parts has its own
+    kinds: ClassVar[Kinds[Any]]  # each family of parts has its own
 
-    kind: str
+    kind: str = Field(description="Its class's name in recipes and saved models.")
 
     def __init__(self, /, **settings: Any) -> None:
         _check_kind(type(self), settings.get("kind"))  # here, since pydantic would wrap the error
@@ -26,24 +59,20 @@ class Registered(Settings):
     def __pydantic_init_subclass__(cls, **options: Any) -> None:
         super().__pydantic_init_subclass__(**options)
         if (kind := _own_kind(cls)) is not None:
-            register(cls.kinds, kind, cls)
+            cls.kinds.register(kind, cls)
+
+    @classmethod
+    def from_table(cls, table: object) -> object:
+        """The part that a recipe's `table` describes, of the class that its `kind` names. Anything else is kept."""
+        if not isinstance(table, dict):
+            return table
+        return cls.kinds.find(table.get("kind")).model_validate(table)
 
     @model_validator(mode="after")
     def _keep_kind(self) -> Self:
         """Also runs as a part joins a recipe, which catches a copy that was given another kind."""
         _check_kind(type(self), self.kind)
         return self
-
-
-def register(kinds: dict[str, Any], kind: str, part: type) -> None:
-    """Enter a class under its kind, which must be free or belong to an earlier definition of the same class."""
-    holder = kinds.get(kind)
-    if holder is not None and not _redefines(part, holder):
-        raise InputError(
-            f"{part.__name__} cannot have the kind {kind!r}, which belongs to {holder.__module__}.{holder.__name__}. "
-            "Give it a kind of its own."
-        )
-    kinds[kind] = part
 
 
 def _redefines(new: type, old: type) -> bool:

@@ -20,6 +20,7 @@ from uvicorn.supervisors import multiprocess
 from nextpick.errors import InputError
 from nextpick.model.model import Model
 from nextpick.runtime.memory import release_memory
+from nextpick.runtime.plugins import import_plugin
 from nextpick.runtime.progress import logger
 from nextpick.runtime.scratch_files import scratch_folder
 from nextpick.runtime.stored_files import share_with_siblings
@@ -65,7 +66,10 @@ def worker_app() -> FastAPI:
     if (parent := multiprocessing.parent_process()) is not None:
         share_with_siblings()
         threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
-    return create_app(Watcher(Sources.model_validate_json(os.environ[_SOURCES_VARIABLE])), _token())
+    sources = Sources.model_validate_json(os.environ[_SOURCES_VARIABLE])
+    for plugin in sources.plugins:
+        import_plugin(plugin)
+    return create_app(Watcher(sources), _token())
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from nextpick.io.keyed import read_keyed
 from nextpick.model import store
 from nextpick.model.model import Model
 from nextpick.runtime.memory import release_memory
+from nextpick.runtime.plugins import Plugin
 from nextpick.runtime.progress import counted, logger
 from nextpick.serve.live import Live
 from nextpick.settings import Settings
@@ -23,11 +24,23 @@ Stamp = tuple[int, int, int] | None
 
 
 class Sources(Settings):
+    """What a server serves.
+
+    Attributes:
+        model: The model's folder.
+        allow: A table of the only items that may be listed.
+        deny: A table of items that may not.
+        where: Conditions on the items' attributes.
+        max_per: The most items in a list with one value, by attribute.
+        plugins: What each worker imports first.
+    """
+
     model: Path
     allow: Path | None = None
     deny: Path | None = None
     where: tuple[str, ...] = ()
     max_per: dict[str, int] = {}
+    plugins: tuple[Plugin, ...] = ()
 
     def restrictions(self, model: Model) -> Restrictions:
         """The rules as their files stand now, checked against the model."""

@@ -16,6 +16,7 @@ from nextpick.signals import (  # noqa: F401
     word2vec,
 )
 from nextpick.signals.base import DeclaredSource, FeatureGroup, Features, Signal, Source, State
+from nextpick.signals.common.evidence import Evidence
 from nextpick.signals.covisit import signal as covisit  # noqa: F401
 
-__all__ = ["DeclaredSource", "FeatureGroup", "Features", "Signal", "Source", "State"]
+__all__ = ["DeclaredSource", "Evidence", "FeatureGroup", "Features", "Signal", "Source", "State"]

@@ -10,7 +10,7 @@ from nextpick.data.views import Candidates, Queries, Snapshot
 from nextpick.errors import InputError
 from nextpick.kernels.arrays import Array, Ragged
 from nextpick.kernels.sparse import Scored, grouped
-from nextpick.runtime.kinds import Registered
+from nextpick.runtime.kinds import Kinds, Registered
 from nextpick.signals.common.evidence import Evidence
 
 State = dict[str, Array]  # all that a signal learns; plain arrays, so that they can be saved and shared
@@ -91,11 +91,12 @@ class Signal(Registered):
             of the history behind it.
         reason_with_views: In place of `reason` where the log also has events that are not predicted.
         neighbour_weight: How much its `related_items` count in `similar`.
-        tolerance: How far a state's features may differ between batches and machines; 0 means not at all.
+        tolerance: How far a state's features may differ between batches and machines, as a share of the feature's
+            largest value or of 1. If it is above 0, a fit may also depend on the number of threads.
         shards_itself: On a cluster, any other signal is fitted whole on one worker.
     """
 
-    kinds: ClassVar[dict[str, type["Signal"]]] = {}
+    kinds: ClassVar[Kinds["Signal"]] = Kinds()
     version: ClassVar[int] = 1
     family: ClassVar[str | None] = None
     reason: ClassVar[str | None] = None

@@ -1,6 +1,7 @@
 """A two-tower network, with a cross-attention ranker on top if asked, from the extra `neural`."""
 
-from typing import ClassVar
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveInt
@@ -15,7 +16,7 @@ from nextpick.neural.histories import Histories
 from nextpick.neural.serving import all_cosines, has_ranker, query_vectors, ranker_scores
 from nextpick.neural.settings import Network
 from nextpick.neural.startup import load_torch
-from nextpick.signals.base import Features, Signal, Source, State
+from nextpick.signals.base import DeclaredSource, FeatureGroup, Signal, Source, State
 from nextpick.signals.factors import Factors
 from nextpick.signals.item_content import category_vectors, content_columns
 
@@ -26,11 +27,11 @@ _SPARE = 2  # times `take` are kept, so that filters still leave enough
 class Towers(Signal, Network):
     """Proposes the items nearest to a history's vector, and scores candidates by their cosine and by the ranker."""
 
-    # How far one state's scores may differ between a batch and a single query, or between thread counts,
-    # as a share of the largest score, or of 1 if that is more.
-    tolerance: ClassVar[float] = 1e-4
+    kind: str = "towers"
+    family = "neural"
+    reason = "goes with {item}"
+    tolerance = 1e-4
 
-    kind: str = Field("towers", description="The signal's name in recipes and saved models.")
     take: NonNegativeInt = Field(
         128, description="Candidates from the pool. 0 saves the search, and leaves the features."
     )
@@ -77,57 +78,58 @@ class Towers(Signal, Network):
             return {}
         return state | self._pools(snapshot, state["targets"])
 
-    def propose(self, state: State, queries: Queries) -> dict[str, Source]:
-        """The nearest items to `queries` under the fitted `state`, from each source that takes any.
-
-        Scores are 1 + the cosine, since an item that a source lacks scores 0.
-        """
+    def sources(self, state: State) -> list[DeclaredSource]:
+        """The nearest items from each pool that takes any."""
         takes = {"pool": self.take, "unsold": self.take_unsold, "past": self.take_past}
-        takes = {name: take for name, take in takes.items() if take}
-        if not state or not len(queries):
-            nothing = Scored(*Ragged.empty(len(queries)), np.zeros(0, np.float32))
-            return {name: Source(nothing, take) for name, take in takes.items()}
-        histories, vectors = self._embed(state, queries)
-        sources = {}
-        for name, take in takes.items():
-            if name == "past":
-                past = histories.lists.where(state["selling"].take(histories.items, mode="clip"))
-                found = Scored(*past, similarities(vectors, past, state["targets"]))
-            else:
-                depth = _SPARE * take + queries.owned.lengths  # a task may block all of the user's past items
-                found = _search(vectors, state[name], state[f"{name}.targets"], depth)
-            sources[name] = Source(found._replace(scores=1 + found.scores), take)
-        return sources
+        return [
+            DeclaredSource(name, partial(self._nearest, state, name, take), retrieves=True)
+            for name, take in takes.items()
+            if take
+        ]
 
-    def describe(self, state: State, queries: Queries, candidates: Candidates) -> Features:
-        """Each score of the `candidates` of `queries` under the fitted `state`, its gap to the best, and its rank."""
-        features: Features = {}
-        for name, scores in self._scores(state, queries, candidates).items():
-            best = row_maxima(candidates.offsets, scores)
-            features[name] = scores
-            features[f"{name}.gap"] = scores - best[candidates.query]
-            features[f"{name}.rank"] = ranks(candidates.offsets, scores)
-        return features
+    def feature_groups(self, state: State, blank: Queries) -> list[FeatureGroup]:
+        """The cosine and the ranker's score, each with its gap to the best and its rank."""
+        scores = {"cosine": self._cosines}
+        if self.ranking:
+            scores["ranker"] = self._ranker_scores
+        return [
+            FeatureGroup((name, f"{name}.gap", f"{name}.rank"), partial(_with_gap_and_rank, score, state))
+            for name, score in scores.items()
+        ]
+
+    def _nearest(self, state: State, pool: str, take: int, queries: Queries) -> Source:
+        """Scores are 1 + the cosine, since an item that a source lacks scores 0."""
+        if not state or not len(queries):
+            return Source(Scored(*Ragged.empty(len(queries)), np.zeros(0, np.float32)), take)
+        histories, vectors = self._embed(state, queries)
+        if pool == "past":
+            past = histories.lists.where(state["selling"].take(histories.items, mode="clip"))
+            found = Scored(*past, similarities(vectors, past, state["targets"]))
+        else:
+            depth = _SPARE * take + queries.owned.lengths  # a task may block all of the user's past items
+            found = _search(vectors, state[pool], state[f"{pool}.targets"], depth)
+        return Source(found._replace(scores=1 + found.scores), take)
 
     def _uses_encoders(self) -> bool:
         if not self.content:
             return False
         return bool(self.content.text_encoders or self.content.image_encoders)
 
-    def _scores(self, state: State, queries: Queries, candidates: Candidates) -> Features:
-        cosines = np.zeros(len(candidates), np.float32)
-        if state:
-            histories, vectors = self._embed(state, queries)
-            cosines = similarities(vectors, candidates.lists, state["targets"])
-        if not self.ranking:
-            return {"cosine": cosines}
-        if not has_ranker(state):
-            return {"cosine": cosines, "ranker": cosines}
-        scores = ranker_scores(state, histories, candidates.lists, cosines, self.ranking.attended, queries.n_items)
-        return {"cosine": cosines, "ranker": scores}
+    def _cosines(self, state: State, queries: Queries, candidates: Candidates) -> Array:
+        if not state:
+            return np.zeros(len(candidates), np.float32)
+        _, vectors = self._embed(state, queries)
+        return similarities(vectors, candidates.lists, state["targets"])
+
+    def _ranker_scores(self, state: State, queries: Queries, candidates: Candidates) -> Array:
+        cosines = self._cosines(state, queries, candidates)
+        if not self.ranking or not has_ranker(state):
+            return cosines
+        histories, _ = self._embed(state, queries)
+        return ranker_scores(state, histories, candidates.lists, cosines, self.ranking.attended, queries.n_items)
 
     def _embed(self, state: State, queries: Queries) -> tuple[Histories, Array]:
-        """The queries' histories and vectors, computed once for `propose` and `describe`."""
+        """The queries' histories and vectors, computed once for all sources and features."""
 
         def compute() -> tuple[Histories, Array]:
             log = queries.history
@@ -136,7 +138,7 @@ class Towers(Signal, Network):
             )
             return histories, query_vectors(state, histories)
 
-        return queries.shared((self.kind, id(state)), compute)
+        return queries.shared_for(self.kind, state, compute)
 
     def _pools(self, snapshot: Snapshot, targets: Array) -> State:
         """Which items still sell, and the items of each searched source with their vectors in columns."""
@@ -154,6 +156,14 @@ class Towers(Signal, Network):
             state[name] = pool
             state[f"{name}.targets"] = np.ascontiguousarray(targets[pool].T)
         return state
+
+
+def _with_gap_and_rank(
+    score: Callable[[State, Queries, Candidates], Array], state: State, queries: Queries, candidates: Candidates
+) -> list[Array]:
+    scores = score(state, queries, candidates)
+    best = row_maxima(candidates.offsets, scores)
+    return [scores, scores - best[candidates.query], ranks(candidates.offsets, scores)]
 
 
 def _search(vectors: Array, pool: Array, targets: Array, depth: Array) -> Scored:

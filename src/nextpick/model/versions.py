@@ -1,0 +1,36 @@
+"""A ranker is never scored with features that have changed since it was trained."""
+
+from collections.abc import Collection, Mapping
+
+from nextpick.errors import OutdatedModel
+from nextpick.model.head import Head
+from nextpick.model.pipeline import RULES
+from nextpick.recipes import Recipe
+
+Versions = dict[str, dict[str, int]]  # of "signals" and of "rankers", each by kind
+
+_FIRST = 1  # which every part had in format 1
+
+
+def part_versions(recipe: Recipe, heads: Mapping[str, Head]) -> Versions:
+    """The installed versions of the `recipe`'s signals, and of the rankers in the `heads`."""
+    scorers = [scorer for head in heads.values() for scorer in (*head.scorers, head.nothing) if scorer is not None]
+    return {"signals": _signal_versions(recipe), "rankers": {scorer.kind: scorer.version for scorer in scorers}}
+
+
+def check_signal_versions(recipe: Recipe, stored: Versions) -> None:
+    """Refuse a model whose `stored` versions are not those that its `recipe`'s signals have here."""
+    for kind, installed in _signal_versions(recipe).items():
+        fitted = stored.get("signals", {}).get(kind, _FIRST)
+        if fitted != installed:
+            raise OutdatedModel(f"its {kind!r} signal has version {fitted}, and the installed one has {installed}")
+
+
+def check_features(read: Collection[str], given: Collection[str]) -> None:
+    """Refuse a model whose rankers `read` a feature that is not among those `given` by its signals."""
+    if missing := set(read).difference(given):
+        raise OutdatedModel(f"its rankers read the feature {min(missing)!r}, which its signals no longer give")
+
+
+def _signal_versions(recipe: Recipe) -> dict[str, int]:
+    return {RULES: recipe.candidates.version} | {signal.kind: signal.version for signal in recipe.signals.values()}

@@ -1,0 +1,27 @@
+"""A stored model whose parts have changed is trained again on the log that it holds."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from nextpick.errors import OutdatedModel
+from nextpick.model import store
+from nextpick.model.model import Ingredients, Model
+from nextpick.train import train
+from nextpick.train.updating import saved
+
+
+def migrate(path: str | Path) -> bool:
+    """Bring the model in the folder at `path` up to the installed parts, and say whether it needed that."""
+    with store.locked(path):
+        try:
+            Model.load(path)
+        except OutdatedModel:
+            saved(_trained_again(Ingredients.load(path)), path)
+            return True
+    return False
+
+
+def _trained_again(stored: Ingredients) -> Model:
+    model = train(stored.data, stored.task, stored.recipe, stored.options.seed)
+    summary = model.summary.model_copy(update={"account": stored.summary.account})
+    return replace(model, summary=summary, options=stored.options)

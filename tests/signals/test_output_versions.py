@@ -1,0 +1,103 @@
+"""A signal's features may change only with its `version`, or stored rankers would be scored with other numbers.
+
+After raising a version, or adding a feature or a signal, record the outputs again:
+
+    PYTHONPATH=tests python tests/signals/test_output_versions.py
+"""
+
+import json
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pytest
+from every_signal import SETTINGS, installed, recipe_of
+from shops import SHOPS, K, quick
+
+from nextpick.data.views import Candidates, Snapshot
+from nextpick.kernels.vectors import same_for_all
+from nextpick.model.pipeline import RULES, Pipeline
+from nextpick.signals import Signal, popularity
+from nextpick.signals.rules import Rules
+from nextpick.train.fitted_fold import FittedFold
+
+RECORD = Path(__file__).with_name("outputs.json")
+KINDS = [RULES, *SETTINGS]
+ROUNDED_BY_LIBRARIES = {"ease", "factors", "text", "towers", "word2vec"}  # their fits differ between processors
+
+
+@cache
+def prepared(shop):
+    return SHOPS[shop]().prepared()
+
+
+def described(kind, shop):
+    """The rules' features, which include the fusion of sources; or a signal's, of every item for some users."""
+    task, data = prepared(shop)
+    fold = task.folds(data, 1)[0]
+    pipeline = Pipeline.fit(
+        quick() if kind == RULES else recipe_of(kind), task, Snapshot.of(data, fold.now, fold.known)
+    )
+    queries, _ = FittedFold(data, pipeline, fold).queries(task.cuts(data, fold, 1, seed=0)[:40])
+    own = {name for name in pipeline.feature_names(queries) if name.startswith(f"{kind}.")}
+    if kind == RULES:
+        return pipeline.trace(queries, K, wanted=frozenset(own))[0]
+    every_item = Candidates(*same_for_all(np.arange(len(data.items), dtype=np.int32), len(queries)))
+    return pipeline.describe(queries, every_item, frozenset(name for name in own if not name.endswith(".rank")))
+
+
+def fingerprint(values):
+    """A mean in which each value has a weight of its own, so that values cannot swap unseen."""
+    weights = 1 + np.sin(np.arange(len(values)))
+    return float(f"{np.mean(np.abs(np.nan_to_num(values, nan=-0.37)) * weights):.5g}")
+
+
+def outputs(kind):
+    """For each feature, its fingerprint on each shop that has it."""
+    found = {}
+    for shop in SHOPS:
+        candidates = described(kind, shop)
+        for name in candidates.names:
+            found.setdefault(name, {})[shop] = fingerprint(candidates.column(name))
+    return found
+
+
+def version_of(kind):
+    return (Rules if kind == RULES else Signal.kinds[kind]).version
+
+
+def changed(kind, recorded, found):
+    tolerance = 0.05 if kind in ROUNDED_BY_LIBRARIES else 2e-4
+    return [name for name, then in recorded.items() if found.get(name) != pytest.approx(then, rel=tolerance)]
+
+
+def record():
+    return json.loads(RECORD.read_text())
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_signal_gives_what_was_recorded_for_its_version(kind):
+    if kind != RULES and not installed(kind):
+        pytest.skip(f"{kind} needs an extra")
+    recorded, found = record()[kind], outputs(kind)
+    assert version_of(kind) == recorded["version"], "Record the new version's outputs, as this file's top says."
+    assert not changed(kind, recorded["features"], found), "These features have changed. Raise the signal's version."
+    assert set(found) == set(recorded["features"]), "Record the new features, as this file's top says."
+
+
+def test_one_changed_constant_shows(monkeypatch):
+    monkeypatch.setattr(popularity, "_PRIOR", 12.0)
+    assert changed("popularity", record()["popularity"]["features"], outputs("popularity"))
+
+
+if __name__ == "__main__":
+    before = record() if RECORD.exists() else {}
+    lines = []
+    for kind in KINDS:
+        features = outputs(kind)
+        same_version = kind in before and before[kind]["version"] == version_of(kind)
+        if same_version and (names := changed(kind, before[kind]["features"], features)):
+            raise SystemExit(f"{names[0]} has changed. Raise the version of {kind} first.")
+        rows = ",\n".join(f"    {json.dumps(name)}: {json.dumps(values)}" for name, values in features.items())
+        lines.append(f'  "{kind}": {{"version": {version_of(kind)}, "features": {{\n{rows}\n  }}}}')
+    RECORD.write_text("{\n" + ",\n".join(lines) + "\n}\n")
