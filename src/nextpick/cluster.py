@@ -27,7 +27,12 @@ _LARGE = 2**16  # bytes
 
 @contextmanager
 def on_cluster(address: str | None, shared: str | Path | None = None) -> Iterator[None]:
-    """Fit and recommend on the cluster at `address` while the block runs. With no address, nothing changes."""
+    """Fit and recommend on a cluster while the block runs. Other threads are not affected.
+
+    Args:
+        address: The Dask scheduler's. With none, nothing changes.
+        shared: A folder that every worker sees under the same path. By default, the current one.
+    """
     if address is None:
         yield
         return
@@ -36,40 +41,58 @@ def on_cluster(address: str | None, shared: str | Path | None = None) -> Iterato
     except (OSError, ValueError) as error:
         raise InputError(f"There is no Dask scheduler at {address}: {error}") from None
     with client:
-        folder = Path(shared or ".").expanduser().resolve()
-        if not folder.is_dir():
-            raise InputError(f"--shared names {folder}, which is not a folder.")
-        if not os.access(folder, os.W_OK):
-            raise InputError(f"{folder} is read-only. Give --shared a folder that can be written.")
+        folder = _writable_folder(shared)
         with scratch_folder(folder, ".nextpick-") as scratch:
-            client.wait_for_workers(1)
-            if blind := [worker for worker, sees in client.run(scratch.is_dir).items() if not sees]:
-                raise InputError(f"The worker {blind[0]} cannot see {folder}. Give --shared a folder that all can see.")
-            with distributing_with(partial(_map, client, _Shelf(scratch))):
+            _check_workers_see(client, scratch)
+            with distributing_with(partial(_map, client, _SharedStorage(scratch))):
                 yield
 
 
-class _Shelf:
+def _writable_folder(shared: str | Path | None) -> Path:
+    folder = Path(shared or ".").expanduser().resolve()
+    if not folder.is_dir():
+        raise InputError(f"--shared names {folder}, which is not a folder.")
+    if not os.access(folder, os.W_OK):
+        raise InputError(f"{folder} is read-only. Give --shared a folder that can be written.")
+    return folder
+
+
+def _check_workers_see(client: Any, scratch: Path) -> None:
+    client.wait_for_workers(1)
+    for worker, sees in client.run(scratch.is_dir).items():
+        if not sees:
+            raise InputError(
+                f"The worker {worker} cannot see {scratch.parent}. Give --shared a folder that all can see."
+            )
+
+
+class _SharedStorage:
     """Each array is written once, and its file lives as long as the array does."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder, self._files, self._lock = folder, dict[int, Path](), threading.Lock()
+        self._folder = folder
+        self._files: dict[int, Path] = {}  # by the array's id
+        self._lock = threading.Lock()
 
     def publish(self, function: Callable[[Any], Any]) -> Path:
-        shelf = self
+        """Write the `function` for the workers, and return its path."""
+        storage = self
 
         class Pickler(require("cloudpickle", "dask").Pickler):  # type: ignore[misc]
             def persistent_id(self, value: object) -> str | None:
-                return shelf._file_of(value) if isinstance(value, np.ndarray) and value.nbytes >= _LARGE else None
+                if isinstance(value, np.ndarray) and value.nbytes >= _LARGE:
+                    return storage._file_of(value)
+                return None
 
-        path = self.folder / f"{uuid.uuid4().hex}.function"
+        path = self._folder / f"{uuid.uuid4().hex}.function"
         with self._lock, path.open("wb") as stream:
             Pickler(stream).dump(function)
         return path
 
     def _file_of(self, array: np.ndarray) -> str:
         if id(array) not in self._files:
-            self._files[id(array)] = path = self.folder / f"{uuid.uuid4().hex}.npy"
+            path = self._folder / f"{uuid.uuid4().hex}.npy"
+            self._files[id(array)] = path
             np.save(path, array, allow_pickle=False)
             weakref.finalize(array, self._drop, id(array))
         return str(self._files[id(array)])
@@ -78,14 +101,15 @@ class _Shelf:
         self._files.pop(key).unlink(missing_ok=True)
 
 
-def _map(client: Any, shelf: _Shelf, function: Callable[[Any], Any], shards: list[Any]) -> Iterator[Any]:
+def _map(client: Any, storage: _SharedStorage, function: Callable[[Any], Any], shards: list[Any]) -> Iterator[Any]:
     """In order, with a few results in flight for each thread of the cluster. Dask reruns what a dead worker held."""
-    path, window = shelf.publish(function), 2 * max(1, sum(client.nthreads().values()))
+    path = storage.publish(function)
+    in_flight = 2 * max(1, sum(client.nthreads().values()))
     running: deque[Any] = deque()
     try:
         for shard in shards:
             running.append(client.submit(_run, path, pickle.dumps(shard), pure=False))
-            if len(running) > window:
+            if len(running) > in_flight:
                 yield pickle.loads(running.popleft().result())
         while running:
             yield pickle.loads(running.popleft().result())

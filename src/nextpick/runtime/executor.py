@@ -1,10 +1,15 @@
-"""Run shards side by side. Results come back in order, so nothing depends on the number of threads."""
+"""Run shards side by side. Results come back in order, so nothing depends on the number of threads.
+
+A shard on this machine runs with the context variables of the call that asked for it, whichever thread runs it and
+whenever its result is taken. So settings such as the cluster follow the work, and reach no other thread's.
+"""
 
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
+from contextvars import Context, ContextVar, copy_context
 from typing import Any, TypeVar
 
 from nextpick.errors import InputError
@@ -14,35 +19,58 @@ Shard = TypeVar("Shard")
 Result = TypeVar("Result")
 RemoteMap = Callable[[Callable[[Any], Any], list[Any]], Iterator[Any]]
 
-_clusters: list[RemoteMap] = []
+_RESULTS_PER_THREAD = 3  # in flight, so that one slow shard leaves no thread idle
+_cluster: ContextVar[RemoteMap | None] = ContextVar("cluster", default=None)
 
 
 def thread_count() -> int:
     """NEXTPICK_THREADS, or every core that this process may use, within its container's quota."""
-    asked = os.environ.get("NEXTPICK_THREADS")
-    if not asked:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    setting = os.environ.get("NEXTPICK_THREADS")
+    if not setting:
+        cores = _core_count()
         return min(cores, cpu_quota() or cores)
-    if not asked.isdecimal() or int(asked) < 1:
-        raise InputError(f"NEXTPICK_THREADS must be a whole number above 0, not {asked!r}.")
-    return int(asked)
+    if not setting.isdecimal() or int(setting) < 1:
+        raise InputError(f"NEXTPICK_THREADS must be a whole number above 0, not {setting!r}.")
+    return int(setting)
+
+
+def _core_count() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
 def map_shards(
     function: Callable[[Shard], Result], shards: Iterable[Shard], threads: int | None = None
 ) -> Iterator[Result]:
-    """Like `map`, with only a few results held at a time."""
+    """Like `map`, on this machine's threads, with only a few results held at a time.
+
+    Args:
+        function: The work on one shard.
+        shards: Its arguments.
+        threads: How many run at once. By default, `thread_count()`.
+    """
+    # This is no generator itself, since one would not see its context until the first result is taken.
+    return _map_in_context(copy_context(), function, shards, threads)
+
+
+def _map_in_context(
+    context: Context, function: Callable[[Shard], Result], shards: Iterable[Shard], threads: int | None
+) -> Iterator[Result]:
+    def run(shard: Shard) -> Result:
+        return context.copy().run(function, shard)  # a context can be entered by only one thread at a time
+
     todo = list(shards)
     threads = min(threads or thread_count(), len(todo))
     if threads <= 1:
-        yield from map(function, todo)
+        yield from map(run, todo)
         return
     pool = ThreadPoolExecutor(threads)
     running: deque[Future[Result]] = deque()
     try:
         for shard in todo:
-            running.append(pool.submit(function, shard))
-            if len(running) > 3 * threads:
+            running.append(pool.submit(run, shard))
+            if len(running) > _RESULTS_PER_THREAD * threads:
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()
@@ -51,26 +79,32 @@ def map_shards(
 
 
 def distribute(function: Callable[[Shard], Result], shards: Iterable[Shard], threaded: bool = True) -> Iterator[Result]:
-    """`map_shards` for work that may leave this machine, so it must change nothing that it is given.
+    """`map_shards` on the cluster, if there is one.
 
-    Work that uses every core by itself is not `threaded` here.
+    Args:
+        function: The work on one shard. It may leave this machine, so it must change nothing that it is given.
+        shards: Its arguments.
+        threaded: False for work that uses every core by itself. With no cluster, its shards then take turns.
     """
-    if _clusters:
-        return _clusters[-1](function, list(shards))
-    return map_shards(function, shards) if threaded else map(function, shards)
+    remote_map = _cluster.get()
+    if remote_map is not None:
+        return remote_map(function, list(shards))
+    return map_shards(function, shards, threads=None if threaded else 1)
 
 
 def has_cluster() -> bool:
-    return bool(_clusters)
+    """Whether `distribute` would send work to a cluster."""
+    return _cluster.get() is not None
 
 
 @contextmanager
 def distributing_with(remote_map: RemoteMap) -> Iterator[None]:
-    _clusters.append(remote_map)
+    """While the block runs, `distribute` hands this thread's functions and shards to `remote_map`."""
+    token = _cluster.set(remote_map)
     try:
         yield
     finally:
-        _clusters.pop()
+        _cluster.reset(token)
 
 
 def single_threaded_blas() -> AbstractContextManager[object]:

@@ -18,8 +18,6 @@ from typing import BinaryIO
 import numpy as np
 import psutil
 
-from nextpick.kernels.arrays import Array
-
 Stamp = tuple[int, ...]
 
 _WORTH_SHARING = 2**16  # bytes
@@ -33,7 +31,7 @@ def share_with_siblings() -> None:
     _sharing = True
 
 
-def read_array(path: Path) -> Array:
+def read_array(path: Path) -> np.ndarray:
     """The array in a .npy file. It is writable, since that is the type which kernels are compiled for."""
     if _sharing and path.stat().st_size >= _WORTH_SHARING:
         with suppress(OSError, psutil.Error):  # a sandbox may forbid any of the steps
@@ -70,7 +68,7 @@ if sys.platform == "linux":
 
     _SEALS = fcntl.F_SEAL_WRITE | fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW
 
-    def _read_shared(path: Path) -> Array:
+    def _read_shared(path: Path) -> np.ndarray:
         with path.open("rb") as source:
             with suppress(OSError):  # without turns, two workers may each make a copy
                 fcntl.flock(source, fcntl.LOCK_EX)
@@ -103,5 +101,5 @@ if sys.platform == "linux":
 
 else:
 
-    def _read_shared(path: Path) -> Array:
+    def _read_shared(path: Path) -> np.ndarray:
         return np.load(path)

@@ -5,6 +5,8 @@ import secrets
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from time import monotonic
@@ -19,37 +21,57 @@ from nextpick.signals.base import Signal, State
 
 WORTH_KEEPING = 10.0  # seconds of fitting
 _PACKAGE = Path(__file__).parents[1]
-_open: list[tuple[Path, set[str]]] = []
+
+
+@dataclass(frozen=True)
+class _SignalCache:
+    """A folder with an entry for each fitted signal."""
+
+    folder: Path
+    used: set[str] = field(default_factory=set)  # the names of the entries that were looked for
+
+    def entry(self, signal: Signal, snapshot: Snapshot) -> Path:
+        """Where the signal's state belongs. This hashes the snapshot, so it is not asked without need."""
+        settings = signal.model_dump_json(exclude={"every", "optional"})
+        digest = hashlib.sha256((_code_digest() + settings + snapshot.digest).encode())
+        name = f"signal-{digest.hexdigest()[:32]}"
+        self.used.add(name)
+        return self.folder / name
+
+    def remove_unused(self) -> None:
+        for entry in self.folder.glob("signal-*"):
+            if entry.name not in self.used:
+                shutil.rmtree(entry, ignore_errors=True)
+
+
+_current: ContextVar[_SignalCache | None] = ContextVar("signal_cache", default=None)
 
 
 @contextmanager
 def reusing_signals(folder: str | Path) -> Iterator[None]:
-    """Keep slow signals in `folder`. If the block succeeds, those that it did not use are deleted."""
-    folder = Path(folder).expanduser()
-    used: set[str] = set()
-    _open.append((folder, used))
+    """Keep this thread's slow signals in `folder`. If the block succeeds, those that it did not use are deleted."""
+    signal_cache = _SignalCache(Path(folder).expanduser())
+    token = _current.set(signal_cache)
     try:
         yield
     finally:
-        _open.pop()
-    for entry in folder.glob("signal-*"):
-        if entry.name not in used:
-            shutil.rmtree(entry, ignore_errors=True)
+        _current.reset(token)
+    signal_cache.remove_unused()
 
 
 def cached_state(signal: Signal, snapshot: Snapshot, fit: Callable[[], State]) -> State:
-    """A cache that cannot be read or written costs time, and nothing else."""
-    if not _open or not signal.cacheable:
+    """The state of `signal` on `snapshot`: from the cache, or else from calling `fit`.
+
+    A cache that cannot be read or written costs time, and nothing else.
+    """
+    signal_cache = _current.get()
+    if signal_cache is None or not signal.cacheable:
         return fit()
-    folder, used = _open[-1]
-
-    def entry() -> Path:
-        text = _code_digest() + signal.model_dump_json(exclude={"every", "optional"}) + snapshot.digest
-        used.add(name := f"signal-{hashlib.sha256(text.encode()).hexdigest()[:32]}")
-        return folder / name
-
-    if folder.is_dir():
-        with suppress(OSError, ValueError, BadZipFile), np.load(entry() / "state.npz") as stored:
+    if signal_cache.folder.is_dir():
+        with (
+            suppress(OSError, ValueError, BadZipFile),
+            np.load(signal_cache.entry(signal, snapshot) / "state.npz") as stored,
+        ):
             state = dict(stored)
             logger.info("Reusing the fitted %s signal", signal.kind)
             return state
@@ -57,7 +79,7 @@ def cached_state(signal: Signal, snapshot: Snapshot, fit: Callable[[], State]) -
     state = fit()
     if monotonic() - started >= WORTH_KEEPING:
         with suppress(OSError):
-            _keep(state, entry())
+            _keep(state, signal_cache.entry(signal, snapshot))
     return state
 
 
