@@ -65,7 +65,7 @@ def test_the_wait_for_a_gain_can_be_set_and_a_refit_does_without_it(kind):
     for wait in (1, 200):
         ranker = ranker_of(kind, rounds=200, learning_rate=0.02, params={"early_stopping_rounds": wait})
         calls[wait] = ranker.fit(job_of(planted(0)))
-        ranker.refit(replace(job_of(noisy), valid=None, like=calls[wait]))
+        ranker.refit(replace(job_of(noisy), valid=None, previous=calls[wait]))
     assert calls[1].rounds <= calls[200].rounds
     if kind == "catboost":
         assert calls[1].model.get_all_params()["od_wait"] == 1

@@ -162,7 +162,7 @@ def test_balanced_classes_still_give_true_probabilities(kind):
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_a_refit_without_validation_follows_the_earlier_fit(kind, variant):
     examples, options = planted(0), VARIANTS[variant]
-    job = Job(examples, np.ones(len(examples), bool), None, seed=0, like=fitted(kind, **options))
+    job = Job(examples, np.ones(len(examples), bool), None, seed=0, previous=fitted(kind, **options))
     assert_learnt(ranker_of(kind, **options).fit(job))
 
 

@@ -10,7 +10,8 @@ from shops import day, log_of, prepare, quick
 from nextpick import InputError, Recommender
 from nextpick.data.views import Snapshot
 from nextpick.model.pipeline import Pipeline
-from nextpick.tasks.base import ANY, Fold
+from nextpick.tasks.base import ANY
+from nextpick.tasks.folds import Fold
 from nextpick.train.fitted_fold import FittedFold
 
 

@@ -20,7 +20,8 @@ from nextpick.model.summary import SERVED
 from nextpick.rankers.base import weighted_total
 from nextpick.recipes import Recipe
 from nextpick.runtime.progress import stage
-from nextpick.tasks.base import Fold, Task
+from nextpick.tasks.base import Task
+from nextpick.tasks.folds import Fold
 from nextpick.train import train
 from nextpick.train.fitted_fold import FittedFold
 

@@ -10,8 +10,8 @@ from nextpick.data.schema import Period
 from nextpick.evaluation.findings import DataProfile, Season
 from nextpick.inference.explain import item_title
 from nextpick.kernels.arrays import Array
-from nextpick.tasks.base import Fold
-from nextpick.tasks.seasons import find_spikes
+from nextpick.tasks.folds import Fold
+from nextpick.tasks.spikes import find_spikes
 
 _STEPS = {"1min": "minute", "1h": "hour", "1d": "day", "1w": "week", "1mo": "month", "1y": "year"}
 _MOST_BARS, _MOST_SEASON_PERIODS = 130, 48

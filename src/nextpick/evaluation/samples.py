@@ -11,7 +11,7 @@ from nextpick.evaluation.findings import Pick, Sample
 from nextpick.inference.explain import explain, item_title
 from nextpick.kernels.arrays import NOTHING
 from nextpick.model.model import Model
-from nextpick.tasks.base import Cuts
+from nextpick.tasks.folds import Cuts
 from nextpick.train.fitted_fold import FittedFold
 
 _USERS, _POOL, _SHOWN = 6, 5000, 8

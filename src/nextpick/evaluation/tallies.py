@@ -13,7 +13,7 @@ from nextpick.model.head import CandidateScores, Head
 from nextpick.model.model import Model
 from nextpick.model.pipeline import RULES, SELLERS, rule_scores
 from nextpick.model.summary import SERVED
-from nextpick.tasks.base import Cuts
+from nextpick.tasks.folds import Cuts
 from nextpick.train.fitted_fold import FittedFold
 
 BASELINES = (RULES, "repeats", "sellers")

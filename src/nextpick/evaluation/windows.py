@@ -11,7 +11,8 @@ from nextpick.data.views import Snapshot
 from nextpick.errors import InputError
 from nextpick.io.cells.times import parse_times
 from nextpick.io.cells.values import BadValue
-from nextpick.tasks.base import Fold, Task, folds_between
+from nextpick.tasks.base import Task
+from nextpick.tasks.folds import Fold, folds_between
 
 DEFAULT_FOLDS = 3
 MAX_FOLDS = 100

@@ -115,15 +115,25 @@ def features_of(scorers: Sequence[Scorer]) -> frozenset[str]:
 
 @dataclass(frozen=True)
 class Job:
-    """Masks over the rows of `examples`, which is shared and never changed."""
+    """What a ranker is fitted on.
+
+    Attributes:
+        examples: Labelled candidates, which jobs share and never change.
+        train: A mask of the rows to learn from.
+        valid: A mask of the rows to stop early on, if there are any.
+        seed: For the ranker's own random draws.
+        calibrated: Whether the decision needs probabilities, also for queries with no true item.
+        usable: A mask of the rows that the task's schedule allows, if it does not allow all.
+        previous: An earlier fit, whose choices hold when there is nothing to stop on.
+    """
 
     examples: Examples
     train: Array
-    valid: Array | None  # for stopping early
+    valid: Array | None
     seed: int
-    calibrated: bool = False  # whether the decision needs probabilities, also for queries with no true item
-    usable: Array | None = None  # the rows that are in their product's own periods, if not all are
-    like: Scorer | None = None  # an earlier fit, whose choices hold when there is nothing to stop on
+    calibrated: bool = False
+    usable: Array | None = None
+    previous: Scorer | None = None
 
 
 class Ranker(Registered):
@@ -132,10 +142,12 @@ class Ranker(Registered):
     kinds: ClassVar[dict[str, type["Ranker"]]] = {}
     learns: ClassVar[bool] = True  # whether it needs training queries
 
-    targets: tuple[str, ...] | None = None  # event names, or commonest, rarest and other
-    negatives: PositiveFloat | None = None  # kept per query, on average
-    negative_rate: float = Field(1.0, gt=0, le=1)
-    all_queries: bool = False  # also learn from queries with no true item among their candidates
+    targets: tuple[str, ...] | None = Field(
+        default=None, description="The targets that it ranks for: event names, or commonest, rarest and other."
+    )
+    negatives: PositiveFloat | None = Field(default=None, description="The negatives kept per query, on average.")
+    negative_rate: float = Field(default=1.0, gt=0, le=1, description="The share of the negatives that is kept.")
+    all_queries: bool = Field(default=False, description="Also learn from queries with no true candidate.")
 
     def check(self) -> None:
         """Fail now, before any long work, if an extra that this needs is missing."""
@@ -143,26 +155,28 @@ class Ranker(Registered):
     def check_params(self) -> None:
         """Fail now, before any long work, if a setting for the library would not take effect."""
 
-    def chance(self, negative_share: Array) -> Array:
-        """The probability that a negative is trained on."""
-        by_count = (
-            np.ones_like(negative_share) if self.negatives is None else negative_share * np.float32(self.negatives)
-        )
+    def sampling_rate(self, negative_share: Array) -> Array:
+        """The probability that a negative is trained on, from its `negative_share` of its query's budget."""
+        by_count = np.ones_like(negative_share)
+        if self.negatives is not None:
+            by_count = negative_share * np.float32(self.negatives)
         return np.minimum(by_count, np.float32(self.negative_rate))
 
-    def chance_needed(self, negative_share: Array) -> Array:
-        """The probability with which a negative must reach `fit`."""
-        return self.chance(negative_share)
+    def collection_rate(self, negative_share: Array) -> Array:
+        """The probability with which a negative of this `negative_share` must reach `fit`."""
+        return self.sampling_rate(negative_share)
 
     @abstractmethod
-    def fit(self, job: Job) -> Scorer: ...
+    def fit(self, job: Job) -> Scorer:
+        """Learn from the training rows of the `job`. Its negatives were kept at `collection_rate` or more."""
 
     def refit(self, job: Job) -> Scorer:
-        """Fit on more rows than `job.like` had. The result may keep it as a member."""
+        """Fit on a `job` with more rows than `job.previous` had. The result may keep that as a member."""
         return self.fit(job)
 
 
 def weighted_total(tables: Sequence[dict[str, Any]], weights: Sequence[float]) -> dict[str, Any]:
+    """Add up `tables` key by key, each times its entry of `weights`. A missing key counts as 0."""
     total: dict[str, Any] = {}
     for table, weight in zip(tables, weights, strict=True):
         for name, value in table.items():

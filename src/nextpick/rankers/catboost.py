@@ -8,13 +8,15 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
+from pydantic import Field
 
 from nextpick.data.views import Candidates
 from nextpick.errors import InputError
 from nextpick.kernels.arrays import Array
-from nextpick.rankers.boosted import Boosted, TrainingRows, Trees, patience
-from nextpick.rankers.params import NO_CATEGORIES, NO_FILES, Vocabulary
+from nextpick.rankers.boosted import Boosted, TrainingRows, patience
+from nextpick.rankers.params import NO_CATEGORIES, NO_FILES, Vocabulary, reasons_by_name
 from nextpick.rankers.symmetric import SymmetricTrees
+from nextpick.rankers.trees import Trees
 from nextpick.runtime.executor import thread_count
 from nextpick.runtime.scratch_files import scratch_file
 from nextpick.runtime.stored_files import read_bytes
@@ -36,6 +38,8 @@ _REFUSALS = {
 
 
 class CatBoostTrees(Trees):
+    """A fitted CatBoost model, which predicts through `SymmetricTrees`."""
+
     kind = "catboost"
 
     def _predict(self, candidates: Candidates) -> Array:
@@ -70,7 +74,10 @@ class CatBoostRanker(Boosted):
     """Symmetric trees, in which all nodes of a level share one split."""
 
     kind: str = "catboost"
-    gpu: Literal["never", "if-present"] = "never"  # a GPU sums in no fixed order, so its fits do not repeat exactly
+    gpu: Literal["never", "if-present"] = Field(
+        default="never",
+        description="Whether to train on a GPU. It sums in no fixed order, so fits do not repeat exactly.",
+    )
 
     def _vocabulary(self) -> Vocabulary:
         return _vocabulary()
@@ -86,13 +93,19 @@ class CatBoostRanker(Boosted):
         from catboost import CatBoost, CatBoostError, Pool
 
         listwise = self.loss == "ranking"
-
-        def pool(batch: TrainingRows) -> Pool:
-            groups = np.repeat(np.arange(len(batch.group_sizes)), batch.group_sizes) if listwise else None
-            extras = {"baseline": batch.offset[:, None], "group_id": groups, "weight": batch.weight}
-            return Pool(batch.features, batch.label, thread_count=params["thread_count"], **extras)
-
         params = self._library_params(rounds, seed, can_stop=valid is not None)
+
+        def pool(rows: TrainingRows) -> Pool:
+            groups = np.repeat(np.arange(len(rows.group_sizes)), rows.group_sizes) if listwise else None
+            return Pool(
+                rows.features,
+                rows.label,
+                baseline=rows.offset[:, None],
+                group_id=groups,
+                weight=rows.weight,
+                thread_count=params["thread_count"],
+            )
+
         try:
             model = CatBoost(params)
             model.fit(pool(train), eval_set=None if valid is None else pool(valid))
@@ -156,7 +169,7 @@ def _vocabulary() -> Vocabulary:
     return Vocabulary(
         "CatBoost",
         main_names=main_names | {"objective": "loss_function"},
-        refused={name: reason for reason, names in _REFUSALS.items() for name in names.split()},
+        refused=reasons_by_name(_REFUSALS),
         fields={"iterations": "rounds", "border_count": "bins"},
         threads="thread_count",
     )

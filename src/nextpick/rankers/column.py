@@ -5,6 +5,7 @@ from difflib import get_close_matches
 from pathlib import Path
 
 import numpy as np
+from pydantic import Field
 
 from nextpick.data.views import Candidates
 from nextpick.errors import InputError
@@ -15,6 +16,8 @@ from nextpick.rankers.base import Job, Json, Ranker, Scorer
 
 @dataclass
 class ColumnScorer(Scorer):
+    """Scores each candidate by its value of the feature `column`."""
+
     kind = "column"
 
     column: str
@@ -48,13 +51,15 @@ class ColumnScorer(Scorer):
 
 
 class Column(Ranker):
+    """Orders the candidates by one feature, and learns nothing."""
+
     learns = False
 
     kind: str = "column"
-    column: str  # highest first
+    column: str = Field(description="The feature to order by, highest first.")
 
     def fit(self, job: Job) -> Scorer:
         if self.column not in job.examples.names:
-            nearest = ", ".join(get_close_matches(self.column, job.examples.names, 5, 0))
+            nearest = ", ".join(get_close_matches(self.column, job.examples.names, n=5, cutoff=0))
             raise InputError(f"The recipe orders by the feature {self.column!r}, but has none such. It has {nearest}.")
         return ColumnScorer(self.column)

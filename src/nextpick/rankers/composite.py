@@ -13,6 +13,8 @@ from nextpick.rankers.base import Json, Scorer, features_of, load_scorers, save_
 
 @dataclass
 class Average(Scorer):
+    """The mean of its `members`' scores."""
+
     kind = "average"
 
     members: list[Scorer]
@@ -26,16 +28,16 @@ class Average(Scorer):
         return features_of(self.members)
 
     def score(self, candidates: Candidates) -> Array:
-        return weighted_sum([member.score(candidates) for member in self.members], self._even)
+        return weighted_sum([member.score(candidates) for member in self.members], self._weights)
 
     def importance(self) -> dict[str, float]:
-        return weighted_total([member.importance() for member in self.members], self._even)
+        return weighted_total([member.importance() for member in self.members], self._weights)
 
     def contributions(self, candidates: Candidates) -> dict[str, Array]:
-        return weighted_total([member.contributions(candidates) for member in self.members], self._even)
+        return weighted_total([member.contributions(candidates) for member in self.members], self._weights)
 
     @property
-    def _even(self) -> list[float]:
+    def _weights(self) -> list[float]:
         return [1 / len(self.members)] * len(self.members)
 
     def write(self, stem: Path) -> Json:
@@ -48,7 +50,13 @@ class Average(Scorer):
 
 @dataclass
 class Shortlist(Scorer):
-    """The first stage picks each query's best candidates, and the second orders them without seeing its scores."""
+    """Two stages.
+
+    Attributes:
+        first: Picks each query's best candidates.
+        second: Orders those, without seeing the first's scores.
+        keep: How many are picked. The others follow in the first's order.
+    """
 
     kind = "shortlist"
 
@@ -65,15 +73,16 @@ class Shortlist(Scorer):
         return self.first.features | self.second.features
 
     def score(self, candidates: Candidates) -> Array:
-        first = self.first.score(candidates)
-        place = places(candidates.lists, first)
+        first_scores = self.first.score(candidates)
+        place = places(candidates.lists, first_scores)
         kept = place < self.keep
         shortlist = candidates.where(kept)
-        second = self.second.score(shortlist)
-        scores = -row_maxima(shortlist.offsets, -second)[candidates.query] - 0.01 * place
+        second_scores = self.second.score(shortlist)
+        lowest_kept = -row_maxima(shortlist.offsets, -second_scores)
+        scores = lowest_kept[candidates.query] - 0.01 * place
         if self.probabilities:
-            scores = np.minimum(scores, first)
-        scores[kept] = second
+            scores = np.minimum(scores, first_scores)
+        scores[kept] = second_scores
         return scores
 
     def importance(self) -> dict[str, float]:
@@ -93,16 +102,17 @@ class Shortlist(Scorer):
 
 @dataclass
 class Constant(Scorer):
-    """What is left when there is nothing to learn from."""
+    """The same `log_odds` for every candidate: what is left when there is nothing to learn from."""
 
     kind = "constant"
 
     log_odds: float = 0.0
 
     @classmethod
-    def prior(cls, label: Array, chance: Array) -> "Constant":
-        """The smoothed base rate, from negatives that were kept with the given chances."""
-        return cls(float(np.log((label.sum() + 0.5) / ((1 / chance[~label]).sum(dtype=np.float64) + 1))))
+    def prior(cls, label: Array, sampling_rate: Array) -> "Constant":
+        """The smoothed base rate of rows with this `label`, whose negatives were each kept at their `sampling_rate`."""
+        negatives = (1 / sampling_rate[~label]).sum(dtype=np.float64)
+        return cls(float(np.log((label.sum() + 0.5) / (negatives + 1))))
 
     @property
     def probabilities(self) -> bool:
@@ -131,7 +141,7 @@ class Constant(Scorer):
 
 @dataclass
 class Shifted(Scorer):
-    """A scorer that learnt what is left after each item's own level."""
+    """Each item's log-odds from `levels`, plus an `inner` scorer that learnt what is left after those."""
 
     kind = "shifted"
 

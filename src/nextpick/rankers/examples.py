@@ -15,42 +15,59 @@ _BY_QUERY = ("user", "fold", "replicate", "query_weight")
 
 @dataclass(frozen=True, kw_only=True)
 class Examples(Candidates):
-    label: Array  # bool
-    negative_share: Array  # each row's share of its query's budget of negatives; it does not depend on labels
-    sample_key: Array  # a negative is kept if this is below its chance, so smaller samples nest in larger ones
-    user: Array  # by query, like those below
-    fold: Array  # 0 is the latest
-    replicate: Array  # which sample of the cuts and negatives
-    query_weight: Array  # what a hit adds to the metric
+    """Candidates to train on.
+
+    Attributes:
+        label: By row: whether the item is true.
+        negative_share: By row: its share of its query's budget of negatives. It does not depend on labels.
+        sample_key: By row: a negative is kept if this is below its sampling rate, so small samples nest in larger ones.
+        user: By query: the user's code.
+        fold: By query: the fold's number, 0 for the latest.
+        replicate: By query: which sample of the cuts and negatives it belongs to.
+        query_weight: By query: what a hit adds to the metric.
+    """
+
+    label: Array
+    negative_share: Array
+    sample_key: Array
+    user: Array
+    fold: Array
+    replicate: Array
+    query_weight: Array
 
     @classmethod
     def concat(cls, parts: list["Examples"]) -> "Examples":
-        """Empties `parts` as it goes, so that the features are never held twice."""
-        names, offsets = parts[0].names, offsets_of(np.concatenate([part.lists.lengths for part in parts]))
-        small = {name: np.concatenate([getattr(part, name) for part in parts]) for name in (*_BY_ROW, *_BY_QUERY)}
-        features, end = np.empty((len(names), offsets[-1]), np.float32), offsets[-1]
+        """Join the `parts`, and empty that list on the way, so that the features are never held twice."""
+        names = parts[0].names
+        offsets = offsets_of(np.concatenate([part.lists.lengths for part in parts]))
+        arrays = {name: np.concatenate([getattr(part, name) for part in parts]) for name in (*_BY_ROW, *_BY_QUERY)}
+        end = offsets[-1]
+        features = np.empty((len(names), end), np.float32)
         while parts:
             block = parts.pop().features
-            features[:, end - block.shape[1] : end] = block
-            end -= block.shape[1]
+            start = end - block.shape[1]
+            features[:, start:end] = block
+            end = start
             if len(parts) % 32 == 0:
                 release_memory()
-        return cls(offsets=offsets, names=names, features=features, **small)
+        return cls(offsets=offsets, names=names, features=features, **arrays)
 
     def subset(self, keep: Array, names: Sequence[str] | None = None) -> "Examples":
-        """The kept rows, without the queries that have none left."""
+        """The rows in the mask `keep`, with the features in `names` or all. Queries with no row left are dropped."""
         names = self.names if names is None else tuple(names)
         if names == self.names and keep.all() and self.lists.lengths.all():
             return self
         lengths = np.bincount(self.query[keep], minlength=len(self.user))
+        kept_queries = lengths > 0
         rows = np.flatnonzero(keep)
         features = np.empty((len(names), len(rows)), np.float32)
-        for at, position in enumerate(self.positions(names)):
-            self.features[position].take(rows, out=features[at], mode="clip")
-        small = {name: getattr(self, name)[rows] for name in _BY_ROW}
-        small |= {name: getattr(self, name)[lengths > 0] for name in _BY_QUERY}
-        return Examples(offsets=offsets_of(lengths[lengths > 0]), names=names, features=features, **small)
+        for column, position in zip(features, self.positions(names), strict=True):
+            self.features[position].take(rows, out=column, mode="clip")
+        arrays = {name: getattr(self, name)[rows] for name in _BY_ROW}
+        arrays |= {name: getattr(self, name)[kept_queries] for name in _BY_QUERY}
+        return Examples(offsets=offsets_of(lengths[kept_queries]), names=names, features=features, **arrays)
 
-    def answered(self, rows: Array) -> Array:
-        """Those of the rows whose query has a positive among them."""
-        return rows & (np.bincount(self.query[rows & self.label], minlength=len(self.user)) > 0)[self.query]
+    def in_positive_queries(self, rows: Array) -> Array:
+        """Narrow a mask of `rows` to the queries that have a positive among them."""
+        positives = np.bincount(self.query[rows & self.label], minlength=len(self.user))
+        return rows & (positives > 0)[self.query]

@@ -7,8 +7,9 @@ from typing import Any
 from nextpick.data.views import Candidates
 from nextpick.errors import InputError, require
 from nextpick.kernels.arrays import Array
-from nextpick.rankers.boosted import Boosted, TrainingRows, Trees, patience
-from nextpick.rankers.params import NO_CATEGORIES, NO_FILES, Vocabulary, whole_number
+from nextpick.rankers.boosted import Boosted, TrainingRows, patience
+from nextpick.rankers.params import NO_CATEGORIES, NO_FILES, Vocabulary, reasons_by_name, whole_number
+from nextpick.rankers.trees import Trees
 from nextpick.runtime.executor import thread_count
 from nextpick.runtime.stored_files import read_bytes
 
@@ -32,6 +33,8 @@ _REFUSALS = {
 
 
 class LightGBMTrees(Trees):
+    """A fitted LightGBM booster."""
+
     kind = "lightgbm"
 
     def _predict(self, candidates: Candidates) -> Array:
@@ -72,10 +75,14 @@ class LightGBMRanker(Boosted):
         lightgbm = require("lightgbm", "lightgbm")
         listwise = self.loss == "ranking"
 
-        def dataset(batch: TrainingRows, reference: Any = None) -> Any:
-            extras = {"init_score": batch.offset, "weight": batch.weight, "reference": reference}
+        def dataset(rows: TrainingRows, reference: Any = None) -> Any:
             return lightgbm.Dataset(
-                batch.features, batch.label, group=batch.group_sizes if listwise else None, **extras
+                rows.features,
+                rows.label,
+                group=rows.group_sizes if listwise else None,
+                init_score=rows.offset,
+                weight=rows.weight,
+                reference=reference,
             )
 
         params = {
@@ -126,7 +133,7 @@ def _vocabulary() -> Vocabulary:
     return Vocabulary(
         "LightGBM",
         main_names={name: main for main, names in aliases.items() for name in names},
-        refused={name: reason for reason, names in _REFUSALS.items() for name in names.split()},
+        refused=reasons_by_name(_REFUSALS),
         fields={"num_iterations": "rounds", "max_bin": "bins"},
         threads="num_threads",
     )

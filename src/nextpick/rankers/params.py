@@ -13,16 +13,24 @@ NO_FILES = "nextpick gives the library its data and keeps its model"
 
 @dataclass(frozen=True)
 class Vocabulary:
-    """The names that one library takes."""
+    """The names that one library takes.
+
+    Attributes:
+        library: Its name in messages.
+        main_names: Each setting's main name by any of its names, the main one included.
+        refused: By main name: why the setting could have no effect here, or would do harm.
+        fields: By main name: the ranker's own key for it, since more than the library reads it.
+        threads: The main name for the number of threads.
+    """
 
     library: str
-    main_names: Mapping[str, str]  # by any name, the main one included
-    refused: Mapping[str, str]  # by main name: why the setting could have no effect here, or would do harm
-    fields: Mapping[str, str]  # by main name: the ranker's own key for it, since more than the library reads it
-    threads: str  # the main name for the number of threads
+    main_names: Mapping[str, str]
+    refused: Mapping[str, str]
+    fields: Mapping[str, str]
+    threads: str
 
     def translate(self, params: Mapping[str, Any]) -> dict[str, Any]:
-        """The same settings under their main names. Any that would not take effect is an error."""
+        """The same `params` under their main names. Any that would not take effect is an error."""
         given_as: dict[str, str] = {}
         for name in params:
             main = self.main_names.get(name)
@@ -38,12 +46,17 @@ class Vocabulary:
         return {main: params[name] for main, name in given_as.items()}
 
     def refusal(self, name: str, reason: str) -> InputError:
-        """The error for a setting that the library has, and nextpick cannot honour."""
+        """The error for the setting `name`, which the library has, and nextpick cannot honour for a `reason`."""
         return InputError(f"params: {self.library}'s {name!r} cannot be used, since {reason}.")
 
 
+def reasons_by_name(refusals: Mapping[str, str]) -> dict[str, str]:
+    """`Vocabulary.refused`, from `refusals` that give each reason's names in one text, parted by spaces."""
+    return {name: reason for reason, names in refusals.items() for name in names.split()}
+
+
 def whole_number(name: str, value: object, least: int = 1) -> int:
-    """A count from `params`."""
+    """The `value` of the setting `name` in `params`, which must be a count of at `least` this."""
     if isinstance(value, bool) or not isinstance(value, int | float) or value != int(value) or value < least:
         raise InputError(f"params: {name!r} must be a whole number of at least {least}, not {value!r}.")
     return int(value)

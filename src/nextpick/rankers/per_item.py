@@ -1,4 +1,4 @@
-"""One binary model for each product and training period, for small catalogues."""
+"""One binary model for each product and training fold, for small catalogues."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated
 
 import numpy as np
-from pydantic import BeforeValidator, PositiveInt, SerializeAsAny
+from pydantic import BeforeValidator, Field, PositiveInt, SerializeAsAny
 
 from nextpick.data.views import Candidates
 from nextpick.errors import InputError
@@ -15,23 +15,29 @@ from nextpick.kernels.sparse import row_sums
 from nextpick.rankers.base import Job, Json, Ranker, Scorer, features_of, load_scorers, save_scorers, weighted_total
 from nextpick.rankers.boosted import Boosted
 from nextpick.rankers.composite import Constant
-from nextpick.runtime.executor import map_shards
+from nextpick.rankers.examples import Examples
+from nextpick.runtime.executor import map_shards, thread_count
 from nextpick.runtime.progress import track
 from nextpick.settings import part_of_kind
 
 MAX_PRODUCTS = 200
 _PRIOR = -1  # in place of a fold
 _FITTED_SIDE_BY_SIDE = ("xgboost", "lightgbm")
-_UNSEEN = -23.0  # the log of the chance for a product that no one could adopt in training
+_UNSEEN = -23.0  # the log-probability of a product that no one could adopt in training
 
 
 @dataclass
 class ByItem(Scorer):
-    """Each period's chances are normalised per customer, and their logs are averaged."""
+    """Each fold's probabilities are normalised per query, and their logs are averaged.
+
+    Attributes:
+        keys: The item and the fold that each scorer is for.
+        scorers: One for each key.
+    """
 
     kind = "per-item"
 
-    keys: list[tuple[int, int]]  # (item, fold)
+    keys: list[tuple[int, int]]
     scorers: list[Scorer]
 
     @property
@@ -44,16 +50,18 @@ class ByItem(Scorer):
 
     def score(self, candidates: Candidates) -> Array:
         folds = sorted({fold for _, fold in self.keys} - {_PRIOR}) or [_PRIOR]
-        logs = np.full((len(folds), len(candidates)), _UNSEEN)
+        log_probabilities = np.full((len(folds), len(candidates)), _UNSEEN)
         for rows, part, scorers in self._parts(candidates):
-            own = {fold: -np.logaddexp(0, -scorer.score(part)) for fold, scorer in scorers.items()}
-            usual = sum(own.values()) / len(own)  # stands in for the periods that this product skips
-            logs[:, rows] = [own.get(fold, usual) for fold in folds]
-        shares = logs - np.log(row_sums(candidates.offsets, np.exp(logs))[:, candidates.query])
-        return weighted_sum(list(shares), [1 / len(folds)] * len(folds))
+            by_fold = {fold: -np.logaddexp(0, -scorer.score(part)) for fold, scorer in scorers.items()}
+            mean = sum(by_fold.values()) / len(by_fold)  # stands in for the folds that this product skips
+            log_probabilities[:, rows] = [by_fold.get(fold, mean) for fold in folds]
+        totals = row_sums(candidates.offsets, np.exp(log_probabilities))
+        log_shares = log_probabilities - np.log(totals[:, candidates.query])
+        return weighted_sum(list(log_shares), [1 / len(folds)] * len(folds))
 
     def importance(self) -> dict[str, float]:
-        tables = [table for scorer in self.scorers if (table := scorer.importance())]
+        importances = [scorer.importance() for scorer in self.scorers]
+        tables = [table for table in importances if table]  # a prior has none
         return weighted_total(tables, [1 / len(tables) for _ in tables])
 
     def contributions(self, candidates: Candidates) -> dict[str, Array]:
@@ -65,6 +73,7 @@ class ByItem(Scorer):
         return added
 
     def _parts(self, candidates: Candidates) -> Iterator[tuple[Array, Candidates, dict[int, Scorer]]]:
+        """For each item: a mask of its rows, those candidates, and its scorers by fold."""
         by_item: dict[int, dict[int, Scorer]] = {}
         for (item, fold), scorer in zip(self.keys, self.scorers, strict=True):
             by_item.setdefault(item, {})[fold] = scorer
@@ -81,10 +90,16 @@ class ByItem(Scorer):
 
 
 class PerItem(Ranker):
+    """Fits another ranker once for each product and fold."""
+
     kind: str = "per-item"
-    model: Annotated[SerializeAsAny[Ranker], BeforeValidator(lambda table: part_of_kind(Ranker.kinds, table))]
-    min_positives: PositiveInt = 20  # in one period; a product that never has as many gets its base rate
-    all_queries: bool = True
+    model: Annotated[SerializeAsAny[Ranker], BeforeValidator(lambda table: part_of_kind(Ranker.kinds, table))] = Field(
+        description="The ranker that is fitted for each product."
+    )
+    min_positives: PositiveInt = Field(
+        default=20, description="The positives that a fold needs. A product that never has as many gets its base rate."
+    )
+    all_queries: bool = Field(default=True, description="Also learn from queries with no true candidate.")
 
     def check(self) -> None:
         self.model.check()
@@ -93,31 +108,42 @@ class PerItem(Ranker):
         self.model.check_params()
 
     def fit(self, job: Job) -> Scorer:
-        """There is no early stopping, so a model of an earlier fit on the same period is used as it is."""
+        """There is no early stopping, so a model of an earlier fit on the same fold is used as it is."""
         examples = job.examples
         rows = job.train if job.usable is None else job.train & job.usable
         items = np.unique(examples.items[rows]).tolist()
         if len(items) > MAX_PRODUCTS:
             raise InputError(f"A per-item ranker takes up to {MAX_PRODUCTS} products, and this log has {len(items):,}.")
-        fitted = dict(zip(job.like.keys, job.like.scorers, strict=True)) if isinstance(job.like, ByItem) else {}
+        previous = {}
+        if isinstance(job.previous, ByItem):
+            previous = dict(zip(job.previous.keys, job.previous.scorers, strict=True))
+        model, threads = self._item_ranker()
+
+        def fit_item(item: int) -> dict[tuple[int, int], Scorer]:
+            item_examples = examples.subset(rows & (examples.items == item))
+            jobs = self._jobs_by_fold(item_examples, job.seed)
+            if not jobs:
+                rates = self.sampling_rate(item_examples.negative_share)
+                return {(item, _PRIOR): Constant.prior(item_examples.label, rates)}
+            return {(item, fold): previous.get((item, fold)) or model.fit(jobs[fold]) for fold in jobs}
+
+        scorers: dict[tuple[int, int], Scorer] = {}
+        for item_scorers in track(map_shards(fit_item, items, threads), "Training a model per product", len(items)):
+            scorers |= item_scorers
+        return ByItem(list(scorers), list(scorers.values()))
+
+    def _item_ranker(self) -> tuple[Ranker, int]:
+        """The ranker for one product, and how many of it to fit at once."""
         sampling = {"negatives": self.negatives, "negative_rate": self.negative_rate, "all_queries": True}
         model = self.model.model_copy(update=sampling)
         # The models are small: threads inside one would mostly wait for each other, above all on a busy machine.
-        side_by_side = isinstance(model, Boosted) and model.kind in _FITTED_SIDE_BY_SIDE
-        if isinstance(model, Boosted) and side_by_side:
-            model = model.on_one_thread()
+        if isinstance(model, Boosted) and model.kind in _FITTED_SIDE_BY_SIDE:
+            return model.on_one_thread(), thread_count()
+        return model, 1
 
-        def fit_item(item: int) -> dict[tuple[int, int], Scorer]:
-            own = examples.subset(rows & (examples.items == item))
-            fold_of = own.fold[own.query]
-            folds = np.flatnonzero(np.bincount(fold_of[own.label]) >= self.min_positives).tolist()
-            if not folds:
-                return {(item, _PRIOR): Constant.prior(own.label, self.chance(own.negative_share))}
-            jobs = {(item, fold): Job(own, fold_of == fold, None, job.seed + fold) for fold in folds}
-            return {key: fitted.get(key) or model.fit(period) for key, period in jobs.items()}
-
-        results = map_shards(fit_item, items) if side_by_side else map(fit_item, items)
-        scorers: dict[tuple[int, int], Scorer] = {}
-        for result in track(results, "Training a model per product", len(items)):
-            scorers |= result
-        return ByItem(list(scorers), list(scorers.values()))
+    def _jobs_by_fold(self, examples: Examples, seed: int) -> dict[int, Job]:
+        """For the folds in which one product's examples have enough positives."""
+        fold_of_row = examples.fold[examples.query]
+        positives = np.bincount(fold_of_row[examples.label])
+        folds = np.flatnonzero(positives >= self.min_positives).tolist()
+        return {fold: Job(examples, train=fold_of_row == fold, valid=None, seed=seed + fold) for fold in folds}

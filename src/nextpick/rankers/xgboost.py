@@ -12,8 +12,9 @@ import numpy as np
 from nextpick.data.views import Candidates
 from nextpick.errors import InputError, require
 from nextpick.kernels.arrays import Array
-from nextpick.rankers.boosted import Boosted, TrainingRows, Trees, patience
-from nextpick.rankers.params import NO_CATEGORIES, Vocabulary, whole_number
+from nextpick.rankers.boosted import Boosted, TrainingRows, patience
+from nextpick.rankers.params import NO_CATEGORIES, Vocabulary, reasons_by_name, whole_number
+from nextpick.rankers.trees import Trees
 from nextpick.runtime.executor import thread_count
 from nextpick.runtime.stored_files import read_bytes
 
@@ -37,6 +38,8 @@ _catching_warnings = threading.Lock()
 
 
 class XGBoostTrees(Trees):
+    """A fitted XGBoost booster."""
+
     kind = "xgboost"
 
     def _predict(self, candidates: Candidates) -> Array:
@@ -44,7 +47,7 @@ class XGBoostTrees(Trees):
 
     def _gains(self) -> Array:
         gains = self.model.get_score(importance_type="total_gain")
-        return np.array([gains.get(f"f{at}", 0.0) for at in range(len(self.names))])
+        return np.array([gains.get(f"f{position}", 0.0) for position in range(len(self.names))])
 
     def _attribute(self, features: Array) -> Array:
         matrix = require("xgboost", "xgboost").DMatrix(features, nthread=1)
@@ -72,7 +75,7 @@ class XGBoostRanker(Boosted):
         return Vocabulary(
             "XGBoost",
             main_names={name: _ALIASES.get(name, name) for name in self.params},
-            refused={name: reason for reason, names in _REFUSALS.items() for name in names.split()},
+            refused=reasons_by_name(_REFUSALS),
             fields={"num_boost_round": "rounds", "max_bin": "bins"},
             threads="nthread",
         )
@@ -94,14 +97,14 @@ class XGBoostRanker(Boosted):
         xgboost = require("xgboost", "xgboost")
         listwise = self.loss == "ranking"
 
-        def matrix(batch: TrainingRows, reference: Any = None) -> Any:
+        def matrix(rows: TrainingRows, reference: Any = None) -> Any:
             # XGBoost weighs whole groups in a ranking loss, not rows.
-            extras = {"group": batch.group_sizes} if listwise else {"weight": batch.weight}
+            extras = {"group": rows.group_sizes} if listwise else {"weight": rows.weight}
             if self.params.get("tree_method") in ("exact", "approx") or "updater" in self.params:  # no histograms
-                return xgboost.DMatrix(batch.features, batch.label, base_margin=batch.offset, nthread=1, **extras)
+                return xgboost.DMatrix(rows.features, rows.label, base_margin=rows.offset, nthread=1, **extras)
             # Its quantile sketches depend on how rows are shared among threads.
-            shared = {"base_margin": batch.offset, "max_bin": self.bins, "ref": reference, "nthread": 1}
-            return xgboost.QuantileDMatrix(batch.features, batch.label, **extras, **shared)
+            shared = {"base_margin": rows.offset, "max_bin": self.bins, "ref": reference, "nthread": 1}
+            return xgboost.QuantileDMatrix(rows.features, rows.label, **extras, **shared)
 
         params = {
             "objective": self._objective(),
@@ -145,5 +148,5 @@ def _unused(params: tuple[tuple[str, Any], ...]) -> str | None:
             xgboost.train(trial, data, 1)
         except xgboost.core.XGBoostError as error:
             raise InputError(f"XGBoost could not train with this recipe: {error}") from error
-    found = re.search(r"Parameters: \{ (.*) \} are not used", " ".join(str(warning.message) for warning in caught))
-    return found[1].replace('"', "'") if found else None
+    match = re.search(r"Parameters: \{ (.*) \} are not used", " ".join(str(warning.message) for warning in caught))
+    return match[1].replace('"', "'") if match else None

@@ -16,13 +16,13 @@ TASKS: dict[str, type[Task]] = {task.name: task for task in (Session, Purchase, 
 
 
 def make_task(name: str, **options: Any) -> Task:
-    """Options that are None take their defaults."""
+    """The task of this `name`. `options` are its fields; those that are None take their defaults."""
     if name not in TASKS:
         raise InputError(f"There is no task {name!r}. Choose from {', '.join(TASKS)}.")
     given = {key: value for key, value in options.items() if value is not None}
     for key in given.keys() - TASKS[name].model_fields.keys():
-        owners = [other for other, task in TASKS.items() if key in task.model_fields]
-        raise InputError(f"--{key} belongs to --task {' and '.join(owners)}, not to {name}.")
+        tasks_with_key = [other for other, task in TASKS.items() if key in task.model_fields]
+        raise InputError(f"--{key} belongs to --task {' and '.join(tasks_with_key)}, not to {name}.")
     try:
         return TASKS[name](**given)
     except ValidationError as error:

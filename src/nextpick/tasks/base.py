@@ -1,8 +1,7 @@
 """What all tasks share: folds in time, labels, and which items are eligible."""
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -15,139 +14,166 @@ from nextpick.data.log import Log
 from nextpick.data.schema import Schema
 from nextpick.data.views import Queries
 from nextpick.errors import InputError
-from nextpick.kernels.arrays import Array, Ragged, uniform
+from nextpick.kernels.arrays import Array, Ragged
 from nextpick.settings import Settings
-from nextpick.tasks.seasons import TrainingPeriods
+from nextpick.tasks.folds import Cuts, Fold
+from nextpick.tasks.schedule import Schedule, ScheduleOptions
 
 MAX_K = 1000
 ANY = "*"  # the one target of a task that takes all owning events alike
-MIN_SNAPSHOT = 0.15  # a training fold needs this share of the log behind it to resemble the final snapshot
-
-
-@dataclass(frozen=True)
-class Fold:
-    """For each user, the snapshot ends at the offset `known` and the fold's events at `end`."""
-
-    now: int
-    known: Array
-    end: Array
-
-
-@dataclass(frozen=True)
-class Cuts:
-    """One query each: the user's events before `seen` are visible, and those up to `end` give the labels."""
-
-    user: Array  # int32, rising
-    seen: Array
-    end: Array
-
-    def __len__(self) -> int:
-        return len(self.user)
-
-    def __getitem__(self, index: Array | slice) -> "Cuts":
-        return Cuts(self.user[index], self.seen[index], self.end[index])
-
-    def sample(self, most: int, seed: int) -> "Cuts":
-        if len(self) <= most:
-            return self
-        return self[np.sort(np.argsort(uniform(seed, self.user, self.seen), kind="stable")[:most])]
 
 
 class Task(Settings):
+    """What is predicted, and how a log is cut to learn and judge that.
+
+    A subclass sets `name` and `default_metric`, and writes `folds` and `_unit`. Its fields are the task's options.
+
+    Attributes:
+        name: What `--task` calls it.
+        default_metric: The metric's name, unless the option `metric` gives another.
+        verb: What reasons say that a user did with an item.
+        step_name: What reasons call one step of a history, where there is no calendar.
+        only_buying: Whether an item that was only viewed is still new to the user.
+    """
+
     name: ClassVar[str]
     default_metric: ClassVar[str]
-    verb: ClassVar[str] = "bought"  # for reasons
-    step_name: ClassVar[str] = "basket"  # and their unit of time, where there is no calendar
-    only_buying: ClassVar[bool] = True  # whether an item that was only viewed is still new to the user
+    verb: ClassVar[str] = "bought"
+    step_name: ClassVar[str] = "basket"
+    only_buying: ClassVar[bool] = True
 
-    k: int = Field(12, ge=1, le=MAX_K)
-    metric: str | None = None
-    only: Literal["repeats", "new"] | None = None
-    targets: dict[str, PositiveFloat] = {}
+    k: int = Field(default=12, ge=1, le=MAX_K, description="The length of a list.")
+    metric: str | None = Field(default=None, description="What to judge by, like map@12. By default, the task's.")
+    only: Literal["repeats", "new"] | None = Field(
+        default=None, description="List only items that the user has had, or only those that are new to them."
+    )
+    targets: dict[str, PositiveFloat] = Field(
+        default={}, description="The events to predict, each with its weight in the metric."
+    )
 
     @property
     def period_length(self) -> str | None:
-        """The periods that the log is read in, if any."""
+        """The length of the periods that the log is read in, if any."""
         return None
 
     def bind(self, data: Dataset) -> tuple["Task", Dataset]:
-        """Check the task against the data, and settle what depends on both."""
+        """Check the task against the `data`, and return both with what depends on the other settled."""
         task = self.model_copy(update={"targets": self._resolve_targets(data.schema)})
         settled = {"owning": task._owning(data.schema), "unit": task._unit(data)}
         return task, replace(data, schema=data.schema.model_copy(update=settled))
 
     def check(self, data: Dataset) -> None:
-        """Refuse a log whose end looks incomplete, and would give wrong lists."""
+        """Refuse `data` whose end looks incomplete, and would give wrong lists."""
 
     def verb_for(self, schema: Schema) -> str:
-        """What reasons say that a user did with an item of their own."""
-        if not schema.has_events or not self.only_buying or set(schema.owning) <= set(buying_events(schema.events)):
+        """What reasons say that a user did with an item of their history, in a log with this `schema`."""
+        if not schema.has_events or not self.only_buying:
             return self.verb
-        return "viewed" if all(meaning_of(name) is Meaning.VIEW for name in schema.owning) else "chose"
+        if set(schema.owning) <= set(buying_events(schema.events)):
+            return self.verb
+        if all(meaning_of(name) is Meaning.VIEW for name in schema.owning):
+            return "viewed"
+        return "chose"
 
     def now(self, data: Dataset) -> int:
-        """The moment that a model of this log is asked at."""
+        """The moment that a model of this `data` predicts from, in milliseconds."""
         return int(data.log.time.max()) + 1
 
     @abstractmethod
     def folds(self, data: Dataset, count: int) -> list[Fold]:
-        """At most `count` folds, latest first. No fold's events reach into a later fold."""
+        """At most `count` folds of the `data`, latest first. No fold's events reach into a later fold."""
 
     def moments_from(self, data: Dataset, cutoff: int, count: int) -> list[int]:
-        """The rising bounds of `count` folds that follow a cutoff."""
+        """The rising bounds of `count` folds of the `data` that follow the moment `cutoff`."""
         return [cutoff + ahead * data.schema.unit for ahead in range(count + 1)]
 
     def cuts(self, data: Dataset, fold: Fold, per_user: int, seed: int) -> Cuts:
-        """The fold's queries."""
+        """A fold's queries. By default, one at the fold's start for each user who is active in it.
+
+        Args:
+            data: The whole log.
+            fold: One of its folds.
+            per_user: The most queries for one user, in a task that can cut a history in several places.
+            seed: Draws those places.
+        """
         user = np.flatnonzero(fold.end > fold.known).astype(np.int32)
         return Cuts(user, fold.known[user], fold.end[user])
+
+    def schedule(self, data: Dataset, now: int, options: ScheduleOptions) -> Schedule:
+        """Which rows the rankers learn from. By default, all those of the recent folds.
+
+        Args:
+            data: The whole log, of which only the part before `now` may be looked at.
+            now: The moment that the rankers will predict from: the validation fold's, or the model's.
+            options: From the recipe.
+        """
+        if options.periods:
+            raise InputError("A recipe can name products' training periods only for --task adoption.")
+        return Schedule()
 
     def ask(
         self, data: Dataset, history: Log, user: Array, now: int, context: dict[str, Array], new_items: int = 0
     ) -> Queries:
-        """Queries for histories, in training and serving alike."""
-        times = self._ask_times(data.schema, history, now)
-        traits = data.user_attributes.traits(user, times)
-        n_items, presence = len(data.items) + max(new_items, 1), self._presence(data, history, user, times)
-        return Queries(data.schema, history, user, times, n_items, context, traits, presence)
+        """Queries for histories, in training and serving alike.
 
-    def training_periods(
-        self, data: Dataset, now: int, named: Mapping[str, Sequence[str]], find: bool
-    ) -> TrainingPeriods:
-        """Each product's periods for a model that is asked at `now`, from the log before it."""
-        if named:
-            raise InputError("A recipe can name products' training periods only for --task adoption.")
-        return TrainingPeriods()
-
-    def fold_at(self, data: Dataset, start: int) -> Fold:
-        """The fold of one of the training periods."""
-        raise NotImplementedError
+        Args:
+            data: Gives the schema, the users' attributes and the number of items.
+            history: The visible events, with one row for each query.
+            user: Each query's user code, or -1 for an unknown user.
+            now: The fold's or the model's moment. A history that goes on past it moves its own query's.
+            context: Each query's values of `known_context`, NaN where not known.
+            new_items: How many item codes the histories have beyond those of `data`.
+        """
+        times = self._query_times(data.schema, history, now)
+        return Queries(
+            schema=data.schema,
+            history=history,
+            user=user,
+            now=times,
+            n_items=len(data.items) + max(new_items, 1),
+            context=context,
+            traits=data.user_attributes.traits(user, times),
+            presence=self._presence(data, history, user, times),
+        )
 
     def known_context(self, schema: Schema) -> tuple[str, ...]:
-        """What a caller may already know of the step that is predicted."""
+        """The columns of the `schema` whose values a caller may already know for the step that is predicted."""
         return ()
 
     def labels(self, queries: Queries, future: Log, target: str) -> Ragged:
-        """Each query's true items, among those that may be recommended."""
-        wanted = self._wanted(queries.schema, future, target)
+        """Each query's true items, among those that may be recommended.
+
+        Args:
+            queries: What was visible.
+            future: The events that followed, with one row for each query.
+            target: One of `targets`.
+        """
+        is_label = self._target_events(queries.schema, future, target)
         blocked = self.blocked(queries)
         if len(blocked.values):
-            wanted &= ~blocked.contains(future.row, future.item)
+            is_label &= ~blocked.contains(future.row, future.item)
         if self.only == "repeats":
-            wanted &= queries.owned.contains(future.row, future.item)
-        return future.items(wanted)
+            is_label &= queries.owned.contains(future.row, future.item)
+        return future.items(is_label)
 
     def blocked(self, queries: Queries) -> Ragged:
-        """The items that a query must not get, ascending."""
-        return queries.owned if self.only == "new" else Ragged.empty(len(queries))
+        """The items that each of the `queries` must not get, ascending."""
+        if self.only == "new":
+            return queries.owned
+        return Ragged.empty(len(queries))
 
-    def _wanted(self, schema: Schema, future: Log, target: str) -> Array:
-        return schema.owns(future.event) if target == ANY else future.event == schema.events.index(target)
+    def _target_events(self, schema: Schema, future: Log, target: str) -> Array:
+        """A mask of the future's events that count for the target."""
+        if target == ANY:
+            return schema.owns(future.event)
+        return future.event == schema.events.index(target)
 
     def _presence(self, data: Dataset, history: Log, user: Array, times: Array) -> Ragged | None:
+        """The periods in which each query's user was observed, where a missing one is unknown."""
         return None
 
-    def _ask_times(self, schema: Schema, history: Log, now: int) -> Array:
+    def _query_times(self, schema: Schema, history: Log, now: int) -> Array:
+        """The moment that each query predicts from."""
         if not schema.calendar:
             return history.last(history.time) + DAY
         return np.maximum(now, history.last(history.time + 1, now))
@@ -160,28 +186,30 @@ class Task(Settings):
         return {ANY: 1.0}
 
     def _owning(self, schema: Schema) -> tuple[str, ...]:
+        """The events that make their item a repeat."""
         if ANY not in self.targets:
             return tuple(name for name in schema.events if name in self.targets)
         if len(schema.events) == 1:
             return schema.events
         buying = buying_events(schema.events)
         doubtful = [name for name in schema.events if meaning_of(name) is Meaning.DOUBTFUL]
-        if doubtful or not buying:
-            problem = f"{doubtful[0]!r} may or may not mean buying" if doubtful else "none of them says buying"
-            raise InputError(
-                f"The log has the events {', '.join(schema.events)}, and {problem}. "
-                f"Name those to predict with --targets, as in --targets {(buying or schema.events)[0]}."
-            )
-        return buying
+        if buying and not doubtful:
+            return buying
+        problem = f"{doubtful[0]!r} may or may not mean buying" if doubtful else "none of them says buying"
+        raise InputError(
+            f"The log has the events {', '.join(schema.events)}, and {problem}. "
+            f"Name those to predict with --targets, as in --targets {(buying or schema.events)[0]}."
+        )
 
     def _resolve_targets(self, schema: Schema) -> dict[str, float]:
+        """The targets as the log spells them."""
         if not self.targets or ANY in self.targets:
             return self._default_targets(schema)
         spelling = {name.casefold(): name for name in schema.events}
         for name in self.targets:
             if name.casefold() not in spelling:
-                has = "no event column" if not schema.has_events else f"only {', '.join(schema.events)}"
-                raise InputError(f"--targets names the event {name!r}, but the log has {has}.")
+                events = f"only {', '.join(schema.events)}" if schema.has_events else "no event column"
+                raise InputError(f"--targets names the event {name!r}, but the log has {events}.")
         return {spelling[name.casefold()]: weight for name, weight in self.targets.items()}
 
     def _need_calendar(self, data: Dataset) -> None:
@@ -189,22 +217,8 @@ class Task(Settings):
             raise InputError(f"--task {self.name} needs a time column. With only an order column, use --task basket.")
 
 
-def folds_between(log: Log, moments: list[int]) -> list[Fold]:
-    """Folds between falling moments. An event exactly on a cutoff belongs to the fold, not to its snapshot."""
-    folds: list[Fold] = []
-    end = log.before(moments[0])
-    for cutoff in moments[1:]:
-        known = log.before(cutoff)
-        behind = int((known - log.offsets[:-1]).sum())
-        if not behind or (folds and behind < MIN_SNAPSHOT * len(log)):
-            break
-        if (end > known).any():
-            folds.append(Fold(cutoff, known, end))
-        end = known
-    return folds
-
-
-def in_first_step(future: Log, wanted: Array) -> Array:
-    """The wanted events of each row's first basket that has any."""
-    hits = future.where(wanted)
-    return wanted & (future.step == hits.first(hits.step)[future.row])
+def in_first_step(future: Log, selected: Array) -> Array:
+    """Narrow a mask of `selected` events to each row's first basket of `future` that has any."""
+    events = future.where(selected)
+    first_step = events.first(events.step)
+    return selected & (future.step == first_step[future.row])

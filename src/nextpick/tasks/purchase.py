@@ -1,6 +1,7 @@
 """What a user buys in the days after the log's end."""
 
 import numpy as np
+from pydantic import Field
 
 from nextpick.data.dataset import Dataset
 from nextpick.data.durations import DAY, Duration, milliseconds
@@ -8,16 +9,19 @@ from nextpick.data.log import Log
 from nextpick.data.schema import Schema
 from nextpick.errors import InputError
 from nextpick.kernels.arrays import Array
-from nextpick.tasks.base import Fold, Task, folds_between
+from nextpick.tasks.base import Task
+from nextpick.tasks.folds import Fold, folds_between
 
 _BARELY_BEGUN = 0.05  # of a usual day's events
 
 
 class Purchase(Task):
+    """Predict what a user buys within the horizon. Each fold is one horizon long."""
+
     name = "purchase"
     default_metric = "map"
 
-    horizon: Duration = "7d"
+    horizon: Duration = Field(default="7d", description="How far ahead purchases count.")
 
     def now(self, data: Dataset) -> int:
         return int(self._just_after(data.log.time.max()))
@@ -29,16 +33,19 @@ class Purchase(Task):
             end -= DAY
         return folds_between(data.log, [end - back * horizon for back in range(count + 1)])
 
-    def _ask_times(self, schema: Schema, history: Log, now: int) -> Array:
+    def _query_times(self, schema: Schema, history: Log, now: int) -> Array:
         return np.maximum(now, self._just_after(history.last(history.time, now - 1)))
 
     def _just_after(self, time: Array) -> Array:
         """A horizon of whole days starts at midnight."""
-        return time + 1 if milliseconds(self.horizon) % DAY else (time // DAY + 1) * DAY
+        if milliseconds(self.horizon) % DAY:
+            return time + 1
+        return (time // DAY + 1) * DAY
 
     def _unit(self, data: Dataset) -> int:
         self._need_calendar(data)
-        horizon, span = milliseconds(self.horizon), self.now(data) - int(data.log.time.min())
+        horizon = milliseconds(self.horizon)
+        span = self.now(data) - int(data.log.time.min())
         if span <= horizon:
             raise InputError(
                 f"The log covers {span / DAY:.1f} days, but it must be longer than the horizon of {self.horizon}, "
@@ -50,6 +57,7 @@ class Purchase(Task):
 def _last_day_barely_began(log: Log, end: int) -> bool:
     """An export from just after midnight ends with a few rows, which would be all of a short fold."""
     last_week = log.time[log.time >= end - 8 * DAY]
-    *before, last = np.bincount((last_week - end) // DAY + 8, minlength=8)
-    usual = np.median([events for events in before if events] or [0])
-    return bool(last < _BARELY_BEGUN * usual)
+    events_by_day = np.bincount((last_week - end) // DAY + 8, minlength=8)
+    open_days = [events for events in events_by_day[:-1] if events]
+    usual = np.median(open_days or [0])
+    return bool(events_by_day[-1] < _BARELY_BEGUN * usual)

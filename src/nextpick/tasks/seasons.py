@@ -1,61 +1,116 @@
 """Which periods each product learns from: its own season if that is coming, and never a spike that is not."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+import polars as pl
 
+from nextpick.data.dataset import Dataset
+from nextpick.data.durations import DAY, milliseconds
+from nextpick.data.periods import adoptions
+from nextpick.data.schema import Period
+from nextpick.errors import InputError
 from nextpick.kernels.arrays import Array
+from nextpick.tasks.folds import Fold
+from nextpick.tasks.schedule import Schedule
+from nextpick.tasks.spikes import SpikeKind, classify, find_spikes
 
-_MIN_PERIODS = 6
-_MIN_LIFT = np.log(1.5)
-_SURE = 4.0  # in standard deviations, of counting noise and of the product's ordinary ups and downs alike
+StartsByItem = dict[int, tuple[int, ...]]  # a period is named by its start, which is the cutoff of its fold
+
+_MAX_PRODUCTS = 2000  # with more, chance alone would flag some
+_MAX_NOTES = 12
+_NOTES = {
+    SpikeKind.COMING: "is seasonal ({}); its season is next, so it learns from that period",
+    SpikeKind.SEASONAL: "is seasonal ({}); its season is not next, so it skips that period",
+    SpikeKind.ONE_OFF: "had a one-off spike ({}), and skips that period",
+}
 
 
 @dataclass(frozen=True)
-class TrainingPeriods:
-    """Periods are named by their starts, which are the cutoffs of their folds."""
+class SeasonalSchedule(Schedule):
+    """A product learns from the recent periods, unless it has periods of its own.
 
-    only: dict[int, tuple[int, ...]] = field(default_factory=dict)  # by item code
-    never: dict[int, tuple[int, ...]] = field(default_factory=dict)
-    notes: tuple[str, ...] = ()
+    Attributes:
+        only: The periods that a product learns from, in place of the recent ones.
+        never: The periods that a product skips.
+    """
+
+    only: StartsByItem = field(default_factory=dict)
+    never: StartsByItem = field(default_factory=dict)
 
     @property
-    def wanted(self) -> set[int]:
-        return {start for starts in self.only.values() for start in starts}
+    def selects_rows(self) -> bool:
+        return bool(self.only or self.never)
 
-    def usable(self, item: Array, start: Array, recent: Array) -> Array:
-        """For rows of these items and periods. Unless a product has periods of its own, it uses the recent ones."""
+    def usable(self, items: Array, cutoffs: Array, recent: Array) -> Array:
         usable = recent.copy()
-        for code, starts in self.never.items():
-            usable[(item == code) & np.isin(start, starts)] = False
-        for code, starts in self.only.items():
-            usable[item == code] = np.isin(start[item == code], starts)
+        for item, starts in self.never.items():
+            usable[(items == item) & np.isin(cutoffs, starts)] = False
+        for item, starts in self.only.items():
+            rows = items == item
+            usable[rows] = np.isin(cutoffs[rows], starts)
         return usable
 
-
-def find_spikes(adopted: Array, chances: Array) -> tuple[Array, Array]:
-    """From [periods, items] of counts: each rate over the product's usual one, and where that is a real spike."""
-    if len(adopted) < _MIN_PERIODS:
-        return np.ones(adopted.shape), np.zeros(adopted.shape, bool)
-    log_rate = np.log((adopted + 0.5) / (chances + 1))
-    lift = log_rate - np.median(log_rate, axis=0)
-    selling = np.median(adopted, axis=0) >= 5
-    if selling.sum() >= 3:
-        lift -= np.median(lift[:, selling], axis=1, keepdims=True)  # a busy period for all products reorders nothing
-    ordinary = 1.48 * np.median(np.abs(lift - np.median(lift, axis=0)), axis=0)
-    expected = (adopted + 0.5) / np.exp(lift)
-    raised = (lift > np.maximum(_MIN_LIFT, _SURE * ordinary)) & (adopted - expected > _SURE * np.sqrt(expected + 1))
-    # A rise that lasts to the log's end may be the new normal, such as a launch.
-    return np.exp(lift), raised & ~np.logical_and.accumulate(raised[::-1], axis=0)[::-1]
+    def can_reuse(self, earlier: Schedule) -> bool:
+        """Not if other products are in season."""
+        return isinstance(earlier, SeasonalSchedule) and self.only == earlier.only
 
 
-def classify(lift: Array, spike: Array, period: int, year: int) -> str:
-    """One product's spike is "coming", "seasonal" or "one-off". The period after the last is the one predicted.
+def seasonal_schedule(
+    data: Dataset, period: Period, now: int, named: Mapping[str, Sequence[str]], detect: bool
+) -> SeasonalSchedule:
+    """Settle each product's periods.
 
-    A spike exactly a year before that period cannot be checked in a short log, and is taken to come again.
+    Args:
+        data: The log of holdings.
+        period: The periods that it is read in.
+        now: The start of the period that will be predicted.
+        named: By product, dates in the periods that it must learn from. These outrank what is detected.
+        detect: Whether to look for seasons and one-off spikes in the log before `now`.
     """
-    others = [at for at in range(period % year, len(lift), year) if at != period] if year > 1 else []
-    confirmed = [bool(spike[at]) or lift[at] > np.sqrt(lift[period]) for at in others]
-    if year > 1 and (len(lift) - period) % year == 0 and all(confirmed):
-        return "coming"
-    return "seasonal" if confirmed and all(confirmed) else "one-off"
+    detected = SeasonalSchedule()
+    if detect and len(data.items) <= _MAX_PRODUCTS:
+        detected = _detected(data, period, now)
+    only = dict(detected.only)
+    notes = list(detected.notes)
+    for product, dates in named.items():
+        item = int(data.items.encode(pl.Series([product]))[0])
+        if item < 0:
+            raise InputError(f"The recipe names training periods for {product!r}, which is not in the log.")
+        only[item] = tuple(_start_of(data, period, date, now) for date in dates)
+        notes.append(f"{product} learns from {', '.join(dates)}, as the recipe says")
+    if len(notes) > _MAX_NOTES:
+        notes[_MAX_NOTES:] = [f"there are {len(notes) - _MAX_NOTES} more such spikes"]
+
+    needed = sorted({start for starts in only.values() for start in starts})
+    folds = tuple(Fold(start, data.log.before(start), data.log.before(start + 1)) for start in needed)
+    return SeasonalSchedule(extra_folds=folds, notes=tuple(notes), only=only, never=detected.never)
+
+
+def _detected(data: Dataset, period: Period, now: int) -> SeasonalSchedule:
+    adopted = adoptions(data.log, data.schema, data.presence, now)
+    lift, spike = find_spikes(*adopted.by_period(len(data.items)))
+    starts = period.start(adopted.first_period + np.arange(adopted.periods)).tolist()
+    periods_per_year = round(milliseconds("1y") / milliseconds(period.length))
+    only: StartsByItem = {}
+    never: StartsByItem = {}
+    notes = []
+    for item, spiked in np.argwhere(spike.T).tolist():
+        kind = classify(lift[:, item], spike[:, item], spiked, periods_per_year)
+        table = only if kind is SpikeKind.COMING else never
+        table[item] = (*table.get(item, ()), starts[spiked])
+        day = np.datetime64(starts[spiked] // DAY, "D")
+        rise = f"{lift[spiked, item]:.1f} times its usual rate in the period from {day}"
+        notes.append(f"{data.items.values[item]} {_NOTES[kind].format(rise)}")
+    return SeasonalSchedule(notes=tuple(notes), only=only, never=never)
+
+
+def _start_of(data: Dataset, period: Period, date: str, now: int) -> int:
+    try:
+        number = period.index(np.array([date], "datetime64[ms]").astype(np.int64))
+    except ValueError:
+        raise InputError(f"The recipe names the period {date!r}. Write it like 2015-06 or 2015-06-28.") from None
+    if not data.log.step.min() < number[0] < period.index(np.array([now]))[0]:
+        raise InputError(f"The recipe names the period {date}, but the log has no adoptions to learn from there.")
+    return int(period.start(number)[0])

@@ -9,7 +9,8 @@ from nextpick.data.durations import DAY
 from nextpick.data.log import Log
 from nextpick.data.schema import Schema
 from nextpick.kernels.arrays import Array, run_starts, spans, uniform
-from nextpick.tasks.base import ANY, Cuts, Fold, Task, folds_between, in_first_step
+from nextpick.tasks.base import ANY, Task, in_first_step
+from nextpick.tasks.folds import Cuts, Fold, folds_between
 
 _SESSIONS_PER_FOLD = 10_000
 _FOLD_SHARE = (0.05, 0.15)
@@ -17,6 +18,8 @@ _MIN_NEW_SHARE = 0.2  # with fewer new sessions than this, users are returning c
 
 
 class Session(Task):
+    """Predict what follows a cut within a session, with a list for each target event."""
+
     name = "session"
     default_metric = "pooled-recall"
     verb = "viewed"
@@ -29,48 +32,61 @@ class Session(Task):
         if data.schema.calendar:
             return folds_between(log, [self.now(data), *_time_quantiles(log, shares[1:])])
         # Sessions that share no clock are split at random.
-        draw = uniform(np.arange(log.rows))
-        draw /= draw[log.lengths > 0].max() + 1e-9  # a log that was cut at an earlier split is split anew
-        ends = [np.where(draw < share, log.offsets[1:], log.offsets[:-1]) for share in shares if share > 0.1]
+        split_key = uniform(np.arange(log.rows))
+        split_key /= split_key[log.lengths > 0].max() + 1e-9  # a log that was cut at an earlier split is split anew
+        ends = [np.where(split_key < share, log.offsets[1:], log.offsets[:-1]) for share in shares if share > 0.1]
         return [Fold(0, known, end) for end, known in pairwise(ends)]
 
     def cuts(self, data: Dataset, fold: Fold, per_user: int, seed: int) -> Cuts:
         """Up to `per_user` places in each session, drawn evenly from those between two baskets."""
         log = data.log
-        active = fold.end > fold.known
-        new = active & (fold.known == log.offsets[:-1])
-        user = np.flatnonzero(new if new.sum() >= _MIN_NEW_SHARE * active.sum() else active).astype(np.int32)
-        offsets, seen = spans(fold.known[user] + 1, fold.end[user])
-        between = log.step[seen] != log.step[seen - 1]
-        user, seen = np.repeat(user, np.diff(offsets))[between], seen[between]
-        order = np.lexsort((uniform(seed, user, seen - log.offsets[user]), user))
-        place = np.arange(len(order))
-        chosen = np.sort(order[place - np.maximum.accumulate(place * run_starts(user)) < per_user])
+        sessions = _sessions_to_cut(log, fold)
+        offsets, seen = spans(fold.known[sessions] + 1, fold.end[sessions])
+        between_baskets = log.step[seen] != log.step[seen - 1]
+        user = np.repeat(sessions, np.diff(offsets))[between_baskets]
+        seen = seen[between_baskets]
+
+        shuffled = np.lexsort((uniform(seed, user, seen - log.offsets[user]), user))
+        position = np.arange(len(shuffled))
+        position_in_session = position - np.maximum.accumulate(position * run_starts(user))
+        chosen = np.sort(shuffled[position_in_session < per_user])
         return Cuts(user[chosen], seen[chosen], fold.end[user[chosen]])
 
-    def _wanted(self, schema: Schema, future: Log, target: str) -> Array:
+    def _target_events(self, schema: Schema, future: Log, target: str) -> Array:
         """The commonest target is the next such event alone; the others are all that follow."""
-        wanted = super()._wanted(schema, future, target)
-        if target != next((name for name in schema.events if name in self.targets), ANY):
-            return wanted
-        return in_first_step(future, wanted)
+        events = super()._target_events(schema, future, target)
+        commonest = next((name for name in schema.events if name in self.targets), ANY)
+        if target == commonest:
+            return in_first_step(future, events)
+        return events
 
-    def _ask_times(self, schema: Schema, history: Log, now: int) -> Array:
+    def _query_times(self, schema: Schema, history: Log, now: int) -> Array:
         return history.last(history.time, now)
 
     def _unit(self, data: Dataset) -> int:
         if not data.schema.calendar:
             return 8 * DAY
-        return max(1000, self.now(data) - _time_quantiles(data.log, np.array([1 - _fold_share(data.log)]))[0])
+        latest_cutoff = _time_quantiles(data.log, np.array([1 - _fold_share(data.log)]))[0]
+        return max(1000, self.now(data) - latest_cutoff)
 
     def _default_targets(self, schema: Schema) -> dict[str, float]:
-        return {schema.events[0] if len(schema.events) > 1 else ANY: 1.0}
+        if len(schema.events) > 1:
+            return {schema.events[0]: 1.0}
+        return {ANY: 1.0}
 
     def _owning(self, schema: Schema) -> tuple[str, ...]:
         return schema.events
 
 
+def _sessions_to_cut(log: Log, fold: Fold) -> Array:
+    active = fold.end > fold.known
+    new = active & (fold.known == log.offsets[:-1])
+    selected = new if new.sum() >= _MIN_NEW_SHARE * active.sum() else active
+    return np.flatnonzero(selected).astype(np.int32)
+
+
 def _fold_share(log: Log) -> float:
+    """The share of the log that one fold takes."""
     return float(np.clip(_SESSIONS_PER_FOLD / np.count_nonzero(log.lengths), *_FOLD_SHARE))
 
 

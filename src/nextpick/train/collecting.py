@@ -9,69 +9,89 @@ from nextpick.runtime.executor import has_cluster, map_shards, single_threaded_b
 from nextpick.runtime.limits import BYTES_PER_EVENT
 from nextpick.runtime.memory import memory_limit
 from nextpick.runtime.progress import logger, stage
+from nextpick.signals import State
 from nextpick.train.fitted_fold import FittedFold
 from nextpick.train.plan import Plan
-from nextpick.train.sampling import Key, Sampler
+from nextpick.train.sampling import ExamplesKey, Sampler
 
-Drawn = list[dict[Key, Examples]]
+Shards = list[dict[ExamplesKey, Examples]]
 _EXAMPLES_SHARE = 0.2  # of the memory; a booster needs about three times its rows
 _MOST_AT_ONCE = 8
 
 
-def collect(plan: Plan) -> tuple[FittedFold, dict[Key, Examples]]:
-    """The latest fold's exam, and the examples of all folds."""
-    count = len(plan.folds) if plan.rankers else 1
-    parts: dict[Key, list[Examples]] = {}
+def collect(plan: Plan) -> tuple[FittedFold, dict[ExamplesKey, Examples]]:
+    """The `plan`'s latest fold with its fitted signals, and the examples of all its folds."""
+    latest_fold = None
+    parts: dict[ExamplesKey, list[Examples]] = {}
     with single_threaded_blas():  # around all threads, so that none that ends lifts it for the others
-        for fitted_fold, drawn in map_shards(partial(_fit_run, plan, count), _runs(plan, count), _at_once(plan)):  # noqa: B007
-            while drawn:
-                for key, examples in drawn.pop(0).items():
+        for fitted_fold, shards in map_shards(partial(_fit_run, plan), _runs(plan), _runs_at_once(plan)):
+            latest_fold = fitted_fold
+            while shards:  # emptied, so that `parts` alone holds the examples and can let them go
+                for key, examples in shards.pop(0).items():
                     parts.setdefault(key, []).append(examples)
-    assert fitted_fold is not None
-    return fitted_fold, {key: Examples.concat(own) for key, own in parts.items()}
+    assert latest_fold is not None
+    return latest_fold, {key: Examples.concat(pieces) for key, pieces in parts.items()}
 
 
-def _runs(plan: Plan, count: int) -> list[list[int]]:
-    """Folds from the earliest. One that uses a signal of the fold before it stays in that fold's run."""
+def _fold_count(plan: Plan) -> int:
+    """With no ranker to train, only the validation fold is needed."""
+    return len(plan.folds) if plan.rankers else 1
+
+
+def _reused_signals(plan: Plan, fold: int) -> list[str]:
+    """The signals that this fold takes over from the one before it in time."""
+    return [name for name, signal in plan.recipe.signals.items() if fold % signal.every]
+
+
+def _runs(plan: Plan) -> list[list[int]]:
+    """The folds' numbers from the earliest. One that reuses a signal stays in the run of the fold before it."""
     runs: list[list[int]] = []
-    for at in reversed(range(count)):
-        if not runs or not any(at % signal.every for signal in plan.recipe.signals.values()):
+    for fold in reversed(range(_fold_count(plan))):
+        if not runs or not _reused_signals(plan, fold):
             runs.append([])
-        runs[-1].append(at)
+        runs[-1].append(fold)
     return runs
 
 
-def _at_once(plan: Plan) -> int:
+def _runs_at_once(plan: Plan) -> int:
     """One fold fills one machine's cores. A cluster takes as many as this machine has room to cut snapshots for."""
+    if not has_cluster():
+        return 1
     room = memory_limit() // (2 * BYTES_PER_EVENT * len(plan.data.log))
-    return max(1, min(room, _MOST_AT_ONCE)) if has_cluster() else 1
+    return max(1, min(room, _MOST_AT_ONCE))
 
 
-def _fit_run(plan: Plan, count: int, run: list[int]) -> tuple[FittedFold | None, Drawn]:
-    """Only the latest fold's exam is kept."""
+def _fit_run(plan: Plan, run: list[int]) -> tuple[FittedFold | None, Shards]:
+    """The latest fold if it is in the run, and the run's examples."""
+    count = _fold_count(plan)
+    replicates = plan.recipe.training.seeds if plan.rankers else 0
     fitted_fold: FittedFold | None = None
-    drawn: Drawn = []
-    for at in run:
-        with stage(f"Fold {count - at} of {count}"):
-            fold, signals = plan.folds[at], plan.recipe.signals
-            kept = {
-                name: fitted_fold.pipeline.states[name] for name in signals if fitted_fold and at % signals[name].every
-            }
+    shards: Shards = []
+    for fold in run:
+        with stage(f"Fold {count - fold} of {count}"):
+            reused: dict[str, State] = {}
+            if fitted_fold is not None:
+                reused = {name: fitted_fold.pipeline.states[name] for name in _reused_signals(plan, fold)}
             fitted_fold = None  # frees the last fold's signals before the next are fitted
-            snapshot = Snapshot.of(plan.data, fold.now, fold.known)
-            fitted_fold = FittedFold(plan.data, Pipeline.fit(plan.recipe, plan.task, snapshot, kept), fold)
-            del snapshot
-            for replicate in range(plan.recipe.training.seeds if plan.rankers else 0):
-                drawn += _draw(plan, fitted_fold, at, replicate, count)
-    return fitted_fold if run[-1] == 0 else None, drawn
+            fitted_fold = _fit_fold(plan, fold, reused)
+            for replicate in range(replicates):
+                shards += _sample(plan, fitted_fold, fold, replicate)
+    if run[-1] != 0:
+        return None, shards
+    return fitted_fold, shards
 
 
-def _draw(plan: Plan, fitted_fold: FittedFold, fold: int, replicate: int, folds: int) -> Drawn:
+def _fit_fold(plan: Plan, number: int, reused: dict[str, State]) -> FittedFold:
+    fold = plan.folds[number]
+    snapshot = Snapshot.of(plan.data, fold.now, fold.known)
+    return FittedFold(plan.data, Pipeline.fit(plan.recipe, plan.task, snapshot, reused), fold)
+
+
+def _sample(plan: Plan, fitted_fold: FittedFold, fold: int, replicate: int) -> Shards:
     sampler = Sampler(plan.rankers, plan.metric, fold, replicate, plan.derived_seed(replicate, fold))
     cuts = plan.training_cuts(fold, replicate)
-    fitting = sampler.fitting(
-        fitted_fold, cuts, _EXAMPLES_SHARE * memory_limit() / (folds * plan.recipe.training.seeds)
-    )
-    if len(fitting) < len(cuts):
-        logger.info(f"Training on {len(fitting):,} of {len(cuts):,} queries, to stay within memory.")
-    return list(sampler.draw(fitted_fold, fitting))
+    budget = _EXAMPLES_SHARE * memory_limit() / (_fold_count(plan) * plan.recipe.training.seeds)
+    affordable = sampler.within_budget(fitted_fold, cuts, budget)
+    if len(affordable) < len(cuts):
+        logger.info(f"Training on {len(affordable):,} of {len(cuts):,} queries, to stay within memory.")
+    return list(sampler.sample(fitted_fold, affordable))

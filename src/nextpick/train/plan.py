@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,16 +11,33 @@ from nextpick.kernels.arrays import Array, uniform
 from nextpick.metrics import Metric
 from nextpick.rankers import Examples, Job, Ranker
 from nextpick.recipes import Recipe
-from nextpick.tasks.base import ANY, Cuts, Fold, Task
-from nextpick.tasks.seasons import TrainingPeriods
+from nextpick.tasks.base import ANY, Task
+from nextpick.tasks.folds import Cuts, Fold
+from nextpick.tasks.schedule import Schedule
 
-MIN_ANSWERED = 20  # with fewer training queries that have a true candidate, a ranker would learn noise
-_COLD_SHARE = 0.1
+MIN_POSITIVE_QUERIES = 20  # with fewer training queries that have a true candidate, a ranker would learn noise
+_COLD_SHARE = 0.1  # of the queries with a history: how many may have none
 _HELD_OUT_USERS = 0.3  # of the only fold, where the log is too short for two
+
+
+class Assignment(NamedTuple):
+    """A ranker, and what it is fitted on."""
+
+    ranker: Ranker
+    job: Job
 
 
 @dataclass(frozen=True)
 class Plan:
+    """The folds, queries and rankers of one fit. Folds are numbered from 0, the latest, which validates.
+
+    Attributes:
+        data: The whole log.
+        task: Bound to `data`.
+        recipe: The signals, the rankers and the sizes of training.
+        seed: Every random draw of the fit follows from it.
+    """
+
     data: Dataset
     task: Task
     recipe: Recipe
@@ -27,57 +45,104 @@ class Plan:
 
     @property
     def metric(self) -> Metric:
+        """What the fit is judged by."""
         return Metric.parse(self.task.metric or self.task.default_metric, self.task.k)
-
-    @property
-    def sets(self) -> bool:
-        return self.metric.picks_sets
 
     @cached_property
     def recent_folds(self) -> list[Fold]:
-        """Latest first."""
+        """The validation fold and the training folds just before it, less those with no query."""
         folds = self.task.folds(self.data, self.recipe.training.folds + 1)
-        return [fold for fold in folds if len(self._cuts(fold, 0))]
+        return [fold for fold in folds if len(self._cuts(fold, replicate=0))]
 
     @cached_property
     def folds(self) -> list[Fold]:
-        """The recent folds, then earlier ones that only some products learn from."""
-        earlier = (self.final_periods.wanted | self.validated_periods.wanted) - {f.now for f in self.recent_folds}
-        return self.recent_folds + [self.task.fold_at(self.data, start) for start in sorted(earlier, reverse=True)]
+        """The recent folds, then those that the task's schedules add, latest first."""
+        schedules = (self.final_schedule, self.validation_schedule)
+        extra = {fold.now: fold for schedule in schedules for fold in schedule.extra_folds}
+        cutoffs = extra.keys() - {fold.now for fold in self.recent_folds}
+        return self.recent_folds + [extra[cutoff] for cutoff in sorted(cutoffs, reverse=True)]
 
     @cached_property
-    def validated_periods(self) -> TrainingPeriods:
-        """For the fit that is judged on the latest fold. Named periods are meant for the real future."""
-        return self.task.training_periods(self.data, self.recent_folds[0].now, {}, self.recipe.training.seasons)
+    def validation_schedule(self) -> Schedule:
+        """For the fit that is judged on the latest fold."""
+        return self.task.schedule(self.data, self.recent_folds[0].now, self.recipe.training)
 
     @cached_property
-    def final_periods(self) -> TrainingPeriods:
-        training = self.recipe.training
-        return self.task.training_periods(self.data, self.task.now(self.data), training.periods, training.seasons)
+    def final_schedule(self) -> Schedule:
+        """For the fit that is served."""
+        return self.task.schedule(self.data, self.task.now(self.data), self.recipe.training)
 
     @cached_property
     def rankers(self) -> dict[str, list[Ranker]]:
         """By target, for those that have any."""
-        by_frequency = [name for name in (*self.data.schema.events, ANY) if name in self.task.targets]
-        rankers = {}
+        by_target = {}
         for target in self.task.targets:
-            role = "commonest" if target == by_frequency[0] else "rarest" if target == by_frequency[-1] else "other"
-            own = [r for r in self.recipe.rankers.values() if r.targets is None or {target, role} & set(r.targets)]
-            if own:
-                rankers[target] = own
-        return rankers
+            names = {target, self._role_of(target)}
+            rankers = [
+                ranker
+                for ranker in self.recipe.rankers.values()
+                if ranker.targets is None or names.intersection(ranker.targets)
+            ]
+            if rankers:
+                by_target[target] = rankers
+        return by_target
 
     def derived_seed(self, *keys: int) -> int:
+        """A seed for one part of the fit, which the `keys` name."""
         return int(uniform(self.seed, *keys)[0] * 2**30)
 
     def training_cuts(self, fold: int, replicate: int) -> Cuts:
-        """Queries with no history all look alike, so they get only a small share."""
-        cuts, seed = self._cuts(self.folds[fold], replicate), self.derived_seed(replicate, fold)
-        cold = cuts.seen == self.data.log.offsets[cuts.user]
+        """The training queries of the `fold` with this number, as drawn for one `replicate`.
+
+        Queries with no history all look alike, so they get only a small share.
+        """
+        cuts = self._cuts(self.folds[fold], replicate)
+        seed = self.derived_seed(replicate, fold)
         if self.data.presence is None:  # with presence, holding nothing is a state like any other
-            room = max(MIN_ANSWERED, _COLD_SHARE * np.count_nonzero(~cold))
-            cuts = cuts[~cold | (uniform(seed, cuts.user) * np.count_nonzero(cold) < room)]
-        return cuts.sample(self._budgets[min(fold, len(self._budgets) - 1)], seed)
+            cold = cuts.history_lengths(self.data.log) == 0
+            most_cold = max(MIN_POSITIVE_QUERIES, _COLD_SHARE * np.count_nonzero(~cold))
+            drawn = uniform(seed, cuts.user) * np.count_nonzero(cold) < most_cold
+            cuts = cuts[~cold | drawn]
+        budget = self._budgets[min(fold, len(self._budgets) - 1)]
+        return cuts.sample(budget, seed)
+
+    def validation_cuts(self, trained: bool) -> Cuts:
+        """The queries to judge on. If rankers were `trained` on the only fold, those of the users left out."""
+        cuts = self._cuts(self.folds[0], replicate=0)
+        if trained and len(self.recent_folds) == 1:
+            cuts = cuts[self._held_out(cuts.user)]
+        return cuts.sample(self.recipe.training.validation_queries, self.seed)
+
+    def assignments(self, examples: Examples, rankers: list[Ranker]) -> list[Assignment]:
+        """One for each of the `rankers` and each replicate, or none if the `examples` are too few to learn from."""
+        validating = self._validation_rows(examples)
+        replicate_of_row = examples.replicate[examples.query]
+        training_positives = examples.label & ~validating & (replicate_of_row == 0)
+        positive_queries = len(np.unique(examples.query[training_positives]))
+        if positive_queries < MIN_POSITIVE_QUERIES and any(ranker.learns for ranker in rankers):
+            return []
+        if not examples.label[validating].any():
+            return []
+
+        usable = self.usable(examples, self.validation_schedule)
+        assignments = []
+        for replicate in range(self.recipe.training.seeds):
+            rows = replicate_of_row == replicate
+            train = rows & ~validating
+            valid = rows & validating
+            for number, ranker in enumerate(rankers):
+                seed = self.derived_seed(replicate, number)
+                job = Job(examples, train, valid, seed, calibrated=self.metric.picks_sets, usable=usable)
+                assignments.append(Assignment(ranker, job))
+        return assignments
+
+    def usable(self, examples: Examples, schedule: Schedule) -> Array | None:
+        """A mask of the `examples` that the `schedule` learns from, or None if it takes all."""
+        if len(self.folds) == len(self.recent_folds) and not schedule.selects_rows:
+            return None
+        fold_of_row = examples.fold[examples.query]
+        cutoffs = np.array([fold.now for fold in self.folds])
+        return schedule.usable(examples.items, cutoffs[fold_of_row], recent=fold_of_row < len(self.recent_folds))
 
     @cached_property
     def _budgets(self) -> list[int]:
@@ -85,35 +150,20 @@ class Plan:
         sizes = [int(np.count_nonzero(fold.end > fold.known)) for fold in self.recent_folds]
         return [max(1, self.recipe.training.queries * size // sum(sizes)) for size in sizes]
 
-    def validation_cuts(self, trained: bool) -> Cuts:
-        cuts = self._cuts(self.folds[0], 0)
-        if trained and len(self.recent_folds) == 1:
-            cuts = cuts[self._held_out(cuts.user)]
-        return cuts.sample(self.recipe.training.validation_queries, self.seed)
+    def _role_of(self, target: str) -> str:
+        """The name by which a recipe can refer to a target without knowing the log's events."""
+        by_frequency = [name for name in (*self.data.schema.events, ANY) if name in self.task.targets]
+        if target == by_frequency[0]:
+            return "commonest"
+        if target == by_frequency[-1]:
+            return "rarest"
+        return "other"
 
-    def jobs(self, examples: Examples, rankers: list[Ranker]) -> list[tuple[Ranker, Job]]:
-        """One for each ranker and drawing, or none if there is too little to learn from."""
-        later = examples.fold == 0
+    def _validation_rows(self, examples: Examples) -> Array:
+        queries = examples.fold == 0
         if len(self.recent_folds) == 1:
-            later &= self._held_out(examples.user)
-        later, replicate_of = later[examples.query], examples.replicate[examples.query]
-        answered = len(np.unique(examples.query[examples.label & ~later & (replicate_of == 0)]))
-        if (answered < MIN_ANSWERED and any(ranker.learns for ranker in rankers)) or not examples.label[later].any():
-            return []
-        usable, jobs = self.usable(examples, self.validated_periods), []
-        for replicate in range(self.recipe.training.seeds):
-            train, valid = (replicate_of == replicate) & ~later, (replicate_of == replicate) & later
-            for at, ranker in enumerate(rankers):
-                jobs.append((ranker, Job(examples, train, valid, self.derived_seed(replicate, at), self.sets, usable)))
-        return jobs
-
-    def usable(self, examples: Examples, periods: TrainingPeriods) -> Array | None:
-        if len(self.folds) == len(self.recent_folds) and not periods.only and not periods.never:
-            return None
-        fold = examples.fold[examples.query]
-        return periods.usable(
-            examples.items, np.array([f.now for f in self.folds])[fold], fold < len(self.recent_folds)
-        )
+            queries &= self._held_out(examples.user)
+        return queries[examples.query]
 
     def _cuts(self, fold: Fold, replicate: int) -> Cuts:
         return self.task.cuts(self.data, fold, self.recipe.training.cuts, self.derived_seed(replicate))

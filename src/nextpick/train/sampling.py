@@ -3,82 +3,119 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from nextpick.data.views import Candidates
 from nextpick.decide.fusion import RANK_OFFSET
-from nextpick.kernels.arrays import Array, fingerprints, uniform
+from nextpick.kernels.arrays import Array, Ragged, fingerprints, uniform
 from nextpick.kernels.sparse import row_shares
 from nextpick.metrics import Metric
 from nextpick.model.head import whole_queries
 from nextpick.model.pipeline import FUSED
 from nextpick.rankers import Examples, Ranker
-from nextpick.tasks.base import Cuts
+from nextpick.tasks.folds import Cuts
 from nextpick.train.fitted_fold import FittedFold
 
 CONTEXT_SHARE = 0.7  # the other queries learn to do without, since callers may not know their context
-_PROBE = 64
-ITEMS, QUERIES = "items", "queries"
-Key = tuple[str, str]  # a target, and whether rows are its items or, for the chance of nothing, whole queries
+_PROBE_QUERIES = 64
+ITEMS = "items"  # rows are candidates
+QUERIES = "queries"  # rows are whole queries, for the chance of nothing
+ExamplesKey = tuple[str, str]  # a target, and ITEMS or QUERIES
+
+
+class _Rows(NamedTuple):
+    """What the examples of all targets share."""
+
+    candidates: Candidates
+    negative_share: Array
+    sample_key: Array
 
 
 @dataclass(frozen=True)
 class Sampler:
-    rankers: dict[str, list[Ranker]]  # by target
+    """Makes the examples of one fold and replicate.
+
+    Attributes:
+        rankers: By target. A row is kept if any of its target's rankers will train on it.
+        metric: Weighs the queries.
+        fold: The fold's number, which the examples carry.
+        replicate: Which sample of the cuts and negatives this is.
+        seed: Draws the negatives.
+    """
+
+    rankers: dict[str, list[Ranker]]
     metric: Metric
     fold: int
     replicate: int
     seed: int
 
-    def draw(self, fitted_fold: FittedFold, cuts: Cuts) -> Iterator[dict[Key, Examples]]:
-        """For each shard, the rows that any of a target's rankers will train on."""
-        return fitted_fold.map(partial(self._draw, fitted_fold), cuts, "Describing candidates")
+    def sample(self, fitted_fold: FittedFold, cuts: Cuts) -> Iterator[dict[ExamplesKey, Examples]]:
+        """The examples of the `fitted_fold`'s queries at `cuts`, a shard at a time."""
+        return fitted_fold.map(partial(self._sample_shard, fitted_fold), cuts, "Describing candidates")
 
-    def fitting(self, fitted_fold: FittedFold, cuts: Cuts, budget: float) -> Cuts:
-        """As many of the queries as give `budget` bytes of examples, going by a sample of them."""
-        if len(cuts) <= _PROBE:
+    def within_budget(self, fitted_fold: FittedFold, cuts: Cuts, budget: float) -> Cuts:
+        """As many of the `fitted_fold`'s `cuts` as give `budget` bytes of examples, going by a few of them."""
+        if len(cuts) <= _PROBE_QUERIES:
             return cuts
-        size = sum(part.features.nbytes for part in self._draw(fitted_fold, cuts.sample(_PROBE, self.seed)).values())
-        return cuts.sample(max(_PROBE, int(budget * _PROBE / max(size, 1))), self.seed)
+        probe = self._sample_shard(fitted_fold, cuts.sample(_PROBE_QUERIES, self.seed))
+        probe_bytes = sum(examples.features.nbytes for examples in probe.values())
+        affordable = int(budget * _PROBE_QUERIES / max(probe_bytes, 1))
+        return cuts.sample(max(_PROBE_QUERIES, affordable), self.seed)
 
-    def _draw(self, fitted_fold: FittedFold, cuts: Cuts) -> dict[Key, Examples]:
-        queries, truth = fitted_fold.queries(cuts, CONTEXT_SHARE)
-        recipe = fitted_fold.pipeline.recipe
-        found = fitted_fold.pipeline.candidates(queries, fitted_fold.pipeline.task.k)
-        hardness = (found.column(f"{FUSED}.rank") + np.float32(RANK_OFFSET)) ** np.float32(
-            -recipe.training.hard_negatives
+    def _sample_shard(self, fitted_fold: FittedFold, cuts: Cuts) -> dict[ExamplesKey, Examples]:
+        pipeline = fitted_fold.pipeline
+        queries, truths = fitted_fold.queries(cuts, CONTEXT_SHARE)
+        candidates = pipeline.candidates(queries, pipeline.task.k)
+        query_key = fingerprints(self.seed, cuts.user, queries.history.lengths)
+        rows = _Rows(
+            candidates,
+            negative_share=_negative_shares(candidates, pipeline.recipe.training.hard_negatives),
+            sample_key=uniform(query_key[candidates.query], candidates.items),
         )
-        negative_share = row_shares(found.offsets, hardness)
-        draw = uniform(fingerprints(self.seed, cuts.user, queries.history.lengths)[found.query], found.items)
-        drawn = {}
+        examples = {}
         for target, rankers in self.rankers.items():
-            label, query_weight = (
-                truth[target].contains(found.query, found.items),
-                self.metric.query_weights(truth[target].lengths),
-            )
-            examples = self._examples(found, cuts, label, negative_share, draw, query_weight)
-            keep = examples.label | (
-                examples.sample_key < np.max([r.chance_needed(negative_share) for r in rankers], axis=0)
-            )
-            everyone = self.metric.picks_sets or any(ranker.all_queries for ranker in rankers)
-            drawn[target, ITEMS] = examples.subset(keep if everyone else examples.answered(keep))
-            if self.metric.picks_sets and recipe.nothing:
-                empty, ones = truth[target].lengths == 0, np.ones(len(cuts), np.float32)
-                drawn[target, QUERIES] = self._examples(
-                    whole_queries(found, found.names), cuts, empty, ones, uniform(self.seed, cuts.user), query_weight
-                )
-        return drawn
+            examples[target, ITEMS] = self._item_examples(rows, cuts, truths[target], rankers)
+            if self.metric.picks_sets and pipeline.recipe.nothing:
+                examples[target, QUERIES] = self._query_examples(candidates, cuts, truths[target])
+        return examples
 
-    def _examples(
-        self, rows: Candidates, cuts: Cuts, label: Array, negative_share: Array, draw: Array, query_weight: Array
-    ) -> Examples:
-        by_row = {"label": label, "negative_share": negative_share, "sample_key": draw.astype(np.float32)}
-        by_query = {
-            "user": cuts.user,
-            "fold": np.full(len(cuts), self.fold),
-            "replicate": np.full(len(cuts), self.replicate),
-        }
-        return Examples(
-            rows.offsets, rows.items, rows.names, rows.features, query_weight=query_weight, **by_row, **by_query
+    def _item_examples(self, rows: _Rows, cuts: Cuts, truth: Ragged, rankers: list[Ranker]) -> Examples:
+        label = truth.contains(rows.candidates.query, rows.candidates.items)
+        examples = self._labelled(rows, cuts, truth, label)
+        rate = np.max([ranker.collection_rate(rows.negative_share) for ranker in rankers], axis=0)
+        keep = label | (examples.sample_key < rate)
+        if not (self.metric.picks_sets or any(ranker.all_queries for ranker in rankers)):
+            keep = examples.in_positive_queries(keep)
+        return examples.subset(keep)
+
+    def _query_examples(self, candidates: Candidates, cuts: Cuts, truth: Ragged) -> Examples:
+        rows = _Rows(
+            whole_queries(candidates, candidates.names),
+            negative_share=np.ones(len(cuts), np.float32),
+            sample_key=uniform(self.seed, cuts.user),
         )
+        return self._labelled(rows, cuts, truth, label=truth.lengths == 0)
+
+    def _labelled(self, rows: _Rows, cuts: Cuts, truth: Ragged, label: Array) -> Examples:
+        return Examples(
+            offsets=rows.candidates.offsets,
+            items=rows.candidates.items,
+            names=rows.candidates.names,
+            features=rows.candidates.features,
+            label=label,
+            negative_share=rows.negative_share,
+            sample_key=rows.sample_key.astype(np.float32),
+            user=cuts.user,
+            fold=np.full(len(cuts), self.fold),
+            replicate=np.full(len(cuts), self.replicate),
+            query_weight=self.metric.query_weights(truth.lengths),
+        )
+
+
+def _negative_shares(candidates: Candidates, hard_negatives: float) -> Array:
+    """Even shares for a power of 0. A higher one favours what the sources rank high."""
+    rank = candidates.column(f"{FUSED}.rank")
+    hardness = (rank + np.float32(RANK_OFFSET)) ** np.float32(-hard_negatives)
+    return row_shares(candidates.offsets, hardness)

@@ -14,7 +14,7 @@ from nextpick.metrics import Metric
 from nextpick.model.head import MODEL, CandidateScores, Head
 from nextpick.model.pipeline import RULES, rule_scores
 from nextpick.model.summary import LABELS, SERVED
-from nextpick.tasks.base import Cuts
+from nextpick.tasks.folds import Cuts
 from nextpick.train.fitted_fold import FittedFold
 
 Mix = dict[str, float]

@@ -1,0 +1,63 @@
+"""A log cut in time: folds, and the queries within one."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nextpick.data.log import Log
+from nextpick.kernels.arrays import Array, uniform
+
+MIN_SNAPSHOT = 0.15  # a training fold needs this share of the log behind it to resemble the final snapshot
+
+
+@dataclass(frozen=True)
+class Fold:
+    """A stretch of the log that gives labels. All that comes before it is its snapshot."""
+
+    now: int  # the cutoff in milliseconds, or 0 where there is no calendar
+    known: Array  # by user: the offset in the log at which the snapshot ends
+    end: Array  # by user: the offset at which the fold's events end
+
+
+@dataclass(frozen=True)
+class Cuts:
+    """One query each: the user's events before the offset `seen` are visible, and those up to `end` give the labels."""
+
+    user: Array  # int32, rising
+    seen: Array
+    end: Array
+
+    def __len__(self) -> int:
+        return len(self.user)
+
+    def __getitem__(self, index: Array | slice) -> "Cuts":
+        return Cuts(self.user[index], self.seen[index], self.end[index])
+
+    def history_lengths(self, log: Log) -> Array:
+        """How many events of the `log` each query sees."""
+        return self.seen - log.offsets[self.user]
+
+    def sample(self, most: int, seed: int) -> "Cuts":
+        """At `most` this many of the queries, in their order, as the `seed` draws them."""
+        if len(self) <= most:
+            return self
+        shuffled = np.argsort(uniform(seed, self.user, self.seen), kind="stable")
+        return self[np.sort(shuffled[:most])]
+
+
+def folds_between(log: Log, moments: list[int]) -> list[Fold]:
+    """The folds of a `log` between falling `moments`, less those that are empty or have too little before them.
+
+    An event exactly on a cutoff belongs to the fold, not to its snapshot.
+    """
+    folds: list[Fold] = []
+    end = log.before(moments[0])
+    for cutoff in moments[1:]:
+        known = log.before(cutoff)
+        snapshot_events = int((known - log.offsets[:-1]).sum())
+        if not snapshot_events or (folds and snapshot_events < MIN_SNAPSHOT * len(log)):
+            break
+        if (end > known).any():
+            folds.append(Fold(cutoff, known, end))
+        end = known
+    return folds
