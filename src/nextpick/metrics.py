@@ -11,12 +11,20 @@ from nextpick.kernels.arrays import NOTHING, Array, Ragged, kernel, row_ids
 
 NAMES = ("recall", "pooled-recall", "map", "map-all", "ndcg", "mrr", "f1")
 _LARGEST_K = 2**31 - 1
+_HITS, _PRECISION_SUM, _DISCOUNTED_GAIN, _RECIPROCAL_RANK = range(4)  # the rows of the tallies
 
 
 @dataclass(frozen=True)
 class Metric:
+    """A measure of lists.
+
+    Attributes:
+        name: One of `NAMES`.
+        k: How many places of a list count. Always 0 for f1, which judges the whole list.
+    """
+
     name: str
-    k: int  # always 0 for f1, which judges the whole list
+    k: int
 
     def __post_init__(self) -> None:
         if self.name not in NAMES:
@@ -28,7 +36,7 @@ class Metric:
 
     @classmethod
     def parse(cls, text: str, default_k: int) -> "Metric":
-        """Read "map@12", or "map" with the default k."""
+        """Read a `text` like "map@12", or like "map", which takes the `default_k`."""
         text = text.strip().lower()
         with_k = re.fullmatch(r"(.*?)\s*@\s*(-?[0-9]{1,18})", text)
         if not with_k:
@@ -51,15 +59,18 @@ class Metric:
         return self.name in ("map-all", "f1")
 
     def query_weights(self, true_count: Array) -> Array:
-        """How much one hit adds to each query's numerator, roughly: less for a query with many true items."""
+        """Roughly what one hit adds to each query's numerator: less, the higher its `true_count` of items."""
         if self.name in ("pooled-recall", "f1"):
             return np.ones(len(true_count))
-        return 1 / np.clip(true_count, 1, None if self.name == "recall" else self.k)
+        most = None if self.name == "recall" else self.k
+        return 1 / np.clip(true_count, 1, most)
 
     def per_query(self, lists: Ragged, truth: Ragged) -> tuple[Array, Array]:
         """Each query's float64 numerator and denominator; both are 0 for a query that is left out.
 
-        Lists are best first, and may hold duplicates and NOTHING. Truth rows are distinct ascending item codes.
+        Args:
+            lists: Best first. They may hold duplicates and NOTHING.
+            truth: Each query's distinct true items, ascending.
         """
         if lists.rows != truth.rows:
             raise ValueError(f"{lists.rows} lists cannot be compared with {truth.rows} rows of truth")
@@ -85,9 +96,11 @@ class Metric:
                 return _f1(lists, hits, true_count), counted
 
     def value(self, lists: Ragged, truth: Ragged) -> float:
-        """The metric over all queries, or NaN if none counts."""
-        numerator, denominator = (float(part.sum()) for part in self.per_query(lists, truth))
-        return numerator / denominator if denominator else math.nan
+        """The metric over all queries, or NaN if none counts. `lists` and `truth` are as in `per_query`."""
+        numerators, denominators = self.per_query(lists, truth)
+        if not denominators.any():
+            return math.nan
+        return float(numerators.sum()) / float(denominators.sum())
 
 
 def _f1(lists: Ragged, hits: Array, true_count: Array) -> Array:
@@ -102,27 +115,29 @@ def _f1(lists: Ragged, hits: Array, true_count: Array) -> Array:
 
 @kernel
 def _tally_hits(
-    offsets: Array, items: Array, true_offsets: Array, true_items: Array, k: int, found: Array, tallies: Array
+    offsets: Array, items: Array, true_offsets: Array, true_items: Array, k: int, already_hit: Array, tallies: Array
 ) -> None:
     """Fill tallies[:, query] with hits, summed precision, discounted gain and reciprocal rank.
 
-    `found` marks the true items already hit: a duplicate uses up a rank and scores nothing.
+    `already_hit` is a mask of the true items: a duplicate uses up a rank and scores nothing.
     """
     for query in range(len(offsets) - 1):
-        start, true_end = offsets[query], true_offsets[query + 1]
+        start = offsets[query]
+        true_end = true_offsets[query + 1]
         for rank in range(1, min(offsets[query + 1] - start, k) + 1):
             item = items[start + rank - 1]
-            low, high = true_offsets[query], true_end
+            low = true_offsets[query]
+            high = true_end
             while low < high:  # np.searchsorted takes far longer to compile
                 middle = (low + high) // 2
                 if true_items[middle] < item:
                     low = middle + 1
                 else:
                     high = middle
-            if low < true_end and true_items[low] == item and not found[low]:
-                found[low] = True
-                tallies[0, query] += 1
-                tallies[1, query] += tallies[0, query] / rank
-                tallies[2, query] += 1 / math.log2(rank + 1)
-                if tallies[0, query] == 1:
-                    tallies[3, query] = 1 / rank
+            if low < true_end and true_items[low] == item and not already_hit[low]:
+                already_hit[low] = True
+                tallies[_HITS, query] += 1
+                tallies[_PRECISION_SUM, query] += tallies[_HITS, query] / rank
+                tallies[_DISCOUNTED_GAIN, query] += 1 / math.log2(rank + 1)
+                if tallies[_HITS, query] == 1:
+                    tallies[_RECIPROCAL_RANK, query] = 1 / rank

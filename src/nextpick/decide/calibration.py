@@ -12,33 +12,47 @@ _MIN_SLOPE = 0.05
 
 
 def sigmoid(log_odds: Array) -> Array:
+    """The probabilities for these `log_odds`."""
     return 1 / (1 + np.exp(-np.minimum(np.maximum(log_odds, -60), 60)))
 
 
 def log_shares(offsets: Array, scores: Array) -> Array:
-    """The log-softmax within each query, which puts a ranking loss's scores on the scale of log-odds."""
+    """The log-softmax of the `scores` within each query, whose bounds are the `offsets`.
+
+    It puts a ranking loss's scores on the scale of log-odds.
+    """
     lengths = np.diff(offsets)
     shifted = scores - np.repeat(row_maxima(offsets, scores), lengths)
     return shifted - np.log(np.repeat(row_sums(offsets, np.exp(shifted)), lengths))
 
 
 def fit_stack(scores: Sequence[Array], label: Array) -> tuple[list[float], float]:
-    """Positive weights and a bias for sigmoid(weights . scores + bias), by log-loss on unsampled queries."""
+    """Positive weights and a bias for sigmoid(weights . scores + bias), by log-loss.
+
+    Args:
+        scores: Each ranker's log-odds for the candidates of unsampled queries.
+        label: Which of those candidates are true.
+    """
     from scipy.optimize import minimize
 
-    matrix, count = np.stack(scores), len(scores)
+    count = len(scores)
+    matrix = np.stack(scores)
     centre = matrix.mean(axis=1)
     matrix -= centre[:, None]
+    positives = max(label.sum(), 1)
 
-    def loss(point: Array) -> tuple[float, Array]:
+    def loss_and_gradient(point: Array) -> tuple[float, Array]:
         weights = point[:-1]
-        log_odds, uneven = weights @ matrix + point[-1], weights - weights.mean()
+        log_odds = weights @ matrix + point[-1]
+        unevenness = weights - weights.mean()
         error = sigmoid(log_odds) - label
-        value = np.logaddexp(0, log_odds).sum() - log_odds[label].sum() + _EVEN_PULL * uneven @ uneven
-        gradient = np.append(matrix @ error + 2 * _EVEN_PULL * uneven, error.sum())
-        return value / max(label.sum(), 1), gradient / max(label.sum(), 1)
+        log_loss = np.logaddexp(0, log_odds).sum() - log_odds[label].sum()
+        loss = log_loss + _EVEN_PULL * unevenness @ unevenness
+        gradient = np.append(matrix @ error + 2 * _EVEN_PULL * unevenness, error.sum())
+        return loss / positives, gradient / positives
 
     start = np.append(np.full(count, 1 / count), centre.mean())
     bounds = [(_MIN_SLOPE / count, 5)] * count + [(-50, 50)]
-    best = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"maxiter": 50}).x
-    return best[:-1].tolist(), float(best[-1] - best[:-1] @ centre)
+    best = minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"maxiter": 50}).x
+    weights = best[:-1]
+    return weights.tolist(), float(best[-1] - weights @ centre)

@@ -17,23 +17,37 @@ def none_of(probabilities: Scored) -> Array:
 
 
 def best_sets(ranked: Scored, nothing: Array) -> Scored:
-    """Cut lists of probabilities, highest first. A chosen NOTHING comes last, with its probability."""
+    """Cut each list to its best set. A chosen NOTHING comes last, with its probability.
+
+    Args:
+        ranked: Each query's items with their probabilities, highest first.
+        nothing: Each query's chance of having no true item.
+    """
     size, with_nothing, _ = choose(ranked.offsets, ranked.scores, nothing)
-    offsets = offsets_of(size + with_nothing)
-    items, scores = np.full(offsets[-1], NOTHING, np.int32), np.repeat(nothing, size + with_nothing).astype(np.float32)
-    source, target = (
-        spans(ranked.offsets[:-1], ranked.offsets[:-1] + size)[1],
-        spans(offsets[:-1], offsets[:-1] + size)[1],
-    )
-    items[target], scores[target] = ranked.items[source], ranked.scores[source]
+    lengths = size + with_nothing
+    offsets = offsets_of(lengths)
+    items = np.full(offsets[-1], NOTHING, np.int32)
+    scores = np.repeat(nothing, lengths).astype(np.float32)
+    _, source = spans(ranked.offsets[:-1], ranked.offsets[:-1] + size)
+    _, target = spans(offsets[:-1], offsets[:-1] + size)
+    items[target] = ranked.items[source]
+    scores[target] = ranked.scores[source]
     return Scored(offsets, items, scores)
 
 
 @kernel
 def choose(offsets: Array, probabilities: Array, nothing: Array) -> tuple[Array, Array, Array]:
-    """For each row: the best prefix's length, whether NOTHING joins it, and the expected F1. O(n²) a row."""
+    """For each row: the best prefix's length, whether NOTHING joins it, and the expected F1. O(n²) a row.
+
+    Args:
+        offsets: The rows' bounds.
+        probabilities: Falling within each row.
+        nothing: Each row's chance of having no true item.
+    """
     rows = len(offsets) - 1
-    size, with_nothing, value = np.zeros(rows, np.int64), np.zeros(rows, np.bool_), np.zeros(rows)
+    size = np.zeros(rows, np.int64)
+    with_nothing = np.zeros(rows, np.bool_)
+    expected_f1 = np.zeros(rows)
     for row in range(rows):
         p = probabilities[offsets[row] : offsets[row + 1]]
         n = len(p)
@@ -47,12 +61,15 @@ def choose(offsets: Array, probabilities: Array, nothing: Array) -> tuple[Array,
         for j in range(1, 2 * n + 2):
             outside[j] = 1 / j
         for k in range(n, -1, -1):
-            alone, joined = 0.0, 2 * nothing[row] / (k + 2)
+            alone = 0.0  # the expected F1 of the first k
+            joined = 2 * nothing[row] / (k + 2)  # and of those with NOTHING
             for a in range(1, k + 1):
                 alone += 2 * a * inside[k, a] * outside[k + a]
                 joined += 2 * a * inside[k, a] * outside[k + a + 1]
-            if max(alone, joined) >= value[row]:
-                size[row], with_nothing[row], value[row] = k, joined >= alone, max(alone, joined)
+            if max(alone, joined) >= expected_f1[row]:
+                size[row] = k
+                with_nothing[row] = joined >= alone
+                expected_f1[row] = max(alone, joined)
             for j in range(1, 2 * k):
                 outside[j] = (1 - p[k - 1]) * outside[j] + p[k - 1] * outside[j + 1]
-    return size, with_nothing, value
+    return size, with_nothing, expected_f1

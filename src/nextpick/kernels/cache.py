@@ -30,15 +30,16 @@ class KernelCache(caching.NullCache):
         self._kernel = kernel
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        """The kernel as it was compiled for these argument types, or None."""
+        """The kernel as it was compiled for the argument types in `signature` and Numba's target `context`, or None."""
         for folder in self._folders:
             with suppress(Exception):  # whatever is wrong with an entry, compiling again mends it
-                if (compiled := folder.load_overload(signature, context)) is not None:
+                compiled = folder.load_overload(signature, context)
+                if compiled is not None:
                     return compiled
         return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        """Keep what was just compiled, if there is anywhere to keep it."""
+        """Keep what was just `compiled` for a `signature`, if there is anywhere to keep it."""
         for folder in self._folders:
             with suppress(OSError):
                 folder.save_overload(signature, compiled)
@@ -108,18 +109,18 @@ def _describe(value: object, package: str, seen: set[FunctionType]) -> Iterator[
 def _globals_of(function: FunctionType, package: str) -> dict[str, object]:
     """What the function's names could mean, also as attributes of the package's modules."""
     names = set(_names_in(function.__code__))
-    found = {}
+    values = {}
     scopes = {"": function.__globals__}
     visited = set()
     while scopes:
         prefix, scope = scopes.popitem()
         for name in sorted(names & scope.keys()):
             value = scope[name]
-            found[prefix + name] = value
+            values[prefix + name] = value
             if isinstance(value, ModuleType) and _is_in(value.__name__, package) and value not in visited:
                 visited.add(value)
                 scopes[f"{value.__name__}."] = vars(value)
-    return found
+    return values
 
 
 def _names_in(code: CodeType) -> Iterator[str]:

@@ -14,9 +14,11 @@ def _prefetch(typing_context: Any, array: Any, position: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
         address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
-        for_reading, keep_close, as_data = (cgutils.int32_t(value) for value in (0, 3, 1))
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        function_type = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        for_reading = cgutils.int32_t(0)
+        keep_close = cgutils.int32_t(3)
+        as_data = cgutils.int32_t(1)
+        function = cgutils.get_or_insert_function(builder.module, function_type, "llvm.prefetch.p0")
         builder.call(function, [address, for_reading, keep_close, as_data])
         return context.get_dummy_value()
 

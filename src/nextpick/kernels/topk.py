@@ -10,32 +10,48 @@ WORKSPACE = _FEW + 128
 
 
 @inlined
+def buffer_size(k: int) -> int:
+    """How many keys to gather before `select_top` cuts them down to `k` again."""
+    return 2 * k + 64
+
+
+@inlined
 def sort_key(score: float, code: int) -> int:
-    """An integer that is larger for a higher score, then for a lower code."""
+    """An integer that is larger for a higher `score`, then for a lower item `code`."""
     bits = np.int64(np.float32(score + np.float32(0)).view(np.int32))
     return (bits ^ ((bits >> 31) & 0x7FFFFFFF)) << 32 | (0x7FFFFFFF - code)  # type: ignore[return-value]
 
 
 @inlined
 def key_code(key: int) -> int:
+    """The item code that `sort_key` put into a `key`."""
     return 0x7FFFFFFF - (key & 0xFFFFFFFF)
 
 
 @inlined
 def key_score(key: int) -> float:
+    """The score that `sort_key` put into a `key`."""
     bits = key >> 32
     return np.int32(bits ^ ((bits >> 31) & 0x7FFFFFFF)).view(np.float32)  # type: ignore[return-value]
 
 
 @helper
 def select_top(keys: Array, count: int, k: int, ordered: bool, workspace: Array) -> int:
-    """Move the k largest of keys[:count] to the front, and return how many there are.
+    """Move the largest keys to the front, and return how many there are.
 
-    They come largest first if `ordered`; otherwise only the last is in its place. This is a quicksort that skips the
-    parts that do not matter. `workspace` is int64, of length WORKSPACE.
+    This is a quicksort that skips the parts that do not matter.
+
+    Args:
+        keys: int64, from `sort_key`.
+        count: How many of them are in use.
+        k: How many to keep.
+        ordered: Whether they must come largest first. Otherwise only the last is in its place.
+        workspace: int64, of length WORKSPACE. Past its first few entries, it is a stack of ranges yet to be sorted.
     """
     k = min(k, count)
-    low, high, waiting = 0, count if k else 0, _FEW
+    low = 0
+    high = count if k else 0
+    stack_top = _FEW
     while True:
         while high - low > _FEW:
             middle = _partition(keys, low, high)
@@ -44,37 +60,58 @@ def select_top(keys: Array, count: int, k: int, ordered: bool, workspace: Array)
             elif not ordered:
                 low = middle + 1
             elif 2 * middle < low + high:  # the longer part waits, which bounds how many do
-                workspace[waiting], workspace[waiting + 1], high = middle + 1, high, middle
-                waiting += 2
+                workspace[stack_top] = middle + 1
+                workspace[stack_top + 1] = high
+                stack_top += 2
+                high = middle
             else:
-                workspace[waiting], workspace[waiting + 1], low = low, middle, middle + 1
-                waiting += 2
+                workspace[stack_top] = low
+                workspace[stack_top + 1] = middle
+                stack_top += 2
+                low = middle + 1
         if high - low > 1:
-            for at in range(_FEW):
-                workspace[at] = _LOWEST
-            first, size = np.uint64(low), np.uint64(high - low)
-            for at in range(size):
-                workspace[at], keys[first + at] = keys[first + at], _LOWEST
-            for at in range(size):
-                key, larger = workspace[at], np.uint64(0)
-                for other in range(_FEW):
-                    larger += np.uint64(workspace[other] > key)
-                keys[first + larger] = key
-            for at in range(low + 1, high):
-                if keys[at] == _LOWEST:  # equal keys went to one place
-                    keys[at] = keys[at - 1]
-        if waiting == _FEW:
+            _sort_few(keys, low, high, workspace)
+        if stack_top == _FEW:
             return k
-        waiting -= 2
-        low, high = workspace[waiting], workspace[waiting + 1]
+        stack_top -= 2
+        low = workspace[stack_top]
+        high = workspace[stack_top + 1]
+
+
+@inlined
+def _sort_few(keys: Array, low: int, high: int, workspace: Array) -> None:
+    """Put keys[low:high] in falling order: each goes behind as many as are larger."""
+    for at in range(_FEW):
+        workspace[at] = _LOWEST
+    first = np.uint64(low)
+    size = np.uint64(high - low)
+    for at in range(size):
+        workspace[at] = keys[first + at]
+        keys[first + at] = _LOWEST
+    for at in range(size):
+        key = workspace[at]
+        larger = np.uint64(0)
+        for other in range(_FEW):
+            larger += np.uint64(workspace[other] > key)
+        keys[first + larger] = key
+    for at in range(low + 1, high):
+        if keys[at] == _LOWEST:  # equal keys went to one place
+            keys[at] = keys[at - 1]
 
 
 @helper
 def _partition(keys: Array, low: int, high: int) -> int:
     """Put the median of three keys in its place, with the larger ones before it. Returns that place."""
-    a, b, c = low + (high - low) // 8, (low + high) // 2, high - 1 - (high - low) // 8
-    pivot = max(min(keys[a], keys[b]), min(max(keys[a], keys[b]), keys[c]))
-    keys[a if keys[a] == pivot else b if keys[b] == pivot else c] = keys[high - 1]
+    left = low + (high - low) // 8
+    centre = (low + high) // 2
+    right = high - 1 - (high - low) // 8
+    pivot = max(min(keys[left], keys[centre]), min(max(keys[left], keys[centre]), keys[right]))
+    pivot_at = right
+    if keys[left] == pivot:
+        pivot_at = left
+    elif keys[centre] == pivot:
+        pivot_at = centre
+    keys[pivot_at] = keys[high - 1]
     split = np.uint64(low)
     for at in range(np.uint64(low), np.uint64(high - 1)):
         key = keys[at]

@@ -2,21 +2,28 @@
 
 import numpy as np
 
-from nextpick.kernels.arrays import Array, Ragged, kernel, vector_kernel
+from nextpick.kernels.arrays import Array, Ragged, inlined, kernel, vector_kernel
 from nextpick.kernels.sparse import Scored
 
 
 def pooled(history: Scored, vectors: Array) -> Array:
-    """[queries, width]: the weighted sum of each history's rows. Codes without a row add nothing."""
+    """[queries, width]: the weighted sum of the `vectors` of each `history`'s items. Codes with none add nothing."""
     return _pool(*history, vectors)
 
 
 def similarities(queries: Array, lists: Ragged, vectors: Array) -> Array:
-    """Each query's dot product with its items' vectors, whose last row stands for new items."""
+    """The dot product of each query with each of its items.
+
+    Args:
+        queries: A vector for each query.
+        lists: Each query's items.
+        vectors: By item code. The last row stands for new items.
+    """
     return _dots(queries, *lists, vectors)
 
 
 def same_for_all(items: Array, rows: int) -> Ragged:
+    """So many `rows`, each of which lists the same `items`."""
     return Ragged(np.arange(rows + 1) * len(items), items[None].repeat(rows, axis=0).ravel())
 
 
@@ -30,14 +37,21 @@ def _pool(offsets: Array, items: Array, weights: Array, vectors: Array) -> Array
             used[count] = at
             count += weights[at] != 0 and 0 <= items[at] < len(vectors)
         for first in range(0, count, 4):  # four at a time, so that their memory is waited for once
-            a, b, c, d = first, min(first + 1, count - 1), min(first + 2, count - 1), min(first + 3, count - 1)
-            u, v, w, x = weights[used[a]], weights[used[b]], weights[used[c]], weights[used[d]]
-            v, w, x = v * np.float32(b > a), w * np.float32(c > b), x * np.float32(d > c)
-            i, j, k, m = items[used[a]], items[used[b]], items[used[c]], items[used[d]]
+            item0, weight0 = _term(items, weights, used, first, count)
+            item1, weight1 = _term(items, weights, used, first + 1, count)
+            item2, weight2 = _term(items, weights, used, first + 2, count)
+            item3, weight3 = _term(items, weights, used, first + 3, count)
             for axis in range(vectors.shape[1]):
-                pair = u * vectors[i, axis] + v * vectors[j, axis]
-                sums[row, axis] += pair + w * vectors[k, axis] + x * vectors[m, axis]
+                pair = weight0 * vectors[item0, axis] + weight1 * vectors[item1, axis]
+                sums[row, axis] += pair + weight2 * vectors[item2, axis] + weight3 * vectors[item3, axis]
     return sums
+
+
+@inlined
+def _term(items: Array, weights: Array, used: Array, position: int, count: int) -> tuple[int, float]:
+    """The item and the weight at a position of used[:count]. Past the end, the last item with no weight."""
+    entry = used[min(position, count - 1)]
+    return items[entry], weights[entry] * np.float32(position < count)
 
 
 @vector_kernel
@@ -46,7 +60,8 @@ def _dots(queries: Array, offsets: Array, items: Array, vectors: Array) -> Array
     for row in range(len(queries)):
         query = queries[row]
         for at in range(offsets[row], offsets[row + 1]):
-            vector, dot = vectors[min(items[at], len(vectors) - 1)], np.float32(0)
+            vector = vectors[min(items[at], len(vectors) - 1)]
+            dot = np.float32(0)
             for axis in range(len(query)):
                 dot += query[axis] * vector[axis]
             dots[at] = dot

@@ -10,7 +10,7 @@ from nextpick.kernels.arrays import Array, offsets_of, scratch, slices
 from nextpick.kernels.sparse import Scored
 from nextpick.runtime.executor import distribute, thread_count
 from nextpick.signals.covisit.pair_index import FOREVER, Index, build_index
-from nextpick.signals.covisit.pair_walk import COSINE, MAX, NONE, SUM, TOP, VARIES, Lanes, masses, walk
+from nextpick.signals.covisit.pair_walk import COSINE, MAX, NONE, SUM, TOP, VARIES, PatternTables, masses, walk
 from nextpick.signals.covisit.patterns import Pattern, Selection
 
 _SHARD_ENTRIES = 4_000_000
@@ -18,64 +18,96 @@ _NORMS = {"none": NONE, "max": MAX, "sum": SUM, "cosine": COSINE, "pair-cosine":
 
 
 def count_pairs(snapshot: Snapshot, patterns: Sequence[Pattern]) -> list[Scored]:
-    """One table per pattern, with a row for every item, best neighbour first."""
-    groups: dict[Selection, list[int]] = {}
-    for at, pattern in enumerate(patterns):
-        groups.setdefault(pattern.selection, []).append(at)
-    tables: dict[int, Scored] = {}
-    for selection, members in groups.items():
-        index, group = build_index(snapshot, selection), [patterns[at] for at in members]
-        lanes = _lanes(snapshot, group)
-        pieces = _walk_all(index, lanes, _damping(snapshot, index, group, lanes), selection.once)[0]
-        del index  # before the pieces are copied, and the next is built
-        tables.update(zip(members, map(Scored.concat, pieces), strict=True))
-        del pieces
-    return [tables[at] for at in range(len(patterns))]
+    """For each of the `patterns`, a table with a row for every item of the `snapshot`, best neighbour first."""
+    by_selection: dict[Selection, list[int]] = {}
+    for number, pattern in enumerate(patterns):
+        by_selection.setdefault(pattern.selection, []).append(number)
+    neighbours: dict[int, Scored] = {}
+    for selection, numbers in by_selection.items():
+        group = [patterns[number] for number in numbers]
+        neighbours.update(zip(numbers, _count_group(snapshot, selection, group), strict=True))
+    return [neighbours[number] for number in range(len(patterns))]
 
 
-def _lanes(snapshot: Snapshot, patterns: Sequence[Pattern]) -> Lanes:
+def _count_group(snapshot: Snapshot, selection: Selection, patterns: Sequence[Pattern]) -> list[Scored]:
+    index = build_index(snapshot, selection)
+    tables = _pattern_tables(snapshot, patterns)
+    damping = _damping(snapshot, index, patterns, tables)
+    pieces_by_pattern = _walk_all(index, tables, damping, selection.once)[0]
+    del index, damping  # before the pieces are copied
+    return [Scored.concat(pieces) for pieces in pieces_by_pattern]
+
+
+def _pattern_tables(snapshot: Snapshot, patterns: Sequence[Pattern]) -> PatternTables:
     schema = snapshot.schema
-    span = 1.0
+    log_seconds = 1.0
     if any(pattern.recency for pattern in patterns):
-        span = max(1.0, float(snapshot.age.max(initial=0)) * schema.unit / 1000)
-    types = np.array([pattern.type_table(schema) for pattern in patterns], np.float32)
-    even = (types == types[..., :1]).all(axis=2) & np.array([[not p.inverse_distance] for p in patterns])
-    flat = np.where(even | ~types.any(axis=2), types[..., 0], np.float32(VARIES))
-    limits, anchor = [], []
-    for p in patterns:
-        window = min(milliseconds(p.window) // 1000, FOREVER) if p.window else FOREVER
-        decay = 1000 / (in_units(p.half_life, schema.unit) * schema.unit) if p.half_life else 0.0
-        limits.append((*p.steps_apart, window, _NORMS[p.normalize], p.top))
-        anchor.append((1 + p.recency, p.recency / span, decay, p.inverse_root_length))
-    distances = np.array([pattern.distance_table() for pattern in patterns], np.float32)
-    return Lanes(types, flat, distances, np.array(limits, np.int64), np.array(anchor, np.float64))
+        log_seconds = max(1.0, float(snapshot.age.max(initial=0)) * schema.unit / 1000)
+    type_weights = np.array([pattern.type_table(schema) for pattern in patterns], np.float32)
+    same_for_all_types = (type_weights == type_weights[..., :1]).all(axis=2)
+    same_at_all_distances = np.array([[not pattern.inverse_distance] for pattern in patterns])
+    even = (same_for_all_types & same_at_all_distances) | ~type_weights.any(axis=2)
+    return PatternTables(
+        type_weights=type_weights,
+        even_weights=np.where(even, type_weights[..., 0], np.float32(VARIES)),
+        distance_weights=np.array([pattern.distance_table() for pattern in patterns], np.float32),
+        limits=np.array([_limits(pattern) for pattern in patterns], np.int64),
+        anchor_terms=np.array([_anchor_terms(pattern, schema.unit, log_seconds) for pattern in patterns], np.float64),
+    )
 
 
-def _damping(snapshot: Snapshot, index: Index, patterns: Sequence[Pattern], lanes: Lanes) -> Array:
+def _limits(pattern: Pattern) -> tuple[int, ...]:
+    window = FOREVER
+    if pattern.window:
+        window = min(milliseconds(pattern.window) // 1000, FOREVER)
+    return *pattern.steps_apart, window, _NORMS[pattern.normalize], pattern.top
+
+
+def _anchor_terms(pattern: Pattern, unit: int, log_seconds: float) -> tuple[float, ...]:
+    halvings_per_second = 0.0
+    if pattern.half_life:
+        halvings_per_second = 1000 / (in_units(pattern.half_life, unit) * unit)
+    return 1 + pattern.recency, pattern.recency / log_seconds, halvings_per_second, pattern.inverse_root_length
+
+
+def _damping(snapshot: Snapshot, index: Index, patterns: Sequence[Pattern], tables: PatternTables) -> Array:
     """[patterns, items]: one over the root of each item's weight, for the cosines."""
-    if not any(pattern.normalize.endswith("cosine") for pattern in patterns):
-        return np.ones((len(patterns), 0), np.float32)
+    by_events = [number for number, pattern in enumerate(patterns) if pattern.normalize == "cosine"]
+    by_pairs = [number for number, pattern in enumerate(patterns) if pattern.normalize == "pair-cosine"]
+    if not by_events and not by_pairs:
+        return _no_damping(len(patterns))
     mass = np.ones((len(patterns), snapshot.n_items))
-    for at in (at for at, pattern in enumerate(patterns) if pattern.normalize == "cosine"):
-        mass[at] = masses(index, lanes.anchor, at)
-    if by_pairs := [at for at, pattern in enumerate(patterns) if pattern.normalize == "pair-cosine"]:
-        plain = _lanes(snapshot, [patterns[at].unweighted(snapshot.schema) for at in by_pairs])
-        totals = _walk_all(index, plain, np.ones((len(by_pairs), 0), np.float32), patterns[0].once)[1]
-        mass[by_pairs] = np.maximum(totals, 1)
+    for number in by_events:
+        mass[number] = masses(index, tables, number)
+    if by_pairs:
+        unweighted = _pattern_tables(snapshot, [patterns[number].unweighted(snapshot.schema) for number in by_pairs])
+        pair_counts = _walk_all(index, unweighted, _no_damping(len(by_pairs)), patterns[0].once)[1]
+        mass[by_pairs] = np.maximum(pair_counts, 1)
     return (np.where(mass > 0, mass, 1) ** -0.5).astype(np.float32)
 
 
-def _walk_all(index: Index, lanes: Lanes, damping: Array, once: bool) -> tuple[list[tuple[Scored, ...]], Array]:
-    """Each table in pieces, and [patterns, items] of each row's total before the cut."""
-    n_items, tops = len(index.offsets) - 1, lanes.limits[:, TOP]
+def _no_damping(patterns: int) -> Array:
+    return np.ones((patterns, 0), np.float32)
 
-    def rows_of(anchors: slice) -> tuple[list[Scored], Array]:
+
+def _walk_all(
+    index: Index, tables: PatternTables, damping: Array, once: bool
+) -> tuple[list[tuple[Scored, ...]], Array]:
+    """Each pattern's neighbours in pieces, and [patterns, items] of each row's total before the cut."""
+    n_items = len(index.offsets) - 1
+    tops = tables.limits[:, TOP]
+
+    def walk_shard(anchors: slice) -> tuple[list[Scored], Array]:
         dense = scratch(n_items * (1 + once)).view(np.float32)
         starts = offsets_of(tops * (anchors.stop - anchors.start))
-        offsets, items, scores, totals = walk(index, lanes, damping, once, anchors.start, anchors.stop, dense, starts)
-        filled = [slice(start, start + ends[-1]) for start, ends in zip(starts, offsets, strict=False)]
-        return [Scored(ends, items[own], scores[own]) for ends, own in zip(offsets, filled, strict=True)], totals
+        offsets, items, scores, totals = walk(index, tables, damping, once, anchors.start, anchors.stop, dense, starts)
+        pieces = []
+        for start, row_offsets in zip(starts[:-1], offsets, strict=True):
+            filled = slice(start, start + row_offsets[-1])
+            pieces.append(Scored(row_offsets, items[filled], scores[filled]))
+        return pieces, totals
 
-    size = min(_SHARD_ENTRIES // int(tops.sum()), n_items // (16 * thread_count()))
-    tables, totals = zip(*distribute(rows_of, slices(n_items, max(size, 64))), strict=True)
-    return list(zip(*tables, strict=True)), np.concatenate(totals, axis=1)
+    shard_size = min(_SHARD_ENTRIES // int(tops.sum()), n_items // (16 * thread_count()))
+    shards = slices(n_items, max(shard_size, 64))
+    pieces_by_shard, totals_by_shard = zip(*distribute(walk_shard, shards), strict=True)
+    return list(zip(*pieces_by_shard, strict=True)), np.concatenate(totals_by_shard, axis=1)
