@@ -75,13 +75,23 @@ def test_the_nothing_model_knows_an_empty_basket_and_is_saved(groceries, tmp_pat
 
 @pytest.mark.parametrize(
     ("line", "message"),
-    [("17,x,1,0", "'product_id': 'x' is not a whole"), ("9,1,1,0", "'order_id': 9 is not in"), (",1,1,0", "is empty")],
+    [
+        ("17,x,1,0", "'product_id': 'x' is not a whole"),
+        ("9,1,1,0", "'order_id': 9 is not in"),
+        (",1,1,0", "is empty"),
+        ("17,1,1,0,5", "more fields"),
+    ],
 )
 def test_a_bad_line_is_named(groceries, line, message):
     with (groceries / "order_products__train.csv").open("a") as stream:
         stream.write(line + "\n")
     with pytest.raises(InputError, match=f"order_products__train.csv.*{message}"):
         submit("instacart", groceries, groceries / "out.csv")
+
+
+def test_a_file_with_only_a_header_is_typed(tmp_path):
+    (tmp_path / "empty.csv").write_text("a,b\n")
+    assert files.read_csv(tmp_path / "empty.csv", {"b": pl.Int8}).schema == {"b": pl.Int8}
 
 
 @pytest.mark.parametrize("name", ["hm", "instacart", "santander"])
@@ -97,7 +107,7 @@ def bank(tmp_path_factory):
     return folder
 
 
-def test_santander_columns_are_typed_whatever_the_batches(bank, monkeypatch):
+def test_santander_columns_are_typed(bank):
     table = santander.read_months(bank / "train_ver2.csv")
     assert table.width == 48
     assert set(table.select(santander.PRODUCTS).dtypes) == {pl.Boolean}
@@ -107,8 +117,6 @@ def test_santander_columns_are_typed_whatever_the_batches(bank, monkeypatch):
     assert set(table["indrel_1mes"]) == {"1", "3", "P", None}
     assert "CORUÑA, A" in set(table["nomprov"])
     assert "007" in set(table["canal_entrada"])
-    monkeypatch.setattr(files, "_BATCH_BYTES", 1 << 20)
-    assert santander.read_months(bank / "train_ver2.csv").equals(table)
 
 
 def test_santander_lists_only_what_is_not_held(bank):

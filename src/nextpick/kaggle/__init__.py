@@ -17,6 +17,8 @@ from nextpick.runtime.progress import logger
 
 
 class Competition(NamedTuple):
+    """What is particular to one competition."""
+
     recommender: Callable[..., Recommender]  # with the competition's task and metric
     solve: Callable[[Recommender, Path], Iterator[pl.DataFrame]]  # fits on a folder, and gives the submission's rows
     score: Callable[[Path, Path], Score] | None = None  # a submission against the organisers' labels
@@ -37,7 +39,14 @@ COMPETITIONS = {
 
 
 def submit(name: str, folder: str | Path, out: str | Path, **options: Any) -> Summary:
-    """Write the submission. `options` are `Recommender`'s preset, recipe and seed."""
+    """Fit on a competition's files, write its submission, and return the fit's summary.
+
+    Args:
+        name: A key of `COMPETITIONS`.
+        folder: Holds the competition's unpacked files.
+        out: The .csv file to write.
+        options: `Recommender`'s preset, recipe and seed.
+    """
     if name not in COMPETITIONS:
         raise InputError(f"There is no competition {name!r}. Choose from {', '.join(COMPETITIONS)}.")
     folder = Path(folder).expanduser()
@@ -46,7 +55,9 @@ def submit(name: str, folder: str | Path, out: str | Path, **options: Any) -> Su
     if Path(out).suffix.lower() != ".csv":
         raise InputError(f"{out} must end in .csv, as Kaggle wants.")
     check_destination(out)
-    model = COMPETITIONS[name].recommender(**options)
+    competition = COMPETITIONS[name]
+    model = competition.recommender(**options)
     model.recipe.check()
-    logger.info("Wrote %s rows to %s", f"{write_table(COMPETITIONS[name].solve(model, folder), out):,}", out)
+    rows = write_table(competition.solve(model, folder), out)
+    logger.info("Wrote %s rows to %s", f"{rows:,}", out)
     return model.summary

@@ -16,32 +16,39 @@ FEATURES = (*_CONTEXT, "add_to_cart_order")
 
 
 def solve(model: Recommender, folder: Path) -> Iterator[pl.DataFrame]:
-    orders = read_csv(folder / "orders.csv", {**_ORDER, **_CONTEXT}, _ORDER).rename({"user_id": "user"})
-    asked = orders.filter(pl.col("eval_set") == "test").sort("order_id")
-    if asked.is_empty():
+    """Fit the `model` on the competition's `folder`, and yield the submission's rows."""
+    orders = read_csv(folder / "orders.csv", {**_ORDER, **_CONTEXT}, required=_ORDER).rename({"user_id": "user"})
+    test_orders = orders.filter(pl.col("eval_set") == "test").sort("order_id")
+    if test_orders.is_empty():
         raise InputError(f"{folder / 'orders.csv'}, column 'eval_set': no order is 'test', so none needs a list.")
-    if len(twice := asked["user"].filter(asked["user"].is_duplicated())):
-        raise InputError(f"{folder / 'orders.csv'}, column 'user_id': {twice[0]} has several test orders.")
+    repeated_users = test_orders["user"].filter(test_orders["user"].is_duplicated())
+    if len(repeated_users):
+        raise InputError(f"{folder / 'orders.csv'}, column 'user_id': {repeated_users[0]} has several test orders.")
     model.fit(read_lines(folder, orders), read_products(folder))
-    lists = pl.concat(joined_lists(model.recommend_batches(asked.select("user", *_CONTEXT))))
-    rows = asked.join(lists, on="user", how="left", maintain_order="left")
+    lists = pl.concat(joined_lists(model.recommend_batches(test_orders.select("user", *_CONTEXT))))
+    rows = test_orders.join(lists, on="user", how="left", maintain_order="left")
     yield rows.select("order_id", products=pl.col("items").fill_null("None"))
 
 
 def read_lines(folder: Path, orders: pl.DataFrame) -> pl.DataFrame:
-    """The log. A train order is its user's last basket. `reordered` is left out, since the history says as much."""
+    """The log: the order lines in `folder`, joined to their `orders`.
+
+    A train order is its user's last basket. `reordered` is left out, since the history says as much.
+    """
     parts = []
     for path in (folder / "order_products__prior.csv", folder / "order_products__train.csv"):
-        lines = read_csv(path, _LINE, _LINE).join(orders.drop("eval_set"), on="order_id", how="left")
-        if len(strangers := lines["order_id"].filter(lines["user"].is_null())):
-            raise InputError(f"{path}, column 'order_id': {strangers.min()!r} is not in orders.csv.")
+        lines = read_csv(path, _LINE, required=_LINE).join(orders.drop("eval_set"), on="order_id", how="left")
+        unknown_orders = lines["order_id"].filter(lines["user"].is_null())
+        if len(unknown_orders):
+            raise InputError(f"{path}, column 'order_id': {unknown_orders.min()!r} is not in orders.csv.")
         parts.append(lines.drop("order_id"))
     return pl.concat(parts, rechunk=False).rename({"product_id": "item", "order_number": "order"})
 
 
 def read_products(folder: Path) -> pl.DataFrame:
+    """The catalogue in `folder`, with the names of aisles and departments."""
     types: Types = {"product_id": pl.Int32, "product_name": pl.String, "aisle_id": pl.Int32, "department_id": pl.Int32}
-    products = read_csv(folder / "products.csv", types, ["product_id"])
+    products = read_csv(folder / "products.csv", types, required=["product_id"])
     for group in ("aisle", "department"):
         names = read_csv(folder / f"{group}s.csv", {f"{group}_id": pl.Int32, group: pl.String})
         products = products.join(names, on=f"{group}_id", how="left").drop(f"{group}_id")

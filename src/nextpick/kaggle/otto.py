@@ -25,27 +25,38 @@ _LABELS = pl.Struct({"clicks": pl.Int64, "carts": pl.List(pl.Int64), "orders": p
 
 
 def solve(model: Recommender, folder: Path) -> Iterator[pl.DataFrame]:
-    """Test sessions are cut short, so they would give false labels. They reach the signals, and not the rankers."""
-    train, test = (next((folder / n for n in names if (folder / n).is_file()), None) for names in (_TRAIN, _TEST))
+    """Fit the `model` on the competition's `folder`, and return the submission's rows.
+
+    Test sessions are cut short, so they would give false labels. They reach the signals, and not the rankers.
+    """
+    train = _first_file(folder, _TRAIN)
+    test = _first_file(folder, _TEST)
     if train is None:
         raise InputError(f"{folder} has none of {', '.join(_TRAIN)}.")
     if test is None:
         logger.warning("%s has no %s, so the lists are for the sessions of %s.", folder, _TEST[0], train.name)
-    visible = None if test is None else read_sessions(test)  # first, so that a bad file fails before the long fit
+        model.fit(read_sessions(train))
+        return map(_submission_rows, model.recommend_batches())
+    test_events = read_sessions(test)  # first, so that a bad file fails before the long fit
     model.fit(read_sessions(train))
-    if visible is not None:
-        model.update(visible, all_dates=True, force=True)
-    sessions = None if visible is None else visible["user"].unique(maintain_order=True)
-    return map(_submission_rows, model.recommend_batches(sessions))
+    model.update(test_events, all_dates=True, force=True)
+    test_sessions = test_events["user"].unique(maintain_order=True)
+    return map(_submission_rows, model.recommend_batches(test_sessions))
+
+
+def _first_file(folder: Path, names: tuple[str, ...]) -> Path | None:
+    return next((folder / name for name in names if (folder / name).is_file()), None)
 
 
 def read_sessions(path: Path) -> pl.DataFrame:
-    """A log of 17 bytes an event. Only one batch of text is held at a time."""
-    parts, first_line = [], 1
+    """The sessions in the file at `path`, as a log of 17 bytes an event. One batch of text is held at a time."""
+    parts = []
+    first_line = 1
     try:
         with stage(f"Reading {path.name}"), path.open("rb") as stream:
             while lines := stream.readlines(_BATCH_BYTES):
-                if text := b"".join(line for line in lines if not line.isspace()):
+                text = b"".join(line for line in lines if not line.isspace())
+                if text:
                     events = _events(text)
                     if events is None:
                         raise InputError(f"{path}, {_first_fault(lines, first_line)}")
@@ -60,27 +71,24 @@ def read_sessions(path: Path) -> pl.DataFrame:
 
 def _events(text: bytes) -> pl.DataFrame | None:
     """None if a line is faulty. An event that is no later than the one before moves to a millisecond after it."""
+    position = pl.int_range(pl.len()) - pl.int_range(pl.len()).min().over("line")
+    rising_time = (pl.col("ts") - pl.col("position")).cum_max().over("line") + pl.col("position")
     try:
         sessions = pl.read_ndjson(text, schema=_SESSION).with_row_index("line")
         if not (sessions["events"].list.len().fill_null(0) > 0).all():
             return None
-        place = pl.int_range(pl.len()) - pl.int_range(pl.len()).min().over("line")
-        events = (
-            sessions.explode("events")
-            .unnest("events")
-            .with_columns(place=place)
-            .select(
-                user="session",
-                item="aid",
-                time=((pl.col("ts") - pl.col("place")).cum_max().over("line") + pl.col("place")).cast(
-                    pl.Datetime("ms")
-                ),
-                event=pl.col("type").cast(_TYPE),
-            )
+        flat = sessions.explode("events").unnest("events").with_columns(position=position)
+        events = flat.select(
+            user="session",
+            item="aid",
+            time=rising_time.cast(pl.Datetime("ms")),
+            event=pl.col("type").cast(_TYPE),
         )
     except pl.exceptions.PolarsError:
         return None
-    return None if any(column.has_nulls() for column in events) else events
+    if any(column.has_nulls() for column in events):
+        return None
+    return events
 
 
 def _first_fault(lines: list[bytes], first_line: int) -> str:
@@ -115,7 +123,7 @@ def _submission_rows(recs: pl.DataFrame) -> pl.DataFrame:
 
 
 def score(submission: Path, labels: Path) -> scoring.Score:
-    """The organisers' metric, from a submission and their test_labels.jsonl."""
+    """The organisers' metric for a `submission`, against the `labels` in their test_labels.jsonl."""
     return scoring.score(_read_submission(submission), _read_labels(labels), f"pooled-recall@{K}", targets=WEIGHTS)
 
 
@@ -127,7 +135,8 @@ def _read_submission(path: Path) -> pl.DataFrame:
     table = table.cast(pl.String).fill_null("").unique("session_type", keep="last", maintain_order=True)
     forms = {"session_type": (rf"^\d+_({'|'.join(WEIGHTS)})$", "42_clicks"), "labels": (r"^[\d ]*$", "7 8 9")}
     for name, (form, example) in forms.items():
-        if len(wrong := table[name].filter(~table[name].str.contains(form))):
+        wrong = table[name].filter(~table[name].str.contains(form))
+        if len(wrong):
             raise InputError(f"{path}, column {name!r}: {wrong[0]!r} is not like {example!r}.")
     key = pl.col("session_type").str.split("_")
     lists = table.select(user=key.list.first(), event=key.list.last(), item=pl.col("labels").str.extract_all(r"\d+"))

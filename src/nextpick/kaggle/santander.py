@@ -30,25 +30,37 @@ _UNKNOWN_SENIORITY = -999_999
 
 
 def solve(model: Recommender, folder: Path) -> Iterator[pl.DataFrame]:
-    train, test = folder / "train_ver2.csv", folder / "test_ver2.csv"
-    coming = read_months(test, holdings=False) if test.is_file() else None  # first, so that a bad file fails early
-    panel = read_months(train)
-    if coming is None:
+    """Fit the `model` on the competition's `folder`, and yield the submission's rows."""
+    test = folder / "test_ver2.csv"
+    test_month = read_months(test, holdings=False) if test.is_file() else None  # first, so that a bad file fails early
+    panel = read_months(folder / "train_ver2.csv")
+    if test_month is None:
         logger.warning("%s has no %s, so the lists are for the customers of the last month.", folder, test.name)
-        asked = panel["ncodpers"].filter(panel["fecha_dato"] == panel["fecha_dato"].max())
+        test_users = panel["ncodpers"].filter(panel["fecha_dato"] == panel["fecha_dato"].max())
     else:
-        asked = coming["ncodpers"]
-    holdings, attributes = panel.select(*_KEYS, *PRODUCTS), [_a_month_early(panel, coming)]
-    del panel, coming
+        test_users = test_month["ncodpers"]
+    holdings = panel.select(*_KEYS, *PRODUCTS)
+    attributes = [_a_month_early(panel, test_month)]
+    del panel, test_month
     model.fit(holdings, users=attributes.pop())  # popped, so that the fit alone holds it and can let it go
-    lists = pl.concat(joined_lists(model.recommend_batches(asked)))
-    rows = asked.unique(maintain_order=True).to_frame("user").join(lists, "user", "left", maintain_order="left")
-    yield rows.select(ncodpers="user", added_products="items")
+    lists = pl.concat(joined_lists(model.recommend_batches(test_users)))
+    users = test_users.unique(maintain_order=True).to_frame("user")
+    yield users.join(lists, on="user", how="left", maintain_order="left").select(
+        ncodpers="user", added_products="items"
+    )
 
 
 def read_months(path: Path, holdings: bool = True) -> pl.DataFrame:
-    """The file's columns under their own names: codes as Enums, numbers as Float32, and holdings as Booleans."""
-    table = read_csv(path, {**_KEYS, **_ATTRIBUTES, **dict.fromkeys(PRODUCTS if holdings else (), pl.Boolean)}, _KEYS)
+    """A file's columns under their own names: codes as Enums, numbers as Float32, and holdings as Booleans.
+
+    Args:
+        path: The train or the test file.
+        holdings: Whether it has the products' columns.
+    """
+    types = {**_KEYS, **_ATTRIBUTES}
+    if holdings:
+        types |= dict.fromkeys(PRODUCTS, pl.Boolean)
+    table = read_csv(path, types, required=_KEYS)
     table = table.with_columns(
         pl.col("indrel_1mes").cast(pl.String).str.strip_suffix(".0"),
         pl.col("antiguedad").replace(_UNKNOWN_SENIORITY, None),
@@ -56,15 +68,15 @@ def read_months(path: Path, holdings: bool = True) -> pl.DataFrame:
     return pl.DataFrame([packed(table.drop_in_place(name)).rechunk() for name in table.columns])
 
 
-def _a_month_early(panel: pl.DataFrame, coming: pl.DataFrame | None) -> pl.DataFrame:
+def _a_month_early(panel: pl.DataFrame, test_month: pl.DataFrame | None) -> pl.DataFrame:
     """The competition gives the predicted month's attributes, which a live system would not have yet."""
-    months = [table for table in (panel, coming) if table is not None]
+    months = [table for table in (panel, test_month) if table is not None]
     columns = []
     for name in (*_KEYS, *_ATTRIBUTES):
         pieces = [table[name] for table in months]
         if pieces[0].dtype == pl.Enum:
-            kind = pl.Enum(pl.concat([piece.dtype.categories for piece in pieces]).unique().sort())  # type: ignore[attr-defined]
-            pieces = [piece.cast(pl.String).cast(kind) for piece in pieces]
+            dtype = pl.Enum(pl.concat([piece.dtype.categories for piece in pieces]).unique().sort())  # type: ignore[attr-defined]
+            pieces = [piece.cast(pl.String).cast(dtype) for piece in pieces]
         columns.append(pl.concat(pieces))
     table = pl.DataFrame(columns).rename({"ncodpers": "user", "fecha_dato": "time"})
     days = pl.col("fecha_alta", "ult_fec_cli_1t").to_physical().cast(pl.Float32)
