@@ -10,11 +10,10 @@ from nextpick.errors import InputError
 from nextpick.evaluation import breakdowns
 from nextpick.evaluation.comparing import compare, segments, verdict
 from nextpick.evaluation.data_profile import data_profile
-from nextpick.evaluation.findings import Findings, Sample
+from nextpick.evaluation.findings import Comparison, Findings, Sample
 from nextpick.evaluation.samples import anonymous, samples
 from nextpick.evaluation.tallies import BASELINES, CANDIDATES, METHODS, TRUTH, Sums, Tally, add, tally
 from nextpick.evaluation.windows import past_of, windows
-from nextpick.metrics import Metric
 from nextpick.model.model import Model
 from nextpick.model.summary import SERVED
 from nextpick.rankers.base import weighted_total
@@ -24,6 +23,7 @@ from nextpick.tasks.base import Task
 from nextpick.tasks.folds import Fold
 from nextpick.train import train
 from nextpick.train.fitted_fold import FittedFold
+from nextpick.train.plan import metric_of
 
 MAX_QUERIES = 200_000  # a window; more would not narrow the intervals enough to pay for the time
 _TOO_SHORT = "The log is too short to hold a window out and still learn from what is before it."
@@ -50,40 +50,50 @@ def backtest(
     account: Account,
     sample_ids: bool = False,
 ) -> Findings:
-    """`task` is bound to `data`. The sample users are numbered, unless `sample_ids` asks for their ids."""
+    """Fit before each window, and compare the model with the baselines on it.
+
+    Args:
+        data: The whole log.
+        task: What to predict, already bound to `data`.
+        recipe: The signals and rankers.
+        seed: Every random draw follows from it.
+        count: How many windows, if not the default.
+        cutoff: Where the first window starts. By default, the windows end with the log.
+        account: What was read of the log, for the report.
+        sample_ids: Show the sample users under their ids, not under numbers.
+    """
     folds, notes = windows(data, task, count, cutoff)
-    metric, trials = Metric.parse(task.metric or task.default_metric, task.k), list[_Trial]()
-    for at, fold in enumerate(folds):
-        with stage(f"Window {at + 1} of {len(folds)}"):
-            name = f"From {format_time(fold.now)}" if data.schema.calendar else f"Window {len(folds) - at}"
-            if trial := _trial(name, data, task, recipe, seed, fold, metric, sampled=not trials):
-                trials.append(trial)
+    trials = _trials(data, task, recipe, seed, folds)
     tallies = [trial.tally for trial in reversed(trials)]
-    if not trials or not (overall := compare("Overall", tallies, task.targets)):
+    overall = compare("Overall", tallies, task.targets) if tallies else None
+    if overall is None:
         raise InputError(f"{_TOO_SHORT} Give a longer log, a shorter --horizon or --period, or a later --cutoff.")
-    by_fold = [own for each in tallies if (own := compare(each.name, [each], task.targets))]
-    if count and len(by_fold) < count:
-        notes.append(f"The log has room for {len(by_fold)} of the {count} windows that were asked for.")
+    by_window = _by_window(tallies, task)
+    if count and len(by_window) < count:
+        notes.append(f"The log has room for {len(by_window)} of the {count} windows that were asked for.")
     if not data.schema.calendar:
         notes.append("The log has no calendar, so time is held out per user only: other users' later events are seen.")
+
     sums: Sums = {}
-    for each in tallies:
-        add(sums, each.sums)
+    for window in tallies:
+        add(sums, window.sums)
+    list_count = len(task.targets) * sum(len(window.user) for window in tallies)
     baseline = max(BASELINES, key=overall.scores.__getitem__)
-    outcome, sentences = verdict(overall, by_fold, baseline, str(metric))
+    metric = str(metric_of(task))
+    outcome, sentences = verdict(overall, by_window, baseline, metric)
     features = breakdowns.shares(weighted_total([trial.importance for trial in trials], [1] * len(trials)))
     return Findings(
         task=task.name,
-        metric=str(metric),
+        metric=metric,
         verdict=sentences,
         outcome=outcome,
         best_baseline=baseline,
         overall=overall,
-        folds=by_fold,
+        folds=by_window,
         segments=segments(tallies, task.targets),
         candidate_recall=breakdowns.recall(sums, CANDIDATES),
         list_recall=breakdowns.recall(sums, SERVED),
-        sources=breakdowns.sources(sums, recipe, len(task.targets) * sum(len(each.user) for each in tallies)),
+        sources=breakdowns.sources(sums, recipe, list_count),
         kinds=breakdowns.kinds(sums),
         reach={name: breakdowns.reach(tallies, name) for name in (*METHODS, TRUTH)},
         families=breakdowns.families(features, recipe),
@@ -96,7 +106,10 @@ def backtest(
 
 
 def fit_before(data: Dataset, task: Task, recipe: Recipe, seed: int, fold: Fold) -> Model | None:
-    """The model that `fit` would have made at the fold's start, or None if it would have refused so short a log."""
+    """The model that `fit` would have made at the `fold`'s start, or None if it would have refused so short a log.
+
+    `data`, `task`, `recipe` and `seed` are as in `backtest`.
+    """
     try:
         task, past = task.bind(past_of(data, fold))
     except InputError:
@@ -104,19 +117,42 @@ def fit_before(data: Dataset, task: Task, recipe: Recipe, seed: int, fold: Fold)
     return train(past, task, recipe, seed)
 
 
+def _by_window(tallies: list[Tally], task: Task) -> list[Comparison]:
+    comparisons = [compare(window.name, [window], task.targets) for window in tallies]
+    return [comparison for comparison in comparisons if comparison]
+
+
+def _trials(data: Dataset, task: Task, recipe: Recipe, seed: int, folds: list[Fold]) -> list[_Trial]:
+    """Latest first, for the windows that have queries and enough before them. Only the latest has samples."""
+    trials: list[_Trial] = []
+    for number, fold in enumerate(folds):
+        with stage(f"Window {number + 1} of {len(folds)}"):
+            name = f"From {format_time(fold.now)}" if data.schema.calendar else f"Window {len(folds) - number}"
+            trial = _trial(name, data, task, recipe, seed, fold, with_samples=not trials)
+        if trial:
+            trials.append(trial)
+    return trials
+
+
 def _trial(
-    name: str, data: Dataset, task: Task, recipe: Recipe, seed: int, fold: Fold, metric: Metric, sampled: bool
+    name: str, data: Dataset, task: Task, recipe: Recipe, seed: int, fold: Fold, with_samples: bool
 ) -> _Trial | None:
-    every = task.cuts(data, fold, 1, seed)
-    if not len(every) or not (model := fit_before(data, task, recipe, seed, fold)):
+    all_cuts = task.cuts(data, fold, per_user=1, seed=seed)
+    if not len(all_cuts):
         return None
-    fitted_fold, cuts = (
-        FittedFold(replace(data, schema=model.data.schema), model.pipeline, fold),
-        every.sample(MAX_QUERIES, seed),
-    )
+    model = fit_before(data, task, recipe, seed, fold)
+    if model is None:
+        return None
+    fitted_fold = FittedFold(replace(data, schema=model.data.schema), model.pipeline, fold)
+    cuts = all_cuts.sample(MAX_QUERIES, seed)
     notes = [name + note.removeprefix("Note") for note in model.summary.notes]
-    if len(cuts) < len(every):
-        notes.append(f"{name}: a random {len(cuts):,} of {len(every):,} queries were scored.")
-    importance = weighted_total([model.heads[t].importance() for t in task.targets], list(task.targets.values()))
-    shown = samples(model, fitted_fold, cuts, seed) if sampled else []
-    return _Trial(fold, tally(name, model, fitted_fold, cuts, metric), importance, notes, shown)
+    if len(cuts) < len(all_cuts):
+        notes.append(f"{name}: a random {len(cuts):,} of {len(all_cuts):,} queries were scored.")
+    importances = [model.heads[target].importance() for target in task.targets]
+    return _Trial(
+        fold=fold,
+        samples=samples(model, fitted_fold, cuts, seed) if with_samples else [],
+        tally=tally(name, model, fitted_fold, cuts, metric_of(task)),
+        importance=weighted_total(importances, list(task.targets.values())),
+        notes=notes,
+    )

@@ -19,54 +19,61 @@ def blend(
     by: Literal["rank", "vote"] = "rank",
     k: int | None = None,
 ) -> pl.DataFrame:
-    """Merge tables of (user, item, [rank or score], [event]). `k` defaults to the longest list.
+    """Merge tables of recommendations. Remaining ties go to the earlier table.
 
-    By rank, an item gets weight / (10 + rank) from each list. By vote it gets the weight, and ranks break ties.
-    Remaining ties go to the earlier table. A table without events counts for every event of the others.
+    Args:
+        sources: Tables of (user, item, [rank or score], [event]). One without events counts for every event.
+        weights: One for each table. By default, all are 1.
+        by: By rank, an item gets weight / (10 + rank) from each list. By vote it gets the weight; ranks break ties.
+        k: The length of a list. By default, that of the longest.
     """
     weights = _checked_weights(weights, len(sources))
     if by not in ("rank", "vote"):
         raise InputError(f"Blend by rank or by vote, not by {by!r}.")
     if k is not None and k < 1:
         raise InputError(f"k must be a whole number from 1 up, not {k}.")
-    tables = [read_lists(source, named(source, f"Table {at + 1}")) for at, source in enumerate(sources)]
-    users, items = Ids(), Ids()
+    tables = [read_lists(source, named(source, f"Table {number}")) for number, source in enumerate(sources, 1)]
+    users = Ids()
+    items = Ids()
     for table in tables:
-        users, items = users.extended(table["user"]), items.extended(table["item"])
+        users = users.extended(table["user"])
+        items = items.extended(table["item"])
     events = [table.select("event").unique() for table in tables if "event" in table.columns]
-    owner, parts = ["user", "event"] if events else ["user"], []
-    for at, (table, weight) in enumerate(zip(tables, weights, strict=True)):
+    list_keys = ["user", "event"] if events else ["user"]
+
+    parts = []
+    for number, (table, weight) in enumerate(zip(tables, weights, strict=True)):
+        if not weight:
+            continue
         coded = table.with_columns(user=users.encode(table["user"]), item=items.encode(table["item"]))
         if events and "event" not in coded.columns:
             coded = coded.join(pl.concat(events).unique(), how="cross", maintain_order="left")
-        if weight:
-            distinct = coded.select(*owner, "item").unique(keep="first", maintain_order=True)
-            parts.append(distinct.with_columns(place=_places(owner), table=at, weight=pl.lit(weight, pl.Float64)))
+        distinct = coded.select(*list_keys, "item").unique(keep="first", maintain_order=True)
+        parts.append(distinct.with_columns(place=_places(list_keys), table=number, weight=pl.lit(weight, pl.Float64)))
     longest = max(part.select(pl.col("place").max()).item() or 1 for part in parts)
-    best = _ranked(pl.concat(parts), owner, by).filter(pl.col("rank") <= (k or longest))
+    best = _ranked(pl.concat(parts), list_keys, by).filter(pl.col("rank") <= (k or longest))
     return best.select(
         users.decode(best["user"].to_numpy()).alias("user"),
         items.decode(best["item"].to_numpy()).alias("item"),
         "rank",
         pl.col(f"by_{by}").alias("score"),
-        *owner[1:],
+        *list_keys[1:],
     )
 
 
-def _places(owner: list[str]) -> pl.Expr:
-    return pl.int_range(1, pl.len() + 1, dtype=pl.Int32).over(owner)
+def _places(list_keys: list[str]) -> pl.Expr:
+    return pl.int_range(1, pl.len() + 1, dtype=pl.Int32).over(list_keys)
 
 
-def _ranked(entries: pl.DataFrame, owner: list[str], by: str) -> pl.DataFrame:
+def _ranked(entries: pl.DataFrame, list_keys: list[str], by: str) -> pl.DataFrame:
     """Sums are rounded, so that the order of adding decides no tie."""
-    totals = entries.group_by(*owner, "item").agg(
+    totals = entries.group_by(*list_keys, "item").agg(
         pl.col("table", "place").first(),
         by_vote=pl.col("weight").sum().round_sig_figs(12),
         by_rank=reciprocal_rank(pl.col("place"), pl.col("weight")).sum().round_sig_figs(12),
     )
-    return totals.sort(*owner, -pl.col(f"by_{by}"), -pl.col("by_rank"), "table", "place").with_columns(
-        rank=_places(owner)
-    )
+    ordered = totals.sort(*list_keys, -pl.col(f"by_{by}"), -pl.col("by_rank"), "table", "place")
+    return ordered.with_columns(rank=_places(list_keys))
 
 
 def _checked_weights(weights: Sequence[float] | None, count: int) -> Sequence[float]:

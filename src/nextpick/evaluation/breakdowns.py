@@ -1,5 +1,7 @@
 """What the windows' sums say about sources, repeats, the catalogue and calibration."""
 
+import math
+
 import numpy as np
 
 from nextpick.evaluation.findings import Bin, Kind, Reach, SourceRecall
@@ -10,62 +12,87 @@ from nextpick.recipes import Recipe
 
 _BANDS = ("top 1%", "next 9%", "the rest")
 _MIN_BIN = 20
+# The axes of the sums for "kinds".
+_LISTED, _HITS = range(2)
+_NEW, _REPEAT = range(2)
 
 
-def recall(sums: Sums, name: str) -> float:
-    return _share(sums["kinds", name][1].sum(), sums["kinds", TRUTH][0].sum())
+def recall(sums: Sums, method: str) -> float:
+    """The share of all true items in the `sums` that a `method` listed."""
+    return _share(sums["kinds", method][_HITS].sum(), sums["kinds", TRUTH][_LISTED].sum())
 
 
 def sources(sums: Sums, recipe: Recipe, queries: int) -> list[SourceRecall]:
-    true = sums["kinds", TRUTH][0].sum()
-    found = [
-        SourceRecall(
-            name, feature_family(recipe, name), _share(own[0], queries), _share(own[1], true), _share(own[2], true)
+    """What each source of the `recipe` found, best first, from `sums` over so many `queries`."""
+    true_items = sums["kinds", TRUTH][_LISTED].sum()
+    recalls = []
+    for (topic, name), counts in sums.items():
+        if topic != "source":
+            continue
+        candidates, hits, hits_alone = counts
+        recalls.append(
+            SourceRecall(
+                name=name,
+                family=feature_family(recipe, name),
+                candidates=_share(candidates, queries),
+                recall=_share(hits, true_items),
+                alone=_share(hits_alone, true_items),
+            )
         )
-        for (topic, name), own in sums.items()
-        if topic == "source"
-    ]
-    return sorted(found, key=lambda source: -source.recall)
+    return sorted(recalls, key=lambda source: -source.recall)
 
 
 def kinds(sums: Sums) -> list[Kind]:
-    true, listed = sums["kinds", TRUTH][0], sums["kinds", SERVED][0]
+    """Repeats beside new items, from the windows' `sums`."""
+    true = sums["kinds", TRUTH][_LISTED]
+    listed = sums["kinds", SERVED][_LISTED]
     return [
         Kind(
-            name,
-            _share(true[at], true.sum()),
-            _share(listed[at], listed.sum()),
-            {method: _share(sums["kinds", method][1, at], true[at]) for method in (*METHODS, CANDIDATES)},
+            name=name,
+            share_of_truth=_share(true[kind], true.sum()),
+            share_of_lists=_share(listed[kind], listed.sum()),
+            recall={
+                method: _share(sums["kinds", method][_HITS, kind], true[kind]) for method in (*METHODS, CANDIDATES)
+            },
         )
-        for at, name in ((1, "Repeats"), (0, "New to the user"))
+        for kind, name in ((_REPEAT, "Repeats"), (_NEW, "New to the user"))
     ]
 
 
-def reach(tallies: list[Tally], name: str) -> Reach:
-    """Items are banded by their sales just before each window."""
-    items, coverage, bands = [], [], np.zeros(len(_BANDS))
+def reach(tallies: list[Tally], method: str) -> Reach:
+    """How much of the catalogue a `method` listed in the `tallies`. Items are banded by sales before each window."""
+    distinct_items = []
+    coverages = []
+    by_band = np.zeros(len(_BANDS))
     for tally in tallies:
-        counts, sellers = tally.sums["items", name], tally.best_sellers
-        top, upper = (counts[sellers[: int(np.ceil(share * len(sellers)))]].sum() for share in (0.01, 0.1))
-        bands += top, upper - top, counts.sum() - upper
-        items.append(np.count_nonzero(counts))
-        coverage.append(_share(int(np.count_nonzero(counts[sellers])), len(sellers)))
-    shares = {band: _share(count, bands.sum()) for band, count in zip(_BANDS, bands, strict=True)}
-    return Reach(round(np.mean(items)), float(np.mean(coverage)), shares)
+        times_listed = tally.sums["items", method]
+        by_sales = times_listed[tally.best_sellers]
+        top_hundredth = by_sales[: math.ceil(0.01 * len(by_sales))].sum()
+        top_tenth = by_sales[: math.ceil(0.1 * len(by_sales))].sum()
+        by_band += [top_hundredth, top_tenth - top_hundredth, times_listed.sum() - top_tenth]
+        distinct_items.append(np.count_nonzero(times_listed))
+        coverages.append(_share(int(np.count_nonzero(by_sales)), len(by_sales)))
+    by_popularity = {band: _share(count, by_band.sum()) for band, count in zip(_BANDS, by_band, strict=True)}
+    return Reach(round(np.mean(distinct_items)), float(np.mean(coverages)), by_popularity)
 
 
 def calibration(sums: Sums) -> list[Bin]:
-    bins = sums["calibration", SERVED].T.tolist() if ("calibration", SERVED) in sums else []
+    """Predicted against observed rates in the `sums`, for bins with enough items. Empty if scores are no chances."""
+    if ("calibration", SERVED) not in sums:
+        return []
+    bins = sums["calibration", SERVED].T.tolist()
     return [Bin(predicted / count, hits / count, int(count)) for count, predicted, hits in bins if count >= _MIN_BIN]
 
 
 def shares(weights: dict[str, float]) -> dict[str, float]:
-    """Largest first."""
+    """The `weights` as shares of their total, largest first and without zeros."""
     total = sum(weights.values())
-    return {name: _share(weights[name], total) for name in sorted(weights, key=lambda n: -weights[n]) if weights[name]}
+    largest_first = sorted(weights, key=lambda name: -weights[name])
+    return {name: _share(weights[name], total) for name in largest_first if weights[name]}
 
 
 def families(features: dict[str, float], recipe: Recipe) -> dict[str, float]:
+    """The shares of the `features`, added up by the families that the `recipe` puts them in."""
     totals: dict[str, float] = {}
     for name, share in features.items():
         family = feature_family(recipe, name)

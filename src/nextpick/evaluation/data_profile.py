@@ -1,5 +1,7 @@
 """What the log looks like, whatever the model makes of it."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from nextpick.data.account import Account
@@ -14,32 +16,75 @@ from nextpick.tasks.folds import Fold
 from nextpick.tasks.spikes import find_spikes
 
 _STEPS = {"1min": "minute", "1h": "hour", "1d": "day", "1w": "week", "1mo": "month", "1y": "year"}
-_MOST_BARS, _MOST_SEASON_PERIODS = 130, 48
-_EXAMINED_ITEMS, _SHOWN_ITEMS = 2000, 8
+_MOST_BARS = 130
+_MOST_SEASON_PERIODS = 48
+_EXAMINED_ITEMS = 2000
+_SHOWN_ITEMS = 8
+
+
+class _Bars(NamedTuple):
+    """The chart of the log's volume."""
+
+    step: str  # what one bar covers
+    names: list[str]
+    of_event: Array
+    held_out: list[bool]
+
+
+class _Rates(NamedTuple):
+    """What `find_spikes` takes, and when each of its periods starts."""
+
+    counts: Array
+    exposures: Array
+    starts: list[int]
 
 
 def data_profile(data: Dataset, folds: list[Fold], account: Account) -> DataProfile:
+    """Describe the `data`, with the `folds` that were held out, latest first, and the `account` of its reading."""
     log = data.log
-    if data.schema.calendar:
-        period = data.schema.period or _period(data, _MOST_BARS)
-        bar, starts = _numbered(period, log.time)
-        names, step = [format_time(start) for start in starts], _STEPS.get(period.length, period.length)
-        ends = [*starts[1:], int(log.time.max()) + 1]
-        last = int(log.time[folds[0].end[folds[0].end > folds[0].known] - 1].max())
-        held_out = [end > folds[-1].now and start <= last for start, end in zip(starts, ends, strict=True)]
-    else:
-        bar, step = np.minimum(log.step, _MOST_BARS - 1), "step of a user's history"
-        names = [f"step {at + 1}{'+' * (at == _MOST_BARS - 1)}" for at in range(bar.max() + 1)]
-        held_out = [False] * len(names)
-    volume = dict(zip(names, np.bincount(bar).tolist(), strict=True))
-    users, items = np.count_nonzero(log.lengths), np.count_nonzero(np.bincount(log.item))
-    seasons = _seasons(data) if data.schema.calendar else []
-    return DataProfile(len(log), int(users), int(items), step, volume, held_out, seasons, account.left_out, account)
+    bars = _bars_by_time(data, folds) if data.schema.calendar else _bars_by_step(data)
+    return DataProfile(
+        events=len(log),
+        users=int(np.count_nonzero(log.lengths)),
+        items=int(np.count_nonzero(np.bincount(log.item))),
+        step=bars.step,
+        volume=dict(zip(bars.names, np.bincount(bars.of_event).tolist(), strict=True)),
+        held_out=bars.held_out,
+        seasons=_seasons(data) if data.schema.calendar else [],
+        left_out=account.left_out,
+        account=account,
+    )
+
+
+def _bars_by_time(data: Dataset, folds: list[Fold]) -> _Bars:
+    log = data.log
+    period = data.schema.period or _period(data, _MOST_BARS)
+    of_event, starts = _numbered(period, log.time)
+    ends = [*starts[1:], int(log.time.max()) + 1]
+    latest = folds[0]
+    first_held_out = folds[-1].now
+    last_held_out = int(log.time[latest.end[latest.end > latest.known] - 1].max())
+    return _Bars(
+        step=_STEPS.get(period.length, period.length),
+        names=[format_time(start) for start in starts],
+        of_event=of_event,
+        held_out=[end > first_held_out and start <= last_held_out for start, end in zip(starts, ends, strict=True)],
+    )
+
+
+def _bars_by_step(data: Dataset) -> _Bars:
+    of_event = np.minimum(data.log.step, _MOST_BARS - 1)
+    names = [f"step {bar + 1}" for bar in range(of_event.max() + 1)]
+    if len(names) == _MOST_BARS:
+        names[-1] += "+"
+    return _Bars("step of a user's history", names, of_event, held_out=[False] * len(names))
 
 
 def _period(data: Dataset, most: int) -> Period:
+    """The shortest of which the log spans fewer than `most`."""
     span = np.ptp(data.log.time)
-    return Period(length=next((each for each in _STEPS if span / milliseconds(each) < most), "1y"), origin=MONDAY)
+    long_enough = (length for length in _STEPS if span / milliseconds(length) < most)
+    return Period(length=next(long_enough, "1y"), origin=MONDAY)
 
 
 def _numbered(period: Period, time: Array) -> tuple[Array, list[int]]:
@@ -50,26 +95,37 @@ def _numbered(period: Period, time: Array) -> tuple[Array, list[int]]:
 
 def _seasons(data: Dataset) -> list[Season]:
     """Among the commonest items, those whose share of sales, or whose rate of adoption, has a real spike."""
-    log, period = data.log, data.schema.period
-    items = np.argsort(-np.bincount(log.item), kind="stable")[:_EXAMINED_ITEMS]
-    if period:
-        moves = adoptions(log, data.schema, data.presence, int(period.start(log.step.max(keepdims=True) + 1)[0]))
-        counts, chances = (table[:, items] for table in moves.by_period(len(data.items)))
-        starts = period.start(moves.first_period + np.arange(moves.periods)).tolist()
-    else:
-        column = np.full(len(data.items), len(items))  # one more column takes all other items
-        column[items] = np.arange(len(items))
-        index, starts = _numbered(_period(data, _MOST_SEASON_PERIODS), log.time)
-        cells = (index * (len(items) + 1) + column[log.item])[data.schema.owns(log.event)]
-        table = np.bincount(cells, minlength=len(starts) * (len(items) + 1)).reshape(len(starts), -1)
-        totals = table.sum(axis=1, keepdims=True)
-        busy = totals[:, 0] > 0.2 * np.median(totals)  # shares of a closed or barely begun period are noise
-        counts, chances, starts = table[busy, :-1], totals[busy], np.array(starts)[busy].tolist()
-    lift, spike = find_spikes(counts, chances)
-    excess, seasons = (spike * counts * (1 - 1 / lift)).sum(axis=0), []
-    for at in np.argsort(-excess, kind="stable")[: min(_SHOWN_ITEMS, np.count_nonzero(excess))].tolist():
-        peak = int(np.argmax(lift[:, at] * spike[:, at]))
-        title = item_title(data.item_attributes, data.items, int(items[at]))
-        shape = lift[:, at] / lift[:, at].mean()  # not over the median, which may be next to nothing
-        seasons.append(Season(title, format_time(starts[peak]), float(shape[peak]), shape.round(2).tolist()))
+    items = np.argsort(-np.bincount(data.log.item), kind="stable")[:_EXAMINED_ITEMS]
+    period = data.schema.period
+    rates = _adoption_rates(data, period, items) if period else _sales_shares(data, items)
+    lift, spike = find_spikes(rates.counts, rates.exposures)
+    excess = (spike * rates.counts * (1 - 1 / lift)).sum(axis=0)
+    shown = min(_SHOWN_ITEMS, np.count_nonzero(excess))
+    seasons = []
+    for column in np.argsort(-excess, kind="stable")[:shown].tolist():
+        peak = int(np.argmax(lift[:, column] * spike[:, column]))
+        title = item_title(data.item_attributes, data.items, int(items[column]))
+        shape = lift[:, column] / lift[:, column].mean()  # not over the median, which may be next to nothing
+        seasons.append(Season(title, format_time(rates.starts[peak]), float(shape[peak]), shape.round(2).tolist()))
     return seasons
+
+
+def _adoption_rates(data: Dataset, period: Period, items: Array) -> _Rates:
+    end = int(period.start(data.log.step.max(keepdims=True) + 1)[0])
+    adopted = adoptions(data.log, data.schema, data.presence, end)
+    counts, exposures = adopted.by_period(len(data.items))
+    starts = period.start(adopted.first_period + np.arange(adopted.periods)).tolist()
+    return _Rates(counts[:, items], exposures[:, items], starts)
+
+
+def _sales_shares(data: Dataset, items: Array) -> _Rates:
+    log = data.log
+    width = len(items) + 1  # the last column takes all other items
+    column_of_item = np.full(len(data.items), len(items))
+    column_of_item[items] = np.arange(len(items))
+    period_of_event, starts = _numbered(_period(data, _MOST_SEASON_PERIODS), log.time)
+    cells = (period_of_event * width + column_of_item[log.item])[data.schema.owns(log.event)]
+    sales = np.bincount(cells, minlength=len(starts) * width).reshape(len(starts), width)
+    totals = sales.sum(axis=1, keepdims=True)
+    busy = totals[:, 0] > 0.2 * np.median(totals)  # shares of a closed or barely begun period are noise
+    return _Rates(sales[busy, :-1], totals[busy], np.array(starts)[busy].tolist())

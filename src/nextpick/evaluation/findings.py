@@ -16,6 +16,8 @@ class Gain:
 
 @dataclass(frozen=True)
 class Comparison:
+    """The model beside the baselines, on one window, one segment of users, or everything."""
+
     name: str
     queries: int  # those that the metric counts
     scores: dict[str, float]  # by method
@@ -26,6 +28,8 @@ class Comparison:
 
 @dataclass(frozen=True)
 class SourceRecall:
+    """What one source of candidates found."""
+
     name: str
     family: str
     candidates: float  # per query
@@ -45,6 +49,8 @@ class Kind:
 
 @dataclass(frozen=True)
 class Reach:
+    """How much of the catalogue one method's lists cover."""
+
     items: int  # distinct ones, per window
     coverage: float  # as a share of the eligible items
     by_popularity: dict[str, float]
@@ -52,6 +58,8 @@ class Reach:
 
 @dataclass(frozen=True)
 class Bin:
+    """Listed items of about one predicted probability, and how often they were true."""
+
     predicted: float
     observed: float
     count: int
@@ -59,6 +67,8 @@ class Bin:
 
 @dataclass(frozen=True)
 class Season:
+    """An item whose rate has a spike: its title, the start of its peak period, and its lift then."""
+
     item: str
     peak: str
     lift: float
@@ -67,6 +77,8 @@ class Season:
 
 @dataclass(frozen=True)
 class DataProfile:
+    """The log's size, and its volume over time."""
+
     events: int
     users: int
     items: int
@@ -80,6 +92,8 @@ class DataProfile:
 
 @dataclass(frozen=True)
 class Pick:
+    """One item of a sample user's list."""
+
     item: str
     reason: str
     hit: bool
@@ -87,6 +101,8 @@ class Pick:
 
 @dataclass(frozen=True)
 class Sample:
+    """One user's list beside what they went on to do. Items are given by their titles."""
+
     user: str
     events: int
     history: list[str]  # the latest distinct items
@@ -97,6 +113,8 @@ class Sample:
 
 @dataclass(frozen=True)
 class Findings:
+    """All that a report shows."""
+
     task: str
     metric: str
     verdict: str

@@ -14,32 +14,41 @@ from nextpick.model.model import Model
 from nextpick.tasks.folds import Cuts
 from nextpick.train.fitted_fold import FittedFold
 
-_USERS, _POOL, _SHOWN = 6, 5000, 8
+_USERS = 6
+_POOL = 5000  # queries to choose them from
+_SHOWN_ITEMS = 8
 
 
 def samples(model: Model, fitted_fold: FittedFold, cuts: Cuts, seed: int) -> list[Sample]:
-    """From short histories to long ones, for the heaviest target, among users who have a true item."""
-    data, task = fitted_fold.data, model.pipeline.task
-    target, pool = max(task.targets, key=task.targets.__getitem__), cuts.sample(_POOL, seed)
-    queries, truths = fitted_fold.queries(pool)
-    active = np.flatnonzero(truths[target].lengths)
-    if not len(active):
+    """From short histories to long ones, for the heaviest target, among users who have a true item.
+
+    Args:
+        model: Fitted on the log before the window.
+        fitted_fold: The window, with the model's pipeline.
+        cuts: Its queries.
+        seed: Draws those to choose from.
+    """
+    data = fitted_fold.data
+    task = model.pipeline.task
+    target = max(task.targets, key=task.targets.__getitem__)
+    chosen = _spread_by_history(fitted_fold, cuts.sample(_POOL, seed), target)
+    if not len(chosen):
         return []
-    by_length = active[np.argsort(queries.history.lengths[active], kind="stable")]
-    chosen = pool[np.unique(by_length[((np.arange(_USERS) + 0.5) / _USERS * len(active)).astype(int)])]
+    head = model.heads[target]
     queries, truths = fitted_fold.queries(chosen)
-    found, proposed = model.pipeline.trace(queries, task.k)
-    lists = model.heads[target].recommend(found, task.k, ItemFilter())
-    reasons = iter(explain(model, model.heads[target], queries, found, lists, list(proposed), data.items))
+    candidates, proposals = model.pipeline.trace(queries, task.k)
+    lists = head.recommend(candidates, task.k, ItemFilter())
+    reasons = iter(explain(model, head, queries, candidates, lists, list(proposals), data.items))
 
     shown = []
-    for at, (listed, true) in enumerate(zip(lists.lists.to_lists(), truths[target].to_lists(), strict=True)):
-        history = queries.history.take(np.array([at])).item[::-1].tolist()
-        latest, missed = list(dict.fromkeys(history))[:_SHOWN], [code for code in true if code not in listed][:_SHOWN]
+    for query, (listed, true) in enumerate(zip(lists.lists.to_lists(), truths[target].to_lists(), strict=True)):
+        history = queries.history.take(np.array([query])).item[::-1].tolist()
+        latest = list(dict.fromkeys(history))[:_SHOWN_ITEMS]
+        missed = [code for code in true if code not in listed][:_SHOWN_ITEMS]
         titles = _titles(data, {*latest, *listed, *missed})
         shown.append(
             Sample(
-                user=str(data.users.values[int(chosen.user[at])]),
+                user=str(data.users.values[int(chosen.user[query])]),
                 events=len(history),
                 history=[titles[code] for code in latest],
                 picks=[Pick(titles[code], next(reasons), code in true) for code in listed],
@@ -51,8 +60,19 @@ def samples(model: Model, fitted_fold: FittedFold, cuts: Cuts, seed: int) -> lis
 
 
 def anonymous(shown: list[Sample]) -> list[Sample]:
-    """With a number in place of each user's id."""
+    """The samples in `shown`, with a number in place of each user's id."""
     return [replace(sample, user=f"Customer {number}") for number, sample in enumerate(shown, 1)]
+
+
+def _spread_by_history(fitted_fold: FittedFold, pool: Cuts, target: str) -> Cuts:
+    """A few of the queries that have a true item, at evenly spaced quantiles of their histories' lengths."""
+    queries, truths = fitted_fold.queries(pool)
+    active = np.flatnonzero(truths[target].lengths)
+    if not len(active):
+        return pool[:0]
+    by_length = active[np.argsort(queries.history.lengths[active], kind="stable")]
+    quantiles = (np.arange(_USERS) + 0.5) / _USERS
+    return pool[np.unique(by_length[(quantiles * len(active)).astype(int)])]
 
 
 def _titles(data: Dataset, codes: set[int]) -> dict[int, str]:

@@ -1,6 +1,7 @@
 """Ask a model about a window. Of each shard, only sums and a few numbers a query are kept."""
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
@@ -18,10 +19,14 @@ from nextpick.train.fitted_fold import FittedFold
 
 BASELINES = (RULES, "repeats", "sellers")
 METHODS = (SERVED, *BASELINES)
-CEILING, CANDIDATES, TRUTH, COUNTED = "ceiling", "candidates", "truth", "counted"
+CEILING = "ceiling"  # the candidates in the best possible order
+CANDIDATES = "candidates"
+TRUTH = "truth"
+COUNTED = "counted"  # the metric's denominator
 _CHANCE_EDGES = np.array([0.005, 0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9])
 
 Sums = dict[tuple[str, str], Array]
+MetricParts = dict[str, dict[str, Array]]  # by target: each query's numerator by method, and its COUNTED
 
 
 @dataclass(frozen=True)
@@ -37,32 +42,51 @@ class Tally:
     name: str
     user: Array
     history: Array  # events by query
-    parts: dict[str, dict[str, Array]]  # by target: each query's numerator by method, and the denominator as COUNTED
-    best_sellers: Array
+    parts: MetricParts
+    best_sellers: Array  # just before the window
     sums: Sums = field(default_factory=dict)
 
 
 def tally(name: str, model: Model, fitted_fold: FittedFold, cuts: Cuts, metric: Metric) -> Tally:
-    parts: list[dict[str, dict[str, Array]]] = []
+    """Score the model and the baselines on one window.
+
+    Args:
+        name: What the report calls the window.
+        model: Fitted on the log before it.
+        fitted_fold: The window, with the model's pipeline.
+        cuts: Its queries to score.
+        metric: What to score by.
+    """
+    shard_parts = []
     sums: Sums = {}
-    for shard, own in fitted_fold.map(
-        lambda shard: _shard(model, fitted_fold, shard, metric), cuts, "Scoring the window"
-    ):
-        parts.append(shard)
-        add(sums, own)
-    joined = {t: {key: np.concatenate([part[t][key] for part in parts]) for key in own} for t, own in parts[0].items()}
-    history = cuts.seen - fitted_fold.data.log.offsets[cuts.user]
-    return Tally(name, cuts.user, history, joined, model.pipeline.states[RULES]["best_sellers"], sums)
+    for parts, shard_sums in fitted_fold.map(partial(_shard, model, fitted_fold, metric), cuts, "Scoring the window"):
+        shard_parts.append(parts)
+        add(sums, shard_sums)
+    return Tally(
+        name=name,
+        user=cuts.user,
+        history=cuts.history_lengths(fitted_fold.data.log),
+        parts=concat_parts(shard_parts),
+        best_sellers=model.pipeline.states[RULES]["best_sellers"],
+        sums=sums,
+    )
+
+
+def concat_parts(pieces: list[MetricParts]) -> MetricParts:
+    """The queries of all `pieces`, in order."""
+    return {
+        target: {method: np.concatenate([piece[target][method] for piece in pieces]) for method in by_method}
+        for target, by_method in pieces[0].items()
+    }
 
 
 def add(total: Sums, more: Sums) -> None:
+    """Add `more` into `total`, key by key."""
     for key, values in more.items():
         total[key] = total[key] + values if key in total else values
 
 
-def _shard(
-    model: Model, fitted_fold: FittedFold, cuts: Cuts, metric: Metric
-) -> tuple[dict[str, dict[str, Array]], Sums]:
+def _shard(model: Model, fitted_fold: FittedFold, metric: Metric, cuts: Cuts) -> tuple[MetricParts, Sums]:
     pipeline = model.pipeline
     k = pipeline.task.k
     queries, truths = fitted_fold.queries(cuts)
@@ -73,7 +97,7 @@ def _shard(
     proposed_by = {name: _among(proposal.lists, candidates) for name, proposal in proposals.items()}
     rules = rule_scores(candidates)
 
-    parts: dict[str, dict[str, Array]] = {}
+    parts: MetricParts = {}
     sums: Sums = {}
     for target, head in model.heads.items():
         truth = truths[target]
@@ -100,32 +124,37 @@ def _lists_by_method(head: Head, scores: CandidateScores, k: int) -> dict[str, R
     return lists
 
 
-def _among(lists: Ragged, found: Candidates) -> Array:
+def _among(lists: Ragged, candidates: Candidates) -> Array:
     """Which candidates are in their query's list."""
-    real = lists.where(lists.values != NOTHING)
-    return Ragged.distinct(row_ids(real.offsets), real.values, real.rows).contains(found.query, found.items)
+    listed = lists.where(lists.values != NOTHING)
+    return Ragged.distinct(row_ids(listed.offsets), listed.values, listed.rows).contains(
+        candidates.query, candidates.items
+    )
 
 
 def _contents(queries: Queries, lists: dict[str, Ragged], truth: Ragged) -> Sums:
     sums: Sums = {}
-    for name, own in lists.items():
-        real = own.where(own.values != NOTHING)
-        row = row_ids(real.offsets)
-        repeat, hit = queries.owned.contains(row, real.values), truth.contains(row, real.values)
-        sums["kinds", name] = np.stack([np.bincount(repeat, minlength=2), np.bincount(repeat[hit], minlength=2)])
-        if name != CANDIDATES:
-            sums["items", name] = np.bincount(real.values, minlength=queries.n_items).astype(np.int32)
+    for method, with_nothing in lists.items():
+        listed = with_nothing.where(with_nothing.values != NOTHING)
+        query = row_ids(listed.offsets)
+        repeat = queries.owned.contains(query, listed.values)
+        hit = truth.contains(query, listed.values)
+        sums["kinds", method] = np.stack([np.bincount(repeat, minlength=2), np.bincount(repeat[hit], minlength=2)])
+        if method != CANDIDATES:
+            sums["items", method] = np.bincount(listed.values, minlength=queries.n_items).astype(np.int32)
     return sums
 
 
-def _sources(offered: dict[str, Array], label: Array) -> Sums:
-    once = np.sum(list(offered.values()), axis=0) == 1
-    return {
-        ("source", name): np.array([own.sum(), (own & label).sum(), (own & label & once).sum()])
-        for name, own in offered.items()
-    }
+def _sources(proposed_by: dict[str, Array], label: Array) -> Sums:
+    by_one_source = np.sum(list(proposed_by.values()), axis=0) == 1
+    sums: Sums = {}
+    for source, proposed in proposed_by.items():
+        hits = proposed & label
+        sums["source", source] = np.array([proposed.sum(), hits.sum(), (hits & by_one_source).sum()])
+    return sums
 
 
-def _calibration(chance: Array, label: Array) -> Array:
-    bins, size = np.searchsorted(_CHANCE_EDGES, chance), len(_CHANCE_EDGES) + 1
-    return np.stack([np.bincount(bins, weights, size) for weights in (np.ones(len(bins)), chance, label)])
+def _calibration(probability: Array, label: Array) -> Array:
+    bins = np.searchsorted(_CHANCE_EDGES, probability)
+    size = len(_CHANCE_EDGES) + 1
+    return np.stack([np.bincount(bins, weights, size) for weights in (np.ones(len(bins)), probability, label)])

@@ -19,7 +19,14 @@ MAX_FOLDS = 100
 
 
 def windows(data: Dataset, task: Task, count: int | None, cutoff: str | date | None) -> tuple[list[Fold], list[str]]:
-    """Latest first, with notes on them. They end with the log, or follow the cutoff."""
+    """The windows, latest first, and notes on them.
+
+    Args:
+        data: The whole log.
+        task: Bound to `data`. It decides a window's length.
+        count: How many, if not the default.
+        cutoff: Where the first starts. By default, they end with the log.
+    """
     if count is not None and not 1 <= count <= MAX_FOLDS:
         raise InputError(f"--folds must be between 1 and {MAX_FOLDS}, not {count}.")
     if cutoff is None:
@@ -27,18 +34,24 @@ def windows(data: Dataset, task: Task, count: int | None, cutoff: str | date | N
     if not data.schema.calendar:
         raise InputError("--cutoff needs a time column. With only an order column, use --folds.")
     moments = task.moments_from(data, _moment(cutoff), count or 1)
-    if not (folds := folds_between(data.log, moments[::-1])):
-        first, last = format_time(data.log.time.min()), format_time(data.log.time.max())
+    folds = folds_between(data.log, moments[::-1])
+    if not folds:
+        first = format_time(data.log.time.min())
+        last = format_time(data.log.time.max())
         raise InputError(
             f"--cutoff {cutoff} needs events before it and just after it. The log is from {first} to {last}."
         )
-    complete = moments[moments.index(folds[0].now) + 1] <= task.now(data)
-    return folds, [] if complete else [f"The log ends before the window from {format_time(folds[0].now)} does."]
+    latest_start = folds[0].now
+    latest_end = moments[moments.index(latest_start) + 1]
+    if latest_end > task.now(data):
+        return folds, [f"The log ends before the window from {format_time(latest_start)} does."]
+    return folds, []
 
 
 def past_of(data: Dataset, fold: Fold) -> Dataset:
-    """Later events, observed periods and changes of attributes are absent from it."""
-    snapshot, users = Snapshot.of(data, fold.now, fold.known), data.user_attributes
+    """The `data` as it stood at the `fold`'s start: without later events, periods and changes of attributes."""
+    snapshot = Snapshot.of(data, fold.now, fold.known)
+    users = data.user_attributes
     if users.dated:
         users = replace(users, table=users.table.filter(pl.col("time").to_physical() < fold.now))
     return replace(data, log=snapshot.log, presence=snapshot.presence, user_attributes=users)

@@ -1,5 +1,7 @@
 """What `fit` found on held-out time."""
 
+from pydantic import Field
+
 from nextpick.data.account import Account
 from nextpick.settings import Settings
 
@@ -13,36 +15,46 @@ LABELS = {
 
 
 class Summary(Settings):
-    metric: str
-    held_out: str = ""
-    queries: int = 0
-    weights: dict[str, float] = {}  # by target
-    scores: dict[str, dict[str, float]] = {}  # by target, then by method
-    recall: dict[str, float] = {}  # by target: the share of true items that were among the candidates
-    notes: list[str] = []
-    account: Account | None = None  # of the log that the model was fitted on
+    """How the served lists and the baselines scored. Its text is the table that `fit` prints."""
+
+    metric: str = Field(description="What the scores measure.")
+    held_out: str = Field(default="", description="Which part of the log they come from, in words.")
+    queries: int = Field(default=0, description="How many queries were scored.")
+    weights: dict[str, float] = Field(default={}, description="Each target's weight in the overall score.")
+    scores: dict[str, dict[str, float]] = Field(default={}, description="By target, then by method.")
+    recall: dict[str, float] = Field(default={}, description="By target: the share of true items that were candidates.")
+    notes: list[str] = Field(default=[], description="What the user should know about the fit.")
+    account: Account | None = Field(default=None, description="What was read of the log, and what was left out.")
 
     def overall(self, method: str) -> float:
-        return self._weighted({t: scores.get(method, scores[SERVED]) for t, scores in self.scores.items()})
+        """The weighted score over all targets of a `method`: `SERVED`, or a key of `LABELS`."""
+        return self._weighted(self._by_target(method))
 
     def __str__(self) -> str:
         if not self.scores:
             return "\n".join(self.notes)
         targets = list(self.scores) if len(self.weights) > 1 else []
-        methods = [SERVED, *(m for m in LABELS if any(m in scores for scores in self.scores.values()))]
+        compared = [method for method in LABELS if any(method in scores for scores in self.scores.values())]
         rows = [["", self.metric, *targets]]
-        for method in methods:
-            values = [self.overall(method), *(self.scores[t].get(method, self.scores[t][SERVED]) for t in targets)]
-            rows.append([LABELS.get(method, method), *(f"{value:.4f}" for value in values)])
-        recalls = [self._weighted(self.recall), *(self.recall[target] for target in targets)]
-        rows.append(["candidates' recall", *(f"{value:.4f}" for value in recalls)])
+        for method in (SERVED, *compared):
+            rows.append(self._row(LABELS.get(method, method), self._by_target(method), targets))
+        rows.append(self._row("candidates' recall", self.recall, targets))
         return "\n".join([f"Held out: {self.held_out}, {self.queries:,} queries", *aligned(rows), *self.notes])
 
+    def _by_target(self, method: str) -> dict[str, float]:
+        """A ranker that is served alone has no score apart from the served one."""
+        return {target: scores.get(method, scores[SERVED]) for target, scores in self.scores.items()}
+
+    def _row(self, label: str, by_target: dict[str, float], targets: list[str]) -> list[str]:
+        values = [self._weighted(by_target), *(by_target[target] for target in targets)]
+        return [label, *(f"{value:.4f}" for value in values)]
+
     def _weighted(self, by_target: dict[str, float]) -> float:
-        return sum(self.weights[t] * value for t, value in by_target.items()) / sum(self.weights[t] for t in by_target)
+        total = sum(self.weights[target] * value for target, value in by_target.items())
+        return total / sum(self.weights[target] for target in by_target)
 
 
 def aligned(rows: list[list[str]]) -> list[str]:
-    """The lines of a table, with its first column to the left and the others to the right."""
+    """The lines of a table with these `rows`, with its first column to the left and the others to the right."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows]

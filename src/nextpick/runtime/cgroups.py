@@ -42,10 +42,12 @@ def _groups(controller: str) -> Iterator[Path]:
         _, controllers, path = line.split(":", 2)
         if controllers and controller not in controllers.split(","):  # version 2 names none
             continue
-        own = PurePosixPath(path)
+        group = PurePosixPath(path)
         for root, mount in _mounts(controller if controllers else None):
             # A container may see its own group at the top of the mount, under no name or another.
-            below = own.relative_to(root) if own.is_relative_to(root) and ".." not in own.parts else PurePosixPath()
+            below = PurePosixPath()
+            if group.is_relative_to(root) and ".." not in group.parts:
+                below = group.relative_to(root)
             yield from (mount / level for level in (below, *below.parents))
 
 
@@ -54,14 +56,15 @@ def _mounts(controller: str | None) -> Iterator[tuple[str, Path]]:
     for line in _lines("mountinfo"):
         place, _, source = line.partition(" - ")
         kind, *_, options = source.split(" ")
-        is_wanted = kind == "cgroup2" if controller is None else kind == "cgroup" and controller in options.split(",")
-        if is_wanted:
+        is_version_2 = controller is None and kind == "cgroup2"
+        has_controller = kind == "cgroup" and controller in options.split(",")
+        if is_version_2 or has_controller:
             root, mount = map(_unescaped, place.split(" ")[3:5])
             yield root, Path(mount)
 
 
 def _unescaped(field: str) -> str:
-    return re.sub(r"\\([0-7]{3})", lambda found: chr(int(found[1], 8)), field)
+    return re.sub(r"\\([0-7]{3})", lambda match: chr(int(match[1], 8)), field)
 
 
 def _lines(name: str) -> list[str]:

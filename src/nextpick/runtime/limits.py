@@ -1,4 +1,7 @@
-"""Sizes past which input is refused, where possible before any of it is read."""
+"""Sizes past which input is refused, where possible before any of it is read.
+
+In each check, `where` names the input in the message.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,15 +19,17 @@ _UNPACKED_SHARE = 1 / 3  # of the memory: the text, its frame and the tidied fra
 
 
 def check_shape(where: object, rows: int, columns: int) -> None:
-    """Refuse a table with too many rows or columns."""
+    """Refuse a table with too many `rows` or `columns`."""
     for count, limit, noun in ((rows, MAX_ROWS, "rows"), (columns, MAX_COLUMNS, "columns")):
         if count > limit:
             raise InputError(f"{where} has {count:,} {noun}; the limit is {limit:,}.")
 
 
 def check_memory(where: object, events: int) -> None:
-    """Refuse a log that cannot be fitted in this machine's memory."""
-    if (need := events * BYTES_PER_EVENT) > (limit := memory_limit()):
+    """Refuse a log of so many `events` that it cannot be fitted in this machine's memory."""
+    need = events * BYTES_PER_EVENT
+    limit = memory_limit()
+    if need > limit:
         raise InputError(
             f"{where} has {events:,} events, which need at least {need / 1e9:,.1f} GB to fit; this machine has "
             f"{limit / 1e9:,.1f} GB. Use the latest part of the log, or a larger machine."
@@ -32,10 +37,12 @@ def check_memory(where: object, events: int) -> None:
 
 
 def check_bytes(where: object, files: Sequence[Path]) -> None:
-    """Refuse files that are too large as they lie on the disk."""
-    if (size := sum(file.stat().st_size for file in files)) > MAX_BYTES:
+    """Refuse `files` that are too large as they lie on the disk."""
+    size = sum(file.stat().st_size for file in files)
+    if size > MAX_BYTES:
         raise InputError(f"{where} takes {size / 1e9:,.0f} GB; the limit is {MAX_BYTES / 1e9:,.0f} GB.")
-    if size > (memory := memory_limit()):
+    memory = memory_limit()
+    if size > memory:
         raise InputError(f"{where} takes {size / 1e9:,.1f} GB, and this machine has {memory / 1e9:,.1f} GB of memory.")
 
 
@@ -53,7 +60,7 @@ def too_large_unpacked(where: object, size: float) -> InputError:
 
 
 def check_cells(where: object, cells: int, copies: int = 2) -> None:
-    """Refuse text whose cells cannot be held, however few bytes they take in the file. Reading holds two copies."""
+    """Refuse text with too many `cells` to hold, however few bytes they take. Reading holds so many `copies`."""
     memory = memory_limit()
     if copies * cells * BYTES_PER_CELL > memory:
         raise InputError(
@@ -63,7 +70,7 @@ def check_cells(where: object, cells: int, copies: int = 2) -> None:
 
 
 def check_workbook_bytes(where: object, size: int) -> None:
-    """Refuse a workbook that unpacks to too many bytes."""
+    """Refuse a workbook whose unpacked `size` is too many bytes."""
     limit = min(MAX_WORKBOOK_BYTES, memory_limit())
     if size > limit:
         raise InputError(

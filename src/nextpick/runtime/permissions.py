@@ -12,7 +12,7 @@ FOLDER_MODE = 0o770
 
 
 def close_to_others(path: Path) -> None:
-    """Take away what others may do with a file or folder, or warn if that is not ours to change."""
+    """Take away what others may do with the file or folder at `path`, or warn if that is not ours to change."""
     if os.name == "nt":  # access there is inherited from the folder above, and has no such bits
         return
     try:

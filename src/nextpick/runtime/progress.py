@@ -25,11 +25,13 @@ class _Lines:
     @contextmanager
     def task(self, description: str, total: int | None) -> Iterator[Callable[[], None]]:
         """Yields the function that counts one step."""
-        started, done = monotonic(), 0
+        started = monotonic()
+        done = 0
 
         def advance() -> None:
             nonlocal done
-            done, now = done + 1, monotonic()
+            done += 1
+            now = monotonic()
             if now - max(started, self._last_line) >= QUIET_SECONDS:
                 self._last_line = now
                 count = f"{done:,} of {total:,}" if total else f"{done:,}"
@@ -98,7 +100,13 @@ _display: _Lines | _Bars = _Lines()
 
 
 def track(iterable: Iterable[Step], description: str, total: int | None = None) -> Iterator[Step]:
-    """Yield the steps, counting each as done when the next is asked for."""
+    """Yield the steps, counting each as done when the next is asked for.
+
+    Args:
+        iterable: The steps.
+        description: What the user sees.
+        total: How many steps there are, if `iterable` has no length.
+    """
     if total is None and isinstance(iterable, Sized):
         total = len(iterable)
     with _display.task(description, total) as advance:
@@ -109,7 +117,7 @@ def track(iterable: Iterable[Step], description: str, total: int | None = None) 
 
 @contextmanager
 def stage(description: str) -> Iterator[None]:
-    """A piece of work of unknown length. Logs its seconds if it succeeds."""
+    """Show a piece of work of unknown length under its `description`, and log its seconds if it succeeds."""
     started = monotonic()
     with _display.task(description, None):
         yield
@@ -123,8 +131,11 @@ def show_progress() -> Iterator[None]:
     if any(isinstance(handler, _DisplayHandler) for handler in logger.handlers):
         yield
         return
-    outer_display, level, propagate = _display, logger.level, logger.propagate
-    _display = _Bars() if sys.stderr.isatty() and os.environ.get("TERM") != "dumb" else _Lines()
+    outer_display = _display
+    level = logger.level
+    propagate = logger.propagate
+    on_terminal = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
+    _display = _Bars() if on_terminal else _Lines()
     handler = _DisplayHandler()
     logger.addHandler(handler)
     logger.setLevel(min(logging.INFO, level or logging.INFO))
@@ -140,4 +151,5 @@ def show_progress() -> Iterator[None]:
 
 
 def counted(count: int, noun: str) -> str:
+    """A `count` with its `noun`, as in "1 user" and "1,200 users"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -56,7 +56,7 @@ def replacing(target: Path, keep_access: bool = False) -> Iterator[BinaryIO]:
 
 @contextmanager
 def scratch_folder(parent: Path, prefix: str) -> Iterator[Path]:
-    """A new folder for this user alone, which is removed when the block ends."""
+    """A new folder in `parent` for this user alone, whose name starts with `prefix`. It goes when the block ends."""
     _sweep(parent, prefix)
     folder = parent / _new_name(prefix)
     try:

@@ -32,7 +32,7 @@ def share_with_siblings() -> None:
 
 
 def read_array(path: Path) -> np.ndarray:
-    """The array in a .npy file. It is writable, since that is the type which kernels are compiled for."""
+    """The array in the .npy file at `path`. It is writable, since kernels are compiled for that type."""
     if _sharing and path.stat().st_size >= _WORTH_SHARING:
         with suppress(OSError, psutil.Error):  # a sandbox may forbid any of the steps
             return _read_shared(path)
@@ -41,7 +41,7 @@ def read_array(path: Path) -> np.ndarray:
 
 @contextmanager
 def verified(stamps: dict[Path, Stamp]) -> Iterator[None]:
-    """While the block runs, `read_bytes` refuses any of these files that no longer has its stamp."""
+    """While the block runs, `read_bytes` refuses any file in `stamps` that no longer has its stamp."""
     token = _verified.set(stamps)
     try:
         yield
@@ -50,7 +50,7 @@ def verified(stamps: dict[Path, Stamp]) -> Iterator[None]:
 
 
 def read_bytes(path: Path) -> bytes:
-    """A file's content, for a library that would crash on half of it."""
+    """The content of the file at `path`, for a library that would crash on half of it."""
     content = path.read_bytes()
     expected = _verified.get({}).get(path)
     if expected is not None and file_stamp(path.stat()) != expected:
@@ -59,7 +59,7 @@ def read_bytes(path: Path) -> bytes:
 
 
 def file_stamp(status: os.stat_result) -> Stamp:
-    """What changes whenever a file is written or replaced."""
+    """The part of a file's `status` that changes whenever it is written or replaced."""
     return (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 

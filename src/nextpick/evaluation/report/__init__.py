@@ -16,8 +16,15 @@ from nextpick.runtime.scratch_files import replacing
 
 @dataclass(frozen=True, repr=False)
 class Report:
+    """A backtest's result. Its text is a table of the scores, and the verdict.
+
+    Attributes:
+        findings: What the backtest found.
+        credit: A line for the page's foot, such as the data's source.
+    """
+
     findings: Findings
-    credit: str = ""  # for the page's foot
+    credit: str = ""
 
     @property
     def metrics(self) -> dict[str, Any]:
@@ -26,12 +33,13 @@ class Report:
 
     @property
     def html(self) -> str:
+        """The content of report.html."""
         from nextpick.evaluation.report.page import render
 
         return render(self.findings, self.credit)
 
     def save(self, folder: str | Path) -> Path:
-        """Writes metrics.json and report.html, closed to others, and returns the page's path."""
+        """Write metrics.json and report.html into `folder`, closed to others, and return the page's path."""
         check_folder(folder)
         folder = Path(folder).expanduser()
         texts = {"metrics.json": json.dumps(self.metrics, indent=2, allow_nan=False) + "\n", "report.html": self.html}
@@ -45,17 +53,21 @@ class Report:
         return folder / "report.html"
 
     def __repr__(self) -> str:
-        found = self.findings
-        columns = [*found.folds, found.overall] if len(found.folds) > 1 else found.folds
-        rows = [[found.metric, *(column.name for column in columns)]]
-        rows += [[LABELS.get(m, m), *(f"{column.scores[m]:.4f}" for column in columns)] for m in found.overall.scores]
-        return "\n".join([*aligned(rows), found.verdict])
+        findings = self.findings
+        columns = list(findings.folds)
+        if len(columns) > 1:
+            columns.append(findings.overall)
+        rows = [[findings.metric, *(column.name for column in columns)]]
+        for method in findings.overall.scores:
+            rows.append([LABELS.get(method, method), *(f"{column.scores[method]:.4f}" for column in columns)])
+        return "\n".join([*aligned(rows), findings.verdict])
 
 
 def check_folder(folder: str | Path) -> None:
-    """Fails now, rather than after the work, if a report cannot be written there."""
+    """Fail now, rather than after the work, if a report cannot be written into `folder`."""
     path = Path(folder).expanduser().absolute()
     try:
-        tempfile.TemporaryFile(dir=next(place for place in (path, *path.parents) if os.path.lexists(place))).close()
+        nearest_existing = next(place for place in (path, *path.parents) if os.path.lexists(place))
+        tempfile.TemporaryFile(dir=nearest_existing).close()
     except OSError as error:
         raise InputError(f"The report cannot be written to {folder}: {error.strerror}.") from error

@@ -11,6 +11,7 @@ _NAMES = {**LABELS, SERVED: "nextpick", "truth": "what really happened", "candid
 
 
 def render(findings: Findings, credit: str) -> str:
+    """The page for a backtest's `findings`, with a line of `credit` at its foot."""
     environment = Environment(
         loader=PackageLoader("nextpick.evaluation.report"),
         autoescape=True,
