@@ -11,8 +11,8 @@ import uuid
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import lru_cache, partial
+from contextlib import ExitStack, contextmanager
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ import numpy as np
 
 from nextpick.errors import InputError, require
 from nextpick.runtime.executor import distributing_with, single_threaded_blas
+from nextpick.runtime.plugins import import_plugin, imported_plugins
 from nextpick.runtime.scratch_files import scratch_folder
 
 _LARGE = 2**16  # bytes
@@ -86,6 +87,7 @@ class _SharedStorage:
 
         path = self._folder / f"{uuid.uuid4().hex}.function"
         with self._lock, path.open("wb") as stream:
+            pickle.dump(imported_plugins(), stream)  # first, since the function may need them to load
             Pickler(stream).dump(function)
         return path
 
@@ -122,13 +124,24 @@ class _Unpickler(pickle.Unpickler):
         return np.asarray(np.load(path, mmap_mode="c"))
 
 
+@cache
+def _limit_blas() -> ExitStack:
+    """The cache holds the limit for the worker's life."""
+    limit = ExitStack()
+    limit.enter_context(single_threaded_blas())
+    return limit
+
+
 @lru_cache(16)
 def _load(path: Path) -> Callable[[Any], Any]:
-    single_threaded_blas()  # takes hold at once, and stays for the worker's life
+    _limit_blas()
     with path.open("rb") as stream:
+        for plugin in pickle.load(stream):
+            import_plugin(plugin)
         return _Unpickler(stream).load()
 
 
 def _run(path: Path, shard: bytes) -> bytes:
     """Bytes both ways: Dask would look inside tuples for tasks, and hand back read-only arrays."""
-    return pickle.dumps(_load(path)(pickle.loads(shard)))
+    function = _load(path)  # before the shard, which may be a plug-in's signal
+    return pickle.dumps(function(pickle.loads(shard)))

@@ -68,5 +68,5 @@ def test_a_member_of_another_version_is_refused(tmp_path, monkeypatch):
 
 
 def test_an_unknown_kind_is_refused(tmp_path):
-    with pytest.raises(ModelError, match="kind 'forest', which is not known here"):
+    with pytest.raises(ModelError, match=r"ranker that is not known here.*not 'forest'"):
         load_scorer(tmp_path, {"kind": "forest"})

@@ -55,8 +55,9 @@ def test_a_save_replaces_the_model(model):
 
 
 def test_metadata_comes_back_as_json(tmp_path):
-    store.save(tmp_path, lambda _: {"sizes": {10: (1, 2), 9: 0.1}, "name": "Coruña"})
-    assert store.load(tmp_path, lambda _, metadata: metadata) == {"sizes": {"10": [1, 2], "9": 0.1}, "name": "Coruña"}
+    store.save(tmp_path, lambda _: {"sizes": {10: (1, 2), 9: 0.1}, "name": "Coruña"}, {"versions": {"a": 2}})
+    metadata = store.load(tmp_path, lambda _, metadata: metadata)
+    assert metadata == {"sizes": {"10": [1, 2], "9": 0.1}, "name": "Coruña", "versions": {"a": 2}}
 
 
 def test_users_files_are_kept(model):

@@ -7,8 +7,9 @@ from contextlib import nullcontext
 import numpy as np
 import pytest
 from logs import random_histories, snapshot_of
+from threadpoolctl import threadpool_info
 
-from nextpick.runtime.executor import distribute, distributing_with, has_cluster, map_shards
+from nextpick.runtime.executor import distribute, distributing_with, has_cluster, map_shards, single_threaded_blas
 from nextpick.signals import Signal, cache
 
 
@@ -76,3 +77,19 @@ def test_threads_and_their_shards_use_only_their_own_signal_cache(tmp_path, monk
     for number, folder in enumerate(folders):
         with cache.reusing_signals(folder):
             assert fit_all(9) == [number, number]
+
+
+def test_blas_stays_limited_until_the_last_fit_is_done():
+    def threads():
+        return {library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"}
+
+    first, second = single_threaded_blas(), single_threaded_blas()
+    with single_threaded_blas():
+        pass  # loads every BLAS
+    before = threads()
+    first.__enter__()
+    second.__enter__()
+    first.__exit__(None, None, None)
+    assert threads() == {1}
+    second.__exit__(None, None, None)
+    assert threads() == before

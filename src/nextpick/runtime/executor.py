@@ -5,10 +5,11 @@ whenever its result is taken. So settings such as the cluster follow the work, a
 """
 
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from contextvars import Context, ContextVar, copy_context
 from typing import Any, TypeVar
 
@@ -21,6 +22,8 @@ RemoteMap = Callable[[Callable[[Any], Any], list[Any]], Iterator[Any]]
 
 _RESULTS_PER_THREAD = 3  # in flight, so that one slow shard leaves no thread idle
 _cluster: ContextVar[RemoteMap | None] = ContextVar("cluster", default=None)
+_blas_lock = threading.Lock()
+_blas_limits: list[Any] = []
 
 
 def thread_count() -> int:
@@ -107,9 +110,19 @@ def distributing_with(remote_map: RemoteMap) -> Iterator[None]:
         _cluster.reset(token)
 
 
-def single_threaded_blas() -> AbstractContextManager[object]:
-    """BLAS rounds differently with each number of threads, so signals run side by side instead."""
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    """BLAS rounds differently with each number of threads, so signals run side by side instead.
+
+    The limit is the whole process's, so it is lifted only when the last thread that asked for it is done.
+    """
     import scipy.linalg  # noqa: F401  SciPy has a BLAS of its own, which must be loaded to be limited
     from threadpoolctl import threadpool_limits
 
-    return threadpool_limits(1, "blas")
+    with _blas_lock:
+        _blas_limits.append(threadpool_limits(1, "blas"))
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            _blas_limits.pop().restore_original_limits()  # the newest, so that the first is the last to go
