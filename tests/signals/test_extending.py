@@ -23,10 +23,12 @@ def test_the_examples_are_learnt_from_explained_and_saved(tmp_path, monkeypatch)
         "events": pl.concat([purchases().events.drop("price"), log_of(("ann", "old", 54))]),
         "items": pl.DataFrame(rows, schema=["item", "price"], orient="row"),
     }
+    given["items"].select("item", margin=pl.col("price") % 3).write_csv("margins.csv")
     exec("\n".join(re.findall(r"```python\n(.*?)```", PAGE.read_text(encoding="utf-8"), re.DOTALL)), given)
 
     assert ("new", "the next step up from old") in given["lists"].filter(user="ann").select("item", "reason").rows()
     assert {"price", "upgrades"} <= set(given["report"].metrics["families"])
+    assert given["table"].filter(item="new")["margins.margin"].to_list() == [2]
     assert_frame_equal(Recommender.load("model").recommend(explain=True), given["lists"])
     del Signal.kinds["upgrades"]
     with pytest.raises(ModelError, match="not 'upgrades'"):
