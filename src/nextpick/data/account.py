@@ -32,7 +32,7 @@ class Account:
         return table.filter(~unwanted.fill_null(False)) if count else table
 
     def count(self, rows: int, description: str) -> None:
-        """Note rows that were left out elsewhere."""
+        """Note that a number of `rows` were left out elsewhere, under `description`."""
         if rows:
             self.left_out[description] = self.left_out.get(description, 0) + rows
 

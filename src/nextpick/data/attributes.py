@@ -13,7 +13,9 @@ from nextpick.errors import InputError
 from nextpick.kernels.arrays import Array
 
 MAX_CATEGORIES = 8  # per item table: each costs several features
-_FEW = 32
+_MAX_COARSE_VALUES = 32
+_MAX_DISTINCT_SHARE = 0.8  # of a column's values; with more, it names rows and does not group them
+_RANK_BITS = 32  # a timeline key has the user above these bits, and the rank of the time in them
 _CODE_NAME = re.compile(r"(^|[_ ])(id|no|code|key)$|(product|store|group|class)id$|category|aisle|department|brand")
 _TITLE_NAMES = (
     re.compile(
@@ -23,6 +25,7 @@ _TITLE_NAMES = (
     re.compile(r"desc"),
     re.compile(r"type"),
 )
+_SURE_TITLE_NAMES = _TITLE_NAMES[:3]  # a "type" may well hold tags
 _TAG_NAME = re.compile(r"(tags|categories|genres|keywords|labels|collections)$")
 _TITLE_VARIETY = 0.2  # of the most varied text's; a column with fewer values groups items
 AS_OF = "(as of)"  # the column with the date of each item's row, if the catalogue had any
@@ -46,20 +49,27 @@ class Attributes:
 
     @classmethod
     def of_items(cls, table: pl.DataFrame, listed: Array, title: str | None = None) -> "Attributes":
-        """Take numbers as numbers, and columns whose values group rows as categories."""
+        """Take numbers as numbers, and columns whose values group rows as categories.
+
+        Args:
+            table: One row for each item code.
+            listed: Whether the catalogue had each item.
+            title: The column of names, if the user chose it.
+        """
         plain = cls(table, listed, title=title)
-        tags = tuple(c.name for c in table if not plain._is_title(c.name) and tag_lists(c) is not None)
+        untitled = [column for column in table if not plain._is_title(column.name)]
+        tags = tuple(column.name for column in untitled if tag_lists(column) is not None)
         return replace(plain, tags=tags)._inferred(MAX_CATEGORIES)
 
     @classmethod
     def of_users(cls, table: pl.DataFrame, listed: Array) -> "Attributes":
-        """The same, but without the columns that give no feature, such as names and streets."""
+        """Like `of_items` for a `table` of users and its `listed` codes, less the columns that give no feature."""
         inferred = cls(table, listed)._inferred(None)
         used = {"user", "time", *inferred.numeric, *inferred.vocabularies}
         return replace(inferred, table=pl.DataFrame([column for column in table if column.name in used]))
 
     def _is_title(self, name: str) -> bool:
-        return name == self.title or any(form.search(name) for form in _TITLE_NAMES[:3])
+        return name == self.title or any(form.search(name) for form in _SURE_TITLE_NAMES)
 
     def _inferred(self, most: int | None) -> "Attributes":
         table = self._grouping
@@ -69,11 +79,11 @@ class Attributes:
             values = table[name].drop_nulls()
             if values.dtype.is_numeric() and not _CODE_NAME.search(name):
                 numeric.append(name)
-            elif 1 < values.n_unique() <= max(0.8 * len(values), 2):
+            elif 1 < values.n_unique() <= max(_MAX_DISTINCT_SHARE * len(values), 2):
                 groups[name] = Ids().extended(values)
         if most is not None:
             groups = _spread_out(table, groups, most)
-        coarse = tuple(name for name, ids in groups.items() if len(ids) <= _FEW)
+        coarse = tuple(name for name, ids in groups.items() if len(ids) <= _MAX_COARSE_VALUES)
         return replace(self, numeric=tuple(numeric), vocabularies=groups, coarse=coarse)
 
     @cached_property
@@ -86,18 +96,26 @@ class Attributes:
         return table
 
     def values_of(self, name: str) -> pl.Series:
-        """A column as lists: each row's tags, or else its one value."""
+        """The column `name` as lists: each row's tags, or else its one value."""
         lists = tag_lists(self.table[name], for_sure=name in self.tags)
-        return self.table.select(pl.concat_list(name).list.drop_nulls()).to_series() if lists is None else lists
+        if lists is not None:
+            return lists
+        return self.table.select(pl.concat_list(name).list.drop_nulls()).to_series()
 
     @property
     def dated(self) -> bool:
+        """Whether the table has a row for each user and time, and not one for each code."""
         return "time" in self.table.columns
 
     @cached_property
     def numbers(self) -> dict[str, Array]:
-        columns = {name: self.table[name].cast(pl.Float32).to_numpy() for name in self.numeric}
-        return {name: np.append(np.where(np.isinf(v), np.nan, v), np.float32("nan")) for name, v in columns.items()}
+        """Each numeric column as float32, with NaN where the value is missing or infinite."""
+        numbers = {}
+        for name in self.numeric:
+            values = self.table[name].cast(pl.Float32).to_numpy()
+            finite = np.where(np.isinf(values), np.nan, values)
+            numbers[name] = np.append(finite, np.float32("nan"))
+        return numbers
 
     @cached_property
     def categories(self) -> dict[str, Array]:
@@ -148,45 +166,65 @@ class Attributes:
         return max(fitting, key=fitness, default=None)
 
     def with_rows(self, rows: pl.DataFrame | None, key: str, ids: Ids, listing: bool = True) -> "Attributes":
-        """For a longer table of ids. What the new rows give replaces what was known."""
-        listed = np.append(self.listed, np.zeros(len(ids) - len(self.listed), bool))
+        """These attributes for a longer table of ids, updated by new rows.
+
+        Args:
+            rows: What is newly known, or None if there are only more ids.
+            key: The column of `rows` with the ids: "user" or "item".
+            ids: The known ids, followed by any new ones.
+            listing: Whether the rows come from a catalogue or a table of users. Those mark their ids as listed and
+                replace what was known. Other rows only fill the gaps of an undated table.
+        """
+        n_new = len(ids) - len(self.listed)
+        listed = np.append(self.listed, np.zeros(n_new, bool))
         table = self.table
         if table.width and not self.dated:
-            table = pl.concat([table, table.clear(len(ids) - len(table))])
+            blank_rows = table.clear(len(ids) - len(table))
+            table = pl.concat([table, blank_rows])
         if rows is not None:
-            if key == "item" and "time" in rows.columns:
-                rows = _not_older(rows.rename({"time": AS_OF}), table, ids)
-            if self.dated and "time" not in rows.columns:
-                rows = rows.with_columns(time=pl.lit(table["time"].max(), table["time"].dtype))
-            elif key == "item":  # new columns are no features until the next fit, but filters can use them
-                added = [c.clear(len(ids)) for c in rows if c.name not in (key, "time", *table.columns)]
-                table = pl.DataFrame([*table, *added])
-            table = table.with_columns(_widened(c, rows[c.name]) for c in table if c.name in rows.columns)
-            rows = rows.select(
-                key, *(_like(rows[n], table[n]) for n in table.columns if n in rows.columns and n != key)
-            )
-            new, given = dated_rows(rows, ids) if self.dated else aligned(rows, key, ids)
+            table, given = self._updated(table, rows, key, ids, listing)
             listed |= given & listing
-            if self.dated:
-                lacking = pl.col([name for name in table.columns if name not in new.columns])
-                table = pl.concat([table, new], how="diagonal").sort("user", "time", maintain_order=True)
-                table = table.with_columns(lacking.forward_fill().over("user"))
-                table = table.unique(["user", "time"], keep="last", maintain_order=True)
-            else:
-                wins = pl.Series(given)
-                table = table.with_columns(
-                    c.zip_with(wins, table[c.name]) if listing else table[c.name].fill_null(c) for c in new
-                )
         longer = replace(self, table=table, listed=listed)
         vocabularies = {name: known.extended(longer._grouping[name]) for name, known in self.vocabularies.items()}
         return replace(longer, vocabularies=vocabularies)
 
+    def _updated(
+        self, table: pl.DataFrame, rows: pl.DataFrame, key: str, ids: Ids, listing: bool
+    ) -> tuple[pl.DataFrame, Array]:
+        """The table with the rows' values, and which codes the rows have."""
+        if key == "item" and "time" in rows.columns:
+            rows = _not_older(rows.rename({"time": AS_OF}), table, ids)
+        if self.dated and "time" not in rows.columns:
+            latest = pl.lit(table["time"].max(), table["time"].dtype)
+            rows = rows.with_columns(time=latest)
+        elif key == "item":  # new columns are no features until the next fit, but filters can use them
+            known_names = (key, "time", *table.columns)
+            added = [column.clear(len(ids)) for column in rows if column.name not in known_names]
+            table = pl.DataFrame([*table, *added])
+
+        shared = [name for name in table.columns if name in rows.columns]
+        table = table.with_columns(_widened(table[name], rows[name]) for name in shared)
+        converted = [_like(rows[name], table[name]) for name in shared if name != key]
+        rows = rows.select(key, *converted)
+
+        if self.dated:
+            new, given = dated_rows(rows, ids)
+            return _with_dated_rows(table, new), given
+        new, given = aligned(rows, key, ids)
+        if listing:
+            is_given = pl.Series(given)
+            columns = [column.zip_with(is_given, table[column.name]) for column in new]
+        else:
+            columns = [table[column.name].fill_null(column) for column in new]
+        return table.with_columns(columns), given
+
     def only(self, kept: Array) -> "Attributes":
-        """Without the other codes, and without the values that they alone had."""
+        """Only the codes that `kept` marks, and without the values that the others alone had."""
         table = self.table
         if self.dated:
             user = table["user"].to_numpy()
-            table = table.with_columns(user=(np.cumsum(kept, dtype=np.int32) - 1)[user]).filter(kept[user])
+            new_codes = np.cumsum(kept, dtype=np.int32) - 1
+            table = table.with_columns(user=new_codes[user]).filter(kept[user])
         elif table.width:
             table = table.filter(kept)
         table = table.with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String))  # their types remember old values
@@ -209,22 +247,30 @@ class Attributes:
 
     @cached_property
     def _packed_categories(self) -> dict[str, Array]:
-        return {
-            name: np.append(ids.encode(self.table[name]), np.int32(-1)).astype(np.min_scalar_type(-len(ids) - 1))
-            for name, ids in self.vocabularies.items()
-        }
+        packed = {}
+        for name, ids in self.vocabularies.items():
+            codes = np.append(ids.encode(self.table[name]), np.int32(-1))
+            smallest_type = np.min_scalar_type(-len(ids) - 1)
+            packed[name] = codes.astype(smallest_type)
+        return packed
 
     def _rows_before(self, codes: Array, now: Array | int) -> Array:
         moments, keys = self._timeline
-        rows = np.searchsorted(keys, codes.astype(np.int64) << 32 | np.searchsorted(moments, now)) - 1
-        return np.where((rows >= 0) & (keys[rows] >> 32 == codes), rows, -1) if len(keys) else rows
+        wanted = codes.astype(np.int64) << _RANK_BITS | np.searchsorted(moments, now)
+        rows = np.searchsorted(keys, wanted) - 1
+        if not len(keys):
+            return rows
+        same_user = keys[rows] >> _RANK_BITS == codes
+        return np.where((rows >= 0) & same_user, rows, -1)
 
     @cached_property
     def _timeline(self) -> tuple[Array, Array]:
-        """The distinct times, and each row's user << 32 | the rank of its time."""
+        """The distinct times, and each row's key of its user and the rank of its time."""
         time = self.table["time"].to_physical()
         moments = time.unique().sort().to_numpy()
-        return moments, self.table["user"].to_numpy().astype(np.int64) << 32 | np.searchsorted(moments, time.to_numpy())
+        keys = self.table["user"].to_numpy().astype(np.int64) << _RANK_BITS
+        keys |= np.searchsorted(moments, time.to_numpy())
+        return moments, keys
 
     @cached_property
     def _prose(self) -> list[str]:
@@ -237,10 +283,21 @@ class Attributes:
         return sorted(column.name for column in self.table if column.dtype == pl.String and is_prose(column))
 
 
+def _with_dated_rows(table: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
+    """A column that the new rows lack keeps the user's last value. Of two rows of one time, the new one wins."""
+    lacking = pl.col([name for name in table.columns if name not in new.columns])
+    table = pl.concat([table, new], how="diagonal")
+    table = table.sort("user", "time", maintain_order=True)
+    table = table.with_columns(lacking.forward_fill().over("user"))
+    return table.unique(["user", "time"], keep="last", maintain_order=True)
+
+
 def _not_older(rows: pl.DataFrame, table: pl.DataFrame, ids: Ids) -> pl.DataFrame:
     if AS_OF not in table.columns:
         return rows
-    return rows.filter(~(rows[AS_OF] < table[AS_OF].gather(ids.encode(rows["item"]))).fill_null(False))
+    known_dates = table[AS_OF].gather(ids.encode(rows["item"]))
+    is_older = (rows[AS_OF] < known_dates).fill_null(False)
+    return rows.filter(~is_older)
 
 
 def _widened(known: pl.Series, column: pl.Series) -> pl.Series:
@@ -275,18 +332,25 @@ def _spread_out(table: pl.DataFrame, groups: dict[str, Ids], most: int) -> dict[
 
 
 def aligned(table: pl.DataFrame, key: str, ids: Ids) -> tuple[pl.DataFrame, Array]:
-    """One row per code, and which codes the table has. The table's times are left out."""
+    """One row per code of `ids`, and which codes the table has in its column `key`. Its times are left out."""
     rows, listed = _coded(table.drop("time", strict=False), [key], ids)
     codes = pl.DataFrame({key: np.arange(len(ids), dtype=np.int32)})
     return codes.join(rows, on=key, how="left", maintain_order="left").drop(key), listed
 
 
 def dated_rows(table: pl.DataFrame, ids: Ids) -> tuple[pl.DataFrame, Array]:
-    table = table.drop_nulls("time") if table["time"].has_nulls() else table
+    """The table's dated rows, with users as codes of `ids` and sorted by user and time, and which codes it has."""
+    if table["time"].has_nulls():
+        table = table.drop_nulls("time")
     rows, listed = _coded(table, ["user", "time"], ids, pl.Float32)
-    user, time = pl.col("user"), pl.col("time")
-    in_order = rows.select(((user > user.shift()) | ((user == user.shift()) & (time > time.shift()))).all()).item()
-    return rows if in_order else rows.sort("user", "time"), listed
+    user = pl.col("user")
+    time = pl.col("time")
+    next_user = user > user.shift()
+    next_time = (user == user.shift()) & (time > time.shift())
+    in_order = rows.select((next_user | next_time).all()).item()
+    if not in_order:
+        rows = rows.sort("user", "time")
+    return rows, listed
 
 
 def _coded(

@@ -15,6 +15,7 @@ CHECKOUT = HOUR  # the lines of one basket lie no further apart than this
 _PLACEHOLDER = r"(?i)^(\W*(none|null|nan|n\W?a|undefined|unknown|not.?set)?\W*|-1)$"
 _PLACEHOLDER_USERS = 10
 _PLACEHOLDER_SHARE = 0.05
+_PLACEHOLDER_FACTOR = 10  # one user in so many has it for longer than a checkout, or it is so many times the next
 _TAG_BITS = 24  # what a float32 holds exactly
 
 
@@ -39,9 +40,13 @@ def _is_shared(events: pl.DataFrame, basket: object, next_largest: int) -> bool:
     """Each user's first basket may be number 1. But that is one checkout for each, and number 2 is common too."""
     clock = "time" if "time" in events.columns else "order"
     rows = events.filter(pl.col("basket") == basket)
-    spans = rows.group_by("user").agg(pl.col(clock).to_physical().max() - pl.col(clock).to_physical().min())[clock]
-    drawn_out = (spans > (CHECKOUT if clock == "time" else 0)).sum()
-    return len(spans) >= _PLACEHOLDER_USERS and (10 * drawn_out >= len(spans) or len(rows) > 10 * next_largest)
+    moment = pl.col(clock).to_physical()
+    spans = rows.group_by("user").agg(moment.max() - moment.min())[clock]
+    if len(spans) < _PLACEHOLDER_USERS:
+        return False
+    longest_checkout = CHECKOUT if clock == "time" else 0
+    drawn_out = (spans > longest_checkout).sum()
+    return _PLACEHOLDER_FACTOR * drawn_out >= len(spans) or len(rows) > _PLACEHOLDER_FACTOR * next_largest
 
 
 def encode_baskets(frame: pl.DataFrame) -> tuple[Array, Array]:
@@ -61,6 +66,7 @@ def tags_of(log: Log) -> Array:
 def checkout_times(row: Array, basket: Array, event: Array, time: Array) -> Array:
     """Lines that a till stamped some minutes apart get their basket's first time, so that no cut falls between them.
 
+    The arguments give each line's user code, basket code (0 for none), event code and time.
     A basket id that comes back on another day, or hours later, moves nothing.
     """
     if not basket.any():

@@ -41,13 +41,16 @@ class Dataset:
         return [] if attributes.listed.any() else [c.name for c in attributes.table if c.dtype == pl.String]
 
     def without_users(self, codes: Array) -> "Dataset":
-        """Without their ids, events and attributes, and without the values that they alone had."""
+        """Without the users of `codes`: their ids, events and attributes, and the values that they alone had."""
         kept = np.ones(len(self.users), bool)
         kept[codes] = False
         rows = np.flatnonzero(kept)
-        log, labels = self.log.take(rows), {}
+        log = self.log.take(rows)
+        labels = {}
         for name, known in self.schema.labels.items():
-            labels[name] = tuple(Ids(pl.Series(known, dtype=pl.String)).keeping(np.unique(log.values[name])).values)
+            vocabulary = Ids(pl.Series(known, dtype=pl.String))
+            in_use = np.unique(log.values[name])
+            labels[name] = tuple(vocabulary.keeping(in_use).values)
         return replace(
             self,
             schema=self.schema.model_copy(update={"labels": labels}),

@@ -9,26 +9,33 @@ from pydantic import AfterValidator, PositiveFloat
 
 from nextpick.errors import InputError
 
-HOUR = 3_600_000
+_SECOND = 1000
+_MINUTE = 60 * _SECOND
+HOUR = 60 * _MINUTE
 DAY = 24 * HOUR
 MONDAY = 4 * DAY  # the first after 1970-01-01
-_UNITS = {"s": 1000, "m": 60_000, "min": 60_000, "h": HOUR, "d": DAY, "w": 7 * DAY}
+_UNITS = {"s": _SECOND, "m": _MINUTE, "min": _MINUTE, "h": HOUR, "d": DAY, "w": 7 * DAY}
 _MONTHS = {"mo": 1, "q": 3, "y": 12}
+_DAYS_A_YEAR = 365.25
 
 
 @lru_cache(256)
 def parse_duration(text: str) -> tuple[int, int]:
-    """(calendar months, milliseconds). With months, the milliseconds are their mean length."""
+    """A `text` such as 7d as (calendar months, milliseconds). With months, the milliseconds are their mean length."""
     found = re.fullmatch(r"(\d{1,6})\s*([a-z]+)", text.strip().lower())
-    count, unit = (int(found[1]), found[2]) if found else (0, "")
-    if not count or unit not in _UNITS | _MONTHS:
+    if not found or not int(found[1]) or found[2] not in _UNITS | _MONTHS:
         raise InputError(f"{text!r} is not a length of time. Write it like 30min, 12h, 7d, 2w or 1mo.")
-    if unit in _MONTHS:
-        return count * _MONTHS[unit], round(count * _MONTHS[unit] * 365.25 / 12) * DAY
-    return 0, count * _UNITS[unit]
+    count = int(found[1])
+    unit = found[2]
+    if unit in _UNITS:
+        return 0, count * _UNITS[unit]
+    months = count * _MONTHS[unit]
+    days = round(months * _DAYS_A_YEAR / _MONTHS["y"])
+    return months, days * DAY
 
 
 def milliseconds(text: str) -> int:
+    """The length of a duration whose `text` is like 30min or 7d."""
     return parse_duration(text)[1]
 
 
@@ -42,9 +49,11 @@ Span = Duration | PositiveFloat  # a number counts the task's own units, such as
 
 
 def in_units(span: str | float, unit: int) -> float:
+    """A `span` as a number of units, each `unit` milliseconds long. A number is that already."""
     return milliseconds(span) / unit if isinstance(span, str) else span
 
 
 def format_time(moment: int) -> str:
-    """To the minute, and without the time if it is midnight."""
-    return str(np.datetime64(int(moment) // 60_000, "m")).replace("T", " ").removesuffix(" 00:00")
+    """A `moment` to the minute, and without the time if it is midnight."""
+    minute = np.datetime64(int(moment) // _MINUTE, "m")
+    return str(minute).replace("T", " ").removesuffix(" 00:00")

@@ -28,7 +28,7 @@ class Continued:
 
 
 def encode_events(frame: pl.DataFrame, schema: Schema, row: Array, item: Array) -> Events:
-    """Encode the rest of a frame whose users and items have codes already."""
+    """Encode a `frame` by the `schema`, given the codes of its users (`row`) and of its items (`item`)."""
     time = _times(frame, schema)
     event = _event_codes(frame, schema)
     values = {name: encode_values(frame, schema, name) for name in (*schema.numbers, *schema.labels)}
@@ -56,7 +56,7 @@ def encode_returns(frame: pl.DataFrame, schema: Schema, row: Array, item: Array)
 
 
 def encode_values(frame: pl.DataFrame, schema: Schema, name: str) -> Array:
-    """float32, with NaN for what is missing."""
+    """The column `name` of a `frame` as float32: a number, or a position in the `schema`'s labels. NaN is missing."""
     if name not in frame.columns:
         return np.full(len(frame), np.nan, np.float32)
     column = frame[name]
@@ -73,20 +73,32 @@ def encode_values(frame: pl.DataFrame, schema: Schema, name: str) -> Array:
 
 
 def continued(stored: Log, settled: Log | None, events: Events, returns: Events | None, schema: Schema) -> Continued:
-    """Whatever `stored` and `settled` have already is skipped, so the same rows twice change nothing."""
+    """A log with further rows. What it has already is skipped, so the same rows twice change nothing.
+
+    Args:
+        stored: The log so far.
+        settled: Its earlier returns, and the purchases that they took back.
+        events: The further events.
+        returns: The further returns, if any.
+        schema: By which all of these were encoded.
+    """
     if returns is not None and (voided := returns.event == VOIDED).any():
         # First, so that an order which failed once and was then paid comes back with its new rows.
         stored = take_back(stored, returns.where(voided).to_log(stored.rows), schema.takes_returns).log
-    is_empty = not len(stored) and settled is None
-    every, new = (events, np.ones(len(events.row), bool)) if is_empty else appended(stored, events, settled)
+    if not len(stored) and settled is None:
+        every = events
+        new = np.ones(len(events.row), bool)
+    else:
+        every, new = appended(stored, events, settled)
     log = every.to_log(stored.rows)
     log = numbered(replace(log, values={name: log.values[name] for name in every.values}), schema)
     known = len(new) - int(new.sum())
-    return after_returns(Continued(log, settled, known, len(every.row) - len(log)), returns, schema)
+    merged = len(every.row) - len(log)
+    return after_returns(Continued(log, settled, known, merged), returns, schema)
 
 
 def after_returns(before: Continued, returns: Events | None, schema: Schema) -> Continued:
-    """Without the purchases that those returns take back which are not settled yet."""
+    """`before`, less the purchases that its unsettled `returns` take back. The `schema` says what a purchase is."""
     if returns is None:
         return before
     pending = returns.event != VOIDED
@@ -101,7 +113,7 @@ def after_returns(before: Continued, returns: Events | None, schema: Schema) -> 
 
 
 def numbered(log: Log, schema: Schema) -> Log:
-    """With periods, a step is the number of its period."""
+    """The `log` with each step as the number of its period, if the `schema` has periods."""
     return replace(log, step=schema.period.index(log.time).astype(np.int32)) if schema.period else log
 
 

@@ -12,6 +12,7 @@ from nextpick.kernels.arrays import Array
 # These keep the digests apart from any other system's hashes of the same ids, and from each other.
 _AS_SPELT = b"nextpick-erased"
 _IN_ANY_SPELLING = b"nextpick-loosely"
+_DIGEST_BYTES = 12
 
 
 @dataclass(frozen=True)
@@ -48,12 +49,12 @@ class Erased:
         if not self.digests:
             return np.zeros(len(users), bool)
         distinct = users.drop_nulls().unique()
-        digests = zip(
-            _digests(id_keys(distinct), _AS_SPELT), _digests(loose_keys(distinct), _IN_ANY_SPELLING), strict=True
-        )
+        exact = _digests(id_keys(distinct), _AS_SPELT)
+        loose = _digests(loose_keys(distinct), _IN_ANY_SPELLING)
+        digests = zip(exact, loose, strict=True)
         erased = distinct.filter(pl.Series([not self.digests.isdisjoint(pair) for pair in digests], dtype=pl.Boolean))
         return users.is_in(erased.implode()).fill_null(False).to_numpy()
 
 
 def _digests(keys: pl.Series, person: bytes) -> list[str]:
-    return [blake2b(key.encode(), digest_size=12, person=person).hexdigest() for key in keys]
+    return [blake2b(key.encode(), digest_size=_DIGEST_BYTES, person=person).hexdigest() for key in keys]

@@ -47,7 +47,7 @@ _BESIDE_BUYING = re.compile(
 
 @lru_cache(1024)
 def meaning_of(name: str) -> Meaning:
-    """Goes by whole words, in any of the spellings order_failed, orderFailed and Order Failed."""
+    """What an event's `name` says, by whole words, whether spelt order_failed, orderFailed or Order Failed."""
     words = _words(name)
     text = " ".join(words)
     on_the_way = _VIEW.search(text) or _CART.search(text)

@@ -14,6 +14,7 @@ UNKNOWN = -1
 _SLICE = 16_000_000  # ids joined at a time, which bounds the memory that a join takes
 _FEW = 64  # up to here a dictionary is quicker than a join
 _IN_DICTIONARY = 1_000_000  # more whole numbers than this are searched, which takes a tenth of the memory
+_INT32_MAX = 2**31 - 1
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,38}")
 
 
@@ -33,6 +34,7 @@ def loose_keys(ids: pl.Series) -> pl.Series:
 
 
 def as_ids(values: Iterable[object]) -> pl.Series:
+    """The values as a column of text, with null for None."""
     return pl.Series([None if value is None else str(value) for value in values], dtype=pl.String)
 
 
@@ -70,6 +72,7 @@ class Ids:
         return Ids(pl.concat([self.values, new]))
 
     def sorted(self) -> "Ids":
+        """The same ids in their canonical order, and so with other codes."""
         return Ids(_distinct_sorted(self.values))
 
     def extended_with_codes(self, ids: pl.Series) -> tuple["Ids", Array]:
@@ -84,7 +87,7 @@ class Ids:
         return joined, codes
 
     def keeping(self, codes: Array) -> "Ids":
-        """The same codes, with every other id erased."""
+        """The same table, with every id erased but those of `codes`. No code moves."""
         erased = ~np.isin(np.arange(len(self)), codes)
         if not erased.any():
             return self
@@ -92,10 +95,11 @@ class Ids:
         return Ids(blanks.zip_with(pl.Series(erased), self.values.cast(pl.String)))
 
     def encode(self, ids: pl.Series) -> Array:
-        """int32 codes, with UNKNOWN for nulls and for ids that the table lacks."""
+        """The int32 codes of `ids`, with UNKNOWN for nulls and for ids that the table lacks."""
         if len(ids) <= _FEW:
-            plain = ids.dtype == pl.String or ids.dtype.is_integer()
-            return self.encode_few((ids if plain else id_keys(ids)).to_list())
+            if ids.dtype != pl.String and not ids.dtype.is_integer():
+                ids = id_keys(ids)
+            return self.encode_few(ids.to_list())
         if ids.dtype.is_integer() and self.values.dtype.is_integer():
             codes = np.empty(len(ids), np.int32)
             find = self._by_value(len(ids)) or partial(_positions, table=self.values)
@@ -105,7 +109,8 @@ class Ids:
         if len(ids) > _SLICE:
             return np.concatenate([self.encode(ids[part]) for part in slices(len(ids), _SLICE)])
         distinct = ids.unique()
-        return _positions(id_keys(distinct), self._keys)[_positions(ids, distinct)]
+        distinct_codes = _positions(id_keys(distinct), self._keys)
+        return distinct_codes[_positions(ids, distinct)]
 
     def encode_few(self, ids: Sequence[str | int | None]) -> Array:
         """`encode` for a request's ids, which spares it the time that each call to Polars takes."""
@@ -117,16 +122,19 @@ class Ids:
         return np.array([self._codes.get(key, UNKNOWN) for key in keys], np.int32)
 
     def encode_loosely(self, ids: pl.Series) -> Array:
-        """`encode`, give or take leading zeros and letter case."""
+        """The codes of `ids`, give or take leading zeros and letter case."""
         index, codes = self._loose
         return codes[index.encode(loose_keys(ids))]
 
     def decode(self, codes: Array) -> pl.Series:
         """The ids of the codes, with null for a negative code."""
         index = pl.Series(codes)
-        return self.values.gather(index.set(index < 0, None) if (codes < 0).any() else index)
+        if (codes < 0).any():
+            index = index.set(index < 0, None)
+        return self.values.gather(index)
 
     def to_list(self, codes: Array) -> list[Any]:
+        """The ids of the codes as Python values, with None for a negative code."""
         if len(codes) > _FEW:
             return self.decode(codes).to_list()
         values = self.values if len(self) > _IN_DICTIONARY else self._listed
@@ -134,8 +142,9 @@ class Ids:
 
     def _by_value(self, uses: int) -> Callable[[pl.Series], Array] | None:
         """Whole numbers that lie close together are looked up in an array, several times faster than by a join."""
-        low, high = cast(int, self.values.min() or 0), cast(int, self.values.max() or 0)
-        if low < 0 or high >= min(uses, 2**31 - 1):
+        low = cast(int, self.values.min() or 0)
+        high = cast(int, self.values.max() or 0)
+        if low < 0 or high >= min(uses, _INT32_MAX):
             return None
         table = np.full(high + 2, UNKNOWN, np.int32)
         table[self.values.cast(pl.UInt32).to_numpy()] = np.arange(len(self), dtype=np.int32)
@@ -148,7 +157,9 @@ class Ids:
 
     def _search(self, key: str | None) -> int:
         numbers, order = self._ascending
-        if key is None or not _WHOLE.fullmatch(key) or not int(numbers[0]) <= int(key) <= int(numbers[-1]):
+        if key is None or not _WHOLE.fullmatch(key):
+            return UNKNOWN
+        if not int(numbers[0]) <= int(key) <= int(numbers[-1]):
             return UNKNOWN
         at = numbers.searchsorted(numbers.dtype.type(key))
         return order[at] if numbers[at] == int(key) else UNKNOWN
@@ -163,7 +174,8 @@ class Ids:
         """The distinct loose keys, and the code of the first id with each, followed by UNKNOWN."""
         keys = loose_keys(self.values)
         first = keys.is_first_distinct()
-        return Ids(keys.filter(first)), np.append(first.arg_true().to_numpy().astype(np.int32), np.int32(UNKNOWN))
+        codes = first.arg_true().to_numpy().astype(np.int32)
+        return Ids(keys.filter(first)), np.append(codes, np.int32(UNKNOWN))
 
     @cached_property
     def _listed(self) -> list[Any]:
@@ -182,31 +194,33 @@ class Joined(Ids):
     """A model's ids and a request's few more, without copying or indexing the model's again."""
 
     def __init__(self, known: Ids, added: Ids) -> None:
-        self.known, self.added = known, added
+        self.known = known
+        self.added = added
 
     def __len__(self) -> int:
         return len(self.known) + len(self.added)
 
     @cached_property
     def values(self) -> pl.Series:  # type: ignore[override]
+        """The known ids and then the added ones, copied into one column on first use."""
         return self.known.extended(self.added.values).values
 
     def encode(self, ids: pl.Series) -> Array:
+        """The codes of `ids`. Those of added ids follow the known ones."""
         return self._either(self.known.encode(ids), self.added.encode(ids))
 
     def encode_few(self, ids: Sequence[str | int | None]) -> Array:
+        """`encode` for a request's few `ids`."""
         return self._either(self.known.encode_few(ids), self.added.encode_few(ids))
 
     def _either(self, known: Array, added: Array) -> Array:
         return np.where(added == UNKNOWN, known, added + np.int32(len(self.known)))
 
     def to_list(self, codes: Array) -> list[Any]:
-        """Each id keeps its own type, which one column cannot do."""
+        """The ids of the codes. Each keeps its own type, which one column cannot do."""
         new = codes >= len(self.known)
-        known, added = (
-            self.known.to_list(np.where(new, UNKNOWN, codes)),
-            iter(self.added.to_list(codes[new] - len(self.known))),
-        )
+        known = self.known.to_list(np.where(new, UNKNOWN, codes))
+        added = iter(self.added.to_list(codes[new] - len(self.known)))
         return [next(added) if is_new else value for value, is_new in zip(known, new, strict=True)]
 
 
@@ -217,12 +231,13 @@ def _distinct_sorted(ids: pl.Series) -> pl.Series:
     if ids.dtype in (pl.Categorical, pl.Enum):
         ids = ids.cast(pl.String)
     table = pl.DataFrame({"id": ids, "key": id_keys(ids)})
-    return table.sort(pl.col("key").str.len_bytes(), "key", "id").unique("key", keep="first", maintain_order=True)["id"]
+    table = table.sort(pl.col("key").str.len_bytes(), "key", "id")
+    return table.unique("key", keep="first", maintain_order=True)["id"]
 
 
 def _positions(wanted: pl.Series, table: pl.Series) -> Array:
     index = table.to_frame("id").with_columns(code=pl.int_range(pl.len(), dtype=pl.Int32))
-    found = (
-        wanted.to_frame("id").lazy().join(index.lazy(), on="id", how="left", nulls_equal=True, maintain_order="left")
-    )
-    return found.select(pl.col("code").fill_null(UNKNOWN)).collect().to_series().to_numpy(writable=True)
+    queries = wanted.to_frame("id").lazy()
+    found = queries.join(index.lazy(), on="id", how="left", nulls_equal=True, maintain_order="left")
+    codes = found.select(pl.col("code").fill_null(UNKNOWN)).collect()
+    return codes.to_series().to_numpy(writable=True)

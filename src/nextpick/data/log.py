@@ -11,6 +11,9 @@ import numpy as np
 from nextpick.kernels.arrays import Array, Ragged, kernel, offsets_of, row_ids, row_ranges, run_starts
 from nextpick.kernels.sparse import counting_order, totals
 
+_GAP_FACTOR = 3  # Knuth's gaps for Shell sort: 1, 4, 13, 40
+_EVENTS_PER_GAP = 9  # the first gap is the first to reach this fraction of the row
+
 
 @dataclass(frozen=True)
 class Log:
@@ -28,10 +31,12 @@ class Log:
 
     @property
     def rows(self) -> int:
+        """The number of rows, empty ones included."""
         return len(self.offsets) - 1
 
     @cached_property
     def lengths(self) -> Array:
+        """The number of events in each row."""
         return self.offsets[1:] - self.offsets[:-1]
 
     @cached_property
@@ -56,6 +61,7 @@ class Log:
         return self._at(column, self.offsets[:-1], empty)
 
     def last(self, column: Array, empty: Array | float = 0) -> Array:
+        """Each row's last value of a column, or `empty` for a row with no events."""
         return self._at(column, self.offsets[1:] - 1, empty)
 
     def _at(self, column: Array, index: Array, empty: Array | float) -> Array:
@@ -67,32 +73,37 @@ class Log:
         return self.offsets[:-1] + _count_true(self.offsets, self.time < time)
 
     def between(self, starts: Array, ends: Array) -> "Log":
-        """A copy with one row for each range of events."""
+        """A copy whose row r has the events `starts[r]:ends[r]`."""
         offsets = offsets_of(ends - starts)
         return self._mapped(offsets, lambda column: _ranges(column, starts, offsets))
 
     def where(self, keep: Array) -> "Log":
-        return self._mapped(offsets_of(_count_true(self.offsets, keep)), lambda column: column[keep])
+        """The same rows, with only the events that `keep` marks."""
+        offsets = offsets_of(_count_true(self.offsets, keep))
+        return self._mapped(offsets, lambda column: column[keep])
 
     def padded(self, rows: int) -> "Log":
-        """With empty rows at the end, up to that number."""
+        """With empty rows at the end, so that it has `rows` in all."""
         return replace(self, offsets=np.pad(self.offsets, (0, rows - self.rows), "edge"))
 
     def renumbered(self) -> "Log":
         """With no gaps between a row's steps, as `where` leaves when it removes whole baskets."""
         count = np.cumsum(self.opens_step, dtype=np.int32)
-        return replace(self, step=count - self.first(count).repeat(self.lengths).astype(np.int32))
+        row_start = self.first(count).repeat(self.lengths).astype(np.int32)
+        return replace(self, step=count - row_start)
 
     def take(self, rows: Array) -> "Log":
         """The given rows, with an empty one for a negative number."""
         if len(rows) == 1:  # a request, for which views will do
             row = int(rows[0])
-            start, end = self.offsets[row : row + 2].tolist() if row >= 0 else (0, 0)
+            start = end = 0
+            if row >= 0:
+                start, end = self.offsets[row : row + 2].tolist()
             return self._mapped(np.array([0, end - start]), itemgetter(slice(start, end)))
         return self.between(*row_ranges(self.offsets, rows))
 
     def items(self, keep: Array) -> Ragged:
-        """Each row's distinct items among the kept events."""
+        """Each row's distinct items among the events that `keep` marks."""
         return Ragged.distinct(self.row[keep], self.item[keep], self.rows)
 
     def _mapped(self, offsets: Array, pick: Callable[[Array], Array]) -> "Log":
@@ -114,30 +125,37 @@ class Events:
     values: dict[str, Array]
 
     def where(self, keep: Array) -> "Events":
-        """Only the kept events."""
+        """Only the events that `keep` marks."""
         basket = None if self.basket is None else self.basket[keep]
         values = {name: column[keep] for name, column in self.values.items()}
         return Events(self.row[keep], self.item[keep], self.time[keep], self.event[keep], basket, values)
 
     def to_log(self, rows: int) -> Log:
-        """Sort into an order that owes nothing to the given one. Identical rows become one, with their quantity."""
+        """A log of `rows` rows, in an order that owes nothing to the given one.
+
+        Identical events become one, with their quantity.
+        """
         offsets = offsets_of(totals(self.row, None, rows))
         order = counting_order(self.row, offsets)
         basket = np.zeros(0, np.int32) if self.basket is None else self.basket
         step, fresh = _sort_rows(offsets, order, self.time, basket, self.event, self.item)
         values = {name: column[order] for name, column in self.values.items()}
         if not fresh.all():
-            values = {name: _merged(column, fresh, name == "quantity") for name, column in values.items()}
+            values = {name: _merged(column, fresh, add=name == "quantity") for name, column in values.items()}
             if "quantity" not in values:
-                values["quantity"] = _merged(np.ones(len(fresh), np.float32), fresh, True)
-            offsets, order, step = offsets_of(_count_true(offsets, fresh)), order[fresh], step[fresh]
+                values["quantity"] = _merged(np.ones(len(fresh), np.float32), fresh, add=True)
+            offsets = offsets_of(_count_true(offsets, fresh))
+            order = order[fresh]
+            step = step[fresh]
         return Log(offsets, self.item[order], self.time[order], self.event[order], step, values)
 
 
 def _merged(column: Array, fresh: Array, add: bool) -> Array:
     """One value for each run of identical events: their sum, or their highest."""
-    merged, copies = column[fresh], np.flatnonzero(~fresh)
-    runs, starts = np.unique(copies - np.arange(len(copies)) - 1, return_index=True)
+    merged = column[fresh]
+    copies = np.flatnonzero(~fresh)
+    run_of_copy = copies - np.arange(len(copies)) - 1
+    runs, starts = np.unique(run_of_copy, return_index=True)
     if add:
         merged[runs] = merged[runs] + np.add.reduceat(column[copies], starts, dtype=np.float64)
     else:
@@ -155,7 +173,8 @@ def _ranges(column: Array, starts: Array, offsets: Array) -> Array:
 @kernel
 def _copy_bytes(source: Array, target: Array, starts: Array, offsets: Array, size: int) -> None:
     for row in range(len(starts)):
-        start, place = np.uint64(starts[row] * size), np.uint64(offsets[row] * size)
+        start = np.uint64(starts[row] * size)
+        place = np.uint64(offsets[row] * size)
         for at in range(np.uint64((offsets[row + 1] - offsets[row]) * size)):
             target[place + at] = source[start + at]
 
@@ -180,24 +199,30 @@ def _sort_rows(
             return time[a] < time[b]
         if len(basket) and basket[a] != basket[b]:
             return basket[a] < basket[b]
-        return event[a] < event[b] if event[a] != event[b] else item[a] < item[b]
+        if event[a] != event[b]:
+            return event[a] < event[b]
+        return item[a] < item[b]
 
-    step, fresh = np.zeros(len(order), np.int32), np.ones(len(order), np.bool_)
+    step = np.zeros(len(order), np.int32)
+    fresh = np.ones(len(order), np.bool_)
     for row in range(len(offsets) - 1):
-        first, end = offsets[row], offsets[row + 1]
+        first = offsets[row]
+        end = offsets[row + 1]
         gap = 1
-        while gap * 9 < end - first:
-            gap = 3 * gap + 1
+        while gap * _EVENTS_PER_GAP < end - first:
+            gap = _GAP_FACTOR * gap + 1
         while gap:
             for at in range(first + gap, end):
-                moving, hole = order[at], at
+                moving = order[at]
+                hole = at
                 while hole - gap >= first and precedes(moving, order[hole - gap]):
                     order[hole] = order[hole - gap]
                     hole -= gap
                 order[hole] = moving
-            gap //= 3
+            gap //= _GAP_FACTOR
         for at in range(first + 1, end):
-            a, b = order[at - 1], order[at]
+            a = order[at - 1]
+            b = order[at]
             opens = time[a] != time[b] or (len(basket) > 0 and basket[a] != basket[b])
             step[at] = step[at - 1] + opens
             fresh[at] = opens or event[a] != event[b] or item[a] != item[b]

@@ -9,6 +9,8 @@ from nextpick.data.durations import DAY
 from nextpick.data.log import Events, Log
 from nextpick.kernels.arrays import Array, fingerprints
 
+_FAR_FUTURE = 2**62
+
 
 def appended(stored: Log, events: Events, settled: Log | None = None) -> tuple[Events, Array]:
     """The stored events with those that are new, and which of `events` those are.
@@ -30,8 +32,8 @@ def appended(stored: Log, events: Events, settled: Log | None = None) -> tuple[E
 
 
 def is_known(events: Events, stored: Log) -> Array:
-    """By user, item, time and type, and by basket where both have one."""
-    overlap = stored.time >= events.time.min(initial=2**62)
+    """Whether `stored` has each of the `events`: by user, item, time and type, and by basket where both have one."""
+    overlap = stored.time >= events.time.min(initial=_FAR_FUTURE)
     own = fingerprints(*(getattr(events, name) for name in Events.KEYS))
     theirs = fingerprints(*(getattr(stored, name)[overlap] for name in Events.KEYS))
     known = np.isin(own, theirs)

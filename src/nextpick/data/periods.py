@@ -8,13 +8,27 @@ from nextpick.data.log import Log
 from nextpick.data.schema import Schema
 from nextpick.kernels.arrays import Array, Ragged, row_ids
 
+_PERIOD_BITS = 32  # a key has the user above these bits, and the period in them
+_PERIOD_BIAS = 2**30  # periods before 1970 are negative
+
 
 def last_held(history: Log, schema: Schema, presence: Ragged | None, next_period: Array) -> Ragged:
-    """What each row held in the period before `next_period`, or if that is unknown, when it was last observed."""
-    last = next_period - 1 if presence is None else history.last(history.step)
-    if presence is not None and len(presence.values):
+    """What each row held in the period before `next_period`, or if that is unknown, when it was last observed.
+
+    Args:
+        history: Holdings, whose steps are periods.
+        schema: Says which events count as holding an item.
+        presence: Each row's observed periods, or None if every period is observed.
+        next_period: For each row, the period to be predicted.
+    """
+    if presence is None:
+        last = next_period - 1
+    elif len(presence.values):
         last = presence.values[presence.offsets[1:] - 1]  # a row with no periods has no events either
-    return history.items((history.step == last[history.row]) & schema.owns(history.event))
+    else:
+        last = history.last(history.step)
+    in_last_period = history.step == last[history.row]
+    return history.items(in_last_period & schema.owns(history.event))
 
 
 @dataclass(frozen=True)
@@ -29,36 +43,59 @@ class Adoptions:
     item: Array
 
     def by_period(self, n_items: int) -> tuple[Array, Array]:
-        """[periods, items]: the adoptions, and the customers who could have adopted."""
+        """Two arrays of [periods, n_items]: the adoptions, and the customers who could have adopted."""
 
         def count(state: Array, item: Array) -> Array:
             cells = self.period[state].astype(np.int64) * n_items + item
             return np.bincount(cells, minlength=self.periods * n_items).reshape(self.periods, n_items)
 
         customers = np.bincount(self.period, minlength=self.periods)
-        return count(self.state, self.item), customers[:, None] - count(row_ids(self.held.offsets), self.held.values)
+        adopted = count(self.state, self.item)
+        holders = count(row_ids(self.held.offsets), self.held.values)
+        return adopted, customers[:, None] - holders
 
 
 def adoptions(log: Log, schema: Schema, presence: Ragged | None, now: int) -> Adoptions:
-    """From the periods before `now`. With no `presence`, a user is observed in every period from their first."""
+    """The items that users hold in one period and did not hold in the one before.
+
+    Args:
+        log: Holdings, whose steps are periods.
+        schema: Numbers the periods, and says which events count as holding an item.
+        presence: Each user's observed periods. With None, a user is observed in every period from their first.
+        now: Only the periods before this moment's count.
+    """
     assert schema.period is not None
     end = int(schema.period.index(np.array([now]))[0])
     if presence is None:
-        presence = Ragged.ranges(np.minimum(log.first(log.step, end), end), np.full(log.rows, end))
+        first_seen = np.minimum(log.first(log.step, end), end)
+        presence = Ragged.ranges(first_seen, np.full(log.rows, end))
     presence = presence.where(presence.values < end)
-    user, period = row_ids(presence.offsets), presence.values
+
+    # An observation is one user in one period. It is a state if the user's next period is observed too.
+    user = row_ids(presence.offsets)
+    period = presence.values
     continues = np.zeros(len(user), bool)
     continues[:-1] = (user[1:] == user[:-1]) & (period[1:] == period[:-1] + 1)
+
     kept = schema.owns(log.event) & (log.step < end)
-    item = log.item[kept]
-    observation = np.searchsorted(
-        user.astype(np.int64) << 32 | period + 2**30, log.row[kept].astype(np.int64) << 32 | log.step[kept] + 2**30
-    )
-    held = Ragged.distinct(observation, item, len(user))
-    observation, item = row_ids(held.offsets), held.values
-    new = continues[observation - 1] & ~held.contains(observation - 1, item)
-    first = int(period[continues].min(initial=end - 1)) + 1
-    state = (np.cumsum(continues) - 1)[observation[new] - 1]
+    observation = np.searchsorted(_period_keys(user, period), _period_keys(log.row[kept], log.step[kept]))
+    held = Ragged.distinct(observation, log.item[kept], len(user))
+
+    previous = row_ids(held.offsets) - 1
+    is_adoption = continues[previous] & ~held.contains(previous, held.values)
+    state_of_observation = np.cumsum(continues) - 1
+    state_period = period[continues]
+    first = int(state_period.min(initial=end - 1)) + 1
     return Adoptions(
-        first, end - first, period[continues] + 1 - first, held.take(np.flatnonzero(continues)), state, item[new]
+        first_period=first,
+        periods=end - first,
+        period=state_period + 1 - first,
+        held=held.take(np.flatnonzero(continues)),
+        state=state_of_observation[previous[is_adoption]],
+        item=held.values[is_adoption],
     )
+
+
+def _period_keys(user: Array, period: Array) -> Array:
+    """Numbers that sort by user and then by period."""
+    return (user.astype(np.int64) << _PERIOD_BITS) | (period + _PERIOD_BIAS)

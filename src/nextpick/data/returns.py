@@ -16,6 +16,7 @@ CANCELLED = -2  # the item in its own basket, whole
 VOIDED = -3  # only itself, as an earlier export gave it; the order may yet be paid
 WHOLE_BASKET = -1  # in place of an item, for a return that names only its basket
 _LEFT_OVER = 1e-4  # of a unit, from rounding
+_LONG_AGO = -(2**62)
 
 
 @dataclass(frozen=True)
@@ -40,8 +41,10 @@ def take_back(log: Log, returns: Log, is_purchase: Array) -> Settlement:
     kept = np.ones(len(log), bool)
     purchases = _Rows(log.time, tags_of(log), units)
     returned = _Rows(returns.time, tags_of(returns), returns.values["quantity"])
-    kinds = np.where((returns.item == WHOLE_BASKET) & (returns.event == RETURNED), np.int8(CANCELLED), returns.event)
-    _take_back(purchases, returned, kinds, *_purchases_in_reach(log, returns, is_purchase), kept)
+    returns_basket = (returns.item == WHOLE_BASKET) & (returns.event == RETURNED)
+    kinds = np.where(returns_basket, np.int8(CANCELLED), returns.event)
+    positions, starts, ends = _purchases_in_reach(log, returns, is_purchase)
+    _take_back(purchases, returned, kinds, positions, starts, ends, kept)
     taken_back = log.where(~kept)
     if "quantity" in log.values:
         log = replace(log, values=log.values | {"quantity": units})
@@ -49,7 +52,10 @@ def take_back(log: Log, returns: Log, is_purchase: Array) -> Settlement:
 
 
 def remembered(earlier: Log | None, *more: Log) -> Log:
-    """The returns and the purchases that they took back, so that a file which has them again changes nothing."""
+    """The `earlier` returns and the purchases that they took back, with `more` of them, each once.
+
+    They are kept so that a file which has them again changes nothing.
+    """
     logs = [log for log in (earlier, *more) if log is not None]
     row, item, time, event = (np.concatenate([getattr(log, name) for log in logs]) for name in Events.KEYS)
     tag = np.concatenate([tags_of(log) for log in logs])
@@ -83,7 +89,7 @@ def _take_back(
         by_units = kinds[index] == RETURNED
         owed = returns.units[index] if by_units else np.inf
         for any_basket in range(2 if by_units else 1):
-            basket_time = -(2**62)  # a basket's id may come back on other days, and only the latest is meant
+            basket_time = _LONG_AGO  # a basket's id may come back on other days, and only the latest is meant
             for place in range(ends[index] - 1, starts[index] - 1, -1):
                 at = positions[place]
                 if owed <= _LEFT_OVER or (not by_units and purchases.time[at] < basket_time):
@@ -102,6 +108,8 @@ def _matches(kind: int, purchases: _Rows, at: int, returns: _Rows, index: int, a
     same_basket = purchases.tag[at] == returns.tag[index]
     if kind == VOIDED:
         untagged = np.isnan(purchases.tag[at]) or np.isnan(returns.tag[index])
-        return wait == 0 if untagged else same_basket and 0 <= wait <= CHECKOUT
+        if untagged:
+            return wait == 0
+        return same_basket and 0 <= wait <= CHECKOUT
     has_only_a_date = returns.time[index] % DAY == 0
     return (wait >= 0 or (has_only_a_date and wait > -DAY)) and (any_basket or same_basket)

@@ -21,19 +21,24 @@ class Period(Settings):
     origin: int = 0  # the start of period 0, for lengths that are not months
 
     def index(self, time: Array) -> Array:
+        """The number of the period in which each `time`, in milliseconds, falls."""
         months, length = parse_duration(self.length)
         if months:
             return time.astype("datetime64[ms]").astype("datetime64[M]").astype(np.int64) // months
         return (time - self.origin) // length
 
     def start(self, index: Array) -> Array:
+        """The first millisecond of each period that `index` numbers."""
         months, length = parse_duration(self.length)
         if months:
-            return (index.astype(np.int64) * months).astype("datetime64[M]").astype("datetime64[ms]").astype(np.int64)
+            first_month = (index.astype(np.int64) * months).astype("datetime64[M]")
+            return first_month.astype("datetime64[ms]").astype(np.int64)
         return self.origin + index.astype(np.int64) * length
 
 
 class Schema(Settings):
+    """A log's columns, clock, event types and values, by which later rows are encoded too."""
+
     columns: Columns = Columns()
     calendar: bool = True
     baskets: bool = False  # whether a column names them
@@ -62,7 +67,7 @@ class Schema(Settings):
         return np.isin(self.events, buying_events(self.events) or self.owning)
 
     def weights(self, by_name: Mapping[str, float], default: float = 1.0) -> Array:
-        """A float32 weight for each event code, from a table keyed by event name or role."""
+        """A float32 weight for each event code: what `by_name` has for its name or its role, or else `default`."""
         pairs = zip(self.events, self.roles, strict=True)
         return np.array([by_name.get(name, by_name.get(role, default)) for name, role in pairs], np.float32)
 
@@ -72,6 +77,7 @@ class Schema(Settings):
         return np.array([name in wanted or role in wanted for name, role in zip(self.events, self.roles, strict=True)])
 
     def owns(self, event: Array) -> Array:
+        """Whether each code in `event` is of a type that makes its item a repeat."""
         if len(self.owning) == len(self.events):
             return event >= 0
         return np.array([name in self.owning for name in self.events])[event]

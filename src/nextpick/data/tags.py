@@ -5,6 +5,8 @@ import polars as pl
 
 _LIST = r"^\s*(\[.*\]|\{[^:]*\})\s*$"  # as JSON, Python or PostgreSQL write one
 _LONGEST_TAG = 40
+_LENGTH_QUANTILE = 0.9  # a few tags may be longer
+_LIST_SHARE = 0.25  # of the distinct cells; with more in brackets, the column is one of lists
 _RECURRING = 0.5
 
 
@@ -16,7 +18,7 @@ def tag_lists(values: pl.Series, for_sure: bool = False) -> pl.Series | None:
     if values.dtype != pl.String:
         return None
     cells = values.drop_nulls().unique()
-    if for_sure or 4 * cells.str.contains(_LIST).sum() > len(cells):
+    if for_sure or cells.str.contains(_LIST).sum() > _LIST_SHARE * len(cells):
         return _split(values, "[|;,\n]")
     for separators in ("[|;,\n]", "[|;\n]", r"\|"):
         if cells.str.contains(separators).any() and _are_tags(cells, separators, values.count()):
@@ -47,7 +49,10 @@ def _are_tags(cells: pl.Series, separators: str, rows: int) -> bool:
     """Tags are short, and come back in other company. A comma in a name or a sentence parts no such pieces."""
     lists = _split(cells, separators)
     in_company = lists.filter(lists.list.len() > 1).explode().drop_nulls()
-    if in_company.is_empty() or np.quantile(in_company.str.len_chars().to_numpy(), 0.9) > _LONGEST_TAG:
+    if in_company.is_empty():
+        return False
+    lengths = in_company.str.len_chars().to_numpy()
+    if np.quantile(lengths, _LENGTH_QUANTILE) > _LONGEST_TAG:
         return False
     if separators == r"\|":
         return True
