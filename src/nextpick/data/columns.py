@@ -71,14 +71,14 @@ class Columns(BaseModel):
 
 
 def find_named(names: Sequence[str], wanted: str | None) -> str | None:
-    """The column called `wanted`, give or take letter case, spaces and punctuation."""
+    """The one of a header's `names` that is called `wanted`, give or take letter case, spaces and punctuation."""
     if wanted is None or wanted in names:
         return wanted
     return next((name for name in names if bare_name(name) == bare_name(wanted)), None)
 
 
 def usual_names(names: Sequence[str], role: str) -> list[list[str]]:
-    """The columns that have the role's own name, those with a usual name for it, and those with a vaguer one."""
+    """Three lists from a header's `names`: the `role`'s own name, the usual names for it, and the vaguer ones."""
     tiers = []
     for spellings in (role, _USUAL[role], _LAST_RESORT.get(role, "")):
         known = {bare_name(spelling) for spelling in spellings.split()}
@@ -87,9 +87,18 @@ def usual_names(names: Sequence[str], role: str) -> list[list[str]]:
 
 
 def find_usual(names: Sequence[str], role: str, where: str, *, last_resort: bool = True) -> str | None:
-    """The one column that has the role's own name or, failing that, a usual name for it."""
+    """The one column that has the role's own name or, failing that, a usual name for it.
+
+    Args:
+        names: The table's header.
+        role: The part to be played, such as "user".
+        where: What to call the table if two columns fit equally well, which is an error.
+        last_resort: Whether vague names count too, such as `product` for the item.
+    """
     tiers = usual_names(names, role)
-    for fitting in tiers if last_resort else tiers[:-1]:
+    if not last_resort:
+        tiers = tiers[:-1]
+    for fitting in tiers:
         if len(fitting) > 1:
             raise rival_columns(fitting, role, where)
         if fitting:
@@ -97,28 +106,52 @@ def find_usual(names: Sequence[str], role: str, where: str, *, last_resort: bool
     return None
 
 
+def find_column(
+    names: Sequence[str], role: str, columns: Columns, where: str, *, last_resort: bool = True
+) -> str | None:
+    """The column that `columns` names for the role, or else what `find_usual` finds with the other arguments."""
+    return find_named(names, getattr(columns, role)) or find_usual(names, role, where, last_resort=last_resort)
+
+
+def require_column(names: Sequence[str], role: str, columns: Columns, where: str, *, strict: bool) -> str:
+    """`find_column` for a role that must be played. With `strict`, no usual name stands in for a given one."""
+    wanted = getattr(columns, role)
+    if strict and wanted and not find_named(names, wanted):
+        raise unknown_column(names, role, wanted, where)
+    name = find_column(names, role, columns, where)
+    if not name:
+        raise missing_column(names, role, where)
+    return name
+
+
 def rival_columns(rivals: Sequence[str], role: str, where: str) -> InputError:
-    """The error for several columns that could play one part."""
+    """The error for several columns, the `rivals`, that could each play the `role` in the table `where`."""
     names = " and ".join(map(repr, rivals))
     return InputError(f"{where}: {names} could each be the {role} column. Choose one with --{role}-col.")
 
 
 def unknown_column(names: Sequence[str], role: str, wanted: str, where: str) -> InputError:
-    """The error for a flag that names a column which is not there."""
+    """The error for a flag that gives the `role` to `wanted`, which is not among the `names` of table `where`."""
     return InputError(f"{where} has no column {wanted!r} (--{role}-col). {listing(names)}")
 
 
 def missing_column(names: Sequence[str], role: str, where: str) -> InputError:
-    """The error for a part that no column plays."""
+    """The error for a `role` that none of the `names` of the table `where` plays."""
     other = ", or a column that numbers each user's baskets with --order-col" if role == "time" else ""
     return InputError(f"{where} has no {role} column. Name it with --{role}-col{other}. {listing(names)}")
 
 
 def listing(names: Sequence[str]) -> str:
-    """A sentence that lists a table's columns."""
-    return f"Its columns are: {', '.join(names) or 'none'}."
+    """A sentence that lists the `names` of a table's columns."""
+    return f"Its columns are: {joined_names(names)}."
+
+
+def joined_names(names: Sequence[str]) -> str:
+    """A header's `names`, as an error shows them."""
+    return ", ".join(names) or "none"
 
 
 def bare_name(name: str) -> str:
     """The form in which names are compared. `Item #` is an item number, and not the item itself."""
-    return re.sub(r"[\W_]+", "", re.sub(r"(?<=\w)\s*#", "no", name.casefold()))
+    spelt_out = re.sub(r"(?<=\w)\s*#", "no", name.casefold())
+    return re.sub(r"[\W_]+", "", spelt_out)

@@ -7,7 +7,7 @@ from typing import Literal
 import polars as pl
 
 from nextpick.data.account import Account
-from nextpick.data.columns import Columns, bare_name, find_named, find_usual, listing
+from nextpick.data.columns import Columns, bare_name, find_column, find_named, find_usual, joined_names, listing
 from nextpick.data.ids import id_keys
 from nextpick.errors import InputError
 from nextpick.io.cells.ids import check_undamaged, present_ids
@@ -33,7 +33,11 @@ _AS_OF = (
 def read_keyed(source: TableSource, key: Key, columns: Columns, ids_only: bool = False) -> pl.DataFrame:
     """A table of users or items: the ids as `key`, any times as `time`, and typed attributes in lower case.
 
-    With `ids_only` the other columns are not read, so nothing in them can stand in the way.
+    Args:
+        source: The files or the frame to read.
+        key: Whose table it is.
+        columns: What the user said of the log's columns, whose names are tried first.
+        ids_only: Whether to skip the other columns, so that nothing in them can stand in the way.
     """
     given = read_parts(source, FileOptions(columns.encoding))
     account = Account()
@@ -57,7 +61,9 @@ def read_keyed(source: TableSource, key: Key, columns: Columns, ids_only: bool =
         if "time" in table.columns:
             table = table.with_columns(parse_times(table["time"], columns.time_format)[0])
         dated = key == "user" and "time" in table.columns  # as long as the log, so its Enums must stay compact
-        untouched = [key, "time", *(column.name for column in table.drop(key) if dated and column.dtype == pl.Enum)]
+        untouched = [key, "time"]
+        if dated:
+            untouched += [column.name for column in table.drop(key) if column.dtype == pl.Enum]
         return with_attributes(table, untouched, Decimals(tuple(given), columns.decimal))
 
 
@@ -65,7 +71,8 @@ def read_attributes(source: TableSource, key: Key, columns: Columns) -> pl.DataF
     """`read_keyed`, with one row for each item, its latest, and one for each user and date."""
     table = read_keyed(source, key, columns)
     keys = [name for name in (key, "time") if name in table.columns]
-    if table.select(keys if key == "user" else key).n_unique() == len(table) and _one_spelling_each(table[key]):
+    unique_by = keys if key == "user" else [key]
+    if table.select(unique_by).n_unique() == len(table) and _one_spelling_each(table[key]):
         return table
     table = table.with_columns(pl.col(key).first().over(id_keys(table[key])))
     if key == "item" and "time" in table.columns:
@@ -75,13 +82,13 @@ def read_attributes(source: TableSource, key: Key, columns: Columns) -> pl.DataF
 
 
 def read_pairs(source: TableSource, columns: Columns) -> pl.DataFrame:
-    """The users and items of a table, such as a log or earlier lists."""
+    """The users and items of a `source` such as a log or earlier lists. The names in `columns` are tried first."""
     tables = []
     for part in read_parts(source, FileOptions(columns.encoding)):
         names = part.table.columns
-        found = {key: find_named(names, getattr(columns, key)) or find_usual(names, key, part.where) for key in _PAIR}
+        found = {key: find_column(names, key, columns, part.where) for key in _PAIR}
         if None in found.values():
-            raise InputError(f"{part.where} needs the columns user and item, but has {', '.join(names) or 'none'}.")
+            raise InputError(f"{part.where} needs the columns user and item, but has {joined_names(names)}.")
         pairs = replace(part, table=part.table.select(**found))
         tables.append(pl.DataFrame([_ids(pairs, key, str(name)) for key, name in found.items()]))
     return stack(tables).drop_nulls()
@@ -98,11 +105,14 @@ def _id_column(part: Part, key: Key, columns: Columns) -> str:
     names = part.table.columns
     if not names:
         raise InputError(f"{part.where} is empty. It needs a header with the column {key!r}.")
-    found = find_named(names, getattr(columns, key)) or find_usual(names, key, part.where, last_resort=False)
-    vague = None if found else find_usual(names, key, part.where)
-    plain_id = find_named(names, "id")
-    if found := found or (plain_id if vague is None or _is_wordy(part.table[vague], plain_id) else vague):
+    if found := find_column(names, key, columns, part.where, last_resort=False):
         return found
+    vague = find_usual(names, key, part.where)
+    plain_id = find_named(names, "id")
+    if vague and not _is_wordy(part.table[vague], plain_id):
+        return vague
+    if plain_id:
+        return plain_id
     raise InputError(f"{part.where} has no {key} column. Rename it to {key!r}. {listing(names)}")
 
 
@@ -114,7 +124,7 @@ def _is_wordy(values: pl.Series, plain_id: str | None) -> bool:
 def _time_column(part: Part, ids: str, columns: Columns, one_of_several: bool) -> str | None:
     table = part.table
     names = [name for name in table.columns if name != ids]
-    usual = find_named(names, columns.time) or find_usual(names, "time", part.where, last_resort=False)
+    usual = find_column(names, "time", columns, part.where, last_resort=False)
     if not one_of_several and table[ids].n_unique() == table.height:
         return usual if usual and _are_times(table[usual], columns) else None  # or else minutes, or a year
     surest, vaguer = ([name for name in names if form.search(bare_name(name))] for form in _AS_OF)

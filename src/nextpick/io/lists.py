@@ -4,13 +4,17 @@ from pathlib import Path
 
 import polars as pl
 
+from nextpick.data.columns import joined_names
 from nextpick.data.ids import id_keys
 from nextpick.errors import InputError
 from nextpick.io.tables import TableSource, read_table
 
 
 def read_lists(source: TableSource, where: str) -> pl.DataFrame:
-    """user, item and any event: by rank, else by score, else in the file's order. A null item means "nothing"."""
+    """The user, item and any event of a `source`, which errors call `where`.
+
+    Rows come by rank, else by score, else in the file's order. A null item means "nothing".
+    """
     table = read_columns(source, where, ("user", "item"), ("event", "rank", "score"))
     order = next((name for name in ("rank", "score") if name in table.columns), None)
     if order is None:
@@ -26,12 +30,19 @@ def read_lists(source: TableSource, where: str) -> pl.DataFrame:
 def read_columns(
     source: TableSource, where: str, required: tuple[str, ...], optional: tuple[str, ...] = ()
 ) -> pl.DataFrame:
-    """The named columns, in lower case, with blank text as null."""
+    """The named columns, in lower case, with blank text as null. These names are fixed, so no usual ones stand in.
+
+    Args:
+        source: The files or the frame to read.
+        where: What to call it in an error.
+        required: The columns that it must have.
+        optional: The columns that are read if it has them.
+    """
     table = read_table(source)
     found = {name.strip().lower(): name for name in table.columns}
     for name in required:
         if name not in found:
-            raise InputError(f"{where} has no {name!r} column. It has: {', '.join(table.columns) or 'none'}.")
+            raise InputError(f"{where} has no {name!r} column. It has: {joined_names(table.columns)}.")
     wanted = [name for name in (*required, *optional) if name in found]
     table = pl.DataFrame([_cleaned(table[found[name]].rename(name), where) for name in wanted])
     for name in (name for name in ("user", "event") if name in wanted):
@@ -42,7 +53,7 @@ def read_columns(
 
 
 def named(source: TableSource | None, otherwise: str) -> str:
-    """What to call a source in an error."""
+    """What to call a `source` in an error: its path, or `otherwise` if it has none."""
     return str(source) if isinstance(source, str | Path) else otherwise
 
 

@@ -68,7 +68,13 @@ def _whole_as_integers(numbers: pl.Series) -> pl.Series:
 
 
 def canonical_names(names: Sequence[str], roles: Mapping[str, str], reserved: Sequence[str]) -> dict[str, str]:
-    """Each column's role or, failing that, its name in lower case, which steps aside if it is a reserved one."""
+    """The new name of each column: its role or, failing that, its name in lower case.
+
+    Args:
+        names: The table's header.
+        roles: The column that plays each role.
+        reserved: Names that only a role may have. Another column of such a name gets the prefix `other_`.
+    """
     renamed = {name: role for role, name in roles.items()}
     taken = {*reserved, *map(str.lower, names)}
     for name in names:
@@ -80,13 +86,16 @@ def canonical_names(names: Sequence[str], roles: Mapping[str, str], reserved: Se
 
 
 def with_attributes(table: pl.DataFrame, roles: Sequence[str], decimals: Decimals) -> pl.DataFrame:
-    """The roles' columns, then the others, typed and in an order that does not depend on the file's."""
+    """The `table`'s columns named in `roles`, then the others, typed by `decimals` and sorted by name."""
     attributes = [to_attribute(table[name], decimals) for name in sorted(set(table.columns) - set(roles))]
     return pl.DataFrame([*(table[role] for role in roles if role in table.columns), *attributes])
 
 
 def without_totals(part: Part, keys: Sequence[str], account: Account) -> Part:
-    """Without the last row, if it sums up the others: it says Total where a key should be, as no other row does."""
+    """The `part` without its last row, if that sums up the others, which is then counted in the `account`.
+
+    Such a row says Total in one of the columns `keys`, as no other row does.
+    """
     table = part.table
     for key in (key for key in keys if key in table.columns and is_text(table[key]) and table.height):
         last = table[key].tail(1).cast(pl.String)
@@ -98,17 +107,20 @@ def without_totals(part: Part, keys: Sequence[str], account: Account) -> Part:
 
 @contextmanager
 def naming_the_file(parts: Sequence[Part], originals: Mapping[str, str]) -> Iterator[None]:
-    """Reports a bad value with the file that holds it and the user's own name for its column."""
+    """Reports a bad value with the one of `parts` that holds it, and with its column's name from `originals`."""
     try:
         yield
     except BadValue as bad:
-        holders = (
-            part.where
-            for part in parts
-            if bad.column in part.table.columns
-            and (id_keys(as_text(part.table[bad.column].unique())) == str(bad.value).strip().removesuffix(".0")).any()
-        )
+        holders = (part.where for part in parts if _holds(part.table, bad))
         column = originals.get(bad.column, bad.column)
         raise InputError(f"{next(holders, parts[0].where)}, column {column!r}: {bad.value!r} {bad}") from None
     except pl.exceptions.PolarsError as error:
         raise InputError(f"{parts[0].where} cannot be read: {str(error).splitlines()[0]}") from error
+
+
+def _holds(table: pl.DataFrame, bad: BadValue) -> bool:
+    if bad.column not in table.columns:
+        return False
+    keys = id_keys(as_text(table[bad.column].unique()))
+    wanted = str(bad.value).strip().removesuffix(".0")
+    return (keys == wanted).any()

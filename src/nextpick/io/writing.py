@@ -17,7 +17,7 @@ _EXTENSIONS = (".parquet", ".csv", ".jsonl")
 
 
 def check_destination(path: str | os.PathLike[str]) -> None:
-    """Fails now, rather than after the work, if a table cannot be written there."""
+    """Fails now, rather than after the work, if a table cannot be written to `path`."""
     if re.match(r"[\w+.-]{2,}:/", str(path)):  # a URL, perhaps with a password; Path has merged its slashes
         raise InputError("This output must be a file. Only `recommend` writes to a database.")
     path = Path(path).expanduser()
@@ -32,9 +32,10 @@ def check_destination(path: str | os.PathLike[str]) -> None:
 
 
 def write_table(frames: Iterable[pl.DataFrame], path: str | os.PathLike[str]) -> int:
-    """Writes frames of one schema and returns the number of rows. A failure leaves an older file whole.
+    """Writes `frames` of one schema to `path`, whose extension sets the format, and returns the number of rows.
 
-    A new file is closed to others, and one that replaces another keeps its mode. In CSV, formulas are escaped.
+    A failure leaves an older file whole. A new file is closed to others, and one that replaces another keeps its mode.
+    In CSV, formulas are escaped.
     """
     check_destination(path)
     extension = Path(path).suffix.lower()
@@ -43,9 +44,10 @@ def write_table(frames: Iterable[pl.DataFrame], path: str | os.PathLike[str]) ->
     first = next(remaining, None)
     if first is None:
         raise ValueError("write_table needs at least one frame, even an empty one, to know the columns.")
+    every_frame = itertools.chain([first], remaining)
     try:
         with replacing(target, keep_access=True) as stream:
-            return sum(_write(itertools.chain([first], remaining), first.clear(), stream, extension))
+            return sum(_write(every_frame, first.clear(), stream, extension))
     except OSError as error:
         raise InputError(f"{path} cannot be written: {error.strerror or error}.") from error
 

@@ -14,7 +14,8 @@ class BadValue(Exception):
 
     def __init__(self, column: str, value: object, problem: str) -> None:
         super().__init__(problem)
-        self.column, self.value = column, value
+        self.column = column
+        self.value = value
 
 
 def is_text(values: pl.Series) -> bool:

@@ -27,6 +27,11 @@ MAX_EVENT_TYPES = 32
 _HEAD = 1000  # rows that rule most columns out without a pass over the rest
 _ENOUGH_ROWS = 50  # to judge a column by its values
 _FEW_USERS = 20
+_MANY_MORE_USERS = 3  # times as many as a column with few has
+_NAMES_PER_REWORDING = 10
+_FIRST_LINE_NUMBERS = (0, 1, 10)
+_DATE_TOLERANCE = 2 * DAY  # a date may be that of another time zone
+_TIME_TOLERANCE = 1000  # milliseconds, which one column may have dropped
 _CLOCK_NAMES = ("time", "hour", "timeofday")
 _EVENT_NAMES = ("type", "kind", "activity", "behavior", "behaviour", "interaction", "verb", "event", "action")
 
@@ -41,7 +46,13 @@ class Expectations:
 
 
 def find_roles(part: Part, columns: Columns, expected: Expectations) -> dict[str, str]:
-    """Role to column name. A name in `columns` counts first."""
+    """Role to column name.
+
+    Args:
+        part: One file or frame of the log.
+        columns: What the user named, which counts before any guess.
+        expected: What the task or a fitted model says of the log.
+    """
     table = part.table
     where = part.where
     if columns.time and columns.order:
@@ -54,7 +65,8 @@ def find_roles(part: Part, columns: Columns, expected: Expectations) -> dict[str
         free = [name for name in table.columns if name not in found.values() and name.lower() not in expected.features]
         if name := _guess(part, free, role, found, expected):
             found[role] = name
-    for role in ("user", "item", "order" if columns.order or "order" in found else "time"):
+    clock = "order" if columns.order or "order" in found else "time"
+    for role in ("user", "item", clock):
         if role not in found:
             hint = "" if part.typed or found else " If that is a row of data, name the columns with --header."
             raise InputError(f"{missing_column(table.columns, role, where)}{hint}")
@@ -64,7 +76,14 @@ def find_roles(part: Part, columns: Columns, expected: Expectations) -> dict[str
 
 
 def check_guesses(events: pl.DataFrame, roles: dict[str, str], given: Columns, where: str) -> None:
-    """Refuse a user or item column that was taken for its name, and has one value throughout."""
+    """Refuse a user or item column that was taken for its name, and whose values speak against it.
+
+    Args:
+        events: The log under the canonical names.
+        roles: The log's own name for each role.
+        given: What the user named, which is not questioned.
+        where: What to call the log in an error.
+    """
     for role in ("user", "item"):
         if not getattr(given, role) and len(events) >= _ENOUGH_ROWS and _is_constant(events[role]):
             raise InputError(
@@ -79,18 +98,26 @@ def check_guesses(events: pl.DataFrame, roles: dict[str, str], given: Columns, w
 
 
 def find_item_name(table: pl.DataFrame, roles: dict[str, str]) -> str | None:
-    """The column that holds each item's name. One that is called so, but follows the user or the order, does not."""
+    """The column of `table`, beside those with `roles`, that holds each item's name.
+
+    One that is called so, but follows the user or the order, does not.
+    """
     free = [name for name in table.columns if name not in roles.values() and is_text(table[name])]
     own, usual, vague = usual_names(free, "name")
     return next((name for name in (*usual, *own, *vague) if describes_items(table, roles["item"], name)), None)
 
 
 def describes_items(table: pl.DataFrame, item: str, name: str) -> bool:
-    """Whether a column follows the item. A name may be reworded now and then; a column with few values may not."""
+    """Whether the `table`'s column `name` follows its column `item`.
+
+    A name may be reworded now and then; a column with few values may not.
+    """
     pairs = table.select(item, name).drop_nulls().unique()
     items = pairs[item].n_unique()
     distinct = pairs[name].n_unique()
-    return table[name].count() >= 2 * items and distinct > 1 and len(pairs) - items <= distinct // 10
+    items_recur = table[name].count() >= 2 * items
+    rewordings = len(pairs) - items
+    return items_recur and distinct > 1 and rewordings <= distinct // _NAMES_PER_REWORDING
 
 
 def _named_roles(names: list[str], columns: Columns, where: str) -> dict[str, str]:
@@ -113,9 +140,12 @@ def _guess(part: Part, free: list[str], role: str, found: dict[str, str], expect
         candidates = _plausible(table, candidates, role, found) or candidates
     if role == "time":  # a folder's date may be that of the export
         candidates = [name for name in candidates if name not in part.from_folders] or candidates
-    best = next((fitting for tier in tiers if (fitting := [name for name in tier if name in candidates])), [])
+    remaining = ([name for name in tier if name in candidates] for tier in tiers)
+    best = next((tier for tier in remaining if tier), [])
     if not best:
-        return _event_by_values(table, free, found, expected) if role == "event" and "user" in found else None
+        if role == "event" and "user" in found:
+            return _event_by_values(table, free, found, expected)
+        return None
     if role == "time" and len(best) > 1:
         best = _finest_of_same_times(table, best)
     if role in ("user", "item"):
@@ -163,7 +193,7 @@ def _numbers_lines(values: pl.Series) -> bool:
         return False
     counts = numbers.rename("number").value_counts().sort("number")
     evenly_spaced = counts["number"].diff().drop_nulls().n_unique() == 1
-    return evenly_spaced and counts["number"][0] in (0, 1, 10) and counts["count"].is_sorted(descending=True)
+    return evenly_spaced and counts["number"][0] in _FIRST_LINE_NUMBERS and counts["count"].is_sorted(descending=True)
 
 
 def _outdoes(rival: pl.Series, chosen: pl.Series, role: str, expected: Expectations) -> bool:
@@ -174,7 +204,7 @@ def _outdoes(rival: pl.Series, chosen: pl.Series, role: str, expected: Expectati
         return False
     if expected.of_customers and "session" in chosen.name.lower() and rival.n_unique() < chosen.n_unique():
         return True
-    return chosen.n_unique() < _FEW_USERS and rival.n_unique() > 3 * chosen.n_unique()
+    return chosen.n_unique() < _FEW_USERS and rival.n_unique() > _MANY_MORE_USERS * chosen.n_unique()
 
 
 def _finest_of_same_times(table: pl.DataFrame, names: list[str]) -> list[str]:
@@ -187,7 +217,8 @@ def _finest_of_same_times(table: pl.DataFrame, names: list[str]) -> list[str]:
     for own in times.values():
         apart = (times[finest] - own).abs()
         is_date = (own % DAY == 0).all()
-        if not (apart < (2 * DAY if is_date else 1000)).all():  # a date may be that of another time zone
+        tolerance = _DATE_TOLERANCE if is_date else _TIME_TOLERANCE
+        if not (apart < tolerance).all():
             return names
     return [finest]
 

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from nextpick.data.account import Account
-from nextpick.data.columns import Columns, find_named, find_usual, missing_column, unknown_column
+from nextpick.data.columns import Columns, missing_column, require_column
 from nextpick.data.dataset import Dataset
 from nextpick.data.ids import Ids
 from nextpick.data.periods import last_held
@@ -28,11 +28,12 @@ from nextpick.io.tables import canonical_names, naming_the_file, stack, without_
 
 _KEYS = ("user", "time")
 _HELD = {"0": False, "0.0": False, "false": False, "1": True, "1.0": True, "true": True}
+_MAX_SPELLINGS = 2 * len(_HELD)  # leaves room for other letter cases and for spaces
 _MIN_DISTINCT_ROWS = 0.9  # below this share, the table is a long log whose item column was not recognised
 
 
 def is_wide(parts: Sequence[Part], columns: Columns, purpose: Purpose) -> bool:
-    """Whether the log has no column of items."""
+    """Whether the log's `parts` have no column of items. If the `purpose` is a fit, what `columns` names decides."""
     first = next((part for part in parts if part.table.height), parts[0])
     if purpose.use == "fit" and (columns.products or columns.item):
         return bool(columns.products)
@@ -40,47 +41,82 @@ def is_wide(parts: Sequence[Part], columns: Columns, purpose: Purpose) -> bool:
 
 
 def read_wide(given: Sequence[Part], columns: Columns, purpose: Purpose) -> Reading:
-    """The rows may continue a fitted model's histories. The columns that come back name the products."""
+    """Read wide holdings as a long log, with an event for each product held in each period.
+
+    Args:
+        given: The log's files or frames.
+        columns: What the user said of its columns. Those that come back also name the user and time that were found.
+        purpose: Why it is read. The rows may continue a fitted model's histories.
+    """
     fitted = purpose.fitted
     given = [part for part in given if part.table.height] or given[:1]
     check_features(list(given), columns.features if purpose.use == "fit" else ())
     where = given[0].where
     account = Account(rows=sum(part.table.height for part in given))
+    # Reversed, so that the first file's spelling wins.
     spelling = {name.lower(): name for part in given[::-1] for name in part.table.columns}
-    roles = [_key_columns(part, columns, training=fitted is None) for part in given]
-    parts = [_with_keys(part, own, account) for part, own in zip(given, roles, strict=True)]
-    with naming_the_file(parts, spelling | roles[0]):
+    roles_by_part = [_key_columns(part, columns, training=fitted is None) for part in given]
+    parts = [_with_keys(part, roles, account) for part, roles in zip(given, roles_by_part, strict=True)]
+    roles = roles_by_part[0]
+
+    with naming_the_file(parts, spelling | roles):
         table = stack([part.table for part in parts])
         day_month_open = has_day_month_dates(table["time"])
         times, time_format = parse_times(table["time"], columns.time_format)
-        table = table.with_columns(times)
-        for key in _KEYS:
-            table = account.drop(table, table[key].is_null(), f"with no {key}")
-        if purpose.use != "history":
-            table = _without_guests(table, columns, fitted, account)
-        if table.is_empty():
-            raise InputError(f"{where} has no rows with a user and a time.")
+        table = _usable_rows(table.with_columns(times), columns, purpose, account, where)
         products = _product_columns(table, columns, fitted, where, spelling)
         held = table.select(*_KEYS, *(_as_held(table[name]) for name in products))
-        features = feature_names(columns, purpose, table.columns)
-        used = [name for name in table.columns if name in features and name not in (*_KEYS, *products)]
-        others = [packed(to_attribute(table[name], Decimals(tuple(given), columns.decimal))) for name in used]
-    names = {name: spelling.get(name, name) for name in products}
-    account.columns = {name: role for role, name in roles[0].items()} | dict.fromkeys(names.values(), "product")
-    account.columns |= {spelling.get(name, name): "feature" for name in used}
-    account.unused_columns = [spelling.get(name, name) for name in table.drop(*_KEYS, *products, *used).columns]
+        features = _feature_columns(table, products, columns, purpose)
+        attributes = [packed(to_attribute(table[name], Decimals(tuple(given), columns.decimal))) for name in features]
+    _note_columns(account, table, roles, products, features, spelling)
+
+    item_of_column = {name: spelling.get(name, name) for name in products}
     if fitted is not None:
         known = {str(item).lower(): str(item) for item in fitted.items.values}
-        held = held.with_columns(pl.lit(None, pl.Boolean).alias(name) for name in known if name not in names)
-        names |= known
-    attributes = changes_only(table.select(*_KEYS, *others)) if others else None
-    held = _without_unknowns(held, names, fitted, account)
-    events = _as_events(held, names)
+        absent = [name for name in known if name not in item_of_column]
+        held = held.with_columns(pl.lit(None, pl.Boolean).alias(name) for name in absent)
+        item_of_column |= known
+    changes = changes_only(table.select(*_KEYS, *attributes)) if attributes else None
+    held = _without_unknowns(held, item_of_column, fitted, account)
+    events = _as_events(held, item_of_column)
     if fitted is None and events.is_empty():
         raise InputError(f"{where}: no product column holds a 1, so there is nothing to learn from.")
-    found = columns.model_copy(update=roles[0] | {"time_format": time_format, "header": ()})
+
+    found = columns.model_copy(update=roles | {"time_format": time_format, "header": ()})
     presence = held.select(_KEYS)
-    return Reading(where, events, found, account, None, presence, attributes, presence["user"], day_month_open)
+    return Reading(where, events, found, account, None, presence, changes, presence["user"], day_month_open)
+
+
+def _usable_rows(table: pl.DataFrame, columns: Columns, purpose: Purpose, account: Account, where: str) -> pl.DataFrame:
+    for key in _KEYS:
+        table = account.drop(table, table[key].is_null(), f"with no {key}")
+    if purpose.use != "history":
+        table = _without_guests(table, columns, purpose.fitted, account)
+    if table.is_empty():
+        raise InputError(f"{where} has no rows with a user and a time.")
+    return table
+
+
+def _feature_columns(table: pl.DataFrame, products: list[str], columns: Columns, purpose: Purpose) -> list[str]:
+    wanted = feature_names(columns, purpose, table.columns)
+    taken = (*_KEYS, *products)
+    return [name for name in table.columns if name in wanted and name not in taken]
+
+
+def _note_columns(
+    account: Account,
+    table: pl.DataFrame,
+    roles: dict[str, str],
+    products: list[str],
+    features: list[str],
+    spelling: dict[str, str],
+) -> None:
+    """Record each column's use, under the file's own name for it."""
+    account.columns = {name: role for role, name in roles.items()}
+    account.columns |= {spelling.get(name, name): "product" for name in products}
+    account.columns |= {spelling.get(name, name): "feature" for name in features}
+    unused = table.drop(*_KEYS, *products, *features).columns
+    account.unused_columns = [spelling.get(name, name) for name in unused]
 
 
 def _with_keys(part: Part, roles: dict[str, str], account: Account) -> Part:
@@ -94,29 +130,24 @@ def _with_keys(part: Part, roles: dict[str, str], account: Account) -> Part:
 
 def _without_guests(table: pl.DataFrame, columns: Columns, fitted: Dataset | None, account: Account) -> pl.DataFrame:
     counts = rows_by_user(table)
-    guests = counts["user"].filter(find_guests(counts, columns.guests, fitted.users if fitted else Ids()))
-    return account.drop(table, table["user"].is_in(guests.implode()), "of guests") if len(guests) else table
+    known_users = fitted.users if fitted else Ids()
+    guests = counts["user"].filter(find_guests(counts, columns.guests, known_users))
+    if guests.is_empty():
+        return table
+    return account.drop(table, table["user"].is_in(guests.implode()), "of guests")
 
 
-def _as_events(held: pl.DataFrame, names: dict[str, str]) -> pl.DataFrame:
-    kinds = pl.Enum(sorted(names.values()))
-    return pl.concat(
-        held.select(_KEYS).filter(held[name]).select("user", pl.lit(item, kinds).alias("item"), "time")
-        for name, item in names.items()
-    )
+def _as_events(held: pl.DataFrame, item_of_column: dict[str, str]) -> pl.DataFrame:
+    item_type = pl.Enum(sorted(item_of_column.values()))
+    events = []
+    for name, item in item_of_column.items():
+        holders = held.select(_KEYS).filter(held[name])
+        events.append(holders.select("user", pl.lit(item, item_type).alias("item"), "time"))
+    return pl.concat(events)
 
 
 def _key_columns(part: Part, columns: Columns, training: bool) -> dict[str, str]:
-    names, found = part.table.columns, {}
-    for role in _KEYS:
-        wanted = getattr(columns, role)
-        name = find_named(names, wanted)
-        if wanted and training and not name:
-            raise unknown_column(names, role, wanted, part.where)
-        if not (name := name or find_usual(names, role, part.where)):
-            raise missing_column(names, role, part.where)
-        found[role] = name
-    return found
+    return {role: require_column(part.table.columns, role, columns, part.where, strict=training) for role in _KEYS}
 
 
 def _product_columns(
@@ -124,11 +155,11 @@ def _product_columns(
 ) -> list[str]:
     names = [name for name in table.columns if name not in _KEYS]
     given = list(spelling.values())
-    matches = {p: [n for n in names if n == p.lower() or fnmatchcase(n, p.lower())] for p in columns.products}
-    chosen = {name for own in matches.values() for name in own}
+    matches = {pattern: _matching(names, pattern.lower()) for pattern in columns.products}
+    chosen = {name for matched in matches.values() for name in matched}
     if fitted is not None:
         chosen |= {str(item).lower() for item in fitted.items.values} & set(names)
-    elif unmatched := [pattern for pattern, own in matches.items() if not own]:
+    elif unmatched := [pattern for pattern, matched in matches.items() if not matched]:
         raise InputError(f"{where} has no column like {unmatched[0]!r} (--products). It has: {', '.join(given)}.")
     if chosen:
         return sorted(chosen)
@@ -141,9 +172,14 @@ def _product_columns(
     raise InputError(f"{missing_column(given, 'item', where)} Or name its 0/1 product columns with --products.")
 
 
+def _matching(names: list[str], pattern: str) -> list[str]:
+    """A name with brackets does not match itself as a pattern."""
+    return [name for name in names if name == pattern or fnmatchcase(name, pattern)]
+
+
 def _is_binary(values: pl.Series) -> bool:
     distinct = distinct_text(values)
-    return 0 < len(distinct) <= 2 * len(_HELD) and _truths(distinct).count() == len(distinct)
+    return 0 < len(distinct) <= _MAX_SPELLINGS and _truths(distinct).count() == len(distinct)
 
 
 def _truths(texts: pl.Series) -> pl.Series:
@@ -161,33 +197,42 @@ def _as_held(values: pl.Series) -> pl.Series:
 
 
 def _without_unknowns(
-    held: pl.DataFrame, names: dict[str, str], fitted: Dataset | None, account: Account
+    held: pl.DataFrame, item_of_column: dict[str, str], fitted: Dataset | None, account: Account
 ) -> pl.DataFrame:
     """An empty cell keeps the last known value. Where a 1 would then look newly taken, the row counts as missing."""
-    patchy = [name for name in names if held[name].has_nulls()]
+    patchy = [name for name in item_of_column if held[name].has_nulls()]
     if not patchy:
         return held
-    users = held["user"].filter(held.select(pl.any_horizontal(pl.col(patchy).is_null())).to_series()).unique()
+    has_gap = held.select(pl.any_horizontal(pl.col(patchy).is_null())).to_series()
+    users = held["user"].filter(has_gap).unique()
     affected = held["user"].is_in(users.implode())
     rows = held.filter(affected).sort(_KEYS)
-    stored = _stored_holdings(rows["user"], {name: names[name] for name in patchy}, fitted)
+    stored = _stored_holdings(rows["user"], {name: item_of_column[name] for name in patchy}, fitted)
     filled = rows.with_columns(pl.col(name).forward_fill().over("user").fill_null(stored[name]) for name in patchy)
-    same_user, doubtful = rows["user"] == rows["user"].shift(-1), pl.repeat(False, len(rows), eager=True)
+
+    same_user = rows["user"] == rows["user"].shift(-1)
+    doubtful = pl.repeat(False, len(rows), eager=True)
     for name in patchy:
-        doubtful |= (rows[name].is_null() & ~filled[name] & rows[name].shift(-1) & same_user).fill_null(False)
+        assumed_not_held = rows[name].is_null() & ~filled[name]
+        held_next = rows[name].shift(-1) & same_user
+        doubtful |= (assumed_not_held & held_next).fill_null(False)
     filled = account.drop(filled, doubtful, "with an empty cell that hides when a product was taken up")
     return pl.concat([held.filter(~affected), filled])
 
 
-def _stored_holdings(users: pl.Series, names: dict[str, str], fitted: Dataset | None) -> dict[str, pl.Series]:
+def _stored_holdings(users: pl.Series, item_of_column: dict[str, str], fitted: Dataset | None) -> dict[str, pl.Series]:
     """For each product's column, whether each of the users held it when the model last saw them."""
     if fitted is None:
-        return dict.fromkeys(names, pl.repeat(False, len(users), eager=True))
-    codes, rows = fitted.users.encode(users), np.arange(len(users))
+        return dict.fromkeys(item_of_column, pl.repeat(False, len(users), eager=True))
+    codes = fitted.users.encode(users)
     presence = None if fitted.presence is None else fitted.presence.take(codes)
-    held = last_held(fitted.log.take(codes), fitted.schema, presence, np.full(len(users), fitted.log.step.max() + 1))
-    items = fitted.items.encode(pl.Series(list(names.values())))
-    return {
-        name: pl.Series(held.contains(rows, np.full(len(rows), max(item, 0), np.int32)) & (item >= 0))
-        for name, item in zip(names, items, strict=True)
-    }
+    next_period = np.full(len(users), fitted.log.step.max() + 1)
+    held = last_held(fitted.log.take(codes), fitted.schema, presence, next_period)
+    items = fitted.items.encode(pl.Series(list(item_of_column.values())))
+    rows = np.arange(len(users))
+    holdings = {}
+    for name, item in zip(item_of_column, items, strict=True):
+        is_known = item >= 0
+        asked = np.full(len(rows), max(item, 0), np.int32)
+        holdings[name] = pl.Series(held.contains(rows, asked) & is_known)
+    return holdings
