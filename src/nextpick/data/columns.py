@@ -114,7 +114,15 @@ def find_column(
 
 
 def require_column(names: Sequence[str], role: str, columns: Columns, where: str, *, strict: bool) -> str:
-    """`find_column` for a role that must be played. With `strict`, no usual name stands in for a given one."""
+    """The column that plays a role, or else an error that says how to name it.
+
+    Args:
+        names: The table's header.
+        role: The part to be played, such as "user".
+        columns: What the user named, which is tried before the usual names.
+        where: What to call the table in an error.
+        strict: Whether a given name that the header lacks is an error, even if a usual name fits.
+    """
     wanted = getattr(columns, role)
     if strict and wanted and not find_named(names, wanted):
         raise unknown_column(names, role, wanted, where)

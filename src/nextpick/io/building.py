@@ -34,9 +34,15 @@ def build_dataset(
     period: str | None = None,
     targets: tuple[str, ...] = (),
 ) -> Dataset:
-    """From a log and the tables of `read_attributes`. It adds to the reading's account.
+    """Encode a log and its tables of attributes.
 
-    The reading's events are emptied as they are encoded, so that a large log is never held in both forms.
+    Args:
+        reading: The log. Its account is added to, and its events are emptied as they are encoded, so that a large
+            log is never held in both forms.
+        items: The catalogue, from `read_attributes`.
+        users: The users' attributes, from `read_attributes`.
+        period: The length of a period, such as 1mo, if the log is read in periods.
+        targets: The names of the events to predict. If the log has none of them, all its events count.
     """
     frame = reading.events
     rows = len(frame)
@@ -60,7 +66,8 @@ def build_dataset(
     numbers = tuple(sorted(log.values.keys() - schema.labels.keys() - {TAG}))  # identical rows add a quantity
     returns = _returns(reading, schema, user_ids, item_ids)
     result = after_returns(Continued(log, None, 0, rows - len(log)), returns, schema)
-    if not len(log := result.log):
+    log = result.log
+    if not len(log):
         raise InputError(f"{reading.where} has no purchases left without those that were taken back.")
     schema = schema.model_copy(update={"numbers": numbers, "context": _basket_level(log)})
     observed = None
@@ -73,14 +80,24 @@ def build_dataset(
 def extended_dataset(
     data: Dataset, reading: Reading | None, items: pl.DataFrame | None, users: pl.DataFrame | None
 ) -> Dataset:
-    """With the same schema, and the same codes for all that it has already. It adds to the reading's account."""
-    frame, presence = (None, None) if reading is None else (reading.events, reading.presence)
+    """A longer dataset, with the same schema and the same codes for all that it has already.
+
+    Args:
+        data: The dataset so far.
+        reading: Further events, if any. Its account is added to.
+        items: New or changed rows of the catalogue, if any.
+        users: New or changed attributes of users, if any.
+    """
+    frame = None if reading is None else reading.events
+    presence = None if reading is None else reading.presence
     user_ids = data.users
     for table in (frame, presence, users):
-        user_ids = user_ids if table is None else user_ids.extended(table["user"])
+        if table is not None:
+            user_ids = user_ids.extended(table["user"])
     item_ids = data.items
     for table in (frame, items):
-        item_ids = item_ids if table is None else item_ids.extended(table["item"])
+        if table is not None:
+            item_ids = item_ids.extended(table["item"])
     log = data.log.padded(len(user_ids))
     settled = None if data.settled is None else data.settled.padded(len(user_ids))
     item_attributes = data.item_attributes.with_rows(items, "item", item_ids)
@@ -99,35 +116,44 @@ def extended_dataset(
             item_attributes = item_attributes.with_rows(described, "item", item_ids, listing=False)
     observed = data.presence
     if observed is not None:
-        observed = Ragged(np.pad(observed.offsets, (0, len(user_ids) - len(data.users)), "edge"), observed.values)
-        for table in (table for table in (frame, presence) if table is not None):
-            observed = observed.union(_observed(table, data.schema, user_ids))
+        n_new_users = len(user_ids) - len(data.users)
+        observed = Ragged(np.pad(observed.offsets, (0, n_new_users), "edge"), observed.values)
+        for table in (frame, presence):
+            if table is not None:
+                observed = observed.union(_observed(table, data.schema, user_ids))
     user_attributes = data.user_attributes.with_rows(users, "user", user_ids)
     return Dataset(data.schema, user_ids, item_ids, log, user_attributes, item_attributes, observed, settled)
 
 
 def _observed(table: pl.DataFrame, schema: Schema, users: Ids) -> Ragged:
     assert schema.period is not None
-    return Ragged.distinct(
-        users.encode(table["user"]), schema.period.index(table["time"].to_physical().to_numpy()), len(users)
-    )
+    rows = users.encode(table["user"])
+    periods = schema.period.index(table["time"].to_physical().to_numpy())
+    return Ragged.distinct(rows, periods, len(users))
 
 
 def period_of(frame: pl.DataFrame, length: str) -> Period:
-    """Weeks start on Mondays; other counts of days or hours start with the log's first day."""
+    """Periods of a `length` such as 2w, for the log in `frame`.
+
+    Weeks start on Mondays; other counts of days or hours start with the log's first day.
+    """
     months, span = parse_duration(length)
     first = int(frame["time"].to_physical().min())  # type: ignore[arg-type]
-    origin = 0 if months else MONDAY if length.strip().lower().endswith("w") else first // DAY * DAY % span
+    if months:
+        origin = 0
+    elif length.strip().lower().endswith("w"):
+        origin = MONDAY
+    else:
+        first_midnight = first // DAY * DAY
+        origin = first_midnight % span
     return Period(length=length, origin=origin)
 
 
 def _returns(reading: Reading, schema: Schema, users: Ids, items: Ids) -> Events | None:
     frame = reading.returns
-    return (
-        None
-        if frame is None
-        else encode_returns(frame, schema, users.encode(frame["user"]), items.encode(frame["item"]))
-    )
+    if frame is None:
+        return None
+    return encode_returns(frame, schema, users.encode(frame["user"]), items.encode(frame["item"]))
 
 
 def _count(reading: Reading, result: Continued, stored: Log | None) -> None:
@@ -138,7 +164,8 @@ def _count(reading: Reading, result: Continued, stored: Log | None) -> None:
         account.count(result.known, "that the model has already")
     if (taken := result.taken_back) is not None:
         events = Events(taken.row, taken.item, taken.time, taken.event, None, taken.values)
-        account.count(len(taken) - (0 if stored is None else int(is_known(events, stored).sum())), _RETURNED)
+        stored_earlier = 0 if stored is None else int(is_known(events, stored).sum())
+        account.count(len(taken) - stored_earlier, _RETURNED)
     if reading.presence is not None:
         account.kept = len(reading.presence)
     elif stored is None:
@@ -217,7 +244,8 @@ def _users(reading: Reading, table: pl.DataFrame | None, schema: Schema) -> tupl
     # With one row for each user, a time is a date of joining or of the export, and not of a change.
     changes = reading.attributes is not None or table["user"].n_unique() < len(table)
     dated = schema.calendar and "time" in table.columns and changes
-    return ids, Attributes.of_users(*(dated_rows(table, ids) if dated else aligned(table, "user", ids)))
+    rows, listed = dated_rows(table, ids) if dated else aligned(table, "user", ids)
+    return ids, Attributes.of_users(rows, listed)
 
 
 def _items(reading: Reading, table: pl.DataFrame | None, described: list[str]) -> tuple[Ids, Attributes]:

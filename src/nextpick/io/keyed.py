@@ -68,7 +68,7 @@ def read_keyed(source: TableSource, key: Key, columns: Columns, ids_only: bool =
 
 
 def read_attributes(source: TableSource, key: Key, columns: Columns) -> pl.DataFrame:
-    """`read_keyed`, with one row for each item, its latest, and one for each user and date."""
+    """`read_keyed` with the same arguments, down to one row for each item, its latest, or each user and date."""
     table = read_keyed(source, key, columns)
     keys = [name for name in (key, "time") if name in table.columns]
     unique_by = keys if key == "user" else [key]

@@ -63,7 +63,14 @@ def given_columns(columns: Mapping[str, str | None] | None, **options: Any) -> C
 
 
 def read_log(source: TableSource, task: Task, columns: Columns, purpose: Purpose) -> Reading:
-    """A log in either form. Only one that is read in periods can be wide."""
+    """A log in either form, long or wide.
+
+    Args:
+        source: The files, query or frame to read.
+        task: What is predicted. Only a task that counts in periods can read a wide log.
+        columns: What the user or a fitted model says of the log's columns.
+        purpose: Whether the log is for a fit, an update or a request's history.
+    """
     purpose = replace(
         purpose, targets=tuple(task.targets), only_buying=task.only_buying, of_holdings=bool(task.period_length)
     )
@@ -82,7 +89,17 @@ def prepare(
     erased: Erased,
     forget: pl.Series | None = None,
 ) -> Prepared:
-    """Read all that a fit is given, and say what became of it. Neither `erased` nor `forget` are read."""
+    """Read all that a fit is given, and say what became of it.
+
+    Args:
+        task: What is predicted, to be bound to the data.
+        options: How to read the log, and which checks to skip.
+        events: The log.
+        items: The catalogue, if any.
+        users: The users' attributes, if any.
+        erased: The users who were forgotten earlier, whose rows are left out.
+        forget: The ids of further users to leave out and to record as erased.
+    """
     check_memory("The log", stated_rows(events))
     with stage("Reading the log"):
         reading = read_log(events, task, options.columns, Purpose(names_items=items is None))
@@ -106,7 +123,7 @@ def prepare(
 
 
 def read_users(source: TableSource | None, columns: Columns, erased: Erased) -> pl.DataFrame | None:
-    """A table of users' attributes, without those who are erased."""
+    """The users' attributes in `source`, read by the log's `columns`, without those who are `erased`."""
     if source is None:
         return None
     table = read_attributes(source, "user", columns)
@@ -114,7 +131,10 @@ def read_users(source: TableSource | None, columns: Columns, erased: Erased) -> 
 
 
 def newly_erased(forget: pl.Series, users: Ids, erased: Erased) -> Erased:
-    """The record of those to forget among the users. An id that they have only in another spelling is refused."""
+    """The record of those to `forget` among the `users`.
+
+    An id that they have only in another spelling is refused, unless it is `erased` already.
+    """
     pending = forget.filter(~erased.covers(forget)).unique(maintain_order=True)
     unknown = count_unmatched(pending, users, "--forget", "user")
     logger.info(f"Forgetting {counted(len(pending), 'more user')}, of whom the log has {len(pending) - unknown:,}")
@@ -122,7 +142,7 @@ def newly_erased(forget: pl.Series, users: Ids, erased: Erased) -> Erased:
 
 
 def without_erased(reading: Reading, erased: Erased) -> Reading:
-    """Nothing of an erased user is read again, whatever file still has them."""
+    """The `reading` without the `erased` users, of whom nothing is read again, whatever file still has them."""
     if not erased:
         return reading
     rows = reading.events if reading.presence is None else reading.presence

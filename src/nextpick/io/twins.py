@@ -40,7 +40,14 @@ def find_affixed(unknown: pl.Series, known: Ids) -> list[tuple[str, str]]:
 
 
 def count_unmatched(listed: pl.Series, known: Ids, where: str, noun: str) -> int:
-    """How many of the listed ids the model lacks. One that it has in another spelling is refused."""
+    """How many of the listed ids the model lacks. One that it has in another spelling is refused.
+
+    Args:
+        listed: The ids that the user gave.
+        known: The model's.
+        where: What to call the list in an error.
+        noun: Whose ids they are: "user" or "item".
+    """
     listed = listed.drop_nulls().unique(maintain_order=True)
     unknown = listed.filter(known.encode(listed) == UNKNOWN)
     twins = find_twins(unknown, known)
@@ -52,7 +59,10 @@ def count_unmatched(listed: pl.Series, known: Ids, where: str, noun: str) -> int
 
 
 def check_users(listed: pl.Series, known: Ids, where: str) -> None:
-    """Refuse users that are known in another spelling. Among many new ones, a few may be so by chance."""
+    """Refuse users `listed` in the file `where` that are `known` in another spelling.
+
+    Among many new ones, a few may be so by chance.
+    """
     distinct = listed.unique(maintain_order=True)
     unknown = distinct.filter(known.encode(distinct) == UNKNOWN)
     if (twins := find_twins(unknown, known)) and 10 * len(twins) >= len(unknown):
@@ -60,7 +70,7 @@ def check_users(listed: pl.Series, known: Ids, where: str) -> None:
 
 
 def misspelt(twins: list[tuple[str, str]], where: str, noun: str) -> InputError:
-    """The error that shows the first pair."""
+    """The error that shows the first of the `twins`, which are ids of a `noun`, such as "user", in `where`."""
     given, known = twins[0]
     more = f" So it is for {len(twins) - 1:,} more." if len(twins) > 1 else ""
     return InputError(

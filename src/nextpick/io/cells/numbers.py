@@ -45,7 +45,7 @@ class Decimals:
 
 
 def to_numbers(values: pl.Series, decimals: Decimals | None = None) -> pl.Series:
-    """Numbers, with null for missing and infinite ones."""
+    """The `values` as numbers, with null for missing and infinite ones. `decimals` settles the decimal mark."""
     if values.dtype.is_integer():
         return values
     if values.dtype.is_float():
@@ -66,7 +66,7 @@ def to_numbers(values: pl.Series, decimals: Decimals | None = None) -> pl.Series
 
 
 def to_attribute(values: pl.Series, decimals: Decimals | None = None) -> pl.Series:
-    """Numbers as numbers, and everything else, zero-padded codes included, as String."""
+    """The `values` as numbers, read by `decimals`, or else as String, as zero-padded codes are too."""
     if values.dtype.is_numeric():
         return to_numbers(values)
     text = as_text(values)

@@ -39,7 +39,10 @@ _PLAIN_DATES = {
 
 
 def parse_times(values: pl.Series, time_format: str | None = None) -> tuple[pl.Series, str | None]:
-    """The times, null where missing, and the format that settles day and month for later files."""
+    """The `values` as times, null where missing, and the format that settles day and month for later files.
+
+    `time_format` is the user's or an earlier file's, in strptime's codes.
+    """
     if values.dtype in (pl.Datetime, pl.Date, pl.Null):
         return without_zone(values), time_format
     if values.dtype.is_numeric() and not (time_format and re.fullmatch(r"(%[a-zA-Z])+", time_format)):
@@ -74,7 +77,7 @@ def is_time_of_day(values: pl.Series) -> bool:
 
 
 def with_time_of_day(dates: pl.Series, clock: pl.Series) -> pl.Series:
-    """Each date at its time of day. A date with none, or with a time of its own, stays as it is."""
+    """Each of the `dates` at its time in `clock`. A date with none, or with a time of its own, stays as it is."""
     distinct = distinct_text(clock)
     text = distinct.str.extract(_TIME_OF_DAY)
     on_day_zero = ("1970-01-01 " + text).rename(clock.name)

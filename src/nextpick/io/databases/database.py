@@ -57,7 +57,10 @@ def read_query(query: Query) -> pl.DataFrame:
 
 
 def write_lists(lists: pl.DataFrame | Iterable[pl.DataFrame], url: str, table: str) -> int:
-    """Creates the table, or replaces the lists written to it earlier, in one transaction. Returns the row count."""
+    """Writes the `lists` to a `table` of the database at `url`, and returns the row count.
+
+    It creates the table, or replaces the lists written to it earlier, in one transaction.
+    """
     parsed = _parsed(url)
     from nextpick.io.databases.list_tables import replace_lists  # it needs the extra
 

@@ -21,9 +21,15 @@ _BATCH_ROWS = 50_000
 
 
 def replace_lists(connection: sql.Connection, name: str, columns: pl.Schema, frames: Iterable[pl.DataFrame]) -> int:
-    """Put these lists in the place of any that the table holds, inside the caller's transaction. Returns their rows.
+    """Put these lists in the place of any that the table holds, and return their rows.
 
     Emptying a table keeps its grants, indexes and views, so it is made anew only if its columns must change.
+
+    Args:
+        connection: Inside the caller's transaction.
+        name: The table's name.
+        columns: The names and types of the lists' columns.
+        frames: The lists, a piece at a time.
     """
     if not {"user", "item", "rank"} <= set(columns) <= _LIST_COLUMNS:
         raise InputError(f"Only lists from `recommend` can be written to a database, not {', '.join(columns)}.")

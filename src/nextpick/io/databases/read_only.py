@@ -41,7 +41,10 @@ _UNSURE_QUOTING = re.compile(r"""[\\$#\[]|--|/[*/]|'''|\"\"\"|\bn?q'""", re.IGNO
 
 
 def check_query(text: str, backend: str) -> None:
-    """Refuse, before connecting, what is plainly no SELECT or would write in spite of a read-only connection."""
+    """Refuse a `text` that is plainly no SELECT, or would write in spite of a read-only connection.
+
+    It needs no connection: `backend` names the kind of database.
+    """
     opening = _OPENING.match(text)
     if opening is None or opening[1].lower() not in _READING:
         raise InputError("A query may only read. Give one statement that starts with SELECT or WITH.")
@@ -53,7 +56,10 @@ def check_query(text: str, backend: str) -> None:
 
 
 def run_read_only(connection: "Connection", text: str) -> "CursorResult[Any]":
-    """The rows of a query that has passed `check_query`. A database in a file must have been opened read-only."""
+    """The rows of a query whose `text` has passed `check_query`.
+
+    A `connection` to a database in a file must have been opened read-only.
+    """
     backend = connection.engine.url.get_backend_name()
     driver: Any = connection.connection.driver_connection
     if backend == "postgresql":

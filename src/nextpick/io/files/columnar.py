@@ -8,7 +8,7 @@ from nextpick.runtime.limits import check_shape
 
 
 def read_parquet(file: File, options: FileOptions) -> Part:
-    """The table of one Parquet file."""
+    """The table of one Parquet `file`, to which no `options` apply."""
     check_shape(file.where, *parquet_shape(file))
     return Part(file.where, pl.read_parquet(file.content, glob=False, hive_partitioning=False))
 
@@ -20,7 +20,7 @@ def parquet_shape(file: File) -> tuple[int, int]:
 
 
 def read_arrow(file: File, options: FileOptions) -> Part:
-    """The table of an Arrow file, also called Feather, or of a saved Arrow stream."""
+    """The table of an Arrow `file`, also called Feather, or of a saved Arrow stream. No `options` apply."""
     content = file.read()  # a path would be mapped, and the frame would then change with the file
     read = pl.read_ipc if content.startswith(b"ARROW1") else pl.read_ipc_stream
     return Part(file.where, read(content))

@@ -37,7 +37,7 @@ def extension(path: PurePath) -> str:
 
 
 def unpacked(file: File, name: PurePath) -> File:
-    """The file without its compression, if it has one."""
+    """The `file`, whose name is `name`, without its compression, if it has one."""
     suffix = name.suffix.lower()
     if file.read(len(_GZIP_MAGIC)) == _GZIP_MAGIC:  # Spark and S3 exports do not always say so in the name
         suffix = ".gz"

@@ -24,7 +24,7 @@ class Found:
 
 
 def find_tables(path: Path, quiet: bool = False) -> list[Found]:
-    """What there is to read, in the order of the names. With `quiet`, no message counts what is skipped."""
+    """What there is to read at `path`, in the order of the names. With `quiet`, no message counts what is skipped."""
     # Path.is_file and Path.is_dir raise on names that are too long.
     if os.path.isfile(path):  # noqa: PTH113
         root = path.parent

@@ -37,7 +37,7 @@ _DESCRIPTION = re.compile(r"(?i)(readme|licen[cs]e).*\.txt|(.*[-_.])?(manifest|m
 
 
 def read_file(file: File, name: PurePath, options: FileOptions) -> Part:
-    """The table of one file, in the format that its name tells."""
+    """The table of one `file`, in the format that its `name` tells. The `options` go to that format's reader."""
     if extension(name) in (".ods", ".xlsb", ".numbers"):
         raise InputError(f"{file.where} is a kind of workbook that nextpick does not read. Save it as .xlsx or CSV.")
     if extension(name) not in _READERS:
@@ -51,7 +51,7 @@ def is_hidden(path: PurePath) -> bool:
 
 
 def choose_tables(files: Sequence[AnyPath], where: object, quiet: bool = False) -> list[AnyPath]:
-    """The files that hold rows of one table. The others are counted in a message."""
+    """The `files` that hold rows of one table. Unless `quiet`, a message about `where` counts the others."""
     tables = [file for file in files if _is_table(file)]
     if any(extension(file) == ".inter" for file in tables):
         tables = [file for file in tables if extension(file) not in _RECBOLE_SIDE_TABLES]

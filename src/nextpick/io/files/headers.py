@@ -35,7 +35,10 @@ class _Row(Enum):
 
 
 def find_header(rows: list[list[str]], given: tuple[str, ...], where: str) -> Header:
-    """The header among the first rows that are not empty. `given` names the columns of a file that has none."""
+    """The header among the first `rows` of the file `where` that are not empty.
+
+    `given` names the columns of a file that has none.
+    """
     wanted = [name.strip() for name in given]
     position = header_position(rows)
     if wanted and _folded(rows[position]) == _folded(wanted):
@@ -73,7 +76,7 @@ def starts_with_data(rows: list[list[str]]) -> bool:
 
 
 def under_header(cells: pl.DataFrame, header: list[str], where: str) -> pl.DataFrame:
-    """The cells under their names, without the columns that have none and the rows that repeat the header."""
+    """The `cells` of the file `where` under its `header`, less nameless columns and rows that repeat the header."""
     # A column without a name is a saved row index or the trace of a trailing separator.
     named = [(position, name) for position, name in enumerate(header) if name]
     names = Counter(_RECBOLE_TYPE.sub("", name) for _, name in named)

@@ -22,13 +22,16 @@ _OBJECT_AND_MORE_LINES = re.compile(rb"\s*\{[^\r\n]*\}[ \t]*[\r\n]\s*[^\s,\]}]")
 
 
 def read_json(file: File, options: FileOptions) -> Part:
-    """The table of an array of objects, of one object that wraps a table, or of JSON Lines."""
+    """The table of a `file` with an array of objects, one object that wraps a table, or JSON Lines.
+
+    Of the `options`, only the encoding applies.
+    """
     table = read_as_utf8(lambda text: _read_utf8(text, named_lines=False), file, options.encoding)
     return Part(file.where, table)
 
 
 def read_json_lines(file: File, options: FileOptions) -> Part:
-    """The table of a file with one object a line."""
+    """The table of a `file` with one object a line. Of the `options`, only the encoding applies."""
     table = read_as_utf8(lambda text: _read_utf8(text, named_lines=True), file, options.encoding)
     return Part(file.where, table)
 

@@ -26,7 +26,7 @@ def table_format(folder: Path) -> str | None:
 
 
 def unreadable_table(where: object, format_name: str) -> InputError:
-    """The refusal of a table in a format that is not read."""
+    """The refusal of the table at `where`, whose format, `format_name`, is not read."""
     return InputError(
         f"{where} is an Apache {format_name} table, which nextpick does not read: its files may hold deleted rows. "
         "Export it to Parquet, or load it with its own library and pass the frame in Python."
@@ -34,7 +34,7 @@ def unreadable_table(where: object, format_name: str) -> InputError:
 
 
 def check_no_tables(where: str, members: Iterable[PurePath]) -> None:
-    """Refuse an archive that holds such a table."""
+    """Refuse the archive `where` if its `members` make up a data lake's table."""
     for member in members:
         for name, marker in _MARKERS.items():
             if marker in member.parts or member.match(marker):

@@ -35,7 +35,7 @@ def partitions_of(file: PurePath, root: PurePath) -> Partitions:
 
 
 def with_partitions(part: Part, partitions: Partitions) -> Part:
-    """The part with a column of text for each key that it does not have itself."""
+    """The `part` with a column of text for each key of `partitions` that it does not have itself."""
     if not partitions or not part.table.width:
         return part
     values = dict(partitions)

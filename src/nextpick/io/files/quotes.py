@@ -16,7 +16,7 @@ _LETTERS = re.compile(r"[^\W\d]+")
 
 
 def swallows_rows(row: Sequence[str], separator: str, width: int) -> bool:
-    """Whether a cell of the row holds what were meant as further rows of `width` fields."""
+    """Whether a cell of the `row` holds what were meant as further rows of `width` fields, parted by `separator`."""
     for position, cell in enumerate(row):
         first, *later = _LINE_END.split(cell)
         if not later:

@@ -57,7 +57,10 @@ def stated_rows(source: TableSource) -> int:
 
 
 def read_parts(source: TableSource | Part | Sequence[Part], options: FileOptions | None = None) -> list[Part]:
-    """One part for each file, member of an archive, Delta table, query or frame in the source."""
+    """One part for each file, member of an archive, Delta table, query or frame in the `source`.
+
+    The `options` give the files' encoding and header, where the user named them.
+    """
     options = options or FileOptions()
     check_encoding_name(options.encoding)
     if isinstance(source, Part):

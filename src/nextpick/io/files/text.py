@@ -29,7 +29,7 @@ _OTHER_FORMATS = {
 
 
 def read_delimited(file: File, options: FileOptions) -> Part:
-    """The table of a CSV file or the like, in any encoding, with every column as String."""
+    """The table of a CSV `file` or the like, with every column as String. `options` may give encoding and header."""
     start = file.read(8)
     for magic, kind in _OTHER_FORMATS.items():
         if start.startswith(magic):

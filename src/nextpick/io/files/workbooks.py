@@ -26,7 +26,7 @@ _EXACT_DIGITS = 15  # of a number in a spreadsheet
 
 
 def read_workbook(file: File, options: FileOptions) -> Part:
-    """The longest visible sheet, and any that continue it under the same header."""
+    """The `file`'s longest visible sheet, and any that continue it under the same header, which `options` may give."""
     sheets = {name: cells for name, cells in _load_sheets(file).items() if cells.height}
     if not sheets:
         return Part(file.where, pl.DataFrame(), typed=False)
@@ -46,7 +46,10 @@ def read_workbook(file: File, options: FileOptions) -> Part:
 
 
 def read_xls(file: File, options: FileOptions) -> Part:
-    """A workbook of the old kind, or the text that shop systems save under its extension so that Excel opens it."""
+    """A workbook of the old kind, or the text that shop systems save under its extension so that Excel opens it.
+
+    The `file` and the `options` go to the reader of whichever it is.
+    """
     start = file.read(100)
     if start.startswith((_XLS_MAGIC, _ZIP_MAGIC)):
         return read_workbook(file, options)

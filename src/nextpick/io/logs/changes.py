@@ -26,7 +26,7 @@ def changes_only(table: pl.DataFrame) -> pl.DataFrame:
 
 
 def merged(dated: pl.DataFrame | None, users: pl.DataFrame | None) -> pl.DataFrame | None:
-    """A panel's own attributes together with a users table's. Of two columns with one name, the table's counts."""
+    """A panel's `dated` attributes with a table of `users`. Of two columns with one name, the table's counts."""
     if dated is None or users is None:
         return users if dated is None else dated
     if "time" not in users.columns or users["user"].n_unique() == len(users):

@@ -24,7 +24,13 @@ NEEDED = "A log needs a row for each event, with a user, an item and a time (or 
 
 
 def read_events(source: TableSource | list[Part], columns: Columns, purpose: Purpose | None = None) -> Reading:
-    """Only the columns that have a role or are named as features. A log that is not for a fit may be empty."""
+    """A long log, with only the columns that have a role or are named as features.
+
+    Args:
+        source: The files, query or frame to read, or parts that are read already.
+        columns: What the user or a fitted model says of the log's columns.
+        purpose: Why it is read; a fit by default. A log that is not for a fit may be empty.
+    """
     purpose = purpose or Purpose()
     given = read_parts(source, file_options(columns))
     parts = [replace(part, table=flattened(part.table, columns, part.where)) for part in given if part.table.height]
@@ -59,7 +65,10 @@ def read_events(source: TableSource | list[Part], columns: Columns, purpose: Pur
 
 
 def feature_names(columns: Columns, purpose: Purpose, names: list[str]) -> list[str]:
-    """Those of a table's columns that are learnt from without having a role, by their canonical names."""
+    """The canonical names of the columns that are learnt from without having a role.
+
+    They are those of the `purpose`'s fitted model, or else those of a table's `names` that `columns` lists as features.
+    """
     if purpose.fitted is not None:
         return list(purpose.fitted.further_columns)
     return [name.lower() for wanted in columns.features if (name := find_named(names, wanted))]
@@ -78,7 +87,10 @@ def _check_named(parts: list[Part], given: Columns, purpose: Purpose) -> None:
     """A name that the user gives must be in some part. One that a model keeps is only the first guess."""
     if purpose.use != "fit" and purpose.given is None:
         return
-    for role in (*ROLES, "status", *(["name"] if purpose.use == "fit" and purpose.names_items else [])):
+    roles = [*ROLES, "status"]
+    if purpose.use == "fit" and purpose.names_items:
+        roles.append("name")
+    for role in roles:
         wanted = getattr(given, role)
         optional = wanted == NONE and role not in ("user", "item")
         if wanted and not optional and not any(find_named(part.table.columns, wanted) for part in parts):
@@ -124,7 +136,9 @@ def _mark_phrases(every_mark: list[Marks]) -> dict[str, str]:
     for column in dict.fromkeys(map(_marks_column, every_mark)):
         same = [marks for marks in every_mark if _marks_column(marks) == column]
         values = sorted({value for marks in same for value in marks.values})
-        shown = " or ".join(map(repr, values[:_SHOWN_STATUSES])) + " and the like" * (len(values) > _SHOWN_STATUSES)
+        shown = " or ".join(map(repr, values[:_SHOWN_STATUSES]))
+        if len(values) > _SHOWN_STATUSES:
+            shown += " and the like"
         phrases[column] = f"with {same[0].name} {shown}" if values else f"marked as void by {same[0].name!r}"
     return phrases
 
@@ -174,12 +188,12 @@ def _with_item_names(
     roles["name"] = name
     account.columns[name] = "name"
     canonical = canonical_names([name], {}, reserved=ROLES)[name]
-    return [
-        replace(part, table=part.table.with_columns(piece[own].alias(canonical)))
-        if (own := find_named(piece.columns, name))
-        else part
-        for part, piece in zip(parts, pieces, strict=True)
-    ]
+    named_parts = []
+    for part, piece in zip(parts, pieces, strict=True):
+        if spelling := find_named(piece.columns, name):
+            part = replace(part, table=part.table.with_columns(piece[spelling].alias(canonical)))
+        named_parts.append(part)
+    return named_parts
 
 
 def _name_candidates(table: pl.DataFrame, roles: dict[str, str], columns: Columns) -> list[pl.Series]:

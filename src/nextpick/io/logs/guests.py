@@ -26,7 +26,13 @@ def rows_by_user(events: pl.DataFrame) -> pl.DataFrame:
 
 
 def find_guests(counts: pl.DataFrame, named: tuple[str, ...], customers: Ids) -> pl.Series:
-    """Marks the rows of `rows_by_user` that are no one customer. `named` are such for sure, and `customers` are not."""
+    """Marks the users that are no one customer.
+
+    Args:
+        counts: From `rows_by_user`.
+        named: Ids that stand for guests for sure.
+        customers: Ids that are known to be real, unless they are named.
+    """
     users = counts["user"]
     sure = likely = pl.repeat(False, len(users), eager=True)
     if named == (NONE,):

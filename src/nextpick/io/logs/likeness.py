@@ -42,7 +42,7 @@ class Unlike(InputError):
 
 
 def without_late_strays(events: pl.DataFrame, data: Dataset, account: Account) -> pl.DataFrame:
-    """Without the few rows that are dated far past the rest, and past the model's log."""
+    """The `events` less the few dated far past the rest and past the model's `data`. The `account` counts those."""
     if events.is_empty():
         return events
     days = day_numbers(events["time"], None)
@@ -56,7 +56,10 @@ def without_late_strays(events: pl.DataFrame, data: Dataset, account: Account) -
 
 
 def check_dates(events: pl.DataFrame, data: Dataset, where: str, order_assumed: bool) -> None:
-    """`order_assumed` says that the order of day and month is the model's, and not known to be the file's."""
+    """Refuse `events`, from the file `where`, whose dates do not fit the model's `data`.
+
+    `order_assumed` says that the order of day and month is the model's, and not known to be the file's.
+    """
     if events.is_empty():
         return
     days = day_numbers(events["time"], None)
@@ -79,7 +82,10 @@ def check_dates(events: pl.DataFrame, data: Dataset, where: str, order_assumed: 
 
 
 def check_ids(events: pl.DataFrame, data: Dataset, where: str) -> None:
-    """Refuse ids that are the model's in another spelling, or far more new ones than the log ever brings."""
+    """Refuse `events`, from the file `where`, whose ids do not fit the model's `data`.
+
+    They are the model's in another spelling, or far more new ones than the log ever brings.
+    """
     as_users, as_items = (np.mean(known.encode(events["item"]) != UNKNOWN) for known in (data.users, data.items))
     if as_users > 0.5 > 2 * as_items and np.mean(data.items.encode(events["user"]) != UNKNOWN) > 0.5:
         raise Unlike(where, "its items are the log's users, and its users the log's items.")
@@ -99,7 +105,14 @@ def check_ids(events: pl.DataFrame, data: Dataset, where: str) -> None:
 
 
 def check_spelling(ids: pl.Series, known: Ids, role: str, where: str) -> None:
-    """Refuse new ids that are mostly known ones without their zeros, in another letter case, or with a prefix."""
+    """Refuse new ids that are mostly known ones without their zeros, in another letter case, or with a prefix.
+
+    Args:
+        ids: Those of a further file.
+        known: The model's.
+        role: Whose ids they are: "user" or "item".
+        where: What to call the file in an error.
+    """
     distinct = ids.unique(maintain_order=True)
     new = distinct.filter(known.encode(distinct) == UNKNOWN)
     twins = find_twins(new, known)
@@ -113,14 +126,20 @@ def check_spelling(ids: pl.Series, known: Ids, role: str, where: str) -> None:
 
 
 def check_events_named(events: pl.DataFrame, data: Dataset, where: str) -> None:
-    """Rows with no event would all be taken for the predicted one."""
+    """Refuse `events`, from the file `where`, that lack the event types of the model's `data`.
+
+    Rows with no event would all be taken for the predicted one.
+    """
     if len(data.schema.events) > 1 and len(events) and "event" not in events.columns:
         reason = f"it has no event column to tell {', '.join(data.schema.events)} apart. Name it with --event-col."
         raise Unlike(where, f"{reason} Without one, every row would be {data.schema.owning[0]!r}.")
 
 
 def check_overlap(events: pl.DataFrame, data: Dataset, where: str) -> None:
-    """Refuse stored rows that come again with coarser times or respelt basket ids, and would count twice."""
+    """Refuse `events`, from the file `where`, that would count rows of the model's `data` twice.
+
+    Those are stored rows that come again with coarser times or respelt basket ids.
+    """
     if not data.schema.calendar or data.schema.period:
         return
     log = data.log
@@ -136,7 +155,10 @@ def check_overlap(events: pl.DataFrame, data: Dataset, where: str) -> None:
 
 
 def check_attribute_names(items: pl.DataFrame, data: Dataset, where: str) -> None:
-    """Refuse a catalogue in which a column seems renamed, since rules would go on reading the old values."""
+    """Refuse a catalogue, `items` from the file `where`, in which a column of the model's `data` seems renamed.
+
+    Rules would go on reading the old values.
+    """
     known = data.item_attributes.table.columns
     for old in (name for name in known if name not in items.columns):
         for new in (name for name in items.columns if name not in (*known, "item", "time")):
@@ -145,7 +167,7 @@ def check_attribute_names(items: pl.DataFrame, data: Dataset, where: str) -> Non
 
 
 def check_prices(events: pl.DataFrame, data: Dataset, where: str) -> None:
-    """Refuse prices in another unit, such as cents."""
+    """Refuse `events`, from the file `where`, with prices in another unit than the model's `data`, such as cents."""
     if "price" not in events.columns or "price" not in data.log.values:
         return
     latest = np.full(len(data.items) + 1, np.nan, np.float32)

@@ -11,7 +11,10 @@ _LIST_NAMES = ("events", "items", "lineitems", "products", "lines")
 
 
 def flattened(table: pl.DataFrame, columns: Columns, where: str) -> pl.DataFrame:
-    """A record's fields become columns like `customer_id`, and a list of items or events becomes rows."""
+    """The `table` with a record's fields as columns like `customer_id`, and a list of items or events as rows.
+
+    `columns` has what the user named, and errors call the table `where`.
+    """
     if not _has_items(table.columns, columns):
         for name in table.columns:
             records = _as_records(table[name])

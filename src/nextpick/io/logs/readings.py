@@ -30,7 +30,7 @@ class Reading:
         return replace(self, **{name: table.filter(keep(table)) for name, table in tables.items() if table is not None})
 
     def between(self, first: Any, last: Any) -> "Reading":
-        """Without the events outside these times. A return counts however late it is dated."""
+        """Only the events from `first`, which may be None, to `last`. A return counts however late it is dated."""
 
         def inside(table: pl.DataFrame) -> pl.Series:
             return (table["time"] <= last) & (first is None or table["time"] >= first)

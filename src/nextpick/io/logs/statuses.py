@@ -45,7 +45,10 @@ class Marks(NamedTuple):
 
 
 def find_marks(part: Part, columns: Columns, roles: dict[str, str]) -> list[Marks]:
-    """From the column that `columns` names or else from all that can mark a row, by their names and their values."""
+    """The marks of a `part` whose `roles` are found already.
+
+    They come from the column that `columns` names, or else from all that can mark a row, by their names and values.
+    """
     if columns.status == NONE:
         return []
     table = part.table
@@ -71,7 +74,7 @@ def is_about_status(name: str) -> bool:
 
 
 def for_whole_orders(events: pl.DataFrame, names: list[str]) -> pl.DataFrame:
-    """Where statuses stand only on an order's first line, the columns of marks with each on all its lines."""
+    """Where statuses stand only on an order's first line, the `events`' columns `names` with each on all its lines."""
     patchy = [name for name in names if events[name].has_nulls()]
     if not any(events[name].min() for name in patchy):
         return events

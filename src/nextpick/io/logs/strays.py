@@ -90,7 +90,10 @@ def usual_gap(days: Array) -> float:
 
 
 def without_strays(events: pl.DataFrame, period: Period | None, account: Account) -> pl.DataFrame:
-    """Without placeholder dates, and without the few rows that lie far from the rest."""
+    """The `events` without placeholder dates, and without the few rows that lie far from the rest.
+
+    `period` is the task's, if it counts in periods. The `account` counts what is left out.
+    """
     day = pl.col("time").to_physical() // DAY
     counted = events.lazy().group_by(day).len().collect(engine="streaming").sort("time")
     plausible = counted.filter(pl.col("time").is_between(*_PLAUSIBLE_DAYS))
@@ -106,7 +109,7 @@ def without_strays(events: pl.DataFrame, period: Period | None, account: Account
 
 
 def drop_strays(events: pl.DataFrame, strays: pl.Series, account: Account) -> pl.DataFrame:
-    """Count them under a phrase that gives an example, and the flag that keeps them."""
+    """The `events` less the `strays`, which the `account` counts with an example and the flag that keeps them."""
     if not strays.any():
         return events
     example = events["time"].filter(strays).sort().dt.to_string("%Y-%m-%d")[-1]
