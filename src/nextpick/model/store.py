@@ -47,7 +47,7 @@ Loaded = TypeVar("Loaded")
 
 
 def check_target(path: str | Path) -> None:
-    """Fail now, rather than after training, if a model cannot or must not be saved at this path."""
+    """Fail now, rather than after training, if a model cannot or must not be saved at `path`."""
     folder = Path(path).expanduser()
     try:
         existing = next(place for place in (folder, *folder.absolute().parents) if os.path.lexists(place))
@@ -61,7 +61,7 @@ def check_target(path: str | Path) -> None:
 
 
 def save(path: str | Path, write: Callable[[Path], Json], facts: Json | None = None) -> list[Path]:
-    """Create or replace a model, and return the folders of older models that could not be removed.
+    """Create or replace the model at `path`, and return the folders of older models that could not be removed.
 
     `write` fills an empty directory and returns metadata that JSON can hold. `facts` are shown in the manifest, for
     people and their tools, and must hold no value from the data.
@@ -80,7 +80,7 @@ def save(path: str | Path, write: Callable[[Path], Json], facts: Json | None = N
 
 @contextmanager
 def writing(path: str | Path) -> Iterator[Path]:
-    """A model's folder, made if need be, closed to others and locked against other writers."""
+    """The model's folder at `path`, made if need be, closed to others and locked against other writers."""
     folder = Path(path).expanduser()
     check_target(folder)
     try:
@@ -94,7 +94,7 @@ def writing(path: str | Path) -> Iterator[Path]:
 
 
 def read_erased(path: str | Path) -> frozenset[str]:
-    """The digests of the users who are erased in a folder."""
+    """The digests of the users who are erased in the model's folder at `path`."""
     file = Path(path).expanduser() / _ERASED
     try:
         digests = file.read_text(encoding="ascii", errors="replace").split()
@@ -108,7 +108,7 @@ def read_erased(path: str | Path) -> frozenset[str]:
 
 
 def write_erased(path: str | Path, digests: frozenset[str]) -> None:
-    """Replace the record of erased users, in one rename."""
+    """Replace the record of erased users at `path` with these `digests`, in one rename."""
     with writing(path) as folder:
         if digests == read_erased(folder):
             return
@@ -120,7 +120,7 @@ def write_erased(path: str | Path, digests: frozenset[str]) -> None:
 
 
 def remove_cache(path: str | Path) -> list[Path]:
-    """Remove the signals that are cached beside a model, and return their folder if that failed."""
+    """Remove the signals that are cached beside the model at `path`, and return their folder if that failed."""
     cache = Path(path).expanduser() / CACHE
     shutil.rmtree(cache, ignore_errors=True)
     return [cache] if cache.exists() else []
@@ -128,7 +128,7 @@ def remove_cache(path: str | Path) -> list[Path]:
 
 @contextmanager
 def locked(path: str | Path) -> Iterator[None]:
-    """Keep other writers out between loading a model and saving it, so that neither's change is lost."""
+    """Keep other writers out between loading the model at `path` and saving it, so that neither's change is lost."""
     folder = Path(path).expanduser()
     _checked_manifest(folder)
     check_target(folder)
@@ -142,7 +142,7 @@ def _lock(folder: Path) -> FileLock:
 
 
 def load(path: str | Path, read: Callable[[Path, Json], Loaded]) -> Loaded:
-    """Verify a model and return `read(content directory, metadata)`.
+    """Verify the model at `path`, and return `read(content directory, metadata)`.
 
     `read` runs again if a save or a copy gets in its way. It must take all that it needs into memory before it
     returns, since the next save removes the directory.

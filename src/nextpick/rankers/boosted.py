@@ -43,9 +43,16 @@ class Boosted(Ranker):
     )
     rounds: PositiveInt = Field(default=500, description="The most trees. Training stops early.")
     learning_rate: PositiveFloat = Field(default=0.08, description="The factor on each tree.")
-    depth: int = Field(default=6, ge=1, le=12, description="The depth of a tree.")
+    depth: int = Field(
+        default=6,
+        ge=1,
+        le=12,
+        description="The depth of a tree. For LightGBM, 2 ** (depth - 1) leaves, and at least 2.",
+    )
     l2: NonNegativeFloat = Field(default=20, description="The L2 penalty on the leaves' values.")
-    column_share: float = Field(default=0.3, gt=0, le=1, description="The share of the features that is sampled.")
+    column_share: float = Field(
+        default=0.3, gt=0, le=1, description="The share of the features that is sampled; not by CatBoost on a GPU."
+    )
     row_share: float = Field(default=0.7, gt=0, le=1, description="The share of the rows that a tree is grown on.")
     bins: int = Field(default=63, ge=2, le=254, description="The bins of a feature's histogram.")
     balance: bool = Field(default=False, description="With log-loss, weigh the positives to match the negatives.")
@@ -67,11 +74,13 @@ class Boosted(Ranker):
     )
 
     def collection_rate(self, negative_share: Array) -> Array:
+        """With a `shortlist`, every negative is collected."""
         if self.shortlist:  # any negative may be among the first stage's best
             return np.ones_like(negative_share)
         return self.sampling_rate(negative_share)
 
     def check_params(self) -> None:
+        """Refuse the names and values in `params` that the library would not follow."""
         self._with_main_names()
 
     def on_one_thread(self) -> Self:
@@ -80,6 +89,7 @@ class Boosted(Ranker):
         return self.model_copy(update={"params": {vocabulary.threads: 1, **vocabulary.translate(self.params)}})
 
     def fit(self, job: Job) -> Scorer:
+        """Two stages with a `shortlist`, an average with several `bags`, and otherwise one booster."""
         ranker = self._with_main_names()
         if self.shortlist:
             return ranker._fit_two_stages(job, self.shortlist)

@@ -24,10 +24,12 @@ class ColumnScorer(Scorer):
 
     @property
     def probabilities(self) -> bool:
+        """Never: a feature's values only order the candidates."""
         return False
 
     @property
     def features(self) -> frozenset[str]:
+        """The one feature."""
         return frozenset([self.column])
 
     def score(self, candidates: Candidates) -> Array:
@@ -37,16 +39,20 @@ class ColumnScorer(Scorer):
         return np.where(np.isnan(values), lowest[candidates.query] - 1, values)
 
     def importance(self) -> dict[str, float]:
+        """All of it goes to the one feature."""
         return {self.column: 1.0}
 
     def contributions(self, candidates: Candidates) -> dict[str, Array]:
+        """The one feature gives the whole score."""
         return {self.column: self.score(candidates)}
 
     def write(self, stem: Path) -> Json:
+        """Writes no file: the feature's name is in the details."""
         return {"column": self.column}
 
     @classmethod
     def read(cls, stem: Path, details: Json) -> "ColumnScorer":
+        """From the feature's name in the details."""
         return cls(details["column"])
 
 
@@ -59,6 +65,7 @@ class Column(Ranker):
     column: str = Field(description="The feature to order by, highest first.")
 
     def fit(self, job: Job) -> Scorer:
+        """Only checks that the examples have the feature."""
         if self.column not in job.examples.names:
             nearest = ", ".join(get_close_matches(self.column, job.examples.names, n=5, cutoff=0))
             raise InputError(f"The recipe orders by the feature {self.column!r}, but has none such. It has {nearest}.")

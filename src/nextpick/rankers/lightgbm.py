@@ -60,6 +60,7 @@ class LightGBMRanker(Boosted):
     kind: str = "lightgbm"
 
     def check(self) -> None:
+        """Needs the extra `lightgbm`."""
         require("lightgbm", "lightgbm")
 
     def _vocabulary(self) -> Vocabulary:

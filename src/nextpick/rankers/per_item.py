@@ -41,13 +41,16 @@ class ByItem(Scorer):
 
     @property
     def probabilities(self) -> bool:
+        """Never: the scores are logs of shares within a query, not log-odds."""
         return False
 
     @property
     def features(self) -> frozenset[str]:
+        """Those that any product's scorer reads."""
         return features_of(self.scorers)
 
     def score(self, candidates: Candidates) -> Array:
+        """The log of the candidate's share of its query's probability, averaged over the folds."""
         folds = sorted({fold for _, fold in self.keys} - {_PRIOR}) or [_PRIOR]
         log_probabilities = np.full((len(folds), len(candidates)), _UNSEEN)
         for rows, part, scorers in self._parts(candidates):
@@ -59,11 +62,13 @@ class ByItem(Scorer):
         return weighted_sum(list(log_shares), [1 / len(folds)] * len(folds))
 
     def importance(self) -> dict[str, float]:
+        """The mean over the scorers that read any feature."""
         importances = [scorer.importance() for scorer in self.scorers]
         tables = [table for table in importances if table]  # a prior has none
         return weighted_total(tables, [1 / len(tables) for _ in tables])
 
     def contributions(self, candidates: Candidates) -> dict[str, Array]:
+        """The mean over the folds of the candidate's product, before the normalisation per query."""
         added: dict[str, Array] = {}
         for rows, part, scorers in self._parts(candidates):
             for scorer in scorers.values():
@@ -81,10 +86,12 @@ class ByItem(Scorer):
             yield rows, candidates.where(rows), scorers
 
     def write(self, stem: Path) -> Json:
+        """Each product's and fold's scorer is written under a numbered stem."""
         return {"keys": self.keys, "scorers": save_scorers(self.scorers, stem)}
 
     @classmethod
     def read(cls, stem: Path, details: Json) -> "ByItem":
+        """Reads the scorers in the order of their keys."""
         return cls([(item, fold) for item, fold in details["keys"]], load_scorers(stem, details["scorers"]))
 
 
@@ -101,9 +108,11 @@ class PerItem(Ranker):
     all_queries: bool = Field(default=True, description="Also learn from queries with no true candidate.")
 
     def check(self) -> None:
+        """Needs what the ranker of each product needs."""
         self.model.check()
 
     def check_params(self) -> None:
+        """Checks the settings of the ranker of each product."""
         self.model.check_params()
 
     def fit(self, job: Job) -> Scorer:

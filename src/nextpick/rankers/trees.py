@@ -30,32 +30,39 @@ class Trees(Scorer):
 
     @property
     def probabilities(self) -> bool:
+        """Unless the loss was listwise."""
         return not self.listwise
 
     @property
     def features(self) -> frozenset[str]:
+        """Those that the booster was trained on."""
         return frozenset(self.names)
 
     def score(self, candidates: Candidates) -> Array:
+        """The booster's raw scores."""
         if not len(candidates):
             return np.zeros(0)
         return self._predict(candidates).astype(np.float64, copy=False)
 
     def importance(self) -> dict[str, float]:
+        """The library's own importances, scaled to sum to 1."""
         gains = np.nan_to_num(np.maximum(self._gains(), 0))
         shares = gains / (gains.sum() or 1)
         return dict(zip(self.names, shares.tolist(), strict=True))
 
     def contributions(self, candidates: Candidates) -> dict[str, Array]:
+        """The library's own attributions, without the bias."""
         attributions = self._attribute(candidates.columns(self.names))
         return dict(zip(self.names, attributions.T, strict=False))  # without the bias
 
     def write(self, stem: Path) -> Json:
+        """The booster is written in its library's own format."""
         self._save(stem)
         return {"names": self.names, "rounds": self.rounds, "listwise": self.listwise}
 
     @classmethod
     def read(cls, stem: Path, details: Json) -> "Trees":
+        """The library loads the booster, and the rest is in the details."""
         return cls(cls._load(stem), tuple(details["names"]), details["rounds"], details["listwise"])
 
     @abstractmethod

@@ -68,6 +68,7 @@ class XGBoostRanker(Boosted):
     kind: str = "xgboost"
 
     def check(self) -> None:
+        """Needs the extra `xgboost`."""
         require("xgboost", "xgboost")
 
     def _vocabulary(self) -> Vocabulary:

@@ -23,7 +23,13 @@ def all_sources(signal: Signal, state: State, blank: Queries) -> list[DeclaredSo
 
 
 def all_feature_groups(signal: Signal, state: State, blank: Queries) -> list[FeatureGroup]:
-    """Like `all_sources`. The features of `describe` are one group."""
+    """Like `all_sources`, for the `signal`'s features. Those of `describe` are one group.
+
+    Args:
+        signal: Declares the features.
+        state: What it has fitted.
+        blank: A query with no history, as for `Signal.feature_groups`.
+    """
     first_item = Candidates(offsets=np.array([0, 1]), items=np.zeros(1, np.int32))
     names = tuple(signal.describe(state, blank, first_item))
     undeclared = FeatureGroup(names, partial(_described, signal, state, names))

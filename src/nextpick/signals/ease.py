@@ -25,12 +25,19 @@ class Ease(RelatedItemsSignal, Retrieval):
 
     kind: str = "ease"
     pool: int = Field(
-        default=3000, ge=2, le=30_000, description="Best sellers. Time grows with its cube, and memory with its square."
+        default=3000,
+        ge=2,
+        le=30_000,
+        description="How many best sellers it covers. Time grows with the cube, and memory with the square.",
     )
     l2: PositiveFloat = Field(default=10, description="The ridge, in multiples of the pool's mean sum of squares.")
-    damping: float = Field(default=0.25, ge=0, le=1, description="Users are divided by their items to this power.")
-    half_life: Span | None = Field(default=None, description="Of the events that predict.")
-    target_half_life: Span | None = Field(default=None, description="Of those that are predicted, to fade faster.")
+    damping: float = Field(
+        default=0.25, ge=0, le=1, description="A user's row is divided by its number of items to this power."
+    )
+    half_life: Span | None = Field(default=None, description="The half-life of the events that predict.")
+    target_half_life: Span | None = Field(
+        default=None, description="The half-life of the events that are predicted; by default `half_life`."
+    )
 
     def fit(self, snapshot: Snapshot) -> State:
         """The pool, each item's position in it, and the weights between its items."""

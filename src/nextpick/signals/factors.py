@@ -19,7 +19,7 @@ class Factors(VectorSignal):
     kind: str = "factors"
     width: int = Field(default=64, ge=1, le=1024, description="The length of a vector.")
     passes: PositiveInt = Field(default=3, description="Rounds of subspace iteration.")
-    half_life: Span | None = Field(default=None, description="Of the events' weights.")
+    half_life: Span | None = Field(default=None, description="An event's weight halves with each such span of age.")
 
     def fit(self, snapshot: Snapshot) -> State:
         """A unit vector for each item that has events, and zeros for the others."""

@@ -30,7 +30,9 @@ class Habits(OwnHistorySignal):
     """How predictable a user's baskets are, and how the next one's context compares with those that had the item."""
 
     kind: str = "habits"
-    all_events: bool = Field(default=False, description="Also take events that are not predicted for baskets.")
+    all_events: bool = Field(
+        default=False, description="Make baskets of all events, not only of those that make a repeat."
+    )
 
     def fit(self, snapshot: Snapshot) -> State:
         """For each context, the edges of the groups that its values fall into."""

@@ -37,7 +37,9 @@ class Popularity(PopularitySignal):
     """Shares and trends at several time scales, repeat and conversion rates, and prices."""
 
     kind: str = "popularity"
-    windows: tuple[Duration, ...] = Field(default=(), description="Also count each event type in these last spans.")
+    windows: tuple[Duration, ...] = Field(
+        default=(), description="Also give an item's share of each event type in these last spans."
+    )
 
     def fit(self, snapshot: Snapshot) -> State:
         """Columns by item."""

@@ -19,9 +19,9 @@ class Rules(Settings):
 
     version: ClassVar[int] = 1
 
-    repeats: NonNegativeInt = Field(default=200, description="Candidates from the user's own history.")
-    popular: NonNegativeInt = Field(default=20, description="Candidates from the recent best sellers.")
-    half_life_steps: PositiveFloat = Field(default=12, description="How fast the repeats' weights fade.")
+    repeats: NonNegativeInt = Field(default=200, description="Candidates from the user's own history; at least k.")
+    popular: NonNegativeInt = Field(default=20, description="Candidates from the recent best sellers; at least k.")
+    half_life_steps: PositiveFloat = Field(default=12, description="A repeat's weight halves every so many steps.")
 
     def fit(self, snapshot: Snapshot) -> State:
         """The `snapshot`'s shares of recent sales, and its items in their order."""

@@ -29,10 +29,13 @@ class SimilarUsers(Signal, Retrieval):
 
     neighbours: PositiveInt = Field(default=100, description="The most similar users, who vote.")
     sample: PositiveInt = Field(default=300, description="Users kept for each item: those who would match it best.")
-    last: PositiveInt = Field(default=100, description="Events kept for each user.")
+    last: PositiveInt = Field(default=100, description="The newest events kept for each user.")
     events: tuple[str, ...] | None = Field(default=None, description="The neighbours' events that are passed on.")
-    half_life: Span | None = Field(default=None, description="Of the events that are matched.")
-    offer_half_life: Span | None = Field(default=None, description="Of those that are passed on; they end after seven.")
+    half_life: Span | None = Field(default=None, description="The half-life of other users' events in a match.")
+    offer_half_life: Span | None = Field(
+        default=None,
+        description="The half-life of the events that are passed on. Those over seven half-lives old are not.",
+    )
     idf: NonNegativeFloat = Field(default=1, description="The power of an item's rarity in a match.")
     sharpness: PositiveFloat = Field(default=1, description="The power of a neighbour's similarity.")
 

@@ -62,7 +62,15 @@ class _Sentences:
 
 
 def word_vectors(sentences: Ragged, words: int, width: int, window: int, epochs: int) -> Array:
-    """[words, width] by skip-gram, with zeros for words that have no company. One worker, so that it repeats."""
+    """[words, width] by skip-gram, with zeros for words that have no company. One worker, so that it repeats.
+
+    Args:
+        sentences: The word codes of each sentence.
+        words: How many codes there are.
+        width: The length of a vector.
+        window: How many words to each side are a word's company.
+        epochs: Passes over the sentences.
+    """
     vectors = np.zeros((words, width), np.float32)
     if (sentences.lengths > 1).any():
         options = {"vector_size": width, "window": window, "epochs": epochs, "min_count": 1, "workers": 1, "seed": 0}
@@ -72,7 +80,7 @@ def word_vectors(sentences: Ragged, words: int, width: int, window: int, epochs:
 
 
 def nearest(vectors: Array, top: int) -> Scored:
-    """Each unit vector's nearest others, by cosine."""
+    """The `top` nearest others of each of the unit `vectors`, by cosine."""
     faiss = require("faiss", "word2vec")
     faiss.omp_set_num_threads(1)
     present = np.flatnonzero(vectors.any(axis=1)).astype(np.int32)

@@ -34,6 +34,7 @@ class Adoption(Task):
 
     @property
     def period_length(self) -> str:
+        """The option `period`."""
         return self.period
 
     def check(self, data: Dataset) -> None:
@@ -51,13 +52,16 @@ class Adoption(Task):
                 )
 
     def now(self, data: Dataset) -> int:
+        """The start of the period after the last one that was observed."""
         return _period_start(data.schema, _last_period(data) + 1)
 
     def folds(self, data: Dataset, count: int) -> list[Fold]:
+        """One period each."""
         numbers = _last_period(data) + 1 - np.arange(count + 1)
         return folds_between(data.log, _periods(data.schema).start(numbers).tolist())
 
     def moments_from(self, data: Dataset, cutoff: int, count: int) -> list[int]:
+        """The starts of periods, from that of the period which holds the `cutoff`."""
         periods = _periods(data.schema)
         numbers = periods.index(np.array([cutoff])) + np.arange(count + 1)
         return periods.start(numbers).tolist()
@@ -79,6 +83,7 @@ class Adoption(Task):
         return seasonal_schedule(data, _periods(data.schema), now, named, detect=options.seasons)
 
     def blocked(self, queries: Queries) -> Ragged:
+        """The products that were last held or, if only new ones are listed, that were ever held."""
         if self.only == "new":
             return queries.owned
         return last_held(queries.history, queries.schema, queries.presence, queries.next_step)

@@ -30,6 +30,7 @@ class Basket(Task):
         return cuts[cuts.history_lengths(data.log) > 0]
 
     def known_context(self, schema: Schema) -> tuple[str, ...]:
+        """The context columns, and the basket's time if the log has a calendar."""
         if schema.calendar:
             return (*schema.context, "time")
         return schema.context

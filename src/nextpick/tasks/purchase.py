@@ -24,9 +24,11 @@ class Purchase(Task):
     horizon: Duration = Field(default="7d", description="How far ahead purchases count.")
 
     def now(self, data: Dataset) -> int:
+        """Just after the last event, or the next midnight if the horizon is whole days."""
         return int(self._just_after(data.log.time.max()))
 
     def folds(self, data: Dataset, count: int) -> list[Fold]:
+        """One horizon each. A horizon of whole days leaves out a last day that has barely begun."""
         horizon = milliseconds(self.horizon)
         end = self.now(data)
         if horizon % DAY == 0 and _last_day_barely_began(data.log, end):

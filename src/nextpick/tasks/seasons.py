@@ -41,9 +41,11 @@ class SeasonalSchedule(Schedule):
 
     @property
     def selects_rows(self) -> bool:
+        """Whether any product has periods of its own, or periods to leave out."""
         return bool(self.only or self.never)
 
     def usable(self, items: Array, cutoffs: Array, recent: Array) -> Array:
+        """A product's own periods if it has any, and otherwise the recent ones less those that it leaves out."""
         usable = recent.copy()
         for item, starts in self.never.items():
             usable[(items == item) & np.isin(cutoffs, starts)] = False

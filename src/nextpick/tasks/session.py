@@ -27,6 +27,7 @@ class Session(Task):
     only_buying = False
 
     def folds(self, data: Dataset, count: int) -> list[Fold]:
+        """Equal shares of the events by time or, with no calendar, of the sessions at random."""
         log = data.log
         shares = np.maximum(1 - _fold_share(log) * np.arange(count + 1), 0)
         if data.schema.calendar:

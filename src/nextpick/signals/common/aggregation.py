@@ -21,17 +21,21 @@ class Aggregation(Settings):
 
     name: str = Field(description="Ends the name of its source or feature.")
     events: tuple[str, ...] | None = Field(default=None, description="Only these event names or roles.")
-    type_weights: dict[str, NonNegativeFloat] = Field(default={}, description="By event name or role.")
+    type_weights: dict[str, NonNegativeFloat] = Field(
+        default={}, description="A factor by event name or role; others get 1."
+    )
     last: PositiveInt | None = Field(default=None, description="Only the newest n steps among the chosen events.")
     limit: PositiveInt = Field(default=500, description="Only the newest n events, which bounds the cost of a bot.")
     visit_gap: Duration | None = Field(default=None, description="Only the current visit, which a longer pause began.")
     inverse_position: bool = Field(default=False, description="1 for the last step, 1/2 for the one before, and so on.")
     half_life_steps: PositiveFloat | None = Field(default=None, description="Weights halve every so many steps.")
-    half_life: Span | None = Field(default=None, description="The same in time, back from the newest event.")
+    half_life: Span | None = Field(
+        default=None, description="Weights halve with each such span before the newest event."
+    )
     distinct: bool = Field(default=False, description="Each item once, at its highest weight.")
-    per_frequency: bool = Field(default=False, description="Divide by how often the item is in the history.")
+    per_frequency: bool = Field(default=False, description="Divide by how many of the chosen events have the item.")
     mean: bool = Field(default=False, description="Scale the weights to sum to 1.")
-    count: bool = Field(default=False, description="Count the neighbour lists that hold a candidate, not their scores.")
+    count: bool = Field(default=False, description="In covisit and word2vec tables, take each neighbour's score as 1.")
 
     def over(self, queries: Queries) -> Scored:
         """The items of the `queries`' histories, with their weights."""

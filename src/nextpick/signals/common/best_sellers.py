@@ -23,7 +23,10 @@ class PopularitySignal(Signal):
 
 
 def popularity_reasons(evidence: Evidence, last_resort: bool = False) -> list[str]:
-    """Such as "popular lately (number 3)". An item that is not popular gets "", unless this is the `last_resort`."""
+    """A reason for each candidate in the `evidence`, such as "popular lately (number 3)".
+
+    An item that is not popular gets "", unless this is the `last_resort`.
+    """
     sales = evidence.listed.by_item(evidence.sales)
     places = np.searchsorted(-evidence.sales[evidence.best_sellers], -sales) + 1
     popular = np.clip(_POPULAR_SHARE * len(evidence.best_sellers), _LEAST_POPULAR, _MOST_POPULAR)

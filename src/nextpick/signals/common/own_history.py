@@ -27,7 +27,10 @@ class OwnHistorySignal(Signal):
 
 
 def own_history_reasons(evidence: Evidence) -> list[str]:
-    """Such as "bought 6 times, usually every 9 days, last 11 days ago", or "" for an item that the user has not had."""
+    """A reason for each candidate in the `evidence`, or "" for an item that the user has not had.
+
+    One is "bought 6 times, usually every 9 days, last 11 days ago".
+    """
     queries = evidence.queries
     history = queries.history
     size = len(evidence.listed)

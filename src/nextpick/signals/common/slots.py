@@ -20,7 +20,7 @@ class SlotStatistics(NamedTuple):
 
 
 def history_slots(queries: Queries, candidates: Candidates) -> Array:
-    """For each event of the histories, the position of its item among the candidates, or NO_SLOT."""
+    """For each event of the `queries`' histories, the position of its item among the `candidates`, or NO_SLOT."""
     history = queries.history
 
     def compute() -> Array:
@@ -30,7 +30,7 @@ def history_slots(queries: Queries, candidates: Candidates) -> Array:
 
 
 def owning_slots(queries: Queries, candidates: Candidates) -> Array:
-    """`history_slots`, for only those events that make their item a repeat."""
+    """`history_slots` of the `queries` and `candidates`, for only those events that make their item a repeat."""
     return np.where(queries.owning, history_slots(queries, candidates), NO_SLOT)
 
 
@@ -40,7 +40,10 @@ def slot_statistics(slots: Array, values: Array, size: int) -> SlotStatistics:
 
 
 def first_values(slots: Array, values: Array, size: int) -> Array:
-    """Like the `last` of `slot_statistics`, but of each candidate's earliest event."""
+    """For each of `size` candidates, the entry of `values` at the earliest event that `slots` gives it.
+
+    It is like the `last` of `slot_statistics`, from the other end.
+    """
     return slot_statistics(slots[::-1].copy(), values[::-1].copy(), size).last
 
 

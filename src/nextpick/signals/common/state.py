@@ -24,7 +24,7 @@ def store_columns(columns: dict[str, Array]) -> State:
 
 
 def stored_column(state: State, name: str) -> Array:
-    """One of the columns that `store_columns` put in the `state`."""
+    """The column of this `name` among those that `store_columns` put in the `state`."""
     return np.ascontiguousarray(state["table"][:, state["names"].tolist().index(name)])
 
 
@@ -38,5 +38,5 @@ def item_features(state: State) -> FeatureGroup:
 
 
 def ratio(numerator: Array, denominator: Array | float) -> Array:
-    """As float32, with NaN where the denominator is 0."""
+    """The `numerator` over the `denominator` as float32, with NaN where the latter is 0."""
     return (numerator / np.where(denominator, denominator, np.nan)).astype(np.float32, copy=False)

@@ -20,7 +20,9 @@ class Retrieval(Settings):
     """The settings of a signal that finds candidates from the items of a history."""
 
     take: NonNegativeInt = Field(default=0, description="Candidates per query from each aggregation in `retrieve`.")
-    grow: bool = Field(default=False, description="Multiply `take` by the root of the history's length.")
+    grow: bool = Field(
+        default=False, description="Multiply `take` by the root of the history's length, counted up to 500 events."
+    )
     retrieve: tuple[AnyAggregation, ...] = Field(
         default=(AGGREGATIONS["recent"],), description="The aggregations of the history that each make a source."
     )
