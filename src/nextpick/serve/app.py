@@ -42,13 +42,15 @@ class _QuickRoute(APIRoute):
     """For an endpoint whose one argument is the body. FastAPI's own, slower reading is left to explain a bad one."""
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        usual, kind = super().get_route_handler(), self.endpoint.__annotations__["message"]
+        """Parses a valid JSON body straight into the endpoint's message."""
+        usual = super().get_route_handler()
+        message_class = self.endpoint.__annotations__["message"]
 
         async def handle(request: Request) -> Response:
             if request.headers.get("content-type") != "application/json":
                 return await usual(request)
             try:
-                message = kind.model_validate_json(await request.body())
+                message = message_class.model_validate_json(await request.body())
             except (ValidationError, ClientDisconnect):
                 return await usual(request)
             return await self.endpoint(message)
@@ -57,7 +59,7 @@ class _QuickRoute(APIRoute):
 
 
 def create_app(watcher: Watcher, token: str | None = None) -> FastAPI:
-    """The routes over what `watcher` has loaded. With a token, those that reveal anything ask for it."""
+    """The routes over what `watcher` has loaded. With a `token`, those that reveal anything ask for it."""
     registry = CollectorRegistry()
     status = Status(watcher, registry)
 
@@ -86,8 +88,10 @@ def _add_lists(app: FastAPI, watcher: Watcher) -> None:
         """One list, for a known user, a history, both or neither."""
         live = _ready(watcher)
         if message.explain:
-            return _json({"items": (await run_in_threadpool(live.recommend, [message], message))[0]})
-        return _json({"items": live.recommend([message], message)[0]})  # too short to pay for a change of thread
+            lists = await run_in_threadpool(live.recommend, [message], message)
+        else:
+            lists = live.recommend([message], message)  # too short to pay for a change of thread
+        return _json({"items": lists[0]})
 
     options: dict[str, Any] = {"methods": ["POST"], "response_model": messages.ItemList, "responses": _PROBLEMS}
     app.router.add_api_route("/recommend", recommend, route_class_override=_QuickRoute, **options)
@@ -95,7 +99,8 @@ def _add_lists(app: FastAPI, watcher: Watcher) -> None:
     @app.post("/recommend/batch", response_model=messages.ItemLists, responses=_PROBLEMS)
     def recommend_batch(message: messages.BatchRequest) -> Response:
         """One list for each query, in their order."""
-        return _json({"lists": [{"items": items} for items in _ready(watcher).recommend(message.queries, message)]})
+        lists = _ready(watcher).recommend(message.queries, message)
+        return _json({"lists": [{"items": items} for items in lists]})
 
     @app.post("/similar", response_model=messages.ItemList, responses=_PROBLEMS)
     async def similar(message: messages.SimilarRequest) -> Response:
@@ -120,7 +125,9 @@ def _add_status(app: FastAPI, watcher: Watcher, status: Status) -> None:
 
 
 def _add_page(app: FastAPI, watcher: Watcher) -> None:
-    html, script = ((files("nextpick.serve") / name).read_bytes() for name in ("page.html", "page.js"))
+    package = files("nextpick.serve")
+    html = (package / "page.html").read_bytes()
+    script = (package / "page.js").read_bytes()
 
     @app.get("/", include_in_schema=False)
     async def page() -> Response:
@@ -140,8 +147,10 @@ def _add_page(app: FastAPI, watcher: Watcher) -> None:
 
 
 def _ready(watcher: Watcher) -> Live:
-    if (live := watcher.live) is None:
-        raise HTTPException(503, " ".join(watcher.refused.values()) or "The model is warming up.", {"Retry-After": "1"})
+    live = watcher.live
+    if live is None:
+        reason = " ".join(watcher.refused.values()) or "The model is warming up."
+        raise HTTPException(503, reason, {"Retry-After": "1"})
     return live
 
 
@@ -152,6 +161,11 @@ def _json(content: object, status: int = 200) -> Response:
 async def _invalid(request: Request, error: Exception) -> Response:
     detail = str(error)
     if isinstance(error, RequestValidationError):
-        problems = error.errors()[:5]
-        detail = "; ".join(f"{'.'.join(map(str, p['loc'][1:])) or 'body'}: {p['msg']}" for p in problems)
-    return _json({"detail": detail.encode(errors="replace").decode()}, 422)
+        detail = "; ".join(_describe(problem) for problem in error.errors()[:5])
+    encodable = detail.encode(errors="replace").decode()  # it may quote a lone surrogate from the request
+    return _json({"detail": encodable}, 422)
+
+
+def _describe(problem: dict[str, Any]) -> str:
+    field = ".".join(map(str, problem["loc"][1:])) or "body"
+    return f"{field}: {problem['msg']}"

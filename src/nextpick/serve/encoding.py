@@ -37,7 +37,8 @@ def encode(model: Model, queries: Sequence[UserQuery]) -> tuple[Request, Ragged 
     if not any(query.exclude for query in queries):
         return request, None
     query_of_item = row_ids(offsets_of([len(query.exclude) for query in queries]))
-    excluded = check_items(model, request.items, [item for query in queries for item in query.exclude], "exclude")
+    listed = [item for query in queries for item in query.exclude]
+    excluded = check_items(model, request.items, listed, "exclude")
     return request, request.items_by_query(query_of_item, excluded)
 
 
@@ -69,9 +70,11 @@ def _with_history(model: Model, request: Request, queries: Sequence[UserQuery]) 
     rows = CodedRows(_event_table(model, events, query, request.codes), query, item)
     schema = model.data.schema
     names = {event.event for event in events if event.event is not None}
-    if names <= set(schema.events if schema.has_events else buying_events(sorted(names))):
+    known_names = schema.events if schema.has_events else buying_events(sorted(names))
+    if names <= set(known_names):
         return request.with_history(model, items, rows, returns=None)
-    return request.with_history(model, items, *_sorted_out(model, rows))
+    kept, returns = _sorted_out(model, rows)
+    return request.with_history(model, items, kept, returns)
 
 
 def _sorted_out(model: Model, rows: CodedRows) -> tuple[CodedRows, CodedRows | None]:
@@ -86,7 +89,9 @@ def _sorted_out(model: Model, rows: CodedRows) -> tuple[CodedRows, CodedRows | N
         kept = cleaning.without_unwanted(table)
     except BadValue as bad:
         raise InputError(f"the event {bad.value!r} may or may not be a purchase.") from None
-    return _coded(kept), _coded(pl.concat(cleaning.returns)) if cleaning.returns else None
+    if not cleaning.returns:
+        return _coded(kept), None
+    return _coded(kept), _coded(pl.concat(cleaning.returns))
 
 
 def _coded(table: pl.DataFrame) -> CodedRows:
@@ -95,10 +100,12 @@ def _coded(table: pl.DataFrame) -> CodedRows:
 
 def _event_table(model: Model, events: list[Event], query: Array, codes: Array) -> pl.DataFrame:
     schema = model.data.schema
-    clock, other = ("time", "order") if schema.calendar else ("order", "time")
+    clock = "time" if schema.calendar else "order"
+    other = "order" if schema.calendar else "time"
     if any(getattr(event, clock) is None and getattr(event, other) is not None for event in events):
         raise InputError(f"this model's events have {clock}, not {other}.")
-    columns = {clock: pl.Series(_times(model, events, query, codes), dtype=pl.Int64)}
+    times = _times(model, events, query, codes)
+    columns = {clock: pl.Series(times, dtype=pl.Int64)}
     if any(event.event for event in events):
         usual_event = schema.owning[0] if schema.has_events else "purchase"
         columns["event"] = as_ids([event.event or usual_event for event in events])
@@ -106,7 +113,8 @@ def _event_table(model: Model, events: list[Event], query: Array, codes: Array) 
         if any(getattr(event, name) is not None for event in events):
             columns[name] = as_ids([getattr(event, name) for event in events])
     known = {*schema.numbers, *schema.labels} - {"price", "quantity"}
-    return pl.DataFrame(columns | _context_columns([event.context for event in events], known))
+    columns |= _context_columns([event.context for event in events], known)
+    return pl.DataFrame(columns)
 
 
 def _times(model: Model, events: list[Event], query: Array, codes: Array) -> list[int]:

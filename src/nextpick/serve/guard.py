@@ -17,7 +17,7 @@ _BUCKETS = (0.001, 0.002, 0.003, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5)
 
 
 def is_loopback(host: str) -> bool:
-    """Whether only this machine can reach the address."""
+    """Whether only this machine can reach `host`, a name or an address."""
     try:
         return host.lower() == "localhost" or ipaddress.ip_address(host).is_loopback
     except ValueError:
@@ -25,7 +25,13 @@ def is_loopback(host: str) -> bool:
 
 
 class Guard:
-    """Middleware that refuses strangers, and counts and times every request."""
+    """Middleware that refuses strangers, and counts and times every request.
+
+    Args:
+        app: What answers the requests that pass.
+        token: The bearer token to ask for. Without one, only requests that name this machine pass.
+        registry: Where the counters are kept.
+    """
 
     def __init__(self, app: ASGIApp, token: str | None, registry: CollectorRegistry) -> None:
         self.app = app
@@ -47,7 +53,8 @@ class Guard:
             await send(message)
 
         try:
-            return await (self._refusal(scope) or self.app)(scope, receive, noting)
+            responder = self._refusal(scope) or self.app
+            return await responder(scope, receive, noting)
         finally:
             route = getattr(scope.get("route"), "path", "other")  # never the caller's own path, which is unbounded
             self.requests.labels(route, status).inc()
@@ -58,7 +65,8 @@ class Guard:
             return None
         headers = Headers(scope=scope)
         if self.expected:
-            if hmac.compare_digest(headers.get("authorization", "").encode("latin-1"), self.expected):
+            given = headers.get("authorization", "").encode("latin-1")
+            if hmac.compare_digest(given, self.expected):
                 return None
             return JSONResponse(
                 {"detail": "authorization: send Bearer and the token."}, 401, {"WWW-Authenticate": "Bearer"}

@@ -30,33 +30,49 @@ Length = Annotated[StrictInt, Field(ge=1, le=MAX_K)]
 
 
 class Message(BaseModel):
+    """The base of all requests. An unknown field is an error, so that no typing mistake passes."""
+
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
 class Event(Message):
-    item: Id
+    """One thing that a user did with an item."""
+
+    item: Id = Field(description="The item's id. The model need not know it.")
     time: Time | None = Field(None, description="By default, at the end of the model's log and in the order given.")
     order: Annotated[StrictInt, Field(ge=0, le=10**9)] | None = Field(None, description="For a log with no calendar.")
-    event: Text | None = None
-    basket: Id | None = None
-    price: Amount | None = None
-    quantity: Amount | None = None
+    event: Text | None = Field(
+        default=None, description="Its type, as the log names it. By default, one that makes the item a repeat."
+    )
+    basket: Id | None = Field(default=None, description="The id of the basket that it belongs to.")
+    price: Amount | None = Field(default=None, description="As in the log's price column.")
+    quantity: Amount | None = Field(default=None, description="As in the log's quantity column.")
     context: Context = Field(default_factory=dict, description="Values of the log's other columns.")
 
 
 class UserQuery(Message):
-    user: Id | None = None
+    """Whom one list is for: a known user, a history, both or neither."""
+
+    user: Id | None = Field(
+        default=None, description="The user's id. One that is missing or unknown has no stored history."
+    )
     history: list[Event] = Field(
         default_factory=list, max_length=MAX_HISTORY, description="Added to the user's stored history."
     )
-    exclude: list[Id] = Field(default_factory=list, max_length=MAX_LISTED)
+    exclude: list[Id] = Field(
+        default_factory=list, max_length=MAX_LISTED, description="Items that this list must not have."
+    )
     time: Time | None = Field(None, description="When the next basket is, if that is known.")
     context: Context = Field(default_factory=dict, description="What else is known of the next basket.")
 
 
 class Shaping(Message):
-    k: Length | None = None
-    allow: Annotated[list[Id], Field(max_length=MAX_LISTED)] | None = None
+    """How long a list is, and which items it may have."""
+
+    k: Length | None = Field(default=None, description="The most items in a list; by default the model's own k.")
+    allow: Annotated[list[Id], Field(max_length=MAX_LISTED)] | None = Field(
+        default=None, description="List only these items, within the server's own rules."
+    )
     where: list[Text] = Field(
         default_factory=list, max_length=10, description="Conditions on item attributes, like price<10."
     )
@@ -66,36 +82,54 @@ class Shaping(Message):
 
 
 class Options(Shaping):
+    """What holds for every list of one request for recommendations."""
+
     event: Text | None = Field(None, description="The target to list for; by default the heaviest.")
-    explain: StrictBool = False
+    explain: StrictBool = Field(default=False, description="Add a reason to each item.")
 
 
 class ListRequest(UserQuery, Options):
-    pass
+    """The body of `POST /recommend`."""
 
 
 class BatchRequest(Options):
-    queries: list[UserQuery] = Field(max_length=MAX_BATCH)
+    """The body of `POST /recommend/batch`."""
+
+    queries: list[UserQuery] = Field(max_length=MAX_BATCH, description="Each gets a list, even if users repeat.")
 
 
 class SimilarRequest(Shaping):
-    item: Id
-    exclude: list[Id] = Field(default_factory=list, max_length=MAX_LISTED)
+    """The body of `POST /similar`."""
+
+    item: Id = Field(description="The item to find related ones for. An unknown one gets an empty list.")
+    exclude: list[Id] = Field(
+        default_factory=list, max_length=MAX_LISTED, description="Items that the list must not have."
+    )
 
 
 class Entry(BaseModel):
+    """One item of a list."""
+
     item: int | float | str | None = Field(description="Null means an empty basket, for a model that picks sets.")
-    score: float
-    reason: str | None = None
+    score: float = Field(description="What the list is ordered by. Higher is better.")
+    reason: str | None = Field(
+        default=None, description="Why the item is listed. Present only if `explain` was asked for."
+    )
 
 
 class ItemList(BaseModel):
-    items: list[Entry]
+    """The answer with one list."""
+
+    items: list[Entry] = Field(description="Best first.")
 
 
 class ItemLists(BaseModel):
-    lists: list[ItemList]
+    """The answer to a batch."""
+
+    lists: list[ItemList] = Field(description="One for each query, in their order.")
 
 
 class Problem(BaseModel):
-    detail: str
+    """The answer to a request that is refused."""
+
+    detail: str = Field(description="What is wrong, starting with the field's name where there is one.")

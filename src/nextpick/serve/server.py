@@ -36,14 +36,22 @@ _GRACE_SECONDS = 20
 
 
 def serve(sources: Sources, host: str, port: int, workers: int) -> None:
-    """Answer requests until a signal says to stop."""
+    """Answer requests until a signal says to stop.
+
+    Args:
+        sources: The model and the rules to serve.
+        host: The address to listen on. Any but a loopback one needs a token.
+        port: The port to listen on.
+        workers: How many processes answer.
+    """
     _check_exposure(host)
     sources.restrictions(Model.load(sources.model))  # so that a mistake ends the command, with its reason
     gc.collect()
     release_memory()  # that copy of the model is not the one which is served
     os.environ[_SOURCES_VARIABLE] = sources.model_dump_json()
     with _shared_metrics(workers):
-        logger.info("Listening on http://%s:%d", f"[{host}]" if ":" in host else host, port)
+        url_host = f"[{host}]" if ":" in host else host
+        logger.info("Listening on http://%s:%d", url_host, port)
         _leave_signals_to_uvicorn()
         uvicorn.run(
             f"{__name__}:worker_app",
@@ -80,7 +88,8 @@ def _shared_metrics(workers: int) -> Iterator[None]:
             os.environ.pop(METRICS_FOLDER, None)
             for parent in _temporary_places():
                 with suppress(OSError):
-                    os.environ[METRICS_FOLDER] = str(stack.enter_context(scratch_folder(parent, _METRICS_PREFIX)))
+                    folder = stack.enter_context(scratch_folder(parent, _METRICS_PREFIX))
+                    os.environ[METRICS_FOLDER] = str(folder)
                     break
             else:
                 logger.warning(

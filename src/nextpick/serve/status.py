@@ -13,7 +13,12 @@ METRICS_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
 
 
 class Status:
-    """One worker's gauges. With several workers, they are kept in files that the others read."""
+    """One worker's gauges. With several workers, they are kept in files that the others read.
+
+    Args:
+        watcher: Has the model and the refusals that are reported.
+        registry: Where this worker's metrics are kept.
+    """
 
     def __init__(self, watcher: Watcher, registry: CollectorRegistry) -> None:
         self._watcher = watcher
@@ -40,7 +45,10 @@ class Status:
     def scrape(self) -> bytes:
         """All metrics, as Prometheus text."""
         live = self._watcher.live
-        self._cutoff.set(live.model.now / 1000 if live and live.model.data.schema.calendar else 0)
+        cutoff_seconds = 0.0
+        if live and live.model.data.schema.calendar:
+            cutoff_seconds = live.model.now / 1000
+        self._cutoff.set(cutoff_seconds)
         self._refused.set(len(self._watcher.refused))
         if METRICS_FOLDER not in os.environ:
             return generate_latest(self._registry)
@@ -53,5 +61,6 @@ class Status:
 def _drop_dead_workers(folder: Path) -> None:
     """Their gauges would otherwise stand for ever. Their counters still count."""
     for file in folder.glob("gauge_live*.db"):
-        if not psutil.pid_exists(int(file.stem.rpartition("_")[2])):
+        pid = int(file.stem.rpartition("_")[2])
+        if not psutil.pid_exists(pid):
             file.unlink(missing_ok=True)

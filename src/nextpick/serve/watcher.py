@@ -43,10 +43,13 @@ class Sources(Settings):
     plugins: tuple[Plugin, ...] = ()
 
     def restrictions(self, model: Model) -> Restrictions:
-        """The rules as their files stand now, checked against the model."""
+        """The rules as their files stand now, checked against the `model`."""
 
         def items(path: Path | None) -> pl.Series | None:
-            return None if path is None else read_keyed(path, "item", model.data.schema.columns, ids_only=True)["item"]
+            if path is None:
+                return None
+            table = read_keyed(path, "item", model.data.schema.columns, ids_only=True)
+            return table["item"]
 
         restrictions = Restrictions(items(self.allow), items(self.deny), self.where, self.max_per)
         restrictions.check(model.data.items, model.data.item_attributes)
@@ -54,25 +57,38 @@ class Sources(Settings):
 
 
 class Watcher:
-    """`live` is None until the first warm-up ends. Replacing it is atomic, so no request sees half a change."""
+    """Reloads what a server serves when its files change.
+
+    Attributes:
+        sources: The files and rules to serve.
+        live: None until the first warm-up ends. Replacing it is atomic, so no request sees half a change.
+        refused: Why the files on disk are not the ones in use, by part: `model` or `lists`.
+    """
 
     def __init__(self, sources: Sources) -> None:
         self.sources = sources
         self.live: Live | None = None
-        self.refused: dict[str, str] = {}  # why the files on disk are not the ones in use
+        self.refused: dict[str, str] = {}
         self._tried: dict[str, object] = {}
         self._stopping = threading.Event()
 
     def start(self) -> None:
+        """Load the files, and go on watching them, on a thread of its own."""
         threading.Thread(target=self._watch, daemon=True).start()
 
     def stop(self) -> None:
+        """Tell that thread to end, without waiting for it."""
         self._stopping.set()
 
     def refresh(self, stamps: dict[str, object]) -> None:
-        """The model and the lists load apart, so that a bad model cannot hold back a new deny list."""
-        for part in (part for part, stamp in stamps.items() if stamp != self._tried.get(part, ())):
-            self._tried[part] = stamps[part]
+        """Load each part whose entry in `stamps` is not the one that was last tried.
+
+        The model and the lists load apart, so that a bad model cannot hold back a new deny list.
+        """
+        for part, stamp in stamps.items():
+            if stamp == self._tried.get(part, ()):
+                continue
+            self._tried[part] = stamp
             try:
                 self._load(part)
                 self.refused.pop(part, None)
@@ -82,8 +98,12 @@ class Watcher:
             release_memory()
 
     def stamps(self) -> dict[str, object]:
+        """For the model and for the lists, a value that changes when their files do."""
         sources = self.sources
-        return {"model": _stamp(sources.model / store.MANIFEST), "lists": (_stamp(sources.allow), _stamp(sources.deny))}
+        return {
+            "model": _stamp(sources.model / store.MANIFEST),
+            "lists": (_stamp(sources.allow), _stamp(sources.deny)),
+        }
 
     def _load(self, part: str) -> None:
         if part == "model" or self.live is None:
@@ -119,16 +139,20 @@ class Watcher:
         for poll in itertools.count(1):
             if self._stopping.wait(POLL_SECONDS):
                 return
-            for part in self.refused if poll % _RETRY_POLLS == 0 else ():  # the cause may have passed
-                self._tried.pop(part, None)
+            if poll % _RETRY_POLLS == 0:  # the cause of a refusal may have passed
+                for part in self.refused:
+                    self._tried.pop(part, None)
             now = self.stamps()
-            self.refresh({part: stamp for part, stamp in now.items() if stamp == before[part]})
+            settled = {part: stamp for part, stamp in now.items() if stamp == before[part]}
+            self.refresh(settled)
             before = now
 
 
 def _stamp(path: Path | None) -> Stamp:
+    if path is None:
+        return None
     try:
-        status = None if path is None else path.stat()
+        status = path.stat()
     except OSError:
         return None
-    return status and (status.st_ino, status.st_size, status.st_mtime_ns)
+    return status.st_ino, status.st_size, status.st_mtime_ns
