@@ -1,11 +1,15 @@
 from pathlib import Path
+from typing import get_args
 
 import pytest
+from pydantic import BaseModel
 from shops import purchases
 
 from nextpick import InputError, Recommender
 from nextpick.recipes import PRESETS, Recipe, load_recipe, recipe_names, recipe_text
+from nextpick.serve import messages
 from nextpick.tasks import TASKS
+from nextpick.tasks.base import Task
 
 BASE = """
 [training]
@@ -28,6 +32,41 @@ def load(tmp_path):
         return load_recipe(tmp_path / "mine.toml", task)
 
     return load
+
+
+def classes_under(*roots):
+    """The product's own pydantic classes among the roots, their subclasses and their fields' types, at any depth."""
+    found = set()
+    pending = list(roots)
+    while pending:
+        annotation = pending.pop()
+        pending += get_args(annotation)
+        is_model = isinstance(annotation, type) and issubclass(annotation, BaseModel)
+        if is_model and annotation not in found and annotation.__module__.startswith("nextpick."):
+            found.add(annotation)
+            pending += annotation.__subclasses__()
+            pending += [field.annotation for field in annotation.model_fields.values()]
+    return found
+
+
+def undescribed(classes):
+    return sorted(
+        f"{cls.__name__}.{name}"
+        for cls in classes
+        for name, field in cls.model_fields.items()
+        if name != "kind" and not field.description
+    )
+
+
+def test_every_recipe_key_has_a_description():
+    classes = classes_under(Recipe, Task)
+    reached = {cls.__name__ for cls in classes}
+    assert {"Training", "Rules", "UsedPattern", "Aggregation", "Content", "PerItem", "Adoption"} <= reached
+    assert undescribed(classes) == []
+
+
+def test_every_http_field_has_a_description():
+    assert undescribed(classes_under(messages.Message, messages.ItemLists, messages.Problem)) == []
 
 
 def test_the_presets_are_recipes():

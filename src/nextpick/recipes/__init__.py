@@ -26,25 +26,51 @@ AnyRanker = Annotated[SerializeAsAny[Ranker], BeforeValidator(Ranker.from_table)
 
 
 class Training(Settings):
-    folds: int = Field(4, ge=1, le=100)  # to train on, before the one that validates
-    queries: PositiveInt = 40_000  # at most, over all folds
-    validation_queries: PositiveInt = 10_000
-    cuts: PositiveInt = 1  # places at which each session is cut
-    seeds: PositiveInt = 1  # drawings of the cuts and negatives; each has its own rankers
-    hard_negatives: float = Field(0, ge=0, le=2)  # 0 samples evenly; more favours what the sources rank high
-    refit: bool = True  # fit the rankers again with the validation fold, and average both fits
-    seasons: bool = True  # find seasonal products and one-off spikes, where the task has periods
-    periods: dict[str, Annotated[tuple[str, ...], Field(min_length=1)]] = {}  # products' own training periods
-    blend: Literal["score", "rank"] = "score"  # how several rankers are combined
+    """A recipe's `[training]`: which queries the rankers learn from, and how their fits are combined."""
+
+    folds: int = Field(
+        default=4, ge=1, le=100, description="The most folds to train on, before the one that validates."
+    )
+    queries: PositiveInt = Field(
+        default=40_000, description="The most training queries, shared among the recent folds by their active users."
+    )
+    validation_queries: PositiveInt = Field(default=10_000, description="The most queries that are validated on.")
+    cuts: PositiveInt = Field(default=1, description="The most places at which each session is cut into a query.")
+    seeds: PositiveInt = Field(
+        default=1, description="Replicates, each with its own random cuts and negatives, and its own rankers."
+    )
+    hard_negatives: float = Field(
+        default=0, ge=0, le=2, description="0 samples negatives evenly; more favours those that the sources rank high."
+    )
+    refit: bool = Field(
+        default=True,
+        description="Fit the rankers again with the validation fold. Boosted ones average both fits. "
+        "A change in the products' training periods forces a new fit even without this.",
+    )
+    seasons: bool = Field(default=True, description="For the adoption task, find seasonal products and one-off spikes.")
+    periods: dict[str, Annotated[tuple[str, ...], Field(min_length=1)]] = Field(
+        default={}, description="For the adoption task, the periods that a product learns from, by product."
+    )
+    blend: Literal["score", "rank"] = Field(
+        default="score", description="Whether several rankers are combined by their scores or by their ranks."
+    )
 
 
 class Recipe(Settings):
-    description: str = ""
-    candidates: Rules = Rules()
-    training: Training = Training()
-    signals: dict[str, AnySignal] = {}
-    rankers: dict[str, AnyRanker] = {}
-    nothing: AnyRanker | None = None  # for F1: a model of the chance that a whole basket has no true item
+    """The parts of a model and how they are trained, as they apply to one task."""
+
+    description: str = Field(default="", description="What `nextpick recipe` prints beside the recipe's name.")
+    candidates: Rules = Field(default=Rules(), description="The two built-in sources: repeats and best sellers.")
+    training: Training = Field(default=Training(), description="Which queries the rankers learn from, and how.")
+    signals: dict[str, AnySignal] = Field(
+        default={}, description="What gives candidates and features, by the name that starts those features' names."
+    )
+    rankers: dict[str, AnyRanker] = Field(
+        default={}, description="What orders the candidates, by name. Those for the same target are blended."
+    )
+    nothing: AnyRanker | None = Field(
+        default=None, description="For F1: a model of the chance that a whole basket has no true item."
+    )
 
     @field_validator("signals")
     @classmethod
@@ -56,7 +82,7 @@ class Recipe(Settings):
     def as_installed(self) -> "Recipe":
         """Without the optional signals that cannot run here."""
         self.check()
-        for ranker in filter(None, (*self.rankers.values(), self.nothing)):
+        for ranker in self._all_rankers():
             ranker.check_params()
         signals = dict(self.signals)
         for name, signal in self.signals.items():
@@ -65,25 +91,32 @@ class Recipe(Settings):
             except NextpickError as error:
                 logger.info("Leaving out the signal %r. %s", name, error)
                 del signals[name]
-        return self.model_copy(
-            update={"signals": {n: s.model_copy(update={"optional": False}) for n, s in signals.items()}}
-        )
+        required = {name: signal.model_copy(update={"optional": False}) for name, signal in signals.items()}
+        return self.model_copy(update={"signals": required})
 
     def check(self) -> None:
         """Fail now, before any long work, if an extra is missing."""
         for signal in self.signals.values():
             if not signal.optional:
                 signal.check()
-        for ranker in (*self.rankers.values(), self.nothing):
-            if ranker:
-                ranker.check()
+        for ranker in self._all_rankers():
+            ranker.check()
+
+    def _all_rankers(self) -> list[Ranker]:
+        rankers = list(self.rankers.values())
+        if self.nothing is not None:
+            rankers.append(self.nothing)
+        return rankers
 
 
 def recipe_names() -> list[str]:
-    return [*PRESETS, *sorted(path.stem for path in _FOLDER.glob("*.toml") if path.stem not in PRESETS)]
+    """The built-in recipes: the presets, and then the others by name."""
+    others = [path.stem for path in _FOLDER.glob("*.toml") if path.stem not in PRESETS]
+    return [*PRESETS, *sorted(others)]
 
 
 def recipe_text(name: str | Path) -> str:
+    """The TOML of the built-in recipe or the file that `name` refers to, as it is written."""
     path = _locate(name, Path())
     try:
         return path.read_text(encoding="utf-8-sig")
@@ -92,13 +125,19 @@ def recipe_text(name: str | Path) -> str:
 
 
 def load_recipe(name: str | Path | Mapping[str, Any], task: str) -> Recipe:
-    """A built-in recipe, a file or a dict, as it applies to the task. Its sections for other tasks are checked too."""
+    """A recipe as it applies to one task. Its sections for other tasks are checked too.
+
+    Args:
+        name: A built-in recipe's name, a file's path, or the recipe itself as a dict.
+        task: The name of a task, like `purchase`.
+    """
     recipes = {}
-    for each in (task, *TASKS):
+    for task_name in (task, *TASKS):
         try:
-            recipes[each] = Recipe.model_validate(_without_removed(_resolved(name, each, Path(), 0)))
+            table = _resolved(name, task_name, beside=Path(), depth=0)
+            recipes[task_name] = Recipe.model_validate(_without_removed(table))
         except ValidationError as error:
-            other = "" if each == task else f" for the task {each}"
+            other = "" if task_name == task else f" for the task {task_name}"
             raise InputError(f"The recipe {_called(name)} is not valid{other}:\n{explain_invalid(error)}") from None
     return recipes[task]
 
@@ -119,6 +158,7 @@ def _locate(name: str | Path, beside: Path) -> Path:
 
 
 def _resolved(name: str | Path | Mapping[str, Any], task: str, beside: Path, depth: int) -> Table:
+    """The recipe's table, merged over those that it extends and under its own section for the task."""
     if isinstance(name, Mapping):
         table = dict(name)
     else:
@@ -129,10 +169,17 @@ def _resolved(name: str | Path | Mapping[str, Any], task: str, beside: Path, dep
         raise InputError(f"The recipe {name} extends itself.")
     parent = table.pop("extends", None)
     by_task = table.pop("tasks", {})
-    if not isinstance(by_task, dict) or not all(key in TASKS and isinstance(own, dict) for key, own in by_task.items()):
+    if not _are_task_sections(by_task):
         raise InputError(f"In the recipe {_called(name)}, the tables under [tasks] must be named {', '.join(TASKS)}.")
     inherited = {} if parent is None else _resolved(str(parent), task, beside, depth + 1)
-    return _merged(_merged(inherited, table), by_task.get(task, {}))
+    for_all_tasks = _merged(inherited, table)
+    return _merged(for_all_tasks, by_task.get(task, {}))
+
+
+def _are_task_sections(by_task: object) -> bool:
+    if not isinstance(by_task, dict):
+        return False
+    return all(task in TASKS and isinstance(section, dict) for task, section in by_task.items())
 
 
 def _parsed(path: Path) -> Table:
@@ -148,17 +195,24 @@ def _merged(base: Table, changes: Table, section: str = "") -> Table:
     for key, value in changes.items():
         if not isinstance(value, dict):
             result[key] = value
-        elif base.get(key) is not False or section not in _OF_A_KIND or "kind" in value:
-            if base.get(key) is False:
-                del result[key]  # so that it goes last, like any new part
-            result[key] = _merged(base[key] if isinstance(base.get(key), dict) else {}, value, key)
+            continue
+        inherited = base.get(key)
+        if inherited is False:
+            if section in _OF_A_KIND and "kind" not in value:
+                continue
+            del result[key]  # so that it goes last, like any new part
+        if not isinstance(inherited, dict):
+            inherited = {}
+        result[key] = _merged(inherited, value, key)
     return result
 
 
 def _without_removed(table: Table, section: str = "") -> Table:
     """Setting a signal, ranker or pattern to false removes it."""
-    return {
-        key: _without_removed(value, key) if isinstance(value, dict) else value
-        for key, value in table.items()
-        if value is not False or not (section in (*_OF_A_KIND, "patterns") or key == "nothing")
-    }
+    holds_parts = section in (*_OF_A_KIND, "patterns")
+    kept = {}
+    for key, value in table.items():
+        if value is False and (holds_parts or key == "nothing"):
+            continue
+        kept[key] = _without_removed(value, key) if isinstance(value, dict) else value
+    return kept
