@@ -58,8 +58,11 @@ def evaluate(
     from nextpick.evaluation.report import check_folder
 
     check_folder(out)
-    report = Recommender(**options).evaluate(
-        o.log_source(logs, query), items, users, folds=folds, cutoff=cutoff, forget=forget, sample_ids=sample_ids
+    recommender = Recommender(**options)
+    events = o.log_source(logs, query)
+    report = recommender.evaluate(
+        events, items, users, folds=folds, cutoff=cutoff, forget=forget, sample_ids=sample_ids
     )
-    logger.info("Wrote %s", report.save(out))
+    written = report.save(out)
+    logger.info("Wrote %s", written)
     print(report)

@@ -59,7 +59,9 @@ def fit(
 
     store.check_target(out)
     with on_cluster(scheduler, shared), reusing_signals(out / store.CACHE):
-        model = Recommender(**options).fit(o.log_source(logs, query), items, users, forget=forget, replacing=out)
+        recommender = Recommender(**options)
+        events = o.log_source(logs, query)
+        model = recommender.fit(events, items, users, forget=forget, replacing=out)
     with stage(f"Saving {out}"):
         model.save(out)
     print(model.summary)
@@ -102,7 +104,8 @@ def recommend(
         check_destination(out)
     caps = o.parse_max_per(max_per)
     with on_cluster(scheduler, shared):
-        batches = Recommender.load(model, plugin).recommend_batches(
+        recommender = Recommender.load(model, plugin)
+        batches = recommender.recommend_batches(
             users,
             history,
             k=k,
@@ -114,8 +117,13 @@ def recommend(
             explain=explain,
             encoding=encoding,
         )
-        rows = write_table(batches, out) if table is None else write_lists(batches, out, table)
-    logger.info("Wrote %s rows to %s", f"{rows:,}", out if table is None else f"the table {table}")
+        if table is None:
+            rows = write_table(batches, out)
+            destination = out
+        else:
+            rows = write_lists(batches, out, table)
+            destination = f"the table {table}"
+    logger.info("Wrote %s rows to %s", f"{rows:,}", destination)
 
 
 def similar(model: o.ModelFolder, out: o.OutFile, k: o.K = None, plugin: o.Plugins = None) -> None:
@@ -125,4 +133,5 @@ def similar(model: o.ModelFolder, out: o.OutFile, k: o.K = None, plugin: o.Plugi
 
     check_destination(out)
     batches = Recommender.load(model, plugin).similar_batches(k=k)
-    logger.info("Wrote %s rows to %s", f"{write_table(batches, out):,}", out)
+    rows = write_table(batches, out)
+    logger.info("Wrote %s rows to %s", f"{rows:,}", out)

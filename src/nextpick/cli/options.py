@@ -7,14 +7,17 @@ from typer import Argument, Option
 
 from nextpick.errors import InputError
 
-_WHAT, _HOW, _COLUMNS = "What to predict", "How to train", "Column names, where they are not recognised"
+_WHAT = "What to predict"
+_HOW = "How to train"
+_COLUMNS = "Column names, where they are not recognised"
 _READING = "How to read the files, where they leave it open"
 _READING_OPTIONS = ("products", "guests", "header", "encoding", "decimal", "all_dates", "force")
 
 
 def _column(role: str, meaning: str = "") -> Any:
     optional = "" if role in ("user", "item", "time", "order") else ", or none"
-    text = f"{meaning or f'The {role} column'}{optional}."
+    meaning = meaning or f"The {role} column"
+    text = f"{meaning}{optional}."
     return Option(f"--{role}-col", metavar="NAME", help=text, rich_help_panel=_COLUMNS)
 
 
@@ -129,6 +132,7 @@ MaxPer = Annotated[
 
 
 def log_source(logs: list[str], query: str | None) -> Any:
+    """What `Recommender` reads: the `logs`, with the SQL `query` attached to each that is a database URL."""
     from nextpick.io.databases.database import Query, is_url
 
     if query is None:
@@ -139,6 +143,7 @@ def log_source(logs: list[str], query: str | None) -> Any:
 
 
 def parse_max_per(text: str | None) -> dict[str, int]:
+    """The cap by attribute, from the `text` of --max-per, like `brand=2`."""
     if text is None:
         return {}
     name, _, cap = text.rpartition("=")
@@ -148,6 +153,7 @@ def parse_max_per(text: str | None) -> dict[str, int]:
 
 
 def parse_targets(text: str | None) -> dict[str, float] | None:
+    """The weight by event, from the `text` of --targets, like `cart=0.3,order=0.7`. A weight left out is 1."""
     if text is None:
         return None
     targets = {}
@@ -161,21 +167,26 @@ def parse_targets(text: str | None) -> dict[str, float] | None:
 
 
 def parse_weights(text: str | None) -> list[float] | None:
+    """The numbers in the `text` of --weights, like `2,1`."""
+    if text is None:
+        return None
     try:
-        return None if text is None else [float(part) for part in text.split(",")]
+        return [float(part) for part in text.split(",")]
     except ValueError:
         raise InputError(f"--weights is {text!r}. Write one number for each file, like 2,1.") from None
 
 
 def reading_options(given: dict[str, Any]) -> dict[str, Any]:
-    """The arguments that `Recommender` and its `update` share, from a command's."""
+    """The arguments that `Recommender` and its `update` share, from those `given` to a command, by name."""
     columns = {name.removesuffix("_col"): value for name, value in given.items() if name.endswith("_col")}
-    return {"columns": {**columns, "time_format": given["time_format"]}} | {
-        name: given[name] for name in _READING_OPTIONS
-    }
+    columns["time_format"] = given["time_format"]
+    options = {name: given[name] for name in _READING_OPTIONS}
+    return {"columns": columns, **options}
 
 
 def recommender_options(given: dict[str, Any]) -> dict[str, Any]:
-    """`Recommender`'s arguments from a command's."""
+    """`Recommender`'s arguments, from those `given` to a command, by name."""
     plain = ("task", "k", "horizon", "period", "metric", "only", "preset", "recipe", "features", "seed", "plugin")
-    return {name: given[name] for name in plain} | {"targets": parse_targets(given["targets"])} | reading_options(given)
+    options = {name: given[name] for name in plain}
+    options["targets"] = parse_targets(given["targets"])
+    return options | reading_options(given)

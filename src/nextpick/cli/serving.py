@@ -64,7 +64,7 @@ def migrate(model: o.ModelFolder, plugin: o.Plugins = None) -> None:
 def serve(
     model: o.ModelFolder,
     host: Annotated[str, Option(help="Any other address needs a token in NEXTPICK_TOKEN.")] = "127.0.0.1",
-    port: Annotated[int, Option(min=1, max=65535)] = 8000,
+    port: Annotated[int, Option(min=1, max=65535, help="The port to listen on.")] = 8000,
     workers: Annotated[int, Option(min=1, max=256, help="Processes, which share the model's memory.")] = 1,
     allow: o.Allow = None,
     deny: o.Deny = None,

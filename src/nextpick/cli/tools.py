@@ -17,7 +17,10 @@ def demo(
     """Fit a year of real grocery purchases, and show the scores and a few customers' lists."""
     from nextpick.demo import report_demo, run_demo
 
-    print(run_demo(preset) if report is None else report_demo(report, preset))
+    if report is None:
+        print(run_demo(preset))
+    else:
+        print(report_demo(report, preset))
 
 
 def score(
@@ -66,7 +69,8 @@ def blend(
 
     check_destination(out)
     blended = blending.blend(recs, o.parse_weights(weights), by, k)
-    logger.info("Wrote %s rows to %s", f"{write_table([blended], out):,}", out)
+    rows = write_table([blended], out)
+    logger.info("Wrote %s rows to %s", f"{rows:,}", out)
 
 
 def kaggle(
@@ -93,5 +97,6 @@ def recipe(name: Annotated[str | None, Argument(help="The recipe to print.")] = 
     if name is not None:
         print(recipe_text(name), end="")
         return
-    for each in recipe_names():
-        print(f"{each:14}{load_recipe(each, 'purchase').description}")
+    for recipe_name in recipe_names():
+        description = load_recipe(recipe_name, "purchase").description
+        print(f"{recipe_name:14}{description}")

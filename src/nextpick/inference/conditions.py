@@ -20,54 +20,79 @@ _COMPARED_VALUES = 20_000  # the commonest; comparing spellings is slow
 
 
 def attribute_named(attributes: Attributes, name: str, option: str) -> str:
-    """The column that a rule names, in any letter case."""
+    """The column of the `attributes` that has this `name` in any letter case. An error blames the `option`."""
     table = attributes.table
     wanted = name.strip().lower()
-    if wanted not in table.columns:
-        known = (
-            f"only {', '.join(table.drop(AS_OF, strict=False).columns)}" if table.width else "none: fit with --items"
-        )
-        raise InputError(f"{option} names the item attribute {name!r}, but the model has {known}.")
-    return wanted
+    if wanted in table.columns:
+        return wanted
+    known = "none: fit with --items"
+    if table.width:
+        names = table.drop(AS_OF, strict=False).columns
+        known = f"only {', '.join(names)}"
+    raise InputError(f"{option} names the item attribute {name!r}, but the model has {known}.")
 
 
 def passing(condition: str, attributes: Attributes, size: int) -> Array:
-    """Which item codes pass. An item with no value passes `!=` alone. Text is compared in any letter case."""
+    """A mask of the item codes that pass. An item with no value passes `!=` alone.
+
+    Args:
+        condition: Like `brand=acme|zenith` or `price<10`. Text is compared in any letter case.
+        attributes: The items' attributes.
+        size: The mask's length. Codes beyond the attributes' rows have no value.
+    """
     parts = _CONDITION.fullmatch(condition)
     if not parts:
         raise InputError(f"where has {condition!r}. Write it like brand=acme, colour!=red|blue or price<10.")
-    column = attributes.table[attribute_named(attributes, parts[1], "where")]
-    sign = parts[2]
-    values = pl.Series([value.strip() for value in parts[3].split("|")])
-    numbers = values.cast(pl.Float64, strict=False)
+    name, sign, alternatives = parts.groups()
+    column = attributes.table[attribute_named(attributes, name, "where")]
+    values = pl.Series([value.strip() for value in alternatives.split("|")])
+    negated = sign == "!="
     if sign in _COMPARISONS:
-        if len(numbers) > 1 or numbers.null_count():
-            raise InputError(f"where has {condition!r}, but {sign} needs one number.")
-        if not column.dtype.is_numeric():
-            texts = column.cast(pl.String).drop_nulls()
-            example = texts.filter(texts.cast(pl.Float64, strict=False).is_null()).append(texts).first()
-            raise InputError(
-                f"where has {condition!r}, but {sign} needs a numeric attribute, and the items' {column.name!r} "
-                f"holds {example!r}."
-            )
-        hits = _COMPARISONS[sign](column, numbers[0]).fill_null(False).to_numpy()
+        hits = _compares(column, sign, values, condition)
     elif column.dtype.is_numeric():
-        if numbers.null_count() and column.count():
-            raise InputError(f"where has {condition!r}, but {column.name!r} holds numbers, like {column.max()!r}.")
-        wanted = numbers.cast(column.dtype) if column.dtype.is_float() else id_keys(values)
-        own = column if column.dtype.is_float() else id_keys(column)
-        hits = own.is_in(wanted.implode()).fill_null(False).to_numpy()
+        hits = _equals_any(column, values, condition)
     else:
-        hits = _has_any(column, values, condition, must_match=sign != "!=")
-    return np.pad(hits, (0, size - len(column))) != (sign == "!=")
+        hits = _has_any(column, values, condition, must_match=not negated)
+    hits = np.pad(hits, (0, size - len(column)))
+    return ~hits if negated else hits
 
 
 def value_range(condition: str, attributes: Attributes) -> str:
-    """For a valid condition on numbers, a sentence on the values that items have."""
-    column = attributes.table[attribute_named(attributes, re.split("[<>=!]", condition)[0], "where")]
+    """For a valid `condition` on numbers, a sentence on the values that the `attributes` have. Otherwise empty."""
+    name = re.split("[<>=!]", condition)[0]
+    column = attributes.table[attribute_named(attributes, name, "where")]
     if not column.dtype.is_numeric() or not column.count():
         return ""
     return f" The values of {column.name!r} run from {column.min()!r} to {column.max()!r}."
+
+
+def _compares(column: pl.Series, sign: str, values: pl.Series, condition: str) -> Array:
+    numbers = values.cast(pl.Float64, strict=False)
+    if len(numbers) > 1 or numbers.null_count():
+        raise InputError(f"where has {condition!r}, but {sign} needs one number.")
+    if not column.dtype.is_numeric():
+        texts = column.cast(pl.String).drop_nulls()
+        not_numbers = texts.filter(texts.cast(pl.Float64, strict=False).is_null())
+        example = not_numbers.append(texts).first()
+        raise InputError(
+            f"where has {condition!r}, but {sign} needs a numeric attribute, and the items' {column.name!r} "
+            f"holds {example!r}."
+        )
+    compare = _COMPARISONS[sign]
+    return compare(column, numbers[0]).fill_null(False).to_numpy()
+
+
+def _equals_any(column: pl.Series, values: pl.Series, condition: str) -> Array:
+    numbers = values.cast(pl.Float64, strict=False)
+    if numbers.null_count() and column.count():
+        raise InputError(f"where has {condition!r}, but {column.name!r} holds numbers, like {column.max()!r}.")
+    if column.dtype.is_float():
+        wanted = numbers.cast(column.dtype)
+        cells = column
+    else:  # a float would round long whole numbers
+        wanted = id_keys(values)
+        cells = id_keys(column)
+    return cells.is_in(wanted.implode()).fill_null(False).to_numpy()
 
 
 def _has_any(column: pl.Series, values: pl.Series, condition: str, must_match: bool) -> Array:
@@ -81,7 +106,8 @@ def _has_any(column: pl.Series, values: pl.Series, condition: str, must_match: b
         wanted = wanted.replace({"1": "true", "yes": "true", "0": "false", "no": "false"})
     found = keys.is_in(wanted.implode())
     if len(column):
-        absent = wanted.filter(~wanted.is_in(keys.filter(found).implode()))
+        present = keys.filter(found)
+        absent = wanted.filter(~wanted.is_in(present.implode()))
         _check_spelling(absent, tags["value"], condition, refuse_any=must_match and not found.any())
     hits = np.zeros(len(column), bool)
     hits[entries["row"].filter(found).to_numpy()] = True
@@ -92,11 +118,13 @@ def _check_spelling(absent: pl.Series, values: pl.Series, condition: str, refuse
     """A value that no item has today may be meant, as in `status!=recalled`. One beside a real value is not."""
     if absent.is_empty():
         return
-    counts = values.drop_nulls().cast(pl.String).value_counts(name="items").sort("items", "value", descending=True)
+    counts = values.drop_nulls().cast(pl.String).value_counts(name="items")
+    counts = counts.sort("items", "value", descending=True)
     spelling = {value.lower(): value for value in counts["value"].head(_COMPARED_VALUES)}
     for wanted in absent:
-        nearest = get_close_matches(wanted, spelling, 3, 0 if refuse_any else 0.6)
-        if spelling.keys() & set(re.split(r"\s*,\s*|\s+(?:and|or)\s+|\s*!?=\s*", wanted)):
+        nearest = get_close_matches(wanted, spelling, n=3, cutoff=0 if refuse_any else 0.6)
+        run_together = re.split(r"\s*,\s*|\s+(?:and|or)\s+|\s*!?=\s*", wanted)
+        if spelling.keys() & set(run_together):
             raise InputError(f"where has {condition!r}. Part values with |, and give each condition on its own.")
         if refuse_any or any(_is_slip(wanted, value) for value in nearest):
             known = ", ".join(repr(spelling[value]) for value in nearest) or "none"
@@ -109,10 +137,13 @@ def _is_slip(wanted: str, value: str) -> bool:
         return True
     if len(wanted) > 3 and wanted.isalpha() and sorted(wanted) == sorted(value):
         return True
-    if len(wanted) < 5 or wanted[0] != value[0] or re.findall(r"\d+", wanted) != re.findall(r"\d+", value):
+    if len(wanted) < 5 or wanted[0] != value[0]:
         return False
-    return bool(get_close_matches(wanted, [value], 1, _SLIP))
+    if re.findall(r"\d+", wanted) != re.findall(r"\d+", value):
+        return False
+    return bool(get_close_matches(wanted, [value], n=1, cutoff=_SLIP))
 
 
 def _stem(text: str) -> str:
-    return re.sub(r"(ies|es|s|y|e)$", "", re.sub(r"[\W_]", "", text).lstrip("0")) or text
+    bare = re.sub(r"[\W_]", "", text).lstrip("0")
+    return re.sub(r"(ies|es|s|y|e)$", "", bare) or text

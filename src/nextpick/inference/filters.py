@@ -17,19 +17,29 @@ from nextpick.kernels.arrays import Array, offsets_of, positions_in_rows, row_id
 
 @dataclass(frozen=True)
 class Restrictions:
-    """Rules that hold for every list."""
+    """Rules that hold for every list.
+
+    Attributes:
+        allow: The ids of the only items that may be listed.
+        deny: The ids of items that may not.
+        where: Conditions on item attributes, like `brand=a|b` or `price<10`. All must hold.
+        max_per: The most items in a list with the same value, for one attribute at most.
+    """
 
     allow: pl.Series | None = None
     deny: pl.Series | None = None
-    where: tuple[str, ...] = ()  # conditions on item attributes, like "brand=a|b" or "price<10"; all must hold
-    max_per: Mapping[str, int] = field(default_factory=dict)  # at most n items with the same value of an attribute
+    where: tuple[str, ...] = ()
+    max_per: Mapping[str, int] = field(default_factory=dict)
 
     def check(self, items: Ids, attributes: Attributes) -> dict[str, int]:
-        """Refuse rules that cannot be meant, and count the ids in `allow` and `deny` that the model lacks."""
-        lists = {"allow": self.allow, "deny": self.deny}
-        unmatched = {
-            name: count_unmatched(ids, items, f"--{name}", "item") for name, ids in lists.items() if ids is not None
-        }
+        """Refuse rules that cannot be meant for a model with these `items` and their `attributes`.
+
+        Returns how many ids in `allow` and in `deny` the model lacks, where there are any.
+        """
+        unmatched = {}
+        for name, ids in (("allow", self.allow), ("deny", self.deny)):
+            if ids is not None:
+                unmatched[name] = count_unmatched(ids, items, f"--{name}", "item")
         if self.allow is not None and not _mask(items, self.allow).any():
             if self.allow.is_empty():
                 raise InputError("--allow names no item, so every list would be empty.")
@@ -47,7 +57,7 @@ class Restrictions:
         return {name: count for name, count in unmatched.items() if count}
 
     def item_filter(self, items: Ids, attributes: Attributes) -> ItemFilter:
-        """For the model's items and any that a request added to them, which have no attributes."""
+        """The rules as a filter of the `items`, by their `attributes`. Those that a request added have none."""
         filters = self.where or self.allow is not None or self.deny is not None
         allowed = self.allowed(items, attributes) if filters else None
         if len(self.max_per) > 1:
@@ -55,12 +65,13 @@ class Restrictions:
         for name, cap in self.max_per.items():
             if not isinstance(cap, int) or cap < 1:
                 raise InputError(f"max_per for {name!r} must be a whole number above 0, not {cap!r}.")
-            groups = _groups(attributes.values_of(attribute_named(attributes, name, "max_per")))
+            column = attribute_named(attributes, name, "max_per")
+            groups = _groups(attributes.values_of(column))
             return ItemFilter(allowed, groups, min(cap, len(groups)))
         return ItemFilter(allowed)
 
     def allowed(self, items: Ids, attributes: Attributes) -> Array:
-        """A mask by item code, with a last entry for any new item."""
+        """A mask by code of the `items` that pass by their ids and `attributes`, with a last entry for any new item."""
         allowed = np.ones(len(items) + 1, bool) if self.allow is None else _mask(items, self.allow)
         if self.deny is not None:
             allowed &= ~_mask(items, self.deny)
@@ -82,6 +93,8 @@ def _groups(values: pl.Series) -> Array:
         values = values.list.eval(pl.element().str.to_lowercase()).list.unique(maintain_order=True)
     offsets = offsets_of(values.list.len().fill_null(0).to_numpy())
     flat = values.explode().drop_nulls()
-    groups = np.full((len(values) + 1, max(1, np.diff(offsets).max(initial=0))), -1, np.int32)
-    groups[row_ids(offsets), positions_in_rows(offsets)] = Ids().extended(flat).encode(flat)
+    width = max(1, np.diff(offsets).max(initial=0))
+    groups = np.full((len(values) + 1, width), -1, np.int32)
+    codes = Ids().extended(flat).encode(flat)
+    groups[row_ids(offsets), positions_in_rows(offsets)] = codes
     return groups

@@ -28,7 +28,18 @@ from nextpick.runtime.progress import counted, logger
 
 @dataclass(frozen=True)
 class Update:
-    """What a user gives to `update`."""
+    """What a user gives to `update`.
+
+    Attributes:
+        events: New rows of the log.
+        items: Item ids with their attributes.
+        users: User ids with their attributes.
+        forget: The ids of users to erase.
+        readmit: The ids of erased users whose rows may be read again.
+        given: Column names and reading options, which outrank the model's.
+        all_dates: Keep rows that are dated far from the rest.
+        force: Take rows that look incomplete, or unlike the model's log.
+    """
 
     events: TableSource | None = None
     items: TableSource | None = None
@@ -41,35 +52,43 @@ class Update:
 
 
 def updated(model: Model, update: Update) -> Model:
-    """Events that the model has already are skipped, so a repeated update changes nothing."""
+    """The `model` after the `update`. Events that it has already are skipped, so a repeated update changes nothing."""
     model = with_erasures(model, update.forget, update.readmit)
     before = model.data
     columns = before.schema.columns.overridden(update.given)
     reading = None if update.events is None else _read(model, update, columns)
     items = None if update.items is None else read_attributes(update.items, "item", columns)
     users = read_users(update.users, columns, model.erased)
-    for table, known, role in ((items, before.items, "item"), (users, before.users, "user")):
-        if table is not None and not update.force:
-            likeness.check_spelling(table[role], known, role, named(getattr(update, f"{role}s"), f"The {role}s table"))
-    if items is not None and not update.force:
-        likeness.check_attribute_names(items, before, named(update.items, "The items table"))
-    data = extended_dataset(before, reading, items, merged(reading.attributes if reading else None, users))
+    if not update.force:
+        if items is not None:
+            likeness.check_spelling(items["item"], before.items, "item", named(update.items, "The items table"))
+        if users is not None:
+            likeness.check_spelling(users["user"], before.users, "user", named(update.users, "The users table"))
+        if items is not None:
+            likeness.check_attribute_names(items, before, named(update.items, "The items table"))
+    users_in_log = reading.attributes if reading else None
+    data = extended_dataset(before, reading, items, merged(users_in_log, users))
     if reading is not None:
         logger.info("%s", reading.account)
         if not update.force:
             model.pipeline.task.check(data)
     _report_growth(before, data)
-    return _refitted(*_purged(model, data))
+    model, data = _purged(model, data)
+    return _refitted(model, data)
 
 
 def with_erasures(model: Model, forget: pl.Series | None, readmit: pl.Series | None) -> Model:
-    """With the new record of who is erased. Their data is still there."""
+    """The `model` with the user ids in `forget` recorded as erased, and those in `readmit` no longer so.
+
+    The erased users' data is still there.
+    """
     erase = Erased() if forget is None else newly_erased(forget, model.data.users, model.erased)
     lift = Erased()
     if readmit is not None:
         if erase.covers(readmit).any():
             raise InputError("A user is named both by --forget and by --readmit.")
-        logger.info(f"Readmitting {model.erased.covers(readmit).sum():,} of {counted(len(readmit), 'listed user')}")
+        were_erased = model.erased.covers(readmit).sum()
+        logger.info(f"Readmitting {were_erased:,} of {counted(len(readmit), 'listed user')}")
         lift = Erased.of(readmit)
     erased = (model.erased | erase) - lift
     readmitted = (model.readmitted | lift) - erase
@@ -77,12 +96,17 @@ def with_erasures(model: Model, forget: pl.Series | None, readmit: pl.Series | N
 
 
 def saved(model: Model, path: str | Path) -> Model:
-    """Save, and return what was saved: without the users who were erased in that folder, also since it was loaded."""
+    """Save the `model` at `path`, and return what was saved.
+
+    That is without the users who were erased in that folder, also since the model was loaded.
+    """
     with store.writing(path):
-        erased = (Erased(store.read_erased(path)) | model.erased) - model.readmitted
+        erased_in_folder = Erased(store.read_erased(path))
+        erased = (erased_in_folder | model.erased) - model.readmitted
         model, data = _purged(replace(model, erased=erased), model.data)
         if data is not model.data:
-            logger.info("Removing %s erased in %s", counted(len(model.data.users) - len(data.users), "user"), path)
+            removed = len(model.data.users) - len(data.users)
+            logger.info("Removing %s erased in %s", counted(removed, "user"), path)
             model = _refitted(model, data)
         model.save(path)
     return replace(model, readmitted=Erased())
@@ -92,7 +116,8 @@ def _read(model: Model, update: Update, columns: Columns) -> Reading:
     assert update.events is not None
     data = model.data
     purpose = Purpose("update", data, update.given, unused_columns=model.unused_columns)
-    reading = without_erased(read_log(update.events, model.pipeline.task, columns, purpose), model.erased)
+    reading = read_log(update.events, model.pipeline.task, columns, purpose)
+    reading = without_erased(reading, model.erased)
     where = reading.where
     rows = reading.events if reading.presence is None else reading.presence
     if data.schema.calendar and "time" in rows.columns:
@@ -103,8 +128,11 @@ def _read(model: Model, update: Update, columns: Columns) -> Reading:
             assumed = reading.day_month_open and not update.given.time_format
             likeness.check_dates(kept, data, where, order_assumed=assumed)
         if len(kept):
-            reading.account.first, reading.account.last = map(format_time, kept["time"].to_physical().sort()[[0, -1]])
-    if not update.force and len(reading.events) and ("time" in rows.columns) == data.schema.calendar:
+            times = kept["time"].to_physical().sort()
+            reading.account.first = format_time(times[0])
+            reading.account.last = format_time(times[-1])
+    same_clock = ("time" in rows.columns) == data.schema.calendar
+    if not update.force and len(reading.events) and same_clock:
         likeness.check_events_named(reading.events, data, where)
         likeness.check_ids(reading.events, data, where)
         likeness.check_overlap(reading.events, data, where)
@@ -131,7 +159,9 @@ def _report_growth(before: Dataset, data: Dataset) -> None:
 def _purged(model: Model, data: Dataset) -> tuple[Model, Dataset]:
     """The data without the erased users, and the model with a note that it had some."""
     codes = np.flatnonzero(model.erased.covers(data.users.values))
-    return (replace(model, forgot=True), data.without_users(codes)) if len(codes) else (model, data)
+    if not len(codes):
+        return model, data
+    return replace(model, forgot=True), data.without_users(codes)
 
 
 def _refitted(model: Model, data: Dataset) -> Model:
@@ -140,4 +170,6 @@ def _refitted(model: Model, data: Dataset) -> Model:
     recipe.check()
     if not len(data.log):
         raise InputError("That would leave the model with no events. Delete its folder instead.")
-    return replace(model, data=data, now=task.now(data), pipeline=Pipeline.fit_whole(recipe, task, data))
+    now = task.now(data)
+    pipeline = Pipeline.fit_whole(recipe, task, data)
+    return replace(model, data=data, now=now, pipeline=pipeline)
