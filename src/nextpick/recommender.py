@@ -414,7 +414,7 @@ class Recommender:
         model = self.model
         asked = None if users is None else self._table(users, "user", columns)
         if isinstance(users, str | Path) and asked is not None and asked.is_empty():
-            raise InputError(f"{users} names no user, so there would be no lists.")
+            logger.warning("%s names no user, so there are no lists.", users)
         if history is None:
             request = Request.build(model, asked)
             if unknown := np.count_nonzero(request.codes < 0):

@@ -213,9 +213,9 @@ def test_a_column_called_time_may_hold_minutes():
     assert fit_purchases(LOG, catalogue(time=pl.int_range(ITEMS))).model.data.item_attributes.numeric == ("other_time",)
 
 
-def test_a_file_of_no_users_gives_no_empty_lists(padded, tmp_path):
-    with pytest.raises(InputError, match="names no user"):
-        padded.recommend(saved(tmp_path, "user\n"))
+def test_a_file_of_no_users_gives_no_lists_and_says_so(padded, tmp_path, caplog):
+    assert padded.recommend(saved(tmp_path, "user\n")).is_empty()
+    assert "names no user" in caplog.text
 
 
 def test_a_server_follows_a_model_and_a_list_that_change_together(padded, tmp_path):
