@@ -29,6 +29,7 @@ SETTINGS = {
         "content": {"tf_idf_width": 4, "category_width": 2},
         "ranking": {"negatives": 8, "epochs": 1},
     },
+    "visits": {},
     "word2vec": {"take": 4, "width": 4, "epochs": 1, "top": 5},
 }
 

@@ -26,7 +26,7 @@ def latest_fold(events):
     cuts = task.cuts(data, fold, 1, seed=0)
     pipeline = Pipeline.fit(quick(), task, Snapshot.of(data, fold.now, fold.known))
     queries, truth = FittedFold(data, pipeline, fold).queries(cuts)
-    found = pipeline.candidates(queries, K)
+    found = pipeline.candidates(queries)
 
     def by_user(rows):
         items = ([data.items.values[code] for code in row] for row in rows.to_lists())

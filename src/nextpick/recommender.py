@@ -1,54 +1,42 @@
 """The Python interface: tables in, tables out."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from datetime import date
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, Unpack
 
-import numpy as np
 import polars as pl
 from pydantic import ValidationError
 
 from nextpick.data.account import Account
-from nextpick.data.columns import Columns
 from nextpick.data.erasure import Erased
-from nextpick.data.ids import Ids
 from nextpick.data.options import FitOptions
-from nextpick.decide.item_filter import ItemFilter
 from nextpick.errors import InputError, NextpickError
 from nextpick.evaluation import backtest
 from nextpick.evaluation.report import Report
-from nextpick.inference.answering import Inference
-from nextpick.inference.filters import Restrictions
-from nextpick.inference.request import Request
+from nextpick.inference import jobs
+from nextpick.inference.options import Conditions, ListArguments, ListOptions, as_conditions
+from nextpick.inference.shaping import Only, list_length
 from nextpick.inference.similar import similar_frames
-from nextpick.io.building import extended_dataset
-from nextpick.io.cells.ids import check_undamaged, present_ids
-from nextpick.io.cells.values import BadValue
-from nextpick.io.databases.database import Query, is_url
+from nextpick.inference.tables import feature_frames
 from nextpick.io.files.sources import TableSource
-from nextpick.io.keyed import Key, read_keyed, read_pairs
-from nextpick.io.logs.cleaning import Purpose
-from nextpick.io.logs.readings import Reading
-from nextpick.io.reading import Names, given_columns, prepare, read_log
-from nextpick.io.twins import check_users, count_unmatched
+from nextpick.io.id_lists import IdList, read_ids
+from nextpick.io.reading import Names, given_columns, prepare
 from nextpick.metrics import Metric
 from nextpick.model import store
 from nextpick.model.model import Model
 from nextpick.model.summary import Summary
 from nextpick.recipes import PRESETS, Recipe, load_recipe
 from nextpick.runtime.plugins import PluginNames, import_plugins
-from nextpick.runtime.progress import counted, logger
 from nextpick.settings import explain_invalid
 from nextpick.signals import Signal
 from nextpick.tasks import make_task
-from nextpick.tasks.base import MAX_K, Task
+from nextpick.tasks.base import Task
 from nextpick.train import train
 from nextpick.train.migrating import migrate
 from nextpick.train.updating import Update, saved, updated
 
-IdList = TableSource | Iterable[str | int]  # a table with the id column, or the ids themselves
 Decimal = Literal[".", ","] | None
 
 
@@ -90,7 +78,7 @@ class Recommender:
         period: str | None = None,
         targets: Mapping[str, float] | None = None,
         metric: str | None = None,
-        only: Literal["repeats", "new"] | None = None,
+        only: Only = None,
         preset: str | None = None,
         recipe: str | Path | Mapping[str, Any] | Recipe | None = None,
         signals: Mapping[str, Signal] | None = None,
@@ -253,86 +241,90 @@ class Recommender:
             columns, products=products, guests=guests, header=header, encoding=encoding, decimal=decimal
         )
         reading = self.model.data.schema.columns.overridden(given)
-        forgotten = None if forget is None else self._ids(forget, "user", reading)
-        readmitted = None if readmit is None else self._ids(readmit, "user", reading)
+        forgotten = read_ids(forget, "user", reading)
+        readmitted = read_ids(readmit, "user", reading)
         self._model = updated(self.model, Update(events, items, users, forgotten, readmitted, given, all_dates, force))
         return self
 
     def recommend(
-        self,
-        users: IdList | None = None,
-        history: TableSource | None = None,
-        *,
-        k: int | None = None,
-        allow: IdList | None = None,
-        deny: IdList | None = None,
-        where: str | Iterable[str] = (),
-        max_per: Mapping[str, int] | None = None,
-        exclude: TableSource | None = None,
-        explain: bool = False,
-        encoding: str | None = None,
+        self, users: IdList | None = None, history: TableSource | None = None, **options: Unpack[ListArguments]
     ) -> pl.DataFrame:
         """A table of `user`, `item`, `rank` and `score`, and `event` where there are several targets.
+
+        `score` is the chance that the user takes the item, whatever the options are.
 
         Args:
             users: Those to list for. By default, those in `history`, or else every known user.
             history: Further events, of new sessions or known users.
-            k: The length of a list. By default, that of the fit.
-            allow: The only items that may be listed.
-            deny: Items that may not.
-            where: Conditions on the items' attributes, like "price<10".
-            max_per: The most items in a list with one value of an attribute, as in `{"brand": 2}`.
-            exclude: A table of users, and items that they must not get.
-            explain: Add the column `reason`.
-            encoding: That of the given files, if they are not Unicode.
+            **options: `k`, `allow`, `deny`, `where`, `max_per`, `eligible`, `exclude`, `only`, `mix`, `boost`,
+                `not_within`, `with_`, `comes`, `explain` and `encoding`, as the flags of `nextpick recommend`.
         """
-        batches = self.recommend_batches(
-            users,
-            history,
-            k=k,
-            allow=allow,
-            deny=deny,
-            where=where,
-            max_per=max_per,
-            exclude=exclude,
-            explain=explain,
-            encoding=encoding,
-        )
-        return pl.concat(batches)
+        return pl.concat(self.recommend_batches(users, history, **options))
 
     def recommend_batches(
-        self,
-        users: IdList | None = None,
-        history: TableSource | None = None,
-        *,
-        k: int | None = None,
-        allow: IdList | None = None,
-        deny: IdList | None = None,
-        where: str | Iterable[str] = (),
-        max_per: Mapping[str, int] | None = None,
-        exclude: TableSource | None = None,
-        explain: bool = False,
-        encoding: str | None = None,
+        self, users: IdList | None = None, history: TableSource | None = None, **options: Unpack[ListArguments]
     ) -> Iterator[pl.DataFrame]:
         """Like `recommend`, with the same arguments, a few hundred users at a time."""
-        k = self._length(k)
-        columns = self._reading_columns(encoding)
-        model, request = self._request(users, history, columns)
-        allowed, denied = (None if ids is None else self._ids(ids, "item", columns) for ids in (allow, deny))
-        conditions = (where,) if isinstance(where, str) else tuple(where)
-        restrictions = Restrictions(allowed, denied, conditions, max_per or {})
-        unmatched = restrictions.check(request.items, model.data.item_attributes)
-        excluded = None
-        if exclude is not None:
-            pairs = read_pairs(exclude, columns)
-            check_users(pairs["user"], Ids(request.users), "--exclude")
-            unmatched["exclude"] = count_unmatched(pairs["item"], request.items, "--exclude", "item")
-            excluded = request.pairs(pairs)
-        for option, count in unmatched.items():
-            if count:
-                logger.info("--%s names %s that the model does not have.", option, counted(count, "item"))
-        item_filter = restrictions.item_filter(request.items, model.data.item_attributes)
-        return Inference(model, request, k, item_filter, excluded, explain).frames()
+        return jobs.recommended(self.model, users, history, ListOptions(**options))
+
+    def rank(
+        self, pairs: TableSource, history: TableSource | None = None, **options: Unpack[ListArguments]
+    ) -> pl.DataFrame:
+        """The given items in order for each user, with the columns and the scores of `recommend`.
+
+        Args:
+            pairs: A table of users and items.
+            history: Further events of those users.
+            **options: As for `recommend`, but for `explain`. Without `k`, every item that passes the rules is kept.
+        """
+        return pl.concat(self.rank_batches(pairs, history, **options))
+
+    def rank_batches(
+        self, pairs: TableSource, history: TableSource | None = None, **options: Unpack[ListArguments]
+    ) -> Iterator[pl.DataFrame]:
+        """Like `rank`, with the same arguments, a few hundred users at a time."""
+        return jobs.ranked(self.model, pairs, history, ListOptions(**options))
+
+    def audience(
+        self,
+        items: IdList | None = None,
+        *,
+        where: Conditions = (),
+        k: int = 100,
+        who: Conditions = (),
+        event: str | None = None,
+        deny: IdList | None = None,
+        eligible: Conditions = (),
+        exclude: TableSource | None = None,
+        only: Only = None,
+        not_within: str | None = None,
+        encoding: str | None = None,
+    ) -> pl.DataFrame:
+        """The likeliest users: `item`, `user`, `rank`, `score`, and the `expected_buyers` down to that rank.
+
+        Args:
+            items: Each gets an audience.
+            where: In place of `items`: conditions on item attributes, for one audience of any item that passes.
+            k: The number of users in an audience.
+            who: Conditions on the users' attributes, like "age>=18".
+            event: The target whose chance counts. By default, the heaviest.
+            deny: Items that do not count.
+            eligible: As for `recommend`.
+            exclude: A table of users, and items for which they must not be picked.
+            only: "repeats" for users who have had the item, or "new" for the others.
+            not_within: Leave out users who had the item this lately, like "30d".
+            encoding: That of the given files, if they are not Unicode.
+        """
+        options = ListOptions(
+            where=as_conditions(where),
+            deny=deny,
+            eligible=eligible,
+            exclude=exclude,
+            only=only,
+            not_within=not_within,
+            encoding=encoding,
+        )
+        return jobs.audience(self.model, items, k, as_conditions(who), event, options)
 
     def features(
         self, users: IdList | None = None, history: TableSource | None = None, *, encoding: str | None = None
@@ -346,8 +338,8 @@ class Recommender:
             history: As for `recommend`.
             encoding: That of the given files, if they are not Unicode.
         """
-        model, request = self._request(users, history, self._reading_columns(encoding))
-        return pl.concat(Inference(model, request, self.task.k, ItemFilter()).feature_frames())
+        columns = ListOptions(encoding=encoding).columns(self.model)
+        return pl.concat(feature_frames(*jobs.read_request(self.model, users, history, columns)))
 
     def similar(self, items: IdList | None = None, k: int | None = None) -> pl.DataFrame:
         """The `k` most related items for each of the `items`, or for all. One that nothing relates to has no rows."""
@@ -355,8 +347,8 @@ class Recommender:
 
     def similar_batches(self, items: IdList | None = None, k: int | None = None) -> Iterator[pl.DataFrame]:
         """Like `similar`, with the same arguments, a few hundred items at a time."""
-        asked = None if items is None else self._ids(items, "item", self.model.data.schema.columns)
-        return similar_frames(self.model, asked, self._length(k))
+        asked = read_ids(items, "item", self.model.data.schema.columns)
+        return similar_frames(self.model, asked, list_length(self.model, k))
 
     def save(self, path: str | Path) -> None:
         """Create or replace the model in the folder at `path`. Users who are erased there are removed from it first."""
@@ -398,45 +390,7 @@ class Recommender:
         return erased - self._readmitted
 
     def _forgotten(self, forget: IdList | None) -> pl.Series | None:
-        return None if forget is None else self._ids(forget, "user", self.columns)
-
-    def _reading_columns(self, encoding: str | None) -> Columns:
-        return self.model.data.schema.columns.overridden(given_columns(None, encoding=encoding))
-
-    def _length(self, k: int | None) -> int:
-        k = self.task.k if k is None else k
-        if not isinstance(k, int | np.integer) or not 1 <= k <= MAX_K:
-            raise InputError(f"k must be a whole number between 1 and {MAX_K}, not {k}.")
-        return k
-
-    def _request(self, users: IdList | None, history: TableSource | None, columns: Columns) -> tuple[Model, Request]:
-        """The model to ask, which has the periods and attributes of a wide history, and the request."""
-        model = self.model
-        asked = None if users is None else self._table(users, "user", columns)
-        if isinstance(users, str | Path) and asked is not None and asked.is_empty():
-            logger.warning("%s names no user, so there are no lists.", users)
-        if history is None:
-            request = Request.build(model, asked)
-            if unknown := np.count_nonzero(request.codes < 0):
-                check_users(request.users, model.data.users, "--for")
-                logger.info(
-                    "%s of %s users are not in the log, and get the lists of a newcomer.", unknown, len(request.codes)
-                )
-            return model, request
-        reading = read_log(
-            history, self.task, columns, Purpose("history", model.data, unused_columns=model.unused_columns)
-        )
-        for description, count in reading.account.left_out.items():
-            logger.info("Of the history, left out %s %s.", counted(count, "row"), description)
-        if reading.presence is not None:
-            model = self._with_periods(reading)
-        return model, Request.build(model, asked, reading)
-
-    def _with_periods(self, reading: Reading) -> Model:
-        """A row of zeros has no events, but it has a user, a period and attributes. The history brings the events."""
-        without_events = replace(reading, events=reading.events.clear())
-        data = extended_dataset(self.model.data, without_events, None, reading.attributes)
-        return replace(self.model, data=data, now=max(self.model.now, self.task.now(data)))
+        return read_ids(forget, "user", self.columns)
 
     def _with_signals(self, signals: Mapping[str, Signal]) -> Recipe:
         try:
@@ -449,19 +403,3 @@ class Recommender:
             raise InputError(f"--products belongs to --task adoption, not to {self.task.name}.")
         if self.columns.products and self.columns.item:
             raise InputError("Give --item-col for a long log or --products for a wide one, not both.")
-
-    def _ids(self, ids: IdList, key: Key, columns: Columns) -> pl.Series:
-        return self._table(ids, key, columns, ids_only=True)[key]
-
-    def _table(self, ids: IdList, key: Key, columns: Columns, ids_only: bool = False) -> pl.DataFrame:
-        if np.isscalar(ids) and not (isinstance(ids, str) and (is_url(ids) or Path(ids).suffix or Path(ids).exists())):
-            raise InputError(f"Give a file, a table or a list of {key}s. For one {key}, write [{ids!r}].")
-        if isinstance(ids, str | Path | Query | pl.LazyFrame) or hasattr(ids, "columns"):
-            return read_keyed(ids, key, columns, ids_only)
-        values = ids if isinstance(ids, pl.Series) else pl.Series(list(ids), strict=False)  # type: ignore[arg-type]
-        try:
-            values = present_ids(values.cast(pl.String) if values.dtype == pl.Null else values).drop_nulls()
-            check_undamaged(values)
-        except BadValue as bad:
-            raise InputError(f"In the list of {key}s, {bad.value!r} {bad}") from None
-        return values.to_frame(key)

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from logs import rows_of, scored_of
 
+from nextpick.data.pool import Pool
 from nextpick.decide.calibration import fit_stack, log_shares, sigmoid
 from nextpick.decide.expected_f1 import best_sets, choose
-from nextpick.kernels.arrays import NOTHING
+from nextpick.kernels.arrays import NOTHING, Ragged
 
 
 def every_choice(p, nothing):
@@ -55,7 +56,7 @@ def test_no_set_beats_the_chosen_one(own_model):
 def test_sigmoid_and_log_shares_do_not_overflow():
     with np.errstate(over="raise"):
         assert sigmoid(np.array([-1e9, 0, np.log(3), 1e9])) == pytest.approx([0, 0.5, 0.75, 1])
-        shares = log_shares(np.array([0, 2, 2, 3, 3]), np.array([1000, 1000 + np.log(3), -1000]))
+        shares = log_shares(Pool(Ragged.of([[0, 1], [], [0], []])), np.array([1000, 1000 + np.log(3), -1000]))
     assert np.exp(shares) == pytest.approx([0.25, 0.75, 1])
 
 

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 from servers import items, served
-from shops import K, day, fit_purchases, holdings, lists, log_of, name, prepare, purchases, quick
+from shops import day, fit_purchases, holdings, lists, log_of, name, prepare, purchases, quick
 
 from nextpick import InputError, Recommender
 from nextpick.data.event_names import Meaning, event_roles, meaning_of, status_meaning
@@ -303,4 +303,4 @@ def test_habits_count_no_view_as_a_reorder():
     task, data = prepare(log_of(*rows), "basket")
     pipeline = Pipeline.fit(quick(signals={"habits": {"kind": "habits"}}), task, Snapshot.of(data, task.now(data)))
     queries = task.ask(data, data.log, np.zeros(1, np.int32), task.now(data), {})
-    assert pipeline.candidates(queries, K).column("habits.reordered.mean").tolist() == [0, 0]
+    assert pipeline.candidates(queries).column("habits.reordered.mean").tolist() == [0, 0]

@@ -81,7 +81,7 @@ def test_ranks_share_ties_and_places_do_not():
     rows = random_rows(6)
     scored = scored_of(rows)
     higher = [sum(other > score for other in row.values()) for row in rows for score in row.values()]
-    assert ranks(scored.offsets, scored.scores).tolist() == higher
+    assert ranks(scored.offsets, scored.scores, scored.offsets, scored.scores).tolist() == higher
     assert places(scored.lists, scored.scores).tolist() == [list(best(row)).index(i) for row in rows for i in row]
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 from logs import candidates_of, queries_of
-from shops import K, fit_purchases, purchases
+from shops import fit_purchases, purchases
 
 from nextpick import FeatureGroup, InputError, Signal
 from nextpick.inference.request import Request
@@ -60,8 +60,8 @@ def test_lists_skip_a_feature_that_no_ranker_reads(monkeypatch):
 def test_skipping_features_changes_neither_candidates_nor_values(fitted):
     model = fitted.model
     queries = Request.build(model).queries(model, slice(0, 30))
-    every = model.pipeline.candidates(queries, K)
-    some, _ = model.pipeline.trace(queries, K, wanted=frozenset(every.names[::3]))
+    every = model.pipeline.candidates(queries)
+    some = model.pipeline.retrieve(queries, frozenset(every.names[::3])).described()
     assert some.lists.to_lists() == every.lists.to_lists()
     np.testing.assert_array_equal(some.features, every.features[::3])
 

@@ -7,7 +7,7 @@ from nextpick.data.views import Candidates
 from nextpick.decide.item_filter import ItemFilter
 from nextpick.errors import ModelError
 from nextpick.model.head import MODEL, Head
-from nextpick.model.pipeline import FUSED, REPEATS, RULES, SELLERS
+from nextpick.model.retrieval import FUSED, REPEATS, RULES, SELLERS
 from nextpick.rankers.base import load_scorer, save_scorer
 from nextpick.rankers.column import ColumnScorer
 from nextpick.rankers.composite import Average, Constant, Shifted, Shortlist

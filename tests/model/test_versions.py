@@ -8,7 +8,7 @@ import pytest
 from polars.testing import assert_frame_equal
 from shops import purchases
 
-from nextpick import OutdatedModel, Recommender
+from nextpick import InputError, OutdatedModel, Recommender
 from nextpick.cli import main
 from nextpick.rankers import Scorer
 from nextpick.signals import history
@@ -29,7 +29,8 @@ def versions(folder):
 
 
 def test_the_manifest_has_each_parts_version(folder):
-    assert versions(folder) == {"signals": {"rules": 1, "history": 1, "covisit": 1}, "rankers": {"catboost": 1}}
+    assert versions(folder)["signals"] == {"rules": 1, "history": 1, "covisit": 1, "activity": 1, "visits": 1}
+    assert versions(folder)["rankers"]["catboost"] == 1
 
 
 @pytest.mark.parametrize("part", [History, Rules, Scorer.kinds["catboost"]])
@@ -75,11 +76,13 @@ def test_a_current_model_is_left_as_it_is(folder):
 
 
 @pytest.mark.parametrize("case", ["session", "purchase", "basket", "adoption", "adoption-wide"])
-def test_a_released_model_can_be_migrated(case, tmp_path, monkeypatch):
+def test_a_released_model_is_migrated_to_have_chances(case, tmp_path):
     folder = shutil.copytree(FORMAT_1 / case / "model", tmp_path / "model")
     before = Recommender.load(folder)
-    monkeypatch.setattr(Rules, "version", 2)
+    with pytest.raises(InputError, match="nextpick migrate"):
+        before.audience(before.recommend()["item"].drop_nulls()[:1])
     assert Recommender.migrate(folder)
     after = Recommender.load(folder)
+    assert after.model.has_chances
     assert len(after.model.data.log) == len(before.model.data.log)
     assert after.summary.overall("nextpick") >= before.summary.overall("nextpick") - 0.05

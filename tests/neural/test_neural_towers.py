@@ -91,7 +91,7 @@ def test_an_item_with_no_sales_is_reached_by_its_text_or_its_category(known_by):
     task, data = prepare(log_of(*rows), "purchase", items)
     now, users = task.now(data), data.users.encode(pl.Series(["u0", "u1", "u2", "u3"]))
     pipeline = Pipeline.fit(recipe, task, Snapshot.of(data, now))
-    _, proposed = pipeline.trace(task.ask(data, data.log.take(users), users, now, {}), 5)
+    proposed = pipeline.retrieve(task.ask(data, data.log.take(users), users, now, {})).pool.by_source
     assert data.items.decode(proposed["towers.unsold"].items).to_list() == ["i09", "i19", "i29", "i39"]
 
 

@@ -62,7 +62,7 @@ def cases(folder):
 
     shop = baskets(calendar=False)
     recipe = quick(
-        signals=with_signals(habits={}, activity={}),
+        signals=with_signals(habits={}, activity={}, visits={}),
         rankers={"main": {"kind": "lightgbm", **TREES}, "other": {"kind": "xgboost", **TREES}},
         nothing={"kind": "catboost", **TREES},
     )

@@ -39,7 +39,7 @@ def described(model: Model, users=None, history=None):
         None if history is None else read_events(history, model.data.schema.columns, Purpose("history", model.data))
     )
     request = Request.build(model, None if users is None else pl.DataFrame({"user": users}), events)
-    return model.pipeline.candidates(request.queries(model, slice(0, len(request.codes))), K)
+    return model.pipeline.candidates(request.queries(model, slice(0, len(request.codes))))
 
 
 def assert_same(left, right, tolerance=0):
@@ -90,7 +90,7 @@ def test_signal_is_blind_to_the_future(shop, recipe):
     def examine(data):
         fitted = Pipeline.fit(recipe, task, Snapshot.of(data, fold.now, fold.known))
         queries, truth = FittedFold(data, fitted, fold).queries(cuts)
-        return fitted.candidates(queries, K), [labels.to_lists() for labels in truth.values()]
+        return fitted.candidates(queries), [labels.to_lists() for labels in truth.values()]
 
     (found, truth), (found_again, other_truth) = examine(data), examine(scrambled(data, task, hidden))
     assert len(cuts) > 10
@@ -107,7 +107,7 @@ def test_signal_is_blind_to_users_and_items_that_come_later(recipe):
         fold = task.folds(data, 1)[0]
         cuts = task.cuts(data, fold, 1, seed=0)
         fitted = Pipeline.fit(recipe, task, Snapshot.of(data, fold.now, fold.known))
-        found = fitted.candidates(FittedFold(data, fitted, fold).queries(cuts[-30:])[0], K)
+        found = fitted.candidates(FittedFold(data, fitted, fold).queries(cuts[-30:])[0])
         return replace(found, items=data.items.decode(found.items).to_numpy())
 
     later = log_of(*[(user, item, 53) for user in "ab" for item in ("x", "y", "i01")]).with_columns(price=99.0)

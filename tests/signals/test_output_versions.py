@@ -12,11 +12,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 from every_signal import SETTINGS, installed, recipe_of
-from shops import SHOPS, K, quick
+from shops import SHOPS, quick
 
 from nextpick.data.views import Candidates, Snapshot
 from nextpick.kernels.vectors import same_for_all
-from nextpick.model.pipeline import RULES, Pipeline
+from nextpick.model.pipeline import Pipeline
+from nextpick.model.retrieval import RULES
 from nextpick.signals import Signal, popularity
 from nextpick.signals.rules import Rules
 from nextpick.train.fitted_fold import FittedFold
@@ -41,7 +42,7 @@ def described(kind, shop):
     queries, _ = FittedFold(data, pipeline, fold).queries(task.cuts(data, fold, 1, seed=0)[:40])
     own = {name for name in pipeline.feature_names(queries) if name.startswith(f"{kind}.")}
     if kind == RULES:
-        return pipeline.trace(queries, K, wanted=frozenset(own))[0]
+        return pipeline.retrieve(queries, frozenset(own)).described()
     every_item = Candidates(*same_for_all(np.arange(len(data.items), dtype=np.int32), len(queries)))
     return pipeline.describe(queries, every_item, frozenset(name for name in own if not name.endswith(".rank")))
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from nextpick.cli import evaluating, models, serving, tools
+from nextpick.cli import evaluating, models, serving, targeting, tools
 from nextpick.cli.stopping import stopping_on_signals
 from nextpick.errors import NextpickError
 from nextpick.runtime.progress import show_progress
@@ -21,6 +21,8 @@ for command in (
     tools.demo,
     models.fit,
     models.recommend,
+    targeting.rank,
+    targeting.audience,
     evaluating.evaluate,
     models.similar,
     serving.update,

@@ -83,9 +83,14 @@ def recommend(
     deny: o.Deny = None,
     where: o.Where = None,
     max_per: o.MaxPer = None,
-    exclude: Annotated[
-        str | None, Option(metavar="FILE", help="Pairs of a user and an item that they must not get.")
-    ] = None,
+    eligible: o.Eligible = None,
+    exclude: o.Exclude = None,
+    only: o.Only = None,
+    mix: Annotated[str | None, Option(metavar="repeats=8,new=4", help="How many of each kind a list has.")] = None,
+    boost: o.Boost = None,
+    not_within: o.NotWithin = None,
+    with_: o.With = None,
+    comes: Annotated[bool, Option("--comes", help="Add the chance that the user takes any item.")] = False,
     explain: Annotated[bool, Option("--explain", help="Add a reason to each recommendation.")] = False,
     encoding: o.Encoding = None,
     plugin: o.Plugins = None,
@@ -93,6 +98,7 @@ def recommend(
     shared: o.Shared = None,
 ) -> None:
     """Write lists: for every known user, unless --for or --history names others."""
+    options = o.list_options(locals())
     from nextpick import Recommender
     from nextpick.cluster import on_cluster
     from nextpick.io.databases.database import is_url, write_lists
@@ -102,21 +108,8 @@ def recommend(
         raise InputError("To write to a database, give both its URL as --out and a name as --table.")
     if table is None:
         check_destination(out)
-    caps = o.parse_max_per(max_per)
     with on_cluster(scheduler, shared):
-        recommender = Recommender.load(model, plugin)
-        batches = recommender.recommend_batches(
-            users,
-            history,
-            k=k,
-            allow=allow,
-            deny=deny,
-            where=where or (),
-            max_per=caps,
-            exclude=exclude,
-            explain=explain,
-            encoding=encoding,
-        )
+        batches = Recommender.load(model, plugin).recommend_batches(users, history, **options)
         if table is None:
             rows = write_table(batches, out)
             destination = out

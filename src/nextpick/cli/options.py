@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -11,6 +12,10 @@ _WHAT = "What to predict"
 _HOW = "How to train"
 _COLUMNS = "Column names, where they are not recognised"
 _READING = "How to read the files, where they leave it open"
+_LIST_OPTIONS = (
+    *("k", "allow", "deny", "where", "eligible", "exclude", "only", "boost", "not_within"),
+    *("with_", "comes", "explain", "encoding"),
+)
 _READING_OPTIONS = ("products", "guests", "header", "encoding", "decimal", "all_dates", "force")
 
 
@@ -127,8 +132,17 @@ Where = Annotated[
     list[str] | None, Option(metavar="'price<10'", help="Only items whose attributes pass. May be repeated.")
 ]
 MaxPer = Annotated[
-    str | None, Option(metavar="COLUMN=N", help="At most N items a list with one value of an attribute.")
+    str | None, Option(metavar="brand=2,type=4", help="At most so many items a list with one value of an attribute.")
 ]
+Eligible = Annotated[
+    list[str] | None,
+    Option(metavar="'kind=loan if age>=18'", help="Items that only some users may get. May be repeated."),
+]
+Exclude = Annotated[str | None, Option(metavar="FILE", help="Pairs of a user and an item that they must not get.")]
+History = Annotated[str | None, Option(metavar="FILE", help="Further events, of new sessions or known users.")]
+Boost = Annotated[str | None, Option(metavar="COLUMN", help="Order by the score times this attribute of the item.")]
+NotWithin = Annotated[str | None, Option(metavar="30d", help="Leave out what the user had this lately.")]
+With = Annotated[str | None, Option("--with", metavar="COL,COL", help="Item attributes to add as columns.")]
 
 
 def log_source(logs: list[str], query: str | None) -> Any:
@@ -142,14 +156,32 @@ def log_source(logs: list[str], query: str | None) -> Any:
     return [Query(each, query) if is_url(each) else each for each in logs]
 
 
-def parse_max_per(text: str | None) -> dict[str, int]:
-    """The cap by attribute, from the `text` of --max-per, like `brand=2`."""
+def parse_counts(text: str | None, option: str, example: str) -> dict[str, int]:
+    """The numbers by name in the `text` of an `option` that is written like the `example`."""
     if text is None:
         return {}
-    name, _, cap = text.rpartition("=")
-    if not name.strip() or not cap.strip().isdecimal():
-        raise InputError(f"--max-per is {text!r}. Write it like brand=2.")
-    return {name: int(cap)}
+    counts = {}
+    for part in re.split(r"(?<=\d),(?=[^=]*=)", text):  # a column's name may hold a comma
+        name, _, count = part.rpartition("=")
+        if not name.strip() or not count.strip().isdecimal():
+            raise InputError(f"{option} is {text!r}. Write it like {example}.")
+        counts[name.strip()] = int(count)
+    return counts
+
+
+def parse_max_per(text: str | None) -> dict[str, int]:
+    """The cap by attribute, from the `text` of --max-per."""
+    return parse_counts(text, "--max-per", "brand=2")
+
+
+def list_options(given: dict[str, Any]) -> dict[str, Any]:
+    """The arguments that shape lists, from those that a command was `given`. What it does not have is left out."""
+    options = {name: given[name] for name in _LIST_OPTIONS if given.get(name) is not None}
+    if given.get("max_per") is not None:
+        options["max_per"] = parse_max_per(given["max_per"])
+    if given.get("mix") is not None:
+        options["mix"] = parse_counts(given["mix"], "--mix", "repeats=8,new=4")
+    return options
 
 
 def parse_targets(text: str | None) -> dict[str, float] | None:

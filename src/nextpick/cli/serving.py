@@ -70,6 +70,7 @@ def serve(
     deny: o.Deny = None,
     where: o.Where = None,
     max_per: o.MaxPer = None,
+    eligible: o.Eligible = None,
     plugin: o.Plugins = None,
 ) -> None:
     """Answer requests for lists over HTTP, and pick up changes to the model and to --allow and --deny."""
@@ -84,6 +85,7 @@ def serve(
         deny=None if deny is None else Path(deny),
         where=tuple(where or ()),
         max_per=o.parse_max_per(max_per),
+        eligible=tuple(eligible or ()),
         plugins=imported_plugins(),
     )
     serve(sources, host, port, workers)

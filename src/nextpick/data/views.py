@@ -13,6 +13,7 @@ from nextpick.data.dataset import Dataset
 from nextpick.data.durations import DAY
 from nextpick.data.ids import UNKNOWN, Ids
 from nextpick.data.log import Log
+from nextpick.data.pool import Pool
 from nextpick.data.schema import Schema
 from nextpick.kernels.arrays import Array, Ragged, kernel, row_ids
 from nextpick.kernels.sparse import totals
@@ -212,12 +213,14 @@ class Candidates:
         items: int32 codes.
         names: Those of the features.
         features: float32, with one row for each name.
+        outside: A mask of those that are not of their query's `pool`, if there are any.
     """
 
     offsets: Array
     items: Array
     names: tuple[str, ...] = ()
     features: Array = field(default_factory=lambda: np.zeros((0, 0), np.float32))
+    outside: Array | None = None
 
     def __len__(self) -> int:
         return len(self.items)
@@ -226,6 +229,11 @@ class Candidates:
     def lists(self) -> Ragged:
         """The items alone."""
         return Ragged(self.offsets, self.items)
+
+    @cached_property
+    def pool(self) -> Pool:
+        """What to rank a candidate against, so that its features do not depend on which others were asked about."""
+        return Pool(self.lists, self.outside)
 
     @cached_property
     def query(self) -> Array:
@@ -248,7 +256,8 @@ class Candidates:
 
     def where(self, keep: Array) -> "Candidates":
         """Those that the mask `keep` marks."""
-        return Candidates(*self.lists.where(keep), self.names, self.features.compress(keep, axis=1))
+        outside = None if self.outside is None else self.outside[keep]
+        return Candidates(*self.lists.where(keep), self.names, self.features.compress(keep, axis=1), outside)
 
     def by_item(self, table: Array) -> Array:
         """Gather from an array by item code, whose last entry stands for new items."""

@@ -1,14 +1,19 @@
 """Turn rankers' scores into one probability."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
+from nextpick.data.pool import Pool
 from nextpick.kernels.arrays import Array
-from nextpick.kernels.sparse import row_maxima, row_sums
 
 _EVEN_PULL = 30.0  # how many units of log-loss it must gain to move all the weight between two rankers
 _MIN_SLOPE = 0.05
+_HITS_PER_BIN = 50
+_MOST_BINS = 12
+_FAR = 60.0  # log-odds
 
 
 def sigmoid(log_odds: Array) -> Array:
@@ -16,14 +21,63 @@ def sigmoid(log_odds: Array) -> Array:
     return 1 / (1 + np.exp(-np.minimum(np.maximum(log_odds, -60), 60)))
 
 
-def log_shares(offsets: Array, scores: Array) -> Array:
-    """The log-softmax of the `scores` within each query, whose bounds are the `offsets`.
+def log_odds_of(chances: Array) -> Array:
+    """The inverse of `sigmoid`, for `chances` that may touch 0 or 1."""
+    inside = np.minimum(np.maximum(chances, 1e-12, dtype=np.float64), 1 - 1e-7)
+    return np.log(inside / (1 - inside))
 
-    It puts a ranking loss's scores on the scale of log-odds.
+
+def log_shares(pool: Pool, scores: Array) -> Array:
+    """The log-softmax of the `scores` within each query's `pool`, to put a ranking loss's beside log-odds."""
+    lengths = pool.lists.lengths
+    shifted = scores - np.repeat(pool.maxima(scores), lengths)
+    totals = pool.sums(np.exp(np.minimum(shifted, 0)))
+    return shifted - np.log(np.repeat(np.maximum(totals, 1), lengths))  # only an empty pool's is below 1
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """A rising map from rough chances to true ones: straight lines between knots, in log-odds.
+
+    Attributes:
+        rough: The knots' log-odds before the map. With no knots, it changes nothing.
+        true: Those after it.
     """
-    lengths = np.diff(offsets)
-    shifted = scores - np.repeat(row_maxima(offsets, scores), lengths)
-    return shifted - np.log(np.repeat(row_sums(offsets, np.exp(shifted)), lengths))
+
+    rough: Sequence[float] = ()
+    true: Sequence[float] = ()
+
+    @classmethod
+    def fit(cls, rough: Array, label: Array) -> "Calibration":
+        """From the `rough` chances of unsampled candidates, and a `label` that says which are true."""
+        from scipy.optimize import isotonic_regression
+
+        if not label.any():
+            return cls()
+        bin_count = np.clip(label.sum() // _HITS_PER_BIN, 1, _MOST_BINS)
+        edges = np.unique(np.quantile(rough[label], np.arange(1, bin_count) / bin_count, method="lower"))
+        bins = np.searchsorted(edges, rough)
+        sizes = np.bincount(bins)
+        filled = sizes > 0
+        means = np.bincount(bins, rough)[filled] / sizes[filled]
+        rates = (np.bincount(bins, label)[filled] + 0.5) / (sizes[filled] + 1)
+        rising_rates = isotonic_regression(rates, weights=sizes[filled]).x
+        return cls(log_odds_of(means).tolist(), log_odds_of(rising_rates).tolist())
+
+    def apply(self, rough: Array) -> Array:
+        """The true chances for some `rough` ones, as float32."""
+        if not self.rough:
+            return rough
+        return sigmoid(np.interp(log_odds_of(rough), *self._knots)).astype(np.float32)
+
+    @cached_property
+    def _knots(self) -> tuple[Array, Array]:
+        """With one more, far out, on each side. Their slope is that of the whole map, or 1 if that is less."""
+        span = self.rough[-1] - self.rough[0]
+        slope = min(1.0, (self.true[-1] - self.true[0]) / span) if span else 1.0
+        rough = [self.rough[0] - _FAR, *self.rough, self.rough[-1] + _FAR]
+        true = [self.true[0] - slope * _FAR, *self.true, self.true[-1] + slope * _FAR]
+        return np.array(rough), np.array(true)
 
 
 def fit_stack(scores: Sequence[Array], label: Array) -> tuple[list[float], float]:

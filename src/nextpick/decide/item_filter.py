@@ -1,33 +1,22 @@
-"""Which items may be in a list. The filter applies before every cut, so lists stay full."""
+"""Which items may be in a list, and how many of one group."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from nextpick.decide.fusion import BEST_SELLERS_WEIGHT, RANK_OFFSET, reciprocal_rank_in_kernel
 from nextpick.kernels.arrays import Array, Ragged, inlined, kernel, scratch
-from nextpick.kernels.sparse import EVERYTHING, Scored, unmark
+from nextpick.kernels.sparse import EVERYTHING, Scored, mark, unmark
 
 _UNGROUPED = np.zeros((0, 1), np.int32)
-_BLOCKED = -1  # in place of an item's slot
-
-
-class _Sources(NamedTuple):
-    """The ranked lists to merge."""
-
-    offsets: Array  # [sources, queries + 1], each counted from its source's first item
-    items: Array  # one source after the other
-    best_sellers: Array
-    popular: int  # how many best sellers join in any case
+_NO_CAPS = np.zeros(0, np.int32)
 
 
 class _Caps(NamedTuple):
-    """The limit on the items of one group, and how much of it a list has used."""
+    """The limits on the items of each group, and how much of them a list has used."""
 
     groups: Array
-    cap: int
+    caps: Array
     used: Array  # by group; zeros between lists
 
 
@@ -38,12 +27,12 @@ class ItemFilter:
     Attributes:
         allowed: A mask by item code, for every code in the queries. By default, all items are.
         groups: int32 [item codes, most groups of an item]: each item's groups, padded with -1.
-        cap: The most items of one group that a list may have.
+        caps: int32 by group: the most of its items that a list may have.
     """
 
     allowed: Array | None = None
     groups: Array | None = None
-    cap: int = 0
+    caps: Array = field(default_factory=lambda: _NO_CAPS)
 
     def within(self, other: "ItemFilter") -> "ItemFilter":
         """This filter, for only those items that the `other` allows too."""
@@ -56,65 +45,88 @@ class ItemFilter:
         """The best `k` of each row of `scored` that the caps let through."""
         if self.groups is None:
             return scored.top(k)
-        ranked = scored.top(len(scored.items))
-        groups = self.groups.take(ranked.items, axis=0, mode="clip")
-        kept = _within_caps(ranked.offsets, _Caps(groups, self.cap, scratch(self._group_count)), k)
-        return Scored(*ranked.lists.where(kept), ranked.scores[kept])
+        return self.first(scored.top(len(scored.items)), k)
 
-    def merge(self, sources: list[Scored], blocked: Ragged, fill: Array, popular: int, k: int, width: int) -> Scored:
-        """Each query's candidates: the allowed items of several lists, scored by the sum of their reciprocal ranks.
+    def first(self, ranked: Scored, k: int) -> Scored:
+        """The first `k` of each row of `ranked`, as they stand, that the caps let through."""
+        return ranked.where(_within_caps(ranked.lists, self._caps(scratch(len(self.caps))), k))
+
+    def fill(self, listed: Ragged, shut_out: Ragged, best_sellers: Array, k: int, width: int) -> Ragged:
+        """The items that make each list `k` long, as far as the rules let any.
 
         Args:
-            sources: Lists for each query, best first.
-            blocked: The items that each query must not get.
-            fill: The best sellers, in order.
-            popular: How many of those join in any case.
-            k: More of them join until a list this long can be cut within the caps.
+            listed: The lists so far.
+            shut_out: For each, the items that must not be added.
+            best_sellers: The items to add, in order.
+            k: The length of a full list.
             width: Above every item code.
         """
-        lists = _Sources(
-            offsets=np.array([source.offsets for source in sources]),
-            items=np.concatenate([source.items for source in sources]),
-            best_sellers=fill,
-            popular=popular,
-        )
-        groups = _UNGROUPED if self.groups is None else self.groups
+        slot = scratch(width + len(self.caps))
+        caps = self._caps(used=slot[len(slot) - len(self.caps) :])
         allowed = EVERYTHING if self.allowed is None else self.allowed
-        slot = scratch(width + self._group_count)
-        caps = _Caps(groups, self.cap, used=slot[len(slot) - self._group_count :])
-        # The cut takes items in another order, in which one with n groups can shut out n of those counted here.
-        needed = k * groups.shape[1]
-        return Scored(*_merge(lists, blocked, allowed, caps, needed, slot))
+        return Ragged(*_fill(listed, shut_out, best_sellers, allowed, caps, k, slot))
 
-    @cached_property
-    def _group_count(self) -> int:
-        if self.groups is None:
-            return 0
-        return int(self.groups.max()) + 1
+    def _caps(self, used: Array) -> _Caps:
+        return _Caps(_UNGROUPED if self.groups is None else self.groups, self.caps, used)
 
 
 @kernel
-def _within_caps(offsets: Array, caps: _Caps, k: int) -> Array:
-    """A mask of the entries to list. Here `caps.groups` has a row for each entry."""
-    groups, cap, used = caps
-    kept = np.zeros(len(groups), np.bool_)
+def _within_caps(ranked: Ragged, caps: _Caps, k: int) -> Array:
+    """A mask of the entries to list."""
+    offsets, items = ranked
+    groups, limits, used = caps
+    kept = np.zeros(len(items), np.bool_)
     for row in range(len(offsets) - 1):
         size = 0
         for at in range(offsets[row], offsets[row + 1]):
-            if size < k and _has_room(groups, at, used, cap):
+            if size < k and _has_room(groups, items[at], used, limits):
                 kept[at] = True
                 size += 1
-                _count(groups, at, used, 1)
+                _count(groups, items[at], used, 1)
         for at in range(offsets[row], offsets[row + 1]):
-            _count(groups, at, used, 0)
+            _count(groups, items[at], used, 0)
     return kept
 
 
+@kernel
+def _fill(
+    listed: Ragged, shut_out: Ragged, best_sellers: Array, allowed: Array, caps: _Caps, k: int, slot: Array
+) -> tuple[Array, Array]:
+    list_offsets, listed_items = listed
+    shut_offsets, shut_items = shut_out
+    groups, limits, used = caps
+    rows = len(list_offsets) - 1
+    offsets = np.zeros(rows + 1, np.int64)
+    items = np.empty(rows * min(k, len(best_sellers)), np.int32)
+    size = 0
+    for row in range(rows):
+        missing = k - (list_offsets[row + 1] - list_offsets[row])
+        mark(slot, shut_offsets, shut_items, row)
+        for at in range(list_offsets[row], list_offsets[row + 1]):
+            _count(groups, listed_items[at], used, 1)
+        for item in best_sellers:
+            if missing <= 0:
+                break
+            if not slot[item] and (not len(allowed) or allowed[item]) and _has_room(groups, item, used, limits):
+                _count(groups, item, used, 1)
+                items[size] = item
+                size += 1
+                missing -= 1
+        offsets[row + 1] = size
+        for at in range(list_offsets[row], list_offsets[row + 1]):
+            _count(groups, listed_items[at], used, 0)
+        for at in range(offsets[row], size):
+            _count(groups, items[at], used, 0)
+        unmark(slot, shut_offsets, shut_items, row)
+    return offsets, items[:size]
+
+
 @inlined
-def _has_room(groups: Array, item: int, used: Array, cap: int) -> bool:
+def _has_room(groups: Array, item: int, used: Array, limits: Array) -> bool:
     room = True
     for place in range(groups.shape[1] if item < len(groups) else 0):
-        room &= groups[item, place] < 0 or used[groups[item, place]] < cap
+        group = groups[item, place]
+        room &= group < 0 or used[group] < limits[group]
     return room
 
 
@@ -124,58 +136,3 @@ def _count(groups: Array, item: int, used: Array, step: int) -> None:
     for place in range(groups.shape[1] if item < len(groups) else 0):
         if groups[item, place] >= 0:
             used[groups[item, place]] = (used[groups[item, place]] + 1) * step
-
-
-@kernel
-def _merge(
-    sources: _Sources, blocked: Ragged, allowed: Array, caps: _Caps, needed: int, slot: Array
-) -> tuple[Array, Array, Array]:
-    """`slot` holds the position from 1 of each item that the query has so far."""
-    source_offsets, source_items, best_sellers, popular = sources
-    block_offsets, blocked_items = blocked
-    groups, cap, used = caps
-    rows = source_offsets.shape[1] - 1
-    capacity = len(source_items) + rows * min(popular + needed, len(best_sellers))
-    offsets = np.zeros(rows + 1, np.int64)
-    items = np.empty(capacity, np.int32)
-    fused = np.zeros(capacity, np.float32)
-
-    size = 0
-    for row in range(rows):
-        listable = 0
-        source_start = 0
-        for at in range(block_offsets[row], block_offsets[row + 1]):
-            slot[blocked_items[at]] = _BLOCKED
-        for source in range(len(source_offsets) + 1):  # the best sellers come last
-            filling = source == len(source_offsets)
-            ranked = best_sellers
-            weight = BEST_SELLERS_WEIGHT
-            if not filling:
-                start = source_start + source_offsets[source, row]
-                end = source_start + source_offsets[source, row + 1]
-                ranked = source_items[start:end]
-                weight = 1.0
-                source_start += source_offsets[source, rows]
-            rank = 0
-            for item in ranked:
-                only_if_needed = filling and rank >= popular
-                if only_if_needed and listable >= needed:
-                    break
-                fits = _has_room(groups, item, used, cap)
-                if slot[item] == _BLOCKED or (only_if_needed and not fits) or (len(allowed) and not allowed[item]):
-                    continue
-                if not slot[item]:
-                    items[size] = item
-                    size += 1
-                    slot[item] = size
-                    listable += fits
-                    if fits:
-                        _count(groups, item, used, 1)
-                fused[slot[item] - 1] += reciprocal_rank_in_kernel(rank, weight, RANK_OFFSET)
-                rank += 1
-        for at in range(offsets[row], size):
-            _count(groups, items[at], used, 0)
-        offsets[row + 1] = size
-        unmark(slot, offsets, items, row)
-        unmark(slot, block_offsets, blocked_items, row)
-    return offsets, items[:size], fused[:size]

@@ -10,7 +10,7 @@ from nextpick.errors import InputError
 from nextpick.evaluation import breakdowns
 from nextpick.evaluation.comparing import compare, segments, verdict
 from nextpick.evaluation.data_profile import data_profile
-from nextpick.evaluation.findings import Comparison, Findings, Sample
+from nextpick.evaluation.findings import Comparison, Findings, Sample, WindowHits
 from nextpick.evaluation.samples import anonymous, samples
 from nextpick.evaluation.tallies import BASELINES, CANDIDATES, METHODS, TRUTH, Sums, Tally, add, tally
 from nextpick.evaluation.windows import past_of, windows
@@ -23,9 +23,11 @@ from nextpick.tasks.base import Task
 from nextpick.tasks.folds import Fold
 from nextpick.train import train
 from nextpick.train.fitted_fold import FittedFold
+from nextpick.train.hits import count_hits
 from nextpick.train.plan import metric_of
 
 MAX_QUERIES = 200_000  # a window; more would not narrow the intervals enough to pay for the time
+_HIT_QUERIES = 20_000
 _TOO_SHORT = "The log is too short to hold a window out and still learn from what is before it."
 
 
@@ -35,6 +37,7 @@ class _Trial:
 
     fold: Fold
     tally: Tally
+    hits: WindowHits
     importance: dict[str, float]
     notes: list[str]
     samples: list[Sample]
@@ -99,6 +102,7 @@ def backtest(
         families=breakdowns.families(features, recipe),
         features=features,
         calibration=breakdowns.calibration(sums),
+        hits=[trial.hits for trial in reversed(trials)],
         story=data_profile(data, [trial.fold for trial in trials], account),
         notes=notes + [note for trial in reversed(trials) for note in trial.notes],
         samples=trials[0].samples if sample_ids else anonymous(trials[0].samples),
@@ -149,10 +153,12 @@ def _trial(
     if len(cuts) < len(all_cuts):
         notes.append(f"{name}: a random {len(cuts):,} of {len(all_cuts):,} queries were scored.")
     importances = [model.heads[target].importance() for target in task.targets]
+    hits = count_hits(fitted_fold, model.heads, _HIT_QUERIES, seed)
     return _Trial(
         fold=fold,
         samples=samples(model, fitted_fold, cuts, seed) if with_samples else [],
         tally=tally(name, model, fitted_fold, cuts, metric_of(task)),
+        hits=WindowHits(name, hits.predicted, hits.real),
         importance=weighted_total(importances, list(task.targets.values())),
         notes=notes,
     )

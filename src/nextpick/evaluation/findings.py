@@ -66,6 +66,15 @@ class Bin:
 
 
 @dataclass(frozen=True)
+class WindowHits:
+    """The hits that the scores of everyone's lists promised for one window, and those that the lists got."""
+
+    name: str
+    predicted: float
+    real: float
+
+
+@dataclass(frozen=True)
 class Season:
     """An item whose rate has a spike: its title, the start of its peak period, and its lift then."""
 
@@ -131,6 +140,7 @@ class Findings:
     families: dict[str, float]
     features: dict[str, float]
     calibration: list[Bin]
+    hits: list[WindowHits]  # earliest first
     story: DataProfile
     notes: list[str]
     samples: list[Sample]  # customers' data: in the page only

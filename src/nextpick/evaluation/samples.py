@@ -36,9 +36,10 @@ def samples(model: Model, fitted_fold: FittedFold, cuts: Cuts, seed: int) -> lis
         return []
     head = model.heads[target]
     queries, truths = fitted_fold.queries(chosen)
-    candidates, proposals = model.pipeline.trace(queries, task.k)
+    retrieval = model.pipeline.retrieve(queries)
+    candidates = retrieval.described()
     lists = head.recommend(candidates, task.k, ItemFilter())
-    reasons = iter(explain(model, head, queries, candidates, lists, list(proposals), data.items))
+    reasons = iter(explain(model, head, queries, candidates, lists, list(retrieval.sources), data.items))
 
     shown = []
     for query, (listed, true) in enumerate(zip(lists.lists.to_lists(), truths[target].to_lists(), strict=True)):

@@ -12,7 +12,8 @@ from nextpick.kernels.sparse import Scored
 from nextpick.metrics import Metric
 from nextpick.model.head import CandidateScores, Head
 from nextpick.model.model import Model
-from nextpick.model.pipeline import RULES, SELLERS, rule_scores
+from nextpick.model.pipeline import rule_scores
+from nextpick.model.retrieval import RULES, SELLERS
 from nextpick.model.summary import SERVED
 from nextpick.tasks.folds import Cuts
 from nextpick.train.fitted_fold import FittedFold
@@ -90,7 +91,9 @@ def _shard(model: Model, fitted_fold: FittedFold, metric: Metric, cuts: Cuts) ->
     pipeline = model.pipeline
     k = pipeline.task.k
     queries, truths = fitted_fold.queries(cuts)
-    candidates, proposals = pipeline.trace(queries, k)
+    retrieval = pipeline.retrieve(queries)
+    candidates = retrieval.described()
+    proposals = dict(retrieval.pool.by_source)
     if pipeline.task.only != "repeats":
         by_sales = Scored(*candidates.lists, candidates.column(SELLERS))
         proposals[SELLERS] = by_sales.top(max(k, pipeline.recipe.candidates.popular))
@@ -109,9 +112,9 @@ def _shard(model: Model, fitted_fold: FittedFold, metric: Metric, cuts: Cuts) ->
         parts[target] |= {CEILING: ceiling, COUNTED: counted}
         add(sums, _contents(queries, {**lists, CANDIDATES: candidates.lists, TRUTH: truth}, truth))
         add(sums, _sources(proposed_by, label))
-        if head.scorers and not head.fuses_ranks:
-            rows = _among(lists[SERVED], candidates) & (counted > 0)[candidates.query]
-            add(sums, {("calibration", SERVED): _calibration(head.model_scores(scores)[rows], label[rows])})
+        rows = _among(lists[SERVED], candidates) & ((truth.lengths > 0) | head.sets)[candidates.query]
+        chances = head.chances(scores, head.ordering(scores)).scores
+        add(sums, {("calibration", SERVED): _calibration(chances[rows], label[rows])})
     return parts, sums
 
 

@@ -1,109 +1,136 @@
-"""From a request to its lists, and from codes back to users' own ids."""
+"""From a request to its lists. Batch and HTTP both come through `Inference.lists`."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
 from nextpick.data.views import Candidates, Queries
-from nextpick.decide.item_filter import ItemFilter
 from nextpick.inference.explain import explain
+from nextpick.inference.ranking import Ranking
 from nextpick.inference.request import Request
-from nextpick.kernels.arrays import Ragged, positions_in_rows, row_ids
+from nextpick.inference.shaping import Shaping
+from nextpick.kernels.arrays import NOTHING, Array, Ragged, row_ids
 from nextpick.kernels.sparse import Scored
+from nextpick.model.head import Head
 from nextpick.model.model import Model
-from nextpick.model.pipeline import Wanted
-from nextpick.runtime.executor import distribute
-from nextpick.runtime.progress import track
+from nextpick.model.retrieval import Retrieval
 
 
 class Recommendations(NamedTuple):
     """One target's lists.
 
     Attributes:
-        scored: Each query's items, best first.
-        reasons: One for each of those items, if they were asked for.
+        scored: Each query's items, best first, with their chances.
+        comes: Each query's chance of any true item.
+        reasons: One for each of the items, if they were asked for.
     """
 
     scored: Scored
+    comes: Array
     reasons: list[str] | None
+
+
+class _Shard(NamedTuple):
+    """What the targets share of some rows of a request."""
+
+    retrieval: Retrieval
+    shut_out: Ragged | None
+    candidates: Candidates
+    eligible: Array | None
+    impossible: Ragged | None  # given items that the task rules out
 
 
 @dataclass(frozen=True)
 class Inference:
-    """A request with how it is to be answered. Batch and HTTP both come through `lists`.
+    """A request with how it is to be answered.
 
     Attributes:
         model: Answers it.
         request: Its users.
-        k: The length of a list.
-        item_filter: The rules that all lists keep to.
+        shaping: What the lists must be like.
         excluded: The items that each of the request's rows must not get.
         explained: Whether to give reasons.
+        given: Each row's items to put in order, ascending. By default, the model finds the items.
     """
 
     model: Model
     request: Request
-    k: int
-    item_filter: ItemFilter
+    shaping: Shaping
     excluded: Ragged | None = None
     explained: bool = False
+    given: Ragged | None = None
+
+    @classmethod
+    def of_given(cls, model: Model, request: Request, shaping: Shaping, given: Ragged, k: int | None) -> "Inference":
+        """One that orders the `given` items, and keeps the first `k` of each row or all. See the class for the rest."""
+        if k is None and shaping.repeats is None:
+            shaping = replace(shaping, k=int(given.lengths.max(initial=1)))
+        return cls(model, request, shaping, given=given)
+
+    def shards(self) -> list[slice]:
+        """Runs of the request's rows to ask `lists` for."""
+        outsiders = self.shaping.k - self.model.pipeline.task.k if self.given is None else self.given.lengths
+        return self.request.shards(self.model, np.maximum(outsiders, 0))
 
     def lists(self, rows: slice, targets: Iterable[str] | None = None) -> dict[str, Recommendations]:
         """The lists for some `rows` of the request, by target: for the `targets`, or for all."""
-        model = self.model
-        queries = self.request.queries(model, rows)
-        candidates, proposed = self._trace(queries, rows, None if self.explained else model.features)
-        lists = {}
-        for target in targets or model.heads:
-            head = model.heads[target]
-            scored = head.recommend(candidates, self.k, self.item_filter)
-            reasons = None
-            if self.explained:
-                reasons = explain(model, head, queries, candidates, scored, list(proposed), self.request.items)
-            lists[target] = Recommendations(scored, reasons)
-        return lists
+        shard = self._shard(rows)
+        return {target: self._lists(shard, self.model.heads[target]) for target in targets or self.model.heads}
 
-    def frames(self) -> Iterator[pl.DataFrame]:
-        """The lists, a shard at a time, so that they can stream to disk."""
-        shards = self.request.shards(self.model)
-        return track(distribute(self._frame, shards), "Recommending", len(shards))
+    def _shard(self, rows: slice) -> _Shard:
+        queries = self.request.queries(self.model, rows)
+        retrieval = self.model.pipeline.retrieve(queries, None if self.explained else self.model.features)
+        shut_out = self.shaping.shut_out(queries, rows_of(self.excluded, rows))
+        given = rows_of(self.given, rows)
+        if given is None:
+            candidates = retrieval.described(self.shaping.further_candidates(retrieval, shut_out))
+            return _Shard(retrieval, shut_out, candidates, self.shaping.eligible(queries, candidates, shut_out), None)
+        if (allowed := self.shaping.eligible(queries, Candidates(*given), shut_out)) is not None:
+            given = given.where(allowed)
+        is_possible = retrieval.possible(given)
+        possible = given.where(is_possible)
+        candidates = retrieval.described(possible)
+        eligible = possible.contains(candidates.query, candidates.items)
+        return _Shard(retrieval, shut_out, candidates, eligible, given.where(~is_possible))
 
-    def feature_frames(self) -> Iterator[pl.DataFrame]:
-        """The candidates with all their features, a shard at a time."""
-        shards = self.request.shards(self.model)
-        return track(distribute(self._feature_frame, shards), "Describing candidates", len(shards))
-
-    def _trace(self, queries: Queries, rows: slice, wanted: Wanted) -> tuple[Candidates, dict[str, Scored]]:
-        excluded = self.excluded and self.excluded.take(np.arange(rows.start, rows.stop))
-        return self.model.pipeline.trace(queries, self.k, self.item_filter, excluded, wanted)
-
-    def _frame(self, rows: slice) -> pl.DataFrame:
-        lists = self.lists(rows)
-        every = Scored.concat([own.scored for own in lists.values()])
-        target, query = np.divmod(row_ids(every.offsets), max(rows.stop - rows.start, 1))
-        columns = {
-            "user": self.request.users.gather(query + rows.start),
-            "item": self.request.items.decode(every.items),
-            "rank": (positions_in_rows(every.offsets) + 1).astype(np.int32),
-            "score": every.scores,
-        }
-        if len(lists) > 1:
-            columns["event"] = pl.Series(list(lists)).gather(target)
+    def _lists(self, shard: _Shard, head: Head) -> Recommendations:
+        retrieval = shard.retrieval
+        queries = retrieval.queries
+        ranking = Ranking.of(self.model.pipeline, head, queries, shard.candidates)
+        order = self.shaping.order(ranking)
+        if shard.eligible is not None:
+            order = order.where(shard.eligible)
+        if shard.impossible is not None:
+            listed = self.shaping.cut(queries, order).followed_by(Scored.unscored(shard.impossible))
+            listed = self.shaping.item_filter.first(listed, self.shaping.k)
+        elif head.sets:
+            listed = head.best_sets(ranking.scores, order, self.shaping.item_filter)
+        else:
+            listed = self.shaping.cut(queries, order)
+            fill = self.shaping.fill(retrieval, listed, shard.candidates.lists, shard.shut_out)
+            if fill is not None:
+                listed = listed.followed_by(Scored.unscored(fill))
+                ranking = Ranking.of(self.model.pipeline, head, queries, retrieval.described(listed.lists))
+        scored = _with_chances(listed, ranking, queries)
+        reasons = None
         if self.explained:
-            reasons = [reason for own in lists.values() for reason in own.reasons or ()]
-            columns["reason"] = pl.Series(reasons, dtype=pl.String)
-        frame = pl.DataFrame(columns)
-        return frame if len(lists) == 1 else frame[np.argsort(query, kind="stable")]
+            sources = list(retrieval.sources)
+            reasons = explain(self.model, head, queries, ranking.candidates, scored, sources, self.request.items)
+        return Recommendations(scored, ranking.turnout, reasons)
 
-    def _feature_frame(self, rows: slice) -> pl.DataFrame:
-        candidates, _ = self._trace(self.request.queries(self.model, rows), rows, wanted=None)
-        return pl.DataFrame(
-            {
-                "user": self.request.users.gather(candidates.query + rows.start),
-                "item": self.request.items.decode(candidates.items),
-                **dict(zip(candidates.names, candidates.features, strict=True)),
-            }
-        )
+
+def rows_of(lists: Ragged | None, rows: slice) -> Ragged | None:
+    """Some `rows` of the `lists` that a request has for its users, if it has any."""
+    return None if lists is None else lists.take(np.arange(rows.start, rows.stop))
+
+
+def _with_chances(listed: Scored, ranking: Ranking, queries: Queries) -> Scored:
+    if not ranking.head.sets:
+        return listed._replace(scores=ranking.chances.lookup(listed.lists, queries.n_items))
+    is_item = listed.items != NOTHING
+    stays_away = 1 - ranking.turnout[row_ids(listed.offsets)]
+    scores = stays_away + (1 - stays_away) * listed.scores  # right for NOTHING
+    scores[is_item] = ranking.chances.lookup(listed.lists.where(is_item), queries.n_items)
+    return listed._replace(scores=scores)

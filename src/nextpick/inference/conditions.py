@@ -1,8 +1,9 @@
-"""Conditions on item attributes, like `brand=acme|zenith` or `price<10`."""
+"""Conditions on items' or users' attributes, like `brand=acme|zenith` or `price<10`."""
 
 import operator
 import re
 from difflib import get_close_matches
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -19,32 +20,52 @@ _SLIP = 0.85  # a value that is this like another is taken for a slip of it
 _COMPARED_VALUES = 20_000  # the commonest; comparing spellings is slow
 
 
-def attribute_named(attributes: Attributes, name: str, option: str) -> str:
-    """The column of the `attributes` that has this `name` in any letter case. An error blames the `option`."""
+class Subject(NamedTuple):
+    """What errors blame: the `option` that holds a condition, and the `noun` for what it is about."""
+
+    option: str
+    noun: str
+
+
+class _Condition(NamedTuple):
+    text: str
+    subject: Subject
+
+    def __str__(self) -> str:
+        return f"{self.subject.option} has {self.text!r}"
+
+
+_WHERE = Subject("where", "item")
+
+
+def attribute_named(attributes: Attributes, name: str, option: str, noun: str = "item") -> str:
+    """The column of the `attributes` that has this `name` in any letter case. Errors blame the `option` and `noun`."""
     table = attributes.table
     wanted = name.strip().lower()
     if wanted in table.columns:
         return wanted
-    known = "none: fit with --items"
+    known = f"none: fit with --{noun}s"
     if table.width:
         names = table.drop(AS_OF, strict=False).columns
         known = f"only {', '.join(names)}"
-    raise InputError(f"{option} names the item attribute {name!r}, but the model has {known}.")
+    raise InputError(f"{option} names the {noun} attribute {name!r}, but the model has {known}.")
 
 
-def passing(condition: str, attributes: Attributes, size: int) -> Array:
-    """A mask of the item codes that pass. An item with no value passes `!=` alone.
+def passing(text: str, attributes: Attributes, size: int, subject: Subject = _WHERE) -> Array:
+    """A mask of the codes that pass a condition. One with no value passes `!=` alone.
 
     Args:
-        condition: Like `brand=acme|zenith` or `price<10`. Text is compared in any letter case.
-        attributes: The items' attributes.
+        text: Like `brand=acme|zenith` or `price<10`. Text is compared in any letter case.
+        attributes: With one row for each code.
         size: The mask's length. Codes beyond the attributes' rows have no value.
+        subject: What errors blame.
     """
-    parts = _CONDITION.fullmatch(condition)
+    condition = _Condition(text, subject)
+    parts = _CONDITION.fullmatch(text)
     if not parts:
-        raise InputError(f"where has {condition!r}. Write it like brand=acme, colour!=red|blue or price<10.")
+        raise InputError(f"{condition}. Write it like brand=acme, colour!=red|blue or price<10.")
     name, sign, alternatives = parts.groups()
-    column = attributes.table[attribute_named(attributes, name, "where")]
+    column = attributes.table[attribute_named(attributes, name, *subject)]
     values = pl.Series([value.strip() for value in alternatives.split("|")])
     negated = sign == "!="
     if sign in _COMPARISONS:
@@ -66,26 +87,26 @@ def value_range(condition: str, attributes: Attributes) -> str:
     return f" The values of {column.name!r} run from {column.min()!r} to {column.max()!r}."
 
 
-def _compares(column: pl.Series, sign: str, values: pl.Series, condition: str) -> Array:
+def _compares(column: pl.Series, sign: str, values: pl.Series, condition: _Condition) -> Array:
     numbers = values.cast(pl.Float64, strict=False)
     if len(numbers) > 1 or numbers.null_count():
-        raise InputError(f"where has {condition!r}, but {sign} needs one number.")
+        raise InputError(f"{condition}, but {sign} needs one number.")
     if not column.dtype.is_numeric():
         texts = column.cast(pl.String).drop_nulls()
         not_numbers = texts.filter(texts.cast(pl.Float64, strict=False).is_null())
         example = not_numbers.append(texts).first()
         raise InputError(
-            f"where has {condition!r}, but {sign} needs a numeric attribute, and the items' {column.name!r} "
+            f"{condition}, but {sign} needs a numeric attribute, and the {condition.subject.noun}s' {column.name!r} "
             f"holds {example!r}."
         )
     compare = _COMPARISONS[sign]
     return compare(column, numbers[0]).fill_null(False).to_numpy()
 
 
-def _equals_any(column: pl.Series, values: pl.Series, condition: str) -> Array:
+def _equals_any(column: pl.Series, values: pl.Series, condition: _Condition) -> Array:
     numbers = values.cast(pl.Float64, strict=False)
     if numbers.null_count() and column.count():
-        raise InputError(f"where has {condition!r}, but {column.name!r} holds numbers, like {column.max()!r}.")
+        raise InputError(f"{condition}, but {column.name!r} holds numbers, like {column.max()!r}.")
     if column.dtype.is_float():
         wanted = numbers.cast(column.dtype)
         cells = column
@@ -95,7 +116,7 @@ def _equals_any(column: pl.Series, values: pl.Series, condition: str) -> Array:
     return cells.is_in(wanted.implode()).fill_null(False).to_numpy()
 
 
-def _has_any(column: pl.Series, values: pl.Series, condition: str, must_match: bool) -> Array:
+def _has_any(column: pl.Series, values: pl.Series, condition: _Condition, must_match: bool) -> Array:
     """A cell matches as a whole, or by one of its pieces."""
     cells = column.cast(pl.String).to_frame("value").with_row_index("row")
     tags = pieces(column).to_frame("value").with_row_index("row").explode("value")
@@ -114,7 +135,7 @@ def _has_any(column: pl.Series, values: pl.Series, condition: str, must_match: b
     return hits
 
 
-def _check_spelling(absent: pl.Series, values: pl.Series, condition: str, refuse_any: bool) -> None:
+def _check_spelling(absent: pl.Series, values: pl.Series, condition: _Condition, refuse_any: bool) -> None:
     """A value that no item has today may be meant, as in `status!=recalled`. One beside a real value is not."""
     if absent.is_empty():
         return
@@ -125,10 +146,11 @@ def _check_spelling(absent: pl.Series, values: pl.Series, condition: str, refuse
         nearest = get_close_matches(wanted, spelling, n=3, cutoff=0 if refuse_any else 0.6)
         run_together = re.split(r"\s*,\s*|\s+(?:and|or)\s+|\s*!?=\s*", wanted)
         if spelling.keys() & set(run_together):
-            raise InputError(f"where has {condition!r}. Part values with |, and give each condition on its own.")
+            raise InputError(f"{condition}. Part values with |, and give each condition on its own.")
         if refuse_any or any(_is_slip(wanted, value) for value in nearest):
             known = ", ".join(repr(spelling[value]) for value in nearest) or "none"
-            raise InputError(f"where has {condition!r}, but no item has {wanted!r}. The nearest values are: {known}.")
+            noun = condition.subject.noun
+            raise InputError(f"{condition}, but no {noun} has {wanted!r}. The nearest values are: {known}.")
 
 
 def _is_slip(wanted: str, value: str) -> bool:

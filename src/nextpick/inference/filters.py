@@ -7,10 +7,12 @@ import numpy as np
 import polars as pl
 
 from nextpick.data.attributes import Attributes
+from nextpick.data.dataset import Dataset
 from nextpick.data.ids import UNKNOWN, Ids
 from nextpick.decide.item_filter import ItemFilter
 from nextpick.errors import InputError
 from nextpick.inference.conditions import attribute_named, passing, value_range
+from nextpick.inference.customers import Eligibility
 from nextpick.io.twins import count_unmatched
 from nextpick.kernels.arrays import Array, offsets_of, positions_in_rows, row_ids
 
@@ -23,13 +25,15 @@ class Restrictions:
         allow: The ids of the only items that may be listed.
         deny: The ids of items that may not.
         where: Conditions on item attributes, like `brand=a|b` or `price<10`. All must hold.
-        max_per: The most items in a list with the same value, for one attribute at most.
+        max_per: The most items in a list with the same value, by attribute.
+        eligible: Items that only some users may get, like `kind=loan if age>=18`.
     """
 
     allow: pl.Series | None = None
     deny: pl.Series | None = None
     where: tuple[str, ...] = ()
     max_per: Mapping[str, int] = field(default_factory=dict)
+    eligible: tuple[str, ...] = ()
 
     def check(self, items: Ids, attributes: Attributes) -> dict[str, int]:
         """Refuse rules that cannot be meant for a model with these `items` and their `attributes`.
@@ -60,15 +64,21 @@ class Restrictions:
         """The rules as a filter of the `items`, by their `attributes`. Those that a request added have none."""
         filters = self.where or self.allow is not None or self.deny is not None
         allowed = self.allowed(items, attributes) if filters else None
-        if len(self.max_per) > 1:
-            raise InputError(f"max_per takes one column, not {', '.join(self.max_per)}.")
+        if not self.max_per:
+            return ItemFilter(allowed)
+        groups = []
+        caps: list[int] = []
         for name, cap in self.max_per.items():
             if not isinstance(cap, int) or cap < 1:
                 raise InputError(f"max_per for {name!r} must be a whole number above 0, not {cap!r}.")
-            column = attribute_named(attributes, name, "max_per")
-            groups = _groups(attributes.values_of(column))
-            return ItemFilter(allowed, groups, min(cap, len(groups)))
-        return ItemFilter(allowed)
+            of_column = _groups(attributes.values_of(attribute_named(attributes, name, "max_per")))
+            groups.append(np.where(of_column < 0, of_column, of_column + len(caps)))
+            caps += [min(cap, len(of_column))] * (of_column.max() + 1)
+        return ItemFilter(allowed, np.hstack(groups), np.array(caps, np.int32))
+
+    def eligibility(self, data: Dataset) -> tuple[Eligibility, ...]:
+        """The rules in `eligible`, for the items and users of the `data`."""
+        return tuple(Eligibility.parse(rule, data) for rule in self.eligible)
 
     def allowed(self, items: Ids, attributes: Attributes) -> Array:
         """A mask by code of the `items` that pass by their ids and `attributes`, with a last entry for any new item."""

@@ -108,14 +108,14 @@ class Request:
         new_items = len(self.items) - len(data.items)
         return model.pipeline.task.ask(data, history, user, model.now, context, new_items)
 
-    def shards(self, model: Model) -> list[slice]:
-        """Runs of rows that the `model` answers in bounded memory."""
+    def shards(self, model: Model, outsiders: Array | int = 0) -> list[slice]:
+        """Runs of rows that the `model` answers in bounded memory, with so many `outsiders` beside each pool."""
         if len(self.codes) == 1:
             return [slice(0, 1)]
         if self.history is not None:
-            return model.pipeline.shards(self.history.lengths)
+            return model.pipeline.shards(self.history.lengths, outsiders)
         starts, ends = row_ranges(model.data.log.offsets, self.codes)
-        return model.pipeline.shards(ends - starts)
+        return model.pipeline.shards(ends - starts, outsiders)
 
 
 def _users_in(history: Reading) -> Ids:

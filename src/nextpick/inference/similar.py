@@ -17,7 +17,7 @@ from nextpick.kernels.arrays import Array, Ragged, positions_in_rows, row_ids, s
 from nextpick.kernels.sparse import Scored, grouped
 from nextpick.kernels.vectors import same_for_all, similarities
 from nextpick.model.model import Model
-from nextpick.model.pipeline import RULES
+from nextpick.model.retrieval import RULES
 from nextpick.runtime.executor import distribute
 from nextpick.runtime.progress import logger, track
 from nextpick.signals import Signal

@@ -8,7 +8,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextpick.kernels.arrays import Array, Ragged, helper, inlined, kernel, offsets_of, positions_in_rows, scratch
+from nextpick.kernels.arrays import (
+    Array,
+    Ragged,
+    helper,
+    inlined,
+    kernel,
+    offsets_of,
+    positions_in_rows,
+    row_ids,
+    scratch,
+)
 from nextpick.kernels.prefetch import prefetch
 from nextpick.kernels.topk import WORKSPACE, buffer_size, key_code, key_score, select_top, sort_key
 
@@ -30,6 +40,18 @@ class Scored(NamedTuple):
         lists = Ragged.concat([part.lists for part in parts])
         return cls(lists.offsets, lists.values, np.concatenate([part.scores for part in parts]))
 
+    @classmethod
+    def side_by_side(cls, parts: Sequence["Scored"]) -> "Scored":
+        """Rows that each have the same row of all `parts`, in order."""
+        row = np.concatenate([row_ids(part.offsets) for part in parts])
+        items = np.concatenate([part.items for part in parts])
+        return grouped(row, items, np.concatenate([part.scores for part in parts]), len(parts[0].offsets) - 1)
+
+    @classmethod
+    def unscored(cls, lists: Ragged) -> "Scored":
+        """The `lists`, with scores of 0."""
+        return cls(*lists, np.zeros(len(lists.values), np.float32))
+
     @property
     def lists(self) -> Ragged:
         """The items without their scores."""
@@ -40,6 +62,18 @@ class Scored(NamedTuple):
         offsets = self.offsets[rows.start : rows.stop + 1]
         entries = slice(self.offsets[rows.start], self.offsets[rows.stop])
         return Scored(offsets - entries.start, self.items[entries], self.scores[entries])
+
+    def where(self, keep: Array) -> "Scored":
+        """The same rows, with only the entries in the mask `keep`."""
+        return Scored(*self.lists.where(keep), self.scores[keep])
+
+    def without(self, unwanted: Ragged, width: int) -> "Scored":
+        """Each row, less the items in the same row of `unwanted`. All codes are below `width`."""
+        return self.where(Scored.unscored(unwanted).lookup(self.lists, width, missing=1) > 0)
+
+    def followed_by(self, other: "Scored") -> "Scored":
+        """Each row, and then the same row of the `other`."""
+        return Scored.side_by_side([self, other])
 
     def top(self, k: int | Array, allowed: Array | None = None, blocked: Ragged | None = None) -> "Scored":
         """Each row's best items, best first; ties go to the lower code.
@@ -301,22 +335,23 @@ def _lookup(
 
 
 @kernel
-def ranks(offsets: Array, scores: Array) -> Array:
-    """For each of the `scores`, how many in its row are higher. `offsets` bound the rows.
+def ranks(offsets: Array, scores: Array, rival_offsets: Array, rivals: Array) -> Array:
+    """For each of the `scores`, how many `rivals` in its row are higher. `offsets` and `rival_offsets` bound the rows.
 
     Counting vectorises, and beats sorting at these lengths.
     """
     result = np.empty(len(scores), np.float32)
     for row in range(len(offsets) - 1):
         row_scores = scores[offsets[row] : offsets[row + 1]]
+        row_rivals = rivals[rival_offsets[row] : rival_offsets[row + 1]]
         for at in range(len(row_scores)):
             if at and row_scores[at] == row_scores[at - 1]:
                 result[offsets[row] + at] = result[offsets[row] + at - 1]
                 continue
             score = row_scores[at]
             higher = np.int32(0)
-            for other in range(len(row_scores)):
-                higher = np.int32(higher + np.int32(row_scores[other] > score))
+            for other in range(len(row_rivals)):
+                higher = np.int32(higher + np.int32(row_rivals[other] > score))
             result[offsets[row] + at] = higher
     return result
 

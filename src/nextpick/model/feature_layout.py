@@ -10,7 +10,6 @@ import numpy as np
 from nextpick.data.views import Candidates, Queries
 from nextpick.errors import InputError
 from nextpick.kernels.arrays import Array
-from nextpick.kernels.sparse import ranks
 from nextpick.signals.base import FeatureGroup
 
 RANK = ".rank"  # ends the name of a score's rank within its query
@@ -70,10 +69,10 @@ class FeatureLayout:
             if rows.score is not None:
                 block[rows.score] = scores[name]
             if rows.rank is not None:
-                block[rows.rank] = ranks(candidates.offsets, scores[name])
+                block[rows.rank] = candidates.pool.ranks(scores[name])
         for group, group_rows, picks in self.groups:
             _write(block[group_rows], group, picks, queries, candidates)
-        return Candidates(candidates.offsets, candidates.items, self.names, block)
+        return Candidates(candidates.offsets, candidates.items, self.names, block, candidates.outside)
 
 
 def _rows_of(group: FeatureGroup, row_of: Mapping[str, int]) -> _GroupRows:

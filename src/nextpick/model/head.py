@@ -1,20 +1,22 @@
 """One target's way from described candidates to lists."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
+from nextpick.data.pool import Pool
 from nextpick.data.views import Candidates
-from nextpick.decide.calibration import log_shares, sigmoid
+from nextpick.decide.calibration import Calibration, log_shares, sigmoid
 from nextpick.decide.expected_f1 import best_sets, none_of
 from nextpick.decide.fusion import fuse_orderings
 from nextpick.decide.item_filter import ItemFilter
 from nextpick.kernels.arrays import NOTHING, Array, Ragged, weighted_sum
 from nextpick.kernels.sparse import Scored, row_maxima, row_sums
-from nextpick.model.pipeline import FUSED, REPEATS, RULES, SELLERS, rule_scores
+from nextpick.model.pipeline import rule_scores
+from nextpick.model.retrieval import FUSED, REPEATS, RULES, SELLERS
 from nextpick.rankers import Scorer
 from nextpick.rankers.base import (
     Json,
@@ -39,10 +41,16 @@ class CandidateScores:
     log_odds: list[Array]  # by scorer
     rules: dict[str, Array]  # the orderings that need no training, by name
     nothing: Array | None  # each query's chance of having no true item, if a model gives one
+    outside: Array | None = None  # a mask of the candidates that are not of the pool
+
+    @property
+    def pool(self) -> Pool:
+        """What the candidates are ranked against."""
+        return Pool(self.lists, self.outside)
 
     @classmethod
     def concat(cls, parts: Sequence["CandidateScores"]) -> "CandidateScores":
-        """The queries of all `parts`, which one head scored."""
+        """The queries of all `parts`, which one head scored with no outsiders."""
         first = parts[0]
         by_scorer = zip(*(part.log_odds for part in parts), strict=True)
         nothing = None
@@ -69,6 +77,8 @@ class Head:
         sets: Whether to choose the set with the best expected F1, not the top k.
         nothing_scale: Corrects the product of the items' (1 - p), since items are not independent.
         nothing: A second opinion on the chance of no true item, from the whole query.
+        calibration: Turns the ordering into chances. A model of format 1 has none, and its scores are not chances.
+        turnout: The chance that a query has a true item at all, which the items' chances take as given.
     """
 
     scorers: list[Scorer] = field(default_factory=list)
@@ -79,10 +89,12 @@ class Head:
     sets: bool = False
     nothing_scale: float = 1.0
     nothing: Scorer | None = None
+    calibration: Calibration | None = Calibration()  # noqa: RUF009 (frozen)
+    turnout: Scorer | None = None
 
     @cached_property
     def features(self) -> frozenset[str]:
-        """The columns that `recommend` reads. Candidates need no others, and may have any order."""
+        """The columns that `score` reads. Candidates need no others, and may have any order."""
         features = features_of(self.scorers).union(self._nothing_features)
         if self._mixes_rules:
             features |= _RULE_FEATURES
@@ -107,13 +119,39 @@ class Head:
         if rules is None:
             rules = rule_scores(candidates) if self._mixes_rules else {}
         log_odds = [_log_odds(scorer, candidates) for scorer in self.scorers]
-        return CandidateScores(candidates.lists, log_odds, rules, self._nothing_chance(candidates))
+        return CandidateScores(candidates.lists, log_odds, rules, self._nothing_chance(candidates), candidates.outside)
 
     def model_scores(self, scores: CandidateScores) -> Array:
         """The scorers' joint score for each candidate, from the `scores` that `score` gave."""
         if self.fuses_ranks:
-            return fuse_orderings(scores.lists, scores.log_odds, self.weights)
-        return sigmoid(weighted_sum(scores.log_odds, self.weights) + self.bias)
+            return fuse_orderings(scores.pool, scores.log_odds, self.weights)
+        return self._probabilities(scores)
+
+    def ordering(self, scores: CandidateScores) -> Scored:
+        """The mix of the orderings in `scores`: what lists are sorted by."""
+        orderings = [self.model_scores(scores) if name == MODEL else scores.rules[name] for name in self.mix]
+        weights = list(self.mix.values())
+        if len(orderings) == 1 or self.sets:  # sets are chosen from probabilities, which ranks are not
+            mixed = weighted_sum(orderings, weights)
+        else:
+            mixed = fuse_orderings(scores.pool, orderings, weights)
+        return Scored(*scores.lists, np.asarray(mixed, np.float32))
+
+    def rough_chances(self, scores: CandidateScores, ordering: Scored) -> Array:
+        """For the candidates in `scores`, what `calibration` maps. They never contradict their `ordering`.
+
+        Fused ranks are alike for all queries, so there the rankers' probabilities are dealt out in their order.
+        """
+        by_ranks = MODEL in self.mix and not self.sets and (self.fuses_ranks or len(self.mix) > 1)
+        if not by_ranks:
+            return ordering.scores
+        return scores.pool.in_order_of(ordering.scores, self._probabilities(scores))
+
+    def chances(self, scores: CandidateScores, ordering: Scored) -> Scored:
+        """The chance of each candidate in `scores`, with its `ordering`, given what `turnout` is the chance of."""
+        if self.calibration is None:
+            return ordering
+        return ordering._replace(scores=self.calibration.apply(self.rough_chances(scores, ordering)))
 
     def decide(self, scores: CandidateScores, k: int, item_filter: ItemFilter) -> Scored:
         """Mix the orderings and cut the lists.
@@ -123,14 +161,21 @@ class Head:
             k: The length of a list, unless the head chooses sets.
             item_filter: Its caps apply to the cut.
         """
-        mixed = self._mixed(scores)
+        ordering = self.ordering(scores)
         if not self.sets:
-            return item_filter.cut(mixed, k)
-        nothing = np.minimum(1, self.nothing_scale * none_of(mixed))
+            return item_filter.cut(ordering, k)
+        return self.best_sets(scores, ordering, item_filter)
+
+    def best_sets(self, scores: CandidateScores, eligible: Scored, item_filter: ItemFilter) -> Scored:
+        """The sets with the best expected F1, from the `eligible` part of the ordering of `scores`.
+
+        The caps of the `item_filter` apply.
+        """
+        nothing = np.minimum(1, self.nothing_scale * none_of(eligible))
         if scores.nothing is not None:
-            has_candidates = scores.lists.lengths > 0
+            has_candidates = eligible.lists.lengths > 0
             nothing = np.where(has_candidates, (nothing + scores.nothing) / 2, 1.0)
-        return best_sets(item_filter.cut(mixed, MAX_SET), nothing)
+        return best_sets(item_filter.cut(eligible, MAX_SET), nothing)
 
     def importance(self) -> dict[str, float]:
         """Each feature's share of the scorers."""
@@ -143,6 +188,10 @@ class Head:
         details["scorers"] = save_scorers(self.scorers, stem)
         if self.nothing is not None:
             details["nothing"] = save_scorer(self.nothing, stem)
+        if self.calibration is not None:
+            details["calibration"] = asdict(self.calibration)
+        if self.turnout is not None:
+            details["turnout"] = save_scorer(self.turnout, stem.with_name(f"{stem.name}-turnout"))
         return details
 
     @classmethod
@@ -151,6 +200,10 @@ class Head:
         values = {**details, "scorers": load_scorers(stem, details["scorers"])}
         if details["nothing"] is not None:
             values["nothing"] = load_scorer(stem, details["nothing"])
+        if details["calibration"] is not None:
+            values["calibration"] = Calibration(**details["calibration"])
+        if details["turnout"] is not None:
+            values["turnout"] = load_scorer(stem.with_name(f"{stem.name}-turnout"), details["turnout"])
         return cls(**values)
 
     @property
@@ -167,16 +220,12 @@ class Head:
     def _nothing_chance(self, candidates: Candidates) -> Array | None:
         if self.nothing is None:
             return None
+        if candidates.outside is not None:
+            candidates = candidates.where(~candidates.outside)
         return sigmoid(self.nothing.score(whole_queries(candidates, self._nothing_features)))
 
-    def _mixed(self, scores: CandidateScores) -> Scored:
-        orderings = [self.model_scores(scores) if name == MODEL else scores.rules[name] for name in self.mix]
-        weights = list(self.mix.values())
-        if len(orderings) == 1 or self.sets:  # sets are chosen from probabilities, which ranks are not
-            mixed = weighted_sum(orderings, weights)
-        else:
-            mixed = fuse_orderings(scores.lists, orderings, weights)
-        return Scored(*scores.lists, np.asarray(mixed, np.float32))
+    def _probabilities(self, scores: CandidateScores) -> Array:
+        return sigmoid(weighted_sum(scores.log_odds, self.weights) + self.bias)
 
 
 def whole_queries(candidates: Candidates, names: tuple[str, ...]) -> Candidates:
@@ -197,4 +246,4 @@ def _log_odds(scorer: Scorer, candidates: Candidates) -> Array:
     scores = scorer.score(candidates)
     if scorer.probabilities:
         return scores
-    return log_shares(candidates.offsets, scores)
+    return log_shares(candidates.pool, scores)

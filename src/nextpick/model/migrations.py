@@ -18,6 +18,7 @@ def from_format_1(metadata: dict[str, Any]) -> dict[str, Any]:
         "schema": schema | {"event_roles": _roles_in_format_1(schema["events"])},
         "recipe": metadata["recipe"] | {"signals": signals},
         "options": {"columns": schema["columns"]},
+        "heads": {target: head | {"calibration": None, "turnout": None} for target, head in metadata["heads"].items()},
         "settled": None,
         "users": metadata["users"] | {"tags": [], "title": None},
         "items": metadata["items"] | {"tags": [], "title": None},

@@ -15,18 +15,20 @@ from nextpick.data.erasure import Erased
 from nextpick.data.ids import UNKNOWN
 from nextpick.data.options import FitOptions
 from nextpick.data.views import Queries
-from nextpick.errors import ModelError, OutdatedModel
+from nextpick.errors import InputError, ModelError, OutdatedModel
 from nextpick.model import store
 from nextpick.model.contents import read_arrays, read_dataset, write_arrays, write_dataset
 from nextpick.model.head import Head
 from nextpick.model.pipeline import Pipeline
 from nextpick.model.store import Json
 from nextpick.model.summary import Summary
+from nextpick.model.turnout import turnout_layout
 from nextpick.model.versions import check_features, check_signal_versions, part_versions
+from nextpick.rankers.base import features_of
 from nextpick.recipes import Recipe
 from nextpick.settings import explain_invalid
 from nextpick.tasks import TASKS
-from nextpick.tasks.base import Task
+from nextpick.tasks.base import ANY, Task
 
 
 class Ingredients(NamedTuple):
@@ -89,9 +91,26 @@ class Model:
         return frozenset().union(*(head.features for head in self.heads.values()))
 
     @property
+    def has_chances(self) -> bool:
+        """Whether its scores are chances, which those of a model that was trained in format 1 are not."""
+        return all(head.calibration is not None for head in self.heads.values())
+
+    @property
     def unused_columns(self) -> tuple[str, ...]:
         """Those that its log had, and that it left out."""
         return tuple(self.summary.account.unused_columns) if self.summary.account else ()
+
+    def target_named(self, event: str | None) -> str:
+        """The target that a caller's `event` names, in any letter case. By default, the heaviest."""
+        weights = self.pipeline.task.targets
+        if event is None:
+            return max(weights, key=weights.__getitem__)
+        spellings = {name: self.data.schema.owning if name == ANY else (name,) for name in weights}
+        for name, own in spellings.items():
+            if event.casefold() in {name, *(spelling.casefold() for spelling in own)}:
+                return name
+        names = ", ".join(repr(spelling) for own in spellings.values() for spelling in own)
+        raise InputError(f"event: the model lists for {names}, not for {event!r}.")
 
     def save(self, path: str | Path) -> None:
         """Create or replace the model at `path`. It is an error if files that hold forgotten users remain there."""
@@ -156,7 +175,10 @@ class Model:
             summary=stored.summary,
             options=stored.options,
         )
-        check_features(model.features, model.pipeline.feature_names(model._strangers_query()))
+        blank = model._strangers_query()
+        check_features(model.features, model.pipeline.feature_names(blank))
+        turnouts = [head.turnout for head in model.heads.values() if head.turnout is not None]
+        check_features(features_of(turnouts), turnout_layout(blank).names)
         return model
 
     def _strangers_query(self) -> Queries:

@@ -14,6 +14,13 @@ LABELS = {
 }
 
 
+class Hits(Settings):
+    """The hits of everyone's lists in some held-out time."""
+
+    predicted: float = Field(description="The sum of the listed items' scores.")
+    real: float = Field(description="How many of the listed items were taken.")
+
+
 class Summary(Settings):
     """How the served lists and the baselines scored. Its text is the table that `fit` prints."""
 
@@ -23,6 +30,7 @@ class Summary(Settings):
     weights: dict[str, float] = Field(default={}, description="Each target's weight in the overall score.")
     scores: dict[str, dict[str, float]] = Field(default={}, description="By target, then by method.")
     recall: dict[str, float] = Field(default={}, description="By target: the share of true items that were candidates.")
+    hits: Hits | None = Field(default=None, description="What the scores promised, and what came of it.")
     notes: list[str] = Field(default=[], description="What the user should know about the fit.")
     account: Account | None = Field(default=None, description="What was read of the log, and what was left out.")
 
@@ -39,7 +47,12 @@ class Summary(Settings):
         for method in (SERVED, *compared):
             rows.append(self._row(LABELS.get(method, method), self._by_target(method), targets))
         rows.append(self._row("candidates' recall", self.recall, targets))
-        return "\n".join([f"Held out: {self.held_out}, {self.queries:,} queries", *aligned(rows), *self.notes])
+        lines = [f"Held out: {self.held_out}, {self.queries:,} queries", *aligned(rows)]
+        if self.hits is not None:
+            lines.append(
+                f"Hits in all lists: {self.hits.predicted:,.0f} predicted by the scores, {self.hits.real:,.0f} real"
+            )
+        return "\n".join([*lines, *self.notes])
 
     def _by_target(self, method: str) -> dict[str, float]:
         """A ranker that is served alone has no score apart from the served one."""

@@ -3,8 +3,10 @@
 from collections.abc import Collection, Mapping
 
 from nextpick.errors import OutdatedModel
+from nextpick.model import turnout
 from nextpick.model.head import Head
-from nextpick.model.pipeline import RULES
+from nextpick.model.retrieval import RULES
+from nextpick.rankers import Scorer
 from nextpick.recipes import Recipe
 
 Versions = dict[str, dict[str, int]]  # of "signals" and of "rankers", each by kind
@@ -14,7 +16,7 @@ _FIRST = 1  # which every part had in format 1
 
 def part_versions(recipe: Recipe, heads: Mapping[str, Head]) -> Versions:
     """The installed versions of the `recipe`'s signals, and of the rankers in the `heads`."""
-    scorers = [scorer for head in heads.values() for scorer in (*head.scorers, head.nothing) if scorer is not None]
+    scorers = [scorer for head in heads.values() for scorer in _scorers_of(head)]
     return {"signals": _signal_versions(recipe), "rankers": {scorer.kind: scorer.version for scorer in scorers}}
 
 
@@ -32,5 +34,10 @@ def check_features(read: Collection[str], given: Collection[str]) -> None:
         raise OutdatedModel(f"its rankers read the feature {min(missing)!r}, which its signals no longer give")
 
 
+def _scorers_of(head: Head) -> list[Scorer]:
+    return [scorer for scorer in (*head.scorers, head.nothing, head.turnout) if scorer is not None]
+
+
 def _signal_versions(recipe: Recipe) -> dict[str, int]:
-    return {RULES: recipe.candidates.version} | {signal.kind: signal.version for signal in recipe.signals.values()}
+    signals = (*recipe.signals.values(), *turnout.SIGNALS.values())
+    return {RULES: recipe.candidates.version} | {signal.kind: signal.version for signal in signals}

@@ -10,7 +10,6 @@ from pydantic import Field
 from nextpick.data.views import Candidates
 from nextpick.errors import InputError
 from nextpick.kernels.arrays import Array
-from nextpick.kernels.sparse import row_maxima
 from nextpick.rankers.base import Job, Json, Ranker, Scorer
 
 
@@ -35,7 +34,7 @@ class ColumnScorer(Scorer):
     def score(self, candidates: Candidates) -> Array:
         """Missing values come just after their query's lowest."""
         values = candidates.column(self.column).astype(np.float64)
-        lowest = np.nan_to_num(-row_maxima(candidates.offsets, -values))
+        lowest = np.nan_to_num(candidates.pool.minima(values))
         return np.where(np.isnan(values), lowest[candidates.query] - 1, values)
 
     def importance(self) -> dict[str, float]:

@@ -7,7 +7,6 @@ import numpy as np
 
 from nextpick.data.views import Candidates
 from nextpick.kernels.arrays import Array, weighted_sum
-from nextpick.kernels.sparse import places, row_maxima
 from nextpick.rankers.base import Json, Scorer, features_of, load_scorers, save_scorers, weighted_total
 
 
@@ -84,11 +83,11 @@ class Shortlist(Scorer):
     def score(self, candidates: Candidates) -> Array:
         """The second stage's scores on the shortlist. The other candidates score below its lowest."""
         first_scores = self.first.score(candidates)
-        place = places(candidates.lists, first_scores)
+        place = candidates.pool.places(first_scores)
         kept = place < self.keep
         shortlist = candidates.where(kept)
         second_scores = self.second.score(shortlist)
-        lowest_kept = -row_maxima(shortlist.offsets, -second_scores)
+        lowest_kept = shortlist.pool.minima(second_scores)
         scores = lowest_kept[candidates.query] - 0.01 * place
         if self.probabilities:
             scores = np.minimum(scores, first_scores)

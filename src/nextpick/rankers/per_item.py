@@ -11,7 +11,6 @@ from pydantic import BeforeValidator, Field, PositiveInt, SerializeAsAny
 from nextpick.data.views import Candidates
 from nextpick.errors import InputError
 from nextpick.kernels.arrays import Array, weighted_sum
-from nextpick.kernels.sparse import row_sums
 from nextpick.rankers.base import Job, Json, Ranker, Scorer, features_of, load_scorers, save_scorers, weighted_total
 from nextpick.rankers.boosted import Boosted
 from nextpick.rankers.composite import Constant
@@ -57,8 +56,8 @@ class ByItem(Scorer):
             by_fold = {fold: -np.logaddexp(0, -scorer.score(part)) for fold, scorer in scorers.items()}
             mean = sum(by_fold.values()) / len(by_fold)  # stands in for the folds that this product skips
             log_probabilities[:, rows] = [by_fold.get(fold, mean) for fold in folds]
-        totals = row_sums(candidates.offsets, np.exp(log_probabilities))
-        log_shares = log_probabilities - np.log(totals[:, candidates.query])
+        totals = np.array([candidates.pool.sums(np.exp(of_fold)) for of_fold in log_probabilities])
+        log_shares = log_probabilities - np.log(np.where(totals > 0, totals, 1)[:, candidates.query])
         return weighted_sum(list(log_shares), [1 / len(folds)] * len(folds))
 
     def importance(self) -> dict[str, float]:

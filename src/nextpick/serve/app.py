@@ -102,6 +102,16 @@ def _add_lists(app: FastAPI, watcher: Watcher) -> None:
         lists = _ready(watcher).recommend(message.queries, message)
         return _json({"lists": [{"items": items} for items in lists]})
 
+    @app.post("/rank", response_model=messages.ItemList, responses=_PROBLEMS)
+    async def rank(message: messages.RankRequest) -> Response:
+        """The given items, in order for one user."""
+        return _json({"items": _ready(watcher).rank(message)})
+
+    @app.post("/audience", response_model=messages.Members, responses=_PROBLEMS)
+    def audience(message: messages.AudienceRequest) -> Response:
+        """The likeliest users for each of some items, or for any item of a group. It goes through all users."""
+        return _json({"users": _ready(watcher).audience(message)})
+
     @app.post("/similar", response_model=messages.ItemList, responses=_PROBLEMS)
     async def similar(message: messages.SimilarRequest) -> Response:
         """Items related to one item."""

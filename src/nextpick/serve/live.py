@@ -1,5 +1,6 @@
 """A loaded model with the shop's lists, ready to answer. It never changes: a reload makes a new one."""
 
+import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -10,22 +11,29 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nextpick.data.ids import Ids, Joined, as_ids
+from nextpick.data.ids import UNKNOWN, Ids, Joined, as_ids
 from nextpick.decide.item_filter import ItemFilter
 from nextpick.errors import InputError
+from nextpick.inference import jobs
 from nextpick.inference.answering import Inference
+from nextpick.inference.customers import Eligibility
 from nextpick.inference.filters import Restrictions
+from nextpick.inference.options import ListOptions
+from nextpick.inference.shaping import Shaping
 from nextpick.inference.similar import related_items
+from nextpick.inference.tables import shown_attributes, shown_for
+from nextpick.kernels.arrays import Ragged
 from nextpick.kernels.sparse import Scored
 from nextpick.model.model import Model
-from nextpick.model.pipeline import RULES
+from nextpick.model.retrieval import RULES
 from nextpick.serve import messages
 from nextpick.serve.encoding import check_items, encode
-from nextpick.tasks.base import ANY
+from nextpick.tasks.base import MAX_K
 
 Entries = list[dict[str, Any]]
 Caps = tuple[tuple[str, int], ...]
 _SAMPLES = 40
+_one_audience_at_a_time = threading.Lock()  # each goes through all users, on all cores
 
 
 class Live:
@@ -43,25 +51,49 @@ class Live:
         self.unmatched = restrictions.check(model.data.items, model.data.item_attributes)
         # Not a bound method: a cycle through self would keep a replaced model in memory.
         self._usual_filter = lru_cache(32)(partial(_item_filter, model, restrictions))
+        self._eligibility = lru_cache(32)(partial(_eligibility, model, restrictions))
         attributes = model.data.item_attributes
+        self._shown = lru_cache(32)(partial(shown_attributes, attributes))
         self._no_attributes = replace(attributes, table=attributes.table.clear())
 
     def recommend(self, queries: Sequence[messages.UserQuery], options: messages.Options) -> list[Entries]:
         """One list for each of the `queries`, in their order. The `options` hold for all of them."""
-        model = self.model
-        k = options.k or model.pipeline.task.k
+        request, excluded = encode(self.model, queries)
+        shaping = self._shaping(options, request.items)
         most = messages.MAX_EXPLAINED if options.explain else messages.MAX_ENTRIES
-        if len(queries) * k > most:
+        if len(queries) * shaping.k > most:
             raise InputError(f"queries: their number times k must be at most {most:,}.")
-        target = self._target(options.event)
-        request, excluded = encode(model, queries)
-        item_filter = self._item_filter(options, request.items)
-        inference = Inference(model, request, k, item_filter, excluded, options.explain)
-        answers: list[Entries] = []
-        for rows in request.shards(model):
-            lists, reasons = inference.lists(rows, [target])[target]
-            answers += _entries(request.items, lists, reasons)
-        return answers
+        return self._answers(Inference(self.model, request, shaping, excluded, options.explain), options)
+
+    def rank(self, message: messages.RankRequest) -> Entries:
+        """The `message`'s items, in order for its user."""
+        request, excluded = encode(self.model, [message])
+        codes = check_items(self.model, request.items, message.items, "items")
+        if UNKNOWN in codes:
+            items, codes = request.items.extended_with_codes(as_ids(message.items))
+            request = replace(request, items=items)
+        given = request.items_by_query(np.zeros(len(codes), np.int32), codes)
+        inference = Inference.of_given(self.model, request, self._shaping(message, request.items), given, message.k)
+        return self._answers(replace(inference, excluded=excluded), message)[0]
+
+    def audience(self, message: messages.AudienceRequest) -> Entries:
+        """The likeliest users for the `message`'s items, within the shop's rules."""
+        if max(len(message.items), 1) * message.k > messages.MAX_ENTRIES:
+            raise InputError(f"items: their number times k must be at most {messages.MAX_ENTRIES:,}.")
+        if not message.items and not message.where:
+            raise InputError("Give items, or a group of them with where.")
+        shop = self.restrictions
+        options = ListOptions(
+            allow=shop.allow,
+            deny=shop.deny,
+            where=(*shop.where, *message.where),
+            eligible=(*shop.eligible, *message.eligible),
+            only=message.only,
+            not_within=message.not_within,
+        )
+        items = as_ids(message.items) if message.items else None
+        with _one_audience_at_a_time:
+            return jobs.audience(self.model, items, message.k, tuple(message.who), message.event, options).to_dicts()
 
     def related(self, message: messages.SimilarRequest) -> Entries:
         """The items that are related to the `message`'s. Empty for an item that the model does not know."""
@@ -77,7 +109,7 @@ class Live:
             item_filter = item_filter.within(excluding.item_filter(items, model.data.item_attributes))
         k = message.k or model.pipeline.task.k
         lists = related_items(model, code, k, item_filter)
-        return _entries(items, lists, reasons=None)[0]
+        return _entries(items, lists, {})[0]
 
     def samples(self) -> dict[str, Any]:
         """A few users and best sellers, for the page."""
@@ -115,30 +147,41 @@ class Live:
                 explain = query is queries[0] or bool(query.history)
                 self.recommend([query], messages.Options(event=target, explain=explain))
 
-        # Any request may ask for a cap, even if the shop sets none.
-        capped = ItemFilter(groups=np.zeros((1, 1), np.int32), cap=1)
-        one_item = Scored(np.arange(2), np.zeros(1, np.int32), np.ones(1, np.float32))
-        capped.cut(one_item, 1)
+        # Any request may ask for a cap, a mix or a long list, even if the shop sets none.
+        capped = ItemFilter(groups=np.zeros((1, 1), np.int32), caps=np.ones(1, np.int32))
+        capped.cut(Scored.unscored(Ragged.of([[0]])), 1)
+        self.recommend([messages.UserQuery()], messages.Options(k=MAX_K))
+        self.rank(messages.RankRequest(items=[event.item for event in history]))
         with suppress(InputError):  # a recipe may relate no items
             self.related(messages.SimilarRequest(item=history[0].item))
         return self
 
-    def _target(self, event: str | None) -> str:
-        weights = self.model.pipeline.task.targets
-        if event is None:
-            return max(weights, key=lambda target: weights[target])
-        wanted = event.casefold()
-        for target in weights:
-            spellings = (target, *self._aliases(target))
-            if wanted in map(str.casefold, spellings):
-                return target
-        names: list[str] = []
-        for target in weights:
-            names += self._aliases(target) or (target,)
-        raise InputError(f"event: the model lists for {', '.join(map(repr, names))}, not for {event!r}.")
+    def _shaping(self, options: messages.Ordering, items: Ids) -> Shaping:
+        return Shaping.of(
+            self.model,
+            options.k,
+            self._item_filter(options, items),
+            self._eligibility(tuple(options.eligible)),
+            only=options.only,
+            mix={str(kind): count for kind, count in options.mix.items()},
+            boost=options.boost,
+            not_within=options.not_within,
+        )
 
-    def _aliases(self, target: str) -> tuple[str, ...]:
-        return self.model.data.schema.owning if target == ANY else ()
+    def _answers(self, inference: Inference, options: messages.Ordering) -> list[Entries]:
+        target = self.model.target_named(options.event)
+        answers: list[Entries] = []
+        for rows in inference.shards():
+            found = inference.lists(rows, [target])[target]
+            columns: dict[str, list[Any]] = {}
+            if found.reasons is not None:
+                columns["reason"] = found.reasons
+            if options.comes:
+                columns["comes"] = found.comes.repeat(found.scored.lists.lengths).tolist()
+            if options.with_:
+                columns |= shown_for(self._shown(tuple(options.with_)), found.scored.items).to_dict(as_series=False)
+            answers += _entries(inference.request.items, found.scored, columns)
+        return answers
 
     def _item_filter(self, shaping: messages.Shaping, items: Ids) -> ItemFilter:
         where = tuple(shaping.where)
@@ -158,7 +201,7 @@ class Live:
 
 
 def _combined(shop: Restrictions, where: tuple[str, ...], max_per: Caps) -> Restrictions:
-    """A request's conditions add to the shop's, and its cap replaces the shop's."""
+    """A request's conditions add to the shop's, and its caps replace the shop's."""
     return replace(shop, where=shop.where + where, max_per=dict(max_per) or shop.max_per)
 
 
@@ -166,9 +209,14 @@ def _item_filter(model: Model, shop: Restrictions, where: tuple[str, ...], max_p
     return _combined(shop, where, max_per).item_filter(model.data.items, model.data.item_attributes)
 
 
-def _entries(items: Ids, lists: Scored, reasons: list[str] | None) -> list[Entries]:
+def _eligibility(model: Model, shop: Restrictions, rules: tuple[str, ...]) -> tuple[Eligibility, ...]:
+    return replace(shop, eligible=shop.eligible + rules).eligibility(model.data)
+
+
+def _entries(items: Ids, lists: Scored, columns: dict[str, list[Any]]) -> list[Entries]:
     pairs = zip(items.to_list(lists.items), lists.scores.tolist(), strict=True)
     entries: Entries = [{"item": item, "score": score} for item, score in pairs]
-    for entry, reason in zip(entries, reasons or (), strict=False):
-        entry["reason"] = reason
+    for name, values in columns.items():
+        for entry, value in zip(entries, values, strict=True):
+            entry[name] = value
     return [entries[start:end] for start, end in pairwise(lists.offsets.tolist())]

@@ -1,7 +1,7 @@
 """What requests and answers look like, with their limits."""
 
 from datetime import UTC, datetime
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictBool, StrictInt
 
@@ -13,6 +13,8 @@ MAX_BATCH = 1000  # queries per call
 MAX_ENTRIES = 100_000  # queries times k
 MAX_EXPLAINED = 1000  # the same, with reasons
 MAX_LISTED = 10_000  # ids in `allow` or `exclude`
+MAX_RANKED = 2000  # items to put in order
+MAX_AUDIENCES = 100  # items to find users for
 
 
 def _in_utc(time: datetime) -> datetime:
@@ -77,14 +79,35 @@ class Shaping(Message):
         default_factory=list, max_length=10, description="Conditions on item attributes, like price<10."
     )
     max_per: dict[Text, Length] = Field(
-        default_factory=dict, max_length=1, description="At most n items per value of an attribute."
+        default_factory=dict, max_length=5, description="At most n items per value of an attribute."
     )
 
 
-class Options(Shaping):
-    """What holds for every list of one request for recommendations."""
+class Offering(Message):
+    """Which items a user may be offered, beside the server's own rules."""
 
     event: Text | None = Field(None, description="The target to list for; by default the heaviest.")
+    eligible: list[Text] = Field(
+        default_factory=list, max_length=10, description="Items for some users only, like kind=loan if age>=18."
+    )
+    only: Literal["repeats", "new"] | None = Field(None, description="Only items that the user has had, or has not.")
+    not_within: Text | None = Field(None, description="Leave out what the user had this lately, like 30d.")
+
+
+class Ordering(Shaping, Offering):
+    """What lists and given items are ordered by, and what comes with them."""
+
+    mix: dict[Literal["repeats", "new"], Annotated[StrictInt, Field(ge=0, le=MAX_K)]] = Field(
+        default_factory=dict, description="How many items of each kind a list has."
+    )
+    boost: Text | None = Field(None, description="Order by the score times this numeric attribute of the item.")
+    with_: list[Text] = Field(default_factory=list, alias="with", max_length=20, description="Item attributes to add.")
+    comes: StrictBool = Field(default=False, description="Add the chance that the user takes any item.")
+
+
+class Options(Ordering):
+    """What holds for every list of one request for recommendations."""
+
     explain: StrictBool = Field(default=False, description="Add a reason to each item.")
 
 
@@ -98,6 +121,23 @@ class BatchRequest(Options):
     queries: list[UserQuery] = Field(max_length=MAX_BATCH, description="Each gets a list, even if users repeat.")
 
 
+class RankRequest(UserQuery, Ordering):
+    """The body of `POST /rank`."""
+
+    items: list[Id] = Field(max_length=MAX_RANKED, description="Those to put in order. Without k, all are kept.")
+
+
+class AudienceRequest(Offering):
+    """The body of `POST /audience`."""
+
+    items: list[Id] = Field(default_factory=list, max_length=MAX_AUDIENCES, description="Each gets an audience.")
+    where: list[Text] = Field(
+        default_factory=list, max_length=10, description="In place of items: one audience, for any item that passes."
+    )
+    who: list[Text] = Field(default_factory=list, max_length=10, description="Conditions on the users' attributes.")
+    k: Annotated[StrictInt, Field(ge=1, le=MAX_ENTRIES)] = Field(100, description="The users in an audience.")
+
+
 class SimilarRequest(Shaping):
     """The body of `POST /similar`."""
 
@@ -108,13 +148,30 @@ class SimilarRequest(Shaping):
 
 
 class Entry(BaseModel):
-    """One item of a list."""
+    """One item of a list, with the attributes that `with` names."""
 
     item: int | float | str | None = Field(description="Null means an empty basket, for a model that picks sets.")
-    score: float = Field(description="What the list is ordered by. Higher is better.")
+    score: float = Field(description="The chance that the user takes the item. For related items, their strength.")
     reason: str | None = Field(
         default=None, description="Why the item is listed. Present only if `explain` was asked for."
     )
+    comes: float | None = Field(default=None, description="The chance that the user takes any item, if asked for.")
+
+
+class Member(BaseModel):
+    """One user of an audience."""
+
+    item: int | float | str | None = Field(None, description="The item that it is for, unless that is a group.")
+    user: int | float | str = Field(description="The user's id.")
+    rank: int = Field(description="The user's place in the audience, from 1.")
+    score: float = Field(description="The chance that the user takes the item.")
+    expected_buyers: float = Field(description="The sum of the scores down to this rank.")
+
+
+class Members(BaseModel):
+    """The answer with audiences."""
+
+    users: list[Member] = Field(description="By item, and likeliest first.")
 
 
 class ItemList(BaseModel):

@@ -32,6 +32,7 @@ class Sources(Settings):
         deny: A table of items that may not.
         where: Conditions on the items' attributes.
         max_per: The most items in a list with one value, by attribute.
+        eligible: Items that only some users may get.
         plugins: What each worker imports first.
     """
 
@@ -40,6 +41,7 @@ class Sources(Settings):
     deny: Path | None = None
     where: tuple[str, ...] = ()
     max_per: dict[str, int] = {}
+    eligible: tuple[str, ...] = ()
     plugins: tuple[Plugin, ...] = ()
 
     def restrictions(self, model: Model) -> Restrictions:
@@ -51,8 +53,9 @@ class Sources(Settings):
             table = read_keyed(path, "item", model.data.schema.columns, ids_only=True)
             return table["item"]
 
-        restrictions = Restrictions(items(self.allow), items(self.deny), self.where, self.max_per)
+        restrictions = Restrictions(items(self.allow), items(self.deny), self.where, self.max_per, self.eligible)
         restrictions.check(model.data.items, model.data.item_attributes)
+        restrictions.eligibility(model.data)
         return restrictions
 
 

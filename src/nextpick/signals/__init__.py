@@ -13,6 +13,7 @@ from nextpick.signals import (  # noqa: F401
     similar_users,
     text,
     towers,
+    visits,
     word2vec,
 )
 from nextpick.signals.base import DeclaredSource, FeatureGroup, Features, Signal, Source, State

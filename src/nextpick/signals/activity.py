@@ -35,11 +35,20 @@ _FIELDS = len(_Volume._fields)
 _WITHOUT_CALENDAR = _Volume._fields[: _Volume._fields.index("time_since")]
 
 
-class Activity(Signal):
+class UserSignal(Signal):
+    """A base for signals that read the user alone."""
+
+    family = "the user"
+
+    def reasons(self, evidence: Evidence) -> list[str]:
+        """None: it moves all of a user's items alike."""
+        return [""] * len(evidence.listed)
+
+
+class Activity(UserSignal):
     """Volume, rhythm, novelty, the mix of events, the next step's context, and the user's attributes."""
 
     kind: str = "activity"
-    family = "the user"
 
     def feature_groups(self, state: State, blank: Queries) -> list[FeatureGroup]:
         """All have one value for each query."""
@@ -62,10 +71,6 @@ class Activity(Signal):
             FeatureGroup(tuple(f"next.{name}" for name in context), partial(_context, context), per_query=True),
             FeatureGroup(tuple(f"is.{name}" for name in traits), partial(_traits, traits), per_query=True),
         ]
-
-    def reasons(self, evidence: Evidence) -> list[str]:
-        """None: it moves all of a user's items alike."""
-        return [""] * len(evidence.listed)
 
 
 def _one_row(column: Callable[[Queries], Array], queries: Queries, candidates: Candidates) -> list[Array]:

@@ -10,7 +10,7 @@ from nextpick.data.durations import Span, in_units
 from nextpick.data.views import Candidates, Queries, Snapshot
 from nextpick.errors import require
 from nextpick.kernels.arrays import Array, Ragged, slices
-from nextpick.kernels.sparse import Scored, ranks, row_maxima
+from nextpick.kernels.sparse import Scored
 from nextpick.kernels.vectors import same_for_all, similarities
 from nextpick.neural.histories import Histories
 from nextpick.neural.serving import all_cosines, has_ranker, query_vectors, ranker_scores
@@ -162,8 +162,8 @@ def _with_gap_and_rank(
     score: Callable[[State, Queries, Candidates], Array], state: State, queries: Queries, candidates: Candidates
 ) -> list[Array]:
     scores = score(state, queries, candidates)
-    best = row_maxima(candidates.offsets, scores)
-    return [scores, scores - best[candidates.query], ranks(candidates.offsets, scores)]
+    best = candidates.pool.maxima(scores)
+    return [scores, scores - best[candidates.query], candidates.pool.ranks(scores)]
 
 
 def _search(vectors: Array, pool: Array, targets: Array, depth: Array) -> Scored:

@@ -34,6 +34,7 @@ class Task(Settings):
         verb: What reasons say that a user did with an item.
         step_name: What reasons call one step of a history, where there is no calendar.
         only_buying: Whether an item that was only viewed is still new to the user.
+        may_stay_away: Whether a user who is asked about may have no next step at all.
     """
 
     name: ClassVar[str]
@@ -41,6 +42,7 @@ class Task(Settings):
     verb: ClassVar[str] = "bought"
     step_name: ClassVar[str] = "basket"
     only_buying: ClassVar[bool] = True
+    may_stay_away: ClassVar[bool] = False
 
     k: int = Field(default=12, ge=1, le=MAX_K, description="The length of a list.")
     metric: str | None = Field(default=None, description="What to judge by, like map@12. By default, the task's.")
@@ -97,6 +99,13 @@ class Task(Settings):
             seed: Draws those places.
         """
         user = np.flatnonzero(fold.end > fold.known).astype(np.int32)
+        return Cuts(user, fold.known[user], fold.end[user])
+
+    def everyone(self, data: Dataset, fold: Fold, seed: int) -> Cuts:
+        """The `cuts` of a `fold` of the `data`, as a `seed` draws them, and one for each known user who stayed away."""
+        if not self.may_stay_away:
+            return self.cuts(data, fold, 1, seed)
+        user = np.flatnonzero(fold.end > data.log.offsets[:-1]).astype(np.int32)
         return Cuts(user, fold.known[user], fold.end[user])
 
     def schedule(self, data: Dataset, now: int, options: ScheduleOptions) -> Schedule:

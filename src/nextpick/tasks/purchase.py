@@ -20,6 +20,7 @@ class Purchase(Task):
 
     name = "purchase"
     default_metric = "map"
+    may_stay_away = True
 
     horizon: Duration = Field(default="7d", description="How far ahead purchases count.")
 

@@ -13,6 +13,7 @@ from nextpick.kernels.arrays import Array, Ragged, uniform
 from nextpick.model.pipeline import Pipeline
 from nextpick.runtime.executor import distribute
 from nextpick.runtime.progress import track
+from nextpick.tasks.base import Task
 from nextpick.tasks.folds import Cuts, Fold
 
 Result = TypeVar("Result")
@@ -40,24 +41,29 @@ class FittedFold:
             context_share: The share of the queries that are told their next step's context. It is 0 where scores are
                 reported, since a column such as the basket's total would flatter them.
         """
-        data = self.data
-        task = self.pipeline.task
-        history = data.log.between(data.log.offsets[cuts.user], cuts.seen)
-        future = data.log.between(cuts.seen, cuts.end)
-        has_context = uniform(cuts.user, history.lengths) < context_share
-        future_purchases = future.where(data.schema.owns(future.event))
-        context = {
-            name: np.where(has_context, _first_value(future_purchases, name), np.nan)
-            for name in task.known_context(data.schema)
-        }
-        queries = task.ask(data, history, cuts.user, self.fold.now, context)
-        return queries, {target: task.labels(queries, future, target) for target in task.targets}
+        return cut_queries(self.data, self.pipeline.task, self.fold, cuts, context_share)
 
     def map(self, work: Callable[[Cuts], Result], cuts: Cuts, description: str) -> Iterator[Result]:
         """Do the `work` on shards of the `cuts`, side by side, and show the progress under a `description`."""
         shards = self.pipeline.shards(cuts.history_lengths(self.data.log))
         results = distribute(work, (cuts[shard] for shard in shards))
         return track(results, description, len(shards))
+
+
+def cut_queries(
+    data: Dataset, task: Task, fold: Fold, cuts: Cuts, context_share: float
+) -> tuple[Queries, dict[str, Ragged]]:
+    """`FittedFold.queries`, for a `task`'s `fold` of the `data` that needs no fitted signals."""
+    history = data.log.between(data.log.offsets[cuts.user], cuts.seen)
+    future = data.log.between(cuts.seen, cuts.end)
+    has_context = uniform(cuts.user, history.lengths) < context_share
+    future_purchases = future.where(data.schema.owns(future.event))
+    context = {
+        name: np.where(has_context, _first_value(future_purchases, name), np.nan)
+        for name in task.known_context(data.schema)
+    }
+    queries = task.ask(data, history, cuts.user, fold.now, context)
+    return queries, {target: task.labels(queries, future, target) for target in task.targets}
 
 
 def _first_value(future: Log, name: str) -> Array:

@@ -1,5 +1,6 @@
 """A stored model whose parts have changed is trained again on the log that it holds."""
 
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,12 +14,11 @@ from nextpick.train.updating import saved
 def migrate(path: str | Path) -> bool:
     """Bring the model in the folder at `path` up to the installed parts, and say whether it needed that."""
     with store.locked(path):
-        try:
-            Model.load(path)
-        except OutdatedModel:
-            saved(_trained_again(Ingredients.load(path)), path)
-            return True
-    return False
+        with suppress(OutdatedModel):
+            if Model.load(path).has_chances:
+                return False
+        saved(_trained_again(Ingredients.load(path)), path)
+    return True
 
 
 def _trained_again(stored: Ingredients) -> Model:

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from nextpick.model.summary import Summary
+from nextpick.model.summary import Hits, Summary
 from nextpick.tasks.base import ANY
 from nextpick.train.plan import Plan
 from nextpick.train.validation import Verdict
 
 
-def summarise(plan: Plan, queries: int, verdicts: dict[str, Verdict]) -> Summary:
-    """The summary of a fit by `plan` that was judged on so many `queries`, with `verdicts` by target."""
+def summarise(plan: Plan, queries: int, verdicts: dict[str, Verdict], hits: Hits) -> Summary:
+    """The summary of a fit by `plan` that was judged on so many `queries`, with its `verdicts` and `hits`."""
     return Summary(
         metric=str(plan.metric),
         held_out=_held_out(plan),
@@ -17,6 +17,7 @@ def summarise(plan: Plan, queries: int, verdicts: dict[str, Verdict]) -> Summary
         weights=plan.task.targets,
         scores={target: verdict.scores for target, verdict in verdicts.items()},
         recall={target: verdict.recall for target, verdict in verdicts.items()},
+        hits=hits,
         notes=_notes(plan, verdicts),
     )
 

@@ -13,7 +13,7 @@ from nextpick.kernels.arrays import Array, Ragged, fingerprints, uniform
 from nextpick.kernels.sparse import row_shares
 from nextpick.metrics import Metric
 from nextpick.model.head import whole_queries
-from nextpick.model.pipeline import FUSED
+from nextpick.model.retrieval import FUSED
 from nextpick.rankers import Examples, Ranker
 from nextpick.tasks.folds import Cuts
 from nextpick.train.fitted_fold import FittedFold
@@ -67,7 +67,7 @@ class Sampler:
     def _sample_shard(self, fitted_fold: FittedFold, cuts: Cuts) -> dict[ExamplesKey, Examples]:
         pipeline = fitted_fold.pipeline
         queries, truths = fitted_fold.queries(cuts, CONTEXT_SHARE)
-        candidates = pipeline.candidates(queries, pipeline.task.k)
+        candidates = pipeline.candidates(queries)
         query_key = fingerprints(self.seed, cuts.user, queries.history.lengths)
         rows = _Rows(
             candidates,

@@ -15,12 +15,15 @@ from nextpick.runtime.executor import distribute, single_threaded_blas
 from nextpick.runtime.progress import stage, track
 from nextpick.tasks.base import Task
 from nextpick.train.collecting import collect
+from nextpick.train.hits import count_hits
 from nextpick.train.plan import Assignment, Plan
 from nextpick.train.reporting import summarise, summarise_untrained
 from nextpick.train.sampling import CONTEXT_SHARE, ITEMS, QUERIES, ExamplesKey
+from nextpick.train.turnout import fit_turnouts
 from nextpick.train.validation import ValidationSet, Verdict, judge, score_validation
 
 Fit = Callable[[], Scorer]
+_HIT_QUERIES = 1000
 
 
 def train(data: Dataset, task: Task, recipe: Recipe, seed: int) -> Model:
@@ -48,18 +51,23 @@ def _fit_heads(plan: Plan) -> tuple[dict[str, Head], Summary]:
     }
     trained = _train_heads(plan, assignments, examples)
 
-    heads = by_rules | trained
+    with stage("Learning who comes"):
+        turnouts = fit_turnouts(plan)
+    heads = {target: replace(head, turnout=turnouts[target].validated) for target, head in (by_rules | trained).items()}
     cuts = plan.validation_cuts(trained=bool(trained))
     with stage("Validating"):
         validation = score_validation(latest_fold, cuts, heads, CONTEXT_SHARE)
         without_context = validation
         if plan.task.known_context(plan.data.schema):
             without_context = score_validation(latest_fold, cuts, heads, context_share=0)
-        del latest_fold  # its signals would add to the peak of the refit
         verdicts = _judge_heads(plan, heads, validation, without_context)
+        judged = {target: verdict.head for target, verdict in verdicts.items()}
+        hits = count_hits(latest_fold, judged, _HIT_QUERIES, plan.seed)
+        del latest_fold  # its signals would add to the peak of the refit
 
-    judged = {target: verdict.head for target, verdict in verdicts.items()}
-    return by_rules | _refit_heads(plan, judged, assignments), summarise(plan, len(cuts), verdicts)
+    heads = by_rules | _refit_heads(plan, judged, assignments)
+    served = {target: replace(head, turnout=turnouts[target].final) for target, head in heads.items()}
+    return served, summarise(plan, len(cuts), verdicts, hits)
 
 
 def _train_heads(

@@ -5,14 +5,15 @@ from functools import partial
 
 import numpy as np
 
-from nextpick.decide.calibration import fit_stack
+from nextpick.decide.calibration import Calibration, fit_stack
 from nextpick.decide.expected_f1 import none_of
 from nextpick.decide.item_filter import ItemFilter
 from nextpick.kernels.arrays import Array, Ragged, row_ids
 from nextpick.kernels.sparse import Scored
 from nextpick.metrics import Metric
 from nextpick.model.head import MODEL, CandidateScores, Head
-from nextpick.model.pipeline import RULES, rule_scores
+from nextpick.model.pipeline import rule_scores
+from nextpick.model.retrieval import RULES
 from nextpick.model.summary import LABELS, SERVED
 from nextpick.tasks.folds import Cuts
 from nextpick.train.fitted_fold import FittedFold
@@ -80,7 +81,7 @@ def _score_shard(
 ) -> dict[str, ValidationSet]:
     pipeline = fitted_fold.pipeline
     queries, truth = fitted_fold.queries(cuts, context_share)
-    candidates = pipeline.candidates(queries, pipeline.task.k)
+    candidates = pipeline.candidates(queries)
     rules = {name: scores.copy() for name, scores in rule_scores(candidates).items()}  # a view would keep all features
     return {target: ValidationSet(head.score(candidates, rules), truth[target]) for target, head in heads.items()}
 
@@ -104,7 +105,7 @@ def judge(head: Head, validation: ValidationSet, without_context: ValidationSet,
     scores = {name: float(without_context.gains(head, method, metric).sum()) for name, method in methods.items()}
     recall = without_context.label.sum() / max(len(without_context.truth.values), 1)
 
-    served = replace(head, mix=mix)
+    served = _with_chances(replace(head, mix=mix), validation)
     if MODEL not in mix:
         served = replace(served, scorers=[], weights=[])
     return Verdict(served, scores, float(recall), _note(head, mix, baseline))
@@ -140,6 +141,15 @@ def _calibrated(head: Head, validation: ValidationSet, metric: Metric) -> Head:
     expected_empty = none_of(Scored(*scores.lists, head.model_scores(scores))).sum()
     observed_empty = np.count_nonzero(validation.truth.lengths == 0)
     return replace(head, nothing_scale=float((observed_empty + _NOTHING_PRIOR) / (expected_empty + _NOTHING_PRIOR)))
+
+
+def _with_chances(head: Head, validation: ValidationSet) -> Head:
+    """Calibrated on the queries whose share the head's turnout gives."""
+    scores = validation.scores
+    counted_queries = (validation.truth.lengths > 0) | head.sets
+    counted = counted_queries[row_ids(scores.lists.offsets)]
+    rough = head.rough_chances(scores, head.ordering(scores))
+    return replace(head, calibration=Calibration.fit(rough[counted], validation.label[counted]))
 
 
 def _clearly_above(gains: Array, others: Array) -> bool:

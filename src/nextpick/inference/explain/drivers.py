@@ -11,7 +11,8 @@ from nextpick.kernels.arrays import Array, Ragged, row_ids
 from nextpick.kernels.sparse import grouped
 from nextpick.model.feature_layout import RANK
 from nextpick.model.head import MODEL, Head
-from nextpick.model.pipeline import FUSED, REPEATS, RULES, SELLERS, Pipeline
+from nextpick.model.pipeline import Pipeline
+from nextpick.model.retrieval import FUSED, REPEATS, RULES, SELLERS
 from nextpick.rankers.base import weighted_total
 from nextpick.signals.common.aggregation import AGGREGATIONS
 

@@ -13,7 +13,8 @@ from nextpick.kernels.arrays import NOTHING, Array
 from nextpick.kernels.sparse import Scored
 from nextpick.model.head import Head
 from nextpick.model.model import Model
-from nextpick.model.pipeline import REPEATS, RULES, SELLERS, signal_of
+from nextpick.model.pipeline import signal_of
+from nextpick.model.retrieval import REPEATS, RULES, SELLERS
 from nextpick.recipes import Recipe
 from nextpick.signals.common.best_sellers import PopularitySignal, popularity_reasons
 from nextpick.signals.common.evidence import Evidence

@@ -1,0 +1,178 @@
+"""The likeliest users for each of some items, or for any item of a group.
+
+Users stream by in shards, and only each item's best so far are kept. A pair is scored if the item is in the user's
+pool. Of the other pairs, only those of the keenest users are: those with the highest chances for a typical candidate.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+import polars as pl
+
+from nextpick.data.views import Candidates
+from nextpick.decide.expected_f1 import none_of
+from nextpick.errors import InputError
+from nextpick.inference.answering import rows_of
+from nextpick.inference.ranking import Ranking
+from nextpick.inference.request import Request
+from nextpick.inference.shaping import Shaping
+from nextpick.kernels.arrays import Array, Ragged, positions_in_rows, row_ids
+from nextpick.kernels.sparse import Scored, grouped, row_means
+from nextpick.kernels.vectors import same_for_all
+from nextpick.model.model import Model
+from nextpick.model.retrieval import Retrieval
+from nextpick.runtime.executor import distribute
+from nextpick.runtime.progress import track
+
+_KEEN_PER_PLACE = 5
+_FEWEST_KEEN = 1000
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Audience:
+    """Some users of a model, from whom to pick.
+
+    Attributes:
+        model: Scores them.
+        target: The event whose chance counts.
+        users: Their codes.
+        shaping: Which items each may be offered. Its `k` is the number of users to pick.
+        excluded: Further items that each of them must not be picked for.
+    """
+
+    model: Model
+    target: str
+    users: Array
+    shaping: Shaping
+    excluded: Ragged | None = None
+
+    @staticmethod
+    def reachable(model: Model, wanted: Array) -> Array:
+        """The codes of those of the `model`'s users in the mask `wanted` who have a chance to go by."""
+        if not model.has_chances:
+            raise InputError(
+                "This model's scores are not chances, so they cannot compare users. Run `nextpick migrate` on it."
+            )
+        data = model.data
+        seen = data.log.lengths > 0
+        if data.presence is not None:
+            seen |= data.presence.lengths > 0
+        users = np.flatnonzero(seen & wanted[: len(seen)]).astype(np.int32)
+        if not len(users):
+            raise InputError("No user with a history passes the conditions, so the audience would be empty.")
+        return users
+
+    def of_items(self, items: Array) -> Scored:
+        """For each of the distinct codes in `items`, the likeliest users' codes with their chances."""
+        row_of_item = np.full(len(self.model.data.items) + 1, -1, np.int32)
+        row_of_item[items] = np.arange(len(items))
+        keenness = []
+
+        def in_pools() -> Iterator[Scored]:
+            for best, of_users in self._map(partial(self._in_pools, row_of_item), "Scoring users"):
+                keenness.append(of_users)
+                yield best
+
+        best = self._best(in_pools(), len(items))
+        keen_count = max(_FEWEST_KEEN, _KEEN_PER_PLACE * self.shaping.k)
+        keen = self._among(np.sort(np.argsort(-np.concatenate(keenness), kind="stable")[:keen_count]))
+        beyond_pools = keen._map(partial(keen._beyond_pools, row_of_item), "Scoring the keenest", len(items))
+        return self._best([best, self._best(beyond_pools, len(items))], len(items))
+
+    def of_group(self) -> Scored:
+        """One row: the users who are likeliest to take any of the items that `shaping` allows."""
+        return self._best(self._map(self._any_of_group, "Scoring users"), 1)
+
+    def _among(self, rows: Array) -> "Audience":
+        return replace(self, users=self.users[rows], excluded=self.excluded and self.excluded.take(rows))
+
+    def _request(self, rows: slice) -> Request:
+        users = self.users[rows]
+        return Request.of(self.model, users, pl.DataFrame({"user": users}))
+
+    def _map(self, work: Callable[[slice], Result], description: str, outsiders: int = 0) -> Iterator[Result]:
+        shards = self.model.pipeline.shards(self.model.data.log.lengths[self.users], outsiders)
+        return track(distribute(work, shards), description, len(shards))
+
+    def _retrieved(self, rows: slice) -> tuple[Retrieval, Ragged | None]:
+        queries = self._request(rows).queries(self.model, slice(0, rows.stop - rows.start))
+        retrieval = self.model.pipeline.retrieve(queries, self.model.heads[self.target].features)
+        return retrieval, self.shaping.shut_out(queries, rows_of(self.excluded, rows))
+
+    def _ranking(self, retrieval: Retrieval, others: Ragged | None) -> Ranking:
+        head = self.model.heads[self.target]
+        return Ranking.of(self.model.pipeline, head, retrieval.queries, retrieval.described(others))
+
+    def _eligible(self, retrieval: Retrieval, candidates: Candidates, shut_out: Ragged | None) -> Array:
+        eligible = self.shaping.eligible(retrieval.queries, candidates, shut_out)
+        return np.ones(len(candidates), bool) if eligible is None else eligible
+
+    def _in_pools(self, row_of_item: Array, rows: slice) -> tuple[Scored, Array]:
+        """The pairs that are in pools, and each user's keenness."""
+        retrieval, shut_out = self._retrieved(rows)
+        ranking = self._ranking(retrieval, None)
+        chances = ranking.chances
+        keenness = row_means(chances.offsets, np.log(np.maximum(chances.scores, np.float32(1e-20))))
+        pairs = chances.where(self._eligible(retrieval, ranking.candidates, shut_out))
+        return self._by_item(pairs, rows, row_of_item), np.nan_to_num(keenness, nan=-np.inf)
+
+    def _beyond_pools(self, row_of_item: Array, rows: slice) -> Scored:
+        retrieval, shut_out = self._retrieved(rows)
+        wanted = same_for_all(np.flatnonzero(row_of_item >= 0).astype(np.int32), len(retrieval.queries))
+        wanted = wanted.where(retrieval.possible(wanted) & self._eligible(retrieval, Candidates(*wanted), shut_out))
+        ranking = self._ranking(retrieval, wanted)
+        outside = ranking.candidates.outside
+        pairs = ranking.chances.where(np.zeros(len(ranking.candidates), bool) if outside is None else outside)
+        return self._by_item(pairs, rows, row_of_item)
+
+    def _by_item(self, pairs: Scored, rows: slice, row_of_item: Array) -> Scored:
+        wanted = pairs.where(row_of_item[pairs.items] >= 0)
+        user = self.users[rows][row_ids(wanted.offsets)]
+        return grouped(row_of_item[wanted.items], user, wanted.scores, int(row_of_item.max()) + 1)
+
+    def _any_of_group(self, rows: slice) -> Scored:
+        """Given that a user comes, their items are taken to be independent."""
+        retrieval, shut_out = self._retrieved(rows)
+        ranking = self._ranking(retrieval, self.shaping.further_candidates(retrieval, shut_out))
+        in_group = ranking.if_any.where(self._eligible(retrieval, ranking.candidates, shut_out))
+        chances = (ranking.turnout * (1 - none_of(in_group))).astype(np.float32)
+        users = Scored(np.array([0, len(chances)]), self.users[rows], chances)
+        return users.where(in_group.lists.lengths > 0)
+
+    def _best(self, parts: Iterable[Scored], rows: int) -> Scored:
+        """Parts wait until there are as many entries as a result has, so merging takes linear time."""
+        waiting = [Scored.unscored(Ragged.empty(rows))]
+        entries = 0
+        for part in parts:
+            waiting.append(part)
+            entries += len(part.items) + rows
+            if entries > rows * self.shaping.k:
+                waiting = [Scored.side_by_side(waiting).top(self.shaping.k)]
+                entries = 0
+        return Scored.side_by_side(waiting).top(self.shaping.k)
+
+
+def audience_size(k: int) -> int:
+    """A caller's `k`, checked."""
+    if not isinstance(k, int | np.integer) or k < 1:
+        raise InputError(f"k must be a whole number above 0, not {k}.")
+    return int(min(k, np.iinfo(np.int32).max))
+
+
+def audience_frame(model: Model, audiences: Scored, items: pl.Series | None) -> pl.DataFrame:
+    """A table of the `audiences` of the `model`'s users: one for each of the ids in `items`, or one for a group."""
+    frame = pl.DataFrame(
+        {
+            "item": row_ids(audiences.offsets),
+            "user": model.data.users.decode(audiences.items),
+            "rank": (positions_in_rows(audiences.offsets) + 1).astype(np.int32),
+            "score": audiences.scores,
+        }
+    )
+    frame = frame.with_columns(expected_buyers=pl.col("score").cast(pl.Float64).cum_sum().over("item").round(3))
+    return frame.drop("item") if items is None else frame.with_columns(item=items.gather(frame["item"]))

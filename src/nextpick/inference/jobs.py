@@ -1,0 +1,125 @@
+"""The jobs that a model does for a caller with files or tables: lists, given items in order, and audiences."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from nextpick.data.columns import Columns
+from nextpick.data.ids import UNKNOWN, id_keys
+from nextpick.errors import InputError
+from nextpick.inference.answering import Inference
+from nextpick.inference.audience import Audience, audience_frame, audience_size
+from nextpick.inference.customers import users_passing
+from nextpick.inference.options import ListOptions, report_unmatched
+from nextpick.inference.request import Request
+from nextpick.inference.tables import list_frames
+from nextpick.io.building import extended_dataset
+from nextpick.io.files.sources import TableSource
+from nextpick.io.id_lists import IdList, read_id_table, read_ids
+from nextpick.io.keyed import read_pairs
+from nextpick.io.logs.cleaning import Purpose
+from nextpick.io.logs.readings import Reading
+from nextpick.io.reading import read_log
+from nextpick.io.twins import check_users, count_unmatched
+from nextpick.model.model import Model
+from nextpick.runtime.progress import counted, logger
+
+
+def recommended(
+    model: Model, users: IdList | None, history: TableSource | None, options: ListOptions
+) -> Iterator[pl.DataFrame]:
+    """The `model`'s lists by the `options`, for the `users` or those in the `history`."""
+    model, request = read_request(model, users, history, options.columns(model))
+    shaping = options.shaping(model, request.items)
+    inference = Inference(model, request, shaping, options.excluded(model, request), options.explain)
+    return list_frames(inference, options.shown(model), options.comes)
+
+
+def ranked(
+    model: Model, pairs: TableSource, history: TableSource | None, options: ListOptions
+) -> Iterator[pl.DataFrame]:
+    """Each user's items in `pairs`, in the `model`'s order given any further `history`, and by the `options`."""
+    if options.explain:
+        raise InputError("rank gives no reasons. Use recommend with --allow for those.")
+    table = read_pairs(pairs, options.columns(model))
+    model, request = read_request(model, table["user"], history, options.columns(model), "--pairs")
+    if unknown := count_unmatched(table["item"], request.items, "--pairs", "item"):
+        logger.info("--pairs names %s that the model does not have. They are scored as new.", counted(unknown, "item"))
+    request = replace(request, items=request.items.extended_with_codes(table["item"])[0])
+    inference = Inference.of_given(
+        model, request, options.shaping(model, request.items), request.pairs(table), options.k
+    )
+    inference = replace(inference, excluded=options.excluded(model, request))
+    return list_frames(inference, options.shown(model), options.comes)
+
+
+def audience(
+    model: Model, items: IdList | None, size: int, who: tuple[str, ...], event: str | None, options: ListOptions
+) -> pl.DataFrame:
+    """The likeliest users, by the arguments of `Recommender.audience`.
+
+    Args:
+        model: Scores them.
+        items: Each gets an audience. Without them, the items that pass the `where` of the options get one together.
+        size: The most users in an audience.
+        who: Conditions on the users' attributes.
+        event: The target, if not the heaviest.
+        options: Which items each user may be offered.
+    """
+    if items is None and not options.where:
+        raise InputError("Give the items with --for, or a group of them with --where.")
+    data = model.data
+    users = Audience.reachable(model, users_passing(who, data, "who"))
+    request = replace(Request.of(model, users, None), users=data.users.decode(users))
+    shaping = replace(options.shaping(model, data.items), k=audience_size(size))
+    finder = Audience(model, model.target_named(event), users, shaping, options.excluded(model, request))
+    ids = read_ids(items, "item", options.columns(model))
+    if ids is None:
+        return audience_frame(model, finder.of_group(), None)
+    ids = ids.filter(id_keys(ids).is_first_distinct())
+    report_unmatched("for", count_unmatched(ids, data.items, "--for", "item"))
+    codes = data.items.encode(ids)
+    if not (known := codes != UNKNOWN).any():
+        raise InputError(f"--for names no item of the model, which has ids like {data.items.values[0]!r}.")
+    return audience_frame(model, finder.of_items(codes[known]), ids.filter(known))
+
+
+def read_request(
+    model: Model, users: IdList | None, history: TableSource | None, columns: Columns, option: str = "--for"
+) -> tuple[Model, Request]:
+    """The model to ask, which has the periods and attributes of a wide history, and the request.
+
+    Args:
+        model: The fitted one.
+        users: Those to ask about. By default, those in the history, or else all.
+        history: Further events.
+        columns: How to read both.
+        option: What errors call the users.
+    """
+    asked = None if users is None else read_id_table(users, "user", columns)
+    if isinstance(users, str | Path) and asked is not None and asked.is_empty():
+        logger.warning("%s names no user, so there are no lists.", users)
+    if history is None:
+        request = Request.build(model, asked)
+        if unknown := np.count_nonzero(request.codes == UNKNOWN):
+            check_users(request.users, model.data.users, option)
+            total = len(request.codes)
+            logger.info("%s of %s users are not in the log, and get the lists of a newcomer.", unknown, total)
+        return model, request
+    purpose = Purpose("history", model.data, unused_columns=model.unused_columns)
+    reading = read_log(history, model.pipeline.task, columns, purpose)
+    for description, count in reading.account.left_out.items():
+        logger.info("Of the history, left out %s %s.", counted(count, "row"), description)
+    if reading.presence is not None:
+        model = _with_periods(model, reading)
+    return model, Request.build(model, asked, reading)
+
+
+def _with_periods(model: Model, reading: Reading) -> Model:
+    """A row of zeros has no events, but it has a user, a period and attributes. The history brings the events."""
+    without_events = replace(reading, events=reading.events.clear())
+    data = extended_dataset(model.data, without_events, None, reading.attributes)
+    return replace(model, data=data, now=max(model.now, model.pipeline.task.now(data)))

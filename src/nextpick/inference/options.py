@@ -1,0 +1,135 @@
+"""A caller's options for lists, from their files and words to arrays."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import TypedDict
+
+import polars as pl
+
+from nextpick.data.columns import Columns
+from nextpick.data.ids import Ids
+from nextpick.inference.filters import Restrictions
+from nextpick.inference.request import Request
+from nextpick.inference.shaping import Only, Shaping
+from nextpick.inference.tables import shown_attributes
+from nextpick.io.files.sources import TableSource
+from nextpick.io.id_lists import IdList, read_ids
+from nextpick.io.keyed import read_pairs
+from nextpick.io.reading import Names, given_columns
+from nextpick.io.twins import check_users, count_unmatched
+from nextpick.kernels.arrays import Ragged
+from nextpick.model.model import Model
+from nextpick.runtime.progress import counted, logger
+
+Conditions = str | Iterable[str]
+
+
+class ListArguments(TypedDict, total=False):
+    """The keyword arguments that shape lists. `ListOptions` says what each is."""
+
+    k: int | None
+    allow: IdList | None
+    deny: IdList | None
+    where: Conditions
+    max_per: Mapping[str, int] | None
+    eligible: Conditions
+    exclude: TableSource | None
+    only: Only
+    mix: Mapping[str, int] | None
+    boost: str | None
+    not_within: str | None
+    with_: Names
+    comes: bool
+    explain: bool
+    encoding: str | None
+
+
+@dataclass(frozen=True)
+class ListOptions:
+    """What a caller wants of lists.
+
+    Attributes:
+        k: The length of a list. By default, that of the fit.
+        allow: The only items that may be listed.
+        deny: Items that may not.
+        where: Conditions on the items' attributes, like "price<10".
+        max_per: The most items in a list with one value of an attribute, as in `{"brand": 2}`.
+        eligible: Items that only some users may get, like "kind=loan if age>=18".
+        exclude: A table of users, and items that they must not get.
+        only: "repeats" for items that the user has had, or "new" for the others.
+        mix: How many of each a list has, as in `{"repeats": 8, "new": 4}`.
+        boost: Order by the score times this numeric attribute of the item.
+        not_within: Leave out what the user had this lately, like "30d".
+        with_: Item attributes to add as columns.
+        comes: Add the column `comes`, the chance that the user takes any item.
+        explain: Add the column `reason`.
+        encoding: That of the given files, if they are not Unicode.
+    """
+
+    k: int | None = None
+    allow: IdList | None = None
+    deny: IdList | None = None
+    where: Conditions = ()
+    max_per: Mapping[str, int] | None = None
+    eligible: Conditions = ()
+    exclude: TableSource | None = None
+    only: Only = None
+    mix: Mapping[str, int] | None = None
+    boost: str | None = None
+    not_within: str | None = None
+    with_: Names = None
+    comes: bool = False
+    explain: bool = False
+    encoding: str | None = None
+
+    def columns(self, model: Model) -> Columns:
+        """How to read the files that are given to the `model`."""
+        return model.data.schema.columns.overridden(given_columns(None, encoding=self.encoding))
+
+    def shaping(self, model: Model, items: Ids) -> Shaping:
+        """The rules, checked against the `model` and the ids of all `items` in a request."""
+        restrictions = Restrictions(
+            allow=read_ids(self.allow, "item", self.columns(model)),
+            deny=read_ids(self.deny, "item", self.columns(model)),
+            where=as_conditions(self.where),
+            max_per=self.max_per or {},
+            eligible=as_conditions(self.eligible),
+        )
+        attributes = model.data.item_attributes
+        for option, count in restrictions.check(items, attributes).items():
+            report_unmatched(option, count)
+        return Shaping.of(
+            model,
+            self.k,
+            restrictions.item_filter(items, attributes),
+            restrictions.eligibility(model.data),
+            only=self.only,
+            mix=self.mix,
+            boost=self.boost,
+            not_within=self.not_within,
+        )
+
+    def excluded(self, model: Model, request: Request) -> Ragged | None:
+        """The items in `exclude` for each user of a `request` to the `model`."""
+        if self.exclude is None:
+            return None
+        pairs = read_pairs(self.exclude, self.columns(model))
+        check_users(pairs["user"], Ids(request.users), "--exclude")
+        report_unmatched("exclude", count_unmatched(pairs["item"], request.items, "--exclude", "item"))
+        return request.pairs(pairs)
+
+    def shown(self, model: Model) -> pl.DataFrame:
+        """The `model`'s item attributes that `with_` names."""
+        names = self.with_.split(",") if isinstance(self.with_, str) else self.with_
+        return shown_attributes(model.data.item_attributes, names or ())
+
+
+def as_conditions(conditions: Conditions) -> tuple[str, ...]:
+    """One or several `conditions`, as several."""
+    return (conditions,) if isinstance(conditions, str) else tuple(conditions)
+
+
+def report_unmatched(option: str, count: int) -> None:
+    """Say that an `option` names a `count` of items that the model lacks, if any."""
+    if count:
+        logger.info("--%s names %s that the model does not have.", option, counted(count, "item"))

@@ -1,0 +1,200 @@
+"""From ranked candidates to the lists that were asked for. Nothing here changes a score."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import reduce
+from typing import Literal
+
+import numpy as np
+
+from nextpick.data.durations import milliseconds
+from nextpick.data.views import Candidates, Queries
+from nextpick.decide.item_filter import ItemFilter
+from nextpick.errors import InputError
+from nextpick.inference.conditions import attribute_named
+from nextpick.inference.customers import Eligibility
+from nextpick.inference.ranking import Ranking
+from nextpick.kernels.arrays import Array, Ragged, row_ids
+from nextpick.kernels.sparse import Scored
+from nextpick.model.model import Model
+from nextpick.model.retrieval import REPEATS, Retrieval
+from nextpick.tasks.base import MAX_K
+
+Only = Literal["repeats", "new"] | None
+_KINDS = ("repeats", "new")
+
+
+@dataclass(frozen=True)
+class Shaping:
+    """What lists must be like.
+
+    Attributes:
+        k: The length of a list.
+        item_filter: The items that all lists may have, and the caps.
+        eligibility: The items that only some users may get.
+        only: List only items that the user has had, or has not.
+        repeats: How many of the `k` items are to be repeats, where there are enough of both kinds.
+        boost: By item code, what a chance is multiplied by to order a list.
+        not_within: An item that the user had within so many milliseconds is not listed.
+    """
+
+    k: int
+    item_filter: ItemFilter
+    eligibility: tuple[Eligibility, ...] = ()
+    only: Only = None
+    repeats: int | None = None
+    boost: Array | None = None
+    not_within: int | None = None
+
+    @classmethod
+    def of(
+        cls,
+        model: Model,
+        k: int | None,
+        item_filter: ItemFilter,
+        eligibility: tuple[Eligibility, ...] = (),
+        *,
+        only: Only = None,
+        mix: Mapping[str, int] | None = None,
+        boost: str | None = None,
+        not_within: str | None = None,
+    ) -> "Shaping":
+        """Check a caller's options against the `model`. They are those of `Recommender.recommend`."""
+        _check_only(model, only, mix)
+        if (mix or boost) and any(head.sets for head in model.heads.values()):
+            raise InputError("This model picks the set with the best expected F1, so it takes no mix or boost.")
+        return cls(
+            k=_mix_length(mix, k) if mix else list_length(model, k),
+            item_filter=item_filter,
+            eligibility=eligibility,
+            only=only,
+            repeats=mix.get("repeats", 0) if mix else None,
+            boost=None if boost is None else _boosts(model, boost),
+            not_within=None if not_within is None else _recent_span(model, not_within),
+        )
+
+    def shut_out(self, queries: Queries, excluded: Ragged | None) -> Ragged | None:
+        """The items that each of the `queries` must not get, with those `excluded` by the caller. None is for none."""
+        parts = [rule.shut_out(queries.user) for rule in self.eligibility]
+        if excluded is not None:
+            parts.append(excluded)
+        if self.only == "new":
+            parts.append(queries.owned)
+        if self.not_within is not None:
+            history = queries.history
+            is_recent = queries.now[history.row] - history.time <= self.not_within
+            parts.append(history.items(queries.owning & is_recent))
+        return reduce(Ragged.union, parts) if parts else None
+
+    def further_candidates(self, retrieval: Retrieval, shut_out: Ragged | None) -> Ragged | None:
+        """What the `retrieval`'s sources offer in place of the items that are not allowed, or are `shut_out`."""
+        allowed = self.item_filter.allowed
+        if allowed is None and shut_out is None and self.repeats is None:
+            return None
+        blocked = retrieval.blocked if shut_out is None else retrieval.blocked.union(shut_out)
+        found = retrieval.best_within(allowed, blocked)
+        if self.repeats is None:
+            return found
+        return found.union(retrieval.best_within(allowed, blocked.union(retrieval.queries.owned)))
+
+    def eligible(self, queries: Queries, candidates: Candidates, shut_out: Ragged | None) -> Array | None:
+        """A mask of the `candidates` that the `queries` may get, given what is `shut_out`. None is for all."""
+        masks = []
+        if self.item_filter.allowed is not None:
+            masks.append(self.item_filter.allowed[candidates.items])
+        if shut_out is not None:
+            masks.append(~shut_out.contains(candidates.query, candidates.items))
+        if self.only == "repeats":
+            masks.append(queries.owned.contains(candidates.query, candidates.items))
+        return reduce(np.logical_and, masks) if masks else None
+
+    def order(self, ranking: Ranking) -> Scored:
+        """The `ranking`'s candidates, with what their lists are sorted by."""
+        if self.boost is None:
+            return ranking.ordering
+        chances = ranking.chances
+        return chances._replace(scores=chances.scores * ranking.candidates.by_item(self.boost))
+
+    def cut(self, queries: Queries, order: Scored) -> Scored:
+        """The lists of the `queries`, from the eligible part of their `order`."""
+        if self.repeats is None:
+            return self.item_filter.cut(order, self.k)
+        ranked = order.top(len(order.items))
+        is_repeat = queries.owned.contains(row_ids(ranked.offsets), ranked.items)
+        repeats = ranked.where(is_repeat)
+        chosen = self.item_filter.first(repeats, self.repeats)
+        spare = repeats.without(chosen.lists, queries.n_items)
+        by_priority = chosen.followed_by(ranked.where(~is_repeat)).followed_by(spare)
+        return self.item_filter.first(by_priority, self.k).top(self.k)
+
+    def fill(self, retrieval: Retrieval, listed: Scored, tried: Ragged, shut_out: Ragged | None) -> Ragged | None:
+        """The items that fill the lists which are short, in an order that does not depend on k. None is for none.
+
+        Args:
+            retrieval: That of the lists' queries.
+            listed: The lists so far.
+            tried: The candidates that they were cut from.
+            shut_out: What each must not get.
+        """
+        if listed.lists.lengths.min(initial=self.k) >= self.k:
+            return None
+        n_items = retrieval.queries.n_items
+        taken = retrieval.blocked.union(tried)
+        if shut_out is not None:
+            taken = taken.union(shut_out)
+        if self.only == "repeats" or retrieval.only_repeats:
+            repeats = retrieval.sources[REPEATS].scored.top(n_items, self.item_filter.allowed, taken)
+            full = self.item_filter.first(listed.followed_by(repeats), self.k)
+            fill = full.without(listed.lists, n_items).lists
+        else:
+            fill = self.item_filter.fill(listed.lists, taken, retrieval.best_sellers.items, self.k, n_items)
+        return fill if len(fill.values) else None
+
+
+def list_length(model: Model, k: int | None) -> int:
+    """A caller's `k`, checked, or else the `model`'s own."""
+    if k is None:
+        return model.pipeline.task.k
+    if not isinstance(k, int | np.integer) or not 1 <= k <= MAX_K:
+        raise InputError(f"k must be a whole number between 1 and {MAX_K}, not {k}.")
+    return k
+
+
+def _check_only(model: Model, only: Only, mix: Mapping[str, int] | None) -> None:
+    if only not in (None, *_KINDS):
+        raise InputError(f"only must be repeats or new, not {only!r}.")
+    if only and mix:
+        raise InputError("Give only or mix, not both.")
+    fitted = model.pipeline.task.only
+    if fitted and (mix or only not in (None, fitted)):
+        raise InputError(f"This model was fitted with --only {fitted}, so it can list no other items.")
+
+
+def _mix_length(mix: Mapping[str, int], k: int | None) -> int:
+    counts = mix.values()
+    if not set(mix) <= set(_KINDS) or not all(isinstance(count, int) and count >= 0 for count in counts):
+        raise InputError(f"mix has {dict(mix)}. Write it like repeats=8,new=4.")
+    if not 1 <= sum(counts) <= MAX_K:
+        raise InputError(f"mix must add up to between 1 and {MAX_K} items, not {sum(counts)}.")
+    if k not in (None, sum(counts)):
+        raise InputError(f"mix adds up to {sum(counts)} items, but k is {k}. Leave k out.")
+    return sum(counts)
+
+
+def _boosts(model: Model, name: str) -> Array:
+    """An item with no value gets 0."""
+    attributes = model.data.item_attributes
+    column = attributes.table[attribute_named(attributes, name, "boost")]
+    if not column.dtype.is_numeric():
+        raise InputError(f"boost needs a numeric attribute, and {column.name!r} holds {column.drop_nulls().first()!r}.")
+    values = np.nan_to_num(column.to_numpy().astype(np.float32), posinf=0, neginf=0)
+    return np.append(values, np.float32(0))
+
+
+def _recent_span(model: Model, duration: str) -> int:
+    if not model.data.schema.calendar:
+        raise InputError("not_within needs a log with dates, and this model's has only an order.")
+    try:
+        return milliseconds(duration)
+    except ValueError as error:
+        raise InputError(f"not_within: {error}") from None

@@ -1,0 +1,49 @@
+"""The hits that a model's scores promise for a fold, beside those that its lists got."""
+
+from functools import partial
+
+import numpy as np
+
+from nextpick.decide.item_filter import ItemFilter
+from nextpick.kernels.arrays import NOTHING, Array, row_ids
+from nextpick.model.head import Head
+from nextpick.model.summary import Hits
+from nextpick.tasks.folds import Cuts
+from nextpick.train.fitted_fold import FittedFold
+
+
+def count_hits(fitted_fold: FittedFold, heads: dict[str, Head], most: int, seed: int) -> Hits:
+    """Over all targets and everyone who could have had a hit, also those who stayed away.
+
+    Args:
+        fitted_fold: The fold, with the model's pipeline.
+        heads: The model's, by target.
+        most: The most queries to score of those with later events, and of the others. The rest are estimated.
+        seed: Draws those queries.
+    """
+    everyone = fitted_fold.pipeline.task.everyone(fitted_fold.data, fitted_fold.fold, seed)
+    active = everyone.end > everyone.seen
+    totals = np.zeros(2)
+    for stratum in (everyone[active], everyone[~active]):
+        if len(stratum):
+            sample = stratum.sample(most, seed)
+            shards = fitted_fold.map(partial(_shard_hits, fitted_fold, heads), sample, "Counting hits")
+            totals += sum(shards) * len(stratum) / len(sample)
+    return Hits(predicted=round(totals[0], 1), real=round(totals[1], 1))
+
+
+def _shard_hits(fitted_fold: FittedFold, heads: dict[str, Head], cuts: Cuts) -> Array:
+    pipeline = fitted_fold.pipeline
+    queries, truths = fitted_fold.queries(cuts)
+    wanted = frozenset().union(*(head.features for head in heads.values()))
+    candidates = pipeline.retrieve(queries, wanted).described()
+    totals = np.zeros(2)
+    for target, head in heads.items():
+        scores = head.score(candidates)
+        lists = head.decide(scores, pipeline.task.k, ItemFilter())
+        listed = lists.lists.where(lists.items != NOTHING)
+        query = row_ids(listed.offsets)
+        chances = head.chances(scores, head.ordering(scores)).lookup(listed, queries.n_items)
+        totals[0] += np.sum(chances * pipeline.turnout(head.turnout, queries)[query], dtype=np.float64)
+        totals[1] += truths[target].contains(query, listed.values).sum()
+    return totals

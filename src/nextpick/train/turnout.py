@@ -1,0 +1,79 @@
+"""Learn who has a true item at all, from everyone who could have had one."""
+
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from nextpick.model.pipeline import shards_of
+from nextpick.model.turnout import turnout_layout, turnout_rows
+from nextpick.rankers import Examples, Job, Ranker, Scorer
+from nextpick.rankers.composite import Constant
+from nextpick.runtime.executor import map_shards
+from nextpick.tasks.folds import Cuts
+from nextpick.train.fitted_fold import cut_queries
+from nextpick.train.plan import Plan
+from nextpick.train.sampling import CONTEXT_SHARE
+
+_QUERIES = 60_000  # at most, over all folds
+_FEWEST = 30  # of the rarer outcome; with fewer, trees would learn noise
+_HALF_LIFE = 2.0  # folds; the level follows the season, and the latest folds know it best
+_TREES = {"rounds": 150, "learning_rate": 0.08, "depth": 4, "column_share": 0.5, "all_queries": True}
+
+
+class Turnouts(NamedTuple):
+    """One target's models. None stands for a chance of 1."""
+
+    validated: Scorer | None  # has not seen the latest fold, unless that is the only one
+    final: Scorer | None
+
+
+def fit_turnouts(plan: Plan) -> dict[str, Turnouts]:
+    """By target, from the `plan`'s recent folds."""
+    shards = []
+    for number, fold in enumerate(plan.recent_folds):
+        cuts = plan.task.everyone(plan.data, fold, plan.seed)
+        if plan.task.may_stay_away:  # one with no history is in the log only because they came
+            cuts = cuts[cuts.history_lengths(plan.data.log) > 0]
+        cuts = cuts.sample(_QUERIES // len(plan.recent_folds), plan.derived_seed(number))
+        shards += [(number, cuts[rows]) for rows in shards_of(1, cuts.history_lengths(plan.data.log))]
+    parts = list(map_shards(partial(_examples, plan), shards))
+    return {target: _fit(Examples.concat([part[target] for part in parts]), plan.seed) for target in plan.task.targets}
+
+
+def _examples(plan: Plan, shard: tuple[int, Cuts]) -> dict[str, Examples]:
+    number, cuts = shard
+    queries, truths = cut_queries(plan.data, plan.task, plan.recent_folds[number], cuts, CONTEXT_SHARE)
+    rows = turnout_rows(turnout_layout(queries.blank()), queries)
+    size = len(cuts)
+    examples = Examples(
+        offsets=rows.offsets,
+        items=rows.items,
+        names=rows.names,
+        features=rows.features,
+        label=(cuts.end > cuts.seen) | (not plan.task.may_stay_away),
+        negative_share=np.ones(size, np.float32),
+        sample_key=np.zeros(size, np.float32),
+        user=cuts.user,
+        fold=np.full(size, number),
+        replicate=np.zeros(size, np.int64),
+        query_weight=np.full(size, 0.5 ** (number / _HALF_LIFE)),
+    )
+    if plan.metric.picks_sets:  # its rankers learn from every query that there is, also one with no true item
+        return dict.fromkeys(truths, examples)
+    return {target: replace(examples, label=truth.lengths > 0) for target, truth in truths.items()}
+
+
+def _fit(examples: Examples, seed: int) -> Turnouts:
+    if examples.label.all():
+        return Turnouts(None, None)
+    latest = examples.fold == 0
+    everything = np.ones(len(examples), bool)
+    if min(np.count_nonzero(examples.label[~latest] == outcome) for outcome in (False, True)) < _FEWEST:
+        rate = Constant.prior(examples.label, np.ones(len(examples)))
+        return Turnouts(rate, rate)
+    ranker = Ranker.from_table({"kind": "catboost", **_TREES})
+    assert isinstance(ranker, Ranker)
+    validated = ranker.fit(Job(examples, ~latest, latest, seed))
+    return Turnouts(validated, ranker.fit(Job(examples, everything, None, seed, previous=validated)))
