@@ -1,0 +1,73 @@
+"""The commands of the manual's page on a shop's jobs, run from the page itself."""
+
+import re
+import shlex
+from datetime import timedelta
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from shops import day
+
+from nextpick.cli import main
+
+PAGE = Path(__file__).parents[2] / "docs" / "jobs.md"
+CATEGORIES = ("tea", "wine", "bread", "soap")
+
+
+def write_shop():
+    """Each customer keeps to two categories, and comes at a rate of their own."""
+    random, rows = np.random.default_rng(0), []
+    for user in range(120):
+        liked = [item for item in range(40) if item % 4 in (user % 4, (user + 1) % 4)]
+        for week in np.flatnonzero(random.random(14) < random.uniform(0.2, 0.9)):
+            rows += [(f"u{user}", f"i{item}", day(7 * int(week) + user % 7)) for item in random.choice(liked, 3, False)]
+    pl.DataFrame(rows, ["user", "item", "time"], orient="row").write_csv("orders.csv")
+    products = [(f"i{i}", f"product {i}", CATEGORIES[i % 4], f"brand {i % 5}", 2.0 + i, i % 7 / 10) for i in range(40)]
+    pl.DataFrame(products, ["item", "name", "category", "brand", "price", "margin"], orient="row").write_csv(
+        "products.csv"
+    )
+    customers = [(f"u{user}", 15 + user % 11, "yes" if user % 3 else "no") for user in range(120)]
+    pl.DataFrame(customers, ["user", "age", "consent"], orient="row").write_csv("customers.csv")
+    Path("promoted.csv").write_text("item\ni0\ni2\n")
+    Path("shown.csv").write_text("user,item\nu0,i2\nu0,i3\nu0,i4\nu2,i4\nu2,i2\n")
+
+
+@pytest.fixture(scope="module")
+def table(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("jobs")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        write_shop()
+        for block in re.findall(r"```sh\n(.*?)```", PAGE.read_text(encoding="utf-8"), re.DOTALL):
+            for line in block.replace("\\\n", "").splitlines():
+                with pytest.raises(SystemExit, match="0"):
+                    main(shlex.split(line)[1:])
+    return lambda name: pl.read_csv(folder / f"{name}.csv", try_parse_dates=True)
+
+
+def test_the_weekly_email(table):
+    email = table("email").join(table("products").select("item", "category", "brand"), on="item")
+    orders = table("orders")
+    assert set(email.group_by("user").len()["len"]) == {6}
+    assert email.group_by("user", "brand").len()["len"].max() == 2
+    assert email.join(table("customers"), on="user").filter(category="wine")["age"].min() == 18
+    lately = orders.filter(pl.col("time") > pl.col("time").max() - timedelta(days=13))
+    assert email.join(lately, on=["user", "item"]).is_empty()
+    assert email.join(orders, on=["user", "item"], how="semi").group_by("user").len()["len"].mode().item() == 4
+    assert (email["score"] <= email["comes"]).all()
+    assert (email["name"] == "product " + email["item"].str.slice(1)).all()
+
+
+def test_the_campaign(table):
+    campaign = table("campaign").join(table("customers"), on="user")
+    assert dict(campaign.group_by("item").len().rows()) == {"i0": 50, "i2": 50}
+    assert set(campaign["consent"]) == {"yes"}
+    for audience in (campaign.filter(item="i0"), table("tea")):
+        assert (audience.sort("rank")["user"].head(20).str.slice(1).cast(int) % 4).is_in([0, 3]).mean() >= 0.9
+        assert audience["expected_buyers"].max() == pytest.approx(audience["score"].sum(), abs=0.01)
+
+
+def test_the_product_page(table):
+    assert table("ordered").filter(rank=1).select("user", "item").rows() == [("u0", "i4"), ("u2", "i2")]
