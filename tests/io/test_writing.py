@@ -13,7 +13,7 @@ from nextpick.io.tables import read_table
 from nextpick.io.writing import check_destination, write_table
 
 LISTS = pl.DataFrame({"user": ["007", "7", "a,b"], "item": ["17850.0", None, "Café"]})
-EXTENSIONS = [".parquet", ".csv", ".jsonl"]
+EXTENSIONS = [".parquet", ".csv", ".jsonl", ".xlsx"]
 
 
 @pytest.mark.parametrize("extension", EXTENSIONS)
@@ -41,9 +41,7 @@ def test_no_rows_still_give_a_header(tmp_path):
     assert (tmp_path / "lists.csv").read_text() == "user,item\n"
 
 
-@pytest.mark.parametrize(
-    ("name", "message"), [("a.xlsx", "must end in"), ("", "is a folder"), ("b/a.csv", "no folder")]
-)
+@pytest.mark.parametrize(("name", "message"), [("a.xls", "must end in"), ("", "is a folder"), ("b/a.csv", "no folder")])
 def test_bad_destinations(tmp_path, name, message):
     with pytest.raises(InputError, match=message):
         check_destination(tmp_path / name)

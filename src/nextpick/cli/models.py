@@ -69,7 +69,7 @@ def fit(
 
 def recommend(
     model: o.ModelFolder,
-    out: Annotated[str, Option(metavar="FILE|URL", help="A .parquet, .csv or .jsonl file, or a database URL.")],
+    out: Annotated[str, Option(metavar="FILE|URL", help="A .parquet, .csv, .jsonl or .xlsx file, or a database URL.")],
     table: Annotated[str | None, Option(metavar="NAME", help="The table to write, if --out is a database.")] = None,
     users: Annotated[
         str | None,

@@ -27,7 +27,7 @@ Logs = Annotated[
 ]
 Sql = Annotated[str | None, Option("--query", metavar="SQL", help="The SELECT that gives the log of a database URL.")]
 ModelFolder = Annotated[Path, Argument(metavar="MODEL", help="A folder that `fit` wrote.")]
-OutFile = Annotated[Path, Option("--out", metavar="FILE", help="A .parquet, .csv or .jsonl file.")]
+OutFile = Annotated[Path, Option("--out", metavar="FILE", help="A .parquet, .csv, .jsonl or .xlsx file.")]
 TaskName = Annotated[
     Literal["session", "purchase", "basket", "adoption"],
     Option(

@@ -11,9 +11,10 @@ import polars as pl
 
 from nextpick.errors import InputError
 from nextpick.io.files.formulas import escape_table
+from nextpick.io.workbook_writing import write_workbook
 from nextpick.runtime.scratch_files import replacing
 
-_EXTENSIONS = (".parquet", ".csv", ".jsonl")
+_EXTENSIONS = (".parquet", ".csv", ".jsonl", ".xlsx")
 
 
 def check_destination(path: str | os.PathLike[str]) -> None:
@@ -24,7 +25,7 @@ def check_destination(path: str | os.PathLike[str]) -> None:
     if path.is_dir():
         raise InputError(f"{path} is a folder. Give a file name, such as {path / 'recommendations.csv'}.")
     if path.suffix.lower() not in _EXTENSIONS:
-        raise InputError(f"{path} must end in .parquet, .csv or .jsonl, which sets its format.")
+        raise InputError(f"{path} must end in .parquet, .csv, .jsonl or .xlsx, which sets its format.")
     if not path.parent.is_dir():
         raise InputError(f"{path} cannot be written: there is no folder {path.parent}.")
     if not os.access(path.parent, os.W_OK):
@@ -62,6 +63,9 @@ def _write(frames: Iterable[pl.DataFrame], empty: pl.DataFrame, stream: BinaryIO
             for frame in frames:
                 writer.write_table(frame.to_arrow())
                 yield frame.height
+        return
+    if extension == ".xlsx":
+        yield from write_workbook(frames, empty.columns, stream)
         return
     for number, frame in enumerate(frames):
         if extension == ".csv":
