@@ -8,6 +8,7 @@ SETTINGS = {
     "activity": {},
     "aftermath": {"marks": 8},
     "categories": {"take": 4},
+    "changes": {"take": 4},
     "covisit": {
         "defaults": {"take": 4, "retrieve": ["recent"], "features": ["last", "count", "distinct", "rare", "visit"]},
         "patterns": {
@@ -17,6 +18,7 @@ SETTINGS = {
         },
     },
     "ease": {"take": 4, "pool": 30, "half_life": 8, "target_half_life": 2},
+    "embeddings": {"take": 4, "leaf": 16},
     "factors": {"width": 4},
     "habits": {},
     "history": {},

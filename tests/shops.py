@@ -96,6 +96,21 @@ class Shop:
         return model.fit(self.events if events is None else events, self.items, self.users)
 
 
+class StockedShop(Shop):
+    @property
+    def items(self) -> pl.DataFrame:
+        """With vectors, and with weekly prices and promotions that reach past the log's end."""
+        vectors = np.random.default_rng(0).normal(size=(ITEMS, 4))
+        weeks = pl.DataFrame({"date": [day(7 * week) for week in range(10)]})
+        rows = super().items.with_columns(look=vectors).join(weeks, how="cross", maintain_order="left_right")
+        turn = pl.int_range(pl.len())
+        return rows.with_columns(price=5 + turn // 2 % 3, promo=turn % 7 == 0)
+
+
+def stocked() -> Shop:
+    return StockedShop("purchase", purchases().events)
+
+
 def _walk(random: np.random.Generator, steps: int) -> list[int]:
     walk = [int(random.integers(ITEMS))]
     while len(walk) < steps:

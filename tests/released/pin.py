@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from shops import QUICK, K, baskets, holdings, purchases, quick, sessions
+from shops import QUICK, K, baskets, holdings, purchases, quick, sessions, stocked
 
 from nextpick import Recommender
 
@@ -92,12 +92,16 @@ def cases(folder):
     model = Recommender("purchase", k=K, recipe=quick(signals=with_signals(towers=towers), rankers=rankers))
     yield "towers", model, shop.events, shop.items, None
 
+    shop = stocked()
+    recipe = quick(signals=with_signals(changes={"take": 4}, embeddings={"take": 4}))
+    yield "stocked", Recommender("purchase", k=K, recipe=recipe), shop.events, shop.items, None
+
 
 def pin(folder):
     for name, model, events, items, users in cases(folder):
         clock = "time" if "time" in events.columns else "order"
         last = events[clock].max()
-        if name in ("session", "purchase", "towers"):
+        if name in ("session", "purchase", "towers", "stocked"):
             last = events[clock].sort()[len(events) * 19 // 20]
         model.fit(events.filter(pl.col(clock) < last), items, users)
         asked = model.model.data.users.values[::4]

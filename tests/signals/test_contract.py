@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 from every_signal import SETTINGS, installed, recipe_of
 from polars.testing import assert_frame_equal
-from shops import QUICK, SHOPS, K, lists, log_of, prepare
+from shops import QUICK, SHOPS, K, lists, log_of, prepare, stocked
 
 from nextpick import Recommender
 from nextpick.data.views import Snapshot
@@ -96,6 +96,20 @@ def test_signal_is_blind_to_the_future(shop, recipe):
     assert len(cuts) > 10
     assert truth != other_truth
     assert_same(found, found_again)
+
+
+@pytest.mark.parametrize("kind", ["changes", "embeddings"])
+def test_a_signal_that_needs_dated_rows_or_vectors_keeps_the_contract_on_them(kind, tmp_path):
+    shop = stocked()
+    recipe = recipe_of(kind, rankers={})
+    alone = shop.fit(recipe)
+    assert any(name.startswith(kind) for name in described(alone.model).names)
+    test_signal_is_blind_to_the_future(shop, recipe)
+    test_signal_describes_a_user_the_same_alone_and_in_a_batch(alone)
+    test_signal_is_the_same_after_reloading(alone, tmp_path)
+    test_signal_ignores_row_order(shop, recipe, alone)
+    test_signal_takes_an_empty_history(alone)
+    test_signal_takes_items_that_the_model_never_met(shop, alone)
 
 
 def test_signal_is_blind_to_users_and_items_that_come_later(recipe):

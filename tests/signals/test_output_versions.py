@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from every_signal import SETTINGS, installed, recipe_of
-from shops import SHOPS, K, quick
+from shops import SHOPS, K, quick, stocked
 
 from nextpick.data.views import Candidates, Snapshot
 from nextpick.kernels.vectors import same_for_all
@@ -23,12 +23,14 @@ from nextpick.train.fitted_fold import FittedFold
 
 RECORD = Path(__file__).with_name("outputs.json")
 KINDS = [RULES, *SETTINGS]
+STOCKED = {"stocked": stocked}
+NEED_STOCKED = {"changes", "embeddings"}  # they find nothing to work on in the other shops
 ROUNDED_BY_LIBRARIES = {"ease", "factors", "text", "towers", "word2vec"}  # their fits differ between processors
 
 
 @cache
 def prepared(shop):
-    return SHOPS[shop]().prepared()
+    return (SHOPS | STOCKED)[shop]().prepared()
 
 
 def described(kind, shop):
@@ -55,7 +57,7 @@ def fingerprint(values):
 def outputs(kind):
     """For each feature, its fingerprint on each shop that has it."""
     found = {}
-    for shop in SHOPS:
+    for shop in STOCKED if kind in NEED_STOCKED else SHOPS:
         candidates = described(kind, shop)
         for name in candidates.names:
             found.setdefault(name, {})[shop] = fingerprint(candidates.column(name))

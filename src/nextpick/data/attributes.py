@@ -1,6 +1,7 @@
 """What is known about items or users beside the log."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -8,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from nextpick.data.ids import Ids
+from nextpick.data.item_changes import ALWAYS, AS_OF, ItemChanges
 from nextpick.data.tags import commonest_and_rarest, tag_lists
 from nextpick.errors import InputError
 from nextpick.kernels.arrays import Array
@@ -28,7 +30,6 @@ _TITLE_NAMES = (
 _SURE_TITLE_NAMES = _TITLE_NAMES[:3]  # a "type" may well hold tags
 _TAG_NAME = re.compile(r"(tags|categories|genres|keywords|labels|collections)$")
 _TITLE_VARIETY = 0.2  # of the most varied text's; a column with fewer values groups items
-AS_OF = "(as of)"  # the column with the date of each item's row, if the catalogue had any
 RAREST = " (rarest)"  # ends the name of a tag column's second category
 
 
@@ -37,6 +38,7 @@ class Attributes:
     """Row c of `table` describes code c. Arrays have one blank row more, for codes that the model has never met.
 
     A dated table, of users whose attributes change, is instead sorted by its columns `user` (a code) and `time`.
+    A dated catalogue keeps one row for each code, as of some time, and has the others in `changes`.
     """
 
     table: pl.DataFrame
@@ -46,6 +48,7 @@ class Attributes:
     coarse: tuple[str, ...] = ()  # the categories with so few values that trees can use their codes
     tags: tuple[str, ...] = ()  # the columns with several values a cell; each gives two categories
     title: str | None = None  # the column of names, if the user chose it
+    changes: ItemChanges | None = None  # also those after the time that `table` is of
 
     @classmethod
     def of_items(cls, table: pl.DataFrame, listed: Array, title: str | None = None) -> "Attributes":
@@ -57,7 +60,7 @@ class Attributes:
             title: The column of names, if the user chose it.
         """
         plain = cls(table, listed, title=title)
-        untitled = [column for column in table if not plain._is_title(column.name)]
+        untitled = [column for column in table if not plain.is_title(column.name)]
         tags = tuple(column.name for column in untitled if tag_lists(column) is not None)
         return replace(plain, tags=tags)._inferred(MAX_CATEGORIES)
 
@@ -68,7 +71,29 @@ class Attributes:
         used = {"user", "time", *inferred.numeric, *inferred.vocabularies}
         return replace(inferred, table=pl.DataFrame([column for column in table if column.name in used]))
 
-    def _is_title(self, name: str) -> bool:
+    def without_features(self, names: Collection[str]) -> "Attributes":
+        """With the columns of these `names` still in the table, but neither numbers nor categories."""
+        return replace(
+            self,
+            numeric=tuple(name for name in self.numeric if name not in names),
+            vocabularies={name: ids for name, ids in self.vocabularies.items() if name not in names},
+            coarse=tuple(name for name in self.coarse if name not in names),
+        )
+
+    def as_of(self, moment: int) -> "Attributes":
+        """With the values of a dated catalogue that hold at the `moment`, for filters."""
+        if self.changes is None:
+            return self
+        return replace(self, table=self.changes.applied(self.table, moment, for_features=False))
+
+    def before(self, moment: int) -> "Attributes":
+        """With the values that a dated catalogue had just before the `moment`, for features."""
+        if self.changes is None:
+            return self
+        return replace(self, table=self.changes.applied(self.table, moment - 1, for_features=True))
+
+    def is_title(self, name: str) -> bool:
+        """Whether the column with this `name` was chosen as the items' names, or is called like a name."""
         return name == self.title or any(form.search(name) for form in _SURE_TITLE_NAMES)
 
     def _inferred(self, most: int | None) -> "Attributes":
@@ -77,6 +102,8 @@ class Attributes:
         groups = {}
         for name in sorted(set(table.columns) - {"user", "time", AS_OF}):
             values = table[name].drop_nulls()
+            if values.dtype == pl.Array:
+                continue
             if values.dtype.is_numeric() and not _CODE_NAME.search(name):
                 numeric.append(name)
             elif 1 < values.n_unique() <= max(_MAX_DISTINCT_SHARE * len(values), 2):
@@ -117,6 +144,18 @@ class Attributes:
             numbers[name] = np.append(finite, np.float32("nan"))
         return numbers
 
+    @property
+    def vectors(self) -> dict[str, Array]:
+        """Each column of vectors as float32 [codes, width], with zeros for what is missing or infinite."""
+        vectors = {}
+        for column in self.table:
+            if isinstance(column.dtype, pl.Array):
+                present = np.append(column.is_not_null().to_numpy(), False)
+                block = np.zeros((len(present), column.dtype.size), np.float32)
+                block[present] = column.drop_nulls().to_numpy()
+                vectors[column.name] = np.nan_to_num(block, copy=False, posinf=0, neginf=0)
+        return vectors
+
     @cached_property
     def categories(self) -> dict[str, Array]:
         """int32 codes, -1 where the value is missing."""
@@ -148,10 +187,10 @@ class Attributes:
     @cached_property
     def titles(self) -> pl.Series | None:
         """Each row's name to show."""
-        return None if self._title_column is None else self.table[self._title_column].cast(pl.String)
+        return None if self.title_column is None else self.table[self.title_column].cast(pl.String)
 
     @cached_property
-    def _title_column(self) -> str | None:
+    def title_column(self) -> str | None:
         """The chosen one. Or else a name before a description, unless it is the name of something that groups items."""
         if self.title:
             return self.title
@@ -187,6 +226,34 @@ class Attributes:
         longer = replace(self, table=table, listed=listed)
         vocabularies = {name: known.extended(longer._grouping[name]) for name, known in self.vocabularies.items()}
         return replace(longer, vocabularies=vocabularies)
+
+    def with_catalogue(self, rows: pl.DataFrame | None, ids: Ids, log_end: int | None) -> "Attributes":
+        """Like `with_rows` for a catalogue, of which an item may have several dated rows.
+
+        Args:
+            rows: What is newly known, or None if there are only more ids.
+            ids: The known item ids, followed by any new ones.
+            log_end: The time of the log's last event, from which an undated row holds. None without a calendar.
+        """
+        if rows is None:
+            return self.with_rows(None, "item", ids)
+        latest = latest_rows(rows)
+        updated = self.with_rows(latest, "item", ids)
+        if log_end is None or (self.changes is None and len(latest) == len(rows)):
+            return updated
+        earlier = self.with_rows(rows.clear(), "item", ids).table  # with all of the new rows' codes and columns
+        dates = earlier[AS_OF].to_physical()
+        if self.changes is not None and "time" not in rows.columns:
+            changing = [name for name in self.changes.names if name in rows.columns]  # the others hold for all time
+            since = dates.gather(ids.encode(rows["item"])).fill_null(log_end).clip(lower_bound=log_end)
+            rows = rows.select("item", *changing, time=since)
+        new = timed_rows(rows, ids)
+        new = new.with_columns(_like(column, earlier[column.name]) for column in new.drop("item", "time"))
+        so_far = self.changes
+        if so_far is None:
+            codes = np.flatnonzero(self.listed).astype(np.int32)
+            so_far = ItemChanges(pl.DataFrame({"item": codes, "time": dates.gather(codes).fill_null(ALWAYS)}))
+        return replace(updated, changes=so_far.with_rows(new, earlier))
 
     def _updated(
         self, table: pl.DataFrame, rows: pl.DataFrame, key: str, ids: Ids, listing: bool
@@ -309,6 +376,12 @@ def _widened(known: pl.Series, column: pl.Series) -> pl.Series:
 
 
 def _like(column: pl.Series, known: pl.Series) -> pl.Series:
+    if column.dtype == pl.Array and known.dtype == pl.String:  # the fit took such lists for tags
+        return "[" + column.cast(pl.List(pl.String)).list.join(",").str.replace_all(r"\.0\b", "") + "]"
+    if pl.Array in (column.dtype, known.dtype) and column.dtype != known.dtype:
+        if column.count():
+            raise InputError(f"Column {column.name!r} held {_held(known)} at fitting, but here it has {_held(column)}.")
+        return known.clear(len(column))
     if column.dtype == pl.Enum or known.dtype == pl.Enum:
         column = column.cast(pl.String)
     converted = column.cast(known.dtype, strict=False)
@@ -318,6 +391,10 @@ def _like(column: pl.Series, known: pl.Series) -> pl.Series:
             f"Column {column.name!r} held {known.dtype} at fitting, but here it has {column.filter(lost)[0]!r}."
         )
     return converted
+
+
+def _held(column: pl.Series) -> str:
+    return f"vectors of {column.dtype.size} numbers" if isinstance(column.dtype, pl.Array) else str(column.dtype)
 
 
 def _spread_out(table: pl.DataFrame, groups: dict[str, Ids], most: int) -> dict[str, Ids]:
@@ -336,6 +413,19 @@ def aligned(table: pl.DataFrame, key: str, ids: Ids) -> tuple[pl.DataFrame, Arra
     rows, listed = _coded(table.drop("time", strict=False), [key], ids)
     codes = pl.DataFrame({key: np.arange(len(ids), dtype=np.int32)})
     return codes.join(rows, on=key, how="left", maintain_order="left").drop(key), listed
+
+
+def latest_rows(catalogue: pl.DataFrame) -> pl.DataFrame:
+    """The latest row of each item in the `catalogue`."""
+    if "time" not in catalogue.columns:
+        return catalogue
+    return catalogue.filter(pl.col("time").eq_missing(pl.col("time").max().over("item")))
+
+
+def timed_rows(catalogue: pl.DataFrame, ids: Ids) -> pl.DataFrame:
+    """A dated `catalogue` as `ItemChanges` takes it, with items as codes of `ids`."""
+    timed = catalogue.with_columns(pl.col("time").to_physical().fill_null(ALWAYS))
+    return _coded(timed, ["item", "time"], ids)[0]
 
 
 def dated_rows(table: pl.DataFrame, ids: Ids) -> tuple[pl.DataFrame, Array]:

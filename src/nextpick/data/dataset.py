@@ -40,6 +40,18 @@ class Dataset:
         attributes = self.item_attributes
         return [] if attributes.listed.any() else [c.name for c in attributes.table if c.dtype == pl.String]
 
+    def as_of(self, now: int) -> "Dataset":
+        """With the rows of a dated catalogue that hold at `now`."""
+        return replace(self, item_attributes=self.item_attributes.as_of(now))
+
+    def cut_off_at(self, now: int) -> "Dataset":
+        """Like `as_of` for a fit whose cutoff is `now`, which also settles how far ahead rows count as announced."""
+        items = self.item_attributes
+        if items.changes is None:
+            return self
+        tracking = replace(items, changes=items.changes.tracking(now, self.schema.unit))
+        return replace(self, item_attributes=tracking.as_of(now))
+
     def without_users(self, codes: Array) -> "Dataset":
         """Without the users of `codes`: their ids, events and attributes, and the values that they alone had."""
         kept = np.ones(len(self.users), bool)

@@ -28,7 +28,7 @@ class Snapshot:
         schema: What the log's columns mean.
         log: One row for each user code.
         now: The cutoff, in milliseconds.
-        items: The items' attributes, by code.
+        items: The items' attributes by code, as they stood before `now`. Only their `changes` reach further.
         presence: The periods in which each user was observed, as in `Dataset`.
         users: The users' attributes. Read them through `traits`, which leaves out later changes.
         item_ids: The items' real ids by code, for a signal that joins data of its own.
@@ -51,7 +51,8 @@ class Snapshot:
         presence = data.presence
         if presence is not None and data.schema.period:
             presence = presence.where(data.schema.period.start(presence.values) < now)
-        return cls(data.schema, log, now, data.item_attributes, presence, data.user_attributes, data.items, data.users)
+        items = data.item_attributes.before(now)
+        return cls(data.schema, log, now, items, presence, data.user_attributes, data.items, data.users)
 
     @property
     def n_items(self) -> int:
@@ -80,6 +81,9 @@ class Snapshot:
             if side is not None:
                 arrays += [side.listed, side.table.hash_rows().to_numpy() if side.table.width else side.listed]
                 digest.update(f"{side.table.schema} {side.numeric} {list(side.vocabularies)}".encode())
+        if changes := self.items.changes:
+            arrays.append(changes.rows.hash_rows().to_numpy())
+            digest.update(str(changes.tracked).encode())
         for array in arrays:
             digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()

@@ -23,6 +23,7 @@ from nextpick.tasks.base import Task
 from nextpick.tasks.folds import Fold
 from nextpick.train import train
 from nextpick.train.fitted_fold import FittedFold
+from nextpick.train.leaks import without_leaks
 from nextpick.train.plan import metric_of
 
 MAX_QUERIES = 200_000  # a window; more would not narrow the intervals enough to pay for the time
@@ -63,6 +64,8 @@ def backtest(
         sample_ids: Show the sample users under their ids, not under numbers.
     """
     folds, notes = windows(data, task, count, cutoff)
+    data, leak_notes = without_leaks(data, folds)  # a window's own fit cannot see where the export ended
+    notes += leak_notes
     trials = _trials(data, task, recipe, seed, folds)
     tallies = [trial.tally for trial in reversed(trials)]
     overall = compare("Overall", tallies, task.targets) if tallies else None

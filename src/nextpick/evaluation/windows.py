@@ -54,7 +54,7 @@ def past_of(data: Dataset, fold: Fold) -> Dataset:
     users = data.user_attributes
     if users.dated:
         users = replace(users, table=users.table.filter(pl.col("time").to_physical() < fold.now))
-    return replace(data, log=snapshot.log, presence=snapshot.presence, user_attributes=users)
+    return replace(data.as_of(fold.now), log=snapshot.log, presence=snapshot.presence, user_attributes=users)
 
 
 def _moment(cutoff: str | date) -> int:

@@ -7,8 +7,9 @@ from difflib import get_close_matches
 import numpy as np
 import polars as pl
 
-from nextpick.data.attributes import AS_OF, Attributes
+from nextpick.data.attributes import Attributes
 from nextpick.data.ids import id_keys
+from nextpick.data.item_changes import AS_OF
 from nextpick.data.tags import pieces
 from nextpick.errors import InputError
 from nextpick.kernels.arrays import Array

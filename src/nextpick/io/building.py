@@ -1,9 +1,11 @@
 """A log as it was read, and its tables of attributes, to a dataset or to a longer one."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 
-from nextpick.data.attributes import AS_OF, Attributes, aligned, dated_rows
+from nextpick.data.attributes import Attributes, aligned, dated_rows, latest_rows, timed_rows
 from nextpick.data.baskets import TAG
 from nextpick.data.columns import NONE, ROLES, Columns, find_named, listing
 from nextpick.data.dataset import Dataset
@@ -11,6 +13,7 @@ from nextpick.data.durations import DAY, MONDAY, format_time, parse_duration
 from nextpick.data.encoding import Continued, after_returns, continued, encode_events, encode_returns, numbered
 from nextpick.data.event_names import event_roles
 from nextpick.data.ids import Ids, id_keys
+from nextpick.data.item_changes import AS_OF, ItemChanges
 from nextpick.data.log import Events, Log
 from nextpick.data.overlap import is_known
 from nextpick.data.schema import NO_EVENTS, Period, Schema
@@ -56,7 +59,7 @@ def build_dataset(
         reading.account.first = format_time(dated["time"].to_physical().min())  # type: ignore[arg-type]
         reading.account.last = format_time(dated["time"].to_physical().max())  # type: ignore[arg-type]
     user_ids, user_attributes = _users(reading, users, schema)
-    item_ids, item_attributes = _items(reading, items, described)
+    item_ids, item_attributes = _items(reading, items, described, schema)
     row = user_ids.encode(frame.drop_in_place("user"))
     item = item_ids.encode(frame.drop_in_place("item"))
     events = encode_events(frame, schema, row, item)
@@ -100,7 +103,8 @@ def extended_dataset(
             item_ids = item_ids.extended(table["item"])
     log = data.log.padded(len(user_ids))
     settled = None if data.settled is None else data.settled.padded(len(user_ids))
-    item_attributes = data.item_attributes.with_rows(items, "item", item_ids)
+    log_end = int(data.log.time.max()) if data.schema.calendar and items is not None else None
+    item_attributes = data.item_attributes.with_catalogue(items, item_ids, log_end)
     if presence is not None:  # a wide row says all that is held in its period
         log = log.where(~_observed(presence, data.schema, user_ids).contains(log.row, log.step))
     if reading is not None and frame is not None:
@@ -248,13 +252,19 @@ def _users(reading: Reading, table: pl.DataFrame | None, schema: Schema) -> tupl
     return ids, Attributes.of_users(rows, listed)
 
 
-def _items(reading: Reading, table: pl.DataFrame | None, described: list[str]) -> tuple[Ids, Attributes]:
+def _items(
+    reading: Reading, table: pl.DataFrame | None, described: list[str], schema: Schema
+) -> tuple[Ids, Attributes]:
     ids = Ids().extended(reading.events["item"])
     columns = pl.DataFrame()
     listed = np.zeros(len(ids), bool)
+    changes = None
     if table is not None:
         ids = _with_listed(ids, table["item"], "item")
-        columns, listed = aligned(table.rename({"time": AS_OF}, strict=False), "item", ids)
+        latest = latest_rows(table)
+        columns, listed = aligned(latest.rename({"time": AS_OF}, strict=False), "item", ids)
+        if schema.calendar and len(latest) < len(table):
+            changes = ItemChanges.of(timed_rows(table, ids))
         # Beside a catalogue, having a text from the log would betray a later sale.
         for name in filter(None, (find_named(list(reading.account.columns), own) for own in described)):
             del reading.account.columns[name]
@@ -266,7 +276,7 @@ def _items(reading: Reading, table: pl.DataFrame | None, described: list[str]) -
         raise InputError(
             f"The items table has no column {reading.columns.name!r} (--name-col). {listing(table.columns)}"
         )
-    return ids, Attributes.of_items(columns, listed, title)
+    return ids, replace(Attributes.of_items(columns, listed, title), changes=changes)
 
 
 def _with_listed(ids: Ids, listed: pl.Series, key: str) -> Ids:

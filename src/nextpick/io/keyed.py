@@ -14,6 +14,7 @@ from nextpick.io.cells.ids import check_undamaged, present_ids
 from nextpick.io.cells.numbers import Decimals
 from nextpick.io.cells.times import parse_times
 from nextpick.io.cells.values import BadValue, is_text
+from nextpick.io.cells.vectors import to_vectors
 from nextpick.io.files.parts import FileOptions, Part
 from nextpick.io.files.sources import TableSource, read_parts
 from nextpick.io.lists import named
@@ -64,19 +65,20 @@ def read_keyed(source: TableSource, key: Key, columns: Columns, ids_only: bool =
         untouched = [key, "time"]
         if dated:
             untouched += [column.name for column in table.drop(key) if column.dtype == pl.Enum]
+        if key == "item":
+            vectors = [found for column in table.drop(key) if (found := to_vectors(column)) is not None]
+            table = table.with_columns(vectors)
+            untouched += [column.name for column in vectors]
         return with_attributes(table, untouched, Decimals(tuple(given), columns.decimal))
 
 
 def read_attributes(source: TableSource, key: Key, columns: Columns) -> pl.DataFrame:
-    """`read_keyed` with the same arguments, down to one row for each item, its latest, or each user and date."""
+    """`read_keyed` with the same arguments, down to one row for each id and date."""
     table = read_keyed(source, key, columns)
     keys = [name for name in (key, "time") if name in table.columns]
-    unique_by = keys if key == "user" else [key]
-    if table.select(unique_by).n_unique() == len(table) and _one_spelling_each(table[key]):
+    if table.select(keys).n_unique() == len(table) and _one_spelling_each(table[key]):
         return table
     table = table.with_columns(pl.col(key).first().over(id_keys(table[key])))
-    if key == "item" and "time" in table.columns:
-        table = table.filter(pl.col("time").eq_missing(pl.col("time").max().over(key)))
     _check_agreement(table, keys, named(source, f"The {key}s table"))
     return table.group_by(keys, maintain_order=True).agg(pl.all().drop_nulls().first())
 

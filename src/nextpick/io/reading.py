@@ -115,6 +115,7 @@ def prepare(
         user_table = merged(reading.attributes, read_users(users, reading.columns, erased))
         data = build_dataset(reading, catalogue, user_table, task.period_length, tuple(task.targets))
     task, data = task.bind(data)
+    data = data.cut_off_at(task.now(data))
     account = _completed(reading.account, task, data)
     logger.info("%s", account)
     if not options.force:

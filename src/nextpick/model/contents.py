@@ -8,6 +8,7 @@ import polars as pl
 from nextpick.data.attributes import Attributes
 from nextpick.data.dataset import Dataset
 from nextpick.data.ids import Ids
+from nextpick.data.item_changes import ItemChanges, Tracked
 from nextpick.data.log import Log
 from nextpick.data.schema import Schema
 from nextpick.kernels.arrays import Array, Ragged
@@ -76,12 +77,16 @@ def _write_side(folder: Path, ids: Ids, attributes: Attributes) -> Json:
     attributes.table.write_parquet(folder / "attributes.parquet")
     for at, vocabulary in enumerate(attributes.vocabularies.values()):
         vocabulary.values.to_frame().write_parquet(folder / f"category-{at}.parquet")
+    changes = attributes.changes
+    if changes is not None:
+        changes.rows.write_parquet(folder / "changes.parquet")
     return {
         "numbers": attributes.numeric,
         "categories": list(attributes.vocabularies),
         "coarse": attributes.coarse,
         "tags": attributes.tags,
         "title": attributes.title,
+        "changes": changes and {name: tracked._asdict() for name, tracked in changes.tracked.items()},
     }
 
 
@@ -91,6 +96,10 @@ def _read_side(folder: Path, details: Json) -> tuple[Ids, Attributes]:
 
     ids = read("ids")
     vocabularies = {name: Ids(read(f"category-{at}")["id"]) for at, name in enumerate(details["categories"])}
+    changes = None
+    if details["changes"] is not None:
+        tracked = {name: Tracked(**fields) for name, fields in details["changes"].items()}
+        changes = ItemChanges(read("changes"), tracked)
     attributes = Attributes(
         table=read("attributes"),
         listed=ids["listed"].to_numpy(),
@@ -99,5 +108,6 @@ def _read_side(folder: Path, details: Json) -> tuple[Ids, Attributes]:
         coarse=tuple(details["coarse"]),
         tags=tuple(details["tags"]),
         title=details["title"],
+        changes=changes,
     )
     return Ids(ids["id"]), attributes

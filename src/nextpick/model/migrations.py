@@ -19,8 +19,8 @@ def from_format_1(metadata: dict[str, Any]) -> dict[str, Any]:
         "recipe": metadata["recipe"] | {"signals": signals},
         "options": {"columns": schema["columns"]},
         "settled": None,
-        "users": metadata["users"] | {"tags": [], "title": None},
-        "items": metadata["items"] | {"tags": [], "title": None},
+        "users": metadata["users"] | {"tags": [], "title": None, "changes": None},
+        "items": metadata["items"] | {"tags": [], "title": None, "changes": None},
     }
 
 

@@ -15,6 +15,7 @@ from nextpick.runtime.executor import distribute, single_threaded_blas
 from nextpick.runtime.progress import stage, track
 from nextpick.tasks.base import Task
 from nextpick.train.collecting import collect
+from nextpick.train.leaks import without_leaks
 from nextpick.train.plan import Assignment, Plan
 from nextpick.train.reporting import summarise, summarise_untrained
 from nextpick.train.sampling import CONTEXT_SHARE, ITEMS, QUERIES, ExamplesKey
@@ -33,7 +34,9 @@ def train(data: Dataset, task: Task, recipe: Recipe, seed: int) -> Model:
         seed: Every random draw follows from it.
     """
     recipe = recipe.as_installed()
+    data, leak_notes = without_leaks(data, task.folds(data, recipe.training.folds + 1))
     heads, summary = _fit_heads(Plan(data, task, recipe, seed))
+    summary = summary.model_copy(update={"notes": [*summary.notes, *leak_notes]})
     return Model(data, Pipeline.fit_whole(recipe, task, data), heads, task.now(data), summary)
 
 

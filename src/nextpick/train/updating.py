@@ -171,5 +171,6 @@ def _refitted(model: Model, data: Dataset) -> Model:
     if not len(data.log):
         raise InputError("That would leave the model with no events. Delete its folder instead.")
     now = task.now(data)
+    data = data.as_of(now)
     pipeline = Pipeline.fit_whole(recipe, task, data)
     return replace(model, data=data, now=now, pipeline=pipeline)

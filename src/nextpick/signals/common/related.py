@@ -37,7 +37,7 @@ class VectorSignal(RelatedItemsSignal):
             for name, aggregation in by_name.items()
         ]
 
-    def item_vectors(self, state: State) -> Array:
+    def item_vectors(self, state: State) -> Array | None:
         """The vectors behind the cosines."""
         return state["vectors"]
 
