@@ -8,6 +8,8 @@ from polars.testing import assert_frame_equal
 from shops import K, baskets, log_of, name, purchases, quick
 
 from nextpick import Recommender
+from nextpick.inference.explain import reasons as explaining
+from nextpick.inference.explain.drivers import causes
 
 
 def reasons(model, user, **options):
@@ -42,7 +44,7 @@ def test_a_habit_is_counted_and_timed():
     model = Recommender("purchase", k=K, recipe=quick()).fit(events)
     assert reasons(model, "ann")["bananas"] == "bought 6 times, usually every 9 days, last 11 days ago"
     assert reasons(model, "bob")["milk"] == "bought twice, last 1 day ago"
-    assert reasons(model, "nobody")["milk"] == "popular lately (number 1)"
+    assert reasons(model, "nobody")["milk"] == "the most popular lately"
 
 
 def test_a_session_names_its_rarer_events():
@@ -64,4 +66,53 @@ def test_a_category_reason_counts_distinct_items(monkeypatch):
     items = pl.DataFrame({"item": ["milk", "cream", "butter", "soap"], "aisle": ["dairy"] * 3 + ["home"]})
     model = Recommender("purchase", k=K, recipe=quick(signals={"by": {"kind": "categories"}})).fit(events, items)
     monkeypatch.setattr("nextpick.inference.explain.reasons.drivers", lambda *_: {"by.aisle.affinity": 1.0})
-    assert reasons(model, "ann")["butter"] == "bought 2 items with aisle dairy"
+    assert reasons(model, "ann")["butter"] == "bought 2 other items in dairy"
+
+
+@pytest.mark.parametrize(
+    ("column", "value", "words"),
+    [
+        ("graphical_appearance_name", "Solid", "2 other items in Solid"),
+        ("department", "SOFT DRINKS", "2 other items in Soft Drinks"),
+        ("brand", "ACME", "2 other items from ACME"),
+        ("aisle_id", 121, "2 similar items"),
+        ("shelf", "t21", "2 similar items"),
+        ("detail", "Straight T-shirt in sturdy cotton jersey.", "2 similar items"),
+        ("organic", "true", "2 similar items"),
+    ],
+)
+def test_a_category_reason_has_no_column_name_and_no_code(monkeypatch, column, value, words):
+    events = log_of(*[("ann", item, at) for at in range(20) for item in ("milk", "cream")])
+    items = pl.DataFrame({"item": ["milk", "cream", "butter", "soap"], column: [value] * 3 + [value * 2]})
+    items = items.with_columns(title="item")
+    model = Recommender("purchase", k=K, recipe=quick(signals={"by": {"kind": "categories"}})).fit(events, items)
+    monkeypatch.setattr("nextpick.inference.explain.reasons.drivers", lambda *_: {f"by.{column}.affinity": 1.0})
+    assert reasons(model, "ann")["butter"] == f"bought {words}"
+    assert re.match("bought (another|a similar) item", reasons(model, "ann")["milk"])
+
+
+def test_items_with_equal_sales_claim_no_place():
+    events = log_of(*[(user, item, at) for user in "xy" for at in range(20) for item in "abcd"])
+    model = Recommender("purchase", k=K, recipe=quick()).fit(events)
+    assert set(reasons(model, "nobody").values()) == {"popular lately"}
+
+
+def with_a_cause(cause, items=None):
+    """A model in which all who buy the cause go on to buy B, and Ann has just bought it."""
+    buyers = [(f"b{at}", item, 7 * (at % 7 + later)) for at in range(35) for later, item in enumerate([cause, "B"])]
+    events = pl.concat([purchases().events.drop("price"), log_of(*buyers, ("ann", cause, 55))])
+    return Recommender("purchase", k=K, recipe=quick(rankers={}), only="new").fit(events, items)
+
+
+def test_a_cause_is_not_named_by_its_code_or_as_if_it_were_the_item():
+    assert reasons(with_a_cause("85123A"), "ann")["B"] == "often bought with an earlier choice"
+    twins = pl.DataFrame({"item": ["A", "B"], "title": "Tilly"})
+    assert reasons(with_a_cause("A", twins), "ann")["B"] == "often bought with another version of Tilly"
+
+
+def test_an_item_that_is_not_allowed_is_no_cause(monkeypatch):
+    model = with_a_cause("tobacco")
+    assert reasons(model, "ann")["B"] == "often bought with tobacco"
+    allowed = (model.model.data.items.values != "tobacco").to_numpy(writable=True)
+    monkeypatch.setattr(explaining, "causes", lambda *arguments: causes(*arguments[:-1], allowed))
+    assert not any("tobacco" in reason for reason in reasons(model, "ann").values())

@@ -6,13 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from nextpick.data.attributes import RAREST
 from nextpick.data.views import Candidates, Queries, Snapshot
 from nextpick.kernels.arrays import Array, kernel, row_ids, scratch
 from nextpick.kernels.sparse import Scored, grouped, sparse_matmul, unmark
-from nextpick.runtime.progress import counted
 from nextpick.signals.base import DeclaredSource, FeatureGroup, Signal, Source, State
 from nextpick.signals.common.aggregation import AGGREGATIONS, AnyAggregation
+from nextpick.signals.common.category_words import others_in_words
 from nextpick.signals.common.evidence import Evidence
 from nextpick.signals.common.state import item_features, ratio, store_columns, store_table, stored_column, stored_table
 
@@ -105,18 +104,20 @@ class Categories(Signal):
         return groups
 
     def reasons(self, evidence: Evidence) -> list[str]:
-        """The category column that added most, of those in which the user has items of the same value."""
+        """The category column that added most, of those in which the user has other items of the same value."""
         listed = evidence.listed
         reasons = [""] * len(listed)
         best_gain = np.zeros(len(listed))
+        is_own = evidence.queries.owned.contains(listed.query, listed.items)
         for name, codes in evidence.items.categories.items():
             added = [values for column, values in evidence.contributions.items() if column.startswith(f"{name}.")]
             gain = sum(added, np.zeros(len(listed)))
             category = listed.by_item(codes)
-            owned = _owned_alike(evidence.queries, listed, codes)
+            owned = _owned_alike(evidence.queries, listed, codes) - is_own
             for at in np.flatnonzero((gain > best_gain) & (owned > 0) & (category >= 0)).tolist():
                 value = evidence.items.vocabularies[name].values[int(category[at])]
-                reasons[at] = f"{evidence.verb} {counted(owned[at], 'item')} with {name.removesuffix(RAREST)} {value}"
+                is_title = name == evidence.items.title_column and evidence.items.is_title(name)
+                reasons[at] = f"{evidence.verb} {others_in_words(int(owned[at]), name, str(value), is_title)}"
                 best_gain[at] = gain[at]
         return reasons
 

@@ -39,16 +39,22 @@ def drivers(head: Head, listed: Candidates, sources: list[str]) -> dict[str, Arr
 
 
 def causes(
-    pipeline: Pipeline, queries: Queries, listed: Candidates, columns: list[str], wanted: frozenset[str]
+    pipeline: Pipeline,
+    queries: Queries,
+    listed: Candidates,
+    columns: list[str],
+    wanted: frozenset[str],
+    allowed: Array | None = None,
 ) -> Array:
     """For each `listed` item, the item of its history that alone gives it the most in its entry of `columns`.
 
     This asks the `pipeline` about histories of one item, so it holds for any signal, the user's own included. An item
-    to which none gives anything gets NO_CAUSE. `wanted` has all names that `columns` may hold.
+    to which none gives anything gets NO_CAUSE. `wanted` has all names that `columns` may hold. With a mask
+    `allowed` by item code, only the items that it marks can be a cause.
     """
     found = np.full(len(listed), NO_CAUSE)
     weights = AGGREGATIONS["fading"].over(queries).summed(queries.n_items)
-    anchors = weights.top(np.where(listed.lists.lengths > 0, _PROBES, 0))
+    anchors = weights.top(np.where(listed.lists.lengths > 0, _PROBES, 0), _for_all_codes(allowed, queries.n_items))
     query = row_ids(anchors.offsets)
     if not len(query):
         return found
@@ -63,6 +69,13 @@ def causes(
     best = grouped(listed_row[counts], anchor[counts], scores[counts], len(listed)).top(1)
     found[best.lists.lengths > 0] = best.items
     return found
+
+
+def _for_all_codes(allowed: Array | None, n_items: int) -> Array | None:
+    """An item that the mask does not reach is not allowed."""
+    if allowed is None or len(allowed) >= n_items:
+        return allowed
+    return np.pad(allowed, (0, n_items - len(allowed)))
 
 
 def _contributions(head: Head, ordering: str, listed: Candidates) -> dict[str, Array]:

@@ -1,5 +1,6 @@
 """Finds the signal that raised an item most, and asks it why."""
 
+import re
 from dataclasses import dataclass
 from functools import partial
 
@@ -21,6 +22,7 @@ from nextpick.signals.common.own_history import OwnHistorySignal, own_history_re
 
 _NO_REASON = ""
 _FORMULA_STARTS = ("=", "+", "-", "@")
+_CODE = re.compile(r"^\S*\d{3}\S*$|^\d+$")  # an id that is no name, such as 85123A
 
 Contributions = dict[str, Array]  # what each column added to each listed item's score
 
@@ -46,7 +48,14 @@ def item_title(attributes: Attributes, items: Ids, code: int) -> str:
 
 
 def explain(
-    model: Model, head: Head, queries: Queries, found: Candidates, lists: Scored, sources: list[str], items: Ids
+    model: Model,
+    head: Head,
+    queries: Queries,
+    found: Candidates,
+    lists: Scored,
+    sources: list[str],
+    items: Ids,
+    allowed: Array | None = None,
 ) -> list[str]:
     """One reason for each entry of some lists.
 
@@ -58,6 +67,7 @@ def explain(
         lists: The lists.
         sources: The names of the sources that put candidates forward.
         items: The ids of all items in the queries.
+        allowed: A mask by item code of the items that a reason may name. By default, all.
     """
     is_item = lists.items != NOTHING
     chosen = lists.lists.where(is_item)
@@ -66,7 +76,8 @@ def explain(
     listed = Candidates(*chosen, found.names, found.features.take(rows, axis=1))
     reasons = np.full(len(is_item), "may well take none of these", object)
     if len(listed):
-        reasons[is_item] = _Explainer(model, queries, listed, items).reasons(drivers(head, listed, sources), sources)
+        explainer = _Explainer(model, queries, listed, items, allowed)
+        reasons[is_item] = explainer.reasons(drivers(head, listed, sources), sources)
     return [_as_plain_text(reason) for reason in reasons]
 
 
@@ -82,6 +93,7 @@ class _Explainer:
     queries: Queries
     listed: Candidates
     items: Ids
+    allowed: Array | None
 
     def reasons(self, added: Contributions, sources: list[str]) -> list[str]:
         """The first that is true of each item: a family's, its history, the source that found it, or its sales."""
@@ -149,6 +161,17 @@ class _Explainer:
         self, signal: str, listed: Candidates, wanted: frozenset[str], columns: list[str]
     ) -> list[str | None]:
         names = [f"{signal}.{column}" for column in columns]
-        codes = causes(self.model.pipeline, self.queries, listed, names, wanted)
+        codes = causes(self.model.pipeline, self.queries, listed, names, wanted, self.allowed)
+        return list(map(self._cause_title, codes.tolist(), listed.items.tolist()))
+
+    def _cause_title(self, cause: int, item: int) -> str | None:
+        """What to call the `cause` in the reason for an `item`, which may be the same product in another colour."""
+        if cause == NO_CAUSE:
+            return None
         attributes = self.model.data.item_attributes
-        return [None if code == NO_CAUSE else item_title(attributes, self.items, code) for code in codes.tolist()]
+        title = item_title(attributes, self.items, cause)
+        if title == str(self.items.values[cause]) and _CODE.search(title):
+            return "an earlier choice"
+        if title == item_title(attributes, self.items, item):
+            return f"another version of {title}"
+        return title

@@ -10,6 +10,7 @@ from nextpick.signals.common.evidence import Evidence
 _POPULAR_SHARE = 0.1  # of the catalogue, within the counts below
 _LEAST_POPULAR = 5
 _MOST_POPULAR = 100
+_TOP_PLACES = 10
 
 
 class PopularitySignal(Signal):
@@ -23,19 +24,24 @@ class PopularitySignal(Signal):
 
 
 def popularity_reasons(evidence: Evidence, last_resort: bool = False) -> list[str]:
-    """A reason for each candidate in the `evidence`, such as "popular lately (number 3)".
+    """A reason for each candidate in the `evidence`, such as "one of the 10 most popular lately".
 
-    An item that is not popular gets "", unless this is the `last_resort`.
+    Items with equal sales all take the last of their places. One that is not popular gets "", unless this is the
+    `last_resort`.
     """
     sales = evidence.listed.by_item(evidence.sales)
-    places = np.searchsorted(-evidence.sales[evidence.best_sellers], -sales) + 1
+    places = np.searchsorted(-evidence.sales[evidence.best_sellers], -sales, side="right")
     popular = np.clip(_POPULAR_SHARE * len(evidence.best_sellers), _LEAST_POPULAR, _MOST_POPULAR)
 
     def reason(place: int, share: float) -> str:
         if not share:
-            return "in the catalogue, with no sales yet"
+            return "yet to be discovered"
+        if place == 1:
+            return "the most popular lately"
+        if place <= _TOP_PLACES <= popular:
+            return f"one of the {_TOP_PLACES} most popular lately"
         if place <= popular:
-            return f"popular lately (number {place:,})"
-        return f"fills the list (number {place:,} in popularity)" if last_resort else ""
+            return "popular lately"
+        return "more from the range" if last_resort else ""
 
     return list(map(reason, places.tolist(), sales.tolist()))

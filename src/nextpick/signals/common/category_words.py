@@ -1,0 +1,45 @@
+"""Items that share a category, in words that can be shown to a customer."""
+
+import re
+import string
+
+from nextpick.data.attributes import RAREST
+from nextpick.runtime.progress import counted
+
+_LONGEST_NAME = 40  # characters; a longer value is a description
+_CODE_COLUMN = re.compile(r"(^|[_ ])(id|no|code|key|sku)$")
+_MAKER_COLUMN = re.compile("brand|manufacturer|vendor|supplier|maker|publisher")
+_WORDS = re.compile(r"[^\W\d_]{3}|^\D+$")
+_NO_MEANING = re.compile(r"(?i)^(true|false|yes|no|.|none|null|n/?a|unknown|undefined|other|misc\w*|default)$|_")
+_SHOUTED = re.compile(r"[A-Z]{4}")  # shorter runs are initials
+
+
+def others_in_words(count: int, column: str, value: str, is_title: bool) -> str:
+    """Such as "2 other items in Dairy". A value that is a code, a flag or a description is not shown.
+
+    Args:
+        count: How many other items have the value.
+        column: The category's name, which is never shown.
+        value: The value that they share.
+        is_title: Whether the column holds the items' names, so that they are versions of one product.
+    """
+    column = column.removesuffix(RAREST)
+    if not _is_readable(column, value):
+        return "a similar item" if count == 1 else counted(count, "similar item")
+    if is_title:
+        return f"{_others(count, 'version')} of {value}"
+    if _MAKER_COLUMN.search(column):
+        return f"{_others(count, 'item')} from {value}"
+    if value.isupper() and _SHOUTED.search(value):
+        value = string.capwords(value)
+    return f"{_others(count, 'item')} in {value}"
+
+
+def _others(count: int, noun: str) -> str:
+    return f"another {noun}" if count == 1 else counted(count, f"other {noun}")
+
+
+def _is_readable(column: str, value: str) -> bool:
+    if _CODE_COLUMN.search(column) or _NO_MEANING.search(value):
+        return False
+    return len(value) <= _LONGEST_NAME and not value.endswith(".") and bool(_WORDS.search(value))
