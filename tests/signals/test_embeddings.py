@@ -56,5 +56,7 @@ def test_similar_finds_an_unsold_twin_also_after_an_update(tmp_path):
     assert (attributes.tags, attributes.vocabularies, attributes.titles) == ((), {}, None)
     model.update(items=pl.DataFrame({"item": ["later"], "look": [vectors[5]]}))
     assert model.similar([name(3), name(5)], k=1)["similar"].to_list() == ["twin", "later"]
+    with pytest.raises(InputError, match="'look', which holds vectors"):
+        model.recommend(where="look=1")
     with pytest.raises(InputError, match="held vectors of 8 numbers at fitting, but here it has vectors of 2"):
         model.update(items=pl.DataFrame({"item": ["later"], "look": [[0.5, 1.5]]}))

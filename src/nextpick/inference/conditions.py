@@ -24,6 +24,8 @@ def attribute_named(attributes: Attributes, name: str, option: str) -> str:
     """The column of the `attributes` that has this `name` in any letter case. An error blames the `option`."""
     table = attributes.table
     wanted = name.strip().lower()
+    if table.schema.get(wanted) == pl.Array:
+        raise InputError(f"{option} names {name!r}, which holds vectors. They serve only to find similar items.")
     if wanted in table.columns:
         return wanted
     known = "none: fit with --items"
