@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from nextpick.data.attributes import AS_OF, Attributes
+from nextpick.data.attributes import Attributes
 from nextpick.data.ids import id_keys
+from nextpick.data.item_changes import AS_OF
 from nextpick.data.tags import pieces
 from nextpick.errors import InputError
 from nextpick.kernels.arrays import Array
@@ -42,6 +43,8 @@ def attribute_named(attributes: Attributes, name: str, option: str, noun: str = 
     """The column of the `attributes` that has this `name` in any letter case. Errors blame the `option` and `noun`."""
     table = attributes.table
     wanted = name.strip().lower()
+    if table.schema.get(wanted) == pl.Array:
+        raise InputError(f"{option} names {name!r}, which holds vectors. They serve only to find similar items.")
     if wanted in table.columns:
         return wanted
     known = f"none: fit with --{noun}s"

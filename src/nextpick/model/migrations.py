@@ -20,8 +20,8 @@ def from_format_1(metadata: dict[str, Any]) -> dict[str, Any]:
         "options": {"columns": schema["columns"]},
         "heads": {target: head | {"calibration": None, "turnout": None} for target, head in metadata["heads"].items()},
         "settled": None,
-        "users": metadata["users"] | {"tags": [], "title": None},
-        "items": metadata["items"] | {"tags": [], "title": None},
+        "users": metadata["users"] | {"tags": [], "title": None, "changes": None},
+        "items": metadata["items"] | {"tags": [], "title": None, "changes": None},
     }
 
 
