@@ -8,8 +8,6 @@ from polars.testing import assert_frame_equal
 from shops import K, baskets, log_of, name, purchases, quick
 
 from nextpick import Recommender
-from nextpick.inference.explain import reasons as explaining
-from nextpick.inference.explain.drivers import causes
 
 
 def reasons(model, user, **options):
@@ -110,9 +108,7 @@ def test_a_cause_is_not_named_by_its_code_or_as_if_it_were_the_item():
     assert reasons(with_a_cause("A", twins), "ann")["B"] == "often bought with another version of Tilly"
 
 
-def test_an_item_that_is_not_allowed_is_no_cause(monkeypatch):
+def test_a_denied_item_is_no_cause_but_one_that_is_only_filtered_out_is():
     model = with_a_cause("tobacco")
-    assert reasons(model, "ann")["B"] == "often bought with tobacco"
-    allowed = (model.model.data.items.values != "tobacco").to_numpy(writable=True)
-    monkeypatch.setattr(explaining, "causes", lambda *arguments: causes(*arguments[:-1], allowed))
-    assert not any("tobacco" in reason for reason in reasons(model, "ann").values())
+    assert model.recommend(["ann"], explain=True, allow=["B"])["reason"].item() == "often bought with tobacco"
+    assert not model.recommend(["ann"], explain=True, deny=["tobacco"])["reason"].str.contains("tobacco").any()

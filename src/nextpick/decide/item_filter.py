@@ -28,11 +28,13 @@ class ItemFilter:
         allowed: A mask by item code, for every code in the queries. By default, all items are.
         groups: int32 [item codes, most groups of an item]: each item's groups, padded with -1.
         caps: int32 by group: the most of its items that a list may have.
+        nameable: A mask by item code of those that a reason may name. By default, all may be.
     """
 
     allowed: Array | None = None
     groups: Array | None = None
     caps: Array = field(default_factory=lambda: _NO_CAPS)
+    nameable: Array | None = None
 
     def within(self, other: "ItemFilter") -> "ItemFilter":
         """This filter, for only those items that the `other` allows too."""

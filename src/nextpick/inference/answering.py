@@ -117,7 +117,9 @@ class Inference:
         reasons = None
         if self.explained:
             sources = list(retrieval.sources)
-            reasons = explain(self.model, head, queries, ranking.candidates, scored, sources, self.request.items)
+            items = self.request.items
+            nameable = self.shaping.item_filter.nameable
+            reasons = explain(self.model, head, queries, ranking.candidates, scored, sources, items, nameable)
         return Recommendations(scored, ranking.turnout, reasons)
 
 

@@ -64,8 +64,9 @@ class Restrictions:
         """The rules as a filter of the `items`, by their `attributes`. Those that a request added have none."""
         filters = self.where or self.allow is not None or self.deny is not None
         allowed = self.allowed(items, attributes) if filters else None
+        nameable = None if self.deny is None else ~_mask(items, self.deny)[:-1]
         if not self.max_per:
-            return ItemFilter(allowed)
+            return ItemFilter(allowed, nameable=nameable)
         groups = []
         caps: list[int] = []
         for name, cap in self.max_per.items():
@@ -74,7 +75,7 @@ class Restrictions:
             of_column = _groups(attributes.values_of(attribute_named(attributes, name, "max_per")))
             groups.append(np.where(of_column < 0, of_column, of_column + len(caps)))
             caps += [min(cap, len(of_column))] * (of_column.max() + 1)
-        return ItemFilter(allowed, np.hstack(groups), np.array(caps, np.int32))
+        return ItemFilter(allowed, np.hstack(groups), np.array(caps, np.int32), nameable)
 
     def eligibility(self, data: Dataset) -> tuple[Eligibility, ...]:
         """The rules in `eligible`, for the items and users of the `data`."""
