@@ -7,6 +7,7 @@ from nextpick import NextpickError
 SETTINGS = {
     "activity": {},
     "aftermath": {"marks": 8},
+    "cart": {},
     "categories": {"take": 4},
     "covisit": {
         "defaults": {"take": 4, "retrieve": ["recent"], "features": ["last", "count", "distinct", "rare", "visit"]},

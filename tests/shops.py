@@ -138,6 +138,18 @@ def baskets(users: int = 100, calendar: bool = True, seed: int = 0) -> Shop:
     return Shop("basket", events, {"features": ("hour",)})
 
 
+def carts(users: int = 200, seed: int = 0) -> Shop:
+    """Weekly baskets of last week's newer item and the one that follows it, with a price."""
+    random, rows = np.random.default_rng(seed), []
+    for user in range(users):
+        weekday = int(random.integers(7))
+        walk = _walk(random, 10)
+        for week in range(9):
+            when = day(7 * week + weekday)
+            rows += [(f"u{user:04}", name(item), when, 1.0 + item % 9) for item in walk[week : week + 2]]
+    return Shop("cart", pl.DataFrame(rows, schema=["user", "item", "time", "price"], orient="row"))
+
+
 def holdings(users: int = 100, seed: int = 0) -> Shop:
     """Each month, a user takes up one product and keeps last month's."""
     random, rows = np.random.default_rng(seed), []
@@ -155,6 +167,7 @@ SHOPS = {
     "basket": baskets,
     "basket-without-calendar": lambda: baskets(calendar=False),
     "adoption": holdings,
+    "cart": carts,
 }
 
 

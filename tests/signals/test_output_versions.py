@@ -1,6 +1,6 @@
 """A signal's features may change only with its `version`, or stored rankers would be scored with other numbers.
 
-After raising a version, or adding a feature or a signal, record the outputs again:
+After raising a version, or adding a feature, a signal or a shop, record the outputs again:
 
     PYTHONPATH=tests python tests/signals/test_output_versions.py
 """
@@ -68,7 +68,12 @@ def version_of(kind):
 
 def changed(kind, recorded, found):
     tolerance = 0.05 if kind in ROUNDED_BY_LIBRARIES else 2e-4
-    return [name for name, then in recorded.items() if found.get(name) != pytest.approx(then, rel=tolerance)]
+    now = {name: {shop: found.get(name, {}).get(shop) for shop in then} for name, then in recorded.items()}
+    return [name for name, then in recorded.items() if now[name] != pytest.approx(then, rel=tolerance)]
+
+
+def shops_by_feature(features):
+    return {name: set(by_shop) for name, by_shop in features.items()}
 
 
 def record():
@@ -82,7 +87,7 @@ def test_a_signal_gives_what_was_recorded_for_its_version(kind):
     recorded, found = record()[kind], outputs(kind)
     assert version_of(kind) == recorded["version"], "Record the new version's outputs, as this file's top says."
     assert not changed(kind, recorded["features"], found), "These features have changed. Raise the signal's version."
-    assert set(found) == set(recorded["features"]), "Record the new features, as this file's top says."
+    assert shops_by_feature(found) == shops_by_feature(recorded["features"]), "Record what is new, as the top says."
 
 
 def test_one_changed_constant_shows(monkeypatch):
@@ -98,6 +103,8 @@ if __name__ == "__main__":
         same_version = kind in before and before[kind]["version"] == version_of(kind)
         if same_version and (names := changed(kind, before[kind]["features"], features)):
             raise SystemExit(f"{names[0]} has changed. Raise the version of {kind} first.")
+        if same_version:  # what was recorded stays, since libraries round differently on each machine
+            features = {name: new | before[kind]["features"].get(name, {}) for name, new in features.items()}
         rows = ",\n".join(f"    {json.dumps(name)}: {json.dumps(values)}" for name, values in features.items())
         lines.append(f'  "{kind}": {{"version": {version_of(kind)}, "features": {{\n{rows}\n  }}}}')
     RECORD.write_text("{\n" + ",\n".join(lines) + "\n}\n")

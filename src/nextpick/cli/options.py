@@ -29,11 +29,12 @@ Sql = Annotated[str | None, Option("--query", metavar="SQL", help="The SELECT th
 ModelFolder = Annotated[Path, Argument(metavar="MODEL", help="A folder that `fit` wrote.")]
 OutFile = Annotated[Path, Option("--out", metavar="FILE", help="A .parquet, .csv or .jsonl file.")]
 TaskName = Annotated[
-    Literal["session", "purchase", "basket", "adoption"],
+    Literal["session", "purchase", "basket", "cart", "adoption"],
     Option(
         "--task",
         case_sensitive=False,
-        help="A session's next event, purchases within a horizon, the next basket, or products newly held.",
+        help="A session's next event, purchases within a horizon, the next basket, the rest of a cart, "
+        "or products newly held.",
     ),
 ]
 K = Annotated[int | None, Option("-k", metavar="N", help="Items per list.")]

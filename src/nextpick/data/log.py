@@ -92,6 +92,24 @@ class Log:
         row_start = self.first(count).repeat(self.lengths).astype(np.int32)
         return replace(self, step=count - row_start)
 
+    def by_step(self) -> "Log":
+        """The same events, with a row for each basket."""
+        return replace(self, offsets=np.append(np.flatnonzero(self.opens_step), len(self)))
+
+    def with_step(self, items: Ragged, time: Array, event: int) -> "Log":
+        """With one more step in each row that has `items`: at the row's `time`, of one `event` type, with no values."""
+        row = row_ids(items.offsets)
+        ends = self.offsets[1:][row]
+        next_step = self.last(self.step, -1) + 1
+        return Log(
+            offsets=self.offsets + items.offsets,
+            item=np.insert(self.item, ends, items.values),
+            time=np.insert(self.time, ends, time[row]),
+            event=np.insert(self.event, ends, event),
+            step=np.insert(self.step, ends, next_step[row]),
+            values={name: np.insert(column, ends, np.nan) for name, column in self.values.items()},
+        )
+
     def take(self, rows: Array) -> "Log":
         """The given rows, with an empty one for a negative number."""
         if len(rows) == 1:  # a request, for which views will do

@@ -53,6 +53,10 @@ class Snapshot:
             presence = presence.where(data.schema.period.start(presence.values) < now)
         return cls(data.schema, log, now, data.item_attributes, presence, data.user_attributes, data.items, data.users)
 
+    def by_basket(self) -> "Snapshot":
+        """With each basket as a user of its own, of whom nothing else is known."""
+        return replace(self, log=self.log.by_step(), presence=None, users=None, user_ids=Ids())
+
     @property
     def n_items(self) -> int:
         """The length of arrays by item. The last entry is blank, and stands for any item that is new to the model."""
@@ -124,6 +128,7 @@ class Queries:
         context: float64 values of the next step by name, NaN if not known.
         traits: The users' attributes by name, with categories as codes.
         presence: The observed periods before now, for a log in which a missing one is unknown.
+        cart: For the cart task, the items in each query's cart, ascending. They are also its history's last step.
     """
 
     schema: Schema
@@ -134,6 +139,7 @@ class Queries:
     context: dict[str, Array] = field(default_factory=dict)
     traits: dict[str, Array] = field(default_factory=dict)
     presence: Ragged | None = None
+    cart: Ragged | None = None
     _memo: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def __len__(self) -> int:
@@ -149,6 +155,7 @@ class Queries:
             context={name: values[rows] for name, values in self.context.items()},
             traits={name: values[rows] for name, values in self.traits.items()},
             presence=self.presence and self.presence.take(rows),
+            cart=self.cart and self.cart.take(rows),
         )
 
     def blank(self) -> "Queries":
@@ -162,6 +169,7 @@ class Queries:
             context={name: np.array([np.nan]) for name in self.context},
             traits={name: np.array([np.nan], np.float32) for name in self.traits},
             presence=self.presence and self.presence.take(nobody),
+            cart=self.cart and self.cart.take(nobody),
         )
 
     @cached_property

@@ -9,7 +9,9 @@ import polars as pl
 from nextpick.data.encoding import continued, encode_events, encode_returns, encode_values
 from nextpick.data.ids import UNKNOWN, Ids, id_keys
 from nextpick.data.log import Log
+from nextpick.data.receipts import is_receipt
 from nextpick.data.views import Queries
+from nextpick.errors import InputError
 from nextpick.io.logs.readings import Reading
 from nextpick.kernels.arrays import Array, Ragged, row_ranges
 from nextpick.model.model import Model
@@ -41,6 +43,7 @@ class Request:
         history: The stored histories with the caller's events, if there are any.
         items: The model's ids, and then those that only these histories have.
         users: The ids as the caller spelt them. Only tables need them.
+        cart: The items in each query's cart, if the caller gave any.
     """
 
     codes: Array
@@ -48,6 +51,7 @@ class Request:
     history: Log | None
     items: Ids
     users: pl.Series = field(default_factory=lambda: _UNNAMED)
+    cart: Ragged | None = None
 
     @classmethod
     def of(cls, model: Model, codes: Array, context: pl.DataFrame | None) -> "Request":
@@ -64,7 +68,7 @@ class Request:
             users = users.filter(id_keys(users["user"]).is_first_distinct())
             asked = Ids(users["user"])
         else:
-            asked = known if history is None else _users_in(history)
+            asked = _customers(known) if history is None else _users_in(history)
             users = asked.values.to_frame("user")
         codes = np.arange(len(known), dtype=np.int32) if asked is known else known.encode(asked.values)
         request = replace(cls.of(model, codes, users), users=users["user"])
@@ -88,7 +92,7 @@ class Request:
         undone = None if returns is None else encode_returns(returns.table, data.schema, returns.query, returns.item)
         settled = None if data.settled is None else data.settled.take(self.codes)
         history = continued(data.log.take(self.codes), settled, added, undone, data.schema).log
-        return Request(self.codes, self.context, history, items, self.users)
+        return replace(self, history=history, items=items)
 
     def items_by_query(self, query: Array, item: Array) -> Ragged:
         """The codes in `item`, grouped by their positions in `query`. A pair with an UNKNOWN is left out."""
@@ -106,7 +110,8 @@ class Request:
         history = data.log.take(user) if self.history is None else self.history.take(np.arange(rows.start, rows.stop))
         context = {name: values[rows] for name, values in self.context.items()}
         new_items = len(self.items) - len(data.items)
-        return model.pipeline.task.ask(data, history, user, model.now, context, new_items)
+        cart = self.cart and self.cart.take(np.arange(rows.start, rows.stop))
+        return model.pipeline.task.ask(data, history, user, model.now, context, new_items, cart)
 
     def shards(self, model: Model) -> list[slice]:
         """Runs of rows that the `model` answers in bounded memory."""
@@ -116,6 +121,18 @@ class Request:
             return model.pipeline.shards(self.history.lengths)
         starts, ends = row_ranges(model.data.log.offsets, self.codes)
         return model.pipeline.shards(ends - starts)
+
+
+def check_takes_cart(model: Model, option: str) -> None:
+    """Refuse a cart, given as `option`, if the `model` was fitted for another task."""
+    task = model.pipeline.task
+    if not task.takes_cart:
+        raise InputError(f"{option} needs a model of --task cart, and this one was fitted with --task {task.name}.")
+
+
+def _customers(users: Ids) -> Ids:
+    receipts = is_receipt(users.values)
+    return Ids(users.values.filter(~receipts)) if receipts.any() else users
 
 
 def _users_in(history: Reading) -> Ids:

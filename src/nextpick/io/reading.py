@@ -72,7 +72,11 @@ def read_log(source: TableSource, task: Task, columns: Columns, purpose: Purpose
         purpose: Whether the log is for a fit, an update or a request's history.
     """
     purpose = replace(
-        purpose, targets=tuple(task.targets), only_buying=task.only_buying, of_holdings=bool(task.period_length)
+        purpose,
+        targets=tuple(task.targets),
+        only_buying=task.only_buying,
+        of_holdings=bool(task.period_length),
+        keeps_receipts=task.takes_cart and purpose.use != "history",
     )
     parts = read_parts(source, file_options(columns))
     if task.period_length and is_wide(parts, columns, purpose):

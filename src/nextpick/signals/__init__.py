@@ -3,6 +3,7 @@
 from nextpick.signals import (  # noqa: F401
     activity,
     aftermath,
+    cart,
     categories,
     ease,
     factors,

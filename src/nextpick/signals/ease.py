@@ -1,6 +1,7 @@
 """EASE (Steck, 2019): a ridge regression of each item on all the others, for the items that sell."""
 
 from functools import partial
+from typing import Literal
 
 import numpy as np
 from pydantic import Field, PositiveFloat
@@ -24,6 +25,9 @@ class Ease(RelatedItemsSignal, Retrieval):
     """A dense item-item matrix over the best sellers."""
 
     kind: str = "ease"
+    rows: Literal["users", "baskets"] = Field(
+        default="users", description="Whether items predict the others of the same user, or of the same basket."
+    )
     pool: int = Field(
         default=3000,
         ge=2,
@@ -45,6 +49,8 @@ class Ease(RelatedItemsSignal, Retrieval):
         pool = sellers[snapshot.sales[sellers] > 0]
         position = np.full(snapshot.n_items, -1, np.int32)
         position[pool] = np.arange(len(pool))
+        if self.rows == "baskets":
+            snapshot = snapshot.by_basket()
         weights = self._weights(snapshot, position, len(pool)) if len(pool) else np.zeros((0, 0), np.float32)
         return {"pool": pool, "position": position, "weights": weights}
 

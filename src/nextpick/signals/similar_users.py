@@ -1,6 +1,7 @@
 """User-based filtering: what the most similar users or sessions had."""
 
 from functools import partial
+from typing import Literal
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
@@ -27,6 +28,9 @@ class SimilarUsers(Signal, Retrieval):
     reason_with_views = "popular with others who looked at {item}"
     neighbour_weight = 0.5  # it favours best sellers
 
+    rows: Literal["users", "baskets"] = Field(
+        default="users", description="Whether a neighbour is a user with all their events, or a single basket."
+    )
     neighbours: PositiveInt = Field(default=100, description="The most similar users, who vote.")
     sample: PositiveInt = Field(default=300, description="Users kept for each item: those who would match it best.")
     last: PositiveInt = Field(default=100, description="The newest events kept for each user.")
@@ -41,6 +45,8 @@ class SimilarUsers(Signal, Retrieval):
 
     def fit(self, snapshot: Snapshot) -> State:
         """Each item's users, to match by, and each user's items, to pass on."""
+        if self.rows == "baskets":
+            snapshot = snapshot.by_basket()
         recent = snapshot.log.from_end < self.last
         users_by_item = self._users_by_item(snapshot, recent)
         offered = recent & snapshot.schema.mask(self.events)[snapshot.log.event]
@@ -70,7 +76,7 @@ class SimilarUsers(Signal, Retrieval):
     def _votes(
         self, users_by_item: Scored, items_by_user: Scored, aggregation: Aggregation, queries: Queries
     ) -> Source:
-        is_known = queries.user >= 0
+        is_known = (queries.user >= 0) & (self.rows == "users")
         themselves = Ragged(offsets_of(is_known), queries.user[is_known])
         history = aggregation.over(queries).summed(queries.n_items)
         similarities = sparse_matmul(history, users_by_item, len(items_by_user.offsets) - 1)

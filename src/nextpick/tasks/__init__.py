@@ -1,4 +1,4 @@
-"""The four tasks. Nothing outside this package branches on which one is in use."""
+"""The tasks. Nothing outside this package branches on which one is in use."""
 
 from typing import Any
 
@@ -9,10 +9,11 @@ from nextpick.settings import explain_invalid
 from nextpick.tasks.adoption import Adoption
 from nextpick.tasks.base import Task
 from nextpick.tasks.basket import Basket
+from nextpick.tasks.cart import Cart
 from nextpick.tasks.purchase import Purchase
 from nextpick.tasks.session import Session
 
-TASKS: dict[str, type[Task]] = {task.name: task for task in (Session, Purchase, Basket, Adoption)}
+TASKS: dict[str, type[Task]] = {task.name: task for task in (Session, Purchase, Basket, Cart, Adoption)}
 
 
 def make_task(name: str, **options: Any) -> Task:

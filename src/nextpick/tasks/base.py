@@ -34,6 +34,7 @@ class Task(Settings):
         verb: What reasons say that a user did with an item.
         step_name: What reasons call one step of a history, where there is no calendar.
         only_buying: Whether an item that was only viewed is still new to the user.
+        takes_cart: Whether a query has a cart. Such a task also learns from receipts that have no user.
     """
 
     name: ClassVar[str]
@@ -41,6 +42,7 @@ class Task(Settings):
     verb: ClassVar[str] = "bought"
     step_name: ClassVar[str] = "basket"
     only_buying: ClassVar[bool] = True
+    takes_cart: ClassVar[bool] = False
 
     k: int = Field(default=12, ge=1, le=MAX_K, description="The length of a list.")
     metric: str | None = Field(default=None, description="What to judge by, like map@12. By default, the task's.")
@@ -112,7 +114,14 @@ class Task(Settings):
         return Schedule()
 
     def ask(
-        self, data: Dataset, history: Log, user: Array, now: int, context: dict[str, Array], new_items: int = 0
+        self,
+        data: Dataset,
+        history: Log,
+        user: Array,
+        now: int,
+        context: dict[str, Array],
+        new_items: int = 0,
+        cart: Ragged | None = None,
     ) -> Queries:
         """Queries for histories, in training and serving alike.
 
@@ -123,8 +132,12 @@ class Task(Settings):
             now: The fold's or the model's moment. A history that goes on past it moves its own query's.
             context: Each query's values of `known_context`, NaN where not known.
             new_items: How many item codes the histories have beyond those of `data`.
+            cart: Each query's items, ascending, if the task `takes_cart`. They become its history's last step.
         """
         times = self._query_times(data.schema, history, now)
+        if self.takes_cart:
+            cart = cart or Ragged.empty(len(user))
+            history = history.with_step(cart, times, data.schema.events.index(data.schema.owning[0]))
         return Queries(
             schema=data.schema,
             history=history,
@@ -134,6 +147,7 @@ class Task(Settings):
             context=context,
             traits=data.user_attributes.traits(user, times),
             presence=self._presence(data, history, user, times),
+            cart=cart,
         )
 
     def known_context(self, schema: Schema) -> tuple[str, ...]:

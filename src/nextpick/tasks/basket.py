@@ -46,9 +46,12 @@ class Basket(Task):
         starts = np.flatnonzero(log.opens_step)
         gaps = np.diff(log.time[starts])[log.step[starts[1:]] > 0]
         usual_gap = np.quantile(gaps, 0.8) if len(gaps) else DAY
-        unit = max(1000, int(min(usual_gap, np.ptp(log.time) / 8)))
-        whole_days = unit // DAY * DAY
-        return whole_days or unit
+        return in_whole_days(max(1000, int(min(usual_gap, np.ptp(log.time) / 8))))
+
+
+def in_whole_days(span: int) -> int:
+    """A `span` of milliseconds, rounded down to days if it is a day or more."""
+    return span // DAY * DAY or span
 
 
 def _last_baskets(log: Log, count: int) -> list[Fold]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nextpick.data.log import Log
-from nextpick.kernels.arrays import Array, uniform
+from nextpick.kernels.arrays import Array, Ragged, uniform
 
 MIN_SNAPSHOT = 0.15  # a training fold needs this share of the log behind it to resemble the final snapshot
 
@@ -26,16 +26,19 @@ class Cuts:
     user: Array  # int32, rising
     seen: Array
     end: Array
+    cart: Ragged | None = None  # the items of the next basket that are visible too, ascending
 
     def __len__(self) -> int:
         return len(self.user)
 
     def __getitem__(self, index: Array | slice) -> "Cuts":
-        return Cuts(self.user[index], self.seen[index], self.end[index])
+        cart = self.cart and self.cart.take(np.arange(len(self))[index])
+        return Cuts(self.user[index], self.seen[index], self.end[index], cart)
 
     def history_lengths(self, log: Log) -> Array:
-        """How many events of the `log` each query sees."""
-        return self.seen - log.offsets[self.user]
+        """How many events of the `log` each query sees, its cart included."""
+        in_cart = 0 if self.cart is None else self.cart.lengths
+        return self.seen - log.offsets[self.user] + in_cart
 
     def sample(self, most: int, seed: int) -> "Cuts":
         """At `most` this many of the queries, in their order, as the `seed` draws them."""

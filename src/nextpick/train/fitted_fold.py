@@ -50,7 +50,7 @@ class FittedFold:
             name: np.where(has_context, _first_value(future_purchases, name), np.nan)
             for name in task.known_context(data.schema)
         }
-        queries = task.ask(data, history, cuts.user, self.fold.now, context)
+        queries = task.ask(data, history, cuts.user, self.fold.now, context, cart=cuts.cart)
         return queries, {target: task.labels(queries, future, target) for target in task.targets}
 
     def map(self, work: Callable[[Cuts], Result], cuts: Cuts, description: str) -> Iterator[Result]:

@@ -50,9 +50,9 @@ def _notes(plan: Plan, verdicts: dict[str, Verdict]) -> list[str]:
 
 
 def _one_step_each(plan: Plan) -> str | None:
-    """The sign of a user column that holds receipts or rows."""
+    """The sign of a user column that holds receipts or rows. A cart can be completed from those alone."""
     log = plan.data.log
-    if (log.first(log.step) != log.last(log.step)).any():
+    if plan.task.takes_cart or (log.first(log.step) != log.last(log.step)).any():
         return None
     column = plan.data.schema.columns.user
     return (

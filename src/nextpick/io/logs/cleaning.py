@@ -11,6 +11,7 @@ from nextpick.data.columns import Columns
 from nextpick.data.dataset import Dataset
 from nextpick.data.event_names import Meaning, buying_events, is_negative, meaning_of
 from nextpick.data.ids import Ids, id_keys
+from nextpick.data.receipts import with_receipts_as_users
 from nextpick.data.returns import CANCELLED, RETURNED, VOIDED
 from nextpick.io.cells.numbers import Decimals, to_numbers
 from nextpick.io.cells.times import has_day_month_dates, parse_times, with_time_of_day
@@ -21,6 +22,7 @@ from nextpick.io.logs.roles import TIME_OF_DAY
 from nextpick.io.logs.statuses import for_whole_orders
 
 _NO_ITEM = r"(?i)^\s*([-?.]+|unknown|undefined|custom amount)\s*$"
+_NO_USER = "with no user (guests)"
 _OF_A_RETURN = ("user", "item", "time", "order", "basket", "quantity")
 
 
@@ -35,6 +37,7 @@ class Purpose:
     only_buying: bool = True  # whether a model without events takes each row for a purchase
     names_items: bool = True  # whether items' names are to come from the log, for want of a catalogue
     of_holdings: bool = False  # whether a row with a quantity of 0 says that the item is not held
+    keeps_receipts: bool = False  # whether a basket with no customer is learnt from
     unused_columns: tuple[str, ...] = ()  # of the fitted model's log, which mean no more in a further file
 
 
@@ -54,7 +57,9 @@ class Cleaning:
     def run(self, events: pl.DataFrame) -> pl.DataFrame:
         """The rows that are kept, with typed columns."""
         events = _with_continued_orders(events)
-        events = self._without_missing(events, "user", "with no user (guests)")
+        keeps_receipts = self.purpose.keeps_receipts and "basket" in events.columns
+        if not keeps_receipts:
+            events = self._without_missing(events, "user", _NO_USER)
         if self.purpose.use == "history":
             self.asked = events["user"]
         if "event" in events.columns:
@@ -69,6 +74,8 @@ class Cleaning:
             events = self._without_missing(events, role, f"with no {role}")
         if "basket" in events.columns:
             events = without_placeholders(events)
+        if keeps_receipts:
+            events = self._with_receipts(events)
         return self._without_outsized_users(self.without_unwanted(events))
 
     def without_unwanted(self, events: pl.DataFrame) -> pl.DataFrame:
@@ -85,6 +92,24 @@ class Cleaning:
         if role not in events.columns or not events[role].has_nulls():
             return events
         return self.account.drop(events, events[role].is_null(), description)
+
+    def _with_receipts(self, events: pl.DataFrame) -> pl.DataFrame:
+        """Each basket of a guest becomes a user. A guest's rows with no basket are left out."""
+        counts = rows_by_user(events).drop_nulls()
+        guests = counts["user"].filter(self._find_guests(counts))
+        anonymous = events["user"].is_null() | events["user"].is_in(guests.implode())
+        if not anonymous.any():
+            return events
+        return self._without_missing(with_receipts_as_users(events, anonymous), "user", _NO_USER)
+
+    def _find_guests(self, counts: pl.DataFrame) -> pl.Series:
+        """Marks the guests among the counted users, and notes their ids for further files."""
+        is_guest = find_guests(counts, self.columns.guests, self._customers)
+        if is_guest.any():
+            keys = sorted(set(id_keys(counts["user"].filter(is_guest))))
+            named = tuple(dict.fromkeys([*self.columns.guests, *keys]))
+            self.columns = self.columns.model_copy(update={"guests": named})
+        return is_guest
 
     def _typed(self, events: pl.DataFrame) -> pl.DataFrame:
         if "time" in events.columns:
@@ -165,12 +190,11 @@ class Cleaning:
         return events
 
     def _without_guests(self, events: pl.DataFrame, counts: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
-        is_guest = find_guests(counts, self.columns.guests, self._customers)
+        is_guest = self._find_guests(counts)
         if not is_guest.any():
             return events, counts
         guests = counts["user"].filter(is_guest)
         keys = sorted(set(id_keys(guests)))
-        self.columns = self.columns.model_copy(update={"guests": tuple(dict.fromkeys([*self.columns.guests, *keys]))})
         description = f"with the user {' or '.join(map(repr, keys))} (guests)"
         return self.account.drop(events, events["user"].is_in(guests.implode()), description), counts.filter(~is_guest)
 

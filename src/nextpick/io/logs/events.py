@@ -87,12 +87,13 @@ def _check_named(parts: list[Part], given: Columns, purpose: Purpose) -> None:
     """A name that the user gives must be in some part. One that a model keeps is only the first guess."""
     if purpose.use != "fit" and purpose.given is None:
         return
+    needed = ("item",) if purpose.keeps_receipts else ("user", "item")
     roles = [*ROLES, "status"]
     if purpose.use == "fit" and purpose.names_items:
         roles.append("name")
     for role in roles:
         wanted = getattr(given, role)
-        optional = wanted == NONE and role not in ("user", "item")
+        optional = wanted == NONE and role not in needed
         if wanted and not optional and not any(find_named(part.table.columns, wanted) for part in parts):
             raise unknown_column(parts[0].table.columns, role, wanted, parts[0].where)
     check_features(parts, given.features)
@@ -125,9 +126,10 @@ def _name_columns(
 
 def _expectations(purpose: Purpose, features: list[str]) -> Expectations:
     if purpose.fitted is None:
-        return Expectations(of_customers=purpose.only_buying)
+        return Expectations(of_customers=purpose.only_buying, receipts=purpose.keeps_receipts)
     spoken_for = frozenset(name.lower() for name in features)
-    return Expectations(False, spoken_for, frozenset(name.lower() for name in purpose.unused_columns))
+    unused = frozenset(name.lower() for name in purpose.unused_columns)
+    return Expectations(False, spoken_for, unused, purpose.keeps_receipts)
 
 
 def _mark_phrases(every_mark: list[Marks]) -> dict[str, str]:
@@ -166,8 +168,10 @@ def _in_use(
             *(own.kinds.alias(_marks_column(own)) for own in marks),
         ]
     )
+    if "user" not in roles:  # a till's receipts
+        kept = kept.with_columns(user=pl.lit(None, pl.String))
     with naming_the_file([replace(part, table=kept)], roles):
-        ids = [present_ids(kept[role], part.typed) for role in ("user", "item", "basket") if role in roles]
+        ids = [present_ids(kept[role], part.typed) for role in ("user", "item", "basket") if role in kept.columns]
         for column in ids[:2]:
             check_undamaged(column)
     return replace(part, table=kept.with_columns(ids))

@@ -43,6 +43,7 @@ class Expectations:
     of_customers: bool = False  # whether its users should be customers, and not sessions
     features: frozenset[str] = frozenset()  # of a fitted model, which play no other part
     unused: frozenset[str] | None = None  # by a fitted model; None in a fit
+    receipts: bool = False  # whether a column of baskets will do in place of the users
 
 
 def find_roles(part: Part, columns: Columns, expected: Expectations) -> dict[str, str]:
@@ -66,7 +67,8 @@ def find_roles(part: Part, columns: Columns, expected: Expectations) -> dict[str
         if name := _guess(part, free, role, found, expected):
             found[role] = name
     clock = "order" if columns.order or "order" in found else "time"
-    for role in ("user", "item", clock):
+    owner = "basket" if expected.receipts and "basket" in found else "user"
+    for role in (owner, "item", clock):
         if role not in found:
             hint = "" if part.typed or found else " If that is a row of data, name the columns with --header."
             raise InputError(f"{missing_column(table.columns, role, where)}{hint}")
@@ -84,7 +86,7 @@ def check_guesses(events: pl.DataFrame, roles: dict[str, str], given: Columns, w
         given: What the user named, which is not questioned.
         where: What to call the log in an error.
     """
-    for role in ("user", "item"):
+    for role in [role for role in ("user", "item") if role in roles]:
         if not getattr(given, role) and len(events) >= _ENOUGH_ROWS and _is_constant(events[role]):
             raise InputError(
                 f"{where}, column {roles[role]!r}: every row has {events[role][0]!r}, so it is hardly the {role} "

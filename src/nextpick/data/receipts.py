@@ -1,0 +1,24 @@
+"""Baskets with no customer. Each is stored as a user of its own, under an id that says so."""
+
+import polars as pl
+
+from nextpick.data.ids import id_keys
+
+_PREFIX = "(receipt) "
+
+
+def with_receipts_as_users(events: pl.DataFrame, anonymous: pl.Series) -> pl.DataFrame:
+    """The typed `events`, where the rows that `anonymous` marks have their basket as their user, or null without one.
+
+    The day is part of the id, since a till may number its receipts anew each morning.
+    """
+    day = pl.col("time").dt.date() if "time" in events.columns else pl.col("order")
+    receipt = pl.format(_PREFIX + "{} {}", day, pl.lit(id_keys(events["basket"])))
+    return events.with_columns(user=pl.when(anonymous).then(receipt).otherwise(id_keys(events["user"])))
+
+
+def is_receipt(users: pl.Series) -> pl.Series:
+    """Marks the ids among `users` that stand for a receipt."""
+    if users.dtype != pl.String:
+        return pl.repeat(False, len(users), eager=True)
+    return users.str.starts_with(_PREFIX)
