@@ -356,7 +356,7 @@ class Recommender:
     def similar_batches(self, items: IdList | None = None, k: int | None = None) -> Iterator[pl.DataFrame]:
         """Like `similar`, with the same arguments, a few hundred items at a time."""
         asked = None if items is None else self._ids(items, "item", self.model.data.schema.columns)
-        return similar_frames(self.model, asked, self._length(k))
+        return similar_frames(self.model, asked, self._length(k), ItemFilter(), None)
 
     def save(self, path: str | Path) -> None:
         """Create or replace the model in the folder at `path`. Users who are erased there are removed from it first."""

@@ -1,4 +1,4 @@
-"""Related items, fused from every signal of a model that links one item to another."""
+"""Related items: by one relation, or fused from every signal of a model that links one item to another."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -13,6 +13,7 @@ from nextpick.data.views import Queries
 from nextpick.decide.fusion import scaled_reciprocal_rank
 from nextpick.decide.item_filter import ItemFilter
 from nextpick.errors import InputError
+from nextpick.inference.relations import Relation
 from nextpick.kernels.arrays import Array, Ragged, positions_in_rows, row_ids, slices
 from nextpick.kernels.sparse import Scored, grouped
 from nextpick.kernels.vectors import same_for_all, similarities
@@ -34,9 +35,12 @@ class _Votes(NamedTuple):
     weight: Array
 
 
-def similar_frames(model: Model, items: pl.Series | None, k: int) -> Iterator[pl.DataFrame]:
-    """The `model`'s `k` related items for each of the `items`, or for all, a shard at a time."""
-    _relating_signals(model)
+def similar_frames(
+    model: Model, items: pl.Series | None, k: int, item_filter: ItemFilter, relation: Relation | None
+) -> Iterator[pl.DataFrame]:
+    """The related items of each of the `items`, or of all, a shard at a time. The rest is as in `related_items`."""
+    if relation is None:
+        _relating_signals(model)
     known = model.data.items
     if items is None:
         items = known.values
@@ -50,15 +54,42 @@ def similar_frames(model: Model, items: pl.Series | None, k: int) -> Iterator[pl
             items = items.filter(is_known)
             codes = codes[is_known]
     shards = slices(len(codes), _SHARD_ITEMS) or [slice(0, 0)]
-    frames = distribute(partial(_frame, model, items, codes, k), shards)
-    return frames if len(shards) == 1 else track(frames, "Relating items", len(shards))
+    frames = distribute(partial(_frame, model, items, codes, k, item_filter, relation), shards)
+    if len(shards) > 1:
+        frames = track(frames, "Relating items", len(shards))
+    return frames if relation is None else _counting_the_unrelated(frames, len(codes))
 
 
-def related_items(model: Model, codes: Array, k: int, item_filter: ItemFilter) -> Scored:
-    """For each item in `codes`, the `k` that the `model`'s signals vote for most, within the `item_filter`.
+def related_items(
+    model: Model, codes: Array, k: int, item_filter: ItemFilter, relation: Relation | None = None
+) -> Scored:
+    """Each item's related items, best first.
 
-    A signal's lists share its weight, so that many patterns drown out nothing.
+    Args:
+        model: Knows the items.
+        codes: The items that are asked about.
+        k: The most items in a list.
+        item_filter: The rules that the lists keep to.
+        relation: What relates them. By default, the votes of the model's signals.
     """
+    if relation is None:
+        return _by_votes(model, codes, k, item_filter)
+    themselves = Ragged(np.arange(len(codes) + 1), codes)
+    depth = k if item_filter.groups is None else len(model.data.items)
+    return item_filter.cut(relation(codes).top(depth, item_filter.allowed, themselves), k)
+
+
+def _counting_the_unrelated(frames: Iterator[pl.DataFrame], asked: int) -> Iterator[pl.DataFrame]:
+    unrelated = asked
+    for frame in frames:
+        unrelated -= frame["item"].n_unique()
+        yield frame
+    if unrelated:
+        logger.info(f"{unrelated:,} of {asked:,} items get no list: nothing that is allowed relates to them this way.")
+
+
+def _by_votes(model: Model, codes: Array, k: int, item_filter: ItemFilter) -> Scored:
+    """A signal's lists share its weight, so that many patterns drown out nothing."""
     states = model.pipeline.states
     signals = _relating_signals(model)
     queries = _one_event_each(model, codes)
@@ -84,8 +115,16 @@ def related_items(model: Model, codes: Array, k: int, item_filter: ItemFilter) -
     return item_filter.cut(_totals(votes, queries).top(depth, item_filter.allowed, themselves), k)
 
 
-def _frame(model: Model, items: pl.Series, codes: Array, k: int, rows: slice) -> pl.DataFrame:
-    found = related_items(model, codes[rows], k, ItemFilter())
+def _frame(
+    model: Model,
+    items: pl.Series,
+    codes: Array,
+    k: int,
+    item_filter: ItemFilter,
+    relation: Relation | None,
+    rows: slice,
+) -> pl.DataFrame:
+    found = related_items(model, codes[rows], k, item_filter, relation)
     return pl.DataFrame(
         {
             "item": items.gather(row_ids(found.offsets) + rows.start),

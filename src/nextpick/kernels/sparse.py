@@ -8,7 +8,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextpick.kernels.arrays import Array, Ragged, helper, inlined, kernel, offsets_of, positions_in_rows, scratch
+from nextpick.kernels.arrays import (
+    Array,
+    Ragged,
+    helper,
+    inlined,
+    kernel,
+    offsets_of,
+    positions_in_rows,
+    row_ranges,
+    scratch,
+    spans,
+)
 from nextpick.kernels.prefetch import prefetch
 from nextpick.kernels.topk import WORKSPACE, buffer_size, key_code, key_score, select_top, sort_key
 
@@ -30,6 +41,11 @@ class Scored(NamedTuple):
         lists = Ragged.concat([part.lists for part in parts])
         return cls(lists.offsets, lists.values, np.concatenate([part.scores for part in parts]))
 
+    @classmethod
+    def empty(cls, rows: int) -> "Scored":
+        """So many `rows`, with no items."""
+        return cls(*Ragged.empty(rows), np.zeros(0, np.float32))
+
     @property
     def lists(self) -> Ragged:
         """The items without their scores."""
@@ -40,6 +56,11 @@ class Scored(NamedTuple):
         offsets = self.offsets[rows.start : rows.stop + 1]
         entries = slice(self.offsets[rows.start], self.offsets[rows.stop])
         return Scored(offsets - entries.start, self.items[entries], self.scores[entries])
+
+    def take(self, rows: Array) -> "Scored":
+        """The given `rows`, with an empty one for -1."""
+        offsets, entries = spans(*row_ranges(self.offsets, rows))
+        return Scored(offsets, self.items[entries], self.scores[entries])
 
     def top(self, k: int | Array, allowed: Array | None = None, blocked: Ragged | None = None) -> "Scored":
         """Each row's best items, best first; ties go to the lower code.
