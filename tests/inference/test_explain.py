@@ -22,8 +22,9 @@ def test_every_row_has_a_reason_and_the_lists_are_unchanged(fitted):
     assert_frame_equal(explained.filter(user="u0002"), fitted.recommend(["u0002"], explain=True))
 
 
-def test_the_planted_rule_is_the_commonest_first_reason(fitted):
-    first = fitted.recommend([f"u{at:04}" for at in range(30)], explain=True).unique("user", keep="first")
+def test_the_planted_rule_is_the_commonest_first_reason(shop, fitted):
+    cart = shop.events.filter(pl.col("time") == pl.col("time").max().over("user")) if fitted.task.takes_cart else None
+    first = fitted.recommend([f"u{at:04}" for at in range(30)], cart=cart, explain=True).unique("user", keep="first")
     assert first["reason"].str.contains(f"^often {fitted.task.verb} with ").mean() > 0.7
 
 
