@@ -65,6 +65,10 @@ def test_the_shops_rules_hold(model):
     assert related(model, "laser", "next", max_per={"shelf": 1}) == ["ink"]
 
 
+def test_attributes_can_be_added(model):
+    assert model.similar(["laser"], by="together", with_="price")["price"].to_list() == [5]
+
+
 def test_the_rules_hold_without_a_relation_too():
     model = purchases().fit(quick(rankers={}))
     assert "i08" not in model.similar(["i07"], deny=["i08"])["similar"]

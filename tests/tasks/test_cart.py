@@ -70,6 +70,14 @@ def test_a_cart_goes_with_a_history(model):
     assert "novel" not in offered
 
 
+def test_rank_takes_the_cart_and_gives_the_scores_of_recommend(model):
+    cart = cart_of(u1=["i03"])
+    recs = model.recommend(cart=cart)
+    ranked = model.rank(pl.concat([cart, recs.select("user", "item")]), cart=cart)
+    assert_frame_equal(ranked.head(K), recs)
+    assert ranked.row(K) == ("u1", "i03", K + 1, 0)
+
+
 def test_a_misspelt_item_is_refused(model):
     with pytest.raises(InputError, match="--cart has the item 'I03'"):
         model.recommend(cart=cart_of(u1=["I03"]))
@@ -120,6 +128,7 @@ def test_guests_receipts_count_beside_customers_and_get_no_list(guest):
     assert model.account.users == 150 + 50
     assert lists(model.recommend(cart=cart_of(new=["tea"]), k=1)) == {"new": ["milk"]}
     assert set(model.recommend(k=1)["user"]) == set(orders()["user"])
+    assert set(model.audience(["milk"], k=200)["user"]) <= set(orders()["user"])
 
 
 def test_an_update_takes_further_receipts():

@@ -1,7 +1,7 @@
 """Commands that make or use a model."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Option
 
@@ -78,21 +78,28 @@ def recommend(
     history: Annotated[
         str | None, Option(metavar="FILE", help="Further events, of new sessions or known users. Each gets a list.")
     ] = None,
+    cart: o.Cart = None,
     k: o.K = None,
     allow: o.Allow = None,
     deny: o.Deny = None,
     where: o.Where = None,
     max_per: o.MaxPer = None,
-    exclude: Annotated[
-        str | None, Option(metavar="FILE", help="Pairs of a user and an item that they must not get.")
-    ] = None,
+    eligible: o.Eligible = None,
+    exclude: o.Exclude = None,
+    only: o.Only = None,
+    mix: Annotated[str | None, Option(metavar="repeats=8,new=4", help="How many of each kind a list has.")] = None,
+    boost: o.Boost = None,
+    not_within: o.NotWithin = None,
+    with_: o.With = None,
+    comes: Annotated[bool, Option("--comes", help="Add the chance that the user takes any item.")] = False,
     explain: Annotated[bool, Option("--explain", help="Add a reason to each recommendation.")] = False,
     encoding: o.Encoding = None,
     plugin: o.Plugins = None,
     scheduler: o.Scheduler = None,
     shared: o.Shared = None,
 ) -> None:
-    """Write lists: for every known user, unless --for or --history names others."""
+    """Write lists: for every known user, unless --for, --cart or --history names others."""
+    options = o.list_options(locals())
     from nextpick import Recommender
     from nextpick.cluster import on_cluster
     from nextpick.io.databases.database import is_url, write_lists
@@ -102,21 +109,8 @@ def recommend(
         raise InputError("To write to a database, give both its URL as --out and a name as --table.")
     if table is None:
         check_destination(out)
-    caps = o.parse_max_per(max_per)
     with on_cluster(scheduler, shared):
-        recommender = Recommender.load(model, plugin)
-        batches = recommender.recommend_batches(
-            users,
-            history,
-            k=k,
-            allow=allow,
-            deny=deny,
-            where=where or (),
-            max_per=caps,
-            exclude=exclude,
-            explain=explain,
-            encoding=encoding,
-        )
+        batches = Recommender.load(model, plugin).recommend_batches(users, history, **options)
         if table is None:
             rows = write_table(batches, out)
             destination = out
@@ -126,12 +120,29 @@ def recommend(
     logger.info("Wrote %s rows to %s", f"{rows:,}", destination)
 
 
-def similar(model: o.ModelFolder, out: o.OutFile, k: o.K = None, plugin: o.Plugins = None) -> None:
+def similar(
+    model: o.ModelFolder,
+    out: o.OutFile,
+    by: Annotated[
+        Literal["alike", "together", "next"] | None,
+        Option(help="Substitutes, what goes in the same basket, or what is bought later. By default, a mix."),
+    ] = None,
+    items: Annotated[str | None, Option("--for", metavar="FILE", help="The items to list for, if not all.")] = None,
+    k: o.K = None,
+    allow: o.Allow = None,
+    deny: o.Deny = None,
+    where: o.Where = None,
+    max_per: o.MaxPer = None,
+    with_: o.With = None,
+    encoding: o.Encoding = None,
+    plugin: o.Plugins = None,
+) -> None:
     """Write each item's related items."""
+    options = o.list_options(locals())
     from nextpick import Recommender
     from nextpick.io.writing import check_destination, write_table
 
     check_destination(out)
-    batches = Recommender.load(model, plugin).similar_batches(k=k)
+    batches = Recommender.load(model, plugin).similar_batches(items, by=by, **options)
     rows = write_table(batches, out)
     logger.info("Wrote %s rows to %s", f"{rows:,}", out)

@@ -11,6 +11,7 @@ from nextpick.data.views import Snapshot
 from nextpick.errors import InputError
 from nextpick.kernels.arrays import Array, row_ids
 from nextpick.kernels.sparse import Scored, grouped, row_shares, sparse_matmul, totals
+from nextpick.model.model import Model
 from nextpick.signals.covisit.pair_counting import count_pairs
 from nextpick.signals.covisit.patterns import Pattern
 from nextpick.signals.text import tf_idf
@@ -47,6 +48,11 @@ class Relations:
 
     snapshot: Snapshot
 
+    @classmethod
+    def of(cls, model: Model) -> "Relations":
+        """Those of a `model`, with nothing counted yet."""
+        return cls(Snapshot.of(model.data, model.now))
+
     def by(self, name: By) -> Relation:
         """The relation with this `name`, or an error that says why there is nothing to go on."""
         if name not in get_args(By):
@@ -80,7 +86,7 @@ class Relations:
         anchor = row_ids(pairs.offsets)
         cosines = pairs.scores / (roots[anchor] * roots[pairs.items] + _SHRINKAGE)
         others = pairs.items != anchor
-        return Scored(*pairs.lists.where(others), cosines[others].astype(np.float32))
+        return pairs._replace(scores=cosines.astype(np.float32)).where(others)
 
     @cached_property
     def _likenesses(self) -> list[_Likeness]:

@@ -14,11 +14,12 @@ from nextpick.decide.fusion import scaled_reciprocal_rank
 from nextpick.decide.item_filter import ItemFilter
 from nextpick.errors import InputError
 from nextpick.inference.relations import Relation
+from nextpick.inference.tables import shown_for
 from nextpick.kernels.arrays import Array, Ragged, positions_in_rows, row_ids, slices
 from nextpick.kernels.sparse import Scored, grouped
 from nextpick.kernels.vectors import same_for_all, similarities
 from nextpick.model.model import Model
-from nextpick.model.pipeline import RULES
+from nextpick.model.retrieval import RULES
 from nextpick.runtime.executor import distribute
 from nextpick.runtime.progress import logger, track
 from nextpick.signals import Signal
@@ -35,11 +36,25 @@ class _Votes(NamedTuple):
     weight: Array
 
 
+class Relating(NamedTuple):
+    """How related items are listed.
+
+    Attributes:
+        k: The most items in a list.
+        item_filter: The rules that the lists keep to.
+        relation: What relates them. With None, the votes of the model's signals.
+    """
+
+    k: int
+    item_filter: ItemFilter
+    relation: Relation | None
+
+
 def similar_frames(
-    model: Model, items: pl.Series | None, k: int, item_filter: ItemFilter, relation: Relation | None
+    model: Model, items: pl.Series | None, relating: Relating, shown: pl.DataFrame
 ) -> Iterator[pl.DataFrame]:
-    """The related items of each of the `items`, or of all, a shard at a time. The rest is as in `related_items`."""
-    if relation is None:
+    """The `model`'s lists by `relating`, for the `items` or for all, with the `shown_attributes` in `shown`."""
+    if relating.relation is None:
         _relating_signals(model)
     known = model.data.items
     if items is None:
@@ -54,24 +69,15 @@ def similar_frames(
             items = items.filter(is_known)
             codes = codes[is_known]
     shards = slices(len(codes), _SHARD_ITEMS) or [slice(0, 0)]
-    frames = distribute(partial(_frame, model, items, codes, k, item_filter, relation), shards)
+    frames = distribute(partial(_frame, model, items, codes, relating, shown), shards)
     if len(shards) > 1:
         frames = track(frames, "Relating items", len(shards))
-    return frames if relation is None else _counting_the_unrelated(frames, len(codes))
+    return frames if relating.relation is None else _counting_the_unrelated(frames, len(codes))
 
 
-def related_items(
-    model: Model, codes: Array, k: int, item_filter: ItemFilter, relation: Relation | None = None
-) -> Scored:
-    """Each item's related items, best first.
-
-    Args:
-        model: Knows the items.
-        codes: The items that are asked about.
-        k: The most items in a list.
-        item_filter: The rules that the lists keep to.
-        relation: What relates them. By default, the votes of the model's signals.
-    """
+def related_items(model: Model, codes: Array, relating: Relating) -> Scored:
+    """The `model`'s related items for each item in `codes`, best first, as `relating` says."""
+    k, item_filter, relation = relating
     if relation is None:
         return _by_votes(model, codes, k, item_filter)
     themselves = Ragged(np.arange(len(codes) + 1), codes)
@@ -116,16 +122,10 @@ def _by_votes(model: Model, codes: Array, k: int, item_filter: ItemFilter) -> Sc
 
 
 def _frame(
-    model: Model,
-    items: pl.Series,
-    codes: Array,
-    k: int,
-    item_filter: ItemFilter,
-    relation: Relation | None,
-    rows: slice,
+    model: Model, items: pl.Series, codes: Array, relating: Relating, shown: pl.DataFrame, rows: slice
 ) -> pl.DataFrame:
-    found = related_items(model, codes[rows], k, item_filter, relation)
-    return pl.DataFrame(
+    found = related_items(model, codes[rows], relating)
+    frame = pl.DataFrame(
         {
             "item": items.gather(row_ids(found.offsets) + rows.start),
             "similar": model.data.items.decode(found.items),
@@ -133,6 +133,7 @@ def _frame(
             "score": found.scores,
         }
     )
+    return frame.with_columns(shown_for(shown, found.items))
 
 
 def _relating_signals(model: Model) -> dict[str, Signal]:
