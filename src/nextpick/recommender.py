@@ -16,9 +16,9 @@ from nextpick.errors import InputError, NextpickError
 from nextpick.evaluation import backtest
 from nextpick.evaluation.report import Report
 from nextpick.inference import jobs
-from nextpick.inference.options import Conditions, ListArguments, ListOptions, as_conditions
-from nextpick.inference.shaping import Only, list_length
-from nextpick.inference.similar import similar_frames
+from nextpick.inference.options import Conditions, ItemArguments, ListArguments, ListOptions, as_conditions
+from nextpick.inference.relations import By
+from nextpick.inference.shaping import Only
 from nextpick.inference.tables import feature_frames
 from nextpick.io.files.sources import TableSource
 from nextpick.io.id_lists import IdList, read_ids
@@ -46,7 +46,7 @@ class Recommender:
     The arguments are those of `nextpick fit`.
 
     Args:
-        task: "session", "purchase", "basket" or "adoption".
+        task: "session", "purchase", "basket", "cart" or "adoption".
         k: The length of a list.
         horizon: How far ahead a purchase counts, such as "7d".
         period: The period of an adoption, such as "1mo".
@@ -254,9 +254,9 @@ class Recommender:
         `score` is the chance that the user takes the item, whatever the options are.
 
         Args:
-            users: Those to list for. By default, those in `history`, or else every known user.
+            users: Those to list for. By default, those in `cart` or `history`, or else every known user.
             history: Further events, of new sessions or known users.
-            **options: `k`, `allow`, `deny`, `where`, `max_per`, `eligible`, `exclude`, `only`, `mix`, `boost`,
+            **options: `cart`, `k`, `allow`, `deny`, `where`, `max_per`, `eligible`, `exclude`, `only`, `mix`, `boost`,
                 `not_within`, `with_`, `comes`, `explain` and `encoding`, as the flags of `nextpick recommend`.
         """
         return pl.concat(self.recommend_batches(users, history, **options))
@@ -341,14 +341,37 @@ class Recommender:
         columns = ListOptions(encoding=encoding).columns(self.model)
         return pl.concat(feature_frames(*jobs.read_request(self.model, users, history, columns)))
 
-    def similar(self, items: IdList | None = None, k: int | None = None) -> pl.DataFrame:
-        """The `k` most related items for each of the `items`, or for all. One that nothing relates to has no rows."""
-        return pl.concat(self.similar_batches(items, k))
+    def similar(
+        self,
+        items: IdList | None = None,
+        k: int | None = None,
+        *,
+        by: By | None = None,
+        **rules: Unpack[ItemArguments],
+    ) -> pl.DataFrame:
+        """A table of `item`, `similar`, `rank` and `score`. An item that nothing relates to has no rows.
 
-    def similar_batches(self, items: IdList | None = None, k: int | None = None) -> Iterator[pl.DataFrame]:
+        Args:
+            items: Those to list for. By default, all.
+            k: The most items in a list. By default, that of the fit.
+            by: "alike" for substitutes, "together" for the same basket, or "next" for what is bought later.
+                By default, the model's signals vote.
+            **rules: `allow`, `deny`, `where`, `max_per`, `with_` and `encoding`, as for `recommend`.
+        """
+        return pl.concat(self.similar_batches(items, k, by=by, **rules))
+
+    def similar_batches(
+        self,
+        items: IdList | None = None,
+        k: int | None = None,
+        *,
+        by: By | None = None,
+        **rules: Unpack[ItemArguments],
+    ) -> Iterator[pl.DataFrame]:
         """Like `similar`, with the same arguments, a few hundred items at a time."""
-        asked = read_ids(items, "item", self.model.data.schema.columns)
-        return similar_frames(self.model, asked, list_length(self.model, k))
+        if others := rules.keys() - ItemArguments.__annotations__.keys():
+            raise TypeError(f"similar takes no argument {min(others)!r}.")
+        return jobs.similar(self.model, items, by, ListOptions(k=k, **rules))
 
     def save(self, path: str | Path) -> None:
         """Create or replace the model in the folder at `path`. Users who are erased there are removed from it first."""

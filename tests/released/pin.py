@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from shops import QUICK, K, baskets, holdings, purchases, quick, sessions, stocked
+from shops import QUICK, K, baskets, carts, holdings, purchases, quick, sessions, stocked
 
 from nextpick import Recommender
 
@@ -69,6 +69,11 @@ def cases(folder):
     odd_weeks_repeat = shop.events.with_columns(pl.col("item").shift(2).over("user")).drop_nulls()
     events = pl.concat([shop.events, odd_weeks_repeat.filter(pl.col("hour") > 12)])
     yield "basket", Recommender("basket", metric="f1", only="repeats", recipe=recipe), events, None, None
+
+    shop = carts()
+    by_basket = {"kind": "ease", "rows": "baskets", "take": 4}
+    recipe = quick(signals=with_signals(cart={}) | {"together": by_basket})
+    yield "cart", Recommender("cart", k=K, recipe=recipe), shop.events, None, None
 
     shop = holdings()
     recipe = quick(signals=with_signals(holdings={"products": 2}))

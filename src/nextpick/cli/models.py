@@ -1,7 +1,7 @@
 """Commands that make or use a model."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Option
 
@@ -78,6 +78,7 @@ def recommend(
     history: Annotated[
         str | None, Option(metavar="FILE", help="Further events, of new sessions or known users. Each gets a list.")
     ] = None,
+    cart: o.Cart = None,
     k: o.K = None,
     allow: o.Allow = None,
     deny: o.Deny = None,
@@ -97,7 +98,7 @@ def recommend(
     scheduler: o.Scheduler = None,
     shared: o.Shared = None,
 ) -> None:
-    """Write lists: for every known user, unless --for or --history names others."""
+    """Write lists: for every known user, unless --for, --cart or --history names others."""
     options = o.list_options(locals())
     from nextpick import Recommender
     from nextpick.cluster import on_cluster
@@ -119,12 +120,29 @@ def recommend(
     logger.info("Wrote %s rows to %s", f"{rows:,}", destination)
 
 
-def similar(model: o.ModelFolder, out: o.OutFile, k: o.K = None, plugin: o.Plugins = None) -> None:
+def similar(
+    model: o.ModelFolder,
+    out: o.OutFile,
+    by: Annotated[
+        Literal["alike", "together", "next"] | None,
+        Option(help="Substitutes, what goes in the same basket, or what is bought later. By default, a mix."),
+    ] = None,
+    items: Annotated[str | None, Option("--for", metavar="FILE", help="The items to list for, if not all.")] = None,
+    k: o.K = None,
+    allow: o.Allow = None,
+    deny: o.Deny = None,
+    where: o.Where = None,
+    max_per: o.MaxPer = None,
+    with_: o.With = None,
+    encoding: o.Encoding = None,
+    plugin: o.Plugins = None,
+) -> None:
     """Write each item's related items."""
+    options = o.list_options(locals())
     from nextpick import Recommender
     from nextpick.io.writing import check_destination, write_table
 
     check_destination(out)
-    batches = Recommender.load(model, plugin).similar_batches(k=k)
+    batches = Recommender.load(model, plugin).similar_batches(items, by=by, **options)
     rows = write_table(batches, out)
     logger.info("Wrote %s rows to %s", f"{rows:,}", out)

@@ -14,7 +14,7 @@ _COLUMNS = "Column names, where they are not recognised"
 _READING = "How to read the files, where they leave it open"
 _LIST_OPTIONS = (
     *("k", "allow", "deny", "where", "eligible", "exclude", "only", "boost", "not_within"),
-    *("with_", "comes", "explain", "encoding"),
+    *("with_", "comes", "explain", "encoding", "cart"),
 )
 _READING_OPTIONS = ("products", "guests", "header", "encoding", "decimal", "all_dates", "force")
 
@@ -34,11 +34,12 @@ Sql = Annotated[str | None, Option("--query", metavar="SQL", help="The SELECT th
 ModelFolder = Annotated[Path, Argument(metavar="MODEL", help="A folder that `fit` wrote.")]
 OutFile = Annotated[Path, Option("--out", metavar="FILE", help="A .parquet, .csv, .jsonl or .xlsx file.")]
 TaskName = Annotated[
-    Literal["session", "purchase", "basket", "adoption"],
+    Literal["session", "purchase", "basket", "cart", "adoption"],
     Option(
         "--task",
         case_sensitive=False,
-        help="A session's next event, purchases within a horizon, the next basket, or products newly held.",
+        help="A session's next event, purchases within a horizon, the next basket, the rest of a cart, "
+        "or products newly held.",
     ),
 ]
 K = Annotated[int | None, Option("-k", metavar="N", help="Items per list.")]
@@ -140,6 +141,7 @@ Eligible = Annotated[
 ]
 Exclude = Annotated[str | None, Option(metavar="FILE", help="Pairs of a user and an item that they must not get.")]
 History = Annotated[str | None, Option(metavar="FILE", help="Further events, of new sessions or known users.")]
+Cart = Annotated[str | None, Option(metavar="FILE", help="For --task cart: users, and the items in their carts.")]
 Boost = Annotated[str | None, Option(metavar="COLUMN", help="Order by the score times this attribute of the item.")]
 NotWithin = Annotated[str | None, Option(metavar="30d", help="Leave out what the user had this lately.")]
 With = Annotated[str | None, Option("--with", metavar="COL,COL", help="Item attributes to add as columns.")]

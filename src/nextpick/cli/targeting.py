@@ -13,6 +13,7 @@ def rank(
     pairs: Annotated[str, Option(metavar="FILE", help="The users, each with the items to put in order.")],
     out: o.OutFile,
     history: o.History = None,
+    cart: o.Cart = None,
     k: Annotated[int | None, Option("-k", metavar="N", help="Keep only each user's first N.")] = None,
     allow: o.Allow = None,
     deny: o.Deny = None,

@@ -8,13 +8,16 @@ import numpy as np
 import polars as pl
 
 from nextpick.data.columns import Columns
-from nextpick.data.ids import UNKNOWN, id_keys
+from nextpick.data.ids import UNKNOWN, Ids, id_keys
+from nextpick.data.receipts import is_receipt
 from nextpick.errors import InputError
 from nextpick.inference.answering import Inference
 from nextpick.inference.audience import Audience, audience_frame, audience_size
 from nextpick.inference.customers import users_passing
 from nextpick.inference.options import ListOptions, report_unmatched
+from nextpick.inference.relations import By, Relations
 from nextpick.inference.request import Request
+from nextpick.inference.similar import Relating, similar_frames
 from nextpick.inference.tables import list_frames
 from nextpick.io.building import extended_dataset
 from nextpick.io.files.sources import TableSource
@@ -31,8 +34,13 @@ from nextpick.runtime.progress import counted, logger
 def recommended(
     model: Model, users: IdList | None, history: TableSource | None, options: ListOptions
 ) -> Iterator[pl.DataFrame]:
-    """The `model`'s lists by the `options`, for the `users` or those in the `history`."""
-    model, request = read_request(model, users, history, options.columns(model))
+    """The `model`'s lists by the `options`, for the `users` or else those with a cart or in the `history`."""
+    carts = options.carts(model)
+    if users is None and carts is not None:
+        model, request = read_request(model, carts["user"], history, options.columns(model), "--cart")
+    else:
+        model, request = read_request(model, users, history, options.columns(model))
+    request = _with_carts(request, carts)
     shaping = options.shaping(model, request.items)
     inference = Inference(model, request, shaping, options.excluded(model, request), options.explain)
     return list_frames(inference, options.shown(model), options.comes)
@@ -46,6 +54,7 @@ def ranked(
         raise InputError("rank gives no reasons. Use recommend with --allow for those.")
     table = read_pairs(pairs, options.columns(model))
     model, request = read_request(model, table["user"], history, options.columns(model), "--pairs")
+    request = _with_carts(request, options.carts(model))
     if unknown := count_unmatched(table["item"], request.items, "--pairs", "item"):
         logger.info("--pairs names %s that the model does not have. They are scored as new.", counted(unknown, "item"))
     request = replace(request, items=request.items.extended_with_codes(table["item"])[0])
@@ -73,6 +82,7 @@ def audience(
         raise InputError("Give the items with --for, or a group of them with --where.")
     data = model.data
     users = Audience.reachable(model, users_passing(who, data, "who"))
+    users = users[~is_receipt(data.users.decode(users)).to_numpy()]
     request = replace(Request.of(model, users, None), users=data.users.decode(users))
     shaping = replace(options.shaping(model, data.items), k=audience_size(size))
     finder = Audience(model, model.target_named(event), users, shaping, options.excluded(model, request))
@@ -85,6 +95,15 @@ def audience(
     if not (known := codes != UNKNOWN).any():
         raise InputError(f"--for names no item of the model, which has ids like {data.items.values[0]!r}.")
     return audience_frame(model, finder.of_items(codes[known]), ids.filter(known))
+
+
+def similar(model: Model, items: IdList | None, by: By | None, options: ListOptions) -> Iterator[pl.DataFrame]:
+    """The `model`'s related items for each of the `items` or for all, `by` one relation and within the `options`."""
+    asked = read_ids(items, "item", options.columns(model))
+    shaping = options.shaping(model, model.data.items)
+    shown = options.shown(model)
+    relation = None if by is None else Relations.of(model).by(by)
+    return similar_frames(model, asked, Relating(shaping.k, shaping.item_filter, relation), shown)
 
 
 def read_request(
@@ -116,6 +135,17 @@ def read_request(
     if reading.presence is not None:
         model = _with_periods(model, reading)
     return model, Request.build(model, asked, reading)
+
+
+def _with_carts(request: Request, carts: pl.DataFrame | None) -> Request:
+    """An item that the model lacks says nothing of the others, and is left out."""
+    if carts is None:
+        return request
+    if carts.is_empty():
+        logger.warning("--cart has no row with both a user and an item. For a guest, any id will do.")
+    check_users(carts["user"], Ids(request.users), "--cart")
+    report_unmatched("cart", count_unmatched(carts["item"], request.items, "--cart", "item"))
+    return replace(request, cart=request.pairs(carts))
 
 
 def _with_periods(model: Model, reading: Reading) -> Model:

@@ -9,7 +9,7 @@ import polars as pl
 from nextpick.data.columns import Columns
 from nextpick.data.ids import Ids
 from nextpick.inference.filters import Restrictions
-from nextpick.inference.request import Request
+from nextpick.inference.request import Request, check_takes_cart
 from nextpick.inference.shaping import Only, Shaping
 from nextpick.inference.tables import shown_attributes
 from nextpick.io.files.sources import TableSource
@@ -24,24 +24,30 @@ from nextpick.runtime.progress import counted, logger
 Conditions = str | Iterable[str]
 
 
-class ListArguments(TypedDict, total=False):
-    """The keyword arguments that shape lists. `ListOptions` says what each is."""
+class ItemArguments(TypedDict, total=False):
+    """The keyword arguments that shape lists whoever they are for. `ListOptions` says what each is."""
 
-    k: int | None
     allow: IdList | None
     deny: IdList | None
     where: Conditions
     max_per: Mapping[str, int] | None
+    with_: Names
+    encoding: str | None
+
+
+class ListArguments(ItemArguments, total=False):
+    """The keyword arguments that shape lists. `ListOptions` says what each is."""
+
+    cart: TableSource | None
+    k: int | None
     eligible: Conditions
     exclude: TableSource | None
     only: Only
     mix: Mapping[str, int] | None
     boost: str | None
     not_within: str | None
-    with_: Names
     comes: bool
     explain: bool
-    encoding: str | None
 
 
 @dataclass(frozen=True)
@@ -49,6 +55,7 @@ class ListOptions:
     """What a caller wants of lists.
 
     Attributes:
+        cart: For the cart task, a table of users and the items in their carts.
         k: The length of a list. By default, that of the fit.
         allow: The only items that may be listed.
         deny: Items that may not.
@@ -66,6 +73,7 @@ class ListOptions:
         encoding: That of the given files, if they are not Unicode.
     """
 
+    cart: TableSource | None = None
     k: int | None = None
     allow: IdList | None = None
     deny: IdList | None = None
@@ -108,6 +116,13 @@ class ListOptions:
             boost=self.boost,
             not_within=self.not_within,
         )
+
+    def carts(self, model: Model) -> pl.DataFrame | None:
+        """The users and items of `cart`, if it is given and the `model` takes one."""
+        if self.cart is None:
+            return None
+        check_takes_cart(model, "--cart")
+        return read_pairs(self.cart, self.columns(model))
 
     def excluded(self, model: Model, request: Request) -> Ragged | None:
         """The items in `exclude` for each user of a `request` to the `model`."""

@@ -1,4 +1,4 @@
-"""Related items, fused from every signal of a model that links one item to another."""
+"""Related items: by one relation, or fused from every signal of a model that links one item to another."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -13,6 +13,8 @@ from nextpick.data.views import Queries
 from nextpick.decide.fusion import scaled_reciprocal_rank
 from nextpick.decide.item_filter import ItemFilter
 from nextpick.errors import InputError
+from nextpick.inference.relations import Relation
+from nextpick.inference.tables import shown_for
 from nextpick.kernels.arrays import Array, Ragged, positions_in_rows, row_ids, slices
 from nextpick.kernels.sparse import Scored, grouped
 from nextpick.kernels.vectors import same_for_all, similarities
@@ -34,9 +36,26 @@ class _Votes(NamedTuple):
     weight: Array
 
 
-def similar_frames(model: Model, items: pl.Series | None, k: int) -> Iterator[pl.DataFrame]:
-    """The `model`'s `k` related items for each of the `items`, or for all, a shard at a time."""
-    _relating_signals(model)
+class Relating(NamedTuple):
+    """How related items are listed.
+
+    Attributes:
+        k: The most items in a list.
+        item_filter: The rules that the lists keep to.
+        relation: What relates them. With None, the votes of the model's signals.
+    """
+
+    k: int
+    item_filter: ItemFilter
+    relation: Relation | None
+
+
+def similar_frames(
+    model: Model, items: pl.Series | None, relating: Relating, shown: pl.DataFrame
+) -> Iterator[pl.DataFrame]:
+    """The `model`'s lists by `relating`, for the `items` or for all, with the `shown_attributes` in `shown`."""
+    if relating.relation is None:
+        _relating_signals(model)
     known = model.data.items
     if items is None:
         items = known.values
@@ -50,15 +69,33 @@ def similar_frames(model: Model, items: pl.Series | None, k: int) -> Iterator[pl
             items = items.filter(is_known)
             codes = codes[is_known]
     shards = slices(len(codes), _SHARD_ITEMS) or [slice(0, 0)]
-    frames = distribute(partial(_frame, model, items, codes, k), shards)
-    return frames if len(shards) == 1 else track(frames, "Relating items", len(shards))
+    frames = distribute(partial(_frame, model, items, codes, relating, shown), shards)
+    if len(shards) > 1:
+        frames = track(frames, "Relating items", len(shards))
+    return frames if relating.relation is None else _counting_the_unrelated(frames, len(codes))
 
 
-def related_items(model: Model, codes: Array, k: int, item_filter: ItemFilter) -> Scored:
-    """For each item in `codes`, the `k` that the `model`'s signals vote for most, within the `item_filter`.
+def related_items(model: Model, codes: Array, relating: Relating) -> Scored:
+    """The `model`'s related items for each item in `codes`, best first, as `relating` says."""
+    k, item_filter, relation = relating
+    if relation is None:
+        return _by_votes(model, codes, k, item_filter)
+    themselves = Ragged(np.arange(len(codes) + 1), codes)
+    depth = k if item_filter.groups is None else len(model.data.items)
+    return item_filter.cut(relation(codes).top(depth, item_filter.allowed, themselves), k)
 
-    A signal's lists share its weight, so that many patterns drown out nothing.
-    """
+
+def _counting_the_unrelated(frames: Iterator[pl.DataFrame], asked: int) -> Iterator[pl.DataFrame]:
+    unrelated = asked
+    for frame in frames:
+        unrelated -= frame["item"].n_unique()
+        yield frame
+    if unrelated:
+        logger.info(f"{unrelated:,} of {asked:,} items get no list: nothing that is allowed relates to them this way.")
+
+
+def _by_votes(model: Model, codes: Array, k: int, item_filter: ItemFilter) -> Scored:
+    """A signal's lists share its weight, so that many patterns drown out nothing."""
     states = model.pipeline.states
     signals = _relating_signals(model)
     queries = _one_event_each(model, codes)
@@ -84,9 +121,11 @@ def related_items(model: Model, codes: Array, k: int, item_filter: ItemFilter) -
     return item_filter.cut(_totals(votes, queries).top(depth, item_filter.allowed, themselves), k)
 
 
-def _frame(model: Model, items: pl.Series, codes: Array, k: int, rows: slice) -> pl.DataFrame:
-    found = related_items(model, codes[rows], k, ItemFilter())
-    return pl.DataFrame(
+def _frame(
+    model: Model, items: pl.Series, codes: Array, relating: Relating, shown: pl.DataFrame, rows: slice
+) -> pl.DataFrame:
+    found = related_items(model, codes[rows], relating)
+    frame = pl.DataFrame(
         {
             "item": items.gather(row_ids(found.offsets) + rows.start),
             "similar": model.data.items.decode(found.items),
@@ -94,6 +133,7 @@ def _frame(model: Model, items: pl.Series, codes: Array, k: int, rows: slice) ->
             "score": found.scores,
         }
     )
+    return frame.with_columns(shown_for(shown, found.items))
 
 
 def _relating_signals(model: Model) -> dict[str, Signal]:

@@ -17,7 +17,9 @@ from nextpick.kernels.arrays import (
     offsets_of,
     positions_in_rows,
     row_ids,
+    row_ranges,
     scratch,
+    spans,
 )
 from nextpick.kernels.prefetch import prefetch
 from nextpick.kernels.topk import WORKSPACE, buffer_size, key_code, key_score, select_top, sort_key
@@ -41,6 +43,11 @@ class Scored(NamedTuple):
         return cls(lists.offsets, lists.values, np.concatenate([part.scores for part in parts]))
 
     @classmethod
+    def empty(cls, rows: int) -> "Scored":
+        """So many `rows`, with no items."""
+        return cls.unscored(Ragged.empty(rows))
+
+    @classmethod
     def side_by_side(cls, parts: Sequence["Scored"]) -> "Scored":
         """Rows that each have the same row of all `parts`, in order."""
         row = np.concatenate([row_ids(part.offsets) for part in parts])
@@ -62,6 +69,11 @@ class Scored(NamedTuple):
         offsets = self.offsets[rows.start : rows.stop + 1]
         entries = slice(self.offsets[rows.start], self.offsets[rows.stop])
         return Scored(offsets - entries.start, self.items[entries], self.scores[entries])
+
+    def take(self, rows: Array) -> "Scored":
+        """The given `rows`, with an empty one for -1."""
+        offsets, entries = spans(*row_ranges(self.offsets, rows))
+        return Scored(offsets, self.items[entries], self.scores[entries])
 
     def where(self, keep: Array) -> "Scored":
         """The same rows, with only the entries in the mask `keep`."""

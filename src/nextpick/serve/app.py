@@ -115,7 +115,10 @@ def _add_lists(app: FastAPI, watcher: Watcher) -> None:
     @app.post("/similar", response_model=messages.ItemList, responses=_PROBLEMS)
     async def similar(message: messages.SimilarRequest) -> Response:
         """Items related to one item."""
-        return _json({"items": _ready(watcher).related(message)})
+        live = _ready(watcher)
+        if message.by is None:
+            return _json({"items": live.related(message)})
+        return _json({"items": await run_in_threadpool(live.related, message)})  # the first one counts the whole log
 
 
 def _add_status(app: FastAPI, watcher: Watcher, status: Status) -> None:

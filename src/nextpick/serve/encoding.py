@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import datetime, timedelta
 
 import numpy as np
@@ -12,7 +13,7 @@ from nextpick.data.durations import DAY
 from nextpick.data.event_names import buying_events
 from nextpick.data.ids import UNKNOWN, Ids, as_ids
 from nextpick.errors import InputError
-from nextpick.inference.request import CodedRows, Request
+from nextpick.inference.request import CodedRows, Request, check_takes_cart
 from nextpick.io.cells.numbers import Decimals
 from nextpick.io.cells.values import BadValue
 from nextpick.io.logs.cleaning import Cleaning, Purpose
@@ -34,12 +35,18 @@ def encode(model: Model, queries: Sequence[UserQuery]) -> tuple[Request, Ragged 
     if any(query.history for query in queries):
         with _in_field("history"):
             request = _with_history(model, request, queries)
+    if any(query.cart for query in queries):
+        check_takes_cart(model, "cart")
+        request = replace(request, cart=_item_lists(model, request, [query.cart for query in queries], "cart"))
     if not any(query.exclude for query in queries):
         return request, None
-    query_of_item = row_ids(offsets_of([len(query.exclude) for query in queries]))
-    listed = [item for query in queries for item in query.exclude]
-    excluded = check_items(model, request.items, listed, "exclude")
-    return request, request.items_by_query(query_of_item, excluded)
+    return request, _item_lists(model, request, [query.exclude for query in queries], "exclude")
+
+
+def _item_lists(model: Model, request: Request, lists: list[list[str | int]], field: str) -> Ragged:
+    query_of_item = row_ids(offsets_of([len(own) for own in lists]))
+    codes = check_items(model, request.items, [item for own in lists for item in own], field)
+    return request.items_by_query(query_of_item, codes)
 
 
 def check_items(model: Model, items: Ids, listed: Sequence[str | int], field: str) -> Array:

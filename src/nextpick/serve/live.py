@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 
 from nextpick.data.ids import UNKNOWN, Ids, Joined, as_ids
+from nextpick.data.receipts import is_receipt
 from nextpick.decide.item_filter import ItemFilter
 from nextpick.errors import InputError
 from nextpick.inference import jobs
@@ -19,8 +20,9 @@ from nextpick.inference.answering import Inference
 from nextpick.inference.customers import Eligibility
 from nextpick.inference.filters import Restrictions
 from nextpick.inference.options import ListOptions
+from nextpick.inference.relations import Relations
 from nextpick.inference.shaping import Shaping
-from nextpick.inference.similar import related_items
+from nextpick.inference.similar import Relating, related_items
 from nextpick.inference.tables import shown_attributes, shown_for
 from nextpick.kernels.arrays import Ragged
 from nextpick.kernels.sparse import Scored
@@ -52,6 +54,7 @@ class Live:
         # Not a bound method: a cycle through self would keep a replaced model in memory.
         self._usual_filter = lru_cache(32)(partial(_item_filter, model, restrictions))
         self._eligibility = lru_cache(32)(partial(_eligibility, model, restrictions))
+        self._relations = Relations.of(model)
         attributes = model.data.item_attributes
         self._shown = lru_cache(32)(partial(shown_attributes, attributes))
         self._no_attributes = replace(attributes, table=attributes.table.clear())
@@ -108,13 +111,15 @@ class Live:
             excluding = Restrictions(deny=as_ids(message.exclude))
             item_filter = item_filter.within(excluding.item_filter(items, model.data.item_attributes))
         k = message.k or model.pipeline.task.k
-        lists = related_items(model, code, k, item_filter)
-        return _entries(items, lists, {})[0]
+        relation = None if message.by is None else self._relations.by(message.by)
+        lists = related_items(model, code, Relating(k, item_filter, relation))
+        shown = shown_for(self._shown(tuple(message.with_)), lists.items)
+        return _entries(items, lists, shown.to_dict(as_series=False))[0]
 
     def samples(self) -> dict[str, Any]:
         """A few users and best sellers, for the page."""
         data = self.model.data
-        active = np.flatnonzero(data.log.lengths)
+        active = np.flatnonzero((data.log.lengths > 0) & ~is_receipt(data.users.values).to_numpy())
         stride = len(active) // _SAMPLES + 1
         users = data.users.decode(active[::stride]).cast(pl.String).to_list()
         sellers = self.model.pipeline.states[RULES]["best_sellers"][:_SAMPLES]
@@ -142,6 +147,8 @@ class Live:
             messages.UserQuery(history=history, exclude=[*samples["items"][:1], "(another)"]),
             messages.UserQuery(history=[history[0], refund]),
         ]
+        if self.model.pipeline.task.takes_cart:
+            queries.append(messages.UserQuery(history=history, cart=samples["items"][:2]))
         for target in self.model.heads:
             for query in queries:
                 explain = query is queries[0] or bool(query.history)

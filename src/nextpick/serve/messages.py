@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictBool, StrictInt
 
+from nextpick.inference.relations import By
 from nextpick.tasks.base import MAX_K
 
 MAX_BODY = 2**20  # bytes
@@ -60,6 +61,9 @@ class UserQuery(Message):
     )
     history: list[Event] = Field(
         default_factory=list, max_length=MAX_HISTORY, description="Added to the user's stored history."
+    )
+    cart: list[Id] = Field(
+        default_factory=list, max_length=MAX_HISTORY, description="For the cart task, the items that are in the cart."
     )
     exclude: list[Id] = Field(
         default_factory=list, max_length=MAX_LISTED, description="Items that this list must not have."
@@ -142,6 +146,8 @@ class SimilarRequest(Shaping):
     """The body of `POST /similar`."""
 
     item: Id = Field(description="The item to find related ones for. An unknown one gets an empty list.")
+    by: By | None = Field(None, description="Substitutes, the same basket, or bought later. By default, a mix.")
+    with_: list[Text] = Field(default_factory=list, alias="with", max_length=20, description="Item attributes to add.")
     exclude: list[Id] = Field(
         default_factory=list, max_length=MAX_LISTED, description="Items that the list must not have."
     )

@@ -62,7 +62,7 @@ def cut_queries(
         name: np.where(has_context, _first_value(future_purchases, name), np.nan)
         for name in task.known_context(data.schema)
     }
-    queries = task.ask(data, history, cuts.user, fold.now, context)
+    queries = task.ask(data, history, cuts.user, fold.now, context, cart=cuts.cart)
     return queries, {target: task.labels(queries, future, target) for target in task.targets}
 
 
