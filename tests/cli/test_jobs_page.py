@@ -30,6 +30,7 @@ def write_shop():
     )
     customers = [(f"u{user}", 15 + user % 11, "yes" if user % 3 else "no") for user in range(120)]
     pl.DataFrame(customers, ["user", "age", "consent"], orient="row").write_csv("customers.csv")
+    Path("carts.csv").write_text("user,item\nu0,i0\nu0,i1\nguest,i2\nguest,i3\n")
     Path("promoted.csv").write_text("item\ni0\ni2\n")
     Path("shown.csv").write_text("user,item\nu0,i2\nu0,i3\nu0,i4\nu2,i4\nu2,i2\n")
 
@@ -71,3 +72,14 @@ def test_the_campaign(table):
 
 def test_the_product_page(table):
     assert table("ordered").filter(rank=1).select("user", "item").rows() == [("u0", "i4"), ("u2", "i2")]
+    for widget in ("alike", "together", "next"):
+        assert table(widget)["rank"].max() == 4
+    shelves_apart = table("together").select(pl.col("item", "similar").str.slice(1).cast(int))
+    assert ((shelves_apart["item"] - shelves_apart["similar"]) % 4 != 2).all()
+
+
+def test_the_cart(table):
+    found = table("forgotten")
+    assert found.join(table("carts"), on=["user", "item"]).is_empty()
+    categories = found.group_by("user").agg((pl.col("item").str.slice(1).cast(int) % 4).unique())
+    assert all(set(own) <= {"u0": {0, 1}, "guest": {2, 3}}[user] for user, own in categories.rows())
