@@ -3,7 +3,7 @@
 import polars as pl
 import pytest
 from servers import items, served
-from shops import ITEMS, K, day, holdings, lists, name, purchases
+from shops import ITEMS, K, day, fit_purchases, holdings, lists, name, purchases
 
 from nextpick import InputError
 
@@ -149,3 +149,17 @@ def test_http_ranks_and_finds_audiences_within_the_servers_rules(model, folder):
     found = client.post("/audience", json={"items": ["i07", "i03"], "k": 5}).json()["users"]
     assert found == model.audience(["i07"], k=5, who="age>=40").to_dicts()
     assert client.post("/audience", json={}).status_code == 422
+
+
+def test_a_flag_that_is_yes_or_blank_can_pick_users_and_be_withdrawn():
+    users = pl.DataFrame({"user": list(HAD), "consent": ["yes", None] * 50})
+    model = fit_purchases(SHOP.events, users=users)
+    assert sorted(model.audience(["i07"], who="consent=yes")["user"]) == list(HAD)[::2]
+    model.update(users=pl.DataFrame({"user": ["u0000"], "consent": ["no"]}))
+    assert sorted(model.audience(["i07"], who="consent=yes")["user"]) == list(HAD)[2::2]
+
+
+def test_pairs_with_no_user_are_counted(model, caplog):
+    with caplog.at_level("INFO", "nextpick"):
+        assert len(model.rank(pl.DataFrame({"user": ["u0001", None], "item": ["i01", "i02"]}))) == 1
+    assert "left out 1 row with no user" in caplog.text

@@ -66,9 +66,10 @@ class Attributes:
 
     @classmethod
     def of_users(cls, table: pl.DataFrame, listed: Array) -> "Attributes":
-        """Like `of_items` for a `table` of users and its `listed` codes, less the columns that give no feature."""
+        """Like `of_items` for a `table` of users and its `listed` codes, less columns such as names and streets."""
         inferred = cls(table, listed)._inferred(None)
-        used = {"user", "time", *inferred.numeric, *inferred.vocabularies}
+        flags = [column.name for column in table if column.drop_nulls().n_unique() == 1 < column.count()]  # for rules
+        used = {"user", "time", *inferred.numeric, *inferred.vocabularies, *flags}
         return replace(inferred, table=pl.DataFrame([column for column in table if column.name in used]))
 
     def without_features(self, names: Collection[str]) -> "Attributes":

@@ -93,7 +93,13 @@ def read_pairs(source: TableSource, columns: Columns) -> pl.DataFrame:
             raise InputError(f"{part.where} needs the columns user and item, but has {joined_names(names)}.")
         pairs = replace(part, table=part.table.select(**found))
         tables.append(pl.DataFrame([_ids(pairs, key, str(name)) for key, name in found.items()]))
-    return stack(tables).drop_nulls()
+    table = stack(tables)
+    complete = table.drop_nulls()
+    if incomplete := len(table) - len(complete):
+        logger.info(
+            "Of %s, left out %s with no user or no item.", named(source, "the pairs"), counted(incomplete, "row")
+        )
+    return complete
 
 
 def _ids(part: Part, key: str, original: str) -> pl.Series:
