@@ -3,9 +3,10 @@
 import polars as pl
 import pytest
 from servers import items, served
-from shops import ITEMS, K, day, fit_purchases, holdings, lists, name, purchases
+from shops import ITEMS, K, day, fit_purchases, holdings, lists, log_of, name, purchases
 
 from nextpick import InputError
+from nextpick.inference import audience
 
 SHOP = purchases()
 HAD = lists(SHOP.events)
@@ -163,3 +164,26 @@ def test_pairs_with_no_user_are_counted(model, caplog):
     with caplog.at_level("INFO", "nextpick"):
         assert len(model.rank(pl.DataFrame({"user": ["u0001", None], "item": ["i01", "i02"]}))) == 1
     assert "left out 1 row with no user" in caplog.text
+
+
+def test_an_audience_goes_on_past_the_keenest_users_if_those_are_ruled_out(monkeypatch):
+    monkeypatch.setattr(audience, "_FEWEST_KEEN", 10)
+    model = fit_purchases(SHOP.events, pl.DataFrame({"item": [*SHOP.items["item"], "unsold"]}))
+    mailed = model.audience(["unsold"], k=2)
+    while len(mailed) < len(HAD) // 2:
+        wave = model.audience(["unsold"], k=2, exclude=mailed)
+        assert len(wave) == 2
+        mailed = pl.concat([mailed, wave])
+
+
+def test_rules_hold_for_given_items_that_the_model_never_met(folder, tmp_path):
+    (deny := tmp_path / "deny.csv").write_text("item\ni02\nq\n")
+    client, _ = served(folder, deny=deny)
+    history = [{"item": item} for item in ("w", "x", "y")]
+    found = client.post("/rank", json={"items": ["q", "r", "s", "w", "i01"], "history": history, "exclude": ["s"]})
+    assert sorted(items(found)) == ["i01", "r", "w"]
+
+
+def test_a_repeat_that_the_model_never_met_is_explained_by_its_history(model):
+    found = model.recommend(history=log_of(("u0001", "zzz", 55)), only="repeats", k=ITEMS, explain=True)
+    assert found.filter(item="zzz")["reason"].item().startswith("bought once")

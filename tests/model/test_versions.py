@@ -81,6 +81,8 @@ def test_a_released_model_is_migrated_to_have_chances(case, tmp_path):
     before = Recommender.load(folder)
     with pytest.raises(InputError, match="nextpick migrate"):
         before.audience(before.recommend()["item"].drop_nulls()[:1])
+    with pytest.raises(InputError, match="nextpick migrate"):
+        before.recommend(comes=True)
     assert Recommender.migrate(folder)
     after = Recommender.load(folder)
     assert after.model.has_chances

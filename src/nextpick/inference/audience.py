@@ -1,7 +1,8 @@
 """The likeliest users for each of some items, or for any item of a group.
 
 Users stream by in shards, and only each item's best so far are kept. A pair is scored if the item is in the user's
-pool. Of the other pairs, only those of the keenest users are: those with the highest chances for a typical candidate.
+pool. Of the other pairs, only those of the keenest users who may get the item are: those with the highest
+chances for a typical candidate.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -19,7 +20,7 @@ from nextpick.inference.answering import rows_of
 from nextpick.inference.ranking import Ranking
 from nextpick.inference.request import Request
 from nextpick.inference.shaping import Shaping
-from nextpick.kernels.arrays import Array, Ragged, positions_in_rows, row_ids
+from nextpick.kernels.arrays import Array, Ragged, positions_in_rows, row_ids, slices
 from nextpick.kernels.sparse import Scored, grouped, row_means
 from nextpick.kernels.vectors import same_for_all
 from nextpick.model.model import Model
@@ -54,17 +55,13 @@ class Audience:
     @staticmethod
     def reachable(model: Model, wanted: Array) -> Array:
         """The codes of those of the `model`'s users in the mask `wanted` who have a chance to go by."""
-        if not model.has_chances:
-            raise InputError(
-                "This model's scores are not chances, so they cannot compare users. Run `nextpick migrate` on it."
-            )
         data = model.data
         seen = data.log.lengths > 0
         if data.presence is not None:
             seen |= data.presence.lengths > 0
-        users = np.flatnonzero(seen & wanted[: len(seen)]).astype(np.int32)
+        users = np.flatnonzero(seen & wanted).astype(np.int32)
         if not len(users):
-            raise InputError("No user with a history passes the conditions, so the audience would be empty.")
+            raise InputError("No customer both has a history and passes any --who, so the audience would be empty.")
         return users
 
     def of_items(self, items: Array) -> Scored:
@@ -79,14 +76,29 @@ class Audience:
                 yield best
 
         best = self._best(in_pools(), len(items))
-        keen_count = max(_FEWEST_KEEN, _KEEN_PER_PLACE * self.shaping.k)
-        keen = self._among(np.sort(np.argsort(-np.concatenate(keenness), kind="stable")[:keen_count]))
-        beyond_pools = keen._map(partial(keen._beyond_pools, row_of_item), "Scoring the keenest", len(items))
-        return self._best([best, self._best(beyond_pools, len(items))], len(items))
+        by_keenness = np.argsort(-np.concatenate(keenness), kind="stable")
+        beyond_pools = self._best(self._of_keenest(by_keenness, items, row_of_item), len(items))
+        return self._best([best, beyond_pools], len(items))
 
     def of_group(self) -> Scored:
         """One row: the users who are likeliest to take any of the items that `shaping` allows."""
         return self._best(self._map(self._any_of_group, "Scoring users"), 1)
+
+    def _of_keenest(self, by_keenness: Array, items: Array, row_of_item: Array) -> Iterator[Scored]:
+        """Goes down the users a block at a time, for each item until half a block of them could get it."""
+        block_size = max(_FEWEST_KEEN, _KEEN_PER_PLACE * self.shaping.k)
+        eligible_users = np.zeros(len(row_of_item), np.int64)  # by item code
+        if (allowed := self.shaping.item_filter.allowed) is not None:
+            items = items[allowed[items]]
+        for block in slices(len(by_keenness), block_size):
+            unfinished = np.sort(items[eligible_users[items] < block_size // 2])
+            if not len(unfinished):
+                return
+            keen = self._among(np.sort(by_keenness[block]))
+            work = partial(keen._beyond_pools, unfinished, row_of_item)
+            for pairs, counts in keen._map(work, "Scoring the keenest", len(unfinished)):
+                eligible_users += counts
+                yield pairs
 
     def _among(self, rows: Array) -> "Audience":
         return replace(self, users=self.users[rows], excluded=self.excluded and self.excluded.take(rows))
@@ -121,14 +133,15 @@ class Audience:
         pairs = chances.where(self._eligible(retrieval, ranking.candidates, shut_out))
         return self._by_item(pairs, rows, row_of_item), np.nan_to_num(keenness, nan=-np.inf)
 
-    def _beyond_pools(self, row_of_item: Array, rows: slice) -> Scored:
+    def _beyond_pools(self, items: Array, row_of_item: Array, rows: slice) -> tuple[Scored, Array]:
+        """The pairs that are in no pool, and by item code how many users could get each of the `items`."""
         retrieval, shut_out = self._retrieved(rows)
-        wanted = same_for_all(np.flatnonzero(row_of_item >= 0).astype(np.int32), len(retrieval.queries))
+        wanted = same_for_all(items, len(retrieval.queries))
         wanted = wanted.where(retrieval.possible(wanted) & self._eligible(retrieval, Candidates(*wanted), shut_out))
         ranking = self._ranking(retrieval, wanted)
         outside = ranking.candidates.outside
         pairs = ranking.chances.where(np.zeros(len(ranking.candidates), bool) if outside is None else outside)
-        return self._by_item(pairs, rows, row_of_item)
+        return self._by_item(pairs, rows, row_of_item), np.bincount(wanted.values, minlength=len(row_of_item))
 
     def _by_item(self, pairs: Scored, rows: slice, row_of_item: Array) -> Scored:
         wanted = pairs.where(row_of_item[pairs.items] >= 0)

@@ -51,7 +51,8 @@ def attribute_named(attributes: Attributes, name: str, option: str, noun: str = 
     if table.width:
         names = table.drop(AS_OF, strict=False).columns
         known = f"only {', '.join(names)}"
-    raise InputError(f"{option} names the {noun} attribute {name!r}, but the model has {known}.")
+    hint = " A text that differs for nearly every user is not stored." if noun == "user" else ""
+    raise InputError(f"{option} names the {noun} attribute {name!r}, but the model has {known}.{hint}")
 
 
 def passing(text: str, attributes: Attributes, size: int, subject: Subject = _WHERE) -> Array:

@@ -54,10 +54,10 @@ def ranked(
         raise InputError("rank gives no reasons. Use recommend with --allow for those.")
     table = read_pairs(pairs, options.columns(model))
     model, request = read_request(model, table["user"], history, options.columns(model), "--pairs")
-    request = _with_carts(request, options.carts(model))
     if unknown := count_unmatched(table["item"], request.items, "--pairs", "item"):
         logger.info("--pairs names %s that the model does not have. They are scored as new.", counted(unknown, "item"))
     request = replace(request, items=request.items.extended_with_codes(table["item"])[0])
+    request = _with_carts(request, options.carts(model))
     inference = Inference.of_given(
         model, request, options.shaping(model, request.items), request.pairs(table), options.k
     )
@@ -81,8 +81,9 @@ def audience(
     if items is None and not options.where:
         raise InputError("Give the items with --for, or a group of them with --where.")
     data = model.data
-    users = Audience.reachable(model, users_passing(who, data, "who"))
-    users = users[~is_receipt(data.users.decode(users)).to_numpy()]
+    model.require_chances("audience")
+    customers = ~is_receipt(data.users.values).to_numpy()
+    users = Audience.reachable(model, customers & users_passing(who, data, "who")[:-1])
     request = replace(Request.of(model, users, None), users=data.users.decode(users))
     shaping = replace(options.shaping(model, data.items), k=audience_size(size))
     finder = Audience(model, model.target_named(event), users, shaping, options.excluded(model, request))

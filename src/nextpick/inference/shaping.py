@@ -183,6 +183,7 @@ def _mix_length(mix: Mapping[str, int], k: int | None) -> int:
 
 def _boosts(model: Model, name: str) -> Array:
     """An item with no value gets 0."""
+    model.require_chances("boost")
     attributes = model.data.item_attributes
     column = attributes.table[attribute_named(attributes, name, "boost")]
     if not column.dtype.is_numeric():

@@ -21,6 +21,8 @@ _OWN_COLUMNS = ("user", "item", "similar", "rank", "score", "event", "reason", "
 
 def list_frames(inference: Inference, shown: pl.DataFrame, comes: bool = False) -> Iterator[pl.DataFrame]:
     """The `inference`'s lists, with the `shown_attributes` in `shown`, and the column `comes` if that is set."""
+    if comes:
+        inference.model.require_chances("comes")
     shards = inference.shards()
     return track(distribute(partial(_list_frame, inference, shown, comes), shards), "Recommending", len(shards))
 

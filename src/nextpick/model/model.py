@@ -100,6 +100,13 @@ class Model:
         """Those that its log had, and that it left out."""
         return tuple(self.summary.account.unused_columns) if self.summary.account else ()
 
+    def require_chances(self, job: str) -> None:
+        """Refuse a `job` that needs scores which are chances, unless it `has_chances`."""
+        if not self.has_chances:
+            raise InputError(
+                f"{job} needs scores that are chances, and this model is older. Run `nextpick migrate` on it."
+            )
+
     def target_named(self, event: str | None) -> str:
         """The target that a caller's `event` names, in any letter case. By default, the heaviest."""
         weights = self.pipeline.task.targets

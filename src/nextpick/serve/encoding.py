@@ -27,23 +27,31 @@ _LONG_AGO = -(2**62)
 _EPOCH = datetime(1970, 1, 1)
 
 
-def encode(model: Model, queries: Sequence[UserQuery]) -> tuple[Request, Ragged | None]:
-    """The `model`'s request, with one row for each of the `queries` even if users repeat, and its excluded items."""
+def encode(
+    model: Model, queries: Sequence[UserQuery], given: Sequence[str | int] = ()
+) -> tuple[Request, Ragged | None]:
+    """The `model`'s request, with one row for each of the `queries` even if users repeat, and its excluded items.
+
+    Any of the `given` items that the model lacks get codes too.
+    """
     codes = model.data.users.encode_few([query.user for query in queries])
     with _in_field("context"):
         request = Request.of(model, codes, _next_steps(model, queries))
     if any(query.history for query in queries):
         with _in_field("history"):
             request = _with_history(model, request, queries)
+    if given and UNKNOWN in check_items(model, request.items, given, "items"):
+        request = replace(request, items=request.items.extended_with_codes(as_ids(given))[0])
     if any(query.cart for query in queries):
         check_takes_cart(model, "cart")
-        request = replace(request, cart=_item_lists(model, request, [query.cart for query in queries], "cart"))
+        request = replace(request, cart=item_lists(model, request, [query.cart for query in queries], "cart"))
     if not any(query.exclude for query in queries):
         return request, None
-    return request, _item_lists(model, request, [query.exclude for query in queries], "exclude")
+    return request, item_lists(model, request, [query.exclude for query in queries], "exclude")
 
 
-def _item_lists(model: Model, request: Request, lists: list[list[str | int]], field: str) -> Ragged:
+def item_lists(model: Model, request: Request, lists: list[list[str | int]], field: str) -> Ragged:
+    """The codes of the `lists` in a `field`, one for each row of a `request` to the `model`, less unknown items."""
     query_of_item = row_ids(offsets_of([len(own) for own in lists]))
     codes = check_items(model, request.items, [item for own in lists for item in own], field)
     return request.items_by_query(query_of_item, codes)

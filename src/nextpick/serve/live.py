@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nextpick.data.ids import UNKNOWN, Ids, Joined, as_ids
+from nextpick.data.ids import Ids, Joined, as_ids
 from nextpick.data.receipts import is_receipt
 from nextpick.decide.item_filter import ItemFilter
 from nextpick.errors import InputError
@@ -24,12 +24,12 @@ from nextpick.inference.relations import Relations
 from nextpick.inference.shaping import Shaping
 from nextpick.inference.similar import Relating, related_items
 from nextpick.inference.tables import shown_attributes, shown_for
-from nextpick.kernels.arrays import Ragged
+from nextpick.kernels.arrays import Array, Ragged
 from nextpick.kernels.sparse import Scored
 from nextpick.model.model import Model
 from nextpick.model.retrieval import RULES
 from nextpick.serve import messages
-from nextpick.serve.encoding import check_items, encode
+from nextpick.serve.encoding import check_items, encode, item_lists
 from nextpick.tasks.base import MAX_K
 
 Entries = list[dict[str, Any]]
@@ -70,12 +70,8 @@ class Live:
 
     def rank(self, message: messages.RankRequest) -> Entries:
         """The `message`'s items, in order for its user."""
-        request, excluded = encode(self.model, [message])
-        codes = check_items(self.model, request.items, message.items, "items")
-        if UNKNOWN in codes:
-            items, codes = request.items.extended_with_codes(as_ids(message.items))
-            request = replace(request, items=items)
-        given = request.items_by_query(np.zeros(len(codes), np.int32), codes)
+        request, excluded = encode(self.model, [message], message.items)
+        given = item_lists(self.model, request, [message.items], "items")
         inference = Inference.of_given(self.model, request, self._shaping(message, request.items), given, message.k)
         return self._answers(replace(inference, excluded=excluded), message)[0]
 
@@ -176,6 +172,8 @@ class Live:
         )
 
     def _answers(self, inference: Inference, options: messages.Ordering) -> list[Entries]:
+        if options.comes:
+            self.model.require_chances("comes")
         target = self.model.target_named(options.event)
         answers: list[Entries] = []
         for rows in inference.shards():
@@ -195,16 +193,20 @@ class Live:
         max_per = tuple(shaping.max_per.items())
         item_filter = self._usual_filter(where, max_per)
         if isinstance(items, Joined) and item_filter.allowed is not None:
-            # The cached mask covers the model's items only, and the request has added others.
             restrictions = _combined(self.restrictions, where, ())
-            added_allowed = restrictions.allowed(items.added, self._no_attributes)
-            allowed = np.concatenate([item_filter.allowed[:-1], added_allowed])
-            item_filter = replace(item_filter, allowed=allowed)
+            item_filter = replace(item_filter, allowed=self._with_added(item_filter.allowed, items, restrictions))
         if shaping.allow is None:
             return item_filter
         check_items(self.model, items, shaping.allow, "allow")
         allowing = Restrictions(allow=as_ids(shaping.allow))
         return item_filter.within(allowing.item_filter(items, self.model.data.item_attributes))
+
+    def _with_added(self, allowed: Array, items: Ids, restrictions: Restrictions) -> Array:
+        """A cached mask covers the model's items only. A request may add others, in several steps."""
+        if not isinstance(items, Joined):
+            return allowed
+        known = self._with_added(allowed, items.known, restrictions)
+        return np.concatenate([known[:-1], restrictions.allowed(items.added, self._no_attributes)])
 
 
 def _combined(shop: Restrictions, where: tuple[str, ...], max_per: Caps) -> Restrictions:

@@ -35,7 +35,7 @@ def popularity_reasons(evidence: Evidence, last_resort: bool = False) -> list[st
 
     def reason(place: int, share: float) -> str:
         if not share:
-            return "yet to be discovered"
+            return "yet to be discovered" if last_resort else ""
         if place == 1:
             return "the most popular lately"
         if place <= _TOP_PLACES <= popular:
