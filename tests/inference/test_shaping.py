@@ -6,6 +6,7 @@ from servers import items, served
 from shops import ITEMS, K, day, fit_purchases, holdings, lists, log_of, name, purchases
 
 from nextpick import InputError
+from nextpick.cli import main
 from nextpick.inference import audience
 
 SHOP = purchases()
@@ -187,3 +188,32 @@ def test_rules_hold_for_given_items_that_the_model_never_met(folder, tmp_path):
 def test_a_repeat_that_the_model_never_met_is_explained_by_its_history(model):
     found = model.recommend(history=log_of(("u0001", "zzz", 55)), only="repeats", k=ITEMS, explain=True)
     assert found.filter(item="zzz")["reason"].item().startswith("bought once")
+
+
+def test_every_word_for_no_is_no():
+    model = fit_purchases(SHOP.events, users=pl.DataFrame({"user": list(HAD), "consent": ["Yes", "No"] * 50}))
+    for condition in ("consent!=false", "consent!=n", "consent=true", "consent=1"):
+        assert sorted(model.audience(["i07"], who=condition)["user"]) == list(HAD)[::2]
+    with pytest.raises(InputError, match="'noo' is neither"):
+        model.audience(["i07"], who="consent!=noo")
+
+
+def test_a_historys_item_in_another_letter_case_is_that_item(model, folder):
+    expected = model.recommend(history=log_of(("new", "i07", 55)))
+    assert model.recommend(history=log_of(("new", "I07", 55))).equals(expected)
+    client, _ = served(folder)
+    assert items(client.post("/recommend", json={"history": [{"item": "I07"}]}))[0] == "i08"
+
+
+def test_items_that_cannot_be_meant_are_refused(model):
+    with pytest.raises(InputError, match="only as 'i07'"):
+        model.similar(["I07"])
+    with pytest.raises(InputError, match="every audience would be empty"):
+        model.audience(["i07"], where="shelf=shelf 2")
+
+
+@pytest.mark.parametrize("flags", ["--deny a.csv --deny b.csv", "--max-per shelf=1 --max-per weight=2"])
+def test_a_rule_given_twice_is_refused(folder, flags, tmp_path, capsys):
+    with pytest.raises(SystemExit, match="1"):
+        main(["recommend", str(folder), "--out", str(tmp_path / "lists.csv"), *flags.split()])
+    assert "is given 2 times" in capsys.readouterr().err

@@ -135,7 +135,7 @@ def padded():
         ({"where": "shelf=doormat"}, "nearest values are: 'doormats'"),
         ({"where": "shelf!=doormat"}, "nearest values are: 'doormats'"),
         ({"where": "shelf=mugs|doormat"}, "nearest values are: 'doormats'"),
-        ({"where": "shelf!=mugs,doormats"}, "Part values with"),
+        ({"where": "shelf!=mugs,doormats"}, "Separate values with"),
         ({"where": "shelf=rugs and such"}, "no item has"),
         ({"where": "price<5"}, "run from 5.0 to 44.0"),
         ({"where": "price!=cheap"}, "holds numbers"),

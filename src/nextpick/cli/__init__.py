@@ -7,6 +7,7 @@ import typer
 
 from nextpick.cli import evaluating, models, serving, targeting, tools
 from nextpick.cli.stopping import stopping_on_signals
+from nextpick.cli.strict import StrictCommand
 from nextpick.errors import NextpickError
 from nextpick.runtime.progress import show_progress
 
@@ -33,7 +34,7 @@ for command in (
     tools.kaggle,
     tools.recipe,
 ):
-    app.command()(command)
+    app.command(cls=StrictCommand)(command)
 
 
 def _print_version(asked: bool) -> None:

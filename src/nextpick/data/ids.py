@@ -75,10 +75,16 @@ class Ids:
         """The same ids in their canonical order, and so with other codes."""
         return Ids(_distinct_sorted(self.values))
 
-    def extended_with_codes(self, ids: pl.Series) -> tuple["Ids", Array]:
-        """`extended`, and the ids' codes in it. It indexes only the new ids, so a small request stays quick."""
+    def extended_with_codes(self, ids: pl.Series, loosely: bool = False) -> tuple["Ids", Array]:
+        """`extended`, and the codes of the `ids` in it. It indexes only the new ones, so a small request stays quick.
+
+        With `loosely`, an id that is known in another letter case or with other leading zeros is not new.
+        """
         codes = self.encode(ids)
         unknown = codes == UNKNOWN
+        if loosely and unknown.any():
+            codes[unknown] = self.encode_loosely(id_keys(ids.filter(unknown)))
+            unknown = codes == UNKNOWN
         if not unknown.any():
             return self, codes
         strangers = ids.filter(unknown)

@@ -13,10 +13,12 @@ from nextpick.data.ids import id_keys
 from nextpick.data.item_changes import AS_OF
 from nextpick.data.tags import pieces
 from nextpick.errors import InputError
+from nextpick.io.cells.values import TRUTHS
 from nextpick.kernels.arrays import Array
 
 _CONDITION = re.compile(r"\s*([^<>=!]+?)\s*(<=|>=|!=|==?|<|>)(.*)", re.DOTALL)
 _COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_ALSO_CODES = ["f", "t", "x", "si"]  # words for yes or no that are as often a sex, a size or a country
 _SLIP = 0.85  # a value that is this like another is taken for a slip of it
 _COMPARED_VALUES = 20_000  # the commonest; comparing spellings is slow
 
@@ -51,7 +53,7 @@ def attribute_named(attributes: Attributes, name: str, option: str, noun: str = 
     if table.width:
         names = table.drop(AS_OF, strict=False).columns
         known = f"only {', '.join(names)}"
-    hint = " A text that differs for nearly every user is not stored." if noun == "user" else ""
+    hint = " Texts that few users share are not stored." if noun == "user" else ""
     raise InputError(f"{option} names the {noun} attribute {name!r}, but the model has {known}.{hint}")
 
 
@@ -94,7 +96,7 @@ def value_range(condition: str, attributes: Attributes) -> str:
 def _compares(column: pl.Series, sign: str, values: pl.Series, condition: _Condition) -> Array:
     numbers = values.cast(pl.Float64, strict=False)
     if len(numbers) > 1 or numbers.null_count():
-        raise InputError(f"{condition}, but {sign} needs one number.")
+        raise InputError(f"{condition}, but {sign} needs one number, like 9.99, and each condition on its own.")
     if not column.dtype.is_numeric():
         texts = column.cast(pl.String).drop_nulls()
         not_numbers = texts.filter(texts.cast(pl.Float64, strict=False).is_null())
@@ -127,8 +129,8 @@ def _has_any(column: pl.Series, values: pl.Series, condition: _Condition, must_m
     entries = pl.concat([tags, cells]).drop_nulls()
     keys = id_keys(entries["value"]).str.to_lowercase()
     wanted = id_keys(values).str.normalize("NFC").str.to_lowercase()
-    if keys.is_in(["true", "false"]).all():
-        wanted = wanted.replace({"1": "true", "yes": "true", "0": "false", "no": "false"})
+    if len(keys) and keys.is_in(list(TRUTHS)).all() and not keys.is_in(_ALSO_CODES).any():
+        return _has_truth(entries["row"], keys, wanted, len(column), condition)
     found = keys.is_in(wanted.implode())
     if len(column):
         present = keys.filter(found)
@@ -136,6 +138,16 @@ def _has_any(column: pl.Series, values: pl.Series, condition: _Condition, must_m
         _check_spelling(absent, tags["value"], condition, refuse_any=must_match and not found.any())
     hits = np.zeros(len(column), bool)
     hits[entries["row"].filter(found).to_numpy()] = True
+    return hits
+
+
+def _has_truth(rows: pl.Series, keys: pl.Series, wanted: pl.Series, size: int, condition: _Condition) -> Array:
+    """In a column of yes and no, every word for either counts, and no other can be meant."""
+    if others := [word for word in wanted if word not in TRUTHS]:
+        raise InputError(f"{condition}, but that attribute says only yes or no, and {others[0]!r} is neither.")
+    truths = {TRUTHS[word] for word in wanted}
+    hits = np.zeros(size, bool)
+    hits[rows.filter(keys.is_in([word for word, truth in TRUTHS.items() if truth in truths])).to_numpy()] = True
     return hits
 
 
@@ -150,7 +162,7 @@ def _check_spelling(absent: pl.Series, values: pl.Series, condition: _Condition,
         nearest = get_close_matches(wanted, spelling, n=3, cutoff=0 if refuse_any else 0.6)
         run_together = re.split(r"\s*,\s*|\s+(?:and|or)\s+|\s*!?=\s*", wanted)
         if spelling.keys() & set(run_together):
-            raise InputError(f"{condition}. Part values with |, and give each condition on its own.")
+            raise InputError(f"{condition}. Separate values with |, and give each condition on its own.")
         if refuse_any or any(_is_slip(wanted, value) for value in nearest):
             known = ", ".join(repr(spelling[value]) for value in nearest) or "none"
             noun = condition.subject.noun

@@ -95,6 +95,9 @@ def audience(
     codes = data.items.encode(ids)
     if not (known := codes != UNKNOWN).any():
         raise InputError(f"--for names no item of the model, which has ids like {data.items.values[0]!r}.")
+    allowed = shaping.item_filter.allowed
+    if allowed is not None and not allowed[codes[known]].any():
+        raise InputError("None of the given items passes the rules, so every audience would be empty.")
     return audience_frame(model, finder.of_items(codes[known]), ids.filter(known))
 
 

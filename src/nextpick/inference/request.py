@@ -76,10 +76,12 @@ class Request:
             return request
         query = asked.encode(history.events["user"])
         events = history.events.filter(query != UNKNOWN)
-        items, item = model.data.items.extended_with_codes(events["item"])
+        items, item = model.data.items.extended_with_codes(events["item"], loosely=True)
         returns = None
         if (undone := history.returns) is not None:
-            returns = CodedRows(undone, asked.encode(undone["user"]), items.encode(undone["item"]))
+            returned = items.extended_with_codes(undone["item"], loosely=True)[1]
+            returned[returned >= len(items)] = UNKNOWN
+            returns = CodedRows(undone, asked.encode(undone["user"]), returned)
         return request.with_history(model, items, CodedRows(events, query[query != UNKNOWN], item), returns)
 
     def with_history(self, model: Model, items: Ids, events: CodedRows, returns: CodedRows | None) -> "Request":

@@ -15,6 +15,7 @@ from nextpick.decide.item_filter import ItemFilter
 from nextpick.errors import InputError
 from nextpick.inference.relations import Relation
 from nextpick.inference.tables import shown_for
+from nextpick.io.twins import count_unmatched
 from nextpick.kernels.arrays import Array, Ragged, positions_in_rows, row_ids, slices
 from nextpick.kernels.sparse import Scored, grouped
 from nextpick.kernels.vectors import same_for_all, similarities
@@ -64,7 +65,7 @@ def similar_frames(
         items = items.filter(id_keys(items).is_first_distinct())
         codes = known.encode(items)
         is_known = codes != UNKNOWN
-        if unknown := np.count_nonzero(~is_known):
+        if unknown := count_unmatched(items, known, "--for", "item"):
             logger.info("%s of %s items are not known to the model, and get no list.", unknown, len(codes))
             items = items.filter(is_known)
             codes = codes[is_known]

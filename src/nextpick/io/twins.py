@@ -72,7 +72,7 @@ def check_users(listed: pl.Series, known: Ids, where: str) -> None:
 def misspelt(twins: list[tuple[str, str]], where: str, noun: str) -> InputError:
     """The error that shows the first of the `twins`, which are ids of a `noun`, such as "user", in `where`."""
     given, known = twins[0]
-    more = f" So it is for {len(twins) - 1:,} more." if len(twins) > 1 else ""
+    more = f" The same holds for {len(twins) - 1:,} more of its ids." if len(twins) > 1 else ""
     return InputError(
         f"{where} has the {noun} {given!r}, which the log has only as {known!r}.{more} "
         "Spell ids as the log does: a spreadsheet drops leading zeros unless the column is text."

@@ -81,7 +81,7 @@ def _with_history(model: Model, request: Request, queries: Sequence[UserQuery]) 
     items = model.data.items
     item = items.encode_few(ids)
     if UNKNOWN in item:
-        items, item = items.extended_with_codes(as_ids(ids))
+        items, item = items.extended_with_codes(as_ids(ids), loosely=True)
     rows = CodedRows(_event_table(model, events, query, request.codes), query, item)
     schema = model.data.schema
     names = {event.event for event in events if event.event is not None}

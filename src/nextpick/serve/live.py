@@ -81,6 +81,7 @@ class Live:
             raise InputError(f"items: their number times k must be at most {messages.MAX_ENTRIES:,}.")
         if not message.items and not message.where:
             raise InputError("Give items, or a group of them with where.")
+        check_items(self.model, self.model.data.items, message.items, "items")
         shop = self.restrictions
         options = ListOptions(
             allow=shop.allow,
