@@ -55,7 +55,8 @@ def test_the_manifest_holds_nothing_from_the_data(tmp_path):
 def test_a_save_turns_format_1_into_format_2(tmp_path):
     folder = Path(shutil.copytree(RELEASED / "adoption" / "model", tmp_path / "model"))
     old = manifest_of(folder)
-    assert store.load(folder, lambda _, metadata: metadata["heads"]) == old["metadata"]["heads"]
+    heads = {target: head | {"calibration": None, "turnout": None} for target, head in old["metadata"]["heads"].items()}
+    assert store.load(folder, lambda _, metadata: metadata["heads"]) == heads
     Recommender.load(folder).save(folder)
     assert manifest_of(folder)["format_version"] == 2
     assert "metadata" not in manifest_of(folder)
