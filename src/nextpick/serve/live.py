@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nextpick.data.ids import Ids, Joined, as_ids
+from nextpick.data.ids import UNKNOWN, Ids, Joined, as_ids
 from nextpick.data.receipts import is_receipt
 from nextpick.decide.item_filter import ItemFilter
 from nextpick.errors import InputError
@@ -198,9 +198,10 @@ class Live:
             item_filter = replace(item_filter, allowed=self._with_added(item_filter.allowed, items, restrictions))
         if shaping.allow is None:
             return item_filter
-        check_items(self.model, items, shaping.allow, "allow")
-        allowing = Restrictions(allow=as_ids(shaping.allow))
-        return item_filter.within(allowing.item_filter(items, self.model.data.item_attributes))
+        codes = check_items(self.model, items, shaping.allow, "allow")
+        listed = np.zeros(len(items) + 1, bool)
+        listed[codes[codes != UNKNOWN]] = True
+        return item_filter.within(ItemFilter(listed))
 
     def _with_added(self, allowed: Array, items: Ids, restrictions: Restrictions) -> Array:
         """A cached mask covers the model's items only. A request may add others, in several steps."""
