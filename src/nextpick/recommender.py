@@ -392,7 +392,7 @@ class Recommender:
 
     @staticmethod
     def migrate(path: str | Path, plugin: PluginNames = None) -> bool:
-        """Train the model at `path` again on the log that it holds, if `load` refuses it as outdated.
+        """Train the model at `path` again on the log that it holds, if it is outdated or its scores are no chances.
 
         Returns whether it did. `plugin` names modules to import first.
         """

@@ -3,17 +3,8 @@ import pytest
 from logs import best, product, random_rows, rows_of, scored_of
 
 from nextpick.kernels.arrays import Ragged
-from nextpick.kernels.sparse import (
-    Scored,
-    grouped,
-    places,
-    ranks,
-    row_maxima,
-    row_means,
-    row_shares,
-    row_sums,
-    sparse_matmul,
-)
+from nextpick.kernels.rows import ranks, row_maxima, row_means, row_shares, row_sums
+from nextpick.kernels.sparse import Scored, grouped, places, sparse_matmul
 
 
 def pairs(rows):

@@ -8,17 +8,26 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from nextpick.data.attribute_rows import (
+    CODE_NAME,
+    aligned,
+    dated_rows,
+    latest_rows,
+    not_older,
+    timed_rows,
+    typed_like,
+    widened,
+    with_dated_rows,
+)
 from nextpick.data.ids import Ids
 from nextpick.data.item_changes import ALWAYS, AS_OF, ItemChanges
 from nextpick.data.tags import commonest_and_rarest, tag_lists
-from nextpick.errors import InputError
 from nextpick.kernels.arrays import Array
 
 MAX_CATEGORIES = 8  # per item table: each costs several features
 _MAX_COARSE_VALUES = 32
 _MAX_DISTINCT_SHARE = 0.8  # of a column's values; with more, it names rows and does not group them
 _RANK_BITS = 32  # a timeline key has the user above these bits, and the rank of the time in them
-_CODE_NAME = re.compile(r"(^|[_ ])(id|no|code|key)$|(product|store|group|class)id$|category|aisle|department|brand")
 _TITLE_NAMES = (
     re.compile(
         r"^((other_)?(item|product|prod|article|lineitem|display|short)[_ ]?)?(name|title)$|^(other_)?(product|item)$"
@@ -105,7 +114,7 @@ class Attributes:
             values = table[name].drop_nulls()
             if values.dtype == pl.Array:
                 continue
-            if values.dtype.is_numeric() and not _CODE_NAME.search(name):
+            if values.dtype.is_numeric() and not CODE_NAME.search(name):
                 numeric.append(name)
             elif 1 < values.n_unique() <= max(_MAX_DISTINCT_SHARE * len(values), 2):
                 groups[name] = Ids().extended(values)
@@ -249,7 +258,7 @@ class Attributes:
             since = dates.gather(ids.encode(rows["item"])).fill_null(log_end).clip(lower_bound=log_end)
             rows = rows.select("item", *changing, time=since)
         new = timed_rows(rows, ids)
-        new = new.with_columns(_like(column, earlier[column.name]) for column in new.drop("item", "time"))
+        new = new.with_columns(typed_like(column, earlier[column.name]) for column in new.drop("item", "time"))
         so_far = self.changes
         if so_far is None:
             codes = np.flatnonzero(self.listed).astype(np.int32)
@@ -261,7 +270,7 @@ class Attributes:
     ) -> tuple[pl.DataFrame, Array]:
         """The table with the rows' values, and which codes the rows have."""
         if key == "item" and "time" in rows.columns:
-            rows = _not_older(rows.rename({"time": AS_OF}), table, ids)
+            rows = not_older(rows.rename({"time": AS_OF}), table, ids)
         if self.dated and "time" not in rows.columns:
             latest = pl.lit(table["time"].max(), table["time"].dtype)
             rows = rows.with_columns(time=latest)
@@ -271,13 +280,13 @@ class Attributes:
             table = pl.DataFrame([*table, *added])
 
         shared = [name for name in table.columns if name in rows.columns]
-        table = table.with_columns(_widened(table[name], rows[name]) for name in shared)
-        converted = [_like(rows[name], table[name]) for name in shared if name != key]
+        table = table.with_columns(widened(table[name], rows[name]) for name in shared)
+        converted = [typed_like(rows[name], table[name]) for name in shared if name != key]
         rows = rows.select(key, *converted)
 
         if self.dated:
             new, given = dated_rows(rows, ids)
-            return _with_dated_rows(table, new), given
+            return with_dated_rows(table, new), given
         new, given = aligned(rows, key, ids)
         if listing:
             is_given = pl.Series(given)
@@ -351,53 +360,6 @@ class Attributes:
         return sorted(column.name for column in self.table if column.dtype == pl.String and is_prose(column))
 
 
-def _with_dated_rows(table: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
-    """A column that the new rows lack keeps the user's last value. Of two rows of one time, the new one wins."""
-    lacking = pl.col([name for name in table.columns if name not in new.columns])
-    table = pl.concat([table, new], how="diagonal")
-    table = table.sort("user", "time", maintain_order=True)
-    table = table.with_columns(lacking.forward_fill().over("user"))
-    return table.unique(["user", "time"], keep="last", maintain_order=True)
-
-
-def _not_older(rows: pl.DataFrame, table: pl.DataFrame, ids: Ids) -> pl.DataFrame:
-    if AS_OF not in table.columns:
-        return rows
-    known_dates = table[AS_OF].gather(ids.encode(rows["item"]))
-    is_older = (rows[AS_OF] < known_dates).fill_null(False)
-    return rows.filter(~is_older)
-
-
-def _widened(known: pl.Series, column: pl.Series) -> pl.Series:
-    """An Enum with room for the column's values too."""
-    if not isinstance(known.dtype, pl.Enum):
-        return known
-    values = pl.concat([known.dtype.categories, column.unique().drop_nulls().cast(pl.String)])
-    return known.cast(pl.Enum(values.unique(maintain_order=True)))
-
-
-def _like(column: pl.Series, known: pl.Series) -> pl.Series:
-    if column.dtype == pl.Array and known.dtype == pl.String:  # the fit took such lists for tags
-        return "[" + column.cast(pl.List(pl.String)).list.join(",").str.replace_all(r"\.0\b", "") + "]"
-    if pl.Array in (column.dtype, known.dtype) and column.dtype != known.dtype:
-        if column.count():
-            raise InputError(f"Column {column.name!r} held {_held(known)} at fitting, but here it has {_held(column)}.")
-        return known.clear(len(column))
-    if column.dtype == pl.Enum or known.dtype == pl.Enum:
-        column = column.cast(pl.String)
-    converted = column.cast(known.dtype, strict=False)
-    lost = column.is_not_null() & converted.is_null()
-    if lost.any():
-        raise InputError(
-            f"Column {column.name!r} held {known.dtype} at fitting, but here it has {column.filter(lost)[0]!r}."
-        )
-    return converted
-
-
-def _held(column: pl.Series) -> str:
-    return f"vectors of {column.dtype.size} numbers" if isinstance(column.dtype, pl.Array) else str(column.dtype)
-
-
 def _spread_out(table: pl.DataFrame, groups: dict[str, Ids], most: int) -> dict[str, Ids]:
     """From coarse to fine, without columns that only rename another."""
     kept: list[str] = []
@@ -407,54 +369,3 @@ def _spread_out(table: pl.DataFrame, groups: dict[str, Ids], most: int) -> dict[
             kept.append(name)
     picks = np.linspace(0, len(kept) - 1, min(most, len(kept))).round().astype(int)
     return {kept[at]: groups[kept[at]] for at in picks}
-
-
-def aligned(table: pl.DataFrame, key: str, ids: Ids) -> tuple[pl.DataFrame, Array]:
-    """One row per code of `ids`, and which codes the table has in its column `key`. Its times are left out."""
-    rows, listed = _coded(table.drop("time", strict=False), [key], ids)
-    codes = pl.DataFrame({key: np.arange(len(ids), dtype=np.int32)})
-    return codes.join(rows, on=key, how="left", maintain_order="left").drop(key), listed
-
-
-def latest_rows(catalogue: pl.DataFrame) -> pl.DataFrame:
-    """The latest row of each item in the `catalogue`."""
-    if "time" not in catalogue.columns:
-        return catalogue
-    return catalogue.filter(pl.col("time").eq_missing(pl.col("time").max().over("item")))
-
-
-def timed_rows(catalogue: pl.DataFrame, ids: Ids) -> pl.DataFrame:
-    """A dated `catalogue` as `ItemChanges` takes it, with items as codes of `ids`."""
-    timed = catalogue.with_columns(pl.col("time").to_physical().fill_null(ALWAYS))
-    return _coded(timed, ["item", "time"], ids)[0]
-
-
-def dated_rows(table: pl.DataFrame, ids: Ids) -> tuple[pl.DataFrame, Array]:
-    """The table's dated rows, with users as codes of `ids` and sorted by user and time, and which codes it has."""
-    if table["time"].has_nulls():
-        table = table.drop_nulls("time")
-    rows, listed = _coded(table, ["user", "time"], ids, pl.Float32)
-    user = pl.col("user")
-    time = pl.col("time")
-    next_user = user > user.shift()
-    next_time = (user == user.shift()) & (time > time.shift())
-    in_order = rows.select((next_user | next_time).all()).item()
-    if not in_order:
-        rows = rows.sort("user", "time")
-    return rows, listed
-
-
-def _coded(
-    table: pl.DataFrame, keys: list[str], ids: Ids, number: type[pl.DataType] = pl.Float64
-) -> tuple[pl.DataFrame, Array]:
-    """Of several rows with the same keys, the same one wins in any order. Numbers get one type, whatever the file's."""
-    codes = ids.encode(table[keys[0]])
-    rows = table.with_columns(pl.Series(keys[0], codes))
-    if (codes < 0).any():
-        rows = rows.filter(codes >= 0)
-    if rows.select(keys).n_unique() < len(rows):
-        rows = rows.sort(sorted(rows.columns), nulls_last=True).unique(keys, keep="first")
-    listed = np.zeros(len(ids), bool)
-    listed[codes[codes >= 0]] = True
-    measured = [c.name for c in rows if c.dtype.is_integer() and c.name not in keys and not _CODE_NAME.search(c.name)]
-    return rows.with_columns(pl.col(measured).cast(number)), listed

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from nextpick.kernels.arrays import Array, Ragged, row_ids
-from nextpick.kernels.sparse import Scored, places, ranks, row_maxima, row_sums
+from nextpick.kernels.rows import ranks, row_maxima, row_sums
+from nextpick.kernels.sparse import Scored, places
 
 
 class Pool(NamedTuple):

@@ -7,7 +7,8 @@ items inside it and B outside, E[F1] = E[2A / (k + A + B)], and both counts are 
 import numpy as np
 
 from nextpick.kernels.arrays import NOTHING, Array, kernel, offsets_of, spans
-from nextpick.kernels.sparse import Scored, row_sums
+from nextpick.kernels.rows import row_sums
+from nextpick.kernels.sparse import Scored
 
 
 def none_of(probabilities: Scored) -> Array:

@@ -21,7 +21,8 @@ from nextpick.inference.ranking import Ranking
 from nextpick.inference.request import Request
 from nextpick.inference.shaping import Shaping
 from nextpick.kernels.arrays import Array, Ragged, positions_in_rows, row_ids, slices
-from nextpick.kernels.sparse import Scored, grouped, row_means
+from nextpick.kernels.rows import row_means
+from nextpick.kernels.sparse import Scored, grouped
 from nextpick.kernels.vectors import same_for_all
 from nextpick.model.model import Model
 from nextpick.model.retrieval import Retrieval

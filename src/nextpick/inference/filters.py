@@ -91,11 +91,15 @@ class Restrictions:
         return allowed
 
 
-def _mask(items: Ids, listed: pl.Series) -> Array:
+def mask_of(codes: Array, items: Ids) -> Array:
+    """A mask of the known `codes` among the `items`, with a last entry for any new item."""
     mask = np.zeros(len(items) + 1, bool)
-    codes = items.encode(listed)
     mask[codes[codes != UNKNOWN]] = True
     return mask
+
+
+def _mask(items: Ids, listed: pl.Series) -> Array:
+    return mask_of(items.encode(listed), items)
 
 
 def _groups(values: pl.Series) -> Array:

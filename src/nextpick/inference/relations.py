@@ -10,7 +10,8 @@ import numpy as np
 from nextpick.data.views import Snapshot
 from nextpick.errors import InputError
 from nextpick.kernels.arrays import Array, row_ids
-from nextpick.kernels.sparse import Scored, grouped, row_shares, sparse_matmul, totals
+from nextpick.kernels.rows import row_shares
+from nextpick.kernels.sparse import Scored, grouped, sparse_matmul, totals
 from nextpick.model.model import Model
 from nextpick.signals.covisit.pair_counting import count_pairs
 from nextpick.signals.covisit.patterns import Pattern

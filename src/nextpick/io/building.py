@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from nextpick.data.attributes import Attributes, aligned, dated_rows, latest_rows, timed_rows
+from nextpick.data.attribute_rows import aligned, dated_rows, latest_rows, timed_rows
+from nextpick.data.attributes import Attributes
 from nextpick.data.baskets import TAG
 from nextpick.data.columns import NONE, ROLES, Columns, find_named, listing
 from nextpick.data.dataset import Dataset

@@ -1,6 +1,6 @@
 """One target's way from described candidates to lists."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
@@ -14,7 +14,8 @@ from nextpick.decide.expected_f1 import best_sets, none_of
 from nextpick.decide.fusion import fuse_orderings
 from nextpick.decide.item_filter import ItemFilter
 from nextpick.kernels.arrays import NOTHING, Array, Ragged, weighted_sum
-from nextpick.kernels.sparse import Scored, row_maxima, row_sums
+from nextpick.kernels.rows import row_maxima, row_sums
+from nextpick.kernels.sparse import Scored
 from nextpick.model.pipeline import rule_scores
 from nextpick.model.retrieval import FUSED, REPEATS, RULES, SELLERS
 from nextpick.rankers import Scorer
@@ -226,6 +227,11 @@ class Head:
 
     def _probabilities(self, scores: CandidateScores) -> Array:
         return sigmoid(weighted_sum(scores.log_odds, self.weights) + self.bias)
+
+
+def features_read(heads: Mapping[str, Head]) -> frozenset[str]:
+    """The columns that any of the `heads` reads."""
+    return frozenset().union(*(head.features for head in heads.values()))
 
 
 def whole_queries(candidates: Candidates, names: tuple[str, ...]) -> Candidates:

@@ -18,7 +18,7 @@ from nextpick.data.views import Queries
 from nextpick.errors import InputError, ModelError, OutdatedModel
 from nextpick.model import store
 from nextpick.model.contents import read_arrays, read_dataset, write_arrays, write_dataset
-from nextpick.model.head import Head
+from nextpick.model.head import Head, features_read
 from nextpick.model.pipeline import Pipeline
 from nextpick.model.store import Json
 from nextpick.model.summary import Summary
@@ -88,7 +88,7 @@ class Model:
     @cached_property
     def features(self) -> frozenset[str]:
         """Those that any of its heads reads."""
-        return frozenset().union(*(head.features for head in self.heads.values()))
+        return features_read(self.heads)
 
     @property
     def has_chances(self) -> bool:

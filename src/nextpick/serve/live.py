@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nextpick.data.ids import UNKNOWN, Ids, Joined, as_ids
+from nextpick.data.ids import Ids, Joined, as_ids
 from nextpick.data.receipts import is_receipt
 from nextpick.decide.item_filter import ItemFilter
 from nextpick.errors import InputError
 from nextpick.inference import jobs
 from nextpick.inference.answering import Inference
 from nextpick.inference.customers import Eligibility
-from nextpick.inference.filters import Restrictions
+from nextpick.inference.filters import Restrictions, mask_of
 from nextpick.inference.options import ListOptions
 from nextpick.inference.relations import Relations
 from nextpick.inference.shaping import Shaping
@@ -104,9 +104,8 @@ class Live:
         if code[0] < 0:
             return []
         if message.exclude:
-            check_items(model, items, message.exclude, "exclude")
-            excluding = Restrictions(deny=as_ids(message.exclude))
-            item_filter = item_filter.within(excluding.item_filter(items, model.data.item_attributes))
+            excluded = check_items(model, items, message.exclude, "exclude")
+            item_filter = item_filter.within(ItemFilter(~mask_of(excluded, items)))
         k = message.k or model.pipeline.task.k
         relation = None if message.by is None else self._relations.by(message.by)
         lists = related_items(model, code, Relating(k, item_filter, relation))
@@ -199,9 +198,7 @@ class Live:
         if shaping.allow is None:
             return item_filter
         codes = check_items(self.model, items, shaping.allow, "allow")
-        listed = np.zeros(len(items) + 1, bool)
-        listed[codes[codes != UNKNOWN]] = True
-        return item_filter.within(ItemFilter(listed))
+        return item_filter.within(ItemFilter(mask_of(codes, items)))
 
     def _with_added(self, allowed: Array, items: Ids, restrictions: Restrictions) -> Array:
         """A cached mask covers the model's items only. A request may add others, in several steps."""

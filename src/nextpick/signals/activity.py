@@ -8,7 +8,8 @@ import numpy as np
 
 from nextpick.data.views import Candidates, Queries
 from nextpick.kernels.arrays import Array, kernel, scratch
-from nextpick.kernels.sparse import row_means, unmark
+from nextpick.kernels.rows import row_means
+from nextpick.kernels.sparse import unmark
 from nextpick.signals.base import FeatureGroup, Signal, State
 from nextpick.signals.common.evidence import Evidence
 

@@ -6,7 +6,8 @@ import numpy as np
 
 from nextpick.data.views import Candidates, Queries
 from nextpick.kernels.arrays import Array, row_ids
-from nextpick.kernels.sparse import Scored, row_maxima, row_means, row_shares, row_sums
+from nextpick.kernels.rows import row_maxima, row_means, row_shares, row_sums
+from nextpick.kernels.sparse import Scored
 from nextpick.signals.base import FeatureGroup, State
 from nextpick.signals.common.own_history import OwnHistorySignal
 

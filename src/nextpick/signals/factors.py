@@ -5,7 +5,8 @@ from pydantic import Field, PositiveInt
 
 from nextpick.data.durations import Span
 from nextpick.data.views import Snapshot
-from nextpick.kernels.sparse import Scored, row_sums
+from nextpick.kernels.rows import row_sums
+from nextpick.kernels.sparse import Scored
 from nextpick.signals.base import State
 from nextpick.signals.common.matrix import as_matrix, profiles, truncated_svd, unit_rows
 from nextpick.signals.common.related import VectorSignal

@@ -12,7 +12,7 @@ from nextpick.data.log import Log
 from nextpick.data.schema import Schema
 from nextpick.data.views import Candidates, Queries, Snapshot
 from nextpick.kernels.arrays import Array, kernel
-from nextpick.kernels.sparse import row_sums
+from nextpick.kernels.rows import row_sums
 from nextpick.signals.base import FeatureGroup, State
 from nextpick.signals.common.own_history import OwnHistorySignal
 from nextpick.signals.common.slots import first_values, history_slots, slot_statistics

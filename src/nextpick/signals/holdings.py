@@ -8,7 +8,8 @@ from pydantic import Field, NonNegativeInt
 from nextpick.data.periods import adoptions, last_held
 from nextpick.data.views import Candidates, Queries, Snapshot
 from nextpick.kernels.arrays import Array, Ragged, fingerprints, kernel
-from nextpick.kernels.sparse import Scored, grouped, row_sums, sparse_matmul
+from nextpick.kernels.rows import row_sums
+from nextpick.kernels.sparse import Scored, grouped, sparse_matmul
 from nextpick.kernels.vectors import same_for_all
 from nextpick.signals.base import FeatureGroup, State
 from nextpick.signals.common.own_history import OwnHistorySignal

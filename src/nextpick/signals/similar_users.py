@@ -9,7 +9,8 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from nextpick.data.durations import Span, in_units
 from nextpick.data.views import Queries, Snapshot
 from nextpick.kernels.arrays import Array, Ragged, offsets_of, row_ids
-from nextpick.kernels.sparse import Scored, grouped, row_shares, row_sums, sparse_matmul
+from nextpick.kernels.rows import row_shares, row_sums
+from nextpick.kernels.sparse import Scored, grouped, sparse_matmul
 from nextpick.signals.base import DeclaredSource, Signal, Source, State
 from nextpick.signals.common.aggregation import Aggregation
 from nextpick.signals.common.matrix import profiles

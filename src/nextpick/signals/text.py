@@ -8,7 +8,8 @@ from pydantic import Field, PositiveInt
 
 from nextpick.data.views import Queries, Snapshot
 from nextpick.kernels.arrays import Array, offsets_of, row_ids
-from nextpick.kernels.sparse import Scored, grouped, row_shares, sparse_matmul
+from nextpick.kernels.rows import row_shares
+from nextpick.kernels.sparse import Scored, grouped, sparse_matmul
 from nextpick.signals.base import DeclaredSource, Signal, Source, State
 from nextpick.signals.common.aggregation import Aggregation
 from nextpick.signals.common.state import store_table, stored_table

@@ -6,7 +6,7 @@ import numpy as np
 
 from nextpick.decide.item_filter import ItemFilter
 from nextpick.kernels.arrays import NOTHING, Array, row_ids
-from nextpick.model.head import Head
+from nextpick.model.head import Head, features_read
 from nextpick.model.summary import Hits
 from nextpick.tasks.folds import Cuts
 from nextpick.train.fitted_fold import FittedFold
@@ -35,8 +35,7 @@ def count_hits(fitted_fold: FittedFold, heads: dict[str, Head], most: int, seed:
 def _shard_hits(fitted_fold: FittedFold, heads: dict[str, Head], cuts: Cuts) -> Array:
     pipeline = fitted_fold.pipeline
     queries, truths = fitted_fold.queries(cuts)
-    wanted = frozenset().union(*(head.features for head in heads.values()))
-    candidates = pipeline.retrieve(queries, wanted).described()
+    candidates = pipeline.retrieve(queries, features_read(heads)).described()
     totals = np.zeros(2)
     for target, head in heads.items():
         scores = head.score(candidates)

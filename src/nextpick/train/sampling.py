@@ -10,7 +10,7 @@ import numpy as np
 from nextpick.data.views import Candidates
 from nextpick.decide.fusion import RANK_OFFSET
 from nextpick.kernels.arrays import Array, Ragged, fingerprints, uniform
-from nextpick.kernels.sparse import row_shares
+from nextpick.kernels.rows import row_shares
 from nextpick.metrics import Metric
 from nextpick.model.head import whole_queries
 from nextpick.model.retrieval import FUSED
