@@ -7,6 +7,7 @@ from shops import purchases
 
 from nextpick import InputError, Recommender
 from nextpick.recipes import PRESETS, Recipe, load_recipe, recipe_names, recipe_text
+from nextpick.recipes.writing import as_toml
 from nextpick.serve import messages
 from nextpick.tasks import TASKS
 from nextpick.tasks.base import Task
@@ -78,6 +79,7 @@ def test_the_presets_are_recipes():
 def test_a_built_in_recipe_survives_printing_and_saving(name, task, load):
     recipe = load_recipe(name, task)
     assert load(recipe_text(name), task) == recipe
+    assert load(as_toml(recipe), task) == recipe
     assert Recipe.model_validate_json(recipe.model_dump_json()).model_dump() == recipe.model_dump()
 
 
@@ -155,3 +157,11 @@ def test_the_manuals_example_loads_and_leaves_a_removed_signal_removed(tmp_path)
     assert "ease" not in load_recipe(tmp_path / "own.toml", "session").signals
     (tmp_path / "own.toml").write_text('extends = "balanced"\nsignals.ease = { kind = "ease" }')
     assert "ease" in load_recipe(tmp_path / "own.toml", "session").signals
+
+
+def test_a_ranker_that_is_like_another_follows_it(load):
+    rankers = load('extends = "balanced"\nrankers.main = { without = ["*.gender"], negatives = 7 }').rankers
+    assert (rankers["network"].without, rankers["network"].negatives) == (("*.gender",), 7)
+    assert not load('extends = "balanced"\nrankers.main = false').rankers
+    with pytest.raises(InputError, match="is like 'mian', which it lacks"):
+        load('extends = "balanced"\nrankers.network.like = "mian"')

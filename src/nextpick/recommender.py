@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, Literal, Self, Unpack
 
 import polars as pl
-from pydantic import ValidationError
 
 from nextpick.data.account import Account
 from nextpick.data.erasure import Erased
@@ -22,19 +21,22 @@ from nextpick.inference.shaping import Only
 from nextpick.inference.tables import feature_frames
 from nextpick.io.files.sources import TableSource
 from nextpick.io.id_lists import IdList, read_ids
-from nextpick.io.reading import Names, given_columns, prepare
+from nextpick.io.reading import Names, Prepared, given_columns, prepare
 from nextpick.metrics import Metric
 from nextpick.model import store
 from nextpick.model.model import Model
 from nextpick.model.summary import Summary
 from nextpick.recipes import PRESETS, Recipe, load_recipe
+from nextpick.recipes.writing import as_toml
 from nextpick.runtime.plugins import PluginNames, import_plugins
-from nextpick.settings import explain_invalid
+from nextpick.runtime.progress import logger
 from nextpick.signals import Signal
 from nextpick.tasks import make_task
 from nextpick.tasks.base import Task
 from nextpick.train import train
 from nextpick.train.migrating import migrate
+from nextpick.train.planning.budget import TimeBudget
+from nextpick.train.planning.planner import Plan
 from nextpick.train.updating import Update, saved, updated
 
 Decimal = Literal[".", ","] | None
@@ -55,6 +57,8 @@ class Recommender:
         only: List only items that the user has had, or has not.
         preset: "fast", "balanced" or "best".
         recipe: In place of a preset: a name, a file or a dict.
+        time_budget: About how long a fit may take, such as "10min". It picks a preset and scales it, or cuts the
+            preset or recipe that is given.
         signals: Signals of your own to add to the preset or recipe, by name.
         plugin: Modules or `.py` files to import first, for a recipe that names their kinds.
         columns: The log's own name for a role, as in `{"user": "CustomerID"}`. It may also hold `time_format`.
@@ -81,6 +85,7 @@ class Recommender:
         only: Only = None,
         preset: str | None = None,
         recipe: str | Path | Mapping[str, Any] | Recipe | None = None,
+        time_budget: str | None = None,
         signals: Mapping[str, Signal] | None = None,
         plugin: PluginNames = None,
         columns: Mapping[str, str | None] | None = None,
@@ -105,9 +110,13 @@ class Recommender:
             raise InputError('Give a preset or a recipe, not both. A recipe can start with: extends = "best"')
         if preset not in (None, *PRESETS):
             raise InputError(f"There is no preset {preset!r}. Choose from {', '.join(PRESETS)}.")
-        self.recipe = recipe if isinstance(recipe, Recipe) else load_recipe(recipe or preset or "balanced", task)
-        if signals:
-            self.recipe = self._with_signals(signals)
+        named = recipe if isinstance(recipe, Recipe) else load_recipe(recipe or preset or "balanced", task)
+        self.recipe = named.with_signals(signals or {})
+        self.time_budget = None
+        if time_budget is not None:
+            presets = PRESETS if preset is None and recipe is None else ()
+            choices = {name: load_recipe(name, task).with_signals(signals or {}) for name in presets}
+            self.time_budget = TimeBudget(time_budget, choices)
         self.columns = given_columns(
             columns,
             features=features,
@@ -136,6 +145,11 @@ class Recommender:
         return self.model.summary
 
     @property
+    def plan(self) -> str:
+        """The recipe that was fitted, as TOML. It leaves nothing to choose, and repeats the fit on the same log."""
+        return as_toml(self.model.pipeline.recipe)
+
+    @property
     def account(self) -> Account | None:
         """What became of the rows and columns of the log that was fitted. Models of format 1 have none."""
         return self.model.summary.account
@@ -161,10 +175,12 @@ class Recommender:
         options = self._options()
         prepared = prepare(self.task, options, events, items, users, self._erased(replacing), self._forgotten(forget))
         del events, items, users  # large tables that no caller holds are freed before training
-        model = train(prepared.data, prepared.task, self.recipe, self.seed)
+        recipe, budget_lines = self._within_budget(prepared)
+        model = train(prepared.data, prepared.task, recipe, self.seed)
+        additions = {"account": prepared.account, "plan": [*budget_lines, *model.summary.plan]}
         self._model = replace(
             model,
-            summary=model.summary.model_copy(update={"account": prepared.account}),
+            summary=model.summary.model_copy(update=additions),
             options=options,
             erased=prepared.erased,
             readmitted=self._readmitted,
@@ -198,8 +214,9 @@ class Recommender:
             self.task, self._options(), events, items, users, self._erased(None), self._forgotten(forget)
         )
         del events, items, users
+        recipe, _ = self._within_budget(prepared)
         findings = backtest(
-            prepared.data, prepared.task, self.recipe, self.seed, folds, cutoff, prepared.account, sample_ids
+            prepared.data, prepared.task, recipe, self.seed, folds, cutoff, prepared.account, sample_ids
         )
         return Report(findings)
 
@@ -415,11 +432,12 @@ class Recommender:
     def _forgotten(self, forget: IdList | None) -> pl.Series | None:
         return read_ids(forget, "user", self.columns)
 
-    def _with_signals(self, signals: Mapping[str, Signal]) -> Recipe:
-        try:
-            return Recipe.model_validate({**dict(self.recipe), "signals": {**self.recipe.signals, **signals}})
-        except ValidationError as error:
-            raise InputError(explain_invalid(error)) from None
+    def _within_budget(self, prepared: Prepared) -> Plan:
+        if self.time_budget is None:
+            return Plan(self.recipe, [])
+        plan = self.time_budget.plan(prepared.data, prepared.task, self.recipe)
+        logger.info("%s", *plan.lines)
+        return plan
 
     def _check_products(self) -> None:
         if self.columns.products and not self.task.period_length:

@@ -1,5 +1,7 @@
 """Only what a ranker reads is computed, and a caller can have it all as a table."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pytest
@@ -77,3 +79,12 @@ def test_features_are_a_table_of_the_candidates():
     had = table.filter(pl.col("history.count") > 0)
     assert dict(had.select("item", "history.count").rows()) == dict(counts.rows())
     assert model.features([]).columns == table.columns
+
+
+def test_a_share_of_the_best_is_taken_against_the_pool_alone():
+    groups = [FeatureGroup(("a", "b"), lambda queries, candidates: [[2, -4, 8, 0], 1])]
+    layout = FeatureLayout.of(["score"], groups, wanted={"a.of_best"}, rivals=["a", "score"])
+    candidates = replace(candidates_of([[3, 4, 6], [5]]), outside=np.array([False, False, True, False]))
+    found = layout.filled(QUERIES, candidates, {})
+    assert found.names == ("a", "a.of_best")
+    assert found.column("a.of_best").tolist() == [0.5, -1, 2, 0]

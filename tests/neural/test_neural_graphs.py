@@ -9,6 +9,8 @@ torch = pytest.importorskip("torch")
 
 from nextpick.neural.histories import EDGE_FEATURES  # noqa: E402
 from nextpick.neural.modules import AttentionRanker, QueryTower, Similarity, stored_weights  # noqa: E402
+from nextpick.neural.sequence.modules import Block  # noqa: E402
+from nextpick.neural.sequence.steps import MARKS, distances  # noqa: E402
 from nextpick.neural.serving import GRAPHS, RANKER_PREFIX, graph  # noqa: E402
 from nextpick.signals.towers import Towers  # noqa: E402
 
@@ -29,7 +31,7 @@ def assert_graph_is(name, module, random, inputs, prefix=""):
     expected = module(**{key: torch.from_numpy(array) for key, array in inputs.items()})
     found = graph(name).run(stored_weights(module, prefix), **inputs)
     assert found.shape == expected.shape
-    np.testing.assert_allclose(found, expected, atol=Towers.tolerance)
+    np.testing.assert_allclose(found, expected, atol=Towers.tolerance, equal_nan=False)
 
 
 @pytest.mark.parametrize("width", [2, 64])
@@ -62,6 +64,18 @@ def test_the_ranker_graph_is_the_ranker(random, item_width, width, features, lis
     }
     inputs["padding"][1:, 2:] = -np.inf
     assert_graph_is("ranker", AttentionRanker(item_width, width, features, random), random, inputs, RANKER_PREFIX)
+
+
+@pytest.mark.parametrize("width", [2, 64])
+@pytest.mark.parametrize(("windows", "length"), [(1, 1), (1, 2), (3, 20)])
+def test_the_block_graph_is_the_block_also_with_padding(random, width, windows, length):
+    inputs = {
+        "steps": normal(random, windows, length, width),
+        "marks": normal(random, windows, length, MARKS),
+        "distances": distances(length),
+    }
+    inputs["steps"][1:, 5:] = 0
+    assert_graph_is("block", Block(width, random), random, inputs)
 
 
 def test_threads_share_a_graph_between_models(random):

@@ -216,3 +216,13 @@ def test_similar_users_keep_the_best_match(options):
     signal = SimilarUsers(take=5, retrieve=["sum"], **options)
     state = signal.fit(snapshot_of([baskets({1: [0, 2, 3]}), baskets({1: [0, 1]})], NOW))
     assert_rows(sources_of(signal, state, queries_of([baskets({2: [0]})], NOW))["sum"].scored, [{0: 1, 1: 1}])
+
+
+def test_popularity_sets_a_candidate_beside_the_last_item():
+    snapshot = snapshot_of([[Event(0, 0), Event(1, DAY)], [Event(1, DAY)], [Event(1, 2 * DAY)]], now=4 * DAY)
+    signal, queries = Popularity(last_item=True), queries_of([[Event(0, 0), Event(1, DAY)]], 4 * DAY)
+    group = signal.feature_groups(signal.fit(snapshot), queries.blank())[-1]
+    found = dict(zip(group.names, group.compute(queries, candidates_of([[0, 1]])), strict=True))
+    assert found["last_item.share"].tolist() == [0.75, 0.75]
+    assert found["last_item.share_ratio"] == pytest.approx([1 / 3, 1])
+    assert found["last_item.age_gap"].tolist() == [0.25, 0]

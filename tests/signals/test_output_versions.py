@@ -26,7 +26,8 @@ RECORD = Path(__file__).with_name("outputs.json")
 KINDS = [RULES, *SETTINGS]
 STOCKED = {"stocked": stocked}
 NEED_STOCKED = {"changes", "embeddings"}  # they find nothing to work on in the other shops
-ROUNDED_BY_LIBRARIES = {"ease", "factors", "text", "towers", "word2vec"}  # their fits differ between processors
+# Their fits differ between processors.
+ROUNDED_BY_LIBRARIES = {"ease", "factors", "slist", "text", "towers", "transformer", "word2vec"}
 
 
 @cache

@@ -7,7 +7,7 @@ from nextpick.tasks.purchase import Purchase
 from nextpick.tasks.schedule import Schedule
 from nextpick.tasks.seasons import SeasonalSchedule
 from nextpick.train import train
-from nextpick.train.plan import Plan
+from nextpick.train.fit_setup import FitSetup
 
 
 def test_a_product_takes_its_own_periods_or_the_recent_ones_less_its_spikes():
@@ -30,7 +30,7 @@ def test_any_task_can_add_folds_and_notes():
 
     task, data = WithAnEarlyWeek().bind(purchases().fit().model.data)
     recipe = quick(training=QUICK.get("training", {}) | {"folds": 1})
-    assert [fold.now for fold in Plan(data, task, recipe, 0).folds] == [fold.now for fold in task.folds(data, 3)]
+    assert [fold.now for fold in FitSetup(data, task, recipe, 0).folds] == [fold.now for fold in task.folds(data, 3)]
     assert "Note: an early week is kept." in train(data, task, recipe, 0).summary.notes
 
 

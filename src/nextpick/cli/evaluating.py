@@ -30,6 +30,7 @@ def evaluate(
     only: o.Only = None,
     preset: o.Preset = None,
     recipe: o.RecipeName = None,
+    time_budget: o.TimeBudget = None,
     seed: o.Seed = 0,
     plugin: o.Plugins = None,
     user_col: o.UserCol = None,

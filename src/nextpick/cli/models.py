@@ -26,6 +26,7 @@ def fit(
     only: o.Only = None,
     preset: o.Preset = None,
     recipe: o.RecipeName = None,
+    time_budget: o.TimeBudget = None,
     seed: o.Seed = 0,
     plugin: o.Plugins = None,
     scheduler: o.Scheduler = None,

@@ -71,6 +71,14 @@ Preset = Annotated[
 RecipeName = Annotated[
     str | None, Option("--recipe", metavar="NAME|FILE", help="See `nextpick recipe`.", rich_help_panel=_HOW)
 ]
+TimeBudget = Annotated[
+    str | None,
+    Option(
+        metavar="10min",
+        help="About how long a fit may take. It picks and scales a preset, or cuts the preset or recipe that is named.",
+        rich_help_panel=_HOW,
+    ),
+]
 Seed = Annotated[
     int, Option(metavar="N", min=0, max=2**31, help="The same seed gives the same lists.", rich_help_panel=_HOW)
 ]
@@ -220,7 +228,8 @@ def reading_options(given: dict[str, Any]) -> dict[str, Any]:
 
 def recommender_options(given: dict[str, Any]) -> dict[str, Any]:
     """`Recommender`'s arguments, from those `given` to a command, by name."""
-    plain = ("task", "k", "horizon", "period", "metric", "only", "preset", "recipe", "features", "seed", "plugin")
-    options = {name: given[name] for name in plain}
+    of_task = ("task", "k", "horizon", "period", "metric", "only")
+    of_fit = ("preset", "recipe", "time_budget", "features", "seed", "plugin")
+    options = {name: given[name] for name in (*of_task, *of_fit)}
     options["targets"] = parse_targets(given["targets"])
     return options | reading_options(given)

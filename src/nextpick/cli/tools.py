@@ -79,6 +79,7 @@ def kaggle(
     out: Annotated[Path, Option(metavar="FILE", help="The submission, a .csv file.")],
     preset: o.Preset = None,
     recipe: o.RecipeName = None,
+    time_budget: o.TimeBudget = None,
     seed: o.Seed = 0,
     plugin: o.Plugins = None,
 ) -> None:
@@ -87,15 +88,25 @@ def kaggle(
     from nextpick.runtime.plugins import import_plugins
 
     import_plugins(plugin)
-    print(submit(competition, folder, out, preset=preset, recipe=recipe, seed=seed))
+    print(submit(competition, folder, out, preset=preset, recipe=recipe, time_budget=time_budget, seed=seed))
 
 
-def recipe(name: Annotated[str | None, Argument(help="The recipe to print.")] = None) -> None:
+def recipe(
+    name: Annotated[
+        str | None, Argument(metavar="[NAME|MODEL]", help="A recipe, or a model's folder for the one that was fitted.")
+    ] = None,
+    plugin: o.Plugins = None,
+) -> None:
     """List the recipes, or print one to edit and pass to --recipe."""
+    from nextpick.model.model import stored_recipe
     from nextpick.recipes import load_recipe, recipe_names, recipe_text
+    from nextpick.recipes.writing import as_toml
+    from nextpick.runtime.plugins import import_plugins
 
     if name is not None:
-        print(recipe_text(name), end="")
+        import_plugins(plugin)
+        is_model = name not in recipe_names() and Path(name).expanduser().is_dir()
+        print(as_toml(stored_recipe(name)) if is_model else recipe_text(name), end="")
         return
     for recipe_name in recipe_names():
         description = load_recipe(recipe_name, "purchase").description

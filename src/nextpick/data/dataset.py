@@ -1,6 +1,7 @@
 """A log with its ids and attributes: everything that the user gave, encoded."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -9,6 +10,7 @@ from nextpick.data.attributes import Attributes
 from nextpick.data.columns import ROLES
 from nextpick.data.ids import Ids
 from nextpick.data.log import Log
+from nextpick.data.pace import Pace, pace_of
 from nextpick.data.schema import Schema
 from nextpick.kernels.arrays import Array, Ragged
 
@@ -25,6 +27,11 @@ class Dataset:
     item_attributes: Attributes
     presence: Ragged | None = None  # each user's observed periods, where a missing one is unknown and not empty
     settled: Log | None = None  # the returns, and the purchases that they took back: known, but in no history
+
+    @cached_property
+    def pace(self) -> Pace | None:
+        """How fast popularity moves, if the log has a calendar and it is fast enough to measure."""
+        return pace_of(self.log) if self.schema.calendar else None
 
     @property
     def further_columns(self) -> tuple[str, ...]:
@@ -51,6 +58,11 @@ class Dataset:
             return self
         tracking = replace(items, changes=items.changes.tracking(now, self.schema.unit))
         return replace(self, item_attributes=tracking.as_of(now))
+
+    def with_sample_of_users(self, events: int) -> "Dataset":
+        """With the histories of only some users, who have about so many `events`. All codes stay as they are."""
+        rows = np.where(self.log.sampled_rows(events), np.arange(self.log.rows), -1)
+        return replace(self, log=self.log.take(rows), presence=self.presence and self.presence.take(rows))
 
     def without_users(self, codes: Array) -> "Dataset":
         """Without the users of `codes`: their ids, events and attributes, and the values that they alone had."""

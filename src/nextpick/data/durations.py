@@ -53,6 +53,13 @@ def in_units(span: str | float, unit: int) -> float:
     return milliseconds(span) / unit if isinstance(span, str) else span
 
 
+def format_span(span: float) -> str:
+    """A `span` of milliseconds, roughly, such as "3.5 h"."""
+    unit = next((name for name in ("d", "h", "min") if span >= 1.5 * _UNITS[name]), "s")
+    count = span / _UNITS[unit]
+    return f"{count:,.0f} {unit}" if count >= 10 else f"{count:.2g} {unit}"
+
+
 def format_time(moment: int) -> str:
     """A `moment` to the minute, and without the time if it is midnight."""
     minute = np.datetime64(int(moment) // _MINUTE, "m")

@@ -8,7 +8,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from nextpick.kernels.arrays import Array, Ragged, kernel, offsets_of, row_ids, row_ranges, run_starts
+from nextpick.kernels.arrays import Array, Ragged, kernel, offsets_of, row_ids, row_ranges, run_starts, uniform
 from nextpick.kernels.sparse import counting_order, totals
 
 _GAP_FACTOR = 3  # Knuth's gaps for Shell sort: 1, 4, 13, 40
@@ -119,6 +119,15 @@ class Log:
                 start, end = self.offsets[row : row + 2].tolist()
             return self._mapped(np.array([0, end - start]), itemgetter(slice(start, end)))
         return self.between(*row_ranges(self.offsets, rows))
+
+    def sampled_rows(self, events: int) -> Array:
+        """A mask of rows, drawn by their numbers alone, that have about so many `events`, or all if there are fewer."""
+        keys = np.where(self.lengths > 0, uniform(np.arange(self.rows)), np.inf)
+        return keys <= max(events / max(len(self), 1), keys.min(initial=1))
+
+    def sample(self, events: int) -> "Log":
+        """Only the `sampled_rows`, with about so many `events`."""
+        return self.take(np.flatnonzero(self.sampled_rows(events)))
 
     def items(self, keep: Array) -> Ragged:
         """Each row's distinct items among the events that `keep` marks."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nextpick.kernels.arrays import Array, Ragged, row_ids
-from nextpick.kernels.rows import ranks, row_maxima, row_sums
+from nextpick.kernels.rows import over_row_maxima, ranks, row_maxima, row_sums
 from nextpick.kernels.sparse import Scored, places
 
 
@@ -54,6 +54,11 @@ class Pool(NamedTuple):
     def minima(self, values: Array) -> Array:
         """The lowest of the `values` in each pool, or 0 for an empty one."""
         return -self.maxima(-values)
+
+    def shares_of_best(self, features: Array, rows: Array) -> Array:
+        """These `rows` of the `features`, each over its largest size in the pool, or 0 where that is 0."""
+        outside = np.zeros(0, bool) if self.outside is None else self.outside
+        return over_row_maxima(self.lists.offsets, features, rows, outside)
 
     def sums(self, values: Array) -> Array:
         """The sum of the `values` in each pool."""

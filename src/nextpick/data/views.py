@@ -1,8 +1,9 @@
 """What signals may see: a log cut short, and queries without their labels."""
 
 import hashlib
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
 from functools import cached_property, lru_cache
 from typing import Any, TypeVar
 
@@ -274,6 +275,11 @@ class Candidates:
     def by_item(self, table: Array) -> Array:
         """Gather from an array by item code, whose last entry stands for new items."""
         return table.take(self.items, axis=0, mode="clip")
+
+
+def matches(feature: str, patterns: Sequence[str]) -> bool:
+    """Whether the name of a `feature` fits any of the `patterns`, such as "history.*"."""
+    return any(fnmatchcase(feature, pattern) for pattern in patterns)
 
 
 @lru_cache(256)

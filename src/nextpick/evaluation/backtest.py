@@ -22,10 +22,10 @@ from nextpick.runtime.progress import stage
 from nextpick.tasks.base import Task
 from nextpick.tasks.folds import Fold
 from nextpick.train import train
+from nextpick.train.fit_setup import metric_of
 from nextpick.train.fitted_fold import FittedFold
 from nextpick.train.hits import count_hits
 from nextpick.train.leaks import without_leaks
-from nextpick.train.plan import metric_of
 
 MAX_QUERIES = 200_000  # a window; more would not narrow the intervals enough to pay for the time
 _HIT_QUERIES = 20_000

@@ -45,7 +45,7 @@ def submit(name: str, folder: str | Path, out: str | Path, **options: Any) -> Su
         name: A key of `COMPETITIONS`.
         folder: Holds the competition's unpacked files.
         out: The .csv file to write.
-        options: `Recommender`'s preset, recipe and seed.
+        options: `Recommender`'s preset, recipe, time budget and seed.
     """
     if name not in COMPETITIONS:
         raise InputError(f"There is no competition {name!r}. Choose from {', '.join(COMPETITIONS)}.")

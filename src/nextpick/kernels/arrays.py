@@ -45,6 +45,11 @@ def vector_kernel(function: Function) -> Function:
     return _cached(function, fastmath={"reassoc"})
 
 
+def fused_kernel(function: Function) -> Function:
+    """A `kernel` whose `function` may multiply and add in one instruction. Its sums keep their order."""
+    return _cached(function, fastmath={"contract"})
+
+
 def _cached(function: Function, **options: Any) -> Function:
     compiled = numba.njit(**_KERNEL_OPTIONS, **options)(function)
     compiled._cache = KernelCache(compiled)  # where `cache=True` would put Numba's own

@@ -61,6 +61,28 @@ def row_shares(offsets: Array, values: Array) -> Array:
 
 
 @kernel
+def over_row_maxima(offsets: Array, table: Array, lines: Array, skipped: Array) -> Array:
+    """These `lines` of a `table`, with each value over the largest size between its two `offsets`.
+
+    NaN is never the largest, nor is a value in the mask `skipped`, which may be empty.
+    """
+    shares = np.empty((len(lines), table.shape[1]), np.float32)
+    for line in range(len(lines)):
+        values = table[lines[line]]
+        for row in range(len(offsets) - 1):
+            start = np.uint64(offsets[row])
+            end = np.uint64(offsets[row + 1])
+            largest = np.float32(0)
+            for at in range(start, end):
+                if abs(values[at]) > largest and not (len(skipped) and skipped[at]):
+                    largest = abs(values[at])
+            factor = np.float32(1 / largest if largest > 1e-30 else 0)
+            for at in range(start, end):
+                shares[line, at] = values[at] * factor
+    return shares
+
+
+@kernel
 def row_means(offsets: Array, values: Array) -> Array:
     """The float32 mean of the `values` between each two `offsets`, skipping NaN. A row with no others gives NaN."""
     means = np.empty(len(offsets) - 1, np.float32)

@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextpick.data.views import Candidates, Queries
+from nextpick.data.views import Candidates, Queries, matches
 from nextpick.errors import InputError
 from nextpick.kernels.arrays import Array
 from nextpick.signals.base import FeatureGroup
 
 RANK = ".rank"  # ends the name of a score's rank within its query
+OF_BEST = ".of_best"  # ends the name of a feature's share of the largest in its query's pool
 
 
 class _ScoreRows(NamedTuple):
@@ -32,27 +33,40 @@ class _GroupRows(NamedTuple):
 
 @dataclass(frozen=True)
 class FeatureLayout:
-    """The scores come first, then their ranks, then the groups' features.
+    """The scores come first, then their ranks, then the groups' features, and last the shares of the best.
 
     Attributes:
         names: The feature in each row.
         scores: The scores that are needed, for themselves or for their ranks.
         groups: The groups that are needed.
+        compared: The rows whose shares of the best are wanted.
     """
 
     names: tuple[str, ...]
     scores: dict[str, _ScoreRows]
     groups: list[_GroupRows]
+    compared: Array
 
     @classmethod
     def of(
-        cls, scores: Sequence[str], groups: Sequence[FeatureGroup], wanted: Collection[str] | None = None
+        cls,
+        scores: Sequence[str],
+        groups: Sequence[FeatureGroup],
+        wanted: Collection[str] | None = None,
+        rivals: Sequence[str] = (),
     ) -> "FeatureLayout":
-        """Lay out the features of the `scores` and `groups`, whose names are whole: only the `wanted` ones, or all."""
+        """Lay out the features of the `scores` and `groups`, whose names are whole: only the `wanted` ones, or all.
+
+        Those that match a pattern in `rivals` also give their share of the best.
+        """
         every = [*scores, *(name + RANK for name in scores), *(name for group in groups for name in group.names)]
         if twice := [name for name, count in Counter(every).items() if count > 1]:
             raise InputError(f"Two features are named {twice[0]!r}. A source's score and rank are features already.")
-        names = tuple(name for name in every if wanted is None or name in wanted)
+        comparable = [*scores, *(name for group in groups if not group.per_query for name in group.names)]
+        compared = [name for name in comparable if matches(name, rivals)]
+        if wanted is not None:
+            compared = [name for name in compared if name + OF_BEST in wanted]
+        names = tuple(name for name in every if wanted is None or name in wanted or name in compared)
         row_of = {name: row for row, name in enumerate(names)}
         score_rows = {
             name: _ScoreRows(row_of.get(name), row_of.get(name + RANK))
@@ -60,7 +74,8 @@ class FeatureLayout:
             if name in row_of or name + RANK in row_of
         }
         group_rows = [_rows_of(group, row_of) for group in groups if not row_of.keys().isdisjoint(group.names)]
-        return cls(names, score_rows, group_rows)
+        names += tuple(name + OF_BEST for name in compared)
+        return cls(names, score_rows, group_rows, np.array([row_of[name] for name in compared], np.int64))
 
     def filled(self, queries: Queries, candidates: Candidates, scores: Mapping[str, Array]) -> Candidates:
         """The `candidates` of the `queries` with their features, given their `scores` by name."""
@@ -72,6 +87,8 @@ class FeatureLayout:
                 block[rows.rank] = candidates.pool.ranks(scores[name])
         for group, group_rows, picks in self.groups:
             _write(block[group_rows], group, picks, queries, candidates)
+        if len(self.compared):
+            block[-len(self.compared) :] = candidates.pool.shares_of_best(block, self.compared)
         return Candidates(candidates.offsets, candidates.items, self.names, block, candidates.outside)
 
 

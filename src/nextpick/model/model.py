@@ -195,6 +195,11 @@ class Model:
         return task.ask(self.data, self.data.log.take(nobody), nobody, self.now, context)
 
 
+def stored_recipe(path: str | Path) -> Recipe:
+    """That of the model in the folder at `path`, as its plan settled it."""
+    return _load(path, lambda folder, metadata: Recipe.model_validate(metadata["recipe"]))
+
+
 def _load(path: str | Path, read: Callable[[Path, Json], store.Loaded]) -> store.Loaded:
     try:
         return store.load(path, read)

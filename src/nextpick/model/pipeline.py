@@ -132,7 +132,8 @@ class Pipeline:
             sources += [own._replace(name=f"{name}.{own.name}") for own in all_sources(signal, state, blank)]
             groups += named_feature_groups(name, signal, state, blank)
         scores = [FUSED, SELLERS, REPEATS, *(source.name for source in sources)]
-        return Columns({source.name: source for source in sources}, FeatureLayout.of(scores, groups, wanted))
+        layout = FeatureLayout.of(scores, groups, wanted, self.recipe.candidates.rivals)
+        return Columns({source.name: source for source in sources}, layout)
 
 
 def shards_of(candidates: Array | int, history_lengths: Array) -> list[slice]:

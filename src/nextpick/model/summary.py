@@ -31,6 +31,7 @@ class Summary(Settings):
     scores: dict[str, dict[str, float]] = Field(default={}, description="By target, then by method.")
     recall: dict[str, float] = Field(default={}, description="By target: the share of true items that were candidates.")
     hits: Hits | None = Field(default=None, description="What the scores promised, and what came of it.")
+    plan: list[str] = Field(default=[], description="What was measured of the log, and what was chosen for it.")
     notes: list[str] = Field(default=[], description="What the user should know about the fit.")
     account: Account | None = Field(default=None, description="What was read of the log, and what was left out.")
 
@@ -52,7 +53,7 @@ class Summary(Settings):
             lines.append(
                 f"Hits in all lists: {self.hits.predicted:,.0f} predicted by the scores, {self.hits.real:,.0f} real"
             )
-        return "\n".join([*lines, *self.notes])
+        return "\n".join([*lines, *self.plan, *self.notes])
 
     def _by_target(self, method: str) -> dict[str, float]:
         """A ranker that is served alone has no score apart from the served one."""

@@ -12,6 +12,8 @@ from torch import Tensor, nn
 
 from nextpick.neural.histories import EDGE_FEATURES
 from nextpick.neural.modules import AttentionRanker, QueryTower, Similarity, stored_weights
+from nextpick.neural.sequence.modules import Block
+from nextpick.neural.sequence.steps import MARKS
 from nextpick.neural.serving import GRAPHS, RANKER_PREFIX
 
 _OPSET = 18
@@ -59,7 +61,9 @@ def examples() -> dict[str, Example]:
         "history": torch.ones(3, 5, width + EDGE_FEATURES),
         "padding": torch.zeros(3, 5),
     }
+    block_inputs = {"steps": torch.ones(3, 5, width), "marks": torch.ones(3, 5, MARKS), "distances": torch.ones(5, 5)}
     return {
+        "block": Example(Block(width, random), block_inputs),
         "query": Example(QueryTower(width, random), query_inputs),
         "similarity": Example(Similarity(), similarity_inputs),
         "ranker": Example(AttentionRanker(width, 6, 19, random), ranker_inputs, RANKER_PREFIX),

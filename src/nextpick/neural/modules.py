@@ -232,8 +232,8 @@ def sparse_embedding(vectors: Array) -> nn.Embedding:
 
 def unit_length(vectors: Tensor) -> Tensor:
     """The rows of `vectors`, scaled to length 1. Rows of zeros stay so."""
-    squares = vectors.square().sum(dim=1, keepdim=True)
-    return vectors * (squares + 1e-12).rsqrt()
+    squares = vectors.square().sum(dim=-1, keepdim=True)
+    return vectors * squares.clamp(min=1e-12).rsqrt()  # the exporter would drop so small a summand
 
 
 def stored_weights(module: nn.Module, prefix: str = "") -> dict[str, Array]:

@@ -23,6 +23,11 @@ class Content(Settings):
         0.3, ge=0, le=1, description="The share of items that train without their id, so that content can stand alone."
     )
 
+    @property
+    def uses_encoders(self) -> bool:
+        """Whether it names a pretrained model."""
+        return bool(self.text_encoders or self.image_encoders)
+
 
 class Ranking(Settings):
     """The cross-attention ranker on top of the towers."""

@@ -2,17 +2,16 @@
 
 from abc import abstractmethod
 from dataclasses import replace
-from fnmatch import fnmatchcase
-from typing import Literal, NamedTuple, Self
+from typing import Literal, Self
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
-from nextpick.errors import InputError
 from nextpick.kernels.arrays import Array, uniform
 from nextpick.kernels.sparse import places
-from nextpick.rankers.base import Job, Ranker, Scorer
-from nextpick.rankers.composite import Average, Constant, Shifted, Shortlist
+from nextpick.rankers.base import Job, Scorer
+from nextpick.rankers.composite import Average, Shifted, Shortlist
+from nextpick.rankers.learner import Learner, TrainingRows, item_levels
 from nextpick.rankers.params import Vocabulary, whole_number
 from nextpick.rankers.trees import Trees
 from nextpick.runtime.memory import release_memory
@@ -20,22 +19,7 @@ from nextpick.runtime.memory import release_memory
 _REFIT_GROWTH = 1.1  # more data carries a few more trees
 
 
-class TrainingRows(NamedTuple):
-    """What a library trains on."""
-
-    features: Array  # [rows, features], column-major
-    label: Array
-    offset: Array  # log-odds that undo the sampling of negatives and the class weights
-    group_sizes: Array  # rows by query
-    weight: Array | None
-    items: Array
-
-    def shifted(self, levels: Array) -> "TrainingRows":
-        """With each row's offset raised by its item's entry of `levels`."""
-        return self._replace(offset=self.offset + levels.take(self.items, mode="clip"))
-
-
-class Boosted(Ranker):
+class Boosted(Learner):
     """The settings and the fitting that all libraries share. A subclass writes `_grow` and `_vocabulary`."""
 
     loss: Literal["logloss", "ranking"] = Field(
@@ -56,15 +40,10 @@ class Boosted(Ranker):
     row_share: float = Field(default=0.7, gt=0, le=1, description="The share of the rows that a tree is grown on.")
     bins: int = Field(default=63, ge=2, le=254, description="The bins of a feature's histogram.")
     balance: bool = Field(default=False, description="With log-loss, weigh the positives to match the negatives.")
-    follow_metric: float = Field(
-        default=1, ge=0, le=1, description="Weigh each query by what one hit in it adds to the metric, to this power."
-    )
     params: dict[str, bool | int | float | str] = Field(
         default={}, description="The library's own settings, which outrank the other keys."
     )
 
-    features: tuple[str, ...] = Field(default=("*",), description='Patterns of the features to use, like "history.*".')
-    without: tuple[str, ...] = Field(default=(), description="Patterns of the features to leave out.")
     select: PositiveInt | None = Field(
         default=None, description="Keep only this many features: those that a short first fit finds most useful."
     )
@@ -158,14 +137,12 @@ class Boosted(Ranker):
         train = self._training_rows(job, job.train, names)
         valid = self._training_rows(job, job.valid, names)
         if train is None or not names:
-            rates = self.collection_rate(job.examples.negative_share[job.train])
-            return Constant.prior(job.examples.label[job.train], rates)
+            return self._prior(job)
         release_memory()
         if job.usable is None or self.loss == "ranking":
             return self._grow(train, valid, names, rounds, job.seed)
 
-        # Trees would be slow to learn that an item which learns from other folds than the rest has another base rate.
-        levels = _item_levels(train)
+        levels = item_levels(train)
         if valid is not None:
             valid = valid.shifted(levels)
         return Shifted(self._grow(train.shifted(levels), valid, names, rounds, job.seed), levels)
@@ -179,14 +156,7 @@ class Boosted(Ranker):
         return self._choose_features(job), self.rounds
 
     def _choose_features(self, job: Job) -> tuple[str, ...]:
-        examples = job.examples
-        allowed = [
-            name for name in examples.names if _matches(name, self.features) and not _matches(name, self.without)
-        ]
-        if not allowed:
-            raise InputError(f"No feature matches {', '.join(self.features)}. Names are like {examples.names[-1]!r}.")
-        rows = np.flatnonzero(job.train)
-        names = tuple(name for name in allowed if _varies(examples.column(name), rows))
+        names = self._usable_features(job)
         if not self.select or len(names) <= self.select:
             return names
         short = {"select": None, "rounds": max(10, self.rounds // 5), "learning_rate": min(0.3, 3 * self.learning_rate)}
@@ -196,37 +166,20 @@ class Boosted(Ranker):
         return tuple(name for name in names if name in best)
 
     def _training_rows(self, job: Job, rows: Array | None, names: tuple[str, ...]) -> TrainingRows | None:
-        """None if the rows lack positives or negatives."""
-        if rows is None:
+        sample = super()._training_rows(job, rows, names)
+        if sample is None:
             return None
-        examples = job.examples
-        if self.loss == "ranking" or not (self.all_queries or job.calibrated):
-            rows = examples.in_positive_queries(rows)
-        if job.usable is not None:
-            rows = rows & job.usable
-        sampled = examples.label | (examples.sample_key < self.sampling_rate(examples.negative_share))
-        sample = examples.subset(rows & sampled, names)
-        positives = int(sample.label.sum())
-        negatives = len(sample) - positives
-        if not positives or not negatives:
-            return None
-
-        offset = -np.log(self.sampling_rate(sample.negative_share), dtype=np.float64)
-        weight = None
-        if self.loss == "logloss":
-            weight = (sample.query_weight**self.follow_metric)[sample.query]
-            weight /= weight.mean()
-            if self.balance:
-                weight *= np.where(sample.label, negatives / positives, 1.0)
-                offset += np.log(negatives / positives)
-        return TrainingRows(
-            features=sample.features.T,
-            label=sample.label.astype(np.float32),
-            offset=offset,
-            group_sizes=sample.lists.lengths,
-            weight=weight,
-            items=sample.items,
+        if self.loss == "ranking":
+            return sample._replace(weight=None)
+        if not self.balance:
+            return sample
+        ratio = np.count_nonzero(sample.label == 0) / np.count_nonzero(sample.label)
+        return sample._replace(
+            weight=sample.weight * np.where(sample.label, ratio, 1.0), offset=sample.offset + np.log(ratio)
         )
+
+    def _learns_from_misses(self, job: Job) -> bool:
+        return self.loss == "logloss" and super()._learns_from_misses(job)
 
 
 def patience(rounds: int) -> int:
@@ -246,28 +199,6 @@ def _best_out_of_fold(job: Job, bagged: Average, keep: int) -> Array:
     return best
 
 
-def _item_levels(rows: TrainingRows) -> Array:
-    """Each item's log-odds, and last those of an item that has no rows."""
-    size = rows.items.max() + 2
-    weight = 1.0 if rows.weight is None else rows.weight
-    positives = np.bincount(rows.items, rows.label * weight, size)
-    negatives = np.bincount(rows.items, (1 - rows.label) * weight * np.exp(rows.offset), size)
-    return np.log((positives + 1) / (negatives + negatives.sum() / positives.sum()))
-
-
 def _bag_of_rows(job: Job, bags: int) -> Array:
     bag_of_query = (uniform(job.seed, job.examples.user) * bags).astype(np.int64)
     return bag_of_query[job.examples.query]
-
-
-def _matches(name: str, patterns: tuple[str, ...]) -> bool:
-    return any(fnmatchcase(name, pattern) for pattern in patterns)
-
-
-def _varies(column: Array, rows: Array) -> bool:
-    if not len(rows):
-        return False
-    bits = column.view(np.int32)  # so that NaN equals NaN
-    first = bits[rows[0]]
-    # A few rows settle it for most columns.
-    return bool((bits[rows[::101]] != first).any() or (bits[rows] != first).any())

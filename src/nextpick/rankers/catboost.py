@@ -13,7 +13,8 @@ from pydantic import Field
 from nextpick.data.views import Candidates
 from nextpick.errors import InputError
 from nextpick.kernels.arrays import Array
-from nextpick.rankers.boosted import Boosted, TrainingRows, patience
+from nextpick.rankers.boosted import Boosted, patience
+from nextpick.rankers.learner import TrainingRows
 from nextpick.rankers.params import NO_CATEGORIES, NO_FILES, Vocabulary, reasons_by_name
 from nextpick.rankers.symmetric import SymmetricTrees
 from nextpick.rankers.trees import Trees

@@ -12,7 +12,8 @@ import numpy as np
 from nextpick.data.views import Candidates
 from nextpick.errors import InputError, require
 from nextpick.kernels.arrays import Array
-from nextpick.rankers.boosted import Boosted, TrainingRows, patience
+from nextpick.rankers.boosted import Boosted, patience
+from nextpick.rankers.learner import TrainingRows
 from nextpick.rankers.params import NO_CATEGORIES, Vocabulary, reasons_by_name, whole_number
 from nextpick.rankers.trees import Trees
 from nextpick.runtime.executor import thread_count

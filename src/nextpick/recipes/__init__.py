@@ -5,7 +5,16 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, PositiveInt, SerializeAsAny, ValidationError, field_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveInt,
+    SerializeAsAny,
+    ValidationError,
+    field_validator,
+)
 
 from nextpick.errors import InputError, NextpickError
 from nextpick.rankers import Ranker
@@ -16,9 +25,14 @@ from nextpick.signals.rules import Rules
 from nextpick.tasks import TASKS
 
 PRESETS = ("fast", "balanced", "best")
+MAX_FOLDS = 100
 _FOLDER = Path(__file__).parent
 _MAX_DEPTH = 10
-_OF_A_KIND = ("signals", "rankers")
+_OF_A_KIND = ("signals", "rankers", "offers")
+_OPTIONAL_TABLES = ("nothing", "plan")
+# Of [plan]: a recipe may rely on the parts of the one that it extends.
+_NOT_INHERITED = {"drop": (), "share": False, "trees_up_to": None}
+_SHARED_BY_LIKE = ("targets", "negatives", "negative_rate", "all_queries", "follow_metric", "features", "without")
 
 Table = dict[str, Any]
 AnySignal = Annotated[SerializeAsAny[Signal], BeforeValidator(Signal.from_table)]
@@ -29,7 +43,7 @@ class Training(Settings):
     """A recipe's `[training]`: which queries the rankers learn from, and how their fits are combined."""
 
     folds: int = Field(
-        default=4, ge=1, le=100, description="The most folds to train on, before the one that validates."
+        default=4, ge=1, le=MAX_FOLDS, description="The most folds to train on, before the one that validates."
     )
     queries: PositiveInt = Field(
         default=40_000, description="The most training queries, shared among the recent folds by their active users."
@@ -56,6 +70,27 @@ class Training(Settings):
     )
 
 
+class Planning(Settings):
+    """A recipe's `[plan]`: what it leaves to the log. A fit settles it, and stores a recipe that has none."""
+
+    offers: dict[str, AnySignal] = Field(default={}, description="Signals that are added where they pay, by name.")
+    drop: tuple[str, ...] = Field(
+        default=(), description='Patterns of the signals that are left out where they do not pay, like "covisit.*".'
+    )
+    share: bool = Field(default=False, description="Share the candidates among the sources by the hits that each adds.")
+    trees_up_to: NonNegativeInt | None = Field(
+        default=None, description="With more training queries than this, boosted trees leave the work to a network."
+    )
+    price: NonNegativeFloat = Field(
+        default=0.05, description="The gain, in nats a query, that would pay for a fit of twice the time."
+    )
+    queries: PositiveInt = Field(default=2000, description="The most queries of a fold that signals are probed on.")
+
+    def only_adding(self) -> "Planning":
+        """The same offers, with the recipe's own signals left as they are."""
+        return self.model_copy(update={"drop": (), "share": False})
+
+
 class Recipe(Settings):
     """The parts of a model and how they are trained, as they apply to one task."""
 
@@ -71,6 +106,7 @@ class Recipe(Settings):
     nothing: AnyRanker | None = Field(
         default=None, description="For F1: a model of the chance that a whole basket has no true item."
     )
+    plan: Planning | None = Field(default=None, description="What is left for a fit to choose by the log.")
 
     @field_validator("signals")
     @classmethod
@@ -78,6 +114,16 @@ class Recipe(Settings):
         if "rules" in signals:
             raise ValueError("the name 'rules' is taken by the built-in baselines")
         return signals
+
+    def with_signals(self, signals: Mapping[str, Signal]) -> "Recipe":
+        """With further `signals` by name, which no plan leaves out or changes."""
+        if not signals:
+            return self
+        plan = self.plan and self.plan.only_adding()
+        try:
+            return Recipe.model_validate({**dict(self), "signals": {**self.signals, **signals}, "plan": plan})
+        except ValidationError as error:
+            raise InputError(explain_invalid(error)) from None
 
     def as_installed(self) -> "Recipe":
         """Without the optional signals that cannot run here."""
@@ -99,6 +145,8 @@ class Recipe(Settings):
         for signal in self.signals.values():
             if not signal.optional:
                 signal.check()
+        for offer in self.plan.offers.values() if self.plan else ():
+            offer.check()
         for ranker in self._all_rankers():
             ranker.check()
 
@@ -135,7 +183,7 @@ def load_recipe(name: str | Path | Mapping[str, Any], task: str) -> Recipe:
     for task_name in (task, *TASKS):
         try:
             table = _resolved(name, task_name, beside=Path(), depth=0)
-            recipes[task_name] = Recipe.model_validate(_without_removed(table))
+            recipes[task_name] = Recipe.model_validate(_without_removed(_with_likes(table, name)))
         except ValidationError as error:
             other = "" if task_name == task else f" for the task {task_name}"
             raise InputError(f"The recipe {_called(name)} is not valid{other}:\n{explain_invalid(error)}") from None
@@ -172,6 +220,8 @@ def _resolved(name: str | Path | Mapping[str, Any], task: str, beside: Path, dep
     if not _are_task_sections(by_task):
         raise InputError(f"In the recipe {_called(name)}, the tables under [tasks] must be named {', '.join(TASKS)}.")
     inherited = {} if parent is None else _resolved(str(parent), task, beside, depth + 1)
+    if isinstance(inherited.get("plan"), dict):
+        inherited["plan"] |= _NOT_INHERITED
     for_all_tasks = _merged(inherited, table)
     return _merged(for_all_tasks, by_task.get(task, {}))
 
@@ -207,12 +257,30 @@ def _merged(base: Table, changes: Table, section: str = "") -> Table:
     return result
 
 
+def _with_likes(table: Table, recipe: str | Path | Mapping[str, Any]) -> Table:
+    """A ranker that is `like` another learns from the same rows and features, and is removed with it."""
+    rankers = table.get("rankers")
+    if not isinstance(rankers, dict):
+        return table
+    resolved = dict(rankers)
+    for name, ranker in rankers.items():
+        if not isinstance(ranker, dict) or "like" not in ranker:
+            continue
+        own = dict(ranker)
+        like = own.pop("like")
+        if not isinstance(like, str) or like not in rankers:
+            raise InputError(f"In the recipe {_called(recipe)}, the ranker {name} is like {like!r}, which it lacks.")
+        other = rankers[like]
+        resolved[name] = isinstance(other, dict) and {key: other[key] for key in _SHARED_BY_LIKE if key in other} | own
+    return table | {"rankers": resolved}
+
+
 def _without_removed(table: Table, section: str = "") -> Table:
     """Setting a signal, ranker or pattern to false removes it."""
     holds_parts = section in (*_OF_A_KIND, "patterns")
     kept = {}
     for key, value in table.items():
-        if value is False and (holds_parts or key == "nothing"):
+        if value is False and (holds_parts or key in _OPTIONAL_TABLES):
             continue
         kept[key] = _without_removed(value, key) if isinstance(value, dict) else value
     return kept

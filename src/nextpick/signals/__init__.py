@@ -14,8 +14,10 @@ from nextpick.signals import (  # noqa: F401
     holdings,
     popularity,
     similar_users,
+    slist,
     text,
     towers,
+    transformer,
     visits,
     word2vec,
 )

@@ -9,13 +9,16 @@ from nextpick.data.durations import Duration, in_units
 from nextpick.data.views import Candidates, Queries, Snapshot
 from nextpick.kernels.arrays import Array, kernel
 from nextpick.kernels.prefetch import prefetch
+from nextpick.kernels.vectors import pooled
 from nextpick.signals.base import FeatureGroup, State
+from nextpick.signals.common.aggregation import AGGREGATIONS
 from nextpick.signals.common.best_sellers import PopularitySignal
 from nextpick.signals.common.state import item_features, ratio, store_columns, stored_column
 
 _HALF_LIVES = (0.125, 0.5, 2.0, 8.0)  # in the schema's units; each is four times the one before
 _PRIOR = 10.0  # rates are pulled towards the log's mean as if by this many events
 _AHEAD = 8  # events between asking for their rows and using them
+_OF_LAST_ITEM = ("share", "share_2_units", "repeats", "last_steps", "time_since_first")
 
 # The columns of an item's tally. Only owning events count in them, and an item counts once per step.
 _EVENTS = 0
@@ -40,6 +43,9 @@ class Popularity(PopularitySignal):
     windows: tuple[Duration, ...] = Field(
         default=(), description="Also give an item's share of each event type in these last spans."
     )
+    last_item: bool = Field(
+        default=False, description="Also describe the items of the history's last step, and the candidate beside them."
+    )
 
     def fit(self, snapshot: Snapshot) -> State:
         """Columns by item."""
@@ -53,6 +59,10 @@ class Popularity(PopularitySignal):
         groups = [item_features(state)]
         if "price.mean" in groups[0].names:
             groups.append(FeatureGroup(("price.to_user",), partial(_price_to_user, stored_column(state, "price.mean"))))
+        if self.last_item:
+            table = np.stack([stored_column(state, name) for name in _OF_LAST_ITEM], axis=1)
+            names = (*(f"last_item.{name}" for name in _OF_LAST_ITEM), "last_item.share_ratio", "last_item.age_gap")
+            groups.append(FeatureGroup(names, partial(_beside_last_item, table)))
         return groups
 
     def _event_columns(self, snapshot: Snapshot, tally: Array) -> dict[str, Array]:
@@ -121,6 +131,13 @@ def _lift(part: Array, whole: Array, prior: float = _PRIOR) -> Array:
     """part / whole as a multiple of the log's own rate, so that it holds steady while the log grows."""
     rate = part.sum(dtype=np.float64) / (whole.sum(dtype=np.float64) or 1)
     return (part / (rate or 1) + prior) / (whole + prior)
+
+
+def _beside_last_item(table: Array, queries: Queries, candidates: Candidates) -> list[Array]:
+    """How far a rare or old item's neighbours can be trusted differs from a best seller's."""
+    last = pooled(AGGREGATIONS["last"].over(queries), table).T.repeat(candidates.lists.lengths, axis=1)
+    own = candidates.by_item(table).T
+    return [*last, ratio(own[0], last[0]), np.abs(own[-1] - last[-1])]
 
 
 def _price_to_user(prices: Array, queries: Queries, candidates: Candidates) -> list[Array]:

@@ -22,6 +22,9 @@ class Rules(Settings):
     repeats: NonNegativeInt = Field(default=200, description="Candidates from the user's own history; at least k.")
     popular: NonNegativeInt = Field(default=20, description="Candidates from the recent best sellers; at least k.")
     half_life_steps: PositiveFloat = Field(default=12, description="A repeat's weight halves every so many steps.")
+    rivals: tuple[str, ...] = Field(
+        default=(), description="Patterns of the features that also give their share of the best candidate's value."
+    )
 
     def fit(self, snapshot: Snapshot) -> State:
         """The `snapshot`'s shares of recent sales, and its items in their order."""

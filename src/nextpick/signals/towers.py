@@ -1,6 +1,5 @@
 """A two-tower network, with a cross-attention ranker on top if asked, from the extra `neural`."""
 
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -9,19 +8,17 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 from nextpick.data.durations import Span, in_units
 from nextpick.data.views import Candidates, Queries, Snapshot
 from nextpick.errors import require
-from nextpick.kernels.arrays import Array, Ragged, slices
+from nextpick.kernels.arrays import Array, Ragged
 from nextpick.kernels.sparse import Scored
-from nextpick.kernels.vectors import same_for_all, similarities
+from nextpick.kernels.vectors import similarities
 from nextpick.neural.histories import Histories
-from nextpick.neural.serving import all_cosines, has_ranker, query_vectors, ranker_scores
+from nextpick.neural.serving import has_ranker, query_vectors, ranker_scores
 from nextpick.neural.settings import Network
 from nextpick.neural.startup import load_torch
 from nextpick.signals.base import DeclaredSource, FeatureGroup, Signal, Source, State
+from nextpick.signals.common.nearest import nearest, with_gap_and_rank
 from nextpick.signals.factors import Factors
 from nextpick.signals.item_content import category_vectors, content_columns
-
-_SEARCH_ROWS = 64
-_SPARE = 2  # times `take` are kept, so that filters still leave enough
 
 
 class Towers(Signal, Network):
@@ -45,14 +42,14 @@ class Towers(Signal, Network):
     @property
     def cacheable(self) -> bool:
         """An encoder or a photo can change under its name."""
-        return not self._uses_encoders()
+        return not (self.content and self.content.uses_encoders)
 
     def check(self) -> None:
         """Fail now if a package that training needs is missing."""
         load_torch()
         if self.content and self.content.category_width:
             require("gensim", "neural")
-        if self._uses_encoders():
+        if self.content and self.content.uses_encoders:
             require("transformers", "neural")
 
     def fit(self, snapshot: Snapshot) -> State:
@@ -92,10 +89,7 @@ class Towers(Signal, Network):
         scores = {"cosine": self._cosines}
         if self.ranking:
             scores["ranker"] = self._ranker_scores
-        return [
-            FeatureGroup((name, f"{name}.gap", f"{name}.rank"), partial(_with_gap_and_rank, score, state))
-            for name, score in scores.items()
-        ]
+        return [with_gap_and_rank(name, partial(score, state)) for name, score in scores.items()]
 
     def _nearest(self, state: State, pool: str, take: int, queries: Queries) -> Source:
         """Scores are 1 + the cosine, since an item that a source lacks scores 0."""
@@ -106,14 +100,8 @@ class Towers(Signal, Network):
             past = histories.lists.where(state["selling"].take(histories.items, mode="clip"))
             found = Scored(*past, similarities(vectors, past, state["targets"]))
         else:
-            depth = _SPARE * take + queries.owned.lengths  # a task may block all of the user's past items
-            found = _search(vectors, state[pool], state[f"{pool}.targets"], depth)
+            found = nearest(queries, vectors, state[pool], state[f"{pool}.targets"], take)
         return Source(found._replace(scores=1 + found.scores), take)
-
-    def _uses_encoders(self) -> bool:
-        if not self.content:
-            return False
-        return bool(self.content.text_encoders or self.content.image_encoders)
 
     def _cosines(self, state: State, queries: Queries, candidates: Candidates) -> Array:
         if not state:
@@ -156,25 +144,3 @@ class Towers(Signal, Network):
             state[name] = pool
             state[f"{name}.targets"] = np.ascontiguousarray(targets[pool].T)
         return state
-
-
-def _with_gap_and_rank(
-    score: Callable[[State, Queries, Candidates], Array], state: State, queries: Queries, candidates: Candidates
-) -> list[Array]:
-    scores = score(state, queries, candidates)
-    best = candidates.pool.maxima(scores)
-    return [scores, scores - best[candidates.query], candidates.pool.ranks(scores)]
-
-
-def _search(vectors: Array, pool: Array, targets: Array, depth: Array) -> Scored:
-    """Each query's `depth` nearest items of the pool."""
-    if not len(pool):
-        return Scored(*Ragged.empty(len(vectors)), np.zeros(0, np.float32))
-    parts = []
-    for rows in slices(len(vectors), _SEARCH_ROWS):
-        cosines = all_cosines(vectors[rows], targets)
-        scored = Scored(*same_for_all(pool, len(cosines)), cosines.ravel())
-        parts.append(scored.top(depth[rows]))
-    if len(parts) == 1:  # joining shows in a request's time
-        return parts[0]
-    return Scored.concat(parts)

@@ -87,6 +87,10 @@ class Task(Settings):
     def folds(self, data: Dataset, count: int) -> list[Fold]:
         """At most `count` folds of the `data`, latest first. No fold's events reach into a later fold."""
 
+    def haste(self, data: Dataset) -> float:
+        """How many times shorter than usual the folds are, because popularity in the `data` moves fast."""
+        return 1.0
+
     def moments_from(self, data: Dataset, cutoff: int, count: int) -> list[int]:
         """The rising bounds of `count` folds of the `data` that follow the moment `cutoff`."""
         return [cutoff + ahead * data.schema.unit for ahead in range(count + 1)]

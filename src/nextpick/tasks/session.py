@@ -7,6 +7,7 @@ import numpy as np
 from nextpick.data.dataset import Dataset
 from nextpick.data.durations import DAY
 from nextpick.data.log import Log
+from nextpick.data.pace import Pace
 from nextpick.data.schema import Schema
 from nextpick.kernels.arrays import Array, run_starts, spans, uniform
 from nextpick.tasks.base import ANY, Task, in_first_step
@@ -14,6 +15,9 @@ from nextpick.tasks.folds import Cuts, Fold, folds_between
 
 _SESSIONS_PER_FOLD = 10_000
 _FOLD_SHARE = (0.05, 0.15)
+_FOLD_HALF_LIVES = 0.25  # of popularity; in a longer fold, the signals would be staler than they are in use
+_MOST_HASTE = 4
+_FEWEST_SESSIONS = 1000  # in a fold that is shortened
 _MIN_NEW_SHARE = 0.2  # with fewer new sessions than this, users are returning customers, and all are asked about
 
 
@@ -29,7 +33,7 @@ class Session(Task):
     def folds(self, data: Dataset, count: int) -> list[Fold]:
         """Equal shares of the events by time or, with no calendar, of the sessions at random."""
         log = data.log
-        shares = np.maximum(1 - _fold_share(log) * np.arange(count + 1), 0)
+        shares = np.maximum(1 - _fold_share(log) / self.haste(data) * np.arange(count + 1), 0)
         if data.schema.calendar:
             return folds_between(log, [self.now(data), *_time_quantiles(log, shares[1:])])
         # Sessions that share no clock are split at random.
@@ -37,6 +41,10 @@ class Session(Task):
         split_key /= split_key[log.lengths > 0].max() + 1e-9  # a log that was cut at an earlier split is split anew
         ends = [np.where(split_key < share, log.offsets[1:], log.offsets[:-1]) for share in shares if share > 0.1]
         return [Fold(0, known, end) for end, known in pairwise(ends)]
+
+    def haste(self, data: Dataset) -> float:
+        """Above 1 where popularity would halve within four folds of the usual length."""
+        return _haste(data.log, data.pace)
 
     def cuts(self, data: Dataset, fold: Fold, per_user: int, seed: int) -> Cuts:
         """Up to `per_user` places in each session, drawn evenly from those between two baskets."""
@@ -68,7 +76,10 @@ class Session(Task):
         if not data.schema.calendar:
             return 8 * DAY
         latest_cutoff = _time_quantiles(data.log, np.array([1 - _fold_share(data.log)]))[0]
-        return max(1000, self.now(data) - latest_cutoff)
+        unit = self.now(data) - latest_cutoff
+        if data.pace is not None and self.haste(data) > 1:  # a short fold's own length may be mostly a night
+            unit = int(data.pace.span * _fold_share(data.log) / self.haste(data) / data.pace.share)
+        return max(1000, unit)
 
     def _default_targets(self, schema: Schema) -> dict[str, float]:
         if len(schema.events) > 1:
@@ -87,8 +98,16 @@ def _sessions_to_cut(log: Log, fold: Fold) -> Array:
 
 
 def _fold_share(log: Log) -> float:
-    """The share of the log that one fold takes."""
+    """The share of the log that one fold usually takes."""
     return float(np.clip(_SESSIONS_PER_FOLD / np.count_nonzero(log.lengths), *_FOLD_SHARE))
+
+
+def _haste(log: Log, pace: Pace | None) -> float:
+    if pace is None:
+        return 1.0
+    wanted = _fold_share(log) / (_FOLD_HALF_LIVES * pace.share)
+    affordable = _fold_share(log) * np.count_nonzero(log.lengths) / _FEWEST_SESSIONS
+    return float(max(1, min(wanted, affordable, _MOST_HASTE)))
 
 
 def _time_quantiles(log: Log, shares: Array) -> list[int]:

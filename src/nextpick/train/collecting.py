@@ -10,8 +10,8 @@ from nextpick.runtime.limits import BYTES_PER_EVENT
 from nextpick.runtime.memory import memory_limit
 from nextpick.runtime.progress import logger, stage
 from nextpick.signals import State
+from nextpick.train.fit_setup import FitSetup
 from nextpick.train.fitted_fold import FittedFold
-from nextpick.train.plan import Plan
 from nextpick.train.sampling import ExamplesKey, Sampler
 
 Shards = list[dict[ExamplesKey, Examples]]
@@ -19,12 +19,12 @@ _EXAMPLES_SHARE = 0.2  # of the memory; a booster needs about three times its ro
 _MOST_AT_ONCE = 8
 
 
-def collect(plan: Plan) -> tuple[FittedFold, dict[ExamplesKey, Examples]]:
-    """The `plan`'s latest fold with its fitted signals, and the examples of all its folds."""
+def collect(setup: FitSetup) -> tuple[FittedFold, dict[ExamplesKey, Examples]]:
+    """The `setup`'s latest fold with its fitted signals, and the examples of all its folds."""
     latest_fold = None
     parts: dict[ExamplesKey, list[Examples]] = {}
     with single_threaded_blas():  # around all threads, so that none that ends lifts it for the others
-        for fitted_fold, shards in map_shards(partial(_fit_run, plan), _runs(plan), _runs_at_once(plan)):
+        for fitted_fold, shards in map_shards(partial(_fit_run, setup), _runs(setup), _runs_at_once(setup)):
             latest_fold = fitted_fold
             while shards:  # emptied, so that `parts` alone holds the examples and can let them go
                 for key, examples in shards.pop(0).items():
@@ -33,64 +33,65 @@ def collect(plan: Plan) -> tuple[FittedFold, dict[ExamplesKey, Examples]]:
     return latest_fold, {key: Examples.concat(pieces) for key, pieces in parts.items()}
 
 
-def _fold_count(plan: Plan) -> int:
+def _fold_count(setup: FitSetup) -> int:
     """With no ranker to train, only the validation fold is needed."""
-    return len(plan.folds) if plan.rankers else 1
+    return len(setup.folds) if setup.rankers else 1
 
 
-def _reused_signals(plan: Plan, fold: int) -> list[str]:
+def _reused_signals(setup: FitSetup, fold: int) -> list[str]:
     """The signals that this fold takes over from the one before it in time."""
-    return [name for name, signal in plan.recipe.signals.items() if fold % signal.every]
+    return [name for name, signal in setup.recipe.signals.items() if fold % signal.every]
 
 
-def _runs(plan: Plan) -> list[list[int]]:
+def _runs(setup: FitSetup) -> list[list[int]]:
     """The folds' numbers from the earliest. One that reuses a signal stays in the run of the fold before it."""
     runs: list[list[int]] = []
-    for fold in reversed(range(_fold_count(plan))):
-        if not runs or not _reused_signals(plan, fold):
+    for fold in reversed(range(_fold_count(setup))):
+        if not runs or not _reused_signals(setup, fold):
             runs.append([])
         runs[-1].append(fold)
     return runs
 
 
-def _runs_at_once(plan: Plan) -> int:
+def _runs_at_once(setup: FitSetup) -> int:
     """One fold fills one machine's cores. A cluster takes as many as this machine has room to cut snapshots for."""
     if not has_cluster():
         return 1
-    room = memory_limit() // (2 * BYTES_PER_EVENT * len(plan.data.log))
+    room = memory_limit() // (2 * BYTES_PER_EVENT * len(setup.data.log))
     return max(1, min(room, _MOST_AT_ONCE))
 
 
-def _fit_run(plan: Plan, run: list[int]) -> tuple[FittedFold | None, Shards]:
+def _fit_run(setup: FitSetup, run: list[int]) -> tuple[FittedFold | None, Shards]:
     """The latest fold if it is in the run, and the run's examples."""
-    count = _fold_count(plan)
-    replicates = plan.recipe.training.seeds if plan.rankers else 0
+    count = _fold_count(setup)
+    replicates = setup.recipe.training.seeds if setup.rankers else 0
     fitted_fold: FittedFold | None = None
     shards: Shards = []
     for fold in run:
         with stage(f"Fold {count - fold} of {count}"):
             reused: dict[str, State] = {}
             if fitted_fold is not None:
-                reused = {name: fitted_fold.pipeline.states[name] for name in _reused_signals(plan, fold)}
+                reused = {name: fitted_fold.pipeline.states[name] for name in _reused_signals(setup, fold)}
             fitted_fold = None  # frees the last fold's signals before the next are fitted
-            fitted_fold = _fit_fold(plan, fold, reused)
+            fitted_fold = fit_fold(setup, fold, reused)
             for replicate in range(replicates):
-                shards += _sample(plan, fitted_fold, fold, replicate)
+                shards += _sample(setup, fitted_fold, fold, replicate)
     if run[-1] != 0:
         return None, shards
     return fitted_fold, shards
 
 
-def _fit_fold(plan: Plan, number: int, reused: dict[str, State]) -> FittedFold:
-    fold = plan.folds[number]
-    snapshot = Snapshot.of(plan.data, fold.now, fold.known)
-    return FittedFold(plan.data, Pipeline.fit(plan.recipe, plan.task, snapshot, reused), fold)
+def fit_fold(setup: FitSetup, number: int, reused: dict[str, State] | None = None) -> FittedFold:
+    """The `setup`'s fold with this `number`, and its signals. Those with `reused` states are not fitted."""
+    fold = setup.folds[number]
+    snapshot = Snapshot.of(setup.data, fold.now, fold.known)
+    return FittedFold(setup.data, Pipeline.fit(setup.recipe, setup.task, snapshot, reused), fold)
 
 
-def _sample(plan: Plan, fitted_fold: FittedFold, fold: int, replicate: int) -> Shards:
-    sampler = Sampler(plan.rankers, plan.metric, fold, replicate, plan.derived_seed(replicate, fold))
-    cuts = plan.training_cuts(fold, replicate)
-    budget = _EXAMPLES_SHARE * memory_limit() / (_fold_count(plan) * plan.recipe.training.seeds)
+def _sample(setup: FitSetup, fitted_fold: FittedFold, fold: int, replicate: int) -> Shards:
+    sampler = Sampler(setup.rankers, setup.metric, fold, replicate, setup.derived_seed(replicate, fold))
+    cuts = setup.training_cuts(fold, replicate)
+    budget = _EXAMPLES_SHARE * memory_limit() / (_fold_count(setup) * setup.recipe.training.seeds)
     affordable = sampler.within_budget(fitted_fold, cuts, budget)
     if len(affordable) < len(cuts):
         logger.info(f"Training on {len(affordable):,} of {len(cuts):,} queries, to stay within memory.")

@@ -4,59 +4,59 @@ import numpy as np
 
 from nextpick.model.summary import Hits, Summary
 from nextpick.tasks.base import ANY
-from nextpick.train.plan import Plan
+from nextpick.train.fit_setup import FitSetup
 from nextpick.train.validation import Verdict
 
 
-def summarise(plan: Plan, queries: int, verdicts: dict[str, Verdict], hits: Hits) -> Summary:
-    """The summary of a fit by `plan` that was judged on so many `queries`, with its `verdicts` and `hits`."""
+def summarise(setup: FitSetup, queries: int, verdicts: dict[str, Verdict], hits: Hits) -> Summary:
+    """The summary of a fit by `setup` that was judged on so many `queries`, with its `verdicts` and `hits`."""
     return Summary(
-        metric=str(plan.metric),
-        held_out=_held_out(plan),
+        metric=str(setup.metric),
+        held_out=_held_out(setup),
         queries=queries,
-        weights=plan.task.targets,
+        weights=setup.task.targets,
         scores={target: verdict.scores for target, verdict in verdicts.items()},
         recall={target: verdict.recall for target, verdict in verdicts.items()},
         hits=hits,
-        notes=_notes(plan, verdicts),
+        notes=_notes(setup, verdicts),
     )
 
 
-def summarise_untrained(plan: Plan) -> Summary:
-    """The summary of a fit whose `plan` has no fold."""
-    cause = _one_step_each(plan) or "the log is too small to hold anything out"
-    return Summary(metric=str(plan.metric), notes=[f"Note: {cause}. The lists are repeats, then related items."])
+def summarise_untrained(setup: FitSetup) -> Summary:
+    """The summary of a fit whose `setup` has no fold."""
+    cause = _one_step_each(setup) or "the log is too small to hold anything out"
+    return Summary(metric=str(setup.metric), notes=[f"Note: {cause}. The lists are repeats, then related items."])
 
 
-def _held_out(plan: Plan) -> str:
-    if not plan.data.schema.calendar:
+def _held_out(setup: FitSetup) -> str:
+    if not setup.data.schema.calendar:
         return "each user's last steps (with no calendar, time is held out per user only)"
-    minute = np.datetime64(plan.folds[0].now // 60_000, "m")
+    minute = np.datetime64(setup.folds[0].now // 60_000, "m")
     return f"from {minute}".replace("T", " ").removesuffix(" 00:00")
 
 
-def _notes(plan: Plan, verdicts: dict[str, Verdict]) -> list[str]:
+def _notes(setup: FitSetup, verdicts: dict[str, Verdict]) -> list[str]:
     notes = []
-    if cause := _one_step_each(plan):
+    if cause := _one_step_each(setup):
         notes.append(f"Note: {cause}.")
-    for target in plan.task.targets:
+    for target in setup.task.targets:
         heading = "Note" if target == ANY else f"Note for {target}"
         if target not in verdicts:
             notes.append(f"{heading}: nothing is held out to judge by, so the rules are used.")
         elif verdicts[target].note:
             notes.append(f"{heading}: {verdicts[target].note}.")
-    if context := plan.task.known_context(plan.data.schema):
+    if context := setup.task.known_context(setup.data.schema):
         notes.append(f"Note: the model can also use the next basket's {', '.join(context)}, if --for gives it.")
-    return notes + [f"Note: {note}." for note in plan.final_schedule.notes]
+    return notes + [f"Note: {note}." for note in setup.final_schedule.notes]
 
 
-def _one_step_each(plan: Plan) -> str | None:
+def _one_step_each(setup: FitSetup) -> str | None:
     """The sign of a user column that holds receipts or rows. A cart can be completed from those alone."""
-    log = plan.data.log
-    if plan.task.takes_cart or (log.first(log.step) != log.last(log.step)).any():
+    log = setup.data.log
+    if setup.task.takes_cart or (log.first(log.step) != log.last(log.step)).any():
         return None
-    column = plan.data.schema.columns.user
+    column = setup.data.schema.columns.user
     return (
-        f"each user has only one {plan.task.step_name}, so there is no next one to learn from "
+        f"each user has only one {setup.task.step_name}, so there is no next one to learn from "
         f"(if {column!r} is not the customer, name that column with --user-col)"
     )

@@ -15,9 +15,10 @@ from nextpick.runtime.executor import distribute, single_threaded_blas
 from nextpick.runtime.progress import stage, track
 from nextpick.tasks.base import Task
 from nextpick.train.collecting import collect
+from nextpick.train.fit_setup import Assignment, FitSetup
 from nextpick.train.hits import count_hits
 from nextpick.train.leaks import without_leaks
-from nextpick.train.plan import Assignment, Plan
+from nextpick.train.planning.planner import planned
 from nextpick.train.reporting import summarise, summarise_untrained
 from nextpick.train.sampling import CONTEXT_SHARE, ITEMS, QUERIES, ExamplesKey
 from nextpick.train.turnout import fit_turnouts
@@ -38,43 +39,44 @@ def train(data: Dataset, task: Task, recipe: Recipe, seed: int) -> Model:
     """
     recipe = recipe.as_installed()
     data, leak_notes = without_leaks(data, task.folds(data, recipe.training.folds + 1))
-    heads, summary = _fit_heads(Plan(data, task, recipe, seed))
-    summary = summary.model_copy(update={"notes": [*summary.notes, *leak_notes]})
+    recipe, plan = planned(FitSetup(data, task, recipe, seed))
+    heads, summary = _fit_heads(FitSetup(data, task, recipe, seed))
+    summary = summary.model_copy(update={"plan": plan, "notes": [*summary.notes, *leak_notes]})
     return Model(data, Pipeline.fit_whole(recipe, task, data), heads, task.now(data), summary)
 
 
-def _fit_heads(plan: Plan) -> tuple[dict[str, Head], Summary]:
-    by_rules = dict.fromkeys(plan.task.targets, Head(sets=plan.metric.picks_sets))
-    if not plan.recent_folds:
-        return by_rules, summarise_untrained(plan)
+def _fit_heads(setup: FitSetup) -> tuple[dict[str, Head], Summary]:
+    by_rules = dict.fromkeys(setup.task.targets, Head(sets=setup.metric.picks_sets))
+    if not setup.recent_folds:
+        return by_rules, summarise_untrained(setup)
 
-    latest_fold, examples = collect(plan)
+    latest_fold, examples = collect(setup)
     assignments = {
-        target: plan.assignments(examples.pop((target, ITEMS)), rankers) for target, rankers in plan.rankers.items()
+        target: setup.assignments(examples.pop((target, ITEMS)), rankers) for target, rankers in setup.rankers.items()
     }
-    trained = _train_heads(plan, assignments, examples)
+    trained = _train_heads(setup, assignments, examples)
 
     with stage("Learning who comes"):
-        turnouts = fit_turnouts(plan)
+        turnouts = fit_turnouts(setup)
     heads = {target: replace(head, turnout=turnouts[target].validated) for target, head in (by_rules | trained).items()}
-    cuts = plan.validation_cuts(trained=bool(trained))
+    cuts = setup.validation_cuts(trained=bool(trained))
     with stage("Validating"):
         validation = score_validation(latest_fold, cuts, heads, CONTEXT_SHARE)
         without_context = validation
-        if plan.task.known_context(plan.data.schema):
+        if setup.task.known_context(setup.data.schema):
             without_context = score_validation(latest_fold, cuts, heads, context_share=0)
-        verdicts = _judge_heads(plan, heads, validation, without_context)
+        verdicts = _judge_heads(setup, heads, validation, without_context)
         judged = {target: verdict.head for target, verdict in verdicts.items()}
-        hits = count_hits(latest_fold, judged, _HIT_QUERIES, plan.seed)
+        hits = count_hits(latest_fold, judged, _HIT_QUERIES, setup.seed)
         del latest_fold  # its signals would add to the peak of the refit
 
-    heads = by_rules | _refit_heads(plan, judged, assignments)
+    heads = by_rules | _refit_heads(setup, judged, assignments)
     served = {target: replace(head, turnout=turnouts[target].final) for target, head in heads.items()}
-    return served, summarise(plan, len(cuts), verdicts, hits)
+    return served, summarise(setup, len(cuts), verdicts, hits)
 
 
 def _train_heads(
-    plan: Plan, assignments: dict[str, list[Assignment]], examples: dict[ExamplesKey, Examples]
+    setup: FitSetup, assignments: dict[str, list[Assignment]], examples: dict[ExamplesKey, Examples]
 ) -> dict[str, Head]:
     """A head for each target that has enough to learn from."""
     fits: dict[str, list[Fit]] = {}
@@ -82,20 +84,20 @@ def _train_heads(
         if not assigned:
             continue
         for_nothing = []
-        if plan.recipe.nothing and (target, QUERIES) in examples:
-            for_nothing = plan.assignments(examples[target, QUERIES], [plan.recipe.nothing])[:1]
+        if setup.recipe.nothing and (target, QUERIES) in examples:
+            for_nothing = setup.assignments(examples[target, QUERIES], [setup.recipe.nothing])[:1]
         fits[target] = [partial(ranker.fit, job) for ranker, job in assigned + for_nothing]
 
     heads = {}
-    by_rank = plan.recipe.training.blend == "rank"
+    by_rank = setup.recipe.training.blend == "rank"
     for target, scorers in _run(fits, "Training rankers").items():
         nothing = scorers.pop() if len(scorers) > len(assignments[target]) else None
-        heads[target] = Head(scorers, by_rank=by_rank, sets=plan.metric.picks_sets, nothing=nothing)
+        heads[target] = Head(scorers, by_rank=by_rank, sets=setup.metric.picks_sets, nothing=nothing)
     return heads
 
 
 def _judge_heads(
-    plan: Plan,
+    setup: FitSetup,
     heads: dict[str, Head],
     validation: dict[str, ValidationSet],
     without_context: dict[str, ValidationSet],
@@ -103,16 +105,16 @@ def _judge_heads(
     """A verdict for each target that has a true item to judge by."""
     with single_threaded_blas():
         return {
-            target: judge(head, validation[target], without_context[target], plan.metric)
+            target: judge(head, validation[target], without_context[target], setup.metric)
             for target, head in heads.items()
             if len(validation[target].truth.values)
         }
 
 
-def _refit_heads(plan: Plan, heads: dict[str, Head], assignments: dict[str, list[Assignment]]) -> dict[str, Head]:
+def _refit_heads(setup: FitSetup, heads: dict[str, Head], assignments: dict[str, list[Assignment]]) -> dict[str, Head]:
     """Let the rankers that are served learn from the validation fold too."""
-    reusable = plan.final_schedule.can_reuse(plan.validation_schedule)
-    if reusable and not plan.recipe.training.refit:
+    reusable = setup.final_schedule.can_reuse(setup.validation_schedule)
+    if reusable and not setup.recipe.training.refit:
         return heads
     fits: dict[str, list[Fit]] = {}
     for target, head in heads.items():
@@ -126,7 +128,7 @@ def _refit_heads(plan: Plan, heads: dict[str, Head], assignments: dict[str, list
                 train=job.train | job.valid,
                 valid=None,
                 seed=job.seed + 1,
-                usable=plan.usable(job.examples, plan.final_schedule),
+                usable=setup.usable(job.examples, setup.final_schedule),
                 previous=validated,
             )
             fit = ranker.refit if reusable else ranker.fit

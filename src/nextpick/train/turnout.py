@@ -12,8 +12,8 @@ from nextpick.rankers import Examples, Job, Ranker, Scorer
 from nextpick.rankers.composite import Constant
 from nextpick.runtime.executor import map_shards
 from nextpick.tasks.folds import Cuts
+from nextpick.train.fit_setup import FitSetup
 from nextpick.train.fitted_fold import cut_queries
-from nextpick.train.plan import Plan
 from nextpick.train.sampling import CONTEXT_SHARE
 
 _QUERIES = 60_000  # at most, over all folds
@@ -29,22 +29,24 @@ class Turnouts(NamedTuple):
     final: Scorer | None
 
 
-def fit_turnouts(plan: Plan) -> dict[str, Turnouts]:
-    """By target, from the `plan`'s recent folds."""
+def fit_turnouts(setup: FitSetup) -> dict[str, Turnouts]:
+    """By target, from the `setup`'s recent folds."""
     shards = []
-    for number, fold in enumerate(plan.recent_folds):
-        cuts = plan.task.everyone(plan.data, fold, plan.seed)
-        if plan.task.may_stay_away:  # one with no history is in the log only because they came
-            cuts = cuts[cuts.history_lengths(plan.data.log) > 0]
-        cuts = cuts.sample(_QUERIES // len(plan.recent_folds), plan.derived_seed(number))
-        shards += [(number, cuts[rows]) for rows in shards_of(1, cuts.history_lengths(plan.data.log))]
-    parts = list(map_shards(partial(_examples, plan), shards))
-    return {target: _fit(Examples.concat([part[target] for part in parts]), plan.seed) for target in plan.task.targets}
+    for number, fold in enumerate(setup.recent_folds):
+        cuts = setup.task.everyone(setup.data, fold, setup.seed)
+        if setup.task.may_stay_away:  # one with no history is in the log only because they came
+            cuts = cuts[cuts.history_lengths(setup.data.log) > 0]
+        cuts = cuts.sample(_QUERIES // len(setup.recent_folds), setup.derived_seed(number))
+        shards += [(number, cuts[rows]) for rows in shards_of(1, cuts.history_lengths(setup.data.log))]
+    parts = list(map_shards(partial(_examples, setup), shards))
+    return {
+        target: _fit(Examples.concat([part[target] for part in parts]), setup.seed) for target in setup.task.targets
+    }
 
 
-def _examples(plan: Plan, shard: tuple[int, Cuts]) -> dict[str, Examples]:
+def _examples(setup: FitSetup, shard: tuple[int, Cuts]) -> dict[str, Examples]:
     number, cuts = shard
-    queries, truths = cut_queries(plan.data, plan.task, plan.recent_folds[number], cuts, CONTEXT_SHARE)
+    queries, truths = cut_queries(setup.data, setup.task, setup.recent_folds[number], cuts, CONTEXT_SHARE)
     rows = turnout_rows(turnout_layout(queries.blank()), queries)
     size = len(cuts)
     examples = Examples(
@@ -52,7 +54,7 @@ def _examples(plan: Plan, shard: tuple[int, Cuts]) -> dict[str, Examples]:
         items=rows.items,
         names=rows.names,
         features=rows.features,
-        label=(cuts.end > cuts.seen) | (not plan.task.may_stay_away),
+        label=(cuts.end > cuts.seen) | (not setup.task.may_stay_away),
         negative_share=np.ones(size, np.float32),
         sample_key=np.zeros(size, np.float32),
         user=cuts.user,
@@ -60,7 +62,7 @@ def _examples(plan: Plan, shard: tuple[int, Cuts]) -> dict[str, Examples]:
         replicate=np.zeros(size, np.int64),
         query_weight=np.full(size, 0.5 ** (number / _HALF_LIFE)),
     )
-    if plan.metric.picks_sets:  # its rankers learn from every query that there is, also one with no true item
+    if setup.metric.picks_sets:  # its rankers learn from every query that there is, also one with no true item
         return dict.fromkeys(truths, examples)
     return {target: replace(examples, label=truth.lengths > 0) for target, truth in truths.items()}
 

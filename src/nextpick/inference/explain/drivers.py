@@ -9,7 +9,7 @@ from nextpick.data.views import Candidates, Queries
 from nextpick.decide.fusion import BEST_SELLERS_WEIGHT, reciprocal_rank
 from nextpick.kernels.arrays import Array, Ragged, row_ids
 from nextpick.kernels.sparse import grouped
-from nextpick.model.feature_layout import RANK
+from nextpick.model.feature_layout import OF_BEST, RANK
 from nextpick.model.head import MODEL, Head
 from nextpick.model.pipeline import Pipeline
 from nextpick.model.retrieval import FUSED, REPEATS, RULES, SELLERS
@@ -23,12 +23,12 @@ _PROBES = 30  # the heaviest items of a history are tried as the cause
 def drivers(head: Head, listed: Candidates, sources: list[str]) -> dict[str, Array]:
     """What each column added to the scores that `head` gave the `listed` items.
 
-    A rank counts for its score, and the fused score for the `sources` that it sums.
+    A rank or a share of the best counts for its score, and the fused score for the `sources` that it sums.
     """
     by_ordering = [_contributions(head, ordering, listed) for ordering in head.mix]
     added: dict[str, Array] = {}
     for name, values in weighted_total(by_ordering, list(head.mix.values())).items():
-        score = name.removesuffix(RANK)
+        score = name.removesuffix(OF_BEST).removesuffix(RANK)
         column = score if score in listed.names else name  # a catalogue may have a column called rank
         added[column] = added.get(column, 0.0) + values
     fused = added.pop(FUSED, 0.0)

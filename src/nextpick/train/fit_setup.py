@@ -33,7 +33,7 @@ class Assignment(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Plan:
+class FitSetup:
     """The folds, queries and rankers of one fit. Folds are numbered from 0, the latest, which validates.
 
     Attributes:
@@ -58,6 +58,11 @@ class Plan:
         """The validation fold and the training folds just before it, less those with no query."""
         folds = self.task.folds(self.data, self.recipe.training.folds + 1)
         return [fold for fold in folds if len(self._cuts(fold, replicate=0))]
+
+    @property
+    def query_count(self) -> int:
+        """How many queries the recent folds could give for training."""
+        return sum(len(self._trainable_cuts(fold, 0)) for fold in range(len(self.recent_folds)))
 
     @cached_property
     def folds(self) -> list[Fold]:
@@ -97,19 +102,9 @@ class Plan:
         return int(uniform(self.seed, *keys)[0] * 2**30)
 
     def training_cuts(self, fold: int, replicate: int) -> Cuts:
-        """The training queries of the `fold` with this number, as drawn for one `replicate`.
-
-        Queries with no history all look alike, so they get only a small share.
-        """
-        cuts = self._cuts(self.folds[fold], replicate)
-        seed = self.derived_seed(replicate, fold)
-        if self.data.presence is None:  # with presence, holding nothing is a state like any other
-            cold = cuts.history_lengths(self.data.log) == 0
-            most_cold = max(MIN_POSITIVE_QUERIES, _COLD_SHARE * np.count_nonzero(~cold))
-            drawn = uniform(seed, cuts.user) * np.count_nonzero(cold) < most_cold
-            cuts = cuts[~cold | drawn]
+        """The training queries of the `fold` with this number, as drawn for one `replicate`."""
         budget = self._budgets[min(fold, len(self._budgets) - 1)]
-        return cuts.sample(budget, seed)
+        return self._trainable_cuts(fold, replicate).sample(budget, self.derived_seed(replicate, fold))
 
     def validation_cuts(self, trained: bool) -> Cuts:
         """The queries to judge on. If rankers were `trained` on the only fold, those of the users left out."""
@@ -154,6 +149,16 @@ class Plan:
         """The recent folds share the queries by their numbers of active users."""
         sizes = [int(np.count_nonzero(fold.end > fold.known)) for fold in self.recent_folds]
         return [max(1, self.recipe.training.queries * size // sum(sizes)) for size in sizes]
+
+    def _trainable_cuts(self, fold: int, replicate: int) -> Cuts:
+        """Queries with no history all look alike, so they get only a small share."""
+        cuts = self._cuts(self.folds[fold], replicate)
+        if self.data.presence is not None:  # holding nothing is then a state like any other
+            return cuts
+        cold = cuts.history_lengths(self.data.log) == 0
+        most_cold = max(MIN_POSITIVE_QUERIES, _COLD_SHARE * np.count_nonzero(~cold))
+        drawn = uniform(self.derived_seed(replicate, fold), cuts.user) * np.count_nonzero(cold) < most_cold
+        return cuts[~cold | drawn]
 
     def _role_of(self, target: str) -> str:
         """The name by which a recipe can refer to a target without knowing the log's events."""

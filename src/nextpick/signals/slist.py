@@ -1,0 +1,44 @@
+"""A ridge regression of each step on the steps before it: the sequential half of SLIST (Choi and others, 2021)."""
+
+import numpy as np
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from nextpick.data.views import Snapshot
+from nextpick.kernels.arrays import Array, row_ids, spans
+from nextpick.kernels.sparse import Scored
+from nextpick.signals.common.linear import LinearSignal, cross
+
+_HALF_LIVES = 4  # earlier steps would weigh too little to matter
+_MOST_INPUTS = 30  # events before a step
+
+
+class Slist(LinearSignal):
+    """Unlike a count of pairs, it gives an item no credit for what its companions led to."""
+
+    kind: str = "slist"
+    reason = "often follows {item}"
+    reason_with_views = None
+
+    l2: PositiveFloat = Field(default=1, description="The ridge, in multiples of the pool's mean sum of squares.")
+    half_life_steps: PositiveFloat = Field(
+        default=2, description="An earlier step's weight halves every so many steps."
+    )
+    steps: PositiveInt = Field(default=1_000_000, description="How many of the log's latest steps are predicted.")
+
+    def _weights(self, snapshot: Snapshot, position: Array, size: int) -> Array:
+        from scipy.linalg import solve
+
+        in_pool = position[snapshot.log.item] >= 0
+        log = snapshot.log.where(in_pool)
+        bounds = log.by_step().offsets
+        latest = np.sort(np.argsort(snapshot.age[in_pool][bounds[:-1]], kind="stable")[: self.steps])
+        starts = bounds[latest]
+
+        offsets, events = spans(starts, bounds[latest + 1])
+        targets = Scored(offsets, position[log.item[events]], np.ones(len(events), np.float32))
+        offsets, events = spans(np.maximum(starts - _MOST_INPUTS, log.offsets[log.row[starts]]), starts)
+        half_lives = (log.step[starts][row_ids(offsets)] - 1 - log.step[events]) / np.float32(self.half_life_steps)
+        weights = np.exp2(-half_lives, dtype=np.float32) * (half_lives < _HALF_LIVES)
+        inputs = Scored(offsets, position[log.item[events]], weights).summed(size)
+        gram = self._ridged_gram(inputs, size)
+        return solve(gram.T, cross(inputs, targets, size), overwrite_a=True, check_finite=False, assume_a="pos")

@@ -1,0 +1,129 @@
+"""Scale a recipe to a time budget. The presets are points on the same scale."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from nextpick.data.dataset import Dataset
+from nextpick.data.durations import format_span, milliseconds
+from nextpick.data.shape import Shape
+from nextpick.neural.sequence.settings import SequenceNetwork
+from nextpick.neural.settings import Network
+from nextpick.rankers import Ranker
+from nextpick.rankers.boosted import Boosted
+from nextpick.rankers.network import NetworkRanker
+from nextpick.rankers.per_item import PerItem
+from nextpick.recipes import MAX_FOLDS, Recipe
+from nextpick.signals import Signal
+from nextpick.tasks.base import Task
+from nextpick.train.fit_setup import FitSetup
+from nextpick.train.planning.costs import Workload
+from nextpick.train.planning.planner import PROBED_EVENTS, Plan, sized
+
+# By preset, from the richest: how much of its own work it may be given.
+_EFFORTS = {"best": (16, 8, 4, 2, 1, 1 / 2, 1 / 4), "balanced": (1, 1 / 2), "fast": (1, 1 / 4, 1 / 16)}
+_CUTS = tuple(2.0**-halvings for halvings in range(9))  # the efforts of a recipe that the user named
+_FEWEST_QUERIES = 2000
+_FEWEST_ROUNDS = 50
+_HIGHEST_RATE = 0.3
+_MOST_EPOCHS = 2  # times the recipe's; more would learn the training events by heart
+
+
+class _Rung(NamedTuple):
+    name: str
+    recipe: Recipe
+    effort: float
+
+
+@dataclass(frozen=True)
+class TimeBudget:
+    """About how long a fit may take.
+
+    Attributes:
+        length: Such as "10min".
+        presets: The recipes to choose from, by their names. With none, the user's own is only ever cut.
+    """
+
+    length: str
+    presets: Mapping[str, Recipe]
+
+    def __post_init__(self) -> None:
+        milliseconds(self.length)
+
+    def plan(self, data: Dataset, task: Task, recipe: Recipe) -> Plan:
+        """The most thorough form of the presets, or of the `recipe`, that is expected to fit a `task` on `data`."""
+        shape = Shape.of(data)
+        if shape.events > PROBED_EVENTS:
+            data = data.with_sample_of_users(PROBED_EVENTS)
+        budget = milliseconds(self.length) / 1000
+        for rung in self._rungs(recipe):
+            scaled = _scaled(rung.recipe, rung.effort)
+            seconds = Workload.of(sized(FitSetup(data, task, scaled, seed=0), shape), shape).seconds_with_offers
+            if seconds <= budget:
+                break
+        changes = list(_differences(rung.recipe.model_dump(), scaled.model_dump()))
+        line = f"Time budget of {self.length}: {rung.name}"
+        if changes:
+            line += f", with {', '.join(changes)}"
+        line += f". That takes about {format_span(1000 * seconds)} on two cores"
+        return Plan(scaled, [line + ("." if seconds <= budget else ", and no smaller fit is made.")])
+
+    def _rungs(self, recipe: Recipe) -> Iterator[_Rung]:
+        if not self.presets:
+            installed = recipe.as_installed()
+            yield from (_Rung("the recipe", installed, effort) for effort in _CUTS)
+            return
+        for name, efforts in _EFFORTS.items():
+            installed = self.presets[name].as_installed()
+            yield from (_Rung(f"the preset {name}", installed, effort) for effort in efforts)
+
+
+def _scaled(recipe: Recipe, effort: float) -> Recipe:
+    """The queries grow with the `effort`. The folds, the trees and the networks' training grow with its root."""
+    training = recipe.training
+    sizes = {
+        "queries": _times(training.queries, effort, _FEWEST_QUERIES),
+        "validation_queries": _times(training.validation_queries, effort**0.5, _FEWEST_QUERIES),
+        "folds": min(_times(training.folds, effort**0.5), MAX_FOLDS),
+        "seeds": _times(training.seeds, min(effort, 1)),
+    }
+    parts = {
+        "training": training.model_copy(update=sizes),
+        "signals": {name: _scaled_signal(signal, effort) for name, signal in recipe.signals.items()},
+        "rankers": {name: _scaled_ranker(ranker, effort**0.5) for name, ranker in recipe.rankers.items()},
+    }
+    return recipe.model_copy(update=parts)
+
+
+def _scaled_signal(signal: Signal, effort: float) -> Signal:
+    if not isinstance(signal, Network | SequenceNetwork):
+        return signal
+    epochs = _times(signal.epochs, min(effort**0.5, _MOST_EPOCHS))
+    return signal.model_copy(update={"examples": _times(signal.examples, effort, _FEWEST_QUERIES), "epochs": epochs})
+
+
+def _scaled_ranker(ranker: Ranker, factor: float) -> Ranker:
+    if isinstance(ranker, PerItem):
+        return ranker.model_copy(update={"model": _scaled_ranker(ranker.model, factor)})
+    if isinstance(ranker, NetworkRanker):
+        return ranker.model_copy(update={"members": _times(ranker.members, factor, 2)})
+    if not isinstance(ranker, Boosted):
+        return ranker
+    rounds = _times(ranker.rounds, factor, _FEWEST_ROUNDS)
+    if rounds == ranker.rounds:
+        return ranker
+    rate = min(ranker.learning_rate * ranker.rounds / rounds, max(ranker.learning_rate, _HIGHEST_RATE))
+    return ranker.model_copy(update={"rounds": rounds, "learning_rate": float(f"{rate:.2g}")})
+
+
+def _times(count: int, factor: float, least: int = 1) -> int:
+    """No cut goes below the `least`, and none raises a `count` that is below it already."""
+    return max(round(count * factor), min(count, least))
+
+
+def _differences(before: Mapping[str, Any], after: Mapping[str, Any], path: Sequence[str] = ()) -> Iterator[str]:
+    for key, value in before.items():
+        if isinstance(value, Mapping):
+            yield from _differences(value, after[key], (*path, key))
+        elif after[key] != value:
+            yield f"{'.'.join((*path, key))} {after[key]:,} for {value:,}"

@@ -1,0 +1,145 @@
+"""The order of work in a plan. Nothing in it depends on the clock or on the number of threads."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from nextpick.data.shape import Shape
+from nextpick.data.views import matches
+from nextpick.kernels.arrays import Array
+from nextpick.model.feature_layout import RANK
+from nextpick.model.retrieval import REPEATS, SELLERS
+from nextpick.rankers import Examples
+from nextpick.rankers.boosted import Boosted
+from nextpick.rankers.network import NetworkRanker
+from nextpick.recipes import MAX_FOLDS, Planning, Recipe
+from nextpick.runtime.executor import single_threaded_blas
+from nextpick.runtime.progress import stage
+from nextpick.train.fit_setup import MIN_POSITIVE_QUERIES, FitSetup
+from nextpick.train.planning.choice import Choices
+from nextpick.train.planning.costs import Workload
+from nextpick.train.planning.parts import Part, parts_of, signals_of
+from nextpick.train.planning.probe import negatives_stood_for, probe
+from nextpick.train.planning.selection import Trial, select
+from nextpick.train.planning.sharing import DEEPEST, Proposers, Takes, shared, worth_of_rows
+
+PROBED_EVENTS = 3_000_000
+_MOST_GAIN = 0.25  # nats; an offer that would need more is not probed
+
+
+class Plan(NamedTuple):
+    """A recipe as it was fitted to a log, and what was chosen, in words."""
+
+    recipe: Recipe
+    lines: list[str]
+
+
+def planned(setup: FitSetup) -> Plan:
+    """Settle what the recipe of the `setup` leaves to the log."""
+    planning = setup.recipe.plan
+    if planning is None:
+        return Plan(setup.recipe, [])
+    with stage("Planning"):
+        shape = Shape.of(setup.data)
+        usual = parts_of(setup.recipe.signals)
+        all_rankers = setup.recipe.rankers
+        setup = sized(setup, shape)
+        chosen = _choose(setup, planning, shape, usual)
+    recipe = setup.recipe.model_copy(update={"signals": signals_of(chosen), "plan": None})
+    idle_rankers = [name for name in all_rankers if name not in recipe.rankers]
+    return Plan(recipe, [f"Log: {shape}", f"Plan: {_in_words(usual, chosen, idle_rankers)}"])
+
+
+def sized(setup: FitSetup, shape: Shape) -> FitSetup:
+    """The `setup` with the folds and the rankers that its plan, if it has one, wants for a log of this `shape`."""
+    recipe = setup.recipe
+    if recipe.plan is None:
+        return setup
+    most_for_trees = recipe.plan.trees_up_to
+    folds = min(MAX_FOLDS, round(recipe.training.folds * setup.task.haste(setup.data)))
+    recipe = recipe.model_copy(update={"training": recipe.training.model_copy(update={"folds": folds})})
+    setup = replace(setup, recipe=recipe)
+    has_network = any(isinstance(ranker, NetworkRanker) for ranker in recipe.rankers.values())
+    if most_for_trees is None or not has_network or Workload.of(setup, shape).queries <= most_for_trees:
+        return setup
+    rankers = {name: ranker for name, ranker in recipe.rankers.items() if not isinstance(ranker, Boosted)}
+    return replace(setup, recipe=recipe.model_copy(update={"rankers": rankers}))
+
+
+def _choose(setup: FitSetup, planning: Planning, shape: Shape, usual: list[Part]) -> list[Part]:
+    if len(setup.data.log) > PROBED_EVENTS:
+        # In a sample, fewer users have met an item's neighbours. What fails there may still pay in the whole log.
+        planning = planning.only_adding()
+        setup = replace(setup, data=setup.data.with_sample_of_users(PROBED_EVENTS))
+    workload = Workload.of(setup, shape)
+    per_second = planning.price / workload.seconds
+    offers = parts_of({name: signal for name, signal in planning.offers.items() if name not in setup.recipe.signals})
+    prices = {part.name: per_second * workload.signal_seconds(part.signal) for part in (*usual, *offers)}
+    offers = [part for part in offers if prices[part.name] < _MOST_GAIN]
+    probed = [part for part in usual if _repeats_exactly(part)]
+    droppable = [part for part in probed if matches(part.name, planning.drop)]
+    if not setup.rankers or not (offers or droppable or planning.share):
+        return usual
+
+    examples = _probe(setup, [*probed, *offers], planning)
+    if examples is None or len(examples.user) < MIN_POSITIVE_QUERIES:
+        return usual
+    tried = [*droppable, *offers]
+    trials = [Trial(part.name, _features_of(part, examples), prices[part.name], part in usual) for part in tried]
+    with single_threaded_blas():
+        names, fit = select(Choices.of(examples, negatives_stood_for(examples)), trials)
+        chosen = [part for part in (*usual, *offers) if part.name in names or part not in tried]
+        if not planning.share or setup.task.only == "repeats":
+            return chosen
+        takes = _takes(setup, chosen, examples, fit.scores)
+    return [part.taking(takes[part.name]) if part.name in takes else part for part in chosen]
+
+
+def _repeats_exactly(part: Part) -> bool:
+    """A network's fit may depend on the threads, and a user's own signal on anything."""
+    return part.signal.cacheable and not part.signal.tolerance
+
+
+def _probe(setup: FitSetup, parts: list[Part], planning: Planning) -> Examples | None:
+    if planning.share:
+        parts = [part.taking(DEEPEST * part.take) if part.take else part for part in parts]
+    candidates = setup.recipe.candidates.model_copy(update={"rivals": ()})
+    recipe = setup.recipe.model_copy(update={"signals": signals_of(parts), "candidates": candidates, "nothing": None})
+    return probe(replace(setup, recipe=recipe), planning.queries)
+
+
+def _features_of(part: Part, examples: Examples) -> Array:
+    return np.array([part.gives(name) for name in examples.names])
+
+
+def _takes(setup: FitSetup, parts: list[Part], examples: Examples, scores: Array) -> Takes:
+    places = {part.name: _places(examples, part) for part in parts if part.take and _repeats_exactly(part)}
+    places = {name: own for name, own in places.items() if np.isfinite(own).any()}
+    usual = {part.name: part.take for part in parts if part.name in places}
+    popular = examples.column(SELLERS + RANK) < max(setup.task.k, setup.recipe.candidates.popular)
+    stood_for = negatives_stood_for(examples)
+    worth = worth_of_rows(examples, scores, stood_for, setup.task.k)
+    return shared(Proposers(popular | (examples.column(REPEATS) > 0), places, stood_for, worth), usual, examples)
+
+
+def _places(examples: Examples, part: Part) -> Array:
+    """Each row's best place in the part's sources."""
+    places = np.full(len(examples), np.inf)
+    for name in examples.names:
+        if part.gives(name) and name.endswith(RANK):
+            found = examples.column(name.removesuffix(RANK)) > 0
+            places[found] = np.minimum(places, examples.column(name))[found]
+    return places
+
+
+def _in_words(usual: list[Part], chosen: list[Part], idle_rankers: list[str]) -> str:
+    before = {part.name: part.take for part in usual}
+    after = {part.name: part.take for part in chosen}
+    resized = [f"{take} from {name}" for name, take in after.items() if before.get(name, take) != take]
+    changes = {
+        "adds": [name for name in after if name not in before],
+        "leaves out": [name for name in before if name not in after] + [f"the ranker {name}" for name in idle_rankers],
+        "takes": resized,
+    }
+    return "; ".join(f"{verb} {', '.join(names)}" for verb, names in changes.items() if names) or "the usual signals"
