@@ -160,8 +160,8 @@ def test_the_manuals_example_loads_and_leaves_a_removed_signal_removed(tmp_path)
 
 
 def test_a_ranker_that_is_like_another_follows_it(load):
-    rankers = load('extends = "balanced"\nrankers.main = { without = ["*.gender"], negatives = 7 }').rankers
-    assert (rankers["network"].without, rankers["network"].negatives) == (("*.gender",), 7)
+    rankers = load('extends = "balanced"\nrankers.main = { without = ["*.gender"], negative_rate = 0.5 }').rankers
+    assert (rankers["network"].without, rankers["network"].negative_rate) == (("*.gender",), 0.5)
     assert not load('extends = "balanced"\nrankers.main = false').rankers
     with pytest.raises(InputError, match="is like 'mian', which it lacks"):
         load('extends = "balanced"\nrankers.network.like = "mian"')

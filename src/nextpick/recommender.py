@@ -36,7 +36,6 @@ from nextpick.tasks.base import Task
 from nextpick.train import train
 from nextpick.train.migrating import migrate
 from nextpick.train.planning.budget import TimeBudget
-from nextpick.train.planning.planner import Plan
 from nextpick.train.updating import Update, saved, updated
 
 Decimal = Literal[".", ","] | None
@@ -432,12 +431,12 @@ class Recommender:
     def _forgotten(self, forget: IdList | None) -> pl.Series | None:
         return read_ids(forget, "user", self.columns)
 
-    def _within_budget(self, prepared: Prepared) -> Plan:
+    def _within_budget(self, prepared: Prepared) -> tuple[Recipe, list[str]]:
         if self.time_budget is None:
-            return Plan(self.recipe, [])
-        plan = self.time_budget.plan(prepared.data, prepared.task, self.recipe)
-        logger.info("%s", *plan.lines)
-        return plan
+            return self.recipe, []
+        recipe, line = self.time_budget.plan(prepared.data, prepared.task, self.recipe)
+        logger.info("%s", line)
+        return recipe, [line]
 
     def _check_products(self) -> None:
         if self.columns.products and not self.task.period_length:

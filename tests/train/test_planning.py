@@ -63,13 +63,13 @@ def test_the_printed_plan_repeats_the_fit(tmp_path, capsys):
     assert_frame_equal(purchases(200).fit(tmp_path / "plan.toml").recommend(), planned().recommend())
 
 
-def test_the_plan_does_not_depend_on_the_threads(monkeypatch):
-    task, data = sessions(400).prepared()
-    plans = []
-    for threads in "13":
-        monkeypatch.setenv("NEXTPICK_THREADS", threads)
-        plans.append(planner.planned(planner.FitSetup(data, task, load_recipe("balanced", "session"), seed=0)))
-    assert plans[0] == plans[1]
+def test_a_preset_gives_the_same_lists_on_any_threads_and_from_its_plan(monkeypatch):
+    shop = sessions(400)
+    monkeypatch.setenv("NEXTPICK_THREADS", "1")
+    alone = shop.fit("balanced")
+    monkeypatch.setenv("NEXTPICK_THREADS", "3")
+    assert_frame_equal(shop.fit("balanced").recommend(), alone.recommend())
+    assert_frame_equal(shop.fit(tomllib.loads(alone.plan)).recommend(), alone.recommend())
 
 
 def test_a_large_log_is_probed_on_a_sample_and_loses_no_signal(monkeypatch):
@@ -151,14 +151,14 @@ def budgeted(length, recipe=None):
 
 def test_a_longer_budget_buys_a_richer_preset_and_then_more_of_it():
     plans = [budgeted(length) for length in ("1s", "5s", "30s", "8h")]
-    assert [plan.lines[0].split("preset ")[1][:4] for plan in plans] == ["fast", "fast", "bala", "best"]
-    assert "no smaller fit" in plans[0].lines[0]
-    assert plans[-1].recipe.training.queries > load_recipe("best", "session").training.queries
+    assert [line.split("preset ")[1][:4] for _, line in plans] == ["fast", "fast", "bala", "best"]
+    assert "no smaller fit" in plans[0][1]
+    assert plans[-1][0].training.queries > load_recipe("best", "session").training.queries
 
 
 def test_a_named_recipe_is_only_cut_and_the_cuts_are_said():
-    assert budgeted("8h", "balanced").recipe == load_recipe("balanced", "session")
-    recipe, (line,) = budgeted("8s", "balanced")
+    assert budgeted("8h", "balanced")[0] == load_recipe("balanced", "session")
+    recipe, line = budgeted("8s", "balanced")
     usual = load_recipe("balanced", "session").training.queries
     assert f"training.queries {recipe.training.queries:,} for {usual:,}" in line
 

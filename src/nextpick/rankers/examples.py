@@ -60,12 +60,17 @@ class Examples(Candidates):
         lengths = np.bincount(self.query[keep], minlength=len(self.user))
         kept_queries = lengths > 0
         rows = np.flatnonzero(keep)
-        features = np.empty((len(names), len(rows)), np.float32)
-        for column, position in zip(features, self.positions(names), strict=True):
-            self.features[position].take(rows, out=column, mode="clip")
+        features = self.features_at(rows, names)
         arrays = {name: getattr(self, name)[rows] for name in _BY_ROW}
         arrays |= {name: getattr(self, name)[kept_queries] for name in _BY_QUERY}
         return Examples(offsets=offsets_of(lengths[kept_queries]), names=names, features=features, **arrays)
+
+    def features_at(self, rows: Array, names: tuple[str, ...]) -> Array:
+        """[names, rows]: a copy of the features with these `names`, for the positions in `rows`."""
+        features = np.empty((len(names), len(rows)), np.float32)
+        for column, position in zip(features, self.positions(names), strict=True):
+            self.features[position].take(rows, out=column, mode="clip")
+        return features
 
     def in_positive_queries(self, rows: Array) -> Array:
         """Narrow a mask of `rows` to the queries that have a positive among them."""

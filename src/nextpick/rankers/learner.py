@@ -10,18 +10,30 @@ from nextpick.errors import InputError
 from nextpick.kernels.arrays import Array
 from nextpick.rankers.base import Job, Ranker
 from nextpick.rankers.composite import Constant
+from nextpick.rankers.examples import Examples
 
 
 class TrainingRows(NamedTuple):
     """What a model trains on."""
 
-    features: Array  # [rows, features], column-major
+    examples: Examples
+    rows: Array  # the positions in those
+    names: tuple[str, ...]
     label: Array
     sampling: Array  # the log of how many negatives each one that was kept stands for
     offset: Array  # log-odds that are added to the model's: `sampling`, and any class weights and item levels
     group_sizes: Array  # rows by query
     weight: Array | None
-    items: Array
+
+    @property
+    def features(self) -> Array:
+        """A copy, as [rows, features] in column-major order."""
+        return self.examples.features_at(self.rows, self.names).T
+
+    @property
+    def items(self) -> Array:
+        """Each row's item."""
+        return self.examples.items[self.rows]
 
     def shifted(self, levels: Array) -> "TrainingRows":
         """With each row's offset raised by its item's entry of `levels`."""
@@ -56,20 +68,22 @@ class Learner(Ranker):
         if job.usable is not None:
             rows = rows & job.usable
         sampled = examples.label | (examples.sample_key < self.sampling_rate(examples.negative_share))
-        sample = examples.subset(rows & sampled, names)
+        kept = rows & sampled
+        sample = examples.subset(kept, names=())
         if sample.label.all() or not sample.label.any():
             return None
 
         sampling = -np.log(self.sampling_rate(sample.negative_share), dtype=np.float64)
         weight = (sample.query_weight**self.follow_metric)[sample.query]
         return TrainingRows(
-            features=sample.features.T,
+            examples=examples,
+            rows=np.flatnonzero(kept),
+            names=names,
             label=sample.label.astype(np.float32),
             sampling=sampling,
             offset=sampling,
             group_sizes=sample.lists.lengths,
             weight=weight / weight.mean(),
-            items=sample.items,
         )
 
     def _learns_from_misses(self, job: Job) -> bool:

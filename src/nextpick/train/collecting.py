@@ -5,7 +5,7 @@ from functools import partial
 from nextpick.data.views import Snapshot
 from nextpick.model.pipeline import Pipeline
 from nextpick.rankers import Examples
-from nextpick.runtime.executor import has_cluster, map_shards, single_threaded_blas
+from nextpick.runtime.executor import has_cluster, map_shards, single_threaded_blas, thread_count
 from nextpick.runtime.limits import BYTES_PER_EVENT
 from nextpick.runtime.memory import memory_limit
 from nextpick.runtime.progress import logger, stage
@@ -17,6 +17,7 @@ from nextpick.train.sampling import ExamplesKey, Sampler
 Shards = list[dict[ExamplesKey, Examples]]
 _EXAMPLES_SHARE = 0.2  # of the memory; a booster needs about three times its rows
 _MOST_AT_ONCE = 8
+_SMALL_LOG = 2_000_000  # events
 
 
 def collect(setup: FitSetup) -> tuple[FittedFold, dict[ExamplesKey, Examples]]:
@@ -54,9 +55,13 @@ def _runs(setup: FitSetup) -> list[list[int]]:
 
 
 def _runs_at_once(setup: FitSetup) -> int:
-    """One fold fills one machine's cores. A cluster takes as many as this machine has room to cut snapshots for."""
+    """A cluster takes as many as this machine has room to cut snapshots for.
+
+    A large log's fold fills one machine's cores. A small one's waits for its slowest signal, so another runs beside it.
+    """
     if not has_cluster():
-        return 1
+        is_small = len(setup.data.log) <= _SMALL_LOG and not any(own.tolerance for own in setup.recipe.signals.values())
+        return min(2, thread_count()) if is_small else 1
     room = memory_limit() // (2 * BYTES_PER_EVENT * len(setup.data.log))
     return max(1, min(room, _MOST_AT_ONCE))
 
@@ -85,7 +90,8 @@ def fit_fold(setup: FitSetup, number: int, reused: dict[str, State] | None = Non
     """The `setup`'s fold with this `number`, and its signals. Those with `reused` states are not fitted."""
     fold = setup.folds[number]
     snapshot = Snapshot.of(setup.data, fold.now, fold.known)
-    return FittedFold(setup.data, Pipeline.fit(setup.recipe, setup.task, snapshot, reused), fold)
+    kept = setup.fitted.pop(number, {}) | (reused or {})
+    return FittedFold(setup.data, Pipeline.fit(setup.recipe, setup.task, snapshot, kept), fold)
 
 
 def _sample(setup: FitSetup, fitted_fold: FittedFold, fold: int, replicate: int) -> Shards:

@@ -1,6 +1,6 @@
 """What a fit will learn from and be judged on, settled before any heavy work."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from nextpick.kernels.arrays import Array, uniform
 from nextpick.metrics import Metric
 from nextpick.rankers import Examples, Job, Ranker
 from nextpick.recipes import Recipe
+from nextpick.signals import State
 from nextpick.tasks.base import ANY, Task
 from nextpick.tasks.folds import Cuts, Fold
 from nextpick.tasks.schedule import Schedule
@@ -41,12 +42,14 @@ class FitSetup:
         task: Bound to `data`.
         recipe: The signals, the rankers and the sizes of training.
         seed: Every random draw of the fit follows from it.
+        fitted: The states of signals that are known already, by fold and name. A fold's are taken out when used.
     """
 
     data: Dataset
     task: Task
     recipe: Recipe
     seed: int
+    fitted: dict[int, dict[str, State]] = field(default_factory=dict)
 
     @property
     def metric(self) -> Metric:

@@ -39,8 +39,10 @@ def train(data: Dataset, task: Task, recipe: Recipe, seed: int) -> Model:
     """
     recipe = recipe.as_installed()
     data, leak_notes = without_leaks(data, task.folds(data, recipe.training.folds + 1))
-    recipe, plan = planned(FitSetup(data, task, recipe, seed))
-    heads, summary = _fit_heads(FitSetup(data, task, recipe, seed))
+    setup, plan = planned(FitSetup(data, task, recipe, seed))
+    recipe = setup.recipe
+    heads, summary = _fit_heads(setup)
+    del setup  # its folds would add to the peak of the last fit
     summary = summary.model_copy(update={"plan": plan, "notes": [*summary.notes, *leak_notes]})
     return Model(data, Pipeline.fit_whole(recipe, task, data), heads, task.now(data), summary)
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from nextpick.kernels.arrays import Array, kernel, spans
 from nextpick.rankers.network.perceptron import layers_of
+from nextpick.rankers.network.scaling import unpacked
 
 _BATCHES = 150  # in an epoch, unless that takes the batch out of the range below
 _BATCH_QUERIES = (16, 256)
@@ -19,7 +20,7 @@ class Lessons(NamedTuple):
     """Queries to learn from. All but `offsets` are by row, and as in `TrainingRows`."""
 
     offsets: Array
-    inputs: Array  # [rows, features]
+    inputs: Array  # [rows, features], packed
     label: Array
     sampling: Array
     offset: Array
@@ -47,7 +48,7 @@ class Descent:
         batches = self._batches(len(lessons.offsets) - 1, seed)
         for step, (queries, rate) in enumerate(zip(batches, self._rates(len(batches)), strict=True), 1):
             offsets, rows = spans(lessons.offsets[queries], lessons.offsets[queries + 1])
-            values = _forward(layers, lessons.inputs.take(rows, axis=0))
+            values = _forward(layers, unpacked(lessons.inputs, rows))
             errors = loss_gradient(values.pop()[:, 0], offsets, rows, *lessons[2:], self.listwise)
             _backward(layers, values, errors[:, None], layer_gradients)
             _adam_step(weights, gradient, mean, mean_square, step, rate, self.weight_decay)

@@ -8,17 +8,18 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from nextpick.data.views import Candidates
-from nextpick.kernels.arrays import Array, offsets_of
+from nextpick.kernels.arrays import Array, offsets_of, slices
 from nextpick.rankers.base import Job, Json, Scorer
 from nextpick.rankers.composite import Shifted
 from nextpick.rankers.learner import Learner, TrainingRows, item_levels
 from nextpick.rankers.network.descent import Descent, Lessons
 from nextpick.rankers.network.perceptron import Perceptron
-from nextpick.rankers.network.scaling import Scaling
+from nextpick.rankers.network.scaling import Scaling, packed, unpacked
 from nextpick.runtime.executor import map_shards, single_threaded_blas
 from nextpick.runtime.stored_files import read_array
 
 _SCALING_ROWS = 20_000
+_PACKED_AT_ONCE = 4096  # rows
 _IMPORTANCE_ROWS = 2000
 _REFIT_SHARE = 1 / 3  # of the epochs and of the learning rate
 
@@ -116,7 +117,7 @@ class NetworkRanker(Learner):
         if train is None or not names:
             return self._prior(job)
         if start is None:
-            scaling = Scaling.fit(_spaced(train.features, _SCALING_ROWS).T)
+            scaling = Scaling.fit(job.examples.features_at(_spaced(train.rows, _SCALING_ROWS), names))
             start = Network(
                 names, scaling, Perceptron.random((len(names), *self.widths, 1), self.members, job.seed), []
             )
@@ -126,9 +127,10 @@ class NetworkRanker(Learner):
         return Shifted(self._learn(start, train.shifted(levels), job.seed), levels)
 
     def _learn(self, start: Network, train: TrainingRows, seed: int) -> Network:
-        inputs = start.scaling.apply(train.features.T, np.arange(len(start.names)))
         by_row = (train.label, train.sampling, train.offset, train.weight)
-        lessons = Lessons(offsets_of(train.group_sizes), inputs, *np.array(by_row, np.float32))
+        lessons = Lessons(
+            offsets_of(train.group_sizes), _packed_inputs(train, start.scaling), *np.array(by_row, np.float32)
+        )
         descent = Descent(self.epochs, self.learning_rate, self.weight_decay, self.listwise)
         widths = start.perceptron.widths
 
@@ -137,8 +139,21 @@ class NetworkRanker(Learner):
 
         with single_threaded_blas():
             perceptron = Perceptron(widths, np.array(list(map_shards(train_member, range(self.members)))))
-            sizes = np.abs(perceptron.attribute(_spaced(inputs, _IMPORTANCE_ROWS))).sum(axis=0)
+            sizes = np.abs(
+                perceptron.attribute(unpacked(lessons.inputs, _spaced(np.arange(len(train.rows)), _IMPORTANCE_ROWS)))
+            ).sum(axis=0)
         return replace(start, perceptron=perceptron, shares=(sizes / (sizes.sum() or 1)).tolist())
+
+
+def _packed_inputs(train: TrainingRows, scaling: Scaling) -> Array:
+    inputs = np.empty((len(train.rows), len(train.names)), np.int16)
+
+    def fill(part: slice) -> None:
+        features = train.examples.features_at(train.rows[part], train.names)
+        inputs[part] = packed(scaling.apply(features, np.arange(len(features))))
+
+    list(map_shards(fill, slices(len(inputs), _PACKED_AT_ONCE)))
+    return inputs
 
 
 def _spaced(rows: Array, most: int) -> Array:

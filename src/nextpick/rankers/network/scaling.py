@@ -9,6 +9,7 @@ from nextpick.kernels.arrays import Array, inlined, kernel
 _KNEE_QUANTILE = 0.25  # of a feature's sizes: below it the scale is linear, and above it logarithmic
 _MOST_DEVIATIONS = 6.0
 _MISSING = -2.0  # in standard deviations
+_STEPS_PER_DEVIATION = 4096
 _ONE_BITS = 0x3F800000
 _PER_DOUBLING = 2.0**-23
 _BLOCK = 256  # rows
@@ -32,6 +33,22 @@ class Scaling(NamedTuple):
     def apply(self, matrix: Array, positions: Array) -> Array:
         """[rows, features], from a `matrix` of [columns, rows]. `positions` has the column of each feature."""
         return _scaled_rows(np.ascontiguousarray(matrix), positions, np.array(self))
+
+
+def packed(inputs: Array) -> Array:
+    """Scaled `inputs` as int16, which halves the memory of training."""
+    return np.rint(inputs * np.float32(_STEPS_PER_DEVIATION)).astype(np.int16)
+
+
+@kernel
+def unpacked(inputs: Array, rows: Array) -> Array:
+    """These `rows` of `packed` `inputs`, as float32."""
+    result = np.empty((len(rows), inputs.shape[1]), np.float32)
+    for at in range(len(rows)):
+        row = np.uint64(rows[at])
+        for feature in range(inputs.shape[1]):
+            result[at, feature] = np.float32(inputs[row, feature]) * np.float32(1 / _STEPS_PER_DEVIATION)
+    return result
 
 
 def _fit_feature(values: Array) -> tuple[float, ...]:

@@ -18,7 +18,7 @@ from nextpick.signals import Signal
 from nextpick.tasks.base import Task
 from nextpick.train.fit_setup import FitSetup
 from nextpick.train.planning.costs import Workload
-from nextpick.train.planning.planner import PROBED_EVENTS, Plan, sized
+from nextpick.train.planning.planner import PROBED_EVENTS, sized
 
 # By preset, from the richest: how much of its own work it may be given.
 _EFFORTS = {"best": (16, 8, 4, 2, 1, 1 / 2, 1 / 4), "balanced": (1, 1 / 2), "fast": (1, 1 / 4, 1 / 16)}
@@ -50,8 +50,11 @@ class TimeBudget:
     def __post_init__(self) -> None:
         milliseconds(self.length)
 
-    def plan(self, data: Dataset, task: Task, recipe: Recipe) -> Plan:
-        """The most thorough form of the presets, or of the `recipe`, that is expected to fit a `task` on `data`."""
+    def plan(self, data: Dataset, task: Task, recipe: Recipe) -> tuple[Recipe, str]:
+        """The most thorough form of the presets, or of the `recipe`, that is expected to fit a `task` on `data`.
+
+        It comes with a line that says what was changed.
+        """
         shape = Shape.of(data)
         if shape.events > PROBED_EVENTS:
             data = data.with_sample_of_users(PROBED_EVENTS)
@@ -66,7 +69,7 @@ class TimeBudget:
         if changes:
             line += f", with {', '.join(changes)}"
         line += f". That takes about {format_span(1000 * seconds)} on two cores"
-        return Plan(scaled, [line + ("." if seconds <= budget else ", and no smaller fit is made.")])
+        return scaled, line + ("." if seconds <= budget else ", and no smaller fit is made.")
 
     def _rungs(self, recipe: Recipe) -> Iterator[_Rung]:
         if not self.presets:

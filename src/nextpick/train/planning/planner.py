@@ -1,7 +1,6 @@
 """The order of work in a plan. Nothing in it depends on the clock or on the number of threads."""
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from nextpick.model.retrieval import REPEATS, SELLERS
 from nextpick.rankers import Examples
 from nextpick.rankers.boosted import Boosted
 from nextpick.rankers.network import NetworkRanker
-from nextpick.recipes import MAX_FOLDS, Planning, Recipe
+from nextpick.recipes import MAX_FOLDS, Planning
 from nextpick.runtime.executor import single_threaded_blas
 from nextpick.runtime.progress import stage
 from nextpick.train.fit_setup import MIN_POSITIVE_QUERIES, FitSetup
@@ -28,18 +27,11 @@ PROBED_EVENTS = 3_000_000
 _MOST_GAIN = 0.25  # nats; an offer that would need more is not probed
 
 
-class Plan(NamedTuple):
-    """A recipe as it was fitted to a log, and what was chosen, in words."""
-
-    recipe: Recipe
-    lines: list[str]
-
-
-def planned(setup: FitSetup) -> Plan:
-    """Settle what the recipe of the `setup` leaves to the log."""
+def planned(setup: FitSetup) -> tuple[FitSetup, list[str]]:
+    """The `setup` with a recipe that leaves nothing to the log, and what was chosen, in words."""
     planning = setup.recipe.plan
     if planning is None:
-        return Plan(setup.recipe, [])
+        return setup, []
     with stage("Planning"):
         shape = Shape.of(setup.data)
         usual = parts_of(setup.recipe.signals)
@@ -47,8 +39,13 @@ def planned(setup: FitSetup) -> Plan:
         setup = sized(setup, shape)
         chosen = _choose(setup, planning, shape, usual)
     recipe = setup.recipe.model_copy(update={"signals": signals_of(chosen), "plan": None})
+    fitted = {
+        fold: {name: state for name, state in states.items() if name in recipe.signals}
+        for fold, states in setup.fitted.items()
+    }
     idle_rankers = [name for name in all_rankers if name not in recipe.rankers]
-    return Plan(recipe, [f"Log: {shape}", f"Plan: {_in_words(usual, chosen, idle_rankers)}"])
+    lines = [f"Log: {shape}", f"Plan: {_in_words(usual, chosen, idle_rankers)}"]
+    return replace(setup, recipe=recipe, fitted=fitted), lines
 
 
 def sized(setup: FitSetup, shape: Shape) -> FitSetup:
@@ -59,7 +56,7 @@ def sized(setup: FitSetup, shape: Shape) -> FitSetup:
     most_for_trees = recipe.plan.trees_up_to
     folds = min(MAX_FOLDS, round(recipe.training.folds * setup.task.haste(setup.data)))
     recipe = recipe.model_copy(update={"training": recipe.training.model_copy(update={"folds": folds})})
-    setup = replace(setup, recipe=recipe)
+    setup = replace(setup, recipe=recipe, fitted={})
     has_network = any(isinstance(ranker, NetworkRanker) for ranker in recipe.rankers.values())
     if most_for_trees is None or not has_network or Workload.of(setup, shape).queries <= most_for_trees:
         return setup
@@ -71,7 +68,7 @@ def _choose(setup: FitSetup, planning: Planning, shape: Shape, usual: list[Part]
     if len(setup.data.log) > PROBED_EVENTS:
         # In a sample, fewer users have met an item's neighbours. What fails there may still pay in the whole log.
         planning = planning.only_adding()
-        setup = replace(setup, data=setup.data.with_sample_of_users(PROBED_EVENTS))
+        setup = replace(setup, data=setup.data.with_sample_of_users(PROBED_EVENTS), fitted={})
     workload = Workload.of(setup, shape)
     per_second = planning.price / workload.seconds
     offers = parts_of({name: signal for name, signal in planning.offers.items() if name not in setup.recipe.signals})

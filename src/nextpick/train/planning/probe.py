@@ -20,6 +20,7 @@ def probe(setup: FitSetup, queries: int) -> Examples | None:
     """At most about so many `queries` from the latest training folds of the `setup`, or None if it has none.
 
     Only queries with a true candidate are kept. Each target's are queries of their own.
+    The signals' states are left in the setup's `fitted`.
     """
     rankers: dict[str, list[Ranker]] = {target: [_NEGATIVES] for target in setup.task.targets}
     parts: list[Examples] = []
@@ -27,7 +28,9 @@ def probe(setup: FitSetup, queries: int) -> Examples | None:
         for number in range(1, min(len(setup.recent_folds), _MOST_FOLDS + 1)):
             sampler = Sampler(rankers, setup.metric, number, 0, setup.derived_seed(number))
             cuts = setup.training_cuts(number, 0).sample(queries, sampler.seed)
-            for shard in sampler.sample(fit_fold(setup, number), cuts):
+            fitted_fold = fit_fold(setup, number)
+            setup.fitted[number] = fitted_fold.pipeline.states
+            for shard in sampler.sample(fitted_fold, cuts):
                 parts += [_answered(shard[target, ITEMS]) for target in rankers]
             if sum(len(part.user) for part in parts) >= _ENOUGH_QUERIES:
                 break
