@@ -46,8 +46,9 @@ def cases(folder):
         word2vec={"take": 4, "width": 4, "epochs": 1, "top": 5},
         similar_users={"take": 4},
         aftermath={"marks": 4},
+        slist={"take": 4},
     )
-    rankers = {"main": {"kind": "catboost", **TREES, "shortlist": 10, "negatives": 8}}
+    rankers = {"main": {"kind": "catboost", **TREES, "shortlist": 10, "negatives": 8}, "network": {"kind": "network"}}
     model = Recommender("session", k=K, recipe=quick(signals=signals, rankers=rankers), **shop.options)
     yield "session", model, shop.events, None, None
 
@@ -94,7 +95,8 @@ def cases(folder):
         "ranking": {"negatives": 8, "epochs": 1},
     }
     rankers = {"main": {"kind": "column", "column": "towers.ranker"}, "trees": {"kind": "catboost", **TREES}}
-    model = Recommender("purchase", k=K, recipe=quick(signals=with_signals(towers=towers), rankers=rankers))
+    signals = with_signals(towers=towers, transformer={"take": 4, "width": 8, "content": {"tf_idf_width": 4}})
+    model = Recommender("purchase", k=K, recipe=quick(signals=signals, rankers=rankers))
     yield "towers", model, shop.events, shop.items, None
 
     shop = stocked()

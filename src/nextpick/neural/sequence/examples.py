@@ -30,11 +30,6 @@ class Examples:
         self.items = log.item
         self.steps = Steps.of(log, snapshot.schema)
         self.is_target = snapshot.schema.owns(log.event)
-        if settings.targets == "new":
-            keys = log.row.astype(np.int64) << 32 | log.item
-            is_first = np.zeros(len(log), bool)
-            is_first[np.flatnonzero(self.is_target)[np.unique(keys[self.is_target], return_index=True)[1]]] = True
-            self.is_target = is_first
         starts, ends = _windows(self.steps.row_offsets, settings.history)
         targets_before = offsets_of(self.is_target)[self.steps.event_offsets]
         sizes = targets_before[ends + 1] - targets_before[starts + 1]

@@ -91,7 +91,7 @@ class Trainer:
         vectors = self.model.embed(items, self.random.random(len(items)) >= self.hidden_ids)
         queries = self.settings.scale * self._predictions(batch, position, vectors)
 
-        stands_for = -self.settings.correction * np.log(inclusion_chance(rates[drawn]), dtype=np.float32)
+        stands_for = -np.log(inclusion_chance(rates[drawn]), dtype=np.float32)
         others = torch.addmm(to_tensor(stands_for), queries, vectors[: len(negatives)].T).logsumexp(dim=1)
         step = to_tensor(row_ids(batch.targets.offsets)).long()
         targets = vectors.index_select(0, to_tensor(position[batch.targets.values]).long())
