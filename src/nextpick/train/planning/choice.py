@@ -11,9 +11,10 @@ from nextpick.rankers import Examples
 from nextpick.rankers.network.scaling import Scaling
 
 _RIDGE = 3.0
-_MOST_STEPS = 12
-_SETTLED = 0.2  # nats in all: a step that promises less is not taken
-_SHORTEST_STEP = 0.01
+_MOST_STEPS = 30
+_SETTLED = 0.5  # nats in all: a step that promises less is not taken
+_FIRST_DAMPING = 0.1  # for each query; plain Newton steps overshoot to where the chances are all 0 or 1
+_DAMPING_FACTOR = 6
 
 
 class Fit(NamedTuple):
@@ -54,25 +55,22 @@ class Choices:
         return cls(examples.offsets, inputs, truth, np.log(stood_for, dtype=np.float32))
 
     def fit(self, used: Array, start: Array | None = None) -> Fit:
-        """Newton's method on the features in the mask `used`, from the weights at the `start` or from 0."""
+        """Damped Newton steps on the features in the mask `used`, from the weights at the `start` or from 0."""
         fit = self._at(used, np.zeros(len(used)) if start is None else start * used)
+        damping = _FIRST_DAMPING * len(fit.losses) if start is None else _RIDGE
+        gradient, hessian = self._slopes(fit)
         for _ in range(_MOST_STEPS):
-            gradient, hessian = self._slopes(fit)
-            step = np.zeros(len(used))
-            step[used] = -np.linalg.solve(hessian[np.ix_(used, used)], gradient[used])
-            if -gradient @ step < _SETTLED:
+            if gradient @ np.linalg.solve(hessian, gradient) / 2 < _SETTLED:
                 break
-            fit = self._moved(fit, step)
-        return fit
-
-    def _moved(self, fit: Fit, step: Array) -> Fit:
-        """As far along the step as lowers the loss."""
-        length = 1.0
-        while length > _SHORTEST_STEP:
-            moved = self._at(fit.used, fit.weights + length * step)
-            if moved.penalised_loss < fit.penalised_loss:
-                return moved
-            length /= 2
+            weights = fit.weights.copy()
+            weights[used] -= np.linalg.solve(hessian + damping * np.eye(len(hessian)), gradient)
+            moved = self._at(used, weights)
+            if moved.penalised_loss >= fit.penalised_loss:
+                damping = max(damping, _RIDGE) * _DAMPING_FACTOR
+                continue
+            fit = moved
+            damping /= _DAMPING_FACTOR
+            gradient, hessian = self._slopes(fit)
         return fit
 
     def _at(self, used: Array, weights: Array) -> Fit:
@@ -92,4 +90,5 @@ class Choices:
         means = csr_array((chances, np.arange(len(chances)), self.offsets)) @ self.inputs
         weighted = self.inputs * np.sqrt(chances)[:, None]
         gradient = (chances - self.truth) @ self.inputs + _RIDGE * fit.weights
-        return gradient, weighted.T @ weighted - means.T @ means + _RIDGE * np.eye(len(fit.weights))
+        hessian = weighted.T @ weighted - means.T @ means + _RIDGE * np.eye(len(fit.weights))
+        return gradient[fit.used], hessian[np.ix_(fit.used, fit.used)]

@@ -43,9 +43,8 @@ def planned(setup: FitSetup) -> tuple[FitSetup, list[str]]:
         fold: {name: state for name, state in states.items() if name in recipe.signals}
         for fold, states in setup.fitted.items()
     }
-    idle_rankers = [name for name in all_rankers if name not in recipe.rankers]
-    lines = [f"Log: {shape}", f"Plan: {_in_words(usual, chosen, idle_rankers)}"]
-    return replace(setup, recipe=recipe, fitted=fitted), lines
+    changes = _in_words(usual, chosen) + ("" if recipe.rankers == all_rankers else "; ranks with the network alone")
+    return replace(setup, recipe=recipe, fitted=fitted), [f"Log: {shape}", f"Plan: {changes}"]
 
 
 def sized(setup: FitSetup, shape: Shape) -> FitSetup:
@@ -130,13 +129,13 @@ def _places(examples: Examples, part: Part) -> Array:
     return places
 
 
-def _in_words(usual: list[Part], chosen: list[Part], idle_rankers: list[str]) -> str:
+def _in_words(usual: list[Part], chosen: list[Part]) -> str:
     before = {part.name: part.take for part in usual}
     after = {part.name: part.take for part in chosen}
     resized = [f"{take} from {name}" for name, take in after.items() if before.get(name, take) != take]
     changes = {
         "adds": [name for name in after if name not in before],
-        "leaves out": [name for name in before if name not in after] + [f"the ranker {name}" for name in idle_rankers],
+        "leaves out": [name for name in before if name not in after],
         "takes": resized,
     }
     return "; ".join(f"{verb} {', '.join(names)}" for verb, names in changes.items() if names) or "the usual signals"
