@@ -165,3 +165,17 @@ def test_a_ranker_that_is_like_another_follows_it(load):
     assert not load('extends = "balanced"\nrankers.main = false').rankers
     with pytest.raises(InputError, match="is like 'mian', which it lacks"):
         load('extends = "balanced"\nrankers.network.like = "mian"')
+
+
+@pytest.mark.parametrize(
+    ("task", "change"),
+    [
+        ("purchase", "signals.towers.epochs = 2"),
+        ("session", "signals.towers.epochs = 2"),
+        ("adoption", "rankers.shallow.depth = 4"),
+        ("session", "signals.covisit.patterns.far.take = 10"),
+    ],
+)
+def test_the_parts_of_the_released_best_can_still_be_changed(load, task, change):
+    recipe = load(f'extends = "best"\n[tasks.{task}]\n{change}', task)
+    assert task != "session" or recipe.signals["covisit"].patterns["far"].hops == 3

@@ -213,11 +213,11 @@ class Recommender:
             self.task, self._options(), events, items, users, self._erased(None), self._forgotten(forget)
         )
         del events, items, users
-        recipe, _ = self._within_budget(prepared)
+        recipe, budget_lines = self._within_budget(prepared)
         findings = backtest(
             prepared.data, prepared.task, recipe, self.seed, folds, cutoff, prepared.account, sample_ids
         )
-        return Report(findings)
+        return Report(replace(findings, notes=[*budget_lines, *findings.notes]))
 
     def update(
         self,

@@ -1,10 +1,11 @@
 import numpy as np
 import polars as pl
 import pytest
-from shops import START, log_of, prepare
+from shops import START, log_of, prepare, quick
 
 from nextpick.data.durations import HOUR
 from nextpick.data.shape import Shape
+from nextpick.train.fit_setup import FitSetup
 
 
 def clicks(life_hours, sessions=20_000, days=10):
@@ -20,7 +21,7 @@ def test_the_figures_of_a_small_log():
     events = log_of(("a", "x", 0), ("a", "y", 0), ("a", "x", 9), ("b", "z", 1), ("b", "z", 20))
     shape = Shape.of(prepare(events, "purchase")[1])
     assert (shape.events, shape.users, shape.items, shape.pace) == (5, 2, 3, None)
-    assert str(shape) == "2.0 steps a user, 1.2 items a step, 40% repeats, 3 items"
+    assert str(shape) == "2.0 steps a user, 1.2 items a step, 40% repeats, 3 known items"
 
 
 @pytest.mark.parametrize("life_hours", [8, 24])
@@ -35,7 +36,8 @@ def test_folds_are_shortened_only_where_popularity_moves_fast():
     task, data = prepare(clicks(8), "session")
     assert (steady.pace, steady_task.haste(steady), task.haste(data)) == (None, 1, pytest.approx(3))
     assert data.schema.unit == pytest.approx(steady.schema.unit / 3, rel=0.1)
-    latest, before = task.folds(data, 2)
+    latest, before, *earlier = FitSetup(data, task, quick(training={"folds": 2}), seed=0).recent_folds
+    assert len(earlier) == 5
     assert latest.now - before.now == pytest.approx(data.schema.unit, rel=0.15)
 
 

@@ -160,15 +160,48 @@ def test_a_named_recipe_is_only_cut_and_the_cuts_are_said():
     assert budgeted("8h", "balanced")[0] == load_recipe("balanced", "session")
     recipe, line = budgeted("8s", "balanced")
     usual = load_recipe("balanced", "session").training.queries
-    assert f"training.queries {recipe.training.queries:,} for {usual:,}" in line
+    assert f"training.queries from {usual:,} to {recipe.training.queries:,}" in line
 
 
 def test_a_budget_reaches_the_fit_and_its_summary():
     model = purchases().fit(quick(training={"folds": 4}), time_budget="1s")
     assert tomllib.loads(model.plan)["training"]["folds"] == 1
-    assert "Time budget of 1s: the recipe, with " in str(model.summary)
+    assert "Time budget of 1s: cuts training." in str(model.summary)
 
 
-def test_a_budget_must_be_a_length_of_time():
-    with pytest.raises(InputError, match="'soon' is not a length of time"):
-        Recommender("purchase", time_budget="soon")
+@pytest.mark.parametrize("length", ["soon", 600])
+def test_a_budget_must_be_a_length_of_time(length):
+    with pytest.raises(InputError, match=f"--time-budget is {length!r}. Write it like"):
+        Recommender("purchase", time_budget=length)
+
+
+def test_a_longer_budget_never_learns_from_less():
+    budget = TimeBudget("1s", {name: load_recipe(name, "purchase") for name in PRESETS})
+    queries = [rung.recipe.training.queries for rung in budget._rungs_of_presets()]
+    assert queries == sorted(queries, reverse=True)
+
+
+def test_naming_an_offer_under_signals_takes_or_removes_it():
+    recipe = load_recipe({"extends": "balanced", "signals": {"slist": {"pool": 50}, "factors": False}}, "session")
+    assert (recipe.signals["slist"].pool, recipe.signals["slist"].take) == (50, 20)
+    assert "slist" not in recipe.plan.offers
+    assert "factors" not in recipe.possible_signals
+
+
+@pytest.mark.parametrize(("name", "kind", "message"), [("rules", "history", "is taken"), ("x", "towers", "threads")])
+def test_an_offer_that_cannot_be_probed_is_refused(name, kind, message):
+    with pytest.raises(InputError, match=message):
+        load_recipe({"plan": {"offers": {name: {"kind": kind}}}}, "session")
+
+
+def test_a_backtest_names_what_each_plan_added_and_its_family():
+    recipe = quick(signals=HISTORY, plan={"offers": {"forward": FORWARD}})
+    findings = Recommender("purchase", k=K, recipe=recipe).evaluate(purchases(200).events, folds=1).findings
+    assert "related items" in findings.families
+    assert any("Plan: adds forward.next" in note for note in findings.notes)
+
+
+@pytest.mark.parametrize(("given", "message"), [("[training]\nfolds = 1", "not TOML text"), (".", "is a folder")])
+def test_a_plans_text_or_a_folder_is_not_taken_for_a_recipe(given, message):
+    with pytest.raises(InputError, match=message):
+        Recommender("purchase", recipe=given)

@@ -117,3 +117,8 @@ def test_a_ranker_that_needs_no_training_is_judged_on_a_tiny_log():
     model = Recommender("purchase", k=K, recipe=quick(rankers=by_count)).fit(habits)
     assert "no ranker was trained" not in str(model.summary)
     assert model.summary.scores["*"]["model"] == pytest.approx(1)
+
+
+def test_sessions_with_dates_alone_are_told_so():
+    events = log_of(*[(user, name(user + click), user % 20) for user in range(100) for click in range(3)])
+    assert "no time of day" in str(Recommender("session", recipe=quick()).fit(events).summary)

@@ -80,6 +80,7 @@ def backtest(
     if not data.schema.calendar:
         notes.append("The log has no calendar, so time is held out per user only: other users' later events are seen.")
 
+    recipe = recipe.model_copy(update={"signals": recipe.possible_signals})  # each window has its own plan
     sums: Sums = {}
     for window in tallies:
         add(sums, window.sums)
@@ -153,6 +154,7 @@ def _trial(
     fitted_fold = FittedFold(replace(data, schema=model.data.schema), model.pipeline, fold)
     cuts = all_cuts.sample(MAX_QUERIES, seed)
     notes = [name + note.removeprefix("Note") for note in model.summary.notes]
+    notes += [f"{name}: {line}." for line in model.summary.plan if line.startswith("Plan")]
     if len(cuts) < len(all_cuts):
         notes.append(f"{name}: a random {len(cuts):,} of {len(all_cuts):,} queries were scored.")
     importances = [model.heads[target].importance() for target in task.targets]

@@ -75,7 +75,7 @@ class Planning(Settings):
 
     offers: dict[str, AnySignal] = Field(default={}, description="Signals that are added where they pay, by name.")
     drop: tuple[str, ...] = Field(
-        default=(), description='Patterns of the signals that are left out where they do not pay, like "covisit.*".'
+        default=(), description='Patterns of the signals that are left out where they do not pay, like ["ease"].'
     )
     share: bool = Field(default=False, description="Share the candidates among the sources by the hits that each adds.")
     trees_up_to: NonNegativeInt | None = Field(
@@ -85,6 +85,14 @@ class Planning(Settings):
         default=0.05, description="The gain, in nats a query, that would pay for a fit of twice the time."
     )
     queries: PositiveInt = Field(default=2000, description="The most queries of a fold that signals are probed on.")
+
+    @field_validator("offers")
+    @classmethod
+    def _can_be_probed(cls, offers: dict[str, Signal]) -> dict[str, Signal]:
+        for name, signal in _without_rules(offers).items():
+            if signal.tolerance:
+                raise ValueError(f"{name!r} may fit differently on other threads, so it belongs under [signals]")
+        return offers
 
     def only_adding(self) -> "Planning":
         """The same offers, with the recipe's own signals left as they are."""
@@ -111,9 +119,12 @@ class Recipe(Settings):
     @field_validator("signals")
     @classmethod
     def _leave_rules_alone(cls, signals: dict[str, Signal]) -> dict[str, Signal]:
-        if "rules" in signals:
-            raise ValueError("the name 'rules' is taken by the built-in baselines")
-        return signals
+        return _without_rules(signals)
+
+    @property
+    def possible_signals(self) -> dict[str, Signal]:
+        """Its own and those that its plan may add."""
+        return (self.plan.offers if self.plan else {}) | self.signals
 
     def with_signals(self, signals: Mapping[str, Signal]) -> "Recipe":
         """With further `signals` by name, which no plan leaves out or changes."""
@@ -155,6 +166,12 @@ class Recipe(Settings):
         if self.nothing is not None:
             rankers.append(self.nothing)
         return rankers
+
+
+def _without_rules(signals: dict[str, Signal]) -> dict[str, Signal]:
+    if "rules" in signals:
+        raise ValueError("the name 'rules' is taken by the built-in baselines")
+    return signals
 
 
 def recipe_names() -> list[str]:
@@ -199,7 +216,13 @@ def _locate(name: str | Path, beside: Path) -> Path:
         raise InputError(f"A recipe is a name, a path or a dict, not a {type(name).__name__}.")
     if name in recipe_names():
         return _FOLDER / f"{name}.toml"
+    if "\n" in str(name):
+        raise InputError("A recipe is a name, a path or a dict, not TOML text. Write it to a file first.")
     path = beside / Path(name).expanduser()
+    if path.is_dir():
+        raise InputError(
+            f"The recipe {name} is a folder. For a model's recipe, run: nextpick recipe {name} > plan.toml"
+        )
     if not path.is_file():
         raise InputError(f"There is no recipe or file {str(name)!r}. The recipes are {', '.join(recipe_names())}.")
     return path
@@ -222,8 +245,23 @@ def _resolved(name: str | Path | Mapping[str, Any], task: str, beside: Path, dep
     inherited = {} if parent is None else _resolved(str(parent), task, beside, depth + 1)
     if isinstance(inherited.get("plan"), dict):
         inherited["plan"] |= _NOT_INHERITED
-    for_all_tasks = _merged(inherited, table)
-    return _merged(for_all_tasks, by_task.get(task, {}))
+    for changes in (table, by_task.get(task, {})):
+        inherited = _merged(_offers_settled(inherited, changes), changes)
+    return inherited
+
+
+def _offers_settled(base: Table, changes: Table) -> Table:
+    """An offer that the changes name under [signals] is no longer left to the plan: it is taken, or removed."""
+    plan = base.get("plan")
+    named = changes.get("signals")
+    if not isinstance(plan, dict) or not isinstance(plan.get("offers"), dict) or not isinstance(named, dict):
+        return base
+    offers = dict(plan["offers"])
+    settled = {name: offers.pop(name) for name in named if name in offers}
+    taken = {
+        name: offer for name, offer in settled.items() if isinstance(named[name], dict) and "kind" not in named[name]
+    }
+    return base | {"plan": plan | {"offers": offers}, "signals": taken | base.get("signals", {})}
 
 
 def _are_task_sections(by_task: object) -> bool:

@@ -17,7 +17,7 @@ class Slist(LinearSignal):
 
     kind: str = "slist"
     reason = "often follows {item}"
-    reason_with_views = None
+    reason_with_views = reason
 
     l2: PositiveFloat = Field(default=1, description="The ridge, in multiples of the pool's mean sum of squares.")
     half_life_steps: PositiveFloat = Field(

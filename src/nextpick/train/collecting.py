@@ -41,7 +41,7 @@ def _fold_count(setup: FitSetup) -> int:
 
 def _reused_signals(setup: FitSetup, fold: int) -> list[str]:
     """The signals that this fold takes over from the one before it in time."""
-    return [name for name, signal in setup.recipe.signals.items() if fold % signal.every]
+    return [name for name, signal in setup.recipe.signals.items() if fold % setup.stride(signal)]
 
 
 def _runs(setup: FitSetup) -> list[list[int]]:

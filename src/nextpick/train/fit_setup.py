@@ -10,8 +10,8 @@ from nextpick.data.dataset import Dataset
 from nextpick.kernels.arrays import Array, uniform
 from nextpick.metrics import Metric
 from nextpick.rankers import Examples, Job, Ranker
-from nextpick.recipes import Recipe
-from nextpick.signals import State
+from nextpick.recipes import MAX_FOLDS, Recipe
+from nextpick.signals import Signal, State
 from nextpick.tasks.base import ANY, Task
 from nextpick.tasks.folds import Cuts, Fold
 from nextpick.tasks.schedule import Schedule
@@ -58,8 +58,12 @@ class FitSetup:
 
     @cached_property
     def recent_folds(self) -> list[Fold]:
-        """The validation fold and the training folds just before it, less those with no query."""
-        folds = self.task.folds(self.data, self.recipe.training.folds + 1)
+        """The validation fold and the training folds just before it, less those with no query.
+
+        Where the log's pace has shortened them, there are as many times more.
+        """
+        count = min(MAX_FOLDS, round(self.recipe.training.folds * self._haste))
+        folds = self.task.folds(self.data, count + 1)
         return [fold for fold in folds if len(self._cuts(fold, replicate=0))]
 
     @property
@@ -99,6 +103,10 @@ class FitSetup:
             if rankers:
                 by_target[target] = rankers
         return by_target
+
+    def stride(self, signal: Signal) -> int:
+        """How many folds share one fit of a `signal`. Its `every` counts folds of the usual length."""
+        return 1 if signal.every == 1 else round(signal.every * self._haste)
 
     def derived_seed(self, *keys: int) -> int:
         """A seed for one part of the fit, which the `keys` name."""
@@ -146,6 +154,10 @@ class FitSetup:
         fold_of_row = examples.fold[examples.query]
         cutoffs = np.array([fold.now for fold in self.folds])
         return schedule.usable(examples.items, cutoffs[fold_of_row], recent=fold_of_row < len(self.recent_folds))
+
+    @cached_property
+    def _haste(self) -> float:
+        return self.task.haste(self.data)
 
     @cached_property
     def _budgets(self) -> list[int]:

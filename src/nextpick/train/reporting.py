@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from nextpick.data.durations import DAY
 from nextpick.model.summary import Hits, Summary
 from nextpick.tasks.base import ANY
+from nextpick.tasks.session import Session
 from nextpick.train.fit_setup import FitSetup
 from nextpick.train.validation import Verdict
 
@@ -24,7 +26,7 @@ def summarise(setup: FitSetup, queries: int, verdicts: dict[str, Verdict], hits:
 
 def summarise_untrained(setup: FitSetup) -> Summary:
     """The summary of a fit whose `setup` has no fold."""
-    cause = _one_step_each(setup) or "the log is too small to hold anything out"
+    cause = _no_time_of_day(setup) or _one_step_each(setup) or "the log is too small to hold anything out"
     return Summary(metric=str(setup.metric), notes=[f"Note: {cause}. The lists are repeats, then related items."])
 
 
@@ -37,8 +39,10 @@ def _held_out(setup: FitSetup) -> str:
 
 def _notes(setup: FitSetup, verdicts: dict[str, Verdict]) -> list[str]:
     notes = []
-    if cause := _one_step_each(setup):
+    if cause := _no_time_of_day(setup) or _one_step_each(setup):
         notes.append(f"Note: {cause}.")
+    if not setup.rankers:
+        notes.append("Note: the recipe has no ranker. One that is `like` another is removed with it.")
     for target in setup.task.targets:
         heading = "Note" if target == ANY else f"Note for {target}"
         if target not in verdicts:
@@ -48,6 +52,16 @@ def _notes(setup: FitSetup, verdicts: dict[str, Verdict]) -> list[str]:
     if context := setup.task.known_context(setup.data.schema):
         notes.append(f"Note: the model can also use the next basket's {', '.join(context)}, if --for gives it.")
     return notes + [f"Note: {note}." for note in setup.final_schedule.notes]
+
+
+def _no_time_of_day(setup: FitSetup) -> str | None:
+    data = setup.data
+    if not isinstance(setup.task, Session) or not data.schema.calendar or (data.log.time % DAY).any():
+        return None
+    return (
+        "the dates have no time of day, so a session's events of one day have no order to learn from "
+        "(give full times, or each event's position with --order-col)"
+    )
 
 
 def _one_step_each(setup: FitSetup) -> str | None:

@@ -90,7 +90,7 @@ class NetworkRanker(Learner):
     widths: tuple[PositiveInt, ...] = Field(default=(64, 32), min_length=1, description="Those of the hidden layers.")
     members: PositiveInt = Field(default=2, description="Networks that are trained side by side, and averaged.")
     epochs: PositiveInt = Field(default=6, description="Passes over the training queries.")
-    learning_rate: PositiveFloat = Field(default=0.01, description="AdamW's, at its peak.")
+    learning_rate: PositiveFloat = Field(default=0.01, le=1, description="AdamW's, at its peak.")
     weight_decay: NonNegativeFloat = Field(default=0.2, description="AdamW's.")
     listwise: float = Field(
         default=0.7, ge=0, lt=1, description="The share of the loss that compares a query's candidates with each other."

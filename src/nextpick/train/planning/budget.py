@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Any, NamedTuple
 
 from nextpick.data.dataset import Dataset
 from nextpick.data.durations import format_span, milliseconds
 from nextpick.data.shape import Shape
+from nextpick.errors import InputError
 from nextpick.neural.sequence.settings import SequenceNetwork
 from nextpick.neural.settings import Network
 from nextpick.rankers import Ranker
@@ -23,6 +25,7 @@ from nextpick.train.planning.planner import PROBED_EVENTS, sized
 # By preset, from the richest: how much of its own work it may be given.
 _EFFORTS = {"best": (16, 8, 4, 2, 1, 1 / 2, 1 / 4), "balanced": (1, 1 / 2), "fast": (1, 1 / 4, 1 / 16)}
 _CUTS = tuple(2.0**-halvings for halvings in range(9))  # the efforts of a recipe that the user named
+_TRAINING_SIZES = ("folds", "queries", "validation_queries")
 _FEWEST_QUERIES = 2000
 _FEWEST_ROUNDS = 50
 _HIGHEST_RATE = 0.3
@@ -30,9 +33,10 @@ _MOST_EPOCHS = 2  # times the recipe's; more would learn the training events by 
 
 
 class _Rung(NamedTuple):
-    name: str
+    """A scaled recipe, and what to say of it."""
+
     recipe: Recipe
-    effort: float
+    words: str
 
 
 @dataclass(frozen=True)
@@ -48,7 +52,10 @@ class TimeBudget:
     presets: Mapping[str, Recipe]
 
     def __post_init__(self) -> None:
-        milliseconds(self.length)
+        try:
+            milliseconds(str(self.length))
+        except InputError:
+            raise InputError(f"--time-budget is {self.length!r}. Write it like 45s, 10min or 8h.") from None
 
     def plan(self, data: Dataset, task: Task, recipe: Recipe) -> tuple[Recipe, str]:
         """The most thorough form of the presets, or of the `recipe`, that is expected to fit a `task` on `data`.
@@ -59,26 +66,38 @@ class TimeBudget:
         if shape.events > PROBED_EVENTS:
             data = data.with_sample_of_users(PROBED_EVENTS)
         budget = milliseconds(self.length) / 1000
-        for rung in self._rungs(recipe):
-            scaled = _scaled(rung.recipe, rung.effort)
-            seconds = Workload.of(sized(FitSetup(data, task, scaled, seed=0), shape), shape).seconds_with_offers
+        for rung in self._rungs_of_presets() if self.presets else _cuts_of(recipe.as_installed()):
+            seconds = Workload.of(sized(FitSetup(data, task, rung.recipe, seed=0), shape), shape).seconds_with_offers
             if seconds <= budget:
                 break
-        changes = list(_differences(rung.recipe.model_dump(), scaled.model_dump()))
-        line = f"Time budget of {self.length}: {rung.name}"
-        if changes:
-            line += f", with {', '.join(changes)}"
-        line += f". That takes about {format_span(1000 * seconds)} on two cores"
-        return scaled, line + ("." if seconds <= budget else ", and no smaller fit is made.")
+        line = (
+            f"Time budget of {self.length}: {rung.words}. That takes about {format_span(1000 * seconds)} on two cores"
+        )
+        return rung.recipe, line + ("." if seconds <= budget else ", and there is no smaller fit.")
 
-    def _rungs(self, recipe: Recipe) -> Iterator[_Rung]:
-        if not self.presets:
-            installed = recipe.as_installed()
-            yield from (_Rung("the recipe", installed, effort) for effort in _CUTS)
-            return
-        for name, efforts in _EFFORTS.items():
-            installed = self.presets[name].as_installed()
-            yield from (_Rung(f"the preset {name}", installed, effort) for effort in efforts)
+    def _rungs_of_presets(self) -> Iterator[_Rung]:
+        names = list(_EFFORTS)
+        for name, below in zip(names, [*names[1:], None], strict=True):
+            preset = self.presets[name].as_installed()
+            for effort in _EFFORTS[name]:
+                scaled = _scaled(preset, effort)
+                if below is not None:
+                    scaled = _trained_at_least_as(self.presets[below], scaled)
+                at_effort = "" if effort == 1 else f" at {Fraction(effort)} times its effort"
+                yield _Rung(scaled, f"the preset {name}{at_effort}")
+
+
+def _cuts_of(recipe: Recipe) -> Iterator[_Rung]:
+    for effort in _CUTS:
+        scaled = _scaled(recipe, effort)
+        changes = ", ".join(_differences(recipe.model_dump(), scaled.model_dump()))
+        yield _Rung(scaled, f"cuts {changes}" if changes else "nothing is cut")
+
+
+def _trained_at_least_as(poorer: Recipe, recipe: Recipe) -> Recipe:
+    """So that a longer budget never learns from less."""
+    sizes = {name: max(getattr(own.training, name) for own in (poorer, recipe)) for name in _TRAINING_SIZES}
+    return recipe.model_copy(update={"training": recipe.training.model_copy(update=sizes)})
 
 
 def _scaled(recipe: Recipe, effort: float) -> Recipe:
@@ -129,4 +148,4 @@ def _differences(before: Mapping[str, Any], after: Mapping[str, Any], path: Sequ
         if isinstance(value, Mapping):
             yield from _differences(value, after[key], (*path, key))
         elif after[key] != value:
-            yield f"{'.'.join((*path, key))} {after[key]:,} for {value:,}"
+            yield f"{'.'.join((*path, key))} from {value:,} to {after[key]:,}"

@@ -84,7 +84,7 @@ class Workload:
     def signal_seconds(self, signal: Signal) -> float:
         """What a `signal` adds to the fit."""
         cost = _cost(signal, self.shape)
-        fits = 1 + -(-(self._snapshots - 1) // signal.every)
+        fits = 1 + -(-(self._snapshots - 1) // self.setup.stride(signal))
         return fits * cost.fit + self._described * cost.query
 
     @property

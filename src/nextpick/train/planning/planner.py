@@ -12,7 +12,7 @@ from nextpick.model.retrieval import REPEATS, SELLERS
 from nextpick.rankers import Examples
 from nextpick.rankers.boosted import Boosted
 from nextpick.rankers.network import NetworkRanker
-from nextpick.recipes import MAX_FOLDS, Planning
+from nextpick.recipes import Planning
 from nextpick.runtime.executor import single_threaded_blas
 from nextpick.runtime.progress import stage
 from nextpick.train.fit_setup import MIN_POSITIVE_QUERIES, FitSetup
@@ -36,7 +36,7 @@ def planned(setup: FitSetup) -> tuple[FitSetup, list[str]]:
         shape = Shape.of(setup.data)
         usual = parts_of(setup.recipe.signals)
         all_rankers = setup.recipe.rankers
-        setup = sized(setup, shape)
+        setup = replace(sized(setup, shape), fitted={})
         chosen = _choose(setup, planning, shape, usual)
     recipe = setup.recipe.model_copy(update={"signals": signals_of(chosen), "plan": None})
     fitted = {
@@ -48,14 +48,9 @@ def planned(setup: FitSetup) -> tuple[FitSetup, list[str]]:
 
 
 def sized(setup: FitSetup, shape: Shape) -> FitSetup:
-    """The `setup` with the folds and the rankers that its plan, if it has one, wants for a log of this `shape`."""
+    """The `setup` with the rankers that its plan, if it has one, wants for a log of this `shape`."""
     recipe = setup.recipe
-    if recipe.plan is None:
-        return setup
-    most_for_trees = recipe.plan.trees_up_to
-    folds = min(MAX_FOLDS, round(recipe.training.folds * setup.task.haste(setup.data)))
-    recipe = recipe.model_copy(update={"training": recipe.training.model_copy(update={"folds": folds})})
-    setup = replace(setup, recipe=recipe, fitted={})
+    most_for_trees = recipe.plan.trees_up_to if recipe.plan else None
     has_network = any(isinstance(ranker, NetworkRanker) for ranker in recipe.rankers.values())
     if most_for_trees is None or not has_network or Workload.of(setup, shape).queries <= most_for_trees:
         return setup
@@ -132,10 +127,13 @@ def _places(examples: Examples, part: Part) -> Array:
 def _in_words(usual: list[Part], chosen: list[Part]) -> str:
     before = {part.name: part.take for part in usual}
     after = {part.name: part.take for part in chosen}
-    resized = [f"{take} from {name}" for name, take in after.items() if before.get(name, take) != take]
+    resized = [f"{take} candidates from {name}" for name, take in after.items() if before.get(name, take) != take]
     changes = {
         "adds": [name for name in after if name not in before],
         "leaves out": [name for name in before if name not in after],
         "takes": resized,
     }
-    return "; ".join(f"{verb} {', '.join(names)}" for verb, names in changes.items() if names) or "the usual signals"
+    return (
+        "; ".join(f"{verb} {', '.join(names)}" for verb, names in changes.items() if names)
+        or "the recipe's signals as they are"
+    )
