@@ -79,6 +79,13 @@ def test_a_large_log_is_probed_on_a_sample_and_loses_no_signal(monkeypatch):
     assert list(signals) == ["back", "forward"]
 
 
+@pytest.mark.parametrize(("queries", "folds"), [(100, 2), (1400, 4), (5000, 5)])
+def test_a_large_log_gets_only_the_folds_that_its_queries_need(monkeypatch, queries, folds):
+    monkeypatch.setattr(planner, "PROBED_EVENTS", 1200)
+    recipe = quick(training={"folds": 5, "queries": queries}, plan={})
+    assert purchases(300).fit(recipe).model.pipeline.recipe.training.folds == folds
+
+
 @pytest.mark.parametrize(("most", "rankers"), [(10, ["network"]), (10_000, ["main", "network"])])
 def test_trees_give_way_to_the_network_where_queries_abound(most, rankers):
     recipe = quick(rankers=QUICK["rankers"] | {"network": {"kind": "network"}}, plan={"trees_up_to": most})

@@ -1,5 +1,6 @@
 """The order of work in a plan. Nothing in it depends on the clock or on the number of threads."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -24,6 +25,7 @@ from nextpick.train.planning.selection import Trial, select
 from nextpick.train.planning.sharing import DEEPEST, Proposers, Takes, shared, worth_of_rows
 
 PROBED_EVENTS = 3_000_000
+_FEWEST_FOLDS = 2
 _MOST_GAIN = 0.25  # nats; an offer that would need more is not probed
 
 
@@ -36,7 +38,7 @@ def planned(setup: FitSetup) -> tuple[FitSetup, list[str]]:
         shape = Shape.of(setup.data)
         usual = parts_of(setup.recipe.signals)
         all_rankers = setup.recipe.rankers
-        setup = replace(sized(setup, shape), fitted={})
+        setup = sized(setup, shape)
         chosen = _choose(setup, planning, shape, usual)
     recipe = setup.recipe.model_copy(update={"signals": signals_of(chosen), "plan": None})
     fitted = {
@@ -48,14 +50,23 @@ def planned(setup: FitSetup) -> tuple[FitSetup, list[str]]:
 
 
 def sized(setup: FitSetup, shape: Shape) -> FitSetup:
-    """The `setup` with the rankers that its plan, if it has one, wants for a log of this `shape`."""
+    """The `setup` with the folds and the rankers that its plan, if it has one, wants for a log of this `shape`."""
     recipe = setup.recipe
-    most_for_trees = recipe.plan.trees_up_to if recipe.plan else None
-    has_network = any(isinstance(ranker, NetworkRanker) for ranker in recipe.rankers.values())
-    if most_for_trees is None or not has_network or Workload.of(setup, shape).queries <= most_for_trees:
+    if recipe.plan is None or not setup.recent_folds:
         return setup
-    rankers = {name: ranker for name, ranker in recipe.rankers.items() if not isinstance(ranker, Boosted)}
-    return replace(setup, recipe=recipe.model_copy(update={"rankers": rankers}))
+    training = recipe.training
+    available = setup.query_count * shape.events / len(setup.data.log)
+    if shape.events > PROBED_EVENTS:  # a fold costs much there, and may hold more queries than are wanted
+        needed = math.ceil(training.folds * training.queries / available)
+        training = training.model_copy(update={"folds": min(training.folds, max(needed, _FEWEST_FOLDS))})
+    rankers = recipe.rankers
+    most_for_trees = math.inf if recipe.plan.trees_up_to is None else recipe.plan.trees_up_to
+    has_network = any(isinstance(ranker, NetworkRanker) for ranker in rankers.values())
+    if has_network and min(available, training.queries) > most_for_trees:
+        rankers = {name: ranker for name, ranker in rankers.items() if not isinstance(ranker, Boosted)}
+    if (training, rankers) == (recipe.training, recipe.rankers):
+        return setup
+    return replace(setup, recipe=recipe.model_copy(update={"training": training, "rankers": rankers}), fitted={})
 
 
 def _choose(setup: FitSetup, planning: Planning, shape: Shape, usual: list[Part]) -> list[Part]:
