@@ -1,18 +1,22 @@
 """A real scheduler and two worker processes, all on 127.0.0.1."""
 
+import io
 import threading
 from contextlib import suppress
 
+import numpy as np
 import polars as pl
 import psutil
 import pytest
 from polars.testing import assert_frame_equal
 from shops import purchases, sessions
 
-from nextpick import InputError
+from nextpick import InputError, NextpickError
+from nextpick import cluster as on_dask
 from nextpick.cluster import on_cluster
 from nextpick.model import pipeline
 from nextpick.model.pipeline import Pipeline
+from nextpick.runtime.executor import distribute, thread_count
 
 distributed = pytest.importorskip("distributed")
 
@@ -57,3 +61,34 @@ def test_folds_are_fitted_side_by_side(cluster, tmp_path, monkeypatch):
 def test_the_shared_folder_must_exist(cluster, tmp_path):
     with pytest.raises(InputError, match="--shared"), on_cluster(cluster.scheduler_address, tmp_path / "missing"):
         pass
+
+
+def test_a_task_gets_its_workers_threads_and_not_the_machines(cluster, tmp_path):
+    with on_cluster(cluster.scheduler_address, tmp_path):
+        assert list(distribute(lambda _: thread_count(), range(2))) == [1, 1]
+
+
+def test_mapped_pages_are_shed_and_read_again(tmp_path):
+    np.save(tmp_path / "ones.npy", np.ones(2**23))
+    array = on_dask._Unpickler(io.BytesIO()).persistent_load(tmp_path / "ones.npy")
+    assert array.sum() == len(array)
+    before = psutil.Process().memory_info().rss
+    on_dask._shed_pages(limit=1)
+    assert psutil.Process().memory_info().rss < before - array.nbytes / 2
+    assert array.sum() == len(array)
+
+
+def test_workers_that_pause_or_leave_end_in_a_message(tmp_path, monkeypatch):
+    monkeypatch.setattr(on_dask, "_PATIENCE", 0.6)
+    options = {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": "127.0.0.1:0", "protocol": "tcp://"}
+    with distributed.LocalCluster(n_workers=1, processes=False, memory_limit=0, **options) as own:
+        with on_cluster(own.scheduler_address, tmp_path):
+            own.loop.add_callback(setattr, own.workers[0], "status", distributed.Status.paused)
+            with pytest.raises(NextpickError, match="paused for want of memory"):
+                list(distribute(abs, [1]))
+            own.scale(0)
+            own.sync(own._correct_state)
+            with pytest.raises(NextpickError, match="have left"):
+                list(distribute(abs, [1]))
+        with pytest.raises(NextpickError, match="No worker joined"), on_cluster(own.scheduler_address, tmp_path):
+            pass

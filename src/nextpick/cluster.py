@@ -4,6 +4,7 @@ A function goes to shared storage once, with its large arrays as files of their 
 carry only its path and a shard.
 """
 
+import mmap
 import os
 import pickle
 import threading
@@ -11,19 +12,27 @@ import uuid
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from functools import cache, lru_cache, partial
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import psutil
 
-from nextpick.errors import InputError, require
-from nextpick.runtime.executor import distributing_with, single_threaded_blas
+from nextpick.errors import InputError, NextpickError, require
+from nextpick.runtime.executor import distributing_with, single_threaded_blas, using_threads
+from nextpick.runtime.memory import release_memory
 from nextpick.runtime.plugins import import_plugin, imported_plugins
 from nextpick.runtime.scratch_files import scratch_folder
 
 _LARGE = 2**16  # bytes
+_PATIENCE = 60.0  # seconds with no worker that can take work
+_CHECKS = 12  # within that time
+_MOST_MAPPED = 0.5  # of a worker's limit; Dask pauses it at 0.8
+_functions: dict[Path, Callable[[Any], Any]] = {}  # those that this worker has loaded
+_mappings: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
+_worker_lock = threading.Lock()
 
 
 @contextmanager
@@ -59,7 +68,10 @@ def _writable_folder(shared: str | Path | None) -> Path:
 
 
 def _check_workers_see(client: Any, scratch: Path) -> None:
-    client.wait_for_workers(1)
+    try:
+        client.wait_for_workers(1, timeout=_PATIENCE)
+    except TimeoutError:
+        raise NextpickError(f"No worker joined the Dask scheduler within {_PATIENCE:g} seconds.") from None
     for worker, sees in client.run(scratch.is_dir).items():
         if not sees:
             raise InputError(
@@ -112,16 +124,41 @@ def _map(client: Any, storage: _SharedStorage, function: Callable[[Any], Any], s
         for shard in shards:
             running.append(client.submit(_run, path, pickle.dumps(shard), pure=False))
             if len(running) > in_flight:
-                yield pickle.loads(running.popleft().result())
+                yield _result(client, running.popleft())
         while running:
-            yield pickle.loads(running.popleft().result())
+            yield _result(client, running.popleft())
     finally:
         path.unlink(missing_ok=True)
 
 
+def _result(client: Any, future: Any) -> Any:
+    """Dask would wait for ever for workers that have left or paused."""
+    from distributed import KilledWorker, wait
+
+    idle_checks = 0
+    while not future.done():
+        with suppress(TimeoutError), client.as_current():
+            wait(future, timeout=_PATIENCE / _CHECKS)
+            break
+        workers = client.scheduler_info(n_workers=-1)["workers"].values()
+        can_go_on = any(own["status"] == "running" or own["metrics"]["task_counts"].get("executing") for own in workers)
+        idle_checks = 0 if can_go_on else idle_checks + 1
+        if idle_checks >= _CHECKS:
+            cause = "are paused for want of memory. Raise their --memory-limit" if workers else "have left"
+            raise NextpickError(f"For {_PATIENCE:g} seconds, all of the cluster's workers {cause}.")
+    try:
+        return pickle.loads(future.result())
+    except KilledWorker:
+        raise NextpickError(
+            "Several workers died on one task, most likely for want of memory. Raise their --memory-limit."
+        ) from None
+
+
 class _Unpickler(pickle.Unpickler):
     def persistent_load(self, path: str) -> Any:
-        return np.asarray(np.load(path, mmap_mode="c"))
+        array = np.load(path, mmap_mode="c")
+        _mappings.add(array.base)
+        return np.asarray(array)
 
 
 @cache
@@ -132,16 +169,38 @@ def _limit_blas() -> ExitStack:
     return limit
 
 
-@lru_cache(16)
 def _load(path: Path) -> Callable[[Any], Any]:
-    _limit_blas()
-    with path.open("rb") as stream:
-        for plugin in pickle.load(stream):
-            import_plugin(plugin)
-        return _Unpickler(stream).load()
+    """A function is kept while its file is, which is until the client has all its results."""
+    with _worker_lock:
+        for finished in [known for known in _functions if not known.exists()]:
+            del _functions[finished]
+        if path not in _functions:
+            _limit_blas()
+            with path.open("rb") as stream:
+                for plugin in pickle.load(stream):
+                    import_plugin(plugin)
+                _functions[path] = _Unpickler(stream).load()
+        return _functions[path]
+
+
+def _shed_pages(limit: int | None) -> None:
+    """Dask counts the mapped pages that a worker has read as its own. They stay in the system's cache."""
+    if not limit or psutil.Process().memory_info().rss < _MOST_MAPPED * limit:
+        return
+    release_memory()
+    with _worker_lock:
+        for mapping in _mappings if hasattr(mmap, "MADV_DONTNEED") else ():
+            mapping.madvise(mmap.MADV_DONTNEED)
 
 
 def _run(path: Path, shard: bytes) -> bytes:
     """Bytes both ways: Dask would look inside tuples for tasks, and hand back read-only arrays."""
+    from distributed import get_worker
+
+    worker = get_worker()
     function = _load(path)  # before the shard, which may be a plug-in's signal
-    return pickle.dumps(function(pickle.loads(shard)))
+    try:
+        with using_threads(worker.state.nthreads):  # other workers may share the machine
+            return pickle.dumps(function(pickle.loads(shard)))
+    finally:
+        _shed_pages(worker.memory_manager.memory_limit)

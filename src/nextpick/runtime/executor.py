@@ -22,6 +22,7 @@ RemoteMap = Callable[[Callable[[Any], Any], list[Any]], Iterator[Any]]
 
 _RESULTS_PER_THREAD = 3  # in flight, so that one slow shard leaves no thread idle
 _cluster: ContextVar[RemoteMap | None] = ContextVar("cluster", default=None)
+_threads: ContextVar[int | None] = ContextVar("threads", default=None)
 _blas_lock = threading.Lock()
 _blas_limits: list[Any] = []
 
@@ -30,11 +31,21 @@ def thread_count() -> int:
     """NEXTPICK_THREADS, or every core that this process may use, within its container's quota."""
     setting = os.environ.get("NEXTPICK_THREADS")
     if not setting:
-        cores = _core_count()
+        cores = _threads.get() or _core_count()
         return min(cores, cpu_quota() or cores)
     if not setting.isdecimal() or int(setting) < 1:
         raise InputError(f"NEXTPICK_THREADS must be a whole number above 0, not {setting!r}.")
     return int(setting)
+
+
+@contextmanager
+def using_threads(count: int) -> Iterator[None]:
+    """While the block runs, this thread takes the machine to have `count` cores."""
+    token = _threads.set(count)
+    try:
+        yield
+    finally:
+        _threads.reset(token)
 
 
 def _core_count() -> int:
