@@ -5,10 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import polars as pl
 import pytest
+from every_signal import SETTINGS, installed, recipe_of
 from polars.testing import assert_frame_equal
 from shops import K, day, holdings, lists, log_of, name, purchases, quick
 
-from nextpick import InputError, Recommender
+from nextpick import InputError, Recommender, Signal
+from nextpick.model.pipeline import Pipeline
 
 
 @pytest.fixture
@@ -147,3 +149,14 @@ def test_the_last_user_cannot_be_forgotten(folder):
     model = Recommender.load(folder)
     with pytest.raises(InputError, match="no events"):
         model.update(forget=model.model.data.users.values)
+
+
+def test_a_new_catalogue_refits_only_the_signals_that_read_it(shop):
+    kinds = [kind for kind in SETTINGS if installed(kind) and not Signal.kinds[kind].tolerance]
+    model = shop.fit(recipe_of(*kinds, rankers={}))
+    before = model.model.pipeline.states
+    after = model.update(items=shop.items.with_columns(pl.col("shelf", "title").reverse())).model
+    assert after.pipeline.states["covisit"] is before["covisit"]
+    assert after.pipeline.states["text"] is not before["text"]
+    fresh = Pipeline.fit_whole(after.pipeline.recipe, after.pipeline.task, after.data)
+    np.testing.assert_equal(after.pipeline.states, fresh.states)

@@ -56,6 +56,14 @@ class Log:
         """How many of its row's events follow each event."""
         return np.repeat(self.offsets[1:].astype(np.int32) - 1, self.lengths) - np.arange(len(self), dtype=np.int32)
 
+    def equals(self, other: "Log") -> bool:
+        """Whether the `other` has the same rows, events and values."""
+        if len(self) != len(other) or self.values.keys() != other.values.keys():
+            return False
+        pairs = [(getattr(self, name), getattr(other, name)) for name in ("offsets", "item", "time", "event", "step")]
+        pairs += [(column, other.values[name]) for name, column in self.values.items()]
+        return all(np.array_equal(own, others, equal_nan=True) for own, others in pairs)
+
     def first(self, column: Array, empty: Array | float = 0) -> Array:
         """Each row's first value of a column, or `empty`."""
         return self._at(column, self.offsets[:-1], empty)

@@ -58,10 +58,12 @@ class Pipeline:
         return cls(recipe, task, {RULES: rules, **kept, **dict(zip(unfitted, states, strict=True))})
 
     @classmethod
-    def fit_whole(cls, recipe: Recipe, task: Task, data: Dataset) -> "Pipeline":
-        """Fit the `recipe`'s signals on all of the `data`, for the lists that follow it."""
+    def fit_whole(
+        cls, recipe: Recipe, task: Task, data: Dataset, kept: Mapping[str, State] | None = None
+    ) -> "Pipeline":
+        """Like `fit`, with its `recipe`, `task` and `kept`, on all of the `data`: for the lists that follow it."""
         with stage("Fitting signals on the whole log"):
-            return cls.fit(recipe, task, Snapshot.of(data, task.now(data)))
+            return cls.fit(recipe, task, Snapshot.of(data, task.now(data)), kept)
 
     def shards(self, history_lengths: Array, outsiders: Array | int = 0) -> list[slice]:
         """`shards_of` queries with these `history_lengths`, and so many `outsiders` beside each pool."""

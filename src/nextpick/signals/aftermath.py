@@ -21,6 +21,8 @@ class Aftermath(PopularitySignal):
     """
 
     kind: str = "aftermath"
+    reads_attributes = False
+
     marks: int = Field(
         default=32, ge=1, le=1024, description="Times kept per item: exact up to so many events, then within 1 / marks."
     )

@@ -19,6 +19,8 @@ class Ease(LinearSignal):
     """Each item is predicted from the others of the same user or basket, in any order."""
 
     kind: str = "ease"
+    reads_attributes = False
+
     rows: Literal["users", "baskets"] = Field(
         default="users", description="Whether items predict the others of the same user, or of the same basket."
     )

@@ -18,6 +18,8 @@ class Factors(VectorSignal):
     """Cosines in the leading singular directions of the degree-normalised matrix of users by items."""
 
     kind: str = "factors"
+    reads_attributes = False
+
     width: int = Field(default=64, ge=1, le=1024, description="The length of a vector.")
     passes: PositiveInt = Field(default=3, description="Rounds of subspace iteration.")
     half_life: Span | None = Field(default=None, description="An event's weight halves with each such span of age.")

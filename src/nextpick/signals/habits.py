@@ -30,6 +30,8 @@ class Habits(OwnHistorySignal):
     """How predictable a user's baskets are, and how the next one's context compares with those that had the item."""
 
     kind: str = "habits"
+    reads_attributes = False
+
     all_events: bool = Field(
         default=False, description="Make baskets of all events, not only of those that make a repeat."
     )

@@ -30,6 +30,8 @@ class Holdings(OwnHistorySignal):
     """For logs that are read in periods: who took up and dropped what, and what goes with each set of products."""
 
     kind: str = "holdings"
+    reads_attributes = False
+
     products: NonNegativeInt = Field(default=0, description="Also give the transitions of the first n products.")
 
     def fit(self, snapshot: Snapshot) -> State:

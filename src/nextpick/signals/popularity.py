@@ -40,6 +40,8 @@ class Popularity(PopularitySignal):
     """Shares and trends at several time scales, repeat and conversion rates, and prices."""
 
     kind: str = "popularity"
+    reads_attributes = False
+
     windows: tuple[Duration, ...] = Field(
         default=(), description="Also give an item's share of each event type in these last spans."
     )

@@ -24,6 +24,7 @@ class SimilarUsers(Signal, Retrieval):
     """Matches a history with other users', and passes their items on."""
 
     kind: str = "similar-users"
+    reads_attributes = False
     family = "similar users"
     reason = "popular with others who {verb} {item}"
     reason_with_views = "popular with others who looked at {item}"

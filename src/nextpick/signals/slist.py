@@ -16,6 +16,7 @@ class Slist(LinearSignal):
     """Unlike a count of pairs, it gives an item no credit for what its companions led to."""
 
     kind: str = "slist"
+    reads_attributes = False
     reason = "often follows {item}"
     reason_with_views = reason
 

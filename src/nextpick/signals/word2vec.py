@@ -25,6 +25,8 @@ class Word2Vec(VectorSignal, Retrieval):
     """Skip-gram vectors, with each history as a sentence of items."""
 
     kind: str = "word2vec"
+    reads_attributes = False
+
     width: int = Field(default=32, ge=1, le=1024, description="The length of a vector.")
     window: PositiveInt = Field(default=5, description="How many events to each side are an item's company.")
     epochs: PositiveInt = Field(default=5, description="Passes over the log.")

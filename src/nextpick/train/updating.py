@@ -24,6 +24,7 @@ from nextpick.model import store
 from nextpick.model.model import Model
 from nextpick.model.pipeline import Pipeline
 from nextpick.runtime.progress import counted, logger
+from nextpick.signals import State
 
 
 @dataclass(frozen=True)
@@ -172,5 +173,19 @@ def _refitted(model: Model, data: Dataset) -> Model:
         raise InputError("That would leave the model with no events. Delete its folder instead.")
     now = task.now(data)
     data = data.as_of(now)
-    pipeline = Pipeline.fit_whole(recipe, task, data)
+    pipeline = Pipeline.fit_whole(recipe, task, data, _untouched_states(model, data, now))
     return replace(model, data=data, now=now, pipeline=pipeline)
+
+
+def _untouched_states(model: Model, data: Dataset, now: int) -> dict[str, State]:
+    """Where only attributes have changed, the signals that read none would learn what they know."""
+    before = model.data
+    same_frame = (now, data.schema, len(data.items)) == (model.now, before.schema, len(before.items))
+    same_presence = all(map(np.array_equal, data.presence or (), before.presence or ()))
+    if not (same_frame and same_presence and data.log.equals(before.log)):
+        return {}
+    signals = model.pipeline.recipe.signals
+    # A user's subclass may read more than its base does.
+    return {
+        name: model.pipeline.states[name] for name, own in signals.items() if own.cacheable and not own.reads_attributes
+    }

@@ -30,6 +30,7 @@ class Covisit(RelatedItemsSignal):
     """One item-item table for each pattern of nearby events."""
 
     kind: str = "covisit"
+    reads_attributes = False
     shards_itself = True
 
     patterns: dict[str, UsedPattern] = Field(description="By name. Keys under `defaults` hold for all of them.")
