@@ -1,6 +1,6 @@
 """About how long a fit will take on two cores, from the log's shape alone, so that no plan depends on the clock.
 
-The constants are seconds, taken from timings on logs of 20,000 to 10 million events. Most estimates are within a
+The constants are seconds, taken from timings on logs of 20,000 to 1.4 million events. Most estimates are within a
 factor of two.
 """
 
