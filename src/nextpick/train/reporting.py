@@ -26,7 +26,7 @@ def summarise(setup: FitSetup, queries: int, verdicts: dict[str, Verdict], hits:
 
 def summarise_untrained(setup: FitSetup) -> Summary:
     """The summary of a fit whose `setup` has no fold."""
-    cause = _no_time_of_day(setup) or _one_step_each(setup) or "the log is too small to hold anything out"
+    cause = _lack_of_steps(setup) or "the log is too small to hold anything out"
     return Summary(metric=str(setup.metric), notes=[f"Note: {cause}. The lists are repeats, then related items."])
 
 
@@ -39,7 +39,7 @@ def _held_out(setup: FitSetup) -> str:
 
 def _notes(setup: FitSetup, verdicts: dict[str, Verdict]) -> list[str]:
     notes = []
-    if cause := _no_time_of_day(setup) or _one_step_each(setup):
+    if cause := _lack_of_steps(setup):
         notes.append(f"Note: {cause}.")
     if not setup.rankers:
         notes.append("Note: the recipe has no ranker. One that is `like` another is removed with it.")
@@ -52,6 +52,11 @@ def _notes(setup: FitSetup, verdicts: dict[str, Verdict]) -> list[str]:
     if context := setup.task.known_context(setup.data.schema):
         notes.append(f"Note: the model can also use the next basket's {', '.join(context)}, if --for gives it.")
     return notes + [f"Note: {note}." for note in setup.final_schedule.notes]
+
+
+def _lack_of_steps(setup: FitSetup) -> str:
+    """Receipts as users and sessions with dates alone can look alike, so both may be named."""
+    return "; ".join(cause for cause in (_one_step_each(setup), _no_time_of_day(setup)) if cause)
 
 
 def _no_time_of_day(setup: FitSetup) -> str | None:
