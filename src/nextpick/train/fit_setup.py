@@ -66,10 +66,10 @@ class FitSetup:
         folds = self.task.folds(self.data, count + 1)
         return [fold for fold in folds if len(self._cuts(fold, replicate=0))]
 
-    @property
-    def query_count(self) -> int:
-        """How many queries the recent folds could give for training."""
-        return sum(len(self._trainable_cuts(fold, 0)) for fold in range(len(self.recent_folds)))
+    def queries_for(self, events: int) -> float:
+        """How many training queries the recent folds could give in a log of so many `events`, which `data` samples."""
+        own = sum(len(self._trainable_cuts(fold, 0)) for fold in range(len(self.recent_folds)))
+        return own * events / len(self.data.log)
 
     @cached_property
     def folds(self) -> list[Fold]:

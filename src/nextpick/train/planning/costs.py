@@ -61,7 +61,7 @@ class Workload:
     @classmethod
     def of(cls, setup: FitSetup, shape: Shape) -> "Workload":
         """For a log of this `shape`. The `setup` may hold only a sample of its users."""
-        available = setup.query_count * shape.events / len(setup.data.log)
+        available = setup.queries_for(shape.events)
         return cls(setup, shape, min(available, setup.recipe.training.queries))
 
     @property

@@ -55,7 +55,7 @@ def sized(setup: FitSetup, shape: Shape) -> FitSetup:
     if recipe.plan is None or not setup.recent_folds:
         return setup
     training = recipe.training
-    available = setup.query_count * shape.events / len(setup.data.log)
+    available = setup.queries_for(shape.events)
     if shape.events > PROBED_EVENTS:  # a fold costs much there, and may hold more queries than are wanted
         needed = math.ceil(training.folds * training.queries / available)
         training = training.model_copy(update={"folds": min(training.folds, max(needed, _FEWEST_FOLDS))})
