@@ -15,19 +15,18 @@ from nextpick.neural.histories import Histories
 from nextpick.neural.serving import has_ranker, query_vectors, ranker_scores
 from nextpick.neural.settings import Network
 from nextpick.neural.startup import load_torch
-from nextpick.signals.base import DeclaredSource, FeatureGroup, Signal, Source, State
+from nextpick.signals.base import DeclaredSource, FeatureGroup, Source, State
 from nextpick.signals.common.nearest import nearest, with_gap_and_rank
+from nextpick.signals.common.neural import NeuralSignal
 from nextpick.signals.factors import Factors
 from nextpick.signals.item_content import category_vectors, content_columns
 
 
-class Towers(Signal, Network):
+class Towers(NeuralSignal, Network):
     """Proposes the items nearest to a history's vector, and scores candidates by their cosine and by the ranker."""
 
     kind: str = "towers"
-    family = "neural"
     reason = "goes with {item}"
-    tolerance = 1e-4
 
     take: NonNegativeInt = Field(
         128, description="Candidates from the pool. 0 saves the search, and leaves the features."
@@ -39,18 +38,11 @@ class Towers(Signal, Network):
         None, description="An item still sells if it sold within this time. Without it, any sale counts."
     )
 
-    @property
-    def cacheable(self) -> bool:
-        """An encoder or a photo can change under its name."""
-        return not (self.content and self.content.uses_encoders)
-
     def check(self) -> None:
-        """Fail now if a package that training needs is missing."""
-        load_torch()
+        """Its categories start from gensim's vectors."""
+        super().check()
         if self.content and self.content.category_width:
             require("gensim", "neural")
-        if self.content and self.content.uses_encoders:
-            require("transformers", "neural")
 
     def fit(self, snapshot: Snapshot) -> State:
         """Train the networks on `snapshot`. The state is empty if that has nothing to learn from."""

@@ -6,15 +6,15 @@ import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from nextpick.data.views import Candidates, Queries, Snapshot
-from nextpick.errors import require
 from nextpick.kernels.arrays import Array, Ragged
 from nextpick.kernels.sparse import Scored
 from nextpick.kernels.vectors import similarities
 from nextpick.neural.sequence.serving import next_step_vectors
 from nextpick.neural.sequence.settings import SequenceNetwork
 from nextpick.neural.startup import load_torch
-from nextpick.signals.base import DeclaredSource, FeatureGroup, Signal, Source, State
+from nextpick.signals.base import DeclaredSource, FeatureGroup, Source, State
 from nextpick.signals.common.nearest import nearest, with_gap_and_rank
+from nextpick.signals.common.neural import NeuralSignal
 from nextpick.signals.factors import Factors
 from nextpick.signals.item_content import content_columns
 
@@ -22,29 +22,16 @@ _FACTOR_PASSES = 4
 _ID_NOISE = 0.1  # the length of what is added to an id's first vector
 
 
-class Transformer(Signal, SequenceNetwork):
+class Transformer(NeuralSignal, SequenceNetwork):
     """Predicts a vector for the next step. It proposes the items nearest to that, and scores all by their cosine."""
 
     kind: str = "transformer"
-    family = "neural"
     reason = "often follows {item}"
-    tolerance = 1e-4
 
     take: NonNegativeInt = Field(
         40, description="Candidates from the pool. 0 saves the search, and leaves the features."
     )
     pool: PositiveInt = Field(50_000, description="How many of the best sellers are searched.")
-
-    @property
-    def cacheable(self) -> bool:
-        """An encoder or a photo can change under its name."""
-        return not (self.content and self.content.uses_encoders)
-
-    def check(self) -> None:
-        """Fail now if a package that training needs is missing."""
-        load_torch()
-        if self.content and self.content.uses_encoders:
-            require("transformers", "neural")
 
     def fit(self, snapshot: Snapshot) -> State:
         """Train on the `snapshot`. The state is empty if that has nothing to learn from."""
