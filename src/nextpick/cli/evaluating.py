@@ -1,6 +1,5 @@
 """The backtest command."""
 
-from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -12,7 +11,7 @@ from nextpick.runtime.progress import logger
 def evaluate(
     logs: o.Logs,
     task: o.TaskName,
-    out: Annotated[Path, Option(metavar="DIR", help="The folder for metrics.json and report.html.")],
+    out: Annotated[str, Option(metavar="DIR", help="The folder for metrics.json and report.html.")],
     folds: Annotated[
         int | None, Option(metavar="N", help="Windows to score: 3 by default, and 1 after a --cutoff.")
     ] = None,

@@ -28,11 +28,14 @@ def _column(role: str, meaning: str = "") -> Any:
 
 Logs = Annotated[
     list[str],
-    Argument(metavar="LOG...", help="Files or folders of CSV, Parquet, JSON Lines or xlsx, or a database URL."),
+    Argument(
+        metavar="LOG...",
+        help="Files or folders of CSV, Parquet, JSON Lines or xlsx, also in s3://, gs:// or az://, or a database URL.",
+    ),
 ]
 Sql = Annotated[str | None, Option("--query", metavar="SQL", help="The SELECT that gives the log of a database URL.")]
 ModelFolder = Annotated[Path, Argument(metavar="MODEL", help="A folder that `fit` wrote.")]
-OutFile = Annotated[Path, Option("--out", metavar="FILE", help="A .parquet, .csv, .jsonl or .xlsx file.")]
+OutFile = Annotated[str, Option("--out", metavar="FILE", help="A .parquet, .csv, .jsonl or .xlsx file.")]
 TaskName = Annotated[
     Literal["session", "purchase", "basket", "cart", "adoption"],
     Option(

@@ -8,6 +8,7 @@ from typer import Argument, Option
 from nextpick.cli import options as o
 from nextpick.errors import InputError
 from nextpick.runtime.progress import logger
+from nextpick.runtime.store_urls import is_store_url
 
 
 def demo(
@@ -40,13 +41,15 @@ def score(
 ) -> None:
     """Score any recommendation file against what really happened."""
     from nextpick.evaluation import scoring
+    from nextpick.io.stores.downloads import local_path
     from nextpick.kaggle import COMPETITIONS
 
     scorer = COMPETITIONS[metric].score if metric in COMPETITIONS else None
     if scorer is None:
         result = scoring.score(recs, truth, metric, k, o.parse_targets(targets), users)
     elif (k, targets, users) == (None, None, None):
-        result = scorer(Path(recs).expanduser(), Path(truth).expanduser())
+        with local_path(recs) as submission, local_path(truth) as labels:
+            result = scorer(submission, labels)
     else:
         raise InputError(f"--metric {metric} follows the competition's rules, so it takes no -k, --targets or --for.")
     print(f"{result.metric} {result.value:.6f} over {result.users:,} users")
@@ -75,8 +78,8 @@ def blend(
 
 def kaggle(
     competition: Annotated[str, Argument(metavar="COMPETITION", help="otto, hm, instacart or santander.")],
-    folder: Annotated[Path, Argument(metavar="DIR", help="The competition's files, unpacked.")],
-    out: Annotated[Path, Option(metavar="FILE", help="The submission, a .csv file.")],
+    folder: Annotated[str, Argument(metavar="DIR", help="The competition's files, unpacked.")],
+    out: Annotated[str, Option(metavar="FILE", help="The submission, a .csv file.")],
     preset: o.Preset = None,
     recipe: o.RecipeName = None,
     time_budget: o.TimeBudget = None,
@@ -105,7 +108,7 @@ def recipe(
 
     if name is not None:
         import_plugins(plugin)
-        is_model = name not in recipe_names() and Path(name).expanduser().is_dir()
+        is_model = name not in recipe_names() and (is_store_url(name) or Path(name).expanduser().is_dir())
         print(as_toml(stored_recipe(name)) if is_model else recipe_text(name), end="")
         return
     for recipe_name in recipe_names():

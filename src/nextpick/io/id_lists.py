@@ -13,6 +13,7 @@ from nextpick.io.cells.values import BadValue
 from nextpick.io.databases.database import Query, is_url
 from nextpick.io.files.sources import TableSource
 from nextpick.io.keyed import Key, read_keyed
+from nextpick.runtime.store_urls import is_store_url
 
 IdList = TableSource | Iterable[str | int]  # a table with the id column, or the ids themselves
 
@@ -40,4 +41,6 @@ def read_id_table(ids: IdList, key: Key, columns: Columns, ids_only: bool = Fals
 
 
 def _names_a_source(value: object) -> bool:
-    return isinstance(value, str) and bool(is_url(value) or Path(value).suffix or Path(value).exists())
+    return isinstance(value, str) and bool(
+        is_url(value) or is_store_url(value) or Path(value).suffix or Path(value).exists()
+    )

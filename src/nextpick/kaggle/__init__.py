@@ -9,11 +9,13 @@ import polars as pl
 
 from nextpick.errors import InputError
 from nextpick.evaluation.scoring import Score
+from nextpick.io.stores.downloads import local_path
 from nextpick.io.writing import check_destination, write_table
 from nextpick.kaggle import hm, instacart, otto, santander
 from nextpick.model.summary import Summary
 from nextpick.recommender import Recommender
 from nextpick.runtime.progress import logger
+from nextpick.runtime.store_urls import store_url
 
 
 class Competition(NamedTuple):
@@ -49,15 +51,15 @@ def submit(name: str, folder: str | Path, out: str | Path, **options: Any) -> Su
     """
     if name not in COMPETITIONS:
         raise InputError(f"There is no competition {name!r}. Choose from {', '.join(COMPETITIONS)}.")
-    folder = Path(folder).expanduser()
-    if not folder.is_dir():
+    if not store_url(folder) and not Path(folder).expanduser().is_dir():
         raise InputError(f"{folder} is not a folder. Give the one that holds the competition's unpacked files.")
     if Path(out).suffix.lower() != ".csv":
-        raise InputError(f"{out} must end in .csv, as Kaggle wants.")
+        raise InputError(f"{store_url(out) or out} must end in .csv, as Kaggle wants.")
     check_destination(out)
     competition = COMPETITIONS[name]
     model = competition.recommender(**options)
     model.recipe.check()
-    rows = write_table(competition.solve(model, folder), out)
+    with local_path(folder) as files:
+        rows = write_table(competition.solve(model, files), out)
     logger.info("Wrote %s rows to %s", f"{rows:,}", out)
     return model.summary

@@ -27,6 +27,7 @@ from filelock import FileLock
 from nextpick.errors import ModelError
 from nextpick.model.migrations import from_format_1
 from nextpick.runtime.permissions import FOLDER_MODE, close_to_others, close_tree_to_others
+from nextpick.runtime.store_urls import is_store_url
 from nextpick.runtime.stored_files import Stamp, file_stamp, verified
 
 FORMAT_VERSION = 2
@@ -48,7 +49,7 @@ Loaded = TypeVar("Loaded")
 
 def check_target(path: str | Path) -> None:
     """Fail now, rather than after training, if a model cannot or must not be saved at `path`."""
-    folder = Path(path).expanduser()
+    folder = _local_folder(path)
     try:
         existing = next(place for place in (folder, *folder.absolute().parents) if os.path.lexists(place))
         if not existing.is_dir():
@@ -81,7 +82,7 @@ def save(path: str | Path, write: Callable[[Path], Json], facts: Json | None = N
 @contextmanager
 def writing(path: str | Path) -> Iterator[Path]:
     """The model's folder at `path`, made if need be, closed to others and locked against other writers."""
-    folder = Path(path).expanduser()
+    folder = _local_folder(path)
     check_target(folder)
     try:
         folder.mkdir(0o750, parents=True, exist_ok=True)
@@ -95,7 +96,7 @@ def writing(path: str | Path) -> Iterator[Path]:
 
 def read_erased(path: str | Path) -> frozenset[str]:
     """The digests of the users who are erased in the model's folder at `path`."""
-    file = Path(path).expanduser() / _ERASED
+    file = _local_folder(path) / _ERASED
     try:
         digests = file.read_text(encoding="ascii", errors="replace").split()
     except (FileNotFoundError, NotADirectoryError):
@@ -121,7 +122,7 @@ def write_erased(path: str | Path, digests: frozenset[str]) -> None:
 
 def remove_cache(path: str | Path) -> list[Path]:
     """Remove the signals that are cached beside the model at `path`, and return their folder if that failed."""
-    cache = Path(path).expanduser() / CACHE
+    cache = _local_folder(path) / CACHE
     shutil.rmtree(cache, ignore_errors=True)
     return [cache] if cache.exists() else []
 
@@ -129,7 +130,7 @@ def remove_cache(path: str | Path) -> list[Path]:
 @contextmanager
 def locked(path: str | Path) -> Iterator[None]:
     """Keep other writers out between loading the model at `path` and saving it, so that neither's change is lost."""
-    folder = Path(path).expanduser()
+    folder = _local_folder(path)
     _checked_manifest(folder)
     check_target(folder)
     with _lock(folder):
@@ -147,7 +148,7 @@ def load(path: str | Path, read: Callable[[Path, Json], Loaded]) -> Loaded:
     `read` runs again if a save or a copy gets in its way. It must take all that it needs into memory before it
     returns, since the next save removes the directory.
     """
-    folder = Path(path).expanduser()
+    folder = _local_folder(path)
     attempts = 0
     while attempts < _LOAD_ATTEMPTS:
         manifest = _checked_manifest(folder)
@@ -168,6 +169,14 @@ def load(path: str | Path, read: Callable[[Path, Json], Loaded]) -> Loaded:
         if _current_content(folder) == content.name:
             attempts += 1
     raise ModelError(f"Cannot read the model in {folder}: its files are being written. Try again when that is done.")
+
+
+def _local_folder(path: str | Path) -> Path:
+    if is_store_url(path):  # which may hold a key, and is not repeated
+        raise ModelError(
+            "A model must be a local folder. Copy it to or from an object store with the store's own tool."
+        )
+    return Path(path).expanduser()
 
 
 def _is_ours_to_use(folder: Path) -> bool:

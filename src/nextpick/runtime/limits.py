@@ -38,7 +38,11 @@ def check_memory(where: object, events: int) -> None:
 
 def check_bytes(where: object, files: Sequence[Path]) -> None:
     """Refuse `files` that are too large as they lie on the disk."""
-    size = sum(file.stat().st_size for file in files)
+    check_size(where, sum(file.stat().st_size for file in files))
+
+
+def check_size(where: object, size: int) -> None:
+    """Refuse files whose `size` is too many bytes."""
     if size > MAX_BYTES:
         raise InputError(f"{where} takes {size / 1e9:,.0f} GB; the limit is {MAX_BYTES / 1e9:,.0f} GB.")
     memory = memory_limit()

@@ -1,8 +1,10 @@
 """Keeps a server's model and lists as fresh as their files."""
 
+import functools
 import gc
 import itertools
 import threading
+import time
 from pathlib import Path
 
 import polars as pl
@@ -10,17 +12,19 @@ import polars as pl
 from nextpick.errors import NextpickError
 from nextpick.inference.filters import Restrictions
 from nextpick.io.keyed import read_keyed
+from nextpick.io.stores.listing import objects_stamp
 from nextpick.model import store
 from nextpick.model.model import Model
 from nextpick.runtime.memory import release_memory
 from nextpick.runtime.plugins import Plugin
 from nextpick.runtime.progress import counted, logger
+from nextpick.runtime.store_urls import StoreUrl, store_url
 from nextpick.serve.live import Live
 from nextpick.settings import Settings
 
 POLL_SECONDS = 0.5
 _RETRY_POLLS = 120
-Stamp = tuple[int, int, int] | None
+_STORE_POLL_SECONDS = 30  # a store charges for each request
 
 
 class Sources(Settings):
@@ -151,11 +155,19 @@ class Watcher:
             before = now
 
 
-def _stamp(path: Path | None) -> Stamp:
+def _stamp(path: Path | None) -> object:
     if path is None:
         return None
+    if url := store_url(path):
+        return _store_stamp(url, time.monotonic() // _STORE_POLL_SECONDS)
     try:
         status = path.stat()
     except OSError:
         return None
     return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+@functools.lru_cache(maxsize=2)  # the allow and the deny list
+def _store_stamp(url: StoreUrl, period: float) -> object:
+    """Asks the store once in each `period`."""
+    return objects_stamp(url)

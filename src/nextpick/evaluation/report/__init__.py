@@ -9,9 +9,11 @@ from typing import Any
 
 from nextpick.errors import InputError
 from nextpick.evaluation import Findings
+from nextpick.io.stores.uploads import check_upload, uploading
 from nextpick.model.summary import LABELS, aligned
 from nextpick.runtime.permissions import FOLDER_MODE
 from nextpick.runtime.scratch_files import replacing
+from nextpick.runtime.store_urls import store_url
 
 
 @dataclass(frozen=True, repr=False)
@@ -38,12 +40,17 @@ class Report:
 
         return render(self.findings, self.credit)
 
-    def save(self, folder: str | Path) -> Path:
-        """Write metrics.json and report.html into `folder`, closed to others, and return the page's path."""
+    def save(self, folder: str | Path) -> Path | str:
+        """Write metrics.json and report.html into `folder`, closed to others, and return the page's path or URL."""
         check_folder(folder)
-        folder = Path(folder).expanduser()
         texts = {"metrics.json": json.dumps(self.metrics, indent=2, allow_nan=False) + "\n", "report.html": self.html}
         try:
+            if url := store_url(folder):
+                for name, text in texts.items():
+                    with uploading(url.at(url.path / name)) as file:
+                        file.write_bytes(text.encode())
+                return f"{url}/report.html"
+            folder = Path(folder).expanduser()
             folder.mkdir(FOLDER_MODE, parents=True, exist_ok=True)
             for name, text in texts.items():
                 with replacing((folder / name).resolve()) as stream:
@@ -65,6 +72,9 @@ class Report:
 
 def check_folder(folder: str | Path) -> None:
     """Fail now, rather than after the work, if a report cannot be written into `folder`."""
+    if url := store_url(folder):
+        check_upload(url.at(url.path / "report.html"))
+        return
     path = Path(folder).expanduser().absolute()
     try:
         nearest_existing = next(place for place in (path, *path.parents) if os.path.lexists(place))

@@ -17,6 +17,7 @@ from nextpick.errors import InputError, require
 from nextpick.io.databases.read_only import check_query, run_read_only
 from nextpick.runtime.limits import check_shape
 from nextpick.runtime.permissions import close_to_others
+from nextpick.runtime.store_urls import is_store_url
 
 if TYPE_CHECKING:
     from sqlalchemy import URL, Connection, Engine
@@ -34,8 +35,8 @@ class Query:
 
 
 def is_url(value: object) -> bool:
-    """Whether a source or a destination names a database, and not a file."""
-    return isinstance(value, str) and re.match(r"\s*[\w+.-]+://", value) is not None
+    """Whether a source or a destination names a database, and not a file or an object in a store."""
+    return isinstance(value, str) and re.match(r"\s*[\w+.-]+://", value) is not None and not is_store_url(value)
 
 
 def read_query(query: Query) -> pl.DataFrame:

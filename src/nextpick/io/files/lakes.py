@@ -11,12 +11,12 @@ from nextpick.runtime.limits import check_shape
 DELTA = "Delta"
 
 # A file or folder that only such a table has.
-_MARKERS = {DELTA: "_delta_log", "Iceberg": "metadata/*.metadata.json*", "Hudi": ".hoodie"}
+MARKERS = {DELTA: "_delta_log", "Iceberg": "metadata/*.metadata.json*", "Hudi": ".hoodie"}
 
 
 def table_format(folder: Path) -> str | None:
     """The name of the format, if the folder is the root of such a table."""
-    for name, marker in _MARKERS.items():
+    for name, marker in MARKERS.items():
         try:
             if any(folder.glob(marker)):
                 return name
@@ -36,7 +36,7 @@ def unreadable_table(where: object, format_name: str) -> InputError:
 def check_no_tables(where: str, members: Iterable[PurePath]) -> None:
     """Refuse the archive `where` if its `members` make up a data lake's table."""
     for member in members:
-        for name, marker in _MARKERS.items():
+        for name, marker in MARKERS.items():
             if marker in member.parts or member.match(marker):
                 raise InputError(f"{where} holds a table of {name}, whose files may hold deleted rows. Unpack it.")
 

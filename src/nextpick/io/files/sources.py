@@ -27,7 +27,9 @@ from nextpick.io.files.formats import ARCHIVE, PARQUET, read_file
 from nextpick.io.files.lakes import read_delta
 from nextpick.io.files.partitions import Partitions, partitions_of, with_partitions
 from nextpick.io.files.parts import FileOptions, Part
+from nextpick.io.stores.downloads import downloaded_tables
 from nextpick.runtime.limits import check_bytes, check_cells, check_shape
+from nextpick.runtime.store_urls import is_store_url, store_url
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -49,7 +51,7 @@ def stated_rows(source: TableSource) -> int:
     """The rows that Parquet files say they have, without reading them. What is amiss is left for `read_parts`."""
     if isinstance(source, list | tuple):
         return sum(map(stated_rows, source))
-    if isinstance(source, str | os.PathLike) and not is_url(source):
+    if isinstance(source, str | os.PathLike) and not is_url(source) and not is_store_url(source):
         with suppress(*_FAILURES):
             paths = [found.path for found in find_tables(Path(source).expanduser(), quiet=True) if not found.is_delta]
             return sum(parquet_shape(File(str(path), path))[0] for path in paths if path.suffix.lower() in PARQUET)
@@ -69,8 +71,14 @@ def read_parts(source: TableSource | Part | Sequence[Part], options: FileOptions
         if not source:
             raise InputError("No file or table was given.")
         return [part for each in source for part in read_parts(each, options)]
+    if url := store_url(source):
+        with _naming(str(url)), downloaded_tables(url) as copy:
+            return [replace(part, where=copy.with_urls(part.where)) for part in read_parts(copy.path, options)]
     if is_url(source):
-        raise InputError("A URL is not a file. To read a log from a database, add --query (in Python, use Query).")
+        raise InputError(
+            "A URL is not a file, unless it starts with s3://, gs:// or az://. "
+            "To read a log from a database, add --query (in Python, use Query)."
+        )
     if isinstance(source, str | os.PathLike):
         with _naming(str(source)):
             tables = find_tables(Path(source).expanduser())
