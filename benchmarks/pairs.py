@@ -14,7 +14,7 @@ from scipy.sparse import csr_matrix
 from self_joins import Join, with_duckdb, with_polars
 
 from nextpick.data.columns import Columns
-from nextpick.data.views import Snapshot
+from nextpick.data.snapshot import Snapshot
 from nextpick.io.building import build_dataset
 from nextpick.io.logs.events import read_events
 from nextpick.recipes import load_recipe

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from nextpick.data.durations import in_units, milliseconds
-from nextpick.data.views import Snapshot
+from nextpick.data.snapshot import Snapshot
 from nextpick.signals.covisit.patterns import Pattern
 
 PAIRS_PER_PIECE = 100_000_000  # larger joins go a share of the anchors at a time, to stay in memory

@@ -1,6 +1,6 @@
 """A real scheduler and two worker processes, all on 127.0.0.1."""
 
-import io
+import gc
 import threading
 from contextlib import suppress
 
@@ -9,14 +9,16 @@ import polars as pl
 import psutil
 import pytest
 from polars.testing import assert_frame_equal
-from shops import purchases, sessions
+from shops import purchases, quick, sessions
 
-from nextpick import InputError, NextpickError
+from nextpick import InputError, NextpickError, Recommender
 from nextpick import cluster as on_dask
-from nextpick.cluster import on_cluster
+from nextpick.cluster import on_cluster, worker
 from nextpick.model import pipeline
 from nextpick.model.pipeline import Pipeline
+from nextpick.runtime import spill
 from nextpick.runtime.executor import distribute, thread_count
+from nextpick.signals.covisit import pair_index
 
 distributed = pytest.importorskip("distributed")
 
@@ -68,12 +70,48 @@ def test_a_task_gets_its_workers_threads_and_not_the_machines(cluster, tmp_path)
         assert list(distribute(lambda _: thread_count(), range(2))) == [1, 1]
 
 
-def test_mapped_pages_are_shed_and_read_again(tmp_path):
-    np.save(tmp_path / "ones.npy", np.ones(2**23))
-    array = on_dask._Unpickler(io.BytesIO()).persistent_load(tmp_path / "ones.npy")
-    assert array.sum() == len(array)
+def test_workers_read_and_index_a_log_that_the_client_never_holds(cluster, tmp_path, monkeypatch, caplog):
+    sessions().events.write_parquet(tmp_path / "log.parquet")
+    (tmp_path / "forget.csv").write_text(f"user\n{sessions().events['user'][0]}\n")
+    monkeypatch.chdir(tmp_path)
+
+    def fit():
+        return Recommender("session", recipe=quick()).fit("log.parquet", forget="forget.csv")
+
+    local = fit().recommend()
+    monkeypatch.setattr("nextpick.io.reading.read_log", None)
+    monkeypatch.setattr(pair_index, "_pack", None)
+    with on_cluster(cluster.scheduler_address, tmp_path), caplog.at_level("INFO", "nextpick"):
+        assert_frame_equal(fit().recommend(), local)
+    assert "Forgetting 1 more user" in caplog.text
+
+
+def test_a_workers_refusal_reaches_the_user(cluster, tmp_path):
+    (tmp_path / "log.csv").write_text("user,item,time\nann,mug,soon\n")
+    with pytest.raises(InputError, match=r"log.csv, column 'time'"), on_cluster(cluster.scheduler_address, tmp_path):
+        Recommender("session").fit(tmp_path / "log.csv")
+
+
+def test_large_results_come_back_as_files_that_go_with_them(cluster, tmp_path):
+    def halves(number):
+        array = spill.kept(np.full(2**21, number))
+        return array[: 2**20], array[2**20 :], np.full(2**20, number)
+
+    with on_cluster(cluster.scheduler_address, tmp_path):
+        ((first, second, third),) = distribute(halves, [7])
+        assert len(list(tmp_path.glob("*/*"))) == 2
+        del first
+        assert list(distribute(lambda _, kept=(second, third): int(np.sum(kept)), [0])) == [7 * 2**21]
+        assert len(list(tmp_path.glob("*/*"))) == 2
+        del second, third
+        gc.collect()
+        assert not list(tmp_path.glob("*/*"))
+
+
+def test_mapped_pages_are_shed_and_read_again():
+    array = spill.copy_on_disk(np.ones(2**23))
     before = psutil.Process().memory_info().rss
-    on_dask._shed_pages(limit=1)
+    worker.shed_pages(limit=1)
     assert psutil.Process().memory_info().rss < before - array.nbytes / 2
     assert array.sum() == len(array)
 

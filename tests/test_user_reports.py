@@ -10,7 +10,7 @@ from polars.testing import assert_frame_equal
 from shops import K, day, lists, log_of, name, prepare, purchases, quick
 
 from nextpick import InputError, Recommender
-from nextpick.data.views import Snapshot
+from nextpick.data.snapshot import Snapshot
 from nextpick.model.pipeline import Pipeline
 from nextpick.train.fitted_fold import FittedFold
 

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 from nextpick.errors import InputError, ModelError, NextpickError, OutdatedModel
 
 if TYPE_CHECKING:
-    from nextpick.data.views import Candidates, Queries, Snapshot
+    from nextpick.data.snapshot import Snapshot
+    from nextpick.data.views import Candidates, Queries
     from nextpick.io.databases.database import Query, write_lists
     from nextpick.recommender import Recommender
     from nextpick.signals import DeclaredSource, Evidence, FeatureGroup, Signal, Source
@@ -34,7 +35,8 @@ __all__ = [
 _MODULES = {
     "Recommender": "recommender",
     **dict.fromkeys(("Query", "write_lists"), "io.databases.database"),
-    **dict.fromkeys(("Candidates", "Queries", "Snapshot"), "data.views"),
+    "Snapshot": "data.snapshot",
+    **dict.fromkeys(("Candidates", "Queries"), "data.views"),
     **dict.fromkeys(("DeclaredSource", "Evidence", "FeatureGroup", "Signal", "Source"), "signals"),
 }
 

@@ -1,10 +1,11 @@
 """The Python interface: tables in, tables out."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from datetime import date
+from functools import wraps
 from pathlib import Path
-from typing import Any, Literal, Self, Unpack
+from typing import Any, Literal, Self, TypeVar, Unpack, cast
 
 import polars as pl
 
@@ -28,8 +29,11 @@ from nextpick.model.model import Model
 from nextpick.model.summary import Summary
 from nextpick.recipes import PRESETS, Recipe, load_recipe
 from nextpick.recipes.writing import as_toml
+from nextpick.runtime.limits import LOG_BYTES
+from nextpick.runtime.memory import parse_memory, within_memory
 from nextpick.runtime.plugins import PluginNames, import_plugins
 from nextpick.runtime.progress import logger
+from nextpick.runtime.stored_files import mapping_if_need_be
 from nextpick.signals import Signal
 from nextpick.tasks import make_task
 from nextpick.tasks.base import Task
@@ -39,6 +43,18 @@ from nextpick.train.planning.budget import TimeBudget
 from nextpick.train.updating import Update, saved, updated
 
 Decimal = Literal[".", ","] | None
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def _within_its_memory(method: Method) -> Method:
+    """Batches keep to it too, since their shards run with the settings of the call."""
+
+    @wraps(method)
+    def bounded(self: "Recommender", *arguments: Any, **options: Any) -> Any:
+        with within_memory(self.memory):
+            return method(self, *arguments, **options)
+
+    return cast(Method, bounded)
 
 
 class Recommender:
@@ -58,6 +74,7 @@ class Recommender:
         recipe: In place of a preset: a name, a file or a dict.
         time_budget: About how long a fit may take, such as "10min". It picks a preset and scales it, or cuts the
             preset or recipe that is given.
+        memory: A ceiling on the memory that its work takes, such as "4GB". By default, what the machine has.
         signals: Signals of your own to add to the preset or recipe, by name.
         plugin: Modules or `.py` files to import first, for a recipe that names their kinds.
         columns: The log's own name for a role, as in `{"user": "CustomerID"}`. It may also hold `time_format`.
@@ -85,6 +102,7 @@ class Recommender:
         preset: str | None = None,
         recipe: str | Path | Mapping[str, Any] | Recipe | None = None,
         time_budget: str | None = None,
+        memory: str | None = None,
         signals: Mapping[str, Signal] | None = None,
         plugin: PluginNames = None,
         columns: Mapping[str, str | None] | None = None,
@@ -116,6 +134,7 @@ class Recommender:
             presets = PRESETS if preset is None and recipe is None else ()
             choices = {name: load_recipe(name, task).with_signals(signals or {}) for name in presets}
             self.time_budget = TimeBudget(time_budget, choices)
+        self.memory = parse_memory(memory)
         self.columns = given_columns(
             columns,
             features=features,
@@ -153,6 +172,7 @@ class Recommender:
         """What became of the rows and columns of the log that was fitted. Models of format 1 have none."""
         return self.model.summary.account
 
+    @_within_its_memory
     def fit(
         self,
         events: TableSource,
@@ -173,7 +193,8 @@ class Recommender:
         """
         options = self._options()
         prepared = prepare(self.task, options, events, items, users, self._erased(replacing), self._forgotten(forget))
-        del events, items, users  # large tables that no caller holds are freed before training
+        if replacing is not None:
+            store.check_room(replacing, LOG_BYTES * len(prepared.data.log))
         recipe, budget_lines = self._within_budget(prepared)
         model = train(prepared.data, prepared.task, recipe, self.seed)
         additions = {"account": prepared.account, "plan": [*budget_lines, *model.summary.plan]}
@@ -187,6 +208,7 @@ class Recommender:
         )
         return self
 
+    @_within_its_memory
     def evaluate(
         self,
         events: TableSource,
@@ -212,13 +234,13 @@ class Recommender:
         prepared = prepare(
             self.task, self._options(), events, items, users, self._erased(None), self._forgotten(forget)
         )
-        del events, items, users
         recipe, budget_lines = self._within_budget(prepared)
         findings = backtest(
             prepared.data, prepared.task, recipe, self.seed, folds, cutoff, prepared.account, sample_ids
         )
         return Report(replace(findings, notes=[*budget_lines, *findings.notes]))
 
+    @_within_its_memory
     def update(
         self,
         events: TableSource | None = None,
@@ -277,6 +299,7 @@ class Recommender:
         """
         return pl.concat(self.recommend_batches(users, history, **options))
 
+    @_within_its_memory
     def recommend_batches(
         self, users: IdList | None = None, history: TableSource | None = None, **options: Unpack[ListArguments]
     ) -> Iterator[pl.DataFrame]:
@@ -295,12 +318,14 @@ class Recommender:
         """
         return pl.concat(self.rank_batches(pairs, history, **options))
 
+    @_within_its_memory
     def rank_batches(
         self, pairs: TableSource, history: TableSource | None = None, **options: Unpack[ListArguments]
     ) -> Iterator[pl.DataFrame]:
         """Like `rank`, with the same arguments, a few hundred users at a time."""
         return jobs.ranked(self.model, pairs, history, ListOptions(**options))
 
+    @_within_its_memory
     def audience(
         self,
         items: IdList | None = None,
@@ -342,6 +367,7 @@ class Recommender:
         )
         return jobs.audience(self.model, items, k, as_conditions(who), event, options)
 
+    @_within_its_memory
     def features(
         self, users: IdList | None = None, history: TableSource | None = None, *, encoding: str | None = None
     ) -> pl.DataFrame:
@@ -376,6 +402,7 @@ class Recommender:
         """
         return pl.concat(self.similar_batches(items, k, by=by, **rules))
 
+    @_within_its_memory
     def similar_batches(
         self,
         items: IdList | None = None,
@@ -389,31 +416,39 @@ class Recommender:
             raise TypeError(f"similar takes no argument {min(others)!r}.")
         return jobs.similar(self.model, items, by, ListOptions(k=k, **rules))
 
+    @_within_its_memory
     def save(self, path: str | Path) -> None:
         """Create or replace the model in the folder at `path`. Users who are erased there are removed from it first."""
         self._model = saved(self.model, path)
 
     @classmethod
-    def load(cls, path: str | Path, plugin: PluginNames = None) -> Self:
-        """The model in the folder at `path`, with the settings of its fit. `plugin` names modules to import first."""
+    def load(cls, path: str | Path, plugin: PluginNames = None, memory: str | None = None) -> Self:
+        """The model in the folder at `path`, with the settings of its fit.
+
+        `plugin` names modules to import first, and `memory` is as for a new one.
+        """
         import_plugins(plugin)
-        model = Model.load(path)
+        with within_memory(parse_memory(memory)), mapping_if_need_be():
+            model = Model.load(path)
         options = model.options
         task = model.pipeline.task
-        loaded = cls(task.name, recipe=model.pipeline.recipe, all_dates=options.all_dates, seed=options.seed)
+        loaded = cls(
+            task.name, recipe=model.pipeline.recipe, memory=memory, all_dates=options.all_dates, seed=options.seed
+        )
         loaded.task = task
         loaded.columns = options.columns
         loaded._model = model
         return loaded
 
     @staticmethod
-    def migrate(path: str | Path, plugin: PluginNames = None) -> bool:
+    def migrate(path: str | Path, plugin: PluginNames = None, memory: str | None = None) -> bool:
         """Train the model at `path` again on the log that it holds, if it is outdated or its scores are no chances.
 
-        Returns whether it did. `plugin` names modules to import first.
+        Returns whether it did. `plugin` names modules to import first, and `memory` is as for a new one.
         """
         import_plugins(plugin)
-        return migrate(path)
+        with within_memory(parse_memory(memory)):
+            return migrate(path)
 
     def _options(self) -> FitOptions:
         return FitOptions(columns=self.columns, all_dates=self.all_dates, force=self.force, seed=self.seed)

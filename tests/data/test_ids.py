@@ -68,8 +68,14 @@ def test_a_long_table_of_numbers_is_searched_with_the_same_result(monkeypatch, d
 
 @pytest.mark.parametrize("stored", [[3, 0, 9], [3, -4, 9], [3, 2**40, 9]], ids=["close", "negative", "far apart"])
 def test_many_numbers_are_encoded_alike_however_they_lie(monkeypatch, stored):
-    monkeypatch.setattr("nextpick.data.ids._SLICE", 70)
+    monkeypatch.setattr("nextpick.runtime.long_tables.SLICE_ROWS", 70)
     asked = [9, 10, -4, None, 2**40, 0, 3, 2**32 + 3] * 20
     assert Ids(pl.Series(stored)).encode(pl.Series(asked)).tolist() == [
         stored.index(value) if value in stored else UNKNOWN for value in asked
     ]
+
+
+def test_ids_that_share_a_hash_are_told_apart(monkeypatch):
+    monkeypatch.setattr(pl.Series, "hash", lambda ids: ids.str.len_bytes().fill_null(0).cast(pl.UInt64))
+    stored = [f"u{number}" for number in range(120)]
+    assert Ids(pl.Series(stored)).encode(pl.Series([*stored, "x1", None])).tolist() == [*range(120), UNKNOWN, UNKNOWN]

@@ -9,7 +9,7 @@ from shops import day, fit_purchases, holdings, lists, log_of, name, prepare, pu
 
 from nextpick import InputError, Recommender
 from nextpick.data.event_names import Meaning, event_roles, meaning_of, status_meaning
-from nextpick.data.views import Snapshot
+from nextpick.data.snapshot import Snapshot
 from nextpick.model.pipeline import Pipeline
 
 LOG = purchases().events.drop("price")

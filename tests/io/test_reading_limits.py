@@ -13,7 +13,7 @@ from nextpick.io.logs.events import read_events
 from nextpick.runtime import limits
 
 
-@pytest.mark.parametrize(("limit", "message"), [("MAX_ROWS", "rows"), ("MAX_COLUMNS", "columns"), ("MAX_BYTES", "GB")])
+@pytest.mark.parametrize(("limit", "message"), [("MAX_ROWS", "rows"), ("MAX_COLUMNS", "columns")])
 @pytest.mark.parametrize("extension", ["csv", "parquet"])
 def test_sizes_past_a_limit_are_refused(tmp_path, monkeypatch, extension, limit, message):
     getattr(sessions(5).events, f"write_{extension}")(tmp_path / f"log.{extension}")

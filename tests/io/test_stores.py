@@ -29,7 +29,6 @@ from nextpick.io.tables import read_table
 from nextpick.io.writing import check_destination, write_table
 from nextpick.kaggle import COMPETITIONS, Competition, submit
 from nextpick.kaggle.files import read_csv
-from nextpick.runtime import limits
 from nextpick.serve import watcher
 
 KEY_ID = "AKIDFORTESTS"
@@ -212,14 +211,12 @@ def test_messages_name_the_objects(bucket, caplog):
     assert refusal(read_table, "s3://none/a.csv") == "There is no bucket s3://none."
 
 
-def test_only_tables_count_against_the_disk_and_the_memory(bucket, monkeypatch):
+def test_only_tables_count_against_the_disk(bucket, monkeypatch):
     put(bucket, {"small/a.csv": CSV, "small/photo.jpg": "x" * 2000, "large.csv": CSV * 200})
     monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=1000))
     assert read_table("s3://shop/small").equals(ROWS)
     monkeypatch.setattr(downloads, "_download_all", None)
-    assert "set TMPDIR" in refusal(read_table, "s3://shop/large.csv")
-    monkeypatch.setattr(limits, "memory_limit", lambda: 1000)
-    assert "of memory" in refusal(read_table, "s3://shop/large.csv")
+    assert "TMPDIR" in refusal(read_table, "s3://shop/large.csv")
 
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet", "jsonl", "xlsx"])

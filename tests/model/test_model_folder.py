@@ -69,10 +69,10 @@ def test_a_folder_made_beforehand_is_closed_to_others(tmp_path, monkeypatch, usu
     monkeypatch.setattr(cache, "WORTH_KEEPING", 0)
     folder = tmp_path / "model"
     folder.mkdir(0o755)
-    with cache.reusing_signals(folder / store.CACHE):
+    with cache.reusing_signals(store.cache_of(folder)):
         purchases().fit().save(folder)
-    assert any((folder / store.CACHE).rglob("state.npz"))
-    for entry in (folder, *folder.rglob("*")):
+    assert any(store.cache_of(folder).rglob("state.npz")) and not any(folder.rglob("state.npz"))
+    for entry in tmp_path.rglob("*"):
         assert stat.S_IMODE(entry.stat().st_mode) == (0o750 if entry.is_dir() else 0o640), entry
 
 
@@ -91,12 +91,11 @@ def test_a_tilde_is_the_home_folder(model, tmp_path, monkeypatch):
     monkeypatch.setenv("USERPROFILE", str(tmp_path))
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(cache, "WORTH_KEEPING", 0)
-    with cache.reusing_signals(f"~/model/{store.CACHE}"):
+    with cache.reusing_signals(store.cache_of("~/model")):
         purchases().fit().save("~/model")
     with store.locked("~/model"):
         Recommender.load("~/model").update(forget=model.model.data.users.values[:1]).save("~/model")
     assert [entry.name for entry in tmp_path.iterdir()] == ["model"]
-    assert not (tmp_path / "model" / store.CACHE).exists()
     with pytest.raises(ModelError, match="not empty"):
         store.check_target("~")
 

@@ -10,7 +10,7 @@ transformers = pytest.importorskip("transformers")
 Image = pytest.importorskip("PIL.Image")
 
 from nextpick import InputError  # noqa: E402
-from nextpick.data.views import Snapshot  # noqa: E402
+from nextpick.data.snapshot import Snapshot  # noqa: E402
 from nextpick.neural import encoders  # noqa: E402
 from nextpick.neural.settings import Content  # noqa: E402
 from nextpick.signals.common.matrix import unit_rows  # noqa: E402

@@ -9,7 +9,8 @@ import pytest
 from shops import ITEMS, day, lists, log_of, name, prepare, purchases, quick, sessions
 
 from nextpick import InputError, NextpickError, Recommender
-from nextpick.data.views import Candidates, Snapshot
+from nextpick.data.snapshot import Snapshot
+from nextpick.data.views import Candidates
 from nextpick.model.pipeline import Pipeline
 from nextpick.neural.pairs import TrainingPairs
 from nextpick.neural.settings import Network

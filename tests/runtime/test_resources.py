@@ -1,17 +1,17 @@
 """Reusing fitted signals, and living within the memory and the cores."""
 
-import logging
 import os
+import time
 
 import pytest
 from polars.testing import assert_frame_equal
-from shops import QUICK, purchases, quick, sessions
+from shops import QUICK, purchases, quick
 
-from nextpick import InputError, Recommender
 from nextpick.model import store
-from nextpick.runtime import cgroups, limits
-from nextpick.runtime.executor import thread_count
-from nextpick.runtime.memory import memory_limit
+from nextpick.runtime import cgroups
+from nextpick.runtime.executor import map_shards, thread_count
+from nextpick.runtime.gpu import gpu_turn
+from nextpick.runtime.memory import memory_limit, working_memory
 from nextpick.signals import cache
 from nextpick.signals.covisit.signal import Covisit
 
@@ -41,42 +41,26 @@ def test_a_changed_ranker_reuses_the_signals_and_changed_data_does_not(fits, tmp
 
 
 def test_forgetting_a_user_empties_the_cache(fits, tmp_path):
-    with cache.reusing_signals(tmp_path / store.CACHE):
+    with cache.reusing_signals(store.cache_of(tmp_path / "model")):
         model = purchases().fit()
-    model.save(tmp_path)
-    assert any((tmp_path / store.CACHE).iterdir())
-    model.update(forget=model.model.data.users.values[:1]).save(tmp_path)
-    assert not (tmp_path / store.CACHE).exists()
+    model.save(tmp_path / "model")
+    assert any(store.cache_of(tmp_path / "model").iterdir())
+    (tmp_path / "model" / ".nextpick.cache" / "signal-of-format-1").mkdir(parents=True)
+    model.update(forget=model.model.data.users.values[:1]).save(tmp_path / "model")
+    assert not list(tmp_path.rglob("*.cache"))
 
 
-def test_training_rows_are_sampled_to_the_memory(monkeypatch, caplog):
-    monkeypatch.setattr("nextpick.train.collecting.memory_limit", lambda: 10**6)
-    with caplog.at_level(logging.INFO, "nextpick"):
-        model = sessions(1000).fit()
-    assert "Training on 64 of" in caplog.text and model.summary.scores
+def test_the_cache_stays_within_its_bound(fits, tmp_path, monkeypatch):
+    def size():
+        return sum(file.stat().st_size for file in tmp_path.rglob("*.npz"))
 
-
-def test_a_log_that_cannot_fit_is_refused_before_training(monkeypatch):
-    monkeypatch.setattr("nextpick.runtime.limits.memory_limit", lambda: 1000)
-    with pytest.raises(InputError, match="need at least"):
+    with cache.reusing_signals(tmp_path):
         purchases().fit()
-
-
-def test_parquet_files_that_cannot_fit_are_refused_before_they_are_read(tmp_path, monkeypatch):
-    events = purchases().events
-    for name in ("a", "b"):
-        events.write_parquet(tmp_path / f"{name}.parquet")
-    monkeypatch.setattr("nextpick.runtime.limits.memory_limit", lambda: limits.BYTES_PER_EVENT * (2 * len(events) - 1))
-    monkeypatch.setattr("polars.read_parquet", pytest.fail)
-    with pytest.raises(InputError, match=f"has {2 * len(events):,} events, which need at least"):
-        Recommender("purchase").fit(tmp_path)
-
-
-def test_files_larger_than_the_memory_are_refused(tmp_path, monkeypatch):
-    purchases().events.write_csv(tmp_path / "log.csv")
-    monkeypatch.setattr("nextpick.runtime.limits.memory_limit", lambda: 1000)
-    with pytest.raises(InputError, match=r"log.csv takes .* of memory"):
-        Recommender("purchase").fit(tmp_path / "log.csv")
+    bound = size() // 2
+    monkeypatch.setattr(cache, "MOST_BYTES", bound)
+    with cache.reusing_signals(tmp_path):
+        purchases(seed=1).fit()
+        assert 0 < size() < 1.1 * bound  # the files have headers too
 
 
 MEGABYTE = 2**20
@@ -88,7 +72,7 @@ LAYOUTS = {
             "pods/cpu.max": "250000 100000",
             "pods/shop/cpu.max": "800000 100000",
             "pods/shop/job/cpu.max": "max 100000",
-            "pods/shop/memory.max": 300 * MEGABYTE,
+            "pods/shop/memory.max": 1300 * MEGABYTE,
             "pods/shop/job/memory.max": "max",
             "pods/other/memory.max": MEGABYTE,
         },
@@ -96,7 +80,7 @@ LAYOUTS = {
     "version 2, in a container's own namespace": (
         "0::/",
         ["/ {top} rw shared:9 - cgroup2 cgroup2 rw"],
-        {"cpu.max": "300000 100000", "memory.max": 900 * MEGABYTE, "memory.high": 300 * MEGABYTE},
+        {"cpu.max": "300000 100000", "memory.max": 1900 * MEGABYTE, "memory.high": 1300 * MEGABYTE},
     ),
     "version 1, with the container's group mounted": (
         "5:memory:/docker/a/job\n4:cpu,cpuacct:/docker/a\n3:cpuset:/other\n0::/",
@@ -105,7 +89,7 @@ LAYOUTS = {
             "cpu/cpu.cfs_quota_us": 150000,
             "cpu/cpu.cfs_period_us": 50000,
             "memory/memory.limit_in_bytes": 9223372036854771712,
-            "memory/job/memory.limit_in_bytes": 300 * MEGABYTE,
+            "memory/job/memory.limit_in_bytes": 1300 * MEGABYTE,
         },
     ),
 }
@@ -136,15 +120,15 @@ def control_groups(tmp_path, monkeypatch):
 def test_the_tightest_limit_of_any_control_group_counts(control_groups, monkeypatch, layout):
     control_groups(*LAYOUTS[layout])
     assert thread_count() == 3
-    assert memory_limit() == 300 * MEGABYTE
+    assert memory_limit() == 1300 * MEGABYTE
     monkeypatch.setenv("NEXTPICK_THREADS", "5")
     assert thread_count() == 5
 
 
 def test_groups_without_limits_change_nothing(control_groups):
     control_groups("4:cpu:/", ["/ {top} rw - cgroup cgroup rw,cpu"], {"cpu.cfs_quota_us": -1, "cpu.cfs_period_us": 9})
-    assert thread_count() == 64
-    assert memory_limit() > 300 * MEGABYTE
+    assert thread_count() == min(64, working_memory() // (150 * 10**6))
+    assert memory_limit() > 1300 * MEGABYTE
 
 
 @pytest.mark.parametrize("name", ["RLIMIT_AS", "RLIMIT_DATA"])
@@ -154,3 +138,17 @@ def test_a_limit_on_the_process_counts(monkeypatch, name):
     soft = {getattr(resource, name): 200 * MEGABYTE}
     monkeypatch.setattr(resource, "getrlimit", lambda kind: (soft.get(kind, unlimited), unlimited))
     assert memory_limit() == 200 * MEGABYTE
+
+
+def test_fits_take_turns_on_a_gpu(monkeypatch, tmp_path):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    steps = []
+
+    def fit(number):
+        with gpu_turn(True):
+            steps.append(number)
+            time.sleep(0.02)
+            steps.append(number)
+
+    list(map_shards(fit, range(3), threads=3))
+    assert steps[::2] == steps[1::2] and len(steps) == 6

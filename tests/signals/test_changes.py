@@ -8,7 +8,7 @@ from shops import ITEMS, day, fit_purchases, log_of, name, prepare, purchases, q
 
 from nextpick import Recommender
 from nextpick.data.durations import DAY
-from nextpick.data.views import Snapshot
+from nextpick.data.snapshot import Snapshot
 from nextpick.signals.changes import Changes
 
 LOG = purchases().events  # its cutoff is day 56

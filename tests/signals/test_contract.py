@@ -10,7 +10,7 @@ from polars.testing import assert_frame_equal
 from shops import QUICK, SHOPS, K, lists, log_of, prepare, stocked
 
 from nextpick import Recommender
-from nextpick.data.views import Snapshot
+from nextpick.data.snapshot import Snapshot
 from nextpick.inference.request import Request
 from nextpick.io.logs.cleaning import Purpose
 from nextpick.io.logs.events import read_events

@@ -13,7 +13,7 @@ from nextpick.cli import main
 from nextpick.data.erasure import Erased
 from nextpick.data.options import FitOptions
 from nextpick.data.periods import adoptions
-from nextpick.data.views import Snapshot
+from nextpick.data.snapshot import Snapshot
 from nextpick.errors import InputError
 from nextpick.io.reading import prepare
 from nextpick.kernels.arrays import row_ids

@@ -8,7 +8,7 @@ import pytest
 from shops import day, log_of, prepare, quick
 
 from nextpick import InputError, Recommender
-from nextpick.data.views import Snapshot
+from nextpick.data.snapshot import Snapshot
 from nextpick.model.pipeline import Pipeline
 from nextpick.tasks.base import ANY
 from nextpick.tasks.folds import Fold

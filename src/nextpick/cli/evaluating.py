@@ -32,6 +32,7 @@ def evaluate(
     time_budget: o.TimeBudget = None,
     seed: o.Seed = 0,
     plugin: o.Plugins = None,
+    memory: o.Memory = None,
     user_col: o.UserCol = None,
     item_col: o.ItemCol = None,
     time_col: o.TimeCol = None,

@@ -29,6 +29,7 @@ def fit(
     time_budget: o.TimeBudget = None,
     seed: o.Seed = 0,
     plugin: o.Plugins = None,
+    memory: o.Memory = None,
     scheduler: o.Scheduler = None,
     shared: o.Shared = None,
     user_col: o.UserCol = None,
@@ -59,12 +60,12 @@ def fit(
     from nextpick.signals.cache import reusing_signals
 
     store.check_target(out)
-    with on_cluster(scheduler, shared), reusing_signals(out / store.CACHE):
+    with on_cluster(scheduler, shared), reusing_signals(store.cache_of(out)):
         recommender = Recommender(**options)
         events = o.log_source(logs, query)
         model = recommender.fit(events, items, users, forget=forget, replacing=out)
-    with stage(f"Saving {out}"):
-        model.save(out)
+        with stage(f"Saving {out}"):
+            model.save(out)
     print(model.summary)
 
 
@@ -96,6 +97,7 @@ def recommend(
     explain: Annotated[bool, Option("--explain", help="Add a reason to each recommendation.")] = False,
     encoding: o.Encoding = None,
     plugin: o.Plugins = None,
+    memory: o.Memory = None,
     scheduler: o.Scheduler = None,
     shared: o.Shared = None,
 ) -> None:
@@ -111,7 +113,7 @@ def recommend(
     if table is None:
         check_destination(out)
     with on_cluster(scheduler, shared):
-        batches = Recommender.load(model, plugin).recommend_batches(users, history, **options)
+        batches = Recommender.load(model, plugin, memory).recommend_batches(users, history, **options)
         if table is None:
             rows = write_table(batches, out)
             destination = out
@@ -137,6 +139,7 @@ def similar(
     with_: o.With = None,
     encoding: o.Encoding = None,
     plugin: o.Plugins = None,
+    memory: o.Memory = None,
 ) -> None:
     """Write each item's related items."""
     options = o.list_options(locals())
@@ -144,6 +147,6 @@ def similar(
     from nextpick.io.writing import check_destination, write_table
 
     check_destination(out)
-    batches = Recommender.load(model, plugin).similar_batches(items, by=by, **options)
+    batches = Recommender.load(model, plugin, memory).similar_batches(items, by=by, **options)
     rows = write_table(batches, out)
     logger.info("Wrote %s rows to %s", f"{rows:,}", out)

@@ -82,6 +82,10 @@ TimeBudget = Annotated[
         rich_help_panel=_HOW,
     ),
 ]
+Memory = Annotated[
+    str | None,
+    Option(metavar="4GB", help="A ceiling on the memory that it takes, mapped files aside. By default, the machine's."),
+]
 Seed = Annotated[
     int, Option(metavar="N", min=0, max=2**31, help="The same seed gives the same lists.", rich_help_panel=_HOW)
 ]
@@ -232,7 +236,7 @@ def reading_options(given: dict[str, Any]) -> dict[str, Any]:
 def recommender_options(given: dict[str, Any]) -> dict[str, Any]:
     """`Recommender`'s arguments, from those `given` to a command, by name."""
     of_task = ("task", "k", "horizon", "period", "metric", "only")
-    of_fit = ("preset", "recipe", "time_budget", "features", "seed", "plugin")
+    of_fit = ("preset", "recipe", "time_budget", "memory", "features", "seed", "plugin")
     options = {name: given[name] for name in (*of_task, *of_fit)}
     options["targets"] = parse_targets(given["targets"])
     return options | reading_options(given)

@@ -19,6 +19,7 @@ def update(
     forget: o.Forget = None,
     readmit: Annotated[str | None, Option(metavar="FILE", help="Erased users whose rows may be read again.")] = None,
     plugin: o.Plugins = None,
+    memory: o.Memory = None,
     user_col: o.UserCol = None,
     item_col: o.ItemCol = None,
     time_col: o.TimeCol = None,
@@ -46,16 +47,18 @@ def update(
 
     with store.locked(model):
         events = o.log_source(logs, query) if logs else None
-        updated = Recommender.load(model, plugin).update(events, items, users, forget, readmit=readmit, **options)
+        updated = Recommender.load(model, plugin, memory).update(
+            events, items, users, forget, readmit=readmit, **options
+        )
         with stage(f"Saving {model}"):
             updated.save(model)
 
 
-def migrate(model: o.ModelFolder, plugin: o.Plugins = None) -> None:
+def migrate(model: o.ModelFolder, plugin: o.Plugins = None, memory: o.Memory = None) -> None:
     """Train a model again on the log that it holds, if its signals or rankers have changed since it was saved."""
     from nextpick import Recommender
 
-    if Recommender.migrate(model, plugin):
+    if Recommender.migrate(model, plugin, memory):
         logger.info("Migrated %s", model)
     else:
         logger.info("%s needs no migration", model)

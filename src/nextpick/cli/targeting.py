@@ -27,6 +27,7 @@ def rank(
     with_: o.With = None,
     encoding: o.Encoding = None,
     plugin: o.Plugins = None,
+    memory: o.Memory = None,
 ) -> None:
     """Put given items in order for each user, such as search results or a category page."""
     options = o.list_options(locals())
@@ -34,7 +35,7 @@ def rank(
     from nextpick.io.writing import check_destination, write_table
 
     check_destination(out)
-    rows = write_table(Recommender.load(model, plugin).rank_batches(pairs, history, **options), out)
+    rows = write_table(Recommender.load(model, plugin, memory).rank_batches(pairs, history, **options), out)
     logger.info("Wrote %s rows to %s", f"{rows:,}", out)
 
 
@@ -57,6 +58,7 @@ def audience(
     not_within: o.NotWithin = None,
     encoding: o.Encoding = None,
     plugin: o.Plugins = None,
+    memory: o.Memory = None,
     scheduler: o.Scheduler = None,
     shared: o.Shared = None,
 ) -> None:
@@ -68,6 +70,6 @@ def audience(
 
     check_destination(out)
     with on_cluster(scheduler, shared):
-        table = Recommender.load(model, plugin).audience(items, who=who or (), event=event, **options)
+        table = Recommender.load(model, plugin, memory).audience(items, who=who or (), event=event, **options)
     rows = write_table([table], out)
     logger.info("Wrote %s rows to %s, with %s expected buyers", f"{rows:,}", out, f"{table['score'].sum():,.0f}")

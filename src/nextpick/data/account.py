@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
+from nextpick.runtime.long_tables import filtered
 from nextpick.runtime.progress import counted
 
 _NAMED_COLUMNS = 12  # of those that are left out
@@ -29,7 +30,7 @@ class Account:
         """The table without the unwanted rows, which are counted under `description`."""
         count = int(unwanted.sum())
         self.count(count, description)
-        return table.filter(~unwanted.fill_null(False)) if count else table
+        return filtered(table, ~unwanted.fill_null(False)) if count else table
 
     def count(self, rows: int, description: str) -> None:
         """Note that a number of `rows` were left out elsewhere, under `description`."""

@@ -9,6 +9,7 @@ from nextpick.data.durations import DAY, HOUR
 from nextpick.data.ids import Ids, id_keys
 from nextpick.data.log import Log
 from nextpick.kernels.arrays import Array, fingerprints
+from nextpick.runtime.long_tables import counted, nulled
 
 TAG = "basket"  # among a log's values: a short hash of the basket's id, by which later files are matched
 CHECKOUT = HOUR  # the lines of one basket lie no further apart than this
@@ -22,7 +23,7 @@ _TAG_BITS = 24  # what a float32 holds exactly
 def without_placeholders(events: pl.DataFrame) -> pl.DataFrame:
     """With null for a basket id that says "none", in words or by standing on many users' rows at once."""
     baskets = events["basket"]
-    counts = baskets.drop_nulls().value_counts(name="rows")
+    counts = counted(baskets).drop_nulls().rename({"len": "rows"})
     common = counts.filter(pl.col("rows") >= max(_PLACEHOLDER_USERS, _PLACEHOLDER_SHARE * len(events)))["basket"]
     rest = counts.filter(~pl.col("basket").is_in(common.implode()))["rows"].to_numpy().max(initial=0)
     shared = [_is_shared(events, basket, rest if len(common) == 1 else len(events)) for basket in common]
@@ -33,29 +34,36 @@ def without_placeholders(events: pl.DataFrame) -> pl.DataFrame:
         )
     if placeholders.is_empty():
         return events
-    return events.with_columns(pl.when(~pl.col("basket").is_in(placeholders.implode())).then("basket"))
+    return events.with_columns(nulled(baskets, placeholders))
 
 
 def _is_shared(events: pl.DataFrame, basket: object, next_largest: int) -> bool:
     """Each user's first basket may be number 1. But that is one checkout for each, and number 2 is common too."""
     clock = "time" if "time" in events.columns else "order"
-    rows = events.filter(pl.col("basket") == basket)
+    rows = events.lazy().filter(pl.col("basket") == basket)
     moment = pl.col(clock).to_physical()
-    spans = rows.group_by("user").agg(moment.max() - moment.min())[clock]
+    by_user = rows.group_by("user").agg(moment.max() - moment.min(), pl.len()).collect(engine="streaming")
+    spans = by_user[clock]
     if len(spans) < _PLACEHOLDER_USERS:
         return False
     longest_checkout = CHECKOUT if clock == "time" else 0
     drawn_out = (spans > longest_checkout).sum()
-    return _PLACEHOLDER_FACTOR * drawn_out >= len(spans) or len(rows) > _PLACEHOLDER_FACTOR * next_largest
+    return _PLACEHOLDER_FACTOR * drawn_out >= len(spans) or by_user["len"].sum() > _PLACEHOLDER_FACTOR * next_largest
 
 
-def encode_baskets(frame: pl.DataFrame) -> tuple[Array, Array]:
-    """Each row's basket as a code from 1, or 0 for none, and as a tag, or NaN for none."""
+def encode_baskets(frame: pl.DataFrame, every: Ids | None = None) -> tuple[Array, Array]:
+    """The basket of each row of the `frame` as a code from 1, or 0 for none, and as a tag, or NaN for none.
+
+    The codes are those among `every` basket, where the frame is a part of a log.
+    """
     if "basket" not in frame.columns:
         return np.zeros(len(frame), np.int32), np.full(len(frame), np.nan, np.float32)
     ids = Ids().extended(frame["basket"])
     codes = ids.encode(frame["basket"]) + 1
-    return codes, np.append(np.float32("nan"), _tags(ids.values))[codes]
+    tags = np.append(np.float32("nan"), _tags(ids.values))[codes]
+    if every is not None:
+        codes = np.append(np.int32(0), every.encode(ids.values) + 1)[codes]
+    return codes, tags
 
 
 def tags_of(log: Log) -> Array:

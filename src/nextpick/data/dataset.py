@@ -73,7 +73,7 @@ class Dataset:
         labels = {}
         for name, known in self.schema.labels.items():
             vocabulary = Ids(pl.Series(known, dtype=pl.String))
-            in_use = np.unique(log.values[name])
+            in_use = np.concatenate([np.unique(part.values[name]) for part in log.parts()])
             labels[name] = tuple(vocabulary.keeping(in_use).values)
         return replace(
             self,

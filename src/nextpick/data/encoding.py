@@ -22,13 +22,26 @@ class Continued:
 
     log: Log
     settled: Log | None  # the returns so far, and the purchases that they took back
-    known: int  # events that were there already
-    merged: int  # new events that repeat another new one
-    taken_back: Log | None = None  # by the new returns
+    known: int = 0  # events that were there already
+    merged: int = 0  # new events that repeat another new one
+    returned: int = 0  # new events that the new returns took back
 
 
 def encode_events(frame: pl.DataFrame, schema: Schema, row: Array, item: Array) -> Events:
     """Encode a `frame` by the `schema`, given the codes of its users (`row`) and of its items (`item`)."""
+    return at_checkouts(encode_rows(frame, schema, row, item))
+
+
+def encode_rows(frame: pl.DataFrame, schema: Schema, row: Array, item: Array, baskets: Ids | None = None) -> Events:
+    """The part of `encode_events` that takes each row by itself.
+
+    Args:
+        frame: Some rows of a log.
+        schema: How to encode them.
+        row: The codes of their users.
+        item: Those of their items.
+        baskets: The ids of the whole log's baskets, if the frame is not all of it.
+    """
     time = _times(frame, schema)
     event = _event_codes(frame, schema)
     values = {name: encode_values(frame, schema, name) for name in (*schema.numbers, *schema.labels)}
@@ -36,9 +49,15 @@ def encode_events(frame: pl.DataFrame, schema: Schema, row: Array, item: Array) 
         values["quantity"][np.isnan(values["quantity"])] = 1
     basket = None
     if schema.baskets and not schema.period:
-        basket, values[TAG] = encode_baskets(frame)
-        time = checkout_times(row, basket, event, time)
+        basket, values[TAG] = encode_baskets(frame, baskets)
     return Events(row, item, time, event, basket, values)
+
+
+def at_checkouts(events: Events) -> Events:
+    """The rest of `encode_events`, for all `events` of some users."""
+    if events.basket is None:
+        return events
+    return replace(events, time=checkout_times(events.row, events.basket, events.event, events.time))
 
 
 def encode_returns(frame: pl.DataFrame, schema: Schema, row: Array, item: Array) -> Events:
@@ -72,6 +91,15 @@ def encode_values(frame: pl.DataFrame, schema: Schema, name: str) -> Array:
     return values
 
 
+def begun(stored: Log, settled: Log | None, events: Events, returns: Events | None, schema: Schema) -> Continued:
+    """Like `continued` for a first log, where nothing is `stored` or `settled`. Identical `events` add a quantity.
+
+    The `returns` and the `schema` are as there.
+    """
+    log = numbered(events.to_log(stored.rows), schema)
+    return _after_returns(Continued(log, settled, merged=len(events.row) - len(log)), returns, stored, schema)
+
+
 def continued(stored: Log, settled: Log | None, events: Events, returns: Events | None, schema: Schema) -> Continued:
     """A log with further rows. What it has already is skipped, so the same rows twice change nothing.
 
@@ -94,11 +122,11 @@ def continued(stored: Log, settled: Log | None, events: Events, returns: Events 
     log = numbered(replace(log, values={name: log.values[name] for name in every.values}), schema)
     known = len(new) - int(new.sum())
     merged = len(every.row) - len(log)
-    return after_returns(Continued(log, settled, known, merged), returns, schema)
+    return _after_returns(Continued(log, settled, known, merged), returns, stored, schema)
 
 
-def after_returns(before: Continued, returns: Events | None, schema: Schema) -> Continued:
-    """`before`, less the purchases that its unsettled `returns` take back. The `schema` says what a purchase is."""
+def _after_returns(before: Continued, returns: Events | None, stored: Log, schema: Schema) -> Continued:
+    """Less the purchases that the unsettled returns take back."""
     if returns is None:
         return before
     pending = returns.event != VOIDED
@@ -108,8 +136,11 @@ def after_returns(before: Continued, returns: Events | None, schema: Schema) -> 
         return before
     return_log = returns.where(pending).to_log(before.log.rows)
     settlement = take_back(before.log, return_log, schema.takes_returns)
-    settled = remembered(before.settled, return_log, settlement.taken_back)
-    return replace(before, log=numbered(settlement.log, schema), settled=settled, taken_back=settlement.taken_back)
+    taken = settlement.taken_back
+    settled = remembered(before.settled, return_log, taken)
+    stored_earlier = is_known(Events(taken.row, taken.item, taken.time, taken.event, None, taken.values), stored)
+    returned = len(taken) - int(stored_earlier.sum())
+    return replace(before, log=numbered(settlement.log, schema), settled=settled, returned=returned)
 
 
 def numbered(log: Log, schema: Schema) -> Log:

@@ -8,6 +8,7 @@ import polars as pl
 
 from nextpick.data.ids import id_keys, loose_keys
 from nextpick.kernels.arrays import Array
+from nextpick.runtime.long_tables import computed, distinct
 
 # These keep the digests apart from any other system's hashes of the same ids, and from each other.
 _AS_SPELT = b"nextpick-erased"
@@ -48,12 +49,16 @@ class Erased:
         """Whether each of the users is erased."""
         if not self.digests:
             return np.zeros(len(users), bool)
-        distinct = users.drop_nulls().unique()
-        exact = _digests(id_keys(distinct), _AS_SPELT)
-        loose = _digests(loose_keys(distinct), _IN_ANY_SPELLING)
-        digests = zip(exact, loose, strict=True)
-        erased = distinct.filter(pl.Series([not self.digests.isdisjoint(pair) for pair in digests], dtype=pl.Boolean))
+        every = distinct(users).drop_nulls()
+        erased = every.filter(computed(every, self._has))
         return users.is_in(erased.implode()).fill_null(False).to_numpy()
+
+    def _has(self, users: pl.Series) -> pl.Series:
+        exact = _digests(id_keys(users), _AS_SPELT)
+        loose = _digests(loose_keys(users), _IN_ANY_SPELLING)
+        return pl.Series(
+            [not self.digests.isdisjoint(pair) for pair in zip(exact, loose, strict=True)], dtype=pl.Boolean
+        )
 
 
 def _digests(keys: pl.Series, person: bytes) -> list[str]:

@@ -1,17 +1,20 @@
 """Users' ids on the outside, dense codes on the inside."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property, partial
+from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
 import polars as pl
 
-from nextpick.kernels.arrays import Array, slices
+from nextpick.kernels.arrays import Array
+from nextpick.runtime import spill
+from nextpick.runtime.long_tables import computed, distinct, is_long, row_slices
 
 UNKNOWN = -1
-_SLICE = 16_000_000  # ids joined at a time, which bounds the memory that a join takes
+_SPARSEST = 4  # times as many numbers as ids may be looked up in an array
+_SMALL_NUMBER = 2**16
 _FEW = 64  # up to here a dictionary is quicker than a join
 _IN_DICTIONARY = 1_000_000  # more whole numbers than this are searched, which takes a tenth of the memory
 _INT32_MAX = 2**31 - 1
@@ -38,13 +41,6 @@ def as_ids(values: Iterable[object]) -> pl.Series:
     return pl.Series([None if value is None else str(value) for value in values], dtype=pl.String)
 
 
-def _distinct(ids: pl.Series) -> pl.Series:
-    """In no order, and without null. Streaming saves memory on a long column, but is slow to start."""
-    if len(ids) < _SLICE:
-        return ids.drop_nulls().unique()
-    return ids.to_frame().lazy().drop_nulls().unique().collect(engine="streaming").to_series()
-
-
 class Ids:
     """A table of ids, spelt as they came in. An id's code is its position, and codes never move."""
 
@@ -54,9 +50,14 @@ class Ids:
     def __len__(self) -> int:
         return len(self.values)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {
+            name: value for name, value in vars(self).copy().items() if not name.startswith("_")
+        }  # indexes are made anew
+
     def extended(self, ids: pl.Series) -> "Ids":
         """This table, followed by the ids that it lacks in an order that does not depend on theirs."""
-        new = _distinct(ids)
+        new = distinct(ids).drop_nulls()
         if len(self):
             new = new.filter(self.encode(new) == UNKNOWN)
         if new.is_empty():
@@ -106,17 +107,17 @@ class Ids:
             if ids.dtype != pl.String and not ids.dtype.is_integer():
                 ids = id_keys(ids)
             return self.encode_few(ids.to_list())
+        if is_long(ids):
+            return np.concatenate([self.encode(ids[rows]) for rows in row_slices(len(ids))])
+        if ids.dtype.is_integer() and self._by_value is not None:
+            numbers = ids.cast(pl.UInt32, strict=False).fill_null(len(self._by_value)).to_numpy()
+            return self._by_value.take(numbers, mode="clip")
+        every = ids.unique()
         if ids.dtype.is_integer() and self.values.dtype.is_integer():
-            codes = np.empty(len(ids), np.int32)
-            find = self._by_value(len(ids)) or partial(_positions, table=self.values)
-            for part in slices(len(ids), _SLICE):
-                codes[part] = find(ids[part].cast(self.values.dtype, strict=False))
-            return codes
-        if len(ids) > _SLICE:
-            return np.concatenate([self.encode(ids[part]) for part in slices(len(ids), _SLICE)])
-        distinct = ids.unique()
-        distinct_codes = _positions(id_keys(distinct), self._keys)
-        return distinct_codes[_positions(ids, distinct)]
+            codes = self._by_number.find(every.cast(self.values.dtype, strict=False))
+        else:
+            codes = self._by_key.find(id_keys(every))
+        return codes[_positions(ids, every)]
 
     def encode_few(self, ids: Sequence[str | int | None]) -> Array:
         """`encode` for a request's ids, which spares it the time that each call to Polars takes."""
@@ -146,20 +147,27 @@ class Ids:
         values = self.values if len(self) > _IN_DICTIONARY else self._listed
         return [None if code < 0 else values[code] for code in codes.tolist()]
 
-    def _by_value(self, uses: int) -> Callable[[pl.Series], Array] | None:
-        """Whole numbers that lie close together are looked up in an array, several times faster than by a join."""
+    @cached_property
+    def _by_value(self) -> Array | None:
+        """Whole numbers that lie close together are looked up in an array. Its last entry is for all others."""
+        if not self.values.dtype.is_integer():
+            return None
         low = cast(int, self.values.min() or 0)
         high = cast(int, self.values.max() or 0)
-        if low < 0 or high >= min(uses, _INT32_MAX):
+        if low < 0 or high >= min(_SPARSEST * len(self) + _SMALL_NUMBER, _INT32_MAX):
             return None
-        table = np.full(high + 2, UNKNOWN, np.int32)
+        table = spill.empty(high + 2, np.int32)
+        table[:] = UNKNOWN
         table[self.values.cast(pl.UInt32).to_numpy()] = np.arange(len(self), dtype=np.int32)
+        return table
 
-        def find(ids: pl.Series) -> Array:
-            numbers = ids.cast(pl.UInt32, strict=False).fill_null(high + 1).to_numpy()
-            return table.take(numbers, mode="clip")
+    @cached_property
+    def _by_number(self) -> "_HashIndex":
+        return _HashIndex(self.values)
 
-        return find
+    @cached_property
+    def _by_key(self) -> "_HashIndex":
+        return _HashIndex(self._keys)
 
     def _search(self, key: str | None) -> int:
         numbers, order = self._ascending
@@ -189,7 +197,7 @@ class Ids:
 
     @cached_property
     def _keys(self) -> pl.Series:
-        return id_keys(self.values)
+        return computed(self.values, id_keys)
 
     @cached_property
     def _codes(self) -> dict[str | None, int]:
@@ -228,6 +236,34 @@ class Joined(Ids):
         known = self.known.to_list(np.where(new, UNKNOWN, codes))
         added = iter(self.added.to_list(codes[new] - len(self.known)))
         return [next(added) if is_new else value for value, is_new in zip(known, new, strict=True)]
+
+
+class _HashIndex:
+    """Finds values in a column without hashing the column anew for each slice of a log, as a join would."""
+
+    def __init__(self, values: pl.Series) -> None:
+        self._values = values.rechunk()
+        hashes = self._values.hash()
+        order = hashes.arg_sort()
+        self._hashes = spill.kept(hashes.gather(order).to_numpy())
+        self._order = spill.kept(order.to_numpy().astype(np.int32))
+
+    def find(self, wanted: pl.Series) -> Array:
+        """The position of each of the `wanted`, which have the column's type, or UNKNOWN."""
+        codes = np.full(len(wanted), UNKNOWN, np.int32)
+        hashes = wanted.hash().to_numpy()
+        pending = np.argsort(hashes)  # in order, a search stays in the cache
+        places = np.searchsorted(self._hashes, hashes[pending])
+        while len(pending) and len(self._hashes):  # more than twice only if two values share a hash
+            same_hash = (places < len(self._hashes)) & (self._hashes.take(places, mode="clip") == hashes[pending])
+            pending = pending[same_hash]
+            places = places[same_hash]
+            found = self._order[places]
+            is_equal = self._values.gather(found).eq_missing(wanted.gather(pending)).to_numpy()
+            codes[pending[is_equal]] = found[is_equal]
+            pending = pending[~is_equal]
+            places = places[~is_equal] + 1
+        return codes
 
 
 def _distinct_sorted(ids: pl.Series) -> pl.Series:

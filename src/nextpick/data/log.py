@@ -1,6 +1,10 @@
-"""Encoded events, sorted by user and then by step."""
+"""Encoded events, sorted by user and then by step.
 
-from collections.abc import Callable
+A log's columns may be mapped files that are larger than the memory. Work that would make an array as long as the log
+goes through its `partitions` instead.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from operator import itemgetter
@@ -8,9 +12,23 @@ from typing import ClassVar
 
 import numpy as np
 
-from nextpick.kernels.arrays import Array, Ragged, kernel, offsets_of, row_ids, row_ranges, run_starts, uniform
+from nextpick.kernels.arrays import (
+    Array,
+    Ragged,
+    kernel,
+    offsets_of,
+    row_ids,
+    row_ranges,
+    run_starts,
+    runs_of,
+    slices,
+    uniform,
+)
 from nextpick.kernels.sparse import counting_order, totals
+from nextpick.runtime import spill
 
+PARTITION_EVENTS = 2**20
+_COLUMNS = {"item": np.int32, "time": np.int64, "event": np.int8, "step": np.int32}
 _GAP_FACTOR = 3  # Knuth's gaps for Shell sort: 1, 4, 13, 40
 _EVENTS_PER_GAP = 9  # the first gap is the first to reach this fraction of the row
 
@@ -26,6 +44,34 @@ class Log:
     step: Array  # int32, rising within a row: events of one basket share it
     values: dict[str, Array] = field(default_factory=dict)  # float32: price, quantity, context and the basket's tag
 
+    @classmethod
+    def empty(cls, rows: int) -> "Log":
+        """So many `rows`, with no events."""
+        columns = {name: np.zeros(0, dtype) for name, dtype in _COLUMNS.items()}
+        return cls(np.zeros(rows + 1, np.int64), **columns, values={})
+
+    @classmethod
+    def joined(cls, parts: Iterable["Log"], rows: int, most_events: int) -> "Log":
+        """The `rows` of all `parts`, which have `most_events` at most. Only one part is held at a time.
+
+        Where only some parts have a quantity, that of the others' events is 1.
+        """
+        offsets = spill.OffsetsFiller(rows)
+        columns = {name: spill.Filler(most_events, dtype) for name, dtype in _COLUMNS.items()}
+        values: dict[str, spill.Filler] = {}
+        for part in parts:
+            for name in part.values:
+                if name not in values:
+                    values[name] = spill.Filler(most_events, np.float32)
+                    values[name].add(np.broadcast_to(1, columns["item"].size))
+            for name, column in values.items():
+                column.add(part.values.get(name, np.broadcast_to(1, len(part))))
+            for name, column in columns.items():
+                column.add(getattr(part, name))
+            offsets.add(part.offsets)
+        filled = {name: column.filled for name, column in values.items()}
+        return cls(offsets.filled, **{name: column.filled for name, column in columns.items()}, values=filled)
+
     def __len__(self) -> int:
         return len(self.item)
 
@@ -37,7 +83,26 @@ class Log:
     @cached_property
     def lengths(self) -> Array:
         """The number of events in each row."""
-        return self.offsets[1:] - self.offsets[:-1]
+        return spill.kept(self.offsets[1:] - self.offsets[:-1])
+
+    @cached_property
+    def span(self) -> tuple[int, int]:
+        """The times of the earliest event and of the latest."""
+        return int(self.time.min()), int(self.time.max())
+
+    @property
+    def partitions(self) -> list[slice]:
+        """Runs of rows, each of which has few enough events to work on in memory."""
+        return partitions_of(self.offsets)
+
+    def part(self, rows: slice) -> "Log":
+        """A run of `rows`, which shares the columns."""
+        offsets = self.offsets[rows.start : rows.stop + 1]
+        return self._mapped(offsets - offsets[0], itemgetter(slice(offsets[0], offsets[-1])))
+
+    def parts(self) -> Iterator["Log"]:
+        """The `part` of each of the `partitions`."""
+        return map(self.part, self.partitions)
 
     @cached_property
     def row(self) -> Array:
@@ -58,11 +123,12 @@ class Log:
 
     def equals(self, other: "Log") -> bool:
         """Whether the `other` has the same rows, events and values."""
-        if len(self) != len(other) or self.values.keys() != other.values.keys():
+        if self.values.keys() != other.values.keys() or not np.array_equal(self.offsets, other.offsets):
             return False
-        pairs = [(getattr(self, name), getattr(other, name)) for name in ("offsets", "item", "time", "event", "step")]
+        pairs = [(getattr(self, name), getattr(other, name)) for name in _COLUMNS]
         pairs += [(column, other.values[name]) for name, column in self.values.items()]
-        return all(np.array_equal(own, others, equal_nan=True) for own, others in pairs)
+        parts = slices(len(self), PARTITION_EVENTS)
+        return all(np.array_equal(own[part], others[part], equal_nan=True) for own, others in pairs for part in parts)
 
     def first(self, column: Array, empty: Array | float = 0) -> Array:
         """Each row's first value of a column, or `empty`."""
@@ -78,7 +144,13 @@ class Log:
 
     def before(self, time: int) -> Array:
         """For each row, the offset of its first event at or after `time`."""
-        return self.offsets[:-1] + _count_true(self.offsets, self.time < time)
+        ends = spill.empty(self.rows, np.int64)
+        _find_ends(self.offsets, self.time, time, ends)
+        return ends
+
+    def ages(self, nows: Array, unit: int) -> Array:
+        """Each event's age at its row's entry of `nows`, as a float32 multiple of a `unit` of milliseconds."""
+        return _ages(self.offsets, self.time, nows, unit)
 
     def between(self, starts: Array, ends: Array) -> "Log":
         """A copy whose row r has the events `starts[r]:ends[r]`."""
@@ -92,6 +164,8 @@ class Log:
 
     def padded(self, rows: int) -> "Log":
         """With empty rows at the end, so that it has `rows` in all."""
+        if rows == self.rows:
+            return self
         return replace(self, offsets=np.pad(self.offsets, (0, rows - self.rows), "edge"))
 
     def renumbered(self) -> "Log":
@@ -130,7 +204,9 @@ class Log:
 
     def sampled_rows(self, events: int) -> Array:
         """A mask of rows, drawn by their numbers alone, that have about so many `events`, or all if there are fewer."""
-        keys = np.where(self.lengths > 0, uniform(np.arange(self.rows)), np.inf)
+        keys = np.empty(self.rows)
+        for rows in slices(self.rows, PARTITION_EVENTS):
+            keys[rows] = np.where(self.lengths[rows] > 0, uniform(np.arange(rows.start, rows.stop)), np.inf)
         return keys <= max(events / max(len(self), 1), keys.min(initial=1))
 
     def sample(self, events: int) -> "Log":
@@ -160,10 +236,20 @@ class Events:
     values: dict[str, Array]
 
     def where(self, keep: Array) -> "Events":
-        """Only the events that `keep` marks."""
-        basket = None if self.basket is None else self.basket[keep]
-        values = {name: column[keep] for name, column in self.values.items()}
-        return Events(self.row[keep], self.item[keep], self.time[keep], self.event[keep], basket, values)
+        """Only the events that `keep` marks, or whose positions it has."""
+        return self.with_columns([column[keep] for column in self.columns])
+
+    @property
+    def columns(self) -> list[Array]:
+        """All of its arrays."""
+        baskets = [] if self.basket is None else [self.basket]
+        return [self.row, self.item, self.time, self.event, *baskets, *self.values.values()]
+
+    def with_columns(self, columns: list[Array]) -> "Events":
+        """Other events, whose `columns` are of the same kinds as its own."""
+        row, item, time, event, *values = columns
+        basket = None if self.basket is None else values.pop(0)
+        return Events(row, item, time, event, basket, dict(zip(self.values, values, strict=True)))
 
     def to_log(self, rows: int) -> Log:
         """A log of `rows` rows, in an order that owes nothing to the given one.
@@ -185,6 +271,11 @@ class Events:
         return Log(offsets, self.item[order], self.time[order], self.event[order], step, values)
 
 
+def partitions_of(offsets: Array) -> list[slice]:
+    """The rows that `offsets` bound, in runs that have few enough events to work on in memory."""
+    return runs_of(offsets, PARTITION_EVENTS)
+
+
 def _merged(column: Array, fresh: Array, add: bool) -> Array:
     """One value for each run of identical events: their sum, or their highest."""
     merged = column[fresh]
@@ -200,7 +291,7 @@ def _merged(column: Array, fresh: Array, add: bool) -> Array:
 
 def _ranges(column: Array, starts: Array, offsets: Array) -> Array:
     """Copied as bytes, so that one kernel serves every type, and no index as long as the log is needed."""
-    copy = np.empty(offsets[-1], column.dtype)
+    copy = (spill.empty if offsets[-1] > 2 * PARTITION_EVENTS else np.empty)(offsets[-1], column.dtype)
     _copy_bytes(np.ascontiguousarray(column).view(np.uint8), copy.view(np.uint8), starts, offsets, column.itemsize)
     return copy
 
@@ -212,6 +303,24 @@ def _copy_bytes(source: Array, target: Array, starts: Array, offsets: Array, siz
         place = np.uint64(offsets[row] * size)
         for at in range(np.uint64((offsets[row + 1] - offsets[row]) * size)):
             target[place + at] = source[start + at]
+
+
+@kernel
+def _ages(offsets: Array, time: Array, now: Array, unit: int) -> Array:
+    ages = np.empty(len(time), np.float32)
+    for row in range(len(now)):
+        for at in range(offsets[row], offsets[row + 1]):
+            ages[at] = (now[row] - time[at]) / unit
+    return ages
+
+
+@kernel
+def _find_ends(offsets: Array, time: Array, cutoff: int, ends: Array) -> None:
+    for row in range(len(ends)):
+        end = offsets[row + 1]
+        while end > offsets[row] and time[end - 1] >= cutoff:
+            end -= 1
+        ends[row] = end
 
 
 @kernel

@@ -1,9 +1,11 @@
 """A log read as holdings: who held what in each period, and what they took up in the next."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
+from nextpick.data.dataset import Dataset
 from nextpick.data.log import Log
 from nextpick.data.schema import Schema
 from nextpick.kernels.arrays import Array, Ragged, row_ids
@@ -94,6 +96,26 @@ def adoptions(log: Log, schema: Schema, presence: Ragged | None, now: int) -> Ad
         state=state_of_observation[previous[is_adoption]],
         item=held.values[is_adoption],
     )
+
+
+class PeriodCounts(NamedTuple):
+    """Adoptions by period and item, with the customers who could have adopted. Periods count from the first."""
+
+    first_period: int
+    adopted: Array
+    chances: Array
+
+
+def count_adoptions(data: Dataset, now: int, items: Array) -> PeriodCounts:
+    """Those of the `items`, by code, in the `data` before the moment `now`, counted a partition at a time."""
+    totals = np.zeros((2, 0, len(items)), np.int64)
+    for users in data.log.partitions:
+        presence = data.presence and data.presence.take(np.arange(users.start, users.stop))
+        own = adoptions(data.log.part(users), data.schema, presence, now)
+        end = own.first_period + own.periods
+        totals = np.pad(totals, ((0, 0), (max(own.periods - totals.shape[1], 0), 0), (0, 0)))
+        totals[:, totals.shape[1] - own.periods :] += np.array(own.by_period(len(data.items)))[:, :, items]
+    return PeriodCounts(end - totals.shape[1], *totals)
 
 
 def _period_keys(user: Array, period: Array) -> Array:

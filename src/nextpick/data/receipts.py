@@ -3,8 +3,10 @@
 import polars as pl
 
 from nextpick.data.ids import id_keys
+from nextpick.runtime.long_tables import computed
 
 _PREFIX = "(receipt) "
+_ANONYMOUS = "Anonymous"  # no column of a log has a capital by now
 
 
 def with_receipts_as_users(events: pl.DataFrame, anonymous: pl.Series) -> pl.DataFrame:
@@ -13,8 +15,12 @@ def with_receipts_as_users(events: pl.DataFrame, anonymous: pl.Series) -> pl.Dat
     The day is part of the id, since a till may number its receipts anew each morning.
     """
     day = pl.col("time").dt.date() if "time" in events.columns else pl.col("order")
-    receipt = pl.format(_PREFIX + "{} {}", day, pl.lit(id_keys(events["basket"])))
-    return events.with_columns(user=pl.when(anonymous).then(receipt).otherwise(id_keys(events["user"])))
+
+    def users(rows: pl.DataFrame) -> pl.Series:
+        receipt = pl.format(_PREFIX + "{} {}", day, pl.lit(id_keys(rows["basket"])))
+        return rows.select(user=pl.when(_ANONYMOUS).then(receipt).otherwise(id_keys(rows["user"]))).to_series()
+
+    return events.with_columns(computed(events.with_columns(anonymous.alias(_ANONYMOUS)), users))
 
 
 def is_receipt(users: pl.Series) -> pl.Series:

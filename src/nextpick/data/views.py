@@ -1,6 +1,5 @@
-"""What signals may see: a log cut short, and queries without their labels."""
+"""What signals are asked: queries without their labels, and their candidates."""
 
-import hashlib
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
@@ -9,116 +8,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from nextpick.data.attributes import Attributes
-from nextpick.data.dataset import Dataset
-from nextpick.data.durations import DAY
-from nextpick.data.ids import UNKNOWN, Ids
+from nextpick.data.ids import UNKNOWN
 from nextpick.data.log import Log
 from nextpick.data.pool import Pool
 from nextpick.data.schema import Schema
-from nextpick.kernels.arrays import Array, Ragged, kernel, row_ids
-from nextpick.kernels.sparse import totals
+from nextpick.kernels.arrays import Array, Ragged, row_ids
 
 Value = TypeVar("Value")
-
-
-@dataclass(frozen=True)
-class Snapshot:
-    """The only thing that a signal is fitted on. Later events are not hidden in it: they are absent.
-
-    Attributes:
-        schema: What the log's columns mean.
-        log: One row for each user code.
-        now: The cutoff, in milliseconds.
-        items: The items' attributes by code, as they stood before `now`. Only their `changes` reach further.
-        presence: The periods in which each user was observed, as in `Dataset`.
-        users: The users' attributes. Read them through `traits`, which leaves out later changes.
-        item_ids: The items' real ids by code, for a signal that joins data of its own.
-        user_ids: The same for users.
-    """
-
-    schema: Schema
-    log: Log
-    now: int
-    items: Attributes
-    presence: Ragged | None = None
-    users: Attributes | None = None
-    item_ids: Ids = field(default_factory=Ids)
-    user_ids: Ids = field(default_factory=Ids)
-
-    @classmethod
-    def of(cls, data: Dataset, now: int, known: Array | None = None) -> "Snapshot":
-        """The `data` as it stood at `now`: each user's events before their offset in `known`, or all of them."""
-        log = data.log if known is None else data.log.between(data.log.offsets[:-1], known)
-        presence = data.presence
-        if presence is not None and data.schema.period:
-            presence = presence.where(data.schema.period.start(presence.values) < now)
-        items = data.item_attributes.before(now)
-        return cls(data.schema, log, now, items, presence, data.user_attributes, data.items, data.users)
-
-    def by_basket(self) -> "Snapshot":
-        """With each basket as a user of its own, of whom nothing else is known."""
-        return replace(self, log=self.log.by_step(), presence=None, users=None, user_ids=Ids())
-
-    @property
-    def n_items(self) -> int:
-        """The length of arrays by item. The last entry is blank, and stands for any item that is new to the model."""
-        return len(self.items.listed) + 1
-
-    @property
-    def age(self) -> Array:
-        """Each event's age in the schema's units. Without a calendar, it counts back from the user's last basket."""
-        log = self.log
-        return _ages(log.offsets, log.time, self.nows, self.schema.unit)
-
-    @property
-    def nows(self) -> Array:
-        """The moment that each user's ages count back from."""
-        log = self.log
-        return np.full(log.rows, self.now) if self.schema.calendar else log.last(log.time) + DAY
-
-    @cached_property
-    def digest(self) -> str:
-        """A hash of all that a built-in signal reads."""
-        log = self.log
-        digest = hashlib.sha256(f"{self.schema.model_dump_json()} {self.now}".encode())
-        arrays = [log.offsets, log.item, log.time, log.event, log.step, *log.values.values(), *(self.presence or ())]
-        for side in (self.items, self.users):
-            if side is not None:
-                arrays += [side.listed, side.table.hash_rows().to_numpy() if side.table.width else side.listed]
-                digest.update(f"{side.table.schema} {side.numeric} {list(side.vocabularies)}".encode())
-        if changes := self.items.changes:
-            arrays.append(changes.rows.hash_rows().to_numpy())
-            digest.update(str(changes.tracked).encode())
-        for array in arrays:
-            digest.update(np.ascontiguousarray(array).data)
-        return digest.hexdigest()
-
-    def decay(self, half_life: float | None) -> Array:
-        """Each event's weight, halved by every `half_life` of age. A floor keeps the long-gone from the never-seen."""
-        if half_life is None:
-            return np.ones(len(self.log), np.float32)
-        powers = self.age  # a new array, as keeping one would add a quarter to the snapshot
-        powers *= np.float32(-1 / half_life)
-        return np.exp2(np.maximum(powers, np.float32(-60), out=powers), out=powers)
-
-    def item_totals(self, weights: Array | None = None) -> Array:
-        """The sum of the events' `weights` by item code, or their count."""
-        return totals(self.log.item, weights, self.n_items).astype(np.float32)
-
-    @cached_property
-    def sales(self) -> Array:
-        """Each item's share of recent sales."""
-        weights = self.decay(1.0)
-        weights *= self.schema.owns(self.log.event)
-        sold = self.item_totals(weights)
-        return sold / np.float32(sold.sum(dtype=np.float64) or 1)
-
-    @cached_property
-    def best_sellers(self) -> Array:
-        """Every item that is in the snapshot or the catalogue, best seller first."""
-        eligible = np.flatnonzero((self.item_totals()[:-1] > 0) | self.items.listed).astype(np.int32)
-        return eligible[np.argsort(-self.sales[eligible], kind="stable")]
 
 
 @dataclass(frozen=True)
@@ -193,7 +89,7 @@ class Queries:
     @cached_property
     def age(self) -> Array:
         """Each event's age in the schema's units."""
-        return _ages(self.history.offsets, self.history.time, self.now, self.schema.unit)
+        return self.history.ages(self.now, self.schema.unit)
 
     @cached_property
     def owning(self) -> Array:
@@ -286,12 +182,3 @@ def matches(feature: str, patterns: Sequence[str]) -> bool:
 def _positions(every: tuple[str, ...], wanted: tuple[str, ...]) -> Array:
     position = {name: at for at, name in enumerate(every)}
     return np.array([position[name] for name in wanted], np.int64)
-
-
-@kernel
-def _ages(offsets: Array, time: Array, now: Array, unit: int) -> Array:
-    ages = np.empty(len(time), np.float32)
-    for row in range(len(now)):
-        for at in range(offsets[row], offsets[row + 1]):
-            ages[at] = (now[row] - time[at]) / unit
-    return ages

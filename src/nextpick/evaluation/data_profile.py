@@ -7,11 +7,12 @@ import numpy as np
 from nextpick.data.account import Account
 from nextpick.data.dataset import Dataset
 from nextpick.data.durations import MONDAY, format_time, milliseconds
-from nextpick.data.periods import adoptions
+from nextpick.data.periods import count_adoptions
 from nextpick.data.schema import Period
 from nextpick.evaluation.findings import DataProfile, Season
 from nextpick.inference.explain import item_title
 from nextpick.kernels.arrays import Array
+from nextpick.kernels.sparse import totals
 from nextpick.tasks.folds import Fold
 from nextpick.tasks.spikes import find_spikes
 
@@ -27,7 +28,7 @@ class _Bars(NamedTuple):
 
     step: str  # what one bar covers
     names: list[str]
-    of_event: Array
+    events: Array
     held_out: list[bool]
 
 
@@ -46,9 +47,9 @@ def data_profile(data: Dataset, folds: list[Fold], account: Account) -> DataProf
     return DataProfile(
         events=len(log),
         users=int(np.count_nonzero(log.lengths)),
-        items=int(np.count_nonzero(np.bincount(log.item))),
+        items=int(np.count_nonzero(totals(log.item, None, len(data.items)))),
         step=bars.step,
-        volume=dict(zip(bars.names, np.bincount(bars.of_event).tolist(), strict=True)),
+        volume=dict(zip(bars.names, bars.events.tolist(), strict=True)),
         held_out=bars.held_out,
         seasons=_seasons(data) if data.schema.calendar else [],
         left_out=account.left_out,
@@ -59,43 +60,47 @@ def data_profile(data: Dataset, folds: list[Fold], account: Account) -> DataProf
 def _bars_by_time(data: Dataset, folds: list[Fold]) -> _Bars:
     log = data.log
     period = data.schema.period or _period(data, _MOST_BARS)
-    of_event, starts = _numbered(period, log.time)
-    ends = [*starts[1:], int(log.time.max()) + 1]
+    first, starts = _numbered(period, data)
+    events = sum(np.bincount(period.index(part.time) - first, minlength=len(starts)) for part in log.parts())
+    ends = [*starts[1:], log.span[1] + 1]
     latest = folds[0]
     first_held_out = folds[-1].now
     last_held_out = int(log.time[latest.end[latest.end > latest.known] - 1].max())
     return _Bars(
         step=_STEPS.get(period.length, period.length),
         names=[format_time(start) for start in starts],
-        of_event=of_event,
+        events=np.asarray(events),
         held_out=[end > first_held_out and start <= last_held_out for start, end in zip(starts, ends, strict=True)],
     )
 
 
 def _bars_by_step(data: Dataset) -> _Bars:
-    of_event = np.minimum(data.log.step, _MOST_BARS - 1)
-    names = [f"step {bar + 1}" for bar in range(of_event.max() + 1)]
+    bars = min(int(data.log.step.max()) + 1, _MOST_BARS)
+    events = sum(np.bincount(np.minimum(part.step, bars - 1), minlength=bars) for part in data.log.parts())
+    names = [f"step {bar + 1}" for bar in range(bars)]
     if len(names) == _MOST_BARS:
         names[-1] += "+"
-    return _Bars("step of a user's history", names, of_event, held_out=[False] * len(names))
+    return _Bars("step of a user's history", names, np.asarray(events), held_out=[False] * len(names))
 
 
 def _period(data: Dataset, most: int) -> Period:
     """The shortest of which the log spans fewer than `most`."""
-    span = np.ptp(data.log.time)
+    span = np.ptp(data.log.span)
     long_enough = (length for length in _STEPS if span / milliseconds(length) < most)
     return Period(length=next(long_enough, "1y"), origin=MONDAY)
 
 
-def _numbered(period: Period, time: Array) -> tuple[Array, list[int]]:
-    """Each time's period counted from the first, and the periods' starts."""
-    index = period.index(time)
-    return index - index.min(), period.start(np.arange(index.min(), index.max() + 1)).tolist()
+def _numbered(period: Period, data: Dataset) -> tuple[int, list[int]]:
+    """The number of the log's first period, and the starts of all its periods."""
+    first, last = period.index(np.array(data.log.span)).tolist()
+    return first, period.start(np.arange(first, last + 1)).tolist()
 
 
 def _seasons(data: Dataset) -> list[Season]:
     """Among the commonest items, those whose share of sales, or whose rate of adoption, has a real spike."""
-    items = np.argsort(-np.bincount(data.log.item), kind="stable")[:_EXAMINED_ITEMS]
+    items = np.argsort(-np.trim_zeros(totals(data.log.item, None, len(data.items)), "b"), kind="stable")[
+        :_EXAMINED_ITEMS
+    ]
     period = data.schema.period
     rates = _adoption_rates(data, period, items) if period else _sales_shares(data, items)
     lift, spike = find_spikes(rates.counts, rates.exposures)
@@ -112,20 +117,21 @@ def _seasons(data: Dataset) -> list[Season]:
 
 def _adoption_rates(data: Dataset, period: Period, items: Array) -> _Rates:
     end = int(period.start(data.log.step.max(keepdims=True) + 1)[0])
-    adopted = adoptions(data.log, data.schema, data.presence, end)
-    counts, exposures = adopted.by_period(len(data.items))
-    starts = period.start(adopted.first_period + np.arange(adopted.periods)).tolist()
-    return _Rates(counts[:, items], exposures[:, items], starts)
+    counts = count_adoptions(data, end, items)
+    starts = period.start(counts.first_period + np.arange(len(counts.adopted))).tolist()
+    return _Rates(counts.adopted, counts.chances, starts)
 
 
 def _sales_shares(data: Dataset, items: Array) -> _Rates:
-    log = data.log
     width = len(items) + 1  # the last column takes all other items
     column_of_item = np.full(len(data.items), len(items))
     column_of_item[items] = np.arange(len(items))
-    period_of_event, starts = _numbered(_period(data, _MOST_SEASON_PERIODS), log.time)
-    cells = (period_of_event * width + column_of_item[log.item])[data.schema.owns(log.event)]
-    sales = np.bincount(cells, minlength=len(starts) * width).reshape(len(starts), width)
-    totals = sales.sum(axis=1, keepdims=True)
-    busy = totals[:, 0] > 0.2 * np.median(totals)  # shares of a closed or barely begun period are noise
-    return _Rates(sales[busy, :-1], totals[busy], np.array(starts)[busy].tolist())
+    period = _period(data, _MOST_SEASON_PERIODS)
+    first, starts = _numbered(period, data)
+    sales = np.zeros((len(starts), width), np.int64)
+    for part in data.log.parts():
+        cells = ((period.index(part.time) - first) * width + column_of_item[part.item])[data.schema.owns(part.event)]
+        sales += np.bincount(cells, minlength=sales.size).reshape(sales.shape)
+    all_sales = sales.sum(axis=1, keepdims=True)
+    busy = all_sales[:, 0] > 0.2 * np.median(all_sales)  # shares of a closed or barely begun period are noise
+    return _Rates(sales[busy, :-1], all_sales[busy], np.array(starts)[busy].tolist())

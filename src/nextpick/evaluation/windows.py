@@ -7,7 +7,7 @@ import polars as pl
 
 from nextpick.data.dataset import Dataset
 from nextpick.data.durations import format_time
-from nextpick.data.views import Snapshot
+from nextpick.data.snapshot import Snapshot
 from nextpick.errors import InputError
 from nextpick.io.cells.times import parse_times
 from nextpick.io.cells.values import BadValue

@@ -7,11 +7,11 @@ from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
-from nextpick.data.views import Snapshot
+from nextpick.data.snapshot import Snapshot
 from nextpick.errors import InputError
 from nextpick.kernels.arrays import Array, row_ids
 from nextpick.kernels.rows import row_shares
-from nextpick.kernels.sparse import Scored, grouped, sparse_matmul, totals
+from nextpick.kernels.sparse import Scored, add_totals, grouped, sparse_matmul
 from nextpick.model.model import Model
 from nextpick.signals.covisit.pair_counting import count_pairs
 from nextpick.signals.covisit.patterns import Pattern
@@ -82,8 +82,10 @@ class Relations:
         """The users who had each pair, over the root of the product of those who had each item."""
         snapshot = self.snapshot
         (pairs,) = count_pairs(snapshot, [pattern.model_copy(update={"events": snapshot.schema.owning})])
-        owned = snapshot.log.items(snapshot.schema.owns(snapshot.log.event))
-        roots = np.sqrt(totals(owned.values, None, snapshot.n_items))
+        users = np.zeros(snapshot.n_items)
+        for part in snapshot.parts():
+            add_totals(users, part.log.items(part.schema.owns(part.log.event)).values)
+        roots = np.sqrt(users)
         anchor = row_ids(pairs.offsets)
         cosines = pairs.scores / (roots[anchor] * roots[pairs.items] + _SHRINKAGE)
         others = pairs.items != anchor

@@ -11,19 +11,21 @@ from nextpick.data.baskets import TAG
 from nextpick.data.columns import NONE, ROLES, Columns, find_named, listing
 from nextpick.data.dataset import Dataset
 from nextpick.data.durations import DAY, MONDAY, format_time, parse_duration
-from nextpick.data.encoding import Continued, after_returns, continued, encode_events, encode_returns, numbered
+from nextpick.data.encoding import Continued, begun, continued, encode_returns
 from nextpick.data.event_names import event_roles
 from nextpick.data.ids import Ids, id_keys
 from nextpick.data.item_changes import AS_OF, ItemChanges
 from nextpick.data.log import Events, Log
-from nextpick.data.overlap import is_known
 from nextpick.data.schema import NO_EVENTS, Period, Schema
+from nextpick.data.sorting import Bucketed, by_partitions
 from nextpick.errors import InputError
 from nextpick.io.logs.readings import Reading
 from nextpick.io.logs.roles import MAX_EVENT_TYPES, describes_items
 from nextpick.io.twins import find_twins, misspelt
 from nextpick.kernels.arrays import Ragged
-from nextpick.runtime.limits import check_memory, check_shape
+from nextpick.runtime.limits import check_log_fits, check_shape
+from nextpick.runtime.long_tables import distinct, without_columns
+from nextpick.runtime.memory import release_memory
 
 MAX_LABELS = 1000  # a text column with more values than this is no context
 _STRUCTURE = ("user", "item", "time", "order", "event", "basket")
@@ -49,35 +51,32 @@ def build_dataset(
         targets: The names of the events to predict. If the log has none of them, all its events count.
     """
     frame = reading.events
-    rows = len(frame)
     check_shape("The log", *frame.shape)
-    check_memory("The log", rows)
+    check_log_fits("The log", len(frame))
     described = _item_texts(frame, reading.columns)
-    # Polars copies a long log to drop or select its columns, so neither is done for nothing.
-    schema = _infer_schema(frame.drop(described) if described else frame, reading.columns, period, targets)
+    schema = _infer_schema(without_columns(frame, *described), reading.columns, period, targets)
     if schema.period:
         dated = frame if reading.presence is None else reading.presence
         reading.account.first = format_time(dated["time"].to_physical().min())  # type: ignore[arg-type]
         reading.account.last = format_time(dated["time"].to_physical().max())  # type: ignore[arg-type]
     user_ids, user_attributes = _users(reading, users, schema)
     item_ids, item_attributes = _items(reading, items, described, schema)
-    row = user_ids.encode(frame.drop_in_place("user"))
-    item = item_ids.encode(frame.drop_in_place("item"))
-    events = encode_events(frame, schema, row, item)
+    events = Bucketed.of(frame, schema, user_ids, item_ids)
     for name in frame.columns:
         frame.drop_in_place(name)
-    log = numbered(events.to_log(len(user_ids)), schema)
-    numbers = tuple(sorted(log.values.keys() - schema.labels.keys() - {TAG}))  # identical rows add a quantity
     returns = _returns(reading, schema, user_ids, item_ids)
-    result = after_returns(Continued(log, None, 0, rows - len(log)), returns, schema)
+    result = by_partitions(begun, Log.empty(len(user_ids)), None, events, returns, schema)
+    del events
+    release_memory()
     log = result.log
+    numbers = tuple(sorted(log.values.keys() - schema.labels.keys() - {TAG}))  # identical rows add a quantity
     if not len(log):
         raise InputError(f"{reading.where} has no purchases left without those that were taken back.")
     schema = schema.model_copy(update={"numbers": numbers, "context": _basket_level(log)})
     observed = None
     if reading.presence is not None:
         observed = _observed(reading.presence, schema, user_ids).union(Ragged(log.offsets, log.step))
-    _count(reading, result, None)
+    _count(reading, result, is_update=False)
     return Dataset(schema, user_ids, item_ids, log, user_attributes, item_attributes, observed, result.settled)
 
 
@@ -104,20 +103,21 @@ def extended_dataset(
             item_ids = item_ids.extended(table["item"])
     log = data.log.padded(len(user_ids))
     settled = None if data.settled is None else data.settled.padded(len(user_ids))
-    log_end = int(data.log.time.max()) if data.schema.calendar and items is not None else None
+    log_end = data.log.span[1] if data.schema.calendar and items is not None else None
     item_attributes = data.item_attributes.with_catalogue(items, item_ids, log_end)
     if presence is not None:  # a wide row says all that is held in its period
         log = log.where(~_observed(presence, data.schema, user_ids).contains(log.row, log.step))
     if reading is not None and frame is not None:
-        events = encode_events(frame, data.schema, user_ids.encode(frame["user"]), item_ids.encode(frame["item"]))
-        result = continued(log, settled, events, _returns(reading, data.schema, user_ids, item_ids), data.schema)
-        _count(reading, result, log)
-        reading.account.users = (frame if presence is None else presence)["user"].n_unique()
-        reading.account.items = frame["item"].n_unique()
+        events = Bucketed.of(frame, data.schema, user_ids, item_ids)
+        returns = _returns(reading, data.schema, user_ids, item_ids)
+        result = by_partitions(continued, log, settled, events, returns, data.schema)
+        _count(reading, result, is_update=True)
+        reading.account.users = len(distinct((frame if presence is None else presence)["user"]))
+        reading.account.items = len(distinct(frame["item"]))
         log = result.log
         settled = result.settled
         if texts := [name for name in data.texts_from_log if name in frame.columns]:
-            described = frame.select("item", *texts).unique()
+            described = distinct(pl.DataFrame([frame[name] for name in ("item", *texts)]))
             item_attributes = item_attributes.with_rows(described, "item", item_ids, listing=False)
     observed = data.presence
     if observed is not None:
@@ -161,19 +161,16 @@ def _returns(reading: Reading, schema: Schema, users: Ids, items: Ids) -> Events
     return encode_returns(frame, schema, users.encode(frame["user"]), items.encode(frame["item"]))
 
 
-def _count(reading: Reading, result: Continued, stored: Log | None) -> None:
+def _count(reading: Reading, result: Continued, is_update: bool) -> None:
     """Close the account's sum. The rows of a wide log are periods, which are neither merged nor skipped."""
     account = reading.account
     if reading.presence is None:
         account.merged = result.merged
         account.count(result.known, "that the model has already")
-    if (taken := result.taken_back) is not None:
-        events = Events(taken.row, taken.item, taken.time, taken.event, None, taken.values)
-        stored_earlier = 0 if stored is None else int(is_known(events, stored).sum())
-        account.count(len(taken) - stored_earlier, _RETURNED)
+    account.count(result.returned, _RETURNED)
     if reading.presence is not None:
         account.kept = len(reading.presence)
-    elif stored is None:
+    elif not is_update:
         account.kept = len(result.log)
     else:
         account.kept = len(reading.events) - result.known - result.merged - account.left_out.get(_RETURNED, 0)
@@ -203,11 +200,11 @@ def _infer_schema(frame: pl.DataFrame, columns: Columns, period: str | None, tar
         column = frame[name]
         if column.dtype.is_numeric():
             numbers.append(name)
-        elif column.n_unique() <= MAX_LABELS:
+        elif (texts := len(distinct(column))) <= MAX_LABELS:
             labels[name] = tuple(id_keys(Ids().extended(column).values))
         else:
             raise InputError(
-                f"Column {name!r} (--features) has {column.n_unique():,} different texts; the limit is {MAX_LABELS:,}."
+                f"Column {name!r} (--features) has {texts:,} different texts; the limit is {MAX_LABELS:,}."
             )
     events = _event_names(frame)
     calendar = "time" in frame.columns
@@ -271,7 +268,9 @@ def _items(
             del reading.account.columns[name]
             reading.account.unused_columns.append(name)
     elif described:
-        columns, _ = aligned(reading.events.select("item", *described).unique(), "item", ids)
+        columns, _ = aligned(
+            distinct(pl.DataFrame([reading.events[name] for name in ("item", *described)])), "item", ids
+        )
     title = _title_among(columns.columns, reading.columns)
     if table is not None and title is None and reading.columns.name not in (None, NONE):
         raise InputError(
@@ -297,7 +296,10 @@ def _with_listed(ids: Ids, listed: pl.Series, key: str) -> Ids:
 def _basket_level(log: Log) -> tuple[str, ...]:
     """The values that never change within a basket."""
     names = [name for name in log.values if name not in ("price", "quantity", TAG)]
-    inside = np.flatnonzero(~log.opens_step) if names else np.zeros(0, np.int64)
-    if not len(inside):
-        return ()
-    return tuple(n for n in names if np.array_equal(log.values[n][inside], log.values[n][inside - 1], equal_nan=True))
+    has_baskets = False
+    for part in log.parts() if names else ():
+        inside = np.flatnonzero(~part.opens_step)
+        has_baskets |= len(inside) > 0
+        values = part.values
+        names = [own for own in names if np.array_equal(values[own][inside], values[own][inside - 1], equal_nan=True)]
+    return tuple(names) if has_baskets else ()

@@ -1,7 +1,8 @@
 """From what a user gives to a dataset for one task, with an account of what became of it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from nextpick.data.ids import Ids
 from nextpick.data.options import FitOptions
 from nextpick.errors import InputError
 from nextpick.io.building import build_dataset, period_of
-from nextpick.io.files.sources import TableSource, read_parts, stated_rows
+from nextpick.io.files.sources import TableSource, files_of, from_anywhere, read_parts, stated_rows
 from nextpick.io.keyed import read_attributes
 from nextpick.io.lists import named
 from nextpick.io.logs.changes import merged
@@ -29,7 +30,9 @@ from nextpick.io.logs.strays import without_strays
 from nextpick.io.logs.wide import is_wide, read_wide
 from nextpick.io.tables import file_options, stack
 from nextpick.io.twins import count_unmatched
-from nextpick.runtime.limits import check_memory
+from nextpick.kernels.sparse import totals
+from nextpick.runtime.executor import has_cluster, one_task
+from nextpick.runtime.limits import check_log_fits
 from nextpick.runtime.progress import counted, logger, stage
 from nextpick.settings import explain_invalid
 from nextpick.tasks.base import Task
@@ -104,27 +107,49 @@ def prepare(
         erased: The users who were forgotten earlier, whose rows are left out.
         forget: The ids of further users to leave out and to record as erased.
     """
-    check_memory("The log", stated_rows(events))
+    check_log_fits("The log", stated_rows(events))
+    read = partial(_prepared, task, options, erased, forget)
     with stage("Reading the log"):
-        reading = read_log(events, task, options.columns, Purpose(names_items=items is None))
-        if forget is not None:
-            rows = reading.events if reading.presence is None else reading.presence
-            erased |= newly_erased(forget, Ids().extended(rows["user"]), erased)
-        reading = without_erased(reading, erased)
-        if "time" in reading.events.columns and not options.all_dates:
-            reading = _without_strays(reading, task)
-        if reading.events.is_empty():
-            raise InputError("The log has no rows left without those of the erased users.")
-        catalogue = _catalogue(items, reading)
-        user_table = merged(reading.attributes, read_users(users, reading.columns, erased))
-        data = build_dataset(reading, catalogue, user_table, task.period_length, tuple(task.targets))
-    task, data = task.bind(data)
-    data = data.cut_off_at(task.now(data))
-    account = _completed(reading.account, task, data)
-    logger.info("%s", account)
+        prepared = _by_a_worker(read, events, items, users) or read(events, items, users)
+    logger.info("%s", prepared.account)
     if not options.force:
-        task.check(data)
-    return Prepared(task, data, account, erased)
+        prepared.task.check(prepared.data)
+    return prepared
+
+
+def _by_a_worker(read: Callable[..., Prepared], *sources: TableSource | None) -> Prepared | None:
+    """None unless the sources are files, and a cluster's worker sees the same ones. No key or password goes there."""
+    if not has_cluster() or any(files_of(source) is None for source in sources):
+        return None
+    paths = [None if source is None else from_anywhere(source) for source in sources]
+    seen_here = list(map(files_of, paths))
+    return one_task(lambda: read(*paths) if list(map(files_of, paths)) == seen_here else None)
+
+
+def _prepared(
+    task: Task,
+    options: FitOptions,
+    erased: Erased,
+    forget: pl.Series | None,
+    events: TableSource,
+    items: TableSource | None,
+    users: TableSource | None,
+) -> Prepared:
+    reading = read_log(events, task, options.columns, Purpose(names_items=items is None))
+    if forget is not None:
+        rows = reading.events if reading.presence is None else reading.presence
+        erased |= newly_erased(forget, Ids().extended(rows["user"]), erased)
+        del rows
+    reading = without_erased(reading, erased)
+    if "time" in reading.events.columns and not options.all_dates:
+        reading = _without_strays(reading, task)
+    if reading.events.is_empty():
+        raise InputError("The log has no rows left without those of the erased users.")
+    catalogue = _catalogue(items, reading)
+    user_table = merged(reading.attributes, read_users(users, reading.columns, erased))
+    task, data = task.bind(build_dataset(reading, catalogue, user_table, task.period_length, tuple(task.targets)))
+    data = data.cut_off_at(task.now(data))
+    return Prepared(task, data, _completed(reading.account, task, data), erased)
 
 
 def read_users(source: TableSource | None, columns: Columns, erased: Erased) -> pl.DataFrame | None:
@@ -183,13 +208,14 @@ def _completed(account: Account, task: Task, data: Dataset) -> Account:
         account.users = int(np.count_nonzero(data.log.lengths))
     else:
         account.users = int(np.count_nonzero(data.presence.lengths))
-    account.items = int(np.count_nonzero(np.bincount(data.log.item)))
+    account.items = int(np.count_nonzero(totals(data.log.item, None, len(data.items))))
+    first, last = data.log.span
     if not schema.calendar:
-        account.first = f"order {data.log.time.min() // DAY}"
-        account.last = f"order {data.log.time.max() // DAY}"
+        account.first = f"order {first // DAY}"
+        account.last = f"order {last // DAY}"
     elif not account.first:
-        account.first = format_time(data.log.time.min())
-        account.last = format_time(data.log.time.max())
+        account.first = format_time(first)
+        account.last = format_time(last)
     buying = schema.owning if task.only_buying else buying_events(schema.events)
     others = [name for name in schema.events if name not in buying]
     if not schema.has_events:

@@ -15,6 +15,7 @@ from nextpick.io.cells.times import without_zone
 from nextpick.io.cells.values import BadValue, as_text, is_text
 from nextpick.io.files.parts import FileOptions, Part
 from nextpick.io.files.sources import TableSource, read_parts
+from nextpick.runtime.long_tables import concatenated, distinct, renamed
 
 __all__ = ["TableSource", "read_table"]
 
@@ -36,14 +37,14 @@ def stack(tables: Sequence[pl.DataFrame]) -> pl.DataFrame:
     if len(tables) == 1:
         return tables[0]
     spelling = {name.lower(): name for table in reversed(tables) for name in table.columns}
-    tables = [table.rename(lambda name: spelling[name.lower()]) for table in tables if table.width] or tables
+    tables = [renamed(table, lambda name: spelling[name.lower()]) for table in tables if table.width] or tables
     for name in spelling.values():
         holders = [index for index, table in enumerate(tables) if name in table.columns]
         if len({tables[index].schema[name] for index in holders}) > 1:
             tables = list(tables)
             for index, column in zip(holders, _alike([tables[index][name] for index in holders]), strict=True):
                 tables[index] = tables[index].with_columns(column)
-    return pl.concat(tables, how="diagonal_relaxed", rechunk=False)
+    return concatenated(tables)
 
 
 def _alike(pieces: list[pl.Series]) -> list[pl.Series]:
@@ -75,14 +76,14 @@ def canonical_names(names: Sequence[str], roles: Mapping[str, str], reserved: Se
         roles: The column that plays each role.
         reserved: Names that only a role may have. Another column of such a name gets the prefix `other_`.
     """
-    renamed = {name: role for role, name in roles.items()}
+    canonical = {name: role for role, name in roles.items()}
     taken = {*reserved, *map(str.lower, names)}
     for name in names:
-        if name not in renamed:
-            renamed[name] = name.lower()
-            while name.lower() in reserved and renamed[name] in taken:
-                renamed[name] = f"other_{renamed[name]}"
-    return renamed
+        if name not in canonical:
+            canonical[name] = name.lower()
+            while name.lower() in reserved and canonical[name] in taken:
+                canonical[name] = f"other_{canonical[name]}"
+    return canonical
 
 
 def with_attributes(table: pl.DataFrame, roles: Sequence[str], decimals: Decimals) -> pl.DataFrame:
@@ -121,6 +122,6 @@ def naming_the_file(parts: Sequence[Part], originals: Mapping[str, str]) -> Iter
 def _holds(table: pl.DataFrame, bad: BadValue) -> bool:
     if bad.column not in table.columns:
         return False
-    keys = id_keys(as_text(table[bad.column].unique()))
+    keys = id_keys(as_text(distinct(table[bad.column])))
     wanted = str(bad.value).strip().removesuffix(".0")
     return (keys == wanted).any()

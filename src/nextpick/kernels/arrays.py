@@ -171,6 +171,13 @@ def slices(count: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 
+def runs_of(offsets: Array, size: int) -> list[slice]:
+    """Cut the rows that `offsets` bound into runs of about `size` values. There is one run at least."""
+    starts = np.searchsorted(offsets, np.arange(size, offsets[-1], size))
+    bounds = sorted({0, *starts.tolist(), len(offsets) - 1})
+    return [slice(start, end) for start, end in pairwise(bounds)] or [slice(0, 0)]
+
+
 def row_ids(offsets: Array) -> Array:
     """The row that each value belongs to, from the rows' `offsets`."""
     return np.arange(len(offsets) - 1, dtype=np.int32).repeat(offsets[1:] - offsets[:-1])

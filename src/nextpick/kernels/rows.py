@@ -95,3 +95,20 @@ def row_means(offsets: Array, values: Array) -> Array:
                 count += 1
         means[row] = total / count
     return means
+
+
+@kernel
+def lowest_in_rows(offsets: Array, keys: Array, count: int) -> Array:
+    """A mask of the `count` lowest finite `keys` between each two `offsets`. It is quick for a small `count`."""
+    chosen = np.zeros(len(keys), np.bool_)
+    for row in range(len(offsets) - 1):
+        for _ in range(min(count, offsets[row + 1] - offsets[row])):
+            lowest = np.inf
+            place = -1
+            for at in range(offsets[row], offsets[row + 1]):
+                if keys[at] < lowest and not chosen[at]:
+                    lowest = keys[at]
+                    place = at
+            if place >= 0:
+                chosen[place] = True
+    return chosen

@@ -147,17 +147,20 @@ def totals(keys: Array, weights: Array | None, size: int) -> Array:
 
     This is np.bincount, which would first copy both arrays at twice their size.
     """
-    if weights is None:
-        return _totals(keys, np.zeros(0, np.float32), size).astype(np.int64)
-    return _totals(keys, weights.astype(np.float32, copy=False), size)
+    sums = np.zeros(size)
+    add_totals(sums, keys, weights)
+    return sums.astype(np.int64) if weights is None else sums
+
+
+def add_totals(sums: Array, keys: Array, weights: Array | None = None) -> None:
+    """Add the `totals` of the `keys` and `weights` to the float64 `sums`."""
+    _add_totals(sums, keys, np.zeros(0, np.float32) if weights is None else weights.astype(np.float32, copy=False))
 
 
 @kernel
-def _totals(keys: Array, weights: Array, size: int) -> Array:
-    sums = np.zeros(size)
+def _add_totals(sums: Array, keys: Array, weights: Array) -> None:
     for at in range(len(keys)):
         sums[keys[at]] += weights[at] if len(weights) else 1.0
-    return sums
 
 
 @kernel

@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 
 from nextpick.data.attributes import Attributes
@@ -13,7 +12,7 @@ from nextpick.data.log import Log
 from nextpick.data.schema import Schema
 from nextpick.kernels.arrays import Array, Ragged
 from nextpick.model.store import Json
-from nextpick.runtime.stored_files import read_array, read_bytes
+from nextpick.runtime.stored_files import read_array, read_bytes, write_array
 
 _LOG_ARRAYS = ("offsets", "item", "time", "event", "step")
 _VALUES = "values."  # starts the name of a log's further column
@@ -51,7 +50,7 @@ def write_arrays(folder: Path, arrays: dict[str, Array]) -> list[str]:
     """Write the `arrays` into a new `folder`, and return their names."""
     folder.mkdir()
     for at, array in enumerate(arrays.values()):
-        np.save(folder / f"{at}.npy", array, allow_pickle=False)
+        write_array(folder / f"{at}.npy", array)
     return list(arrays)
 
 

@@ -4,13 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import pairwise
-from operator import methodcaller
 from typing import Any
 
 import numpy as np
 
 from nextpick.data.dataset import Dataset
-from nextpick.data.views import Candidates, Queries, Snapshot
+from nextpick.data.size import Size
+from nextpick.data.snapshot import Snapshot
+from nextpick.data.views import Candidates, Queries
 from nextpick.decide.calibration import sigmoid
 from nextpick.kernels.arrays import Array
 from nextpick.model.feature_layout import FeatureLayout
@@ -18,8 +19,9 @@ from nextpick.model.retrieval import FUSED, REPEATS, RULES, SELLERS, BestSellers
 from nextpick.model.turnout import turnout_layout, turnout_rows
 from nextpick.rankers import Scorer
 from nextpick.recipes import Recipe
-from nextpick.runtime.executor import distribute, map_shards, single_threaded_blas
-from nextpick.runtime.memory import release_memory
+from nextpick.runtime import spill
+from nextpick.runtime.executor import map_shards, one_task, single_threaded_blas, thread_count
+from nextpick.runtime.memory import release_memory, working_memory
 from nextpick.runtime.progress import stage
 from nextpick.signals import Signal, State
 from nextpick.signals.cache import cached_state
@@ -48,13 +50,28 @@ class Pipeline:
     states: dict[str, State]
 
     @classmethod
-    def fit(cls, recipe: Recipe, task: Task, snapshot: Snapshot, kept: Mapping[str, State] | None = None) -> "Pipeline":
-        """Fit the `recipe`'s signals on the `snapshot`, but for those whose states are `kept` from an earlier one."""
+    def fit(
+        cls,
+        recipe: Recipe,
+        task: Task,
+        snapshot: Snapshot,
+        kept: Mapping[str, State] | None = None,
+        at_once: int = 1,
+    ) -> "Pipeline":
+        """Fit a recipe's signals.
+
+        Args:
+            recipe: Names them.
+            task: What they are for.
+            snapshot: What they learn from.
+            kept: The states of those that need no fit, by name.
+            at_once: How many have room to be fitted side by side.
+        """
         kept = kept or {}
         unfitted = {name: signal for name, signal in recipe.signals.items() if name not in kept}
-        rules = recipe.candidates.fit(snapshot)
+        rules = one_task(partial(recipe.candidates.fit, snapshot))
         with single_threaded_blas():
-            states = list(map_shards(partial(_fit_signal, snapshot), unfitted.values()))
+            states = list(map_shards(partial(_fit_signal, snapshot), unfitted.values(), min(at_once, thread_count())))
         return cls(recipe, task, {RULES: rules, **kept, **dict(zip(unfitted, states, strict=True))})
 
     @classmethod
@@ -62,8 +79,9 @@ class Pipeline:
         cls, recipe: Recipe, task: Task, data: Dataset, kept: Mapping[str, State] | None = None
     ) -> "Pipeline":
         """Like `fit`, with its `recipe`, `task` and `kept`, on all of the `data`: for the lists that follow it."""
+        at_once = signals_at_once(recipe, Size.of(data))
         with stage("Fitting signals on the whole log"):
-            return cls.fit(recipe, task, Snapshot.of(data, task.now(data)), kept)
+            return cls.fit(recipe, task, Snapshot.of(data, task.now(data)), kept, at_once)
 
     def shards(self, history_lengths: Array, outsiders: Array | int = 0) -> list[slice]:
         """`shards_of` queries with these `history_lengths`, and so many `outsiders` beside each pool."""
@@ -162,12 +180,22 @@ def rule_scores(candidates: Candidates) -> dict[str, Array]:
     return {RULES: rules, "repeats": np.where(repeats > 0, rules, 0.01 * sellers), "sellers": sellers}
 
 
+def signal_needs(recipe: Recipe, size: Size) -> list[float]:
+    """The bytes that each of the `recipe`'s signals takes while it is fitted on a log of this `size`."""
+    return [signal.memory(size.cut_to(signal.max_events)) for signal in recipe.signals.values()]
+
+
+def signals_at_once(recipe: Recipe, size: Size) -> int:
+    """How many of the `recipe`'s signals have room to be fitted side by side on a log of this `size`."""
+    largest_first = sorted(signal_needs(recipe, size), reverse=True)
+    return max(1, int(np.searchsorted(np.cumsum(largest_first), working_memory(size.held), "right")))
+
+
 def _fit_signal(snapshot: Snapshot, signal: Signal) -> State:
     def fit() -> State:
-        if signal.shards_itself:
-            return signal.fit(snapshot)
-        return next(distribute(methodcaller("fit", snapshot), [signal]))
+        learnt_from = snapshot.of_latest_users(signal.max_events) if signal.max_events else snapshot
+        return {name: spill.kept(array) for name, array in signal.fit(learnt_from).items()}
 
-    state = cached_state(signal, snapshot, fit)
+    state = cached_state(signal, snapshot, fit if signal.shards_itself else partial(one_task, fit))
     release_memory()
     return state

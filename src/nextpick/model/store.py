@@ -27,16 +27,17 @@ from filelock import FileLock
 from nextpick.errors import ModelError
 from nextpick.model.migrations import from_format_1
 from nextpick.runtime.permissions import FOLDER_MODE, close_to_others, close_tree_to_others
+from nextpick.runtime.spill import check_disk
 from nextpick.runtime.store_urls import is_store_url
 from nextpick.runtime.stored_files import Stamp, file_stamp, verified
 
 FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
-CACHE = ".nextpick.cache"  # fitted signals that a later fit may reuse; no part of the model
 
 _FORMAT = "nextpick-model"
 _LOCK = ".nextpick.lock"
 _ERASED = "erased.txt"
+_CACHE = ".nextpick.cache"  # ends the name of a folder of fitted signals; format 1 kept it inside the model
 _DIGEST = re.compile(r"[0-9a-f]{24}")
 _METADATA = "metadata.json"
 _LOAD_ATTEMPTS = 3  # while files are being written in place
@@ -61,6 +62,12 @@ def check_target(path: str | Path) -> None:
         raise ModelError(f"Cannot save a model in {folder}: {error.strerror or error}.") from error
 
 
+def check_room(path: str | Path, size: int) -> None:
+    """Fail now, rather than after training, unless the disk of `path` has room for a model of at least `size` bytes."""
+    folder = _local_folder(path).absolute()
+    check_disk("The model", size, next(place for place in (folder, *folder.parents) if place.is_dir()))
+
+
 def save(path: str | Path, write: Callable[[Path], Json], facts: Json | None = None) -> list[Path]:
     """Create or replace the model at `path`, and return the folders of older models that could not be removed.
 
@@ -68,7 +75,7 @@ def save(path: str | Path, write: Callable[[Path], Json], facts: Json | None = N
     people and their tools, and must hold no value from the data.
     """
     with writing(path) as folder:
-        close_tree_to_others(folder / CACHE)
+        shutil.rmtree(folder / _CACHE, ignore_errors=True)
         _sweep(folder)  # first, because a killed writer's debris may be what fills the disk
         content = folder / f"content-{secrets.token_hex(8)}"
         try:
@@ -120,11 +127,18 @@ def write_erased(path: str | Path, digests: frozenset[str]) -> None:
         draft.replace(folder / _ERASED)
 
 
+def cache_of(path: str | Path) -> Path:
+    """The folder for the signals that a later fit to `path` may reuse. It lies beside the model, and not in it."""
+    folder = _local_folder(path).resolve()
+    return folder.parent / f".{folder.name}{_CACHE}"
+
+
 def remove_cache(path: str | Path) -> list[Path]:
-    """Remove the signals that are cached beside the model at `path`, and return their folder if that failed."""
-    cache = _local_folder(path) / CACHE
-    shutil.rmtree(cache, ignore_errors=True)
-    return [cache] if cache.exists() else []
+    """Remove the signals that are cached for the model at `path`, and return the folders for which that failed."""
+    caches = (cache_of(path), _local_folder(path) / _CACHE)
+    for cache in caches:
+        shutil.rmtree(cache, ignore_errors=True)
+    return [cache for cache in caches if cache.exists()]
 
 
 @contextmanager
@@ -184,7 +198,7 @@ def _is_ours_to_use(folder: Path) -> bool:
     names = [entry.name for entry in folder.iterdir()]
     if MANIFEST in names and (manifest := _json_object(folder / MANIFEST)) is not None:
         return manifest.get("format") == _FORMAT
-    return not names or any(name.startswith((_LOCK, CACHE)) or _CONTENT.fullmatch(name) for name in names)
+    return not names or any(name.startswith((_LOCK, _CACHE)) or _CONTENT.fullmatch(name) for name in names)
 
 
 def _publish(content: Path, metadata: Json, facts: Json) -> None:

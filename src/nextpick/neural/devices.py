@@ -9,6 +9,7 @@ from torch import Tensor
 
 from nextpick.kernels.arrays import Array
 from nextpick.runtime.executor import thread_count
+from nextpick.runtime.gpu import gpu_turn
 
 
 @cache
@@ -30,11 +31,12 @@ def to_array(tensor: Tensor) -> Array:
 
 
 @contextmanager
-def allowed_threads() -> Iterator[None]:
-    """Give PyTorch every core that nextpick may use, and restore the caller's setting afterwards."""
+def using_device() -> Iterator[None]:
+    """Give PyTorch its turn on the GPU and every core that nextpick may use. The caller's setting is restored."""
     before = torch.get_num_threads()
     torch.set_num_threads(thread_count())
     try:
-        yield
+        with gpu_turn(device().type == "cuda"):
+            yield
     finally:
         torch.set_num_threads(before)

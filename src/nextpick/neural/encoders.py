@@ -14,7 +14,7 @@ import torch
 
 from nextpick.errors import InputError, NextpickError, require
 from nextpick.kernels.arrays import Array
-from nextpick.neural.devices import allowed_threads, device, to_array
+from nextpick.neural.devices import device, to_array, using_device
 from nextpick.runtime.progress import logger, track
 
 Encode = Callable[[list[Any]], list[Array | None]]
@@ -85,7 +85,7 @@ def _encode_into(
     encoded: dict[bytes, bytes] = {}
     for start in track(starts, f"Encoding with {encoder}", len(starts)):
         batch = keys[start : start + _BATCH]
-        with allowed_threads(), torch.no_grad():
+        with using_device(), torch.no_grad():
             outputs = encode([inputs[key] for key in batch])
         stored = dict.fromkeys(batch, b"")
         for key, vector in zip(batch, outputs, strict=True):

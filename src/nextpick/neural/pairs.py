@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nextpick.data.durations import DAY
-from nextpick.data.views import Snapshot
+from nextpick.data.snapshot import Snapshot
 from nextpick.kernels.arrays import Array, Ragged, row_ids, run_starts, spans
 from nextpick.neural.histories import Histories
 from nextpick.neural.item_stats import STATISTICS, RunningItemStats

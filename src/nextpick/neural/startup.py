@@ -4,6 +4,8 @@ import os
 
 from nextpick.errors import require
 
+TORCH_BYTES = 400 * 10**6  # what it takes once it is loaded and has run
+
 
 def load_torch() -> None:
     """Import PyTorch, or say which extra brings it.

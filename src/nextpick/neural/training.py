@@ -3,9 +3,9 @@
 import numpy as np
 import torch
 
-from nextpick.data.views import Snapshot
+from nextpick.data.snapshot import Snapshot
 from nextpick.kernels.arrays import Array
-from nextpick.neural.devices import allowed_threads, to_array
+from nextpick.neural.devices import to_array, using_device
 from nextpick.neural.modules import stored_weights
 from nextpick.neural.pairs import TrainingPairs
 from nextpick.neural.ranking import RankingExamples, draw_examples, fit_ranker
@@ -16,7 +16,7 @@ from nextpick.neural.settings import Network
 _LAST_RATE_FACTOR = 0.3  # the learning rates fall to this share by the last epoch
 
 
-@allowed_threads()
+@using_device()
 def train(snapshot: Snapshot, items: Array, inputs: ItemInputs, settings: Network) -> dict[str, Array]:
     """Weights by name, and tables by item code. Empty if the snapshot has nothing to learn from.
 

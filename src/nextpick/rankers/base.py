@@ -139,6 +139,7 @@ class Ranker(Registered):
 
     kinds: ClassVar[Kinds["Ranker"]] = Kinds()
     learns: ClassVar[bool] = True  # whether it needs training queries
+    copies: ClassVar[float] = 3  # the memory of a fit, in multiples of its examples' features
 
     targets: tuple[str, ...] | None = Field(
         default=None, description="The targets that it ranks for: event names, or commonest, rarest and other."

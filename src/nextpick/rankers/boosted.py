@@ -14,8 +14,10 @@ from nextpick.rankers.composite import Average, Shifted, Shortlist
 from nextpick.rankers.learner import Learner, TrainingRows, item_levels
 from nextpick.rankers.params import Vocabulary, whole_number
 from nextpick.rankers.trees import Trees
+from nextpick.runtime.gpu import gpu_turn
 from nextpick.runtime.memory import release_memory
 
+_DEVICE_NAMES = ("device", "device_type", "task_type")  # in XGBoost, LightGBM and CatBoost
 _REFIT_GROWTH = 1.1  # more data carries a few more trees
 
 
@@ -140,12 +142,21 @@ class Boosted(Learner):
             return self._prior(job)
         release_memory()
         if job.usable is None or self.loss == "ranking":
-            return self._grow(train, valid, names, rounds, job.seed)
+            return self._grow_in_turn(train, valid, names, rounds, job.seed)
 
         levels = item_levels(train)
         if valid is not None:
             valid = valid.shifted(levels)
-        return Shifted(self._grow(train.shifted(levels), valid, names, rounds, job.seed), levels)
+        return Shifted(self._grow_in_turn(train.shifted(levels), valid, names, rounds, job.seed), levels)
+
+    def _grow_in_turn(
+        self, train: TrainingRows, valid: TrainingRows | None, names: tuple[str, ...], rounds: int, seed: int
+    ) -> Trees:
+        with gpu_turn(self._uses_gpu()):
+            return self._grow(train, valid, names, rounds, seed)
+
+    def _uses_gpu(self) -> bool:
+        return any(str(self.params.get(name, "")).lower().startswith(("gpu", "cuda")) for name in _DEVICE_NAMES)
 
     def _features_and_rounds(self, job: Job) -> tuple[tuple[str, ...], int]:
         previous = job.previous

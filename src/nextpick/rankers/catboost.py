@@ -114,6 +114,11 @@ class CatBoostRanker(Boosted):
             raise InputError(f"CatBoost could not train with this recipe: {error}") from error
         return CatBoostTrees(model, names, model.tree_count_, listwise)
 
+    def _uses_gpu(self) -> bool:
+        if "task_type" in self.params:
+            return super()._uses_gpu()
+        return self.gpu == "if-present" and _has_gpu()
+
     def _library_params(self, rounds: int, seed: int, can_stop: bool) -> dict[str, Any]:
         """Our choices, less those that CatBoost would refuse beside the user's."""
         given = self.params
@@ -135,11 +140,11 @@ class CatBoostRanker(Boosted):
             "allow_writing_files": False,
             **_FIXED,
         }
-        if self.gpu == "if-present" and _has_gpu():
+        on_gpu = self._uses_gpu()
+        if on_gpu:
             params["task_type"] = "GPU"
-        on_gpu = (params | given).get("task_type") == "GPU"
-        if not on_gpu:  # there, it is for pairwise losses
-            params["rsm"] = self.column_share
+        else:
+            params["rsm"] = self.column_share  # on a GPU, it is for pairwise losses
         if listwise or on_gpu:
             params["bootstrap_type"] = "Bernoulli"
         if "bagging_temperature" in given:

@@ -7,6 +7,7 @@ import numpy as np
 
 from nextpick.data.views import Candidates
 from nextpick.kernels.arrays import Array, offsets_of
+from nextpick.runtime import spill
 from nextpick.runtime.memory import release_memory
 
 _BY_ROW = ("items", "label", "negative_share", "sample_key")
@@ -40,9 +41,10 @@ class Examples(Candidates):
         """Join the `parts`, and empty that list on the way, so that the features are never held twice."""
         names = parts[0].names
         offsets = offsets_of(np.concatenate([part.lists.lengths for part in parts]))
-        arrays = {name: np.concatenate([getattr(part, name) for part in parts]) for name in (*_BY_ROW, *_BY_QUERY)}
+        arrays = {name: spill.kept(np.concatenate([getattr(part, name) for part in parts])) for name in _BY_ROW}
+        arrays |= {name: np.concatenate([getattr(part, name) for part in parts]) for name in _BY_QUERY}
         end = offsets[-1]
-        features = np.empty((len(names), end), np.float32)
+        features = spill.empty((len(names), end), np.float32)
         while parts:
             block = parts.pop().features
             start = end - block.shape[1]

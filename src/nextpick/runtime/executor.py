@@ -15,12 +15,14 @@ from typing import Any, TypeVar
 
 from nextpick.errors import InputError
 from nextpick.runtime.cgroups import cpu_quota
+from nextpick.runtime.memory import check_ceiling, working_memory
 
 Shard = TypeVar("Shard")
 Result = TypeVar("Result")
 RemoteMap = Callable[[Callable[[Any], Any], list[Any]], Iterator[Any]]
 
 _RESULTS_PER_THREAD = 3  # in flight, so that one slow shard leaves no thread idle
+_BYTES_PER_THREAD = 150 * 10**6  # for one shard, and those results
 _cluster: ContextVar[RemoteMap | None] = ContextVar("cluster", default=None)
 _threads: ContextVar[int | None] = ContextVar("threads", default=None)
 _blas_lock = threading.Lock()
@@ -28,11 +30,11 @@ _blas_limits: list[Any] = []
 
 
 def thread_count() -> int:
-    """NEXTPICK_THREADS, or every core that this process may use, within its container's quota."""
+    """NEXTPICK_THREADS, or every core that this process may use, within its container's quota and its memory."""
     setting = os.environ.get("NEXTPICK_THREADS")
     if not setting:
         cores = _threads.get() or _core_count()
-        return min(cores, cpu_quota() or cores)
+        return min(cores, cpu_quota() or cores, max(1, working_memory() // _BYTES_PER_THREAD))
     if not setting.isdecimal() or int(setting) < 1:
         raise InputError(f"NEXTPICK_THREADS must be a whole number above 0, not {setting!r}.")
     return int(setting)
@@ -65,17 +67,22 @@ def map_shards(
         threads: How many run at once. By default, `thread_count()`.
     """
     # This is no generator itself, since one would not see its context until the first result is taken.
-    return _map_in_context(copy_context(), function, shards, threads)
+    todo = list(shards)
+    threads = min(threads or thread_count(), len(todo)) if len(todo) > 1 else 1
+    return _map_in_context(copy_context(), function, todo, threads)
 
 
 def _map_in_context(
-    context: Context, function: Callable[[Shard], Result], shards: Iterable[Shard], threads: int | None
+    context: Context, function: Callable[[Shard], Result], todo: list[Shard], threads: int
 ) -> Iterator[Result]:
-    def run(shard: Shard) -> Result:
-        return context.copy().run(function, shard)  # a context can be entered by only one thread at a time
+    def watched(shard: Shard) -> Result:
+        result = function(shard)
+        check_ceiling()
+        return result
 
-    todo = list(shards)
-    threads = min(threads or thread_count(), len(todo))
+    def run(shard: Shard) -> Result:
+        return context.copy().run(watched, shard)  # a context can be entered by only one thread at a time
+
     if threads <= 1:
         yield from map(run, todo)
         return
@@ -104,6 +111,11 @@ def distribute(function: Callable[[Shard], Result], shards: Iterable[Shard], thr
     if remote_map is not None:
         return remote_map(function, list(shards))
     return map_shards(function, shards, threads=None if threaded else 1)
+
+
+def one_task(work: Callable[[], Result]) -> Result:
+    """Do the `work` on a worker of the cluster, if there is one, and otherwise here."""
+    return next(distribute(lambda _: work(), [None]))
 
 
 def has_cluster() -> bool:

@@ -1,8 +1,9 @@
 """Read a model's files so that a copy made over them, now or later, can do no harm.
 
-Mapping the files would be cheaper. But `cp` and `scp` truncate a file in place, and a process that then touches its
-mapping is killed. So arrays are copied into memory. On Linux a server's workers share that copy: it is a sealed file
-with no name, which the others open through /proc, and which the kernel frees when the last of them lets go.
+Mapping the files is cheaper. But `cp` and `scp` truncate a file in place, and a process that then touches its
+mapping is killed. So a server copies all arrays into memory, and other work maps only those that have no room there.
+On Linux a server's workers share their copy: it is a sealed file with no name, which the others open through /proc,
+and which the kernel frees when the last of them lets go.
 """
 
 import hashlib
@@ -18,10 +19,13 @@ from typing import BinaryIO
 import numpy as np
 import psutil
 
+from nextpick.runtime import spill
+
 Stamp = tuple[int, ...]
 
 _WORTH_SHARING = 2**16  # bytes
 _verified: ContextVar[dict[Path, Stamp]] = ContextVar("verified")
+_may_map: ContextVar[bool] = ContextVar("may_map", default=False)
 _sharing = False
 
 
@@ -36,7 +40,29 @@ def read_array(path: Path) -> np.ndarray:
     if _sharing and path.stat().st_size >= _WORTH_SHARING:
         with suppress(OSError, psutil.Error):  # a sandbox may forbid any of the steps
             return _read_shared(path)
-    return np.load(path)
+    return spill.loaded(path) if _may_map.get() else np.load(path)
+
+
+@contextmanager
+def mapping_if_need_be() -> Iterator[None]:
+    """While the block runs, `read_array` maps the files that have no room in memory."""
+    token = _may_map.set(True)
+    try:
+        yield
+    finally:
+        _may_map.reset(token)
+
+
+def write_array(path: Path, array: np.ndarray) -> None:
+    """Save the `array` at `path`. One that is mapped from a model's file gets a link to that, which costs nothing."""
+    location = spill.location_of(array)
+    if location is not None and location.path.suffix == ".npy":
+        with suppress(OSError):  # the file is gone, or on another file system
+            stored = np.load(location.path, mmap_mode="r")
+            if (stored.offset, stored.shape, stored.dtype) == location[1:]:
+                os.link(location.path, path)
+                return
+    np.save(path, array, allow_pickle=False)
 
 
 @contextmanager

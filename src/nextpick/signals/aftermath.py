@@ -5,7 +5,9 @@ from functools import partial
 import numpy as np
 from pydantic import Field
 
-from nextpick.data.views import Candidates, Queries, Snapshot
+from nextpick.data.size import Size
+from nextpick.data.snapshot import Snapshot
+from nextpick.data.views import Candidates, Queries
 from nextpick.kernels.arrays import Array, kernel, offsets_of
 from nextpick.kernels.sparse import counting_order
 from nextpick.signals.base import FeatureGroup, State
@@ -26,6 +28,10 @@ class Aftermath(PopularitySignal):
     marks: int = Field(
         default=32, ge=1, le=1024, description="Times kept per item: exact up to so many events, then within 1 / marks."
     )
+
+    def memory(self, size: Size) -> float:
+        """The events in the order of their items, and the marks."""
+        return 16 * size.events + (40 + 8 * self.marks) * size.items
 
     def fit(self, snapshot: Snapshot) -> State:
         """Quantiles of each item's times."""

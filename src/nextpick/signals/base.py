@@ -6,7 +6,9 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 from pydantic import Field, PositiveInt
 
-from nextpick.data.views import Candidates, Queries, Snapshot
+from nextpick.data.size import Size
+from nextpick.data.snapshot import Snapshot
+from nextpick.data.views import Candidates, Queries
 from nextpick.errors import InputError
 from nextpick.kernels.arrays import Array, Ragged
 from nextpick.kernels.sparse import Scored, grouped
@@ -109,6 +111,9 @@ class Signal(Registered):
 
     every: PositiveInt = Field(default=1, description="Fit on every nth fold only; those between use an earlier fit.")
     optional: bool = Field(default=False, description="Leave it out, and say so, if an extra that it needs is missing.")
+    max_events: PositiveInt | None = Field(
+        default=None, description="Fit on the latest users' histories only, with about this many events."
+    )
 
     @property
     def cacheable(self) -> bool:
@@ -117,6 +122,13 @@ class Signal(Registered):
 
     def check(self) -> None:
         """Fail now, before any long work, if an extra that this needs is missing."""
+
+    def memory(self, size: Size) -> float:
+        """The most bytes that `fit` takes on a snapshot of this `size`, mapped files aside.
+
+        By default, enough for a few arrays by event and by item.
+        """
+        return 0 if type(self).fit is Signal.fit else 40 * size.events + 100 * size.items
 
     def fit(self, snapshot: Snapshot) -> State:
         """Learn from the log as it stood at the `snapshot`."""

@@ -3,6 +3,7 @@
 import hashlib
 import secrets
 import shutil
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -14,12 +15,14 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from nextpick.data.views import Snapshot
+from nextpick.data.snapshot import Snapshot
+from nextpick.runtime import spill
 from nextpick.runtime.permissions import FOLDER_MODE, close_to_others, close_tree_to_others
 from nextpick.runtime.progress import logger
 from nextpick.signals.base import Signal, State
 
 WORTH_KEEPING = 10.0  # seconds of fitting
+MOST_BYTES = 2 * 10**9  # in one cache
 _PACKAGE = Path(__file__).parents[1]
 
 
@@ -29,6 +32,7 @@ class _SignalCache:
 
     folder: Path
     used: set[str] = field(default_factory=set)  # the names of the entries that were looked for
+    writing: threading.Lock = field(default_factory=threading.Lock)
 
     def entry(self, signal: Signal, snapshot: Snapshot) -> Path:
         """Where the signal's state belongs. This hashes the snapshot, so it is not asked without need."""
@@ -37,6 +41,15 @@ class _SignalCache:
         name = f"signal-{digest.hexdigest()[:32]}"
         self.used.add(name)
         return self.folder / name
+
+    def makes_room(self, size: int) -> bool:
+        """Whether so many more bytes stay within the bound, if need be without the entries that are unused so far."""
+        if self._bytes() + size > MOST_BYTES >= size:
+            self.remove_unused()
+        return self._bytes() + size <= MOST_BYTES
+
+    def _bytes(self) -> int:
+        return sum(file.stat().st_size for file in self.folder.glob("signal-*/*"))
 
     def remove_unused(self) -> None:
         for entry in self.folder.glob("signal-*"):
@@ -72,14 +85,15 @@ def cached_state(signal: Signal, snapshot: Snapshot, fit: Callable[[], State]) -
             suppress(OSError, ValueError, BadZipFile),
             np.load(signal_cache.entry(signal, snapshot) / "state.npz") as stored,
         ):
-            state = dict(stored)
+            state = {name: spill.kept(stored[name]) for name in stored}
             logger.info("Reusing the fitted %s signal", signal.kind)
             return state
     started = monotonic()
     state = fit()
     if monotonic() - started >= WORTH_KEEPING:
-        with suppress(OSError):
-            _keep(state, signal_cache.entry(signal, snapshot))
+        with suppress(OSError), signal_cache.writing:
+            if signal_cache.makes_room(sum(array.nbytes for array in state.values())):
+                _keep(state, signal_cache.entry(signal, snapshot))
     return state
 
 

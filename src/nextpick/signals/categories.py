@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from nextpick.data.views import Candidates, Queries, Snapshot
+from nextpick.data.size import Size
+from nextpick.data.snapshot import Snapshot
+from nextpick.data.views import Candidates, Queries
 from nextpick.kernels.arrays import Array, kernel, row_ids, scratch
 from nextpick.kernels.sparse import Scored, grouped, sparse_matmul, unmark
 from nextpick.signals.base import DeclaredSource, FeatureGroup, Signal, Source, State
@@ -56,6 +58,10 @@ class Categories(Signal):
     finest: PositiveInt = Field(default=2, description="How many columns give candidates, from the most detailed.")
     retrieve: AnyAggregation = Field(default=AGGREGATIONS["fading"], description="Weighs the history's categories.")
     diversity: bool = Field(default=True, description="Also count the user's distinct items in each category.")
+
+    def memory(self, size: Size) -> float:
+        """A few columns by item for each of the catalogue's."""
+        return 60 * size.catalogue.table.width * size.items
 
     def fit(self, snapshot: Snapshot) -> State:
         """The columns by item, each item's categories, and the best sellers of the finest ones."""

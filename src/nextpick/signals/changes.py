@@ -8,7 +8,9 @@ import numpy as np
 from pydantic import Field, NonNegativeInt
 
 from nextpick.data.item_changes import Tracked
-from nextpick.data.views import Candidates, Queries, Snapshot
+from nextpick.data.size import Size
+from nextpick.data.snapshot import Snapshot
+from nextpick.data.views import Candidates, Queries
 from nextpick.kernels.arrays import Array, inlined, kernel, offsets_of, run_starts
 from nextpick.kernels.sparse import Scored
 from nextpick.kernels.vectors import same_for_all
@@ -32,6 +34,11 @@ class Changes(Signal):
     family = "prices and promotions"
 
     take: NonNegativeInt = Field(default=0, description="Candidates from the best sellers with an announced change.")
+
+    def memory(self, size: Size) -> float:
+        """A few copies of the catalogue's dated rows."""
+        changes = size.catalogue.changes
+        return 0 if changes is None else 3 * changes.rows.estimated_size() + 30 * size.items
 
     def fit(self, snapshot: Snapshot) -> State:
         """Each column's runs of one value by item. A query reads none that starts past its time and the lead."""

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from nextpick.data.durations import Span
-from nextpick.data.views import Snapshot
+from nextpick.data.snapshot import Snapshot
 from nextpick.kernels.arrays import Array
 from nextpick.kernels.sparse import Scored
 from nextpick.signals.common.linear import LinearSignal, cross

@@ -6,7 +6,9 @@ import numpy as np
 import polars as pl
 from pydantic import Field, PositiveInt
 
-from nextpick.data.views import Queries, Snapshot
+from nextpick.data.size import Size
+from nextpick.data.snapshot import Snapshot
+from nextpick.data.views import Queries
 from nextpick.kernels.arrays import Array
 from nextpick.kernels.sparse import Scored, grouped
 from nextpick.signals.base import DeclaredSource, FeatureGroup, State
@@ -27,6 +29,11 @@ class Embeddings(VectorSignal, Retrieval):
     top: PositiveInt = Field(default=30, description="Neighbours kept for each item.")
     leaf: int = Field(default=2048, ge=2, description="The most items that are all compared. More are split first.")
     trees: PositiveInt = Field(default=3, description="In how many ways more items than `leaf` are split.")
+
+    def memory(self, size: Size) -> float:
+        """A few copies of the vectors, and each item's nearest in each tree."""
+        vectors = sum(block.nbytes for block in size.catalogue.vectors.values())
+        return vectors and 4 * vectors + 60 * self.trees * self.top * size.items + 20 * self.leaf**2
 
     def fit(self, snapshot: Snapshot) -> State:
         """One unit vector for each item, in which all columns count alike, and each item's neighbours."""

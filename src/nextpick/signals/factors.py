@@ -4,7 +4,9 @@ import numpy as np
 from pydantic import Field, PositiveInt
 
 from nextpick.data.durations import Span
-from nextpick.data.views import Snapshot
+from nextpick.data.size import Size
+from nextpick.data.snapshot import Snapshot
+from nextpick.kernels.arrays import run_starts
 from nextpick.kernels.rows import row_sums
 from nextpick.kernels.sparse import Scored
 from nextpick.signals.base import State
@@ -24,6 +26,11 @@ class Factors(VectorSignal):
     passes: PositiveInt = Field(default=3, description="Rounds of subspace iteration.")
     half_life: Span | None = Field(default=None, description="An event's weight halves with each such span of age.")
 
+    def memory(self, size: Size) -> float:
+        """The matrix, and a few blocks of vectors for its users and its items."""
+        vectors = size.users + 3 * min(size.items, size.events)
+        return 40 * size.events + 4 * (self.width + 8) * vectors + 30 * size.items
+
     def fit(self, snapshot: Snapshot) -> State:
         """A unit vector for each item that has events, and zeros for the others."""
         table = profiles(snapshot, self.half_life, snapshot.log.from_end < _LAST_EVENTS)
@@ -36,7 +43,8 @@ class Factors(VectorSignal):
         usual_degree = item_degree.sum() / present.sum()
         scores = table.scores / np.sqrt((user_degree + 1) * (item_degree[table.items] + usual_degree))
         column = (np.cumsum(present) - 1).astype(np.int32)  # so that the draw owes nothing to items yet to come
-        matrix = as_matrix(Scored(table.offsets, column[table.items], scores.astype(np.float32)), int(present.sum()))
+        offsets = table.offsets[run_starts(table.offsets)]  # a user with no events would still get a vector
+        matrix = as_matrix(Scored(offsets, column[table.items], scores.astype(np.float32)), int(present.sum()))
         basis, singular_values = truncated_svd(matrix, self.width, self.passes)
         vectors[present] = unit_rows(basis * singular_values)
         return {"vectors": vectors}

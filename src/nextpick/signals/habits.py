@@ -10,7 +10,9 @@ from pydantic import Field
 from nextpick.data.durations import DAY, HOUR
 from nextpick.data.log import Log
 from nextpick.data.schema import Schema
-from nextpick.data.views import Candidates, Queries, Snapshot
+from nextpick.data.size import Size
+from nextpick.data.snapshot import Snapshot
+from nextpick.data.views import Candidates, Queries
 from nextpick.kernels.arrays import Array, kernel
 from nextpick.kernels.rows import row_sums
 from nextpick.signals.base import FeatureGroup, State
@@ -35,6 +37,10 @@ class Habits(OwnHistorySignal):
     all_events: bool = Field(
         default=False, description="Make baskets of all events, not only of those that make a repeat."
     )
+
+    def memory(self, size: Size) -> float:
+        """Two copies of the log."""
+        return 80 * size.events
 
     def fit(self, snapshot: Snapshot) -> State:
         """For each context, the edges of the groups that its values fall into."""

@@ -6,7 +6,9 @@ import numpy as np
 from pydantic import Field, NonNegativeInt
 
 from nextpick.data.periods import adoptions, last_held
-from nextpick.data.views import Candidates, Queries, Snapshot
+from nextpick.data.size import Size
+from nextpick.data.snapshot import Snapshot
+from nextpick.data.views import Candidates, Queries
 from nextpick.kernels.arrays import Array, Ragged, fingerprints, kernel
 from nextpick.kernels.rows import row_sums
 from nextpick.kernels.sparse import Scored, grouped, sparse_matmul
@@ -33,6 +35,10 @@ class Holdings(OwnHistorySignal):
     reads_attributes = False
 
     products: NonNegativeInt = Field(default=0, description="Also give the transitions of the first n products.")
+
+    def memory(self, size: Size) -> float:
+        """Each user's holdings in each period."""
+        return 120 * size.events + 100 * size.items
 
     def fit(self, snapshot: Snapshot) -> State:
         """Each product's rate of adoption, overall and among the customers who held each exact set."""

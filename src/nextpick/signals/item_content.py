@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nextpick.data.views import Snapshot
+from nextpick.data.snapshot import Snapshot
 from nextpick.kernels.arrays import Array, Ragged
 from nextpick.neural.settings import Content
 from nextpick.signals.common.matrix import as_matrix, truncated_svd, unit_rows

@@ -6,7 +6,9 @@ import numpy as np
 from pydantic import Field
 
 from nextpick.data.durations import Duration, in_units
-from nextpick.data.views import Candidates, Queries, Snapshot
+from nextpick.data.size import Size
+from nextpick.data.snapshot import Snapshot
+from nextpick.data.views import Candidates, Queries
 from nextpick.kernels.arrays import Array, kernel
 from nextpick.kernels.prefetch import prefetch
 from nextpick.kernels.vectors import pooled
@@ -49,11 +51,13 @@ class Popularity(PopularitySignal):
         default=False, description="Also describe the items of the history's last step, and the candidate beside them."
     )
 
+    def memory(self, size: Size) -> float:
+        """A row of counts for each item. The log is read a partition at a time."""
+        return (600 + 50 * len(self.windows)) * size.items
+
     def fit(self, snapshot: Snapshot) -> State:
         """Columns by item."""
-        log = snapshot.log
-        owning = snapshot.schema.owns(np.arange(len(snapshot.schema.events)))
-        tally = _tally(log.offsets, log.item, log.event, log.step, snapshot.age, owning, snapshot.n_items).T
+        tally = _tally(snapshot).T
         return store_columns(_sales_columns(tally) | self._event_columns(snapshot, tally) | _value_columns(snapshot))
 
     def feature_groups(self, state: State, blank: Queries) -> list[FeatureGroup]:
@@ -70,6 +74,7 @@ class Popularity(PopularitySignal):
     def _event_columns(self, snapshot: Snapshot, tally: Array) -> dict[str, Array]:
         schema = snapshot.schema
         counts, recent_counts, ages = tally[_BY_EVENT:].reshape(3, len(schema.events), -1)
+        in_windows = iter(snapshot.summed_by_item(self._in_windows) if self.windows else ())
         columns = {}
         for code, event in enumerate(schema.events):
             columns[f"{event}.time_since"] = np.where(counts[code] > 0, ages[code], np.nan)
@@ -77,9 +82,14 @@ class Popularity(PopularitySignal):
                 columns[f"{event}.recent_share"] = _share(recent_counts[code])
                 columns[f"{event}.rate"] = _lift(counts[code], counts.sum(axis=0))
             for window in self.windows:
-                inside = (snapshot.age <= in_units(window, schema.unit)) & (snapshot.log.event == code)
-                columns[f"{event}.share_{window}"] = _share(snapshot.item_totals(inside))
+                columns[f"{event}.share_{window}"] = _share(next(in_windows))
         return columns
+
+    def _in_windows(self, part: Snapshot) -> list[Array | None]:
+        """For each event type and then each window, a mask of the events."""
+        age = part.age
+        inside = [age <= in_units(window, part.schema.unit) for window in self.windows]
+        return [(part.log.event == code) & mask for code in range(len(part.schema.events)) for mask in inside]
 
 
 def _sales_columns(tally: Array) -> dict[str, Array]:
@@ -111,18 +121,35 @@ def _value_columns(snapshot: Snapshot) -> dict[str, Array]:
     for name in snapshot.schema.numbers:
         if name in snapshot.schema.context:
             continue
-        values = snapshot.log.values[name]
-        known = ~np.isnan(values)
-        counted = None  # which spares a long log two copies
-        if not known.all():
-            values = np.nan_to_num(values)
-            counted = known
-        columns[f"{name}.mean"] = ratio(snapshot.item_totals(values), snapshot.item_totals(counted))
-        if name == "price":
-            weights = snapshot.decay(0.5) * known
-            lately = ratio(snapshot.item_totals(values * weights), snapshot.item_totals(weights))
-            columns["price.change"] = ratio(lately, columns["price.mean"])
+        total, count, *lately = snapshot.summed_by_item(partial(_value_weights, name))
+        columns[f"{name}.mean"] = ratio(total, count)
+        if lately:
+            columns["price.change"] = ratio(ratio(*lately), columns["price.mean"])
     return columns
+
+
+def _value_weights(name: str, part: Snapshot) -> list[Array | None]:
+    """The values and which are known. For a price, also both as they fade."""
+    known = ~np.isnan(part.log.values[name])
+    values = np.nan_to_num(part.log.values[name])
+    if name != "price":
+        return [values, known]
+    faded = part.decay(0.5) * known
+    return [values, known, values * faded, faded]
+
+
+def _tally(snapshot: Snapshot) -> Array:
+    """[items, columns], in one pass over the log."""
+    types = len(snapshot.schema.events)
+    owning = snapshot.schema.owns(np.arange(types))
+    tally = np.zeros((snapshot.n_items, _BY_EVENT + 3 * types))
+    seen = np.zeros((snapshot.n_items, 2), np.int64)
+    earlier = 0
+    for part in snapshot.parts():
+        log = part.log
+        _add_to_tally(tally, seen, earlier, log.offsets, log.item, log.event, log.step, part.age, owning)
+        earlier += len(log)
+    return tally
 
 
 def _share(counts: Array) -> Array:
@@ -169,12 +196,20 @@ def _over_usual(history_offsets: Array, paid: Array, offsets: Array, prices: Arr
 
 
 @kernel
-def _tally(offsets: Array, items: Array, event: Array, step: Array, age: Array, owning: Array, n_items: int) -> Array:
-    """[items, columns], in one pass over the log."""
+def _add_to_tally(
+    tally: Array,
+    seen: Array,
+    earlier: int,
+    offsets: Array,
+    items: Array,
+    event: Array,
+    step: Array,
+    age: Array,
+    owning: Array,
+) -> None:
+    """`seen` has each item's latest event, counted from 1 with the `earlier` ones, and how often its user had it."""
     types = len(owning)
-    tally = np.zeros((n_items, _BY_EVENT + 3 * types), np.float64)
     width = tally.shape[1]
-    seen = np.zeros((n_items, 2), np.int32)  # the item's latest event, from 1, and how often its user has had it
     for row in range(len(offsets) - 1):
         for at in range(offsets[row], offsets[row + 1]):
             coming = np.int64(items[min(at + _AHEAD, len(items) - 1)])
@@ -191,7 +226,7 @@ def _tally(offsets: Array, items: Array, event: Array, step: Array, age: Array, 
                 tally[item, _BY_EVENT + 2 * types + kind] = age[at]
             if not owning[kind]:
                 continue
-            previous = seen[item, 0] - 1
+            previous = seen[item, 0] - 1 - earlier
             later_steps = step[offsets[row + 1] - 1] - step[at]
             if previous < offsets[row]:
                 seen[item, 1] = 1
@@ -207,11 +242,10 @@ def _tally(offsets: Array, items: Array, event: Array, step: Array, age: Array, 
                 tally[item, _RETURNERS] += recent * recent
                 tally[item, _NEXT_STEP] += step[at] - step[previous] == 1
                 tally[item, _GAPS] += age[previous] - age[at]
-            seen[item, 0] = at + 1
+            seen[item, 0] = earlier + at + 1
             tally[item, _EVENTS] += 1
             tally[item, _LAST_STEPS] += later_steps == 0
             tally[item, _FIRST_AGE] = max(tally[item, _FIRST_AGE], age[at])
             for scale in range(len(_HALF_LIVES) - 1, -1, -1):
                 tally[item, _FADED + scale] += weight
                 weight = weight**4 if weight > 1e-9 else 0.0
-    return tally

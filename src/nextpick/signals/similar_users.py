@@ -7,7 +7,9 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from nextpick.data.durations import Span, in_units
-from nextpick.data.views import Queries, Snapshot
+from nextpick.data.size import Size
+from nextpick.data.snapshot import Snapshot
+from nextpick.data.views import Queries
 from nextpick.kernels.arrays import Array, Ragged, offsets_of, row_ids
 from nextpick.kernels.rows import row_shares, row_sums
 from nextpick.kernels.sparse import Scored, grouped, sparse_matmul
@@ -44,6 +46,10 @@ class SimilarUsers(Signal, Retrieval):
     )
     idf: NonNegativeFloat = Field(default=1, description="The power of an item's rarity in a match.")
     sharpness: PositiveFloat = Field(default=1, description="The power of a neighbour's similarity.")
+
+    def memory(self, size: Size) -> float:
+        """Both tables, and the steps to them."""
+        return (90 if self.rows == "baskets" else 55) * size.events + 40 * size.items
 
     def fit(self, snapshot: Snapshot) -> State:
         """Each item's users, to match by, and each user's items, to pass on."""

@@ -3,7 +3,8 @@
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from nextpick.data.views import Snapshot
+from nextpick.data.size import Size
+from nextpick.data.snapshot import Snapshot
 from nextpick.kernels.arrays import Array, row_ids, spans
 from nextpick.kernels.sparse import Scored
 from nextpick.signals.common.linear import LinearSignal, cross
@@ -25,6 +26,11 @@ class Slist(LinearSignal):
         default=2, description="An earlier step's weight halves every so many steps."
     )
     steps: PositiveInt = Field(default=1_000_000, description="How many of the log's latest steps are predicted.")
+
+    def memory(self, size: Size) -> float:
+        """Also the inputs of each predicted step."""
+        inputs = min(self.steps, size.events) * min(_MOST_INPUTS, size.events / max(size.users, 1))
+        return super().memory(size) + 20 * size.events + 35 * inputs
 
     def _weights(self, snapshot: Snapshot, position: Array, size: int) -> Array:
         from scipy.linalg import solve

@@ -6,7 +6,9 @@ import numpy as np
 import polars as pl
 from pydantic import Field, PositiveInt
 
-from nextpick.data.views import Queries, Snapshot
+from nextpick.data.size import Size
+from nextpick.data.snapshot import Snapshot
+from nextpick.data.views import Queries
 from nextpick.kernels.arrays import Array, offsets_of, row_ids
 from nextpick.kernels.rows import row_shares
 from nextpick.kernels.sparse import Scored, grouped, sparse_matmul
@@ -28,6 +30,10 @@ class Text(Signal, Retrieval):
 
     words: PositiveInt = Field(default=100, description="How many of a history's heaviest words are looked up.")
     items_per_word: PositiveInt = Field(default=300, description="Items kept for each word, with a bias to sellers.")
+
+    def memory(self, size: Size) -> float:
+        """A table of every word and pair of words."""
+        return 80 * int(size.catalogue.texts.str.len_bytes().sum())
 
     def fit(self, snapshot: Snapshot) -> State:
         """Each item's words, and each word's items."""

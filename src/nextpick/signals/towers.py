@@ -6,7 +6,9 @@ import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from nextpick.data.durations import Span, in_units
-from nextpick.data.views import Candidates, Queries, Snapshot
+from nextpick.data.size import Size
+from nextpick.data.snapshot import Snapshot
+from nextpick.data.views import Candidates, Queries
 from nextpick.errors import require
 from nextpick.kernels.arrays import Array, Ragged
 from nextpick.kernels.sparse import Scored
@@ -14,7 +16,7 @@ from nextpick.kernels.vectors import similarities
 from nextpick.neural.histories import Histories
 from nextpick.neural.serving import has_ranker, query_vectors, ranker_scores
 from nextpick.neural.settings import Network
-from nextpick.neural.startup import load_torch
+from nextpick.neural.startup import TORCH_BYTES, load_torch
 from nextpick.signals.base import DeclaredSource, FeatureGroup, Source, State
 from nextpick.signals.common.nearest import nearest, with_gap_and_rank
 from nextpick.signals.common.neural import NeuralSignal
@@ -43,6 +45,12 @@ class Towers(NeuralSignal, Network):
         super().check()
         if self.content and self.content.category_width:
             require("gensim", "neural")
+
+    def memory(self, size: Size) -> float:
+        """PyTorch, the pairs, and each item's vectors with their optimiser's state."""
+        return TORCH_BYTES + max(
+            Factors(width=self.width).memory(size), 90 * size.events + 32 * self.width * size.items
+        )
 
     def fit(self, snapshot: Snapshot) -> State:
         """Train the networks on `snapshot`. The state is empty if that has nothing to learn from."""

@@ -5,13 +5,15 @@ from functools import partial
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from nextpick.data.views import Candidates, Queries, Snapshot
+from nextpick.data.size import Size
+from nextpick.data.snapshot import Snapshot
+from nextpick.data.views import Candidates, Queries
 from nextpick.kernels.arrays import Array, Ragged
 from nextpick.kernels.sparse import Scored
 from nextpick.kernels.vectors import similarities
 from nextpick.neural.sequence.serving import next_step_vectors
 from nextpick.neural.sequence.settings import SequenceNetwork
-from nextpick.neural.startup import load_torch
+from nextpick.neural.startup import TORCH_BYTES, load_torch
 from nextpick.signals.base import DeclaredSource, FeatureGroup, Source, State
 from nextpick.signals.common.nearest import nearest, with_gap_and_rank
 from nextpick.signals.common.neural import NeuralSignal
@@ -32,6 +34,12 @@ class Transformer(NeuralSignal, SequenceNetwork):
         40, description="Candidates from the pool. 0 saves the search, and leaves the features."
     )
     pool: PositiveInt = Field(50_000, description="How many of the best sellers are searched.")
+
+    def memory(self, size: Size) -> float:
+        """PyTorch, the windows, and each item's vector with its optimiser's state."""
+        return TORCH_BYTES + max(
+            Factors(width=self.width).memory(size), 70 * size.events + 24 * self.width * size.items
+        )
 
     def fit(self, snapshot: Snapshot) -> State:
         """Train on the `snapshot`. The state is empty if that has nothing to learn from."""

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 from pydantic import Field, PositiveInt
 
-from nextpick.data.views import Snapshot
+from nextpick.data.size import Size
+from nextpick.data.snapshot import Snapshot
 from nextpick.errors import require
 from nextpick.kernels.arrays import Array, Ragged, slices
 from nextpick.kernels.sparse import Scored, grouped
@@ -36,6 +37,10 @@ class Word2Vec(VectorSignal, Retrieval):
         """It needs gensim and Faiss."""
         for module in ("gensim", "faiss"):
             require(module, "word2vec")
+
+    def memory(self, size: Size) -> float:
+        """Gensim's vocabulary and vectors, and each item's nearest."""
+        return (400 + 24 * self.width + 60 * self.top * bool(self.take)) * size.items
 
     def fit(self, snapshot: Snapshot) -> State:
         """The vectors and, if it retrieves, each item's nearest others."""

@@ -71,9 +71,9 @@ class Adoption(Task):
         if data.presence is None:
             eligible = fold.known > data.log.offsets[:-1]
         else:
-            everyone = np.arange(data.log.rows)
-            period = _periods(data.schema).index(np.full(data.log.rows, fold.now))
-            eligible = data.presence.contains(everyone, period) & data.presence.contains(everyone, period - 1)
+            (period,) = _periods(data.schema).index(np.array([fold.now]))
+            in_either = (data.presence.values == period) | (data.presence.values == period - 1)
+            eligible = data.presence.where(in_either).lengths == 2
         user = np.flatnonzero(eligible).astype(np.int32)
         return Cuts(user, fold.known[user], fold.end[user])
 
@@ -117,7 +117,12 @@ def _counts_by_period(data: Dataset) -> dict[str, Array]:
     if data.presence is not None:
         observed = data.presence.values
         return {"customers": np.bincount(observed[observed >= first] - first)}
-    return {"customers": np.bincount(log.step[log.opens_step] - first), "holdings": np.bincount(log.step - first)}
+    periods = int(log.step.max()) + 1 - first
+    counts = {"customers": np.zeros(periods, np.int64), "holdings": np.zeros(periods, np.int64)}
+    for part in log.parts():
+        counts["customers"] += np.bincount(part.step[part.opens_step] - first, minlength=periods)
+        counts["holdings"] += np.bincount(part.step - first, minlength=periods)
+    return counts
 
 
 def _usual_least(earlier: Array) -> float:

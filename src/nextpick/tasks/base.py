@@ -81,7 +81,7 @@ class Task(Settings):
 
     def now(self, data: Dataset) -> int:
         """The moment that a model of this `data` predicts from, in milliseconds."""
-        return int(data.log.time.max()) + 1
+        return data.log.span[1] + 1
 
     @abstractmethod
     def folds(self, data: Dataset, count: int) -> list[Fold]:

@@ -7,8 +7,11 @@ from nextpick.data.durations import DAY
 from nextpick.data.log import Log
 from nextpick.data.schema import Schema
 from nextpick.kernels.arrays import Array, offsets_of
+from nextpick.runtime import spill
 from nextpick.tasks.base import Task, in_first_step
 from nextpick.tasks.folds import Cuts, Fold, folds_between
+
+MEASURED_EVENTS = 3_000_000  # of a larger log, a sample of the users sets the time scale
 
 
 class Basket(Task):
@@ -40,13 +43,14 @@ class Basket(Task):
 
     def _unit(self, data: Dataset) -> int:
         """Long enough for most users to return, and short enough to leave several folds."""
-        log = data.log
         if not data.schema.calendar:
             return DAY
+        log = data.log.sample(MEASURED_EVENTS)
+        first, last = data.log.span
         starts = np.flatnonzero(log.opens_step)
         gaps = np.diff(log.time[starts])[log.step[starts[1:]] > 0]
         usual_gap = np.quantile(gaps, 0.8) if len(gaps) else DAY
-        return in_whole_days(max(1000, int(min(usual_gap, np.ptp(log.time) / 8))))
+        return in_whole_days(max(1000, int(min(usual_gap, (last - first) / 8))))
 
 
 def in_whole_days(span: int) -> int:
@@ -56,13 +60,19 @@ def in_whole_days(span: int) -> int:
 
 def _last_baskets(log: Log, count: int) -> list[Fold]:
     """A fold of each user's last basket, one of the basket before it, and so on."""
-    basket_starts = np.append(np.flatnonzero(log.opens_step), len(log))
-    basket_counts = log.last(log.step, -1) + 1
-    first_basket = offsets_of(basket_counts)[:-1]
     folds = []
     end = log.offsets[1:]
-    for back in range(1, min(count, basket_counts.max() - 1) + 1):
-        known = basket_starts[first_basket + np.maximum(basket_counts - back, 0)]
-        folds.append(Fold(0, known, end))
-        end = known
+    for back in range(1, min(count, log.last(log.step).max()) + 1):
+        known = spill.Filler(log.rows, np.int64)
+        for rows in log.partitions:
+            known.add(log.offsets[rows.start] + _before_last_baskets(log.part(rows), back))
+        folds.append(Fold(0, known.filled, end))
+        end = known.filled
     return folds
+
+
+def _before_last_baskets(log: Log, count: int) -> Array:
+    """For each row, the offset at which its last `count` baskets start."""
+    basket_starts = np.append(np.flatnonzero(log.opens_step), len(log))
+    basket_counts = log.last(log.step, -1) + 1
+    return basket_starts[offsets_of(basket_counts)[:-1] + np.maximum(basket_counts - count, 0)]

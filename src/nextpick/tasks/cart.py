@@ -10,7 +10,7 @@ from nextpick.data.views import Queries
 from nextpick.errors import InputError
 from nextpick.kernels.arrays import Array, Ragged, fingerprints, positions_in_rows, row_ids, uniform
 from nextpick.tasks.base import in_first_step
-from nextpick.tasks.basket import Basket, in_whole_days
+from nextpick.tasks.basket import MEASURED_EVENTS, Basket, in_whole_days
 from nextpick.tasks.folds import Cuts, Fold
 
 _BASKETS_PER_FOLD = 1000
@@ -31,9 +31,8 @@ class Cart(Basket):
 
     def check(self, data: Dataset) -> None:
         """Refuse `data` in which no two items were bought together."""
-        bought = data.log.where(data.schema.owns(data.log.event))
-        beside_another = ~bought.opens_step[1:] & (bought.item[1:] != bought.item[:-1])
-        if not beside_another.any():
+        bought = (part.where(data.schema.owns(part.event)) for part in data.log.parts())
+        if not any((~own.opens_step[1:] & (own.item[1:] != own.item[:-1])).any() for own in bought):
             raise InputError(
                 "--task cart learns from baskets of two or more items, and the log has none. "
                 "Name the column of the orders or receipts with --basket-col."
@@ -41,18 +40,8 @@ class Cart(Basket):
 
     def cuts(self, data: Dataset, fold: Fold, per_user: int, seed: int) -> Cuts:
         """Each user's first basket in the fold, if it has two items or more, with `per_user` carts drawn from it."""
-        user = np.flatnonzero(fold.end > fold.known).astype(np.int32)
-        future = data.log.between(fold.known[user], fold.end[user])
-        in_basket = in_first_step(future, data.schema.owns(future.event))
-        baskets = future.items(in_basket)
-        step = future.where(in_basket).first(future.step[in_basket])
-        up_to_basket = future.where(future.step <= step[future.row]).lengths
-
-        rows = np.flatnonzero(baskets.lengths > 1).repeat(per_user)
-        draw = np.arange(len(rows)) % per_user
-        carts = _drawn_carts(baskets.take(rows), fingerprints(seed, user[rows], step[rows], draw))
-        seen = fold.known[user[rows]]
-        return Cuts(user[rows], seen, seen + up_to_basket[rows], carts)
+        active = np.flatnonzero(fold.end > fold.known).astype(np.int32)
+        return Cuts.concat([_carts_of(data, fold, users, per_user, seed) for users in fold.in_runs(active)])
 
     def known_context(self, schema: Schema) -> tuple[str, ...]:
         """The context columns. The basket's time is the time of asking."""
@@ -70,9 +59,24 @@ class Cart(Basket):
         return in_whole_days(max(1000, self.now(data) - _start_of_latest_baskets(data.log)))
 
 
+def _carts_of(data: Dataset, fold: Fold, user: Array, per_user: int, seed: int) -> Cuts:
+    future = data.log.between(fold.known[user], fold.end[user])
+    in_basket = in_first_step(future, data.schema.owns(future.event))
+    baskets = future.items(in_basket)
+    step = future.where(in_basket).first(future.step[in_basket])
+    up_to_basket = future.where(future.step <= step[future.row]).lengths
+
+    rows = np.flatnonzero(baskets.lengths > 1).repeat(per_user)
+    draw = np.arange(len(rows)) % per_user
+    carts = _drawn_carts(baskets.take(rows), fingerprints(seed, user[rows], step[rows], draw))
+    seen = fold.known[user[rows]]
+    return Cuts(user[rows], seen, seen + up_to_basket[rows], carts)
+
+
 def _start_of_latest_baskets(log: Log) -> int:
-    times = log.time[log.opens_step]
-    share = np.clip(_BASKETS_PER_FOLD / len(times), *_FOLD_SHARE)
+    sample = log.sample(MEASURED_EVENTS)
+    times = sample.time[sample.opens_step]
+    share = np.clip(_BASKETS_PER_FOLD / len(times) * (len(sample) / len(log)), *_FOLD_SHARE)
     return int(np.quantile(times, 1 - share, method="lower"))
 
 

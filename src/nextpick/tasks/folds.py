@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nextpick.data.log import Log
-from nextpick.kernels.arrays import Array, Ragged, uniform
+from nextpick.data.log import Log, partitions_of
+from nextpick.kernels.arrays import Array, Ragged, offsets_of, uniform
 
 MIN_SNAPSHOT = 0.15  # a training fold needs this share of the log behind it to resemble the final snapshot
 
@@ -18,6 +18,11 @@ class Fold:
     known: Array  # by user: the offset in the log at which the snapshot ends
     end: Array  # by user: the offset at which the fold's events end
 
+    def in_runs(self, users: Array) -> list[Array]:
+        """The codes in `users`, in runs that have few enough events in the fold to work on in memory."""
+        offsets = offsets_of(self.end[users] - self.known[users])
+        return [users[run] for run in partitions_of(offsets)]
+
 
 @dataclass(frozen=True)
 class Cuts:
@@ -27,6 +32,13 @@ class Cuts:
     seen: Array
     end: Array
     cart: Ragged | None = None  # the items of the next basket that are visible too, ascending
+
+    @classmethod
+    def concat(cls, parts: list["Cuts"]) -> "Cuts":
+        """The queries of all `parts`."""
+        user, seen, end = (np.concatenate([getattr(own, name) for own in parts]) for name in ("user", "seen", "end"))
+        carts = [part.cart for part in parts if part.cart is not None]
+        return cls(user, seen, end, Ragged.concat(carts) if carts else None)
 
     def __len__(self) -> int:
         return len(self.user)

@@ -26,7 +26,7 @@ class Purchase(Task):
 
     def now(self, data: Dataset) -> int:
         """Just after the last event, or the next midnight if the horizon is whole days."""
-        return int(self._just_after(data.log.time.max()))
+        return int(self._just_after(np.array(data.log.span[1])))
 
     def folds(self, data: Dataset, count: int) -> list[Fold]:
         """One horizon each. A horizon of whole days leaves out a last day that has barely begun."""
@@ -48,7 +48,7 @@ class Purchase(Task):
     def _unit(self, data: Dataset) -> int:
         self._need_calendar(data)
         horizon = milliseconds(self.horizon)
-        span = self.now(data) - int(data.log.time.min())
+        span = self.now(data) - data.log.span[0]
         if span <= horizon:
             raise InputError(
                 f"The log covers {span / DAY:.1f} days, but it must be longer than the horizon of {self.horizon}, "
@@ -59,8 +59,10 @@ class Purchase(Task):
 
 def _last_day_barely_began(log: Log, end: int) -> bool:
     """An export from just after midnight ends with a few rows, which would be all of a short fold."""
-    last_week = log.time[log.time >= end - 8 * DAY]
-    events_by_day = np.bincount((last_week - end) // DAY + 8, minlength=8)
+    events_by_day = np.zeros(8, np.int64)
+    for part in log.parts():
+        last_week = part.time[part.time >= end - 8 * DAY]
+        events_by_day += np.bincount((last_week - end) // DAY + 8, minlength=8)
     open_days = [events for events in events_by_day[:-1] if events]
     usual = np.median(open_days or [0])
     return bool(events_by_day[-1] < _BARELY_BEGUN * usual)

@@ -8,7 +8,7 @@ import polars as pl
 
 from nextpick.data.dataset import Dataset
 from nextpick.data.durations import DAY, milliseconds
-from nextpick.data.periods import adoptions
+from nextpick.data.periods import count_adoptions
 from nextpick.data.schema import Period
 from nextpick.errors import InputError
 from nextpick.kernels.arrays import Array
@@ -91,9 +91,9 @@ def seasonal_schedule(
 
 
 def _detected(data: Dataset, period: Period, now: int) -> SeasonalSchedule:
-    adopted = adoptions(data.log, data.schema, data.presence, now)
-    lift, spike = find_spikes(*adopted.by_period(len(data.items)))
-    starts = period.start(adopted.first_period + np.arange(adopted.periods)).tolist()
+    counts = count_adoptions(data, now, np.arange(len(data.items)))
+    lift, spike = find_spikes(counts.adopted, counts.chances)
+    starts = period.start(counts.first_period + np.arange(len(counts.adopted))).tolist()
     periods_per_year = round(milliseconds("1y") / milliseconds(period.length))
     only: StartsByItem = {}
     never: StartsByItem = {}

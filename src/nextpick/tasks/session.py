@@ -9,7 +9,8 @@ from nextpick.data.durations import DAY
 from nextpick.data.log import Log
 from nextpick.data.pace import Pace
 from nextpick.data.schema import Schema
-from nextpick.kernels.arrays import Array, run_starts, spans, uniform
+from nextpick.kernels.arrays import Array, spans, uniform
+from nextpick.kernels.rows import lowest_in_rows
 from nextpick.tasks.base import ANY, Task, in_first_step
 from nextpick.tasks.folds import Cuts, Fold, folds_between
 
@@ -48,18 +49,8 @@ class Session(Task):
 
     def cuts(self, data: Dataset, fold: Fold, per_user: int, seed: int) -> Cuts:
         """Up to `per_user` places in each session, drawn evenly from those between two baskets."""
-        log = data.log
-        sessions = _sessions_to_cut(log, fold)
-        offsets, seen = spans(fold.known[sessions] + 1, fold.end[sessions])
-        between_baskets = log.step[seen] != log.step[seen - 1]
-        user = np.repeat(sessions, np.diff(offsets))[between_baskets]
-        seen = seen[between_baskets]
-
-        shuffled = np.lexsort((uniform(seed, user, seen - log.offsets[user]), user))
-        position = np.arange(len(shuffled))
-        position_in_session = position - np.maximum.accumulate(position * run_starts(user))
-        chosen = np.sort(shuffled[position_in_session < per_user])
-        return Cuts(user[chosen], seen[chosen], fold.end[user[chosen]])
+        sessions = _sessions_to_cut(data.log, fold)
+        return Cuts.concat([_drawn_cuts(data.log, fold, run, per_user, seed) for run in fold.in_runs(sessions)])
 
     def _target_events(self, schema: Schema, future: Log, target: str) -> Array:
         """The commonest target is the next such event alone; the others are all that follow."""
@@ -88,6 +79,15 @@ class Session(Task):
 
     def _owning(self, schema: Schema) -> tuple[str, ...]:
         return schema.events
+
+
+def _drawn_cuts(log: Log, fold: Fold, sessions: Array, per_user: int, seed: int) -> Cuts:
+    offsets, seen = spans(fold.known[sessions] + 1, fold.end[sessions])
+    user = np.repeat(sessions, np.diff(offsets))
+    between_baskets = log.step[seen] != log.step[seen - 1]
+    keys = np.where(between_baskets, uniform(seed, user, seen - log.offsets[user]), np.inf)
+    chosen = lowest_in_rows(offsets, keys, per_user)
+    return Cuts(user[chosen], seen[chosen], fold.end[user[chosen]])
 
 
 def _sessions_to_cut(log: Log, fold: Fold) -> Array:

@@ -1,21 +1,26 @@
 """Fit the signals for each fold, and collect its training examples."""
 
+from collections.abc import Iterable
 from functools import partial
 
-from nextpick.data.views import Snapshot
-from nextpick.model.pipeline import Pipeline
+import numpy as np
+
+from nextpick.data.snapshot import Snapshot
+from nextpick.model.pipeline import Pipeline, signal_needs, signals_at_once
 from nextpick.rankers import Examples
+from nextpick.runtime import spill
 from nextpick.runtime.executor import has_cluster, map_shards, single_threaded_blas, thread_count
-from nextpick.runtime.limits import BYTES_PER_EVENT
-from nextpick.runtime.memory import memory_limit
+from nextpick.runtime.memory import working_memory
 from nextpick.runtime.progress import logger, stage
 from nextpick.signals import State
 from nextpick.train.fit_setup import FitSetup
 from nextpick.train.fitted_fold import FittedFold
 from nextpick.train.sampling import ExamplesKey, Sampler
 
-Shards = list[dict[ExamplesKey, Examples]]
-_EXAMPLES_SHARE = 0.2  # of the memory; a booster needs about three times its rows
+Shard = dict[ExamplesKey, Examples]
+Shards = list[Shard]
+_SMALLEST_BLOCK = 2**24  # bytes
+_BYTES_PER_FOLD = 300 * 10**6  # of its shards of candidates
 _MOST_AT_ONCE = 8
 _SMALL_LOG = 2_000_000  # events
 
@@ -27,11 +32,33 @@ def collect(setup: FitSetup) -> tuple[FittedFold, dict[ExamplesKey, Examples]]:
     with single_threaded_blas():  # around all threads, so that none that ends lifts it for the others
         for fitted_fold, shards in map_shards(partial(_fit_run, setup), _runs(setup), _runs_at_once(setup)):
             latest_fold = fitted_fold
-            while shards:  # emptied, so that `parts` alone holds the examples and can let them go
-                for key, examples in shards.pop(0).items():
-                    parts.setdefault(key, []).append(examples)
+            for key, pieces in _by_key(shards).items():
+                parts.setdefault(key, []).extend(pieces)
     assert latest_fold is not None
     return latest_fold, {key: Examples.concat(pieces) for key, pieces in parts.items()}
+
+
+def _by_key(shards: Shards) -> dict[ExamplesKey, list[Examples]]:
+    """This empties the list, so that the result alone holds the examples and can let them go."""
+    parts: dict[ExamplesKey, list[Examples]] = {}
+    while shards:
+        for key, examples in shards.pop(0).items():
+            parts.setdefault(key, []).append(examples)
+    return parts
+
+
+def _in_blocks(shards: Iterable[Shard], most_loose: float) -> Shards:
+    """Each time that they take `most_loose` bytes, the shards become one, which is large enough to go to disk."""
+    blocks: Shards = []
+    loose: Shards = []
+    loose_bytes = 0
+    for shard in shards:
+        loose.append(shard)
+        loose_bytes += sum(examples.features.nbytes for examples in shard.values())
+        if loose_bytes > most_loose:
+            blocks.append({key: Examples.concat(pieces) for key, pieces in _by_key(loose).items()})
+            loose_bytes = 0
+    return blocks + loose
 
 
 def _fold_count(setup: FitSetup) -> int:
@@ -55,15 +82,16 @@ def _runs(setup: FitSetup) -> list[list[int]]:
 
 
 def _runs_at_once(setup: FitSetup) -> int:
-    """A cluster takes as many as this machine has room to cut snapshots for.
+    """A cluster takes as many as have room, in case they meet on one worker.
 
     A large log's fold fills one machine's cores. A small one's waits for its slowest signal, so another runs beside it.
     """
+    most = _MOST_AT_ONCE
     if not has_cluster():
         is_small = len(setup.data.log) <= _SMALL_LOG and not any(own.tolerance for own in setup.recipe.signals.values())
-        return min(2, thread_count()) if is_small else 1
-    room = memory_limit() // (2 * BYTES_PER_EVENT * len(setup.data.log))
-    return max(1, min(room, _MOST_AT_ONCE))
+        most = min(2, thread_count()) if is_small else 1
+    need = sum(signal_needs(setup.recipe, setup.size)) + _BYTES_PER_FOLD
+    return int(np.clip(working_memory(setup.size.held) // need, 1, most))
 
 
 def _fit_run(setup: FitSetup, run: list[int]) -> tuple[FittedFold | None, Shards]:
@@ -91,14 +119,17 @@ def fit_fold(setup: FitSetup, number: int, reused: dict[str, State] | None = Non
     fold = setup.folds[number]
     snapshot = Snapshot.of(setup.data, fold.now, fold.known)
     kept = setup.fitted.pop(number, {}) | (reused or {})
-    return FittedFold(setup.data, Pipeline.fit(setup.recipe, setup.task, snapshot, kept), fold)
+    pipeline = Pipeline.fit(setup.recipe, setup.task, snapshot, kept, signals_at_once(setup.recipe, setup.size))
+    return FittedFold(setup.data, pipeline, fold)
 
 
 def _sample(setup: FitSetup, fitted_fold: FittedFold, fold: int, replicate: int) -> Shards:
     sampler = Sampler(setup.rankers, setup.metric, fold, replicate, setup.derived_seed(replicate, fold))
     cuts = setup.training_cuts(fold, replicate)
-    budget = _EXAMPLES_SHARE * memory_limit() / (_fold_count(setup) * setup.recipe.training.seeds)
-    affordable = sampler.within_budget(fitted_fold, cuts, budget)
+    samples = _fold_count(setup) * setup.recipe.training.seeds
+    copies = max(ranker.copies for rankers in setup.rankers.values() for ranker in rankers)
+    affordable = sampler.within_budget(fitted_fold, cuts, working_memory(setup.size.held) / copies / samples)
     if len(affordable) < len(cuts):
         logger.info(f"Training on {len(affordable):,} of {len(cuts):,} queries, to stay within memory.")
-    return list(sampler.sample(fitted_fold, affordable))
+    most_loose = max(spill.memory_for_arrays() / samples, _SMALLEST_BLOCK)
+    return _in_blocks(sampler.sample(fitted_fold, affordable), most_loose)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nextpick.data.dataset import Dataset
+from nextpick.data.size import Size
 from nextpick.kernels.arrays import Array, uniform
 from nextpick.metrics import Metric
 from nextpick.rankers import Examples, Job, Ranker
@@ -55,6 +56,11 @@ class FitSetup:
     def metric(self) -> Metric:
         """What the fit is judged by."""
         return metric_of(self.task)
+
+    @cached_property
+    def size(self) -> Size:
+        """That of the whole log."""
+        return Size.of(self.data)
 
     @cached_property
     def recent_folds(self) -> list[Fold]:

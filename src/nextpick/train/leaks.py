@@ -13,6 +13,7 @@ import polars as pl
 
 from nextpick.data.attributes import Attributes
 from nextpick.data.dataset import Dataset
+from nextpick.data.log import Log
 from nextpick.errors import InputError
 from nextpick.io.cells.times import parse_times
 from nextpick.io.cells.values import BadValue
@@ -21,6 +22,7 @@ from nextpick.tasks.folds import Fold
 
 _FEWEST = 30  # users or items with both a value and a past
 _MOST = 50_000  # of them are compared
+_USER_PARTITIONS = 8
 _LARGEST_ERROR = 0.5  # the share of an attribute's variance that the whole log may leave unexplained
 _MARGIN = 0.5  # of the error that a true attribute would have at best
 _STANDARD_ERRORS = 3
@@ -100,9 +102,29 @@ def _as_times(column: pl.Series) -> pl.Series | None:
 
 def _figures(data: Dataset, side: Side, ends: Array) -> Figures:
     """What an export may have computed from each user's events before their offset in `ends`."""
-    log = data.log.between(data.log.offsets[:-1], ends)
-    codes = log.row if side == "user" else log.item
+    partitions = data.log.partitions
+    if side == "user":  # some of them are enough
+        partitions = partitions[:: len(partitions) // _USER_PARTITIONS + 1]
     size = len(data.users if side == "user" else data.items)
+    figures: Figures = {}
+    for users in partitions:
+        log = data.log.between(data.log.offsets[users], ends[users])
+        place = users if side == "user" else slice(None)
+        for name, figure in _figures_of_part(data, side, log).items():
+            if name not in figures:
+                figures[name] = np.zeros(size)
+                figures[name][place] = figure
+            elif side == "item" and name.startswith(_LAST_TIME):
+                np.maximum(figures[name], figure, out=figures[name])
+            else:
+                figures[name][place] += figure
+    return figures
+
+
+def _figures_of_part(data: Dataset, side: Side, log: Log) -> Figures:
+    """By the row in the `log`, or by item code."""
+    codes = log.row if side == "user" else log.item
+    size = log.rows if side == "user" else len(data.items)
     bought = data.schema.takes_returns[log.event]
     units = bought * np.nan_to_num(log.values.get("quantity", np.float32(1)), nan=1)
     weights = {_COUNT: None, "number of purchases": bought, "units": units}
@@ -119,7 +141,7 @@ def _figures(data: Dataset, side: Side, ends: Array) -> Figures:
     else:
         figures["number of buyers"] = np.bincount(distinct.values, minlength=size)
     figures[_LAST_TIME] = _latest(codes, log.time, size)
-    if not bought.all():
+    if not data.schema.takes_returns.all():
         figures[f"{_LAST_TIME} of buying"] = _latest(codes[bought], log.time[bought], size)
     return figures
 

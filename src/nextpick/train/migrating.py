@@ -7,13 +7,14 @@ from pathlib import Path
 from nextpick.errors import OutdatedModel
 from nextpick.model import store
 from nextpick.model.model import Ingredients, Model
+from nextpick.runtime.stored_files import mapping_if_need_be
 from nextpick.train import train
 from nextpick.train.updating import saved
 
 
 def migrate(path: str | Path) -> bool:
     """Bring the model in the folder at `path` up to the installed parts, and say whether it needed that."""
-    with store.locked(path):
+    with store.locked(path), mapping_if_need_be():
         with suppress(OutdatedModel):
             if Model.load(path).has_chances:
                 return False

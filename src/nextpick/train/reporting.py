@@ -61,7 +61,9 @@ def _lack_of_steps(setup: FitSetup) -> str:
 
 def _no_time_of_day(setup: FitSetup) -> str | None:
     data = setup.data
-    if not isinstance(setup.task, Session) or not data.schema.calendar or (data.log.time % DAY).any():
+    if not isinstance(setup.task, Session) or not data.schema.calendar:
+        return None
+    if any((part.time % DAY).any() for part in data.log.parts()):
         return None
     return (
         "the dates have no time of day, so a session's events of one day have no order to learn from "
@@ -71,8 +73,8 @@ def _no_time_of_day(setup: FitSetup) -> str | None:
 
 def _one_step_each(setup: FitSetup) -> str | None:
     """The sign of a user column that holds receipts or rows. A cart can be completed from those alone."""
-    log = setup.data.log
-    if setup.task.takes_cart or (log.first(log.step) != log.last(log.step)).any():
+    parts = setup.data.log.parts()
+    if setup.task.takes_cart or any((part.first(part.step) != part.last(part.step)).any() for part in parts):
         return None
     column = setup.data.schema.columns.user
     return (

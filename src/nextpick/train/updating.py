@@ -10,6 +10,7 @@ from nextpick.data.columns import Columns
 from nextpick.data.dataset import Dataset
 from nextpick.data.durations import format_time
 from nextpick.data.erasure import Erased
+from nextpick.data.size import Size
 from nextpick.errors import InputError
 from nextpick.io.building import extended_dataset
 from nextpick.io.files.sources import TableSource
@@ -25,6 +26,7 @@ from nextpick.model.model import Model
 from nextpick.model.pipeline import Pipeline
 from nextpick.runtime.progress import counted, logger
 from nextpick.signals import State
+from nextpick.train.planning.memory import fitting_in_memory
 
 
 @dataclass(frozen=True)
@@ -173,7 +175,13 @@ def _refitted(model: Model, data: Dataset) -> Model:
         raise InputError("That would leave the model with no events. Delete its folder instead.")
     now = task.now(data)
     data = data.as_of(now)
-    pipeline = Pipeline.fit_whole(recipe, task, data, _untouched_states(model, data, now))
+    untouched = _untouched_states(model, data, now)
+    touched = {name: signal for name, signal in recipe.signals.items() if name not in untouched}
+    fitting, lines = fitting_in_memory(recipe.model_copy(update={"signals": touched}), Size.of(data))
+    for line in lines:
+        logger.info("%s", line)
+    recipe = recipe.model_copy(update={"signals": recipe.signals | fitting.signals})
+    pipeline = Pipeline.fit_whole(recipe, task, data, untouched)
     return replace(model, data=data, now=now, pipeline=pipeline)
 
 

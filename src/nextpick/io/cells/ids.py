@@ -3,6 +3,7 @@
 import polars as pl
 
 from nextpick.io.cells.values import MISSING, BadValue, as_text, is_text
+from nextpick.runtime.long_tables import computed, distinct, nulled
 
 NOT_SET = "(not set)"  # Google Analytics' null
 _ROUNDED = r"^\s*\d([.,]\d+)?[eE]\+\d\d\s*$|^\s*\d{17,}\.0\s*$"
@@ -15,27 +16,26 @@ def present_ids(ids: pl.Series, typed: bool = True) -> pl.Series:
         example = as_text(ids.drop_nulls().head(1)).first()
         raise BadValue(ids.name, example, "is not a single id. Give each its own row.")
     if ids.dtype.is_float():
-        return ids.fill_nan(None)
+        return computed(ids, lambda part: part.fill_nan(None))
     if ids.dtype in (pl.Binary, pl.Object):
-        ids = as_text(ids)
+        ids = computed(ids, as_text)
     if not is_text(ids):
         return ids
-    distinct = ids.unique().cast(pl.String)
+    texts = distinct(ids).cast(pl.String)
     missing = ["", NOT_SET] if typed else [*MISSING, NOT_SET, "None"]
-    marks = distinct.filter(distinct.str.strip_chars().is_in(missing))
-    return ids.set(ids.is_in(marks.to_list()).fill_null(False), None) if len(marks) else ids
+    return nulled(ids, texts.filter(texts.str.strip_chars().is_in(missing)))
 
 
 def check_undamaged(ids: pl.Series) -> None:
     """Refuse ids that have lost digits, since different ones would be taken for one."""
     if ids.dtype.is_float():
         limit = 2**53 if ids.dtype == pl.Float64 else 2**24  # from here on, whole numbers share a float
-        if len(rounded := ids.filter(ids.abs() >= limit)):
+        if len(rounded := ids.filter((ids >= limit) | (ids <= -limit))):
             cause = "is a floating-point number, which cannot hold all digits of so long an id"
             hint = "One missing value makes pandas turn whole numbers into floats."
             raise BadValue(ids.name, rounded[0], f"{cause}. {hint} {_ADVICE}")
     elif is_text(ids):
-        distinct = ids.unique().cast(pl.String)
-        if len(rounded := distinct.filter(distinct.str.contains(_ROUNDED))):
+        texts = distinct(ids).cast(pl.String)
+        if len(rounded := texts.filter(texts.str.contains(_ROUNDED))):
             cause = "is a long id that Excel or a float has rounded to scientific notation, so its last digits are lost"
             raise BadValue(ids.name, rounded.min(), f"{cause}. {_ADVICE}")

@@ -7,6 +7,7 @@ import polars as pl
 
 from nextpick.io.cells.values import BadValue, as_text, distinct_text, is_text, map_values
 from nextpick.io.files.parts import Part
+from nextpick.runtime.long_tables import computed
 from nextpick.runtime.progress import logger
 
 _DECORATION = r"[\p{Sc}\s']"  # currency signs, and spaces or apostrophes between thousands
@@ -49,9 +50,11 @@ def to_numbers(values: pl.Series, decimals: Decimals | None = None) -> pl.Series
     if values.dtype.is_integer():
         return values
     if values.dtype.is_float():
-        return values if values.is_finite().all() else values.set(~values.is_finite().fill_null(True), None)
+        if values.is_finite().all():
+            return values
+        return computed(values, lambda part: part.set(~part.is_finite().fill_null(True), None))
     if values.dtype.is_decimal():
-        return values.cast(pl.Float64)
+        return computed(values, lambda part: part.cast(pl.Float64))
     distinct = distinct_text(values)
     bare = _bare_numbers(distinct)
     marks = _fitting_marks(bare)
@@ -69,9 +72,9 @@ def to_attribute(values: pl.Series, decimals: Decimals | None = None) -> pl.Seri
     """The `values` as numbers, read by `decimals`, or else as String, as zero-padded codes are too."""
     if values.dtype.is_numeric():
         return to_numbers(values)
-    text = as_text(values)
+    text = values if values.dtype == pl.String else computed(values, as_text)
     if not _may_be_numbers(text):
-        return text.str.normalize("NFC")  # a Mac may spell an accent as two characters
+        return computed(text, lambda part: part.str.normalize("NFC"))  # a Mac may spell an accent as two characters
     distinct = distinct_text(text)
     if distinct.str.strip_chars().str.contains(_CODE).any() or not _bare_numbers(distinct).count():
         return text

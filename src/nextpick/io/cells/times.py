@@ -7,6 +7,8 @@ import polars as pl
 from nextpick.data.durations import DAY
 from nextpick.errors import InputError
 from nextpick.io.cells.values import BadValue, distinct_text, is_text, map_values
+from nextpick.runtime import long_tables
+from nextpick.runtime.long_tables import computed
 from nextpick.runtime.progress import logger
 
 TIME = pl.Datetime("ms")
@@ -44,7 +46,7 @@ def parse_times(values: pl.Series, time_format: str | None = None) -> tuple[pl.S
     `time_format` is the user's or an earlier file's, in strptime's codes.
     """
     if values.dtype in (pl.Datetime, pl.Date, pl.Null):
-        return without_zone(values), time_format
+        return values if values.dtype == TIME else computed(values, without_zone), time_format
     if values.dtype.is_numeric() and not (time_format and re.fullmatch(r"(%[a-zA-Z])+", time_format)):
         return _from_numbers(values), time_format
     if time_format and "%" not in time_format:
@@ -83,9 +85,10 @@ def with_time_of_day(dates: pl.Series, clock: pl.Series) -> pl.Series:
     on_day_zero = ("1970-01-01 " + text).rename(clock.name)
     if len(wrong := distinct.filter(text.is_null() | ~on_day_zero.str.contains(r" ([01]?\d|2[0-3]):[0-5]"))):
         raise BadValue(clock.name, wrong.min(), "is not a time of day. Correct it or empty it.")
-    since_midnight = map_values(clock, distinct, parse_times(on_day_zero)[0].to_physical()).fill_null(0)
-    ticks = dates.to_physical()
-    return (ticks + since_midnight * (ticks % DAY == 0)).cast(TIME)
+    since_midnight = map_values(clock, distinct, parse_times(on_day_zero)[0].to_physical())
+    ticks = pl.first().to_physical()
+    times = (ticks + pl.last().fill_null(0) * (ticks % DAY == 0)).cast(TIME)
+    return computed(pl.DataFrame([dates, since_midnight]), lambda rows: rows.select(times).to_series())
 
 
 def without_zone(times: pl.Series) -> pl.Series:
@@ -108,16 +111,17 @@ def _with_format(text: pl.Series, time_format: str) -> pl.Series:
 def _from_iso(text: pl.Series) -> pl.Series:
     """A shortcut for the commonest spellings. What it leaves null is read part by part."""
     fitting = next((form for form in _ISO_FORMATS if _with_format(text.head(1), form).count()), _ISO_FORMATS[0])
-    return _with_format(text, fitting)
+    return computed(text, lambda part: _with_format(part, fitting))
 
 
 def _from_numbers(numbers: pl.Series) -> pl.Series:
-    numbers = numbers if numbers.dtype.is_integer() else numbers.cast(pl.Float64).fill_nan(None)
+    if not numbers.dtype.is_integer():
+        numbers = computed(numbers, lambda part: part.cast(pl.Float64).fill_nan(None))
     if not numbers.count():
         return pl.Series(numbers.name, dtype=TIME).clear(len(numbers))
     low, high = _bounds(numbers)
     if low <= 0 and high >= _SPREADSHEET_DAYS[0]:  # exports write 0 or -1 for "unknown"
-        numbers = numbers.set((numbers <= 0).fill_null(False), None)
+        numbers = computed(numbers, lambda part: part.set((part <= 0).fill_null(False), None))
         low, high = _bounds(numbers)
     if not high < 2**63:
         raise BadValue(numbers.name, high, f"is not a time. {_ADVICE}")
@@ -126,12 +130,12 @@ def _from_numbers(numbers: pl.Series) -> pl.Series:
         return (((numbers.cast(pl.Float64) - _SPREADSHEET_1970) * 86_400).round() * 1000).cast(pl.Int64).cast(TIME)
     digits = str(int(low))
     if digits[:2] in ("19", "20") and len(digits) in _COMPACT_FORMATS and len(digits) == len(str(int(high))):
-        distinct = numbers.unique().drop_nulls()
+        distinct = long_tables.distinct(numbers).drop_nulls()
         minutes = len(digits) == 10  # an hour is not read without them
         text = distinct.cast(pl.Int64).cast(pl.String) + "00" * minutes
         times = _with_format(text, _COMPACT_FORMATS[len(digits) + 2 * minutes])
         if not times.has_nulls():
-            return numbers.replace_strict(distinct, times, default=None, return_dtype=TIME)
+            return computed(numbers, lambda part: part.replace_strict(distinct, times, default=None, return_dtype=TIME))
         if not minutes:
             raise BadValue(numbers.name, distinct.filter(times.is_null()).min(), f"is not a date. {_ADVICE}")
     if low < _FIRST_EPOCH_SECOND:
@@ -145,7 +149,7 @@ def _from_numbers(numbers: pl.Series) -> pl.Series:
 
 
 def _bounds(numbers: pl.Series) -> tuple[float, float]:
-    return numbers.to_frame("n").select(low=pl.min("n"), high=pl.max("n")).row(0)
+    return numbers.min(), numbers.max()  # type: ignore[return-value]
 
 
 def _from_epoch(numbers: pl.Series, low: float, high: float) -> pl.Series:
@@ -158,7 +162,7 @@ def _from_epoch(numbers: pl.Series, low: float, high: float) -> pl.Series:
             milliseconds = scaled
         elif high >= start:
             milliseconds = pl.when(ticks >= start).then(scaled).otherwise(milliseconds)
-    return numbers.to_frame().select(milliseconds.cast(pl.Int64).cast(TIME)).to_series()
+    return computed(numbers, lambda part: part.to_frame().select(milliseconds.cast(pl.Int64).cast(TIME)).to_series())
 
 
 def _from_spellings(text: pl.Series, time_format: str | None) -> tuple[pl.Series, str | None]:

@@ -2,6 +2,8 @@
 
 import polars as pl
 
+from nextpick.runtime.long_tables import computed, distinct
+
 MISSING = ["", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "\\N"]
 TRUTHS = {
     **dict.fromkeys(["1", "1.0", "true", "t", "yes", "y", "x", "ja", "wahr", "oui", "vrai", "si", "sí"], True),
@@ -25,15 +27,17 @@ def is_text(values: pl.Series) -> bool:
 
 def distinct_text(values: pl.Series) -> pl.Series:
     """The distinct values as they are spelt, without the missing ones."""
-    distinct = as_text(values.unique().drop_nulls())
-    return distinct.filter(~distinct.str.strip_chars().is_in(MISSING))
+    texts = as_text(distinct(values).drop_nulls())
+    return texts.filter(~texts.str.strip_chars().is_in(MISSING))
 
 
-def map_values(values: pl.Series, distinct: pl.Series, results: pl.Series) -> pl.Series:
-    """Each value's result, given the results for `distinct_text(values)`."""
-    if distinct.is_empty():
+def map_values(values: pl.Series, texts: pl.Series, results: pl.Series) -> pl.Series:
+    """The result for each of the `values`, given the `results` for the `texts` that `distinct_text` found in them."""
+    if texts.is_empty():
         return results.rename(values.name).clear(len(values))
-    return as_text(values).replace_strict(distinct, results, default=None, return_dtype=results.dtype)
+    return computed(
+        values, lambda part: as_text(part).replace_strict(texts, results, default=None, return_dtype=results.dtype)
+    )
 
 
 def as_text(values: pl.Series) -> pl.Series:

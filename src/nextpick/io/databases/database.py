@@ -16,6 +16,7 @@ import polars as pl
 from nextpick.errors import InputError, require
 from nextpick.io.databases.read_only import check_query, run_read_only
 from nextpick.runtime.limits import check_shape
+from nextpick.runtime.long_tables import Shelf, concatenated
 from nextpick.runtime.permissions import close_to_others
 from nextpick.runtime.store_urls import is_store_url
 
@@ -39,10 +40,11 @@ def is_url(value: object) -> bool:
     return isinstance(value, str) and re.match(r"\s*[\w+.-]+://", value) is not None and not is_store_url(value)
 
 
-def read_query(query: Query) -> pl.DataFrame:
-    """A query's rows. It cannot write, and its transaction is never committed."""
+def read_query(query: Query, shelf: Shelf | None = None) -> pl.DataFrame:
+    """The `query`'s rows, on the `shelf`. It cannot write, and its transaction is never committed."""
     url = _parsed(query.url)
     check_query(query.sql, url.get_backend_name())
+    shelf = shelf or Shelf()
     frames = []
     count = 0
     with _connected(url, read_only=True) as connection:
@@ -53,8 +55,8 @@ def read_query(query: Query) -> pl.DataFrame:
         for rows in result.partitions(_BATCH_ROWS):
             count += len(rows)
             check_shape("The query", count, len(names))
-            frames.append(pl.DataFrame(list(map(_column, names, zip(*rows, strict=True)))))
-    return pl.concat(frames, how="vertical_relaxed") if frames else pl.DataFrame(schema=dict.fromkeys(names, pl.String))
+            frames.append(shelf.put(pl.DataFrame(list(map(_column, names, zip(*rows, strict=True))))))
+    return concatenated(frames) if frames else pl.DataFrame(schema=dict.fromkeys(names, pl.String))
 
 
 def write_lists(lists: pl.DataFrame | Iterable[pl.DataFrame], url: str, table: str) -> int:

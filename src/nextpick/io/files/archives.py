@@ -2,11 +2,12 @@
 
 import zipfile
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path, PurePosixPath
 
 from nextpick.errors import InputError
 from nextpick.io.files.compression import extension
-from nextpick.io.files.file import File
+from nextpick.io.files.file import CHUNK_BYTES, File
 from nextpick.io.files.formats import ARCHIVE, KINDS, choose_tables, is_hidden
 from nextpick.io.files.lakes import check_no_tables
 from nextpick.runtime.limits import too_large_unpacked, unpacked_limit
@@ -15,7 +16,7 @@ _ENCRYPTED = 0x1  # among a member's flags
 
 
 def archived_files(path: Path) -> Iterator[tuple[File, PurePosixPath]]:
-    """Each table with its path inside the archive, unpacked into memory one at a time."""
+    """Each table with its path inside the archive, unpacked one at a time."""
     with zipfile.ZipFile(path) as archive:
         members = {_name(member): member for member in archive.infolist() if not member.is_dir()}
         check_no_tables(str(path), members)
@@ -32,8 +33,9 @@ def archived_files(path: Path) -> Iterator[tuple[File, PurePosixPath]]:
             if member.flag_bits & _ENCRYPTED:
                 raise InputError(f"{path} is protected by a password. Unpack it first.")
             with archive.open(member) as stream:
-                content = stream.read(member.file_size)  # no more than was checked, even if the archive lies
-            yield File(f"{path}/{name}", content), name
+                # zipfile gives no more than the size that was checked, even if the archive lies.
+                file = File.of_chunks(f"{path}/{name}", iter(partial(stream.read, CHUNK_BYTES), b""))
+            yield file, name
 
 
 def _name(member: zipfile.ZipInfo) -> PurePosixPath:

@@ -1,9 +1,8 @@
-"""Compressed files to their bytes, within the limits of the memory."""
+"""Compressed files to their bytes, within the limits of the disk."""
 
 import bz2
-import io
 import lzma
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import PurePath
 from typing import Any, BinaryIO
 
@@ -26,6 +25,7 @@ _OPENERS: dict[str, Callable[[BinaryIO], Any]] = {
     ".zst": _open_zstd,
 }
 _GZIP_MAGIC = b"\x1f\x8b\x08"
+_ESTIMATE_MARGIN = 1.5
 _SAMPLE_BYTES = 2**27  # unpacked before the size of the whole is estimated
 
 
@@ -43,16 +43,19 @@ def unpacked(file: File, name: PurePath) -> File:
         suffix = ".gz"
     if suffix not in _OPENERS:
         return file
+    return File.of_chunks(file.where, _unpacked_chunks(file, _OPENERS[suffix]))
+
+
+def _unpacked_chunks(file: File, opener: Callable[[BinaryIO], Any]) -> Iterator[bytes]:
     limit = unpacked_limit()
     packed_size = file.size()
-    content = io.BytesIO()
-    with file.open() as packed, _OPENERS[suffix](packed) as stream:
+    size = 0
+    with file.open() as packed, opener(packed) as stream:
         # The bytes are counted as they come: gzip states only the size of its last member, and that modulo 4 GB.
         while chunk := stream.read(CHUNK_BYTES):
-            content.write(chunk)
-            size = content.tell()
+            size += len(chunk)
             expected_size = size * packed_size / packed.tell()
-            is_hopeless = size > _SAMPLE_BYTES and expected_size > 2 * limit
+            is_hopeless = size > _SAMPLE_BYTES and expected_size > _ESTIMATE_MARGIN * limit
             if size > limit or is_hopeless:
                 raise too_large_unpacked(file.where, expected_size)
-    return File(file.where, content.getvalue())
+            yield chunk

@@ -1,10 +1,9 @@
 """Text in any encoding to UTF-8. A doubt is refused, since a wrong guess would change ids and names unnoticed."""
 
 import codecs
-import io
 import itertools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import TypeVar
 
@@ -73,19 +72,23 @@ def check_utf8(file: File) -> None:
 
 
 def _transcoded(file: File, encoding: str) -> File:
-    content = io.BytesIO()
+    return File.of_chunks(file.where, _utf8_chunks(file, encoding))
+
+
+def _utf8_chunks(file: File, encoding: str) -> Iterator[bytes]:
+    line = 1
     try:
         for text in codecs.iterdecode(file.chunks(), encoding):
-            content.write(text.encode())
+            line += text.count("\n")
+            yield text.encode()
     except UnicodeDecodeError as error:
-        line = 1 + content.getvalue().count(b"\n") + error.object[: error.start].count(b"\n")
+        line += error.object[: error.start].count(b"\n")
         raise InputError(
             f"{file.where}, line {line}: the byte 0x{error.object[error.start]:02X} is not {encoding} text. "
             "Name the file's encoding with --encoding, or save it as UTF-8."
         ) from error
     except UnicodeError as error:
         raise InputError(f"{file.where} is not {encoding} text ({error}). Give another --encoding.") from error
-    return File(file.where, content.getvalue())
 
 
 def _detect(file: File) -> str:

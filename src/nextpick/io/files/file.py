@@ -1,12 +1,19 @@
-"""A file's bytes, whether they lie on the disk or were unpacked into memory."""
+"""A file's bytes, whether they lie on the disk or were unpacked."""
 
 import io
-from collections.abc import Iterator
+import itertools
+import weakref
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, TextIO
 
+from nextpick.runtime.scratch_files import scratch_folder
+from nextpick.runtime.spill import scratch_place, scratch_stream
+
 CHUNK_BYTES = 2**20
+_IN_MEMORY = 2**26  # bytes
 
 
 @dataclass(frozen=True)
@@ -15,6 +22,23 @@ class File:
 
     where: str  # how a message names the file
     content: Path | bytes
+
+    @classmethod
+    def of_chunks(cls, where: str, chunks: Iterable[bytes]) -> "File":
+        """The file `where` in another form. If its `chunks` are many, they go to a scratch file that goes with it."""
+        chunks = iter(chunks)
+        head = bytearray()
+        while len(head) <= _IN_MEMORY:
+            if (chunk := next(chunks, None)) is None:
+                return cls(where, bytes(head))
+            head += chunk
+        with ExitStack() as cleanup:
+            path = cleanup.enter_context(scratch_folder(scratch_place(), ".nextpick-")) / "unpacked"
+            with scratch_stream(len(head), path) as stream:
+                stream.writelines(itertools.chain([head], chunks))
+            file = cls(where, path)
+            weakref.finalize(file, cleanup.pop_all().close)
+        return file
 
     def open(self) -> BinaryIO:
         """A stream of the bytes."""
@@ -36,6 +60,12 @@ class File:
         with self.open() as stream:
             while chunk := stream.read(CHUNK_BYTES):
                 yield chunk
+
+    def blocks_of_lines(self, size: int) -> Iterator[bytes]:
+        """The bytes, in whole lines of about `size` bytes together."""
+        with self.open() as stream:
+            while block := stream.read(size):
+                yield block + stream.readline()
 
     def size(self) -> int:
         """The number of bytes."""

@@ -15,7 +15,11 @@ from nextpick.io.files.encodings import read_as_utf8
 from nextpick.io.files.file import File
 from nextpick.io.files.parts import FileOptions, Part
 from nextpick.io.files.text import without_empty_rows
+from nextpick.runtime.limits import check_read_whole
+from nextpick.runtime.long_tables import Shelf
 
+_BLOCK_BYTES = 2**24
+_DOCUMENT_COPIES = 10  # Python's objects take so many times their text
 _ARRAY_OF_OBJECTS = re.compile(rb"\s*\[\s*\{")
 _ARRAY = re.compile(rb"\s*\[")
 _OBJECT_AND_MORE_LINES = re.compile(rb"\s*\{[^\r\n]*\}[ \t]*[\r\n]\s*[^\s,\]}]")
@@ -24,31 +28,37 @@ _OBJECT_AND_MORE_LINES = re.compile(rb"\s*\{[^\r\n]*\}[ \t]*[\r\n]\s*[^\s,\]}]")
 def read_json(file: File, options: FileOptions) -> Part:
     """The table of a `file` with an array of objects, one object that wraps a table, or JSON Lines.
 
-    Of the `options`, only the encoding applies.
+    The `options` give its encoding and its shelf.
     """
-    table = read_as_utf8(lambda text: _read_utf8(text, named_lines=False), file, options.encoding)
+    table = read_as_utf8(lambda text: _read_utf8(text, options.shelf, named_lines=False), file, options.encoding)
     return Part(file.where, table)
 
 
 def read_json_lines(file: File, options: FileOptions) -> Part:
-    """The table of a `file` with one object a line. Of the `options`, only the encoding applies."""
-    table = read_as_utf8(lambda text: _read_utf8(text, named_lines=True), file, options.encoding)
+    """The table of a `file` with one object a line. The `options` give its encoding and its shelf."""
+    table = read_as_utf8(lambda text: _read_utf8(text, options.shelf, named_lines=True), file, options.encoding)
     return Part(file.where, table)
 
 
-def _read_utf8(file: File, named_lines: bool) -> pl.DataFrame:
-    content = file.read().removeprefix(codecs.BOM_UTF8)
-    if not content or content.isspace():
+def _read_utf8(file: File, shelf: Shelf, named_lines: bool) -> pl.DataFrame:
+    head = next(file.blocks_of_lines(_BLOCK_BYTES), b"").removeprefix(codecs.BOM_UTF8)
+    if not head.strip() and file.size() <= _BLOCK_BYTES:
         return pl.DataFrame()
-    if not _ARRAY.match(content) and (named_lines or _OBJECT_AND_MORE_LINES.match(content)):
-        return without_empty_rows(_read_lines(content, file.where))
-    return without_empty_rows(_read_document(content, file.where))
+    if not _ARRAY.match(head) and (named_lines or _OBJECT_AND_MORE_LINES.match(head)):
+        return shelf.stacked(map(without_empty_rows, _read_lines(file)))
+    check_read_whole(file.where, _DOCUMENT_COPIES * file.size(), "Save it as JSON Lines")
+    return without_empty_rows(_read_document(file.read().removeprefix(codecs.BOM_UTF8), file.where))
 
 
-def _read_lines(content: bytes, where: str) -> pl.DataFrame:
-    with suppress(pl.exceptions.PolarsError):
-        return pl.read_ndjson(content, infer_schema_length=None)
-    return _to_frame(_loose_objects(content.decode(), where))
+def _read_lines(file: File) -> Iterator[pl.DataFrame]:
+    line = 1
+    for block in file.blocks_of_lines(_BLOCK_BYTES):
+        content = block.removeprefix(codecs.BOM_UTF8)
+        try:
+            yield pl.read_ndjson(content, infer_schema_length=None)
+        except pl.exceptions.PolarsError:
+            yield _to_frame(_loose_objects(content.decode(), file.where, line))
+        line += content.count(b"\n")
 
 
 def _read_document(content: bytes, where: str) -> pl.DataFrame:
@@ -76,8 +86,8 @@ def _parse(text: str) -> Any:
     return json.loads(text, parse_constant=lambda _: None)
 
 
-def _loose_objects(text: str, where: str) -> Iterator[dict[str, Any]]:
-    for number, line in enumerate(io.StringIO(text, newline=None), start=1):
+def _loose_objects(text: str, where: str, first_line: int) -> Iterator[dict[str, Any]]:
+    for number, line in enumerate(io.StringIO(text, newline=None), start=first_line):
         if line.isspace():
             continue
         try:

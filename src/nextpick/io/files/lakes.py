@@ -7,6 +7,7 @@ import polars as pl
 
 from nextpick.errors import InputError, NextpickError, require
 from nextpick.runtime.limits import check_shape
+from nextpick.runtime.long_tables import Shelf, batches
 
 DELTA = "Delta"
 
@@ -41,8 +42,8 @@ def check_no_tables(where: str, members: Iterable[PurePath]) -> None:
                 raise InputError(f"{where} holds a table of {name}, whose files may hold deleted rows. Unpack it.")
 
 
-def read_delta(folder: Path) -> pl.DataFrame:
-    """The latest version of a Delta table."""
+def read_delta(folder: Path, shelf: Shelf) -> pl.DataFrame:
+    """The latest version of the Delta table in the `folder`, on the `shelf`."""
     try:
         deltalake = require("deltalake", "delta")
     except NextpickError as error:
@@ -50,7 +51,7 @@ def read_delta(folder: Path) -> pl.DataFrame:
     try:
         table = pl.scan_delta(deltalake.DeltaTable(folder.resolve()))
         check_shape(folder, table.select(pl.len()).collect().item(), len(table.collect_schema()))
-        return table.collect()
+        return shelf.stacked(batches(table))
     except deltalake.exceptions.DeltaError as error:
         reason = str(error).partition("\n")[0]
         raise InputError(f"{folder} is a Delta table that cannot be read: {reason}") from error

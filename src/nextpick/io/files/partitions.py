@@ -13,6 +13,7 @@ import polars as pl
 from nextpick.data.columns import find_usual
 from nextpick.errors import InputError
 from nextpick.io.files.parts import Part
+from nextpick.runtime.long_tables import Shelf, row_slices
 
 Partitions = Mapping[str, str | None]
 
@@ -34,8 +35,8 @@ def partitions_of(file: PurePath, root: PurePath) -> Partitions:
     return partitions
 
 
-def with_partitions(part: Part, partitions: Partitions) -> Part:
-    """The `part` with a column of text for each key of `partitions` that it does not have itself."""
+def with_partitions(part: Part, partitions: Partitions, shelf: Shelf) -> Part:
+    """The `part` with a column of text, on the `shelf`, for each key of `partitions` that it does not have itself."""
     if not partitions or not part.table.width:
         return part
     values = dict(partitions)
@@ -44,7 +45,12 @@ def with_partitions(part: Part, partitions: Partitions) -> Part:
         values["date"] = _date(by_lower_key, part.where)
     own = {name.lower() for name in part.table.columns}
     added = {key: pl.lit(value, pl.String) for key, value in values.items() if key.lower() not in own}
-    return replace(part, table=part.table.with_columns(**added), from_folders=tuple(added))
+    if not added:
+        return part
+    columns = shelf.stacked(
+        part.table[rows].with_columns(**added).select(*added) for rows in row_slices(len(part.table))
+    )
+    return replace(part, table=part.table.with_columns(*columns), from_folders=tuple(added))
 
 
 def _has_time(names: list[str]) -> bool:

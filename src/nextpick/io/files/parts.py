@@ -1,16 +1,19 @@
 """One file or table as it was read, and what a user can say about how to read it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import polars as pl
+
+from nextpick.runtime.long_tables import Shelf
 
 
 @dataclass(frozen=True)
 class FileOptions:
-    """What a text file does not always say about itself."""
+    """What a text file does not always say about itself, and where the rows of all files are put."""
 
     encoding: str | None = None  # of files that are not Unicode
     header: tuple[str, ...] = ()  # the columns' names, for files that have no header
+    shelf: Shelf = field(default_factory=Shelf)
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,8 @@ from nextpick.io.files.lakes import read_delta
 from nextpick.io.files.partitions import Partitions, partitions_of, with_partitions
 from nextpick.io.files.parts import FileOptions, Part
 from nextpick.io.stores.downloads import downloaded_tables
-from nextpick.runtime.limits import check_bytes, check_cells, check_shape
+from nextpick.runtime.limits import check_shape, check_size
+from nextpick.runtime.long_tables import Shelf, batches, renamed
 from nextpick.runtime.store_urls import is_store_url, store_url
 
 if TYPE_CHECKING:
@@ -58,6 +59,27 @@ def stated_rows(source: TableSource) -> int:
     return 0
 
 
+def files_of(source: TableSource | None) -> list[tuple[Path, int, int]] | None:
+    """The path, size and time of change of each file in the `source`, or None unless it is all readable local files."""
+    if source is None:
+        return []
+    if isinstance(source, list | tuple):
+        each = [files_of(own) for own in source]
+        return None if None in each else [file for files in each for file in files or ()]
+    if isinstance(source, str | os.PathLike) and not is_url(source) and not is_store_url(source):
+        with suppress(*_FAILURES):
+            paths = [found.path for found in find_tables(Path(source).expanduser(), quiet=True)]
+            return [(path, path.stat().st_size, int(path.stat().st_mtime)) for path in paths]
+    return None
+
+
+def from_anywhere(source: TableSource) -> TableSource:
+    """A `source` of local files, with paths that do not depend on the current folder."""
+    if isinstance(source, list | tuple):
+        return [cast(Path, from_anywhere(own)) for own in source]
+    return Path(cast(str, source)).expanduser().absolute()
+
+
 def read_parts(source: TableSource | Part | Sequence[Part], options: FileOptions | None = None) -> list[Part]:
     """One part for each file, member of an archive, Delta table, query or frame in the `source`.
 
@@ -82,30 +104,18 @@ def read_parts(source: TableSource | Part | Sequence[Part], options: FileOptions
     if isinstance(source, str | os.PathLike):
         with _naming(str(source)):
             tables = find_tables(Path(source).expanduser())
-            check_bytes(source, [found.path for found in tables if not found.is_delta])
-        return _read_all(tables, str(source), options)
+            check_size(source, sum(found.path.stat().st_size for found in tables if not found.is_delta))
+        return [part for found in tables for part in _read_found(found, options)]
     where = "The query" if isinstance(source, Query) else "The table"
     with _naming(where):
-        return [_checked(Part(where, _to_frame(source)))]
-
-
-def _read_all(tables: list[Found], where: str, options: FileOptions) -> list[Part]:
-    parts = []
-    text_cells = 0
-    for found in tables:
-        for part in _read_found(found, options):
-            parts.append(part)
-            if not part.typed:
-                text_cells += part.table.height * part.table.width
-        check_cells(where, text_cells, copies=1)  # compressed files may each fit, and yet not together
-    return parts
+        return [_checked(Part(where, _to_frame(source, options.shelf)))]
 
 
 def _read_found(found: Found, options: FileOptions) -> list[Part]:
     where = str(found.path)
     with _naming(where):
         if found.is_delta:
-            return [_checked(Part(where, read_delta(found.path)))]
+            return [_checked(Part(where, read_delta(found.path, options.shelf)))]
         if found.path.suffix.lower() != ARCHIVE:
             return [_read_file(File(where, found.path), found.path, found.partitions, options)]
         parts = []
@@ -118,7 +128,7 @@ def _read_found(found: Found, options: FileOptions) -> list[Part]:
 def _read_file(file: File, name: PurePath, partitions: Partitions, options: FileOptions) -> Part:
     with _naming(file.where):
         part = _checked(read_file(file, name, options))
-        return with_partitions(part, partitions)
+        return with_partitions(part, partitions, options.shelf)
 
 
 @contextmanager
@@ -142,16 +152,16 @@ def _checked(part: Part) -> Part:
         raise InputError(
             f"{part.where} has two columns named {repeated[0]!r}, letter case aside. Rename or remove one."
         )
-    return replace(part, table=part.table.rename(str.strip))
+    return replace(part, table=renamed(part.table, str.strip))
 
 
-def _to_frame(source: Any) -> pl.DataFrame:
+def _to_frame(source: Any, shelf: Shelf) -> pl.DataFrame:
     if isinstance(source, Query):
-        return read_query(source)
+        return read_query(source, shelf)
     if isinstance(source, pl.DataFrame):
         return source
     if isinstance(source, pl.LazyFrame):
-        return source.collect()
+        return shelf.stacked(batches(source))
     if hasattr(source, "reset_index") and hasattr(source, "columns"):
         return _from_pandas(source)
     if hasattr(source, "__arrow_c_stream__"):

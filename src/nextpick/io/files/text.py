@@ -3,19 +3,20 @@
 import csv
 import itertools
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import polars as pl
 
 from nextpick.errors import InputError
 from nextpick.io.cells.values import MISSING
 from nextpick.io.files.encodings import check_utf8, read_as_utf8
-from nextpick.io.files.file import File
+from nextpick.io.files.file import CHUNK_BYTES, File
 from nextpick.io.files.formulas import unescape_formulas
 from nextpick.io.files.headers import HEAD_ROWS, find_header, under_header
 from nextpick.io.files.parts import FileOptions, Part
 from nextpick.io.files.quotes import swallows_rows
-from nextpick.runtime.limits import check_cells, check_shape
+from nextpick.runtime.limits import check_shape
+from nextpick.runtime.long_tables import batches
 from nextpick.runtime.progress import logger
 
 _SEPARATORS = ",\t;|"
@@ -34,7 +35,7 @@ def read_delimited(file: File, options: FileOptions) -> Part:
     for magic, kind in _OTHER_FORMATS.items():
         if start.startswith(magic):
             raise InputError(f"{file.where} is not text, but {kind}. Give it that extension.")
-    return read_as_utf8(lambda text: _read_utf8(text, options.header), file, options.encoding)
+    return read_as_utf8(lambda text: _read_utf8(text, options), file, options.encoding)
 
 
 def tidy(table: pl.DataFrame) -> pl.DataFrame:
@@ -54,10 +55,10 @@ def _stripped() -> pl.Expr:
     return pl.when(~stripped.is_in(MISSING)).then(stripped)
 
 
-def _read_utf8(file: File, given_header: tuple[str, ...]) -> Part:
+def _read_utf8(file: File, options: FileOptions) -> Part:
     head = _head(file)
     if _has_double_colons(head):
-        file = File(file.where, file.read().replace(b"::", b"\t"))
+        file = File.of_chunks(file.where, (lines.replace(b"::", b"\t") for lines in file.blocks_of_lines(CHUNK_BYTES)))
         head = _head(file)
     separator = max(_SEPARATORS, key=lambda candidate: _fit(head, candidate))
     rows, spans = _head_rows(head, separator)
@@ -65,21 +66,36 @@ def _read_utf8(file: File, given_header: tuple[str, ...]) -> Part:
         return Part(file.where, pl.DataFrame(), typed=False)
     if len(spans[0]) > _MAX_HEADER_LINES:
         raise _stray_quote(file, spans[0].start + 1, "it swallows the lines below")
-    header = find_header(rows, given_header, file.where)
+    header = find_header(rows, options.header, file.where)
     check_shape(file.where, 0, len(header.names))
     first_row = header.first_data_row if header.is_given else header.first_data_row - 1
     skip = spans[first_row].start
-    cells = _read_cells(file, head, separator, skip, len(header.names))
-    if not header.is_given:
-        cells = cells.slice(1)
-    if any("\0" in line for line in head):  # the padding of fixed-width exports
-        cells = tidy(cells.with_columns(pl.all().str.strip_chars_end("\0")))
+    is_padded = any("\0" in line for line in head)  # as in fixed-width exports
+
+    def table_of(pieces: Iterator[pl.DataFrame]) -> pl.DataFrame:
+        rows = pieces if header.is_given else _without_first_row(pieces)
+        return options.shelf.stacked(_named(cells, header.names, is_padded, file.where) for cells in rows)
+
+    table = _read_cells(table_of, file, head, separator, skip, len(header.names))
     if first_row:
         logger.info("%s: the table starts on line %d; the lines above it are skipped.", file.where, skip + 1)
-    table = under_header(without_empty_rows(cells), header.names, file.where)
-    escaped = [column.name for column in table if column.str.starts_with("'").any()]
-    table = table.with_columns(unescape_formulas(pl.col(name)) for name in escaped)
     return Part(file.where, table, typed=False, separator=separator)
+
+
+def _without_first_row(pieces: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    for piece in pieces:
+        yield piece.slice(1)
+        if piece.height:
+            break
+    yield from pieces
+
+
+def _named(cells: pl.DataFrame, header: list[str], is_padded: bool, where: str) -> pl.DataFrame:
+    if is_padded:
+        cells = tidy(cells.with_columns(pl.all().str.strip_chars_end("\0")))
+    table = under_header(without_empty_rows(cells), header, where)
+    escaped = [column.name for column in table if column.str.starts_with("'").any()]
+    return table.with_columns(unescape_formulas(pl.col(name)) for name in escaped)
 
 
 def _head(file: File) -> list[str]:
@@ -114,38 +130,42 @@ def _head_rows(head: list[str], separator: str) -> tuple[list[list[str]], list[r
     return rows, spans
 
 
-def _read_cells(file: File, head: list[str], separator: str, skip: int, width: int) -> pl.DataFrame:
-    """The stripped cells after the first `skip` lines. That includes the header, which has the full width."""
-    if isinstance(file.content, bytes):  # unpacked, so the size on the disk said little
-        check_cells(file.where, file.content.count(b"\n") * width)
+def _read_cells(
+    gather: Callable[[Iterator[pl.DataFrame]], pl.DataFrame],
+    file: File,
+    head: list[str],
+    separator: str,
+    skip: int,
+    width: int,
+) -> pl.DataFrame:
+    """Gather the stripped cells after the first `skip` lines. That includes the header, which has the full width."""
     schema = {f"column_{number}": pl.String for number in range(1, width + 1)}
     if not any(line.endswith("\r") or f'{separator} "' in line for line in head):
         scan = pl.scan_csv(
             file.content, has_header=False, separator=separator, skip_lines=skip, schema=schema, glob=False
         )
         try:
-            if (cells := _collect_strictly(scan, file, separator)) is not None:
-                return cells
-        except pl.exceptions.PolarsError:
+            return gather(_strict_cells(scan, file, separator))
+        except (pl.exceptions.PolarsError, _SwallowedRows):
             check_utf8(file)
     # The slower reader takes loose quoting, and names the line that it cannot take.
     rows = _loose_rows(file, separator, skip, width)
-    batches = iter(lambda: list(itertools.islice(rows, _BATCH_ROWS)), [])
-    tables = [pl.DataFrame(batch, schema, orient="row").with_columns(_stripped()) for batch in batches]
-    return pl.concat([pl.DataFrame(schema=schema), *tables])
+    runs = itertools.chain([[]], iter(lambda: list(itertools.islice(rows, _BATCH_ROWS)), []))
+    return gather(pl.DataFrame(run, schema, orient="row").with_columns(_stripped()) for run in runs)
 
 
-def _collect_strictly(scan: pl.LazyFrame, file: File, separator: str) -> pl.DataFrame | None:
-    """The stripped cells, or None if a quote has swallowed rows. They are stripped as they stream, to be held once."""
-    if not any(b'"' in chunk for chunk in file.chunks()):
-        return scan.select(_stripped()).collect(engine="streaming")
+class _SwallowedRows(Exception):
+    """A stray quote has made several rows into one."""
+
+
+def _strict_cells(scan: pl.LazyFrame, file: File, separator: str) -> Iterator[pl.DataFrame]:
+    has_quotes = any(b'"' in chunk for chunk in file.chunks())
     has_lines = pl.any_horizontal(pl.all().str.contains("\n", literal=True))
-    cells = scan.select(_stripped(), has_lines=has_lines).collect(engine="streaming")
-    if cells.drop_in_place("has_lines").any():
-        for row in scan.filter(has_lines).fill_null("").collect(engine="streaming").iter_rows():
-            if swallows_rows(row, separator, cells.width):
-                return None
-    return cells
+    for cells in batches(scan):
+        long_rows = cells.filter(has_lines).fill_null("").iter_rows() if has_quotes else ()
+        if any(swallows_rows(row, separator, cells.width) for row in long_rows):
+            raise _SwallowedRows
+        yield cells.select(_stripped())
 
 
 def _loose_rows(file: File, separator: str, skip: int, width: int) -> Iterator[list[str]]:

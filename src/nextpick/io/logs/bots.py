@@ -21,7 +21,8 @@ def surplus_rows(events: pl.DataFrame, counted: pl.DataFrame) -> tuple[pl.Series
     kept = max(1, min(_MOST_KEPT, int(_KEPT_SHARE * (len(events) - int(bots["len"].sum())) / len(bots))))
     clock = "time" if "time" in events.columns else "order"
     keys = [name for name in (clock, "item", "event") if name in events.columns]
-    own = events.select("user", *keys).with_row_index().join(bots, on="user", how="semi")
+    rows = events.lazy().select("user", *keys).with_row_index()
+    own = rows.filter(pl.col("user").is_in(bots["user"].implode())).collect(engine="streaming")
     latest_first = own.with_columns(id_keys(own["item"])).sort(keys, descending=True)
     surplus = latest_first.filter(pl.int_range(pl.len()).over("user") >= kept)["index"].sort()
     return pl.repeat(False, len(events), eager=True).scatter(surplus, True), len(bots)

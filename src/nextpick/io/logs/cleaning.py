@@ -20,6 +20,7 @@ from nextpick.io.logs.bots import surplus_rows
 from nextpick.io.logs.guests import check_no_dominant_user, find_guests, rows_by_user
 from nextpick.io.logs.roles import TIME_OF_DAY
 from nextpick.io.logs.statuses import for_whole_orders
+from nextpick.runtime.long_tables import computed, distinct, filtered, nulled, rewritten, without_columns
 
 _NO_ITEM = r"(?i)^\s*([-?.]+|unknown|undefined|custom amount)\s*$"
 _NO_USER = "with no user (guests)"
@@ -64,7 +65,7 @@ class Cleaning:
             self.asked = events["user"]
         if "event" in events.columns:
             names = _event_names(events["event"])
-            events = events.with_columns(names) if names.count() else events.drop("event")
+            events = events.with_columns(names) if names.count() else without_columns(events, "event")
         if self.purpose.use != "history":
             events = events.with_columns(_without_placeholder_items(events["item"]))
         if events["item"].has_nulls():
@@ -118,12 +119,12 @@ class Cleaning:
             self.columns = self.columns.model_copy(update={"time_format": time_format})
             if TIME_OF_DAY in events.columns:
                 times = with_time_of_day(times, events[TIME_OF_DAY])
-                events = events.drop(TIME_OF_DAY)
+                events = without_columns(events, TIME_OF_DAY)
             events = events.with_columns(times)
         else:
             events = events.with_columns(_order_numbers(events["order"]))
         amounts = [name for name in ("price", "quantity") if name in events.columns]
-        return events.with_columns(to_numbers(events[name], self.decimals).cast(pl.Float32) for name in amounts)
+        return events.with_columns(_cast(to_numbers(events[name], self.decimals), pl.Float32()) for name in amounts)
 
     def _negative_events(self, events: pl.DataFrame) -> list[str]:
         if "event" not in events.columns:
@@ -156,13 +157,15 @@ class Cleaning:
             # With no basket to go by, a cancelled order cannot be told from an earlier one that went through.
             no_basket = pl.col("basket").is_null() if "basket" in events.columns else pl.lit(True)
             kinds = pl.when((pl.col(name) == CANCELLED) & no_basket).then(VOIDED).otherwise(name)
-            events = self._set_aside(events, events[name] < 0, kinds, phrase).drop(name)
+            events = without_columns(self._set_aside(events, events[name] < 0, kinds, phrase), name)
         return events
 
     def _set_aside(self, events: pl.DataFrame, rows: pl.Series, kinds: pl.Expr, description: str) -> pl.DataFrame:
         if rows.any():
             columns = [name for name in _OF_A_RETURN if name in events.columns]
-            self.returns.append(events.filter(rows).select(*columns, event=kinds.cast(pl.Int8)))
+            self.returns.append(
+                rewritten(filtered(events, rows), lambda own: own.select(*columns, event=kinds.cast(pl.Int8)))
+            )
         return self.account.drop(events, rows, description)
 
     def _without_other_events(self, events: pl.DataFrame) -> pl.DataFrame:
@@ -212,9 +215,8 @@ def _other_than_buying(names: list[str]) -> list[str]:
 def _without_placeholder_items(items: pl.Series) -> pl.Series:
     if not is_text(items):
         return items
-    distinct = items.unique().cast(pl.String)
-    placeholders = distinct.filter(distinct.str.contains(_NO_ITEM))
-    return items.set(items.is_in(placeholders.to_list()).fill_null(False), None) if len(placeholders) else items
+    texts = distinct(items).cast(pl.String)
+    return nulled(items, texts.filter(texts.str.contains(_NO_ITEM)))
 
 
 def _with_continued_orders(events: pl.DataFrame) -> pl.DataFrame:
@@ -235,7 +237,11 @@ def _order_numbers(values: pl.Series) -> pl.Series:
     numbers = to_numbers(values)
     if numbers.dtype.is_float() and len(broken := numbers.filter(numbers != numbers.floor())):
         raise BadValue("order", broken.min(), "is not a whole number. The order counts each user's baskets: 1, 2, 3.")
-    return numbers.cast(pl.Int64)
+    return _cast(numbers, pl.Int64())
+
+
+def _cast(values: pl.Series, kind: pl.DataType) -> pl.Series:
+    return values if values.dtype == kind else computed(values, lambda part: part.cast(kind))
 
 
 def _event_names(values: pl.Series) -> pl.Series:
@@ -249,5 +255,8 @@ def _event_names(values: pl.Series) -> pl.Series:
     if counted.is_empty():
         return values.clear(len(values))
     if is_text(values) and counted["name"].equals(counted["given"].cast(pl.String)):
-        return values.cast(names, strict=False)  # replacing would first spell out every row
-    return values.replace_strict(counted["given"], counted["name"].cast(names), default=None, return_dtype=names)
+        return computed(
+            values, lambda part: part.cast(names, strict=False)
+        )  # replacing would first spell out every row
+    spelt = counted["name"].cast(names)
+    return computed(values, lambda part: part.replace_strict(counted["given"], spelt, default=None, return_dtype=names))

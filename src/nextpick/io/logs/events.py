@@ -18,6 +18,7 @@ from nextpick.io.logs.readings import Reading
 from nextpick.io.logs.roles import Expectations, check_guesses, find_item_name, find_roles
 from nextpick.io.logs.statuses import MARKS, Marks, find_marks
 from nextpick.io.tables import canonical_names, file_options, naming_the_file, stack, with_attributes, without_totals
+from nextpick.runtime.long_tables import computed, concatenated
 
 _SHOWN_STATUSES = 4
 NEEDED = "A log needs a row for each event, with a user, an item and a time (or an order number)."
@@ -58,7 +59,7 @@ def read_events(source: TableSource | list[Part], columns: Columns, purpose: Pur
     if "event" in roles and "event" not in found:
         account.unused_columns.append(roles["event"])
         del account.columns[roles["event"]]
-    returns = pl.concat(cleaning.returns) if cleaning.returns else None
+    returns = concatenated(cleaning.returns) if cleaning.returns else None
     columns = cleaning.columns.model_copy(update=found | {"header": ()})
     reading = Reading(parts[0].where, events, columns, account, returns, asked=cleaning.asked)
     return replace(reading, day_month_open=cleaning.day_month_open)
@@ -169,7 +170,7 @@ def _in_use(
         ]
     )
     if "user" not in roles:  # a till's receipts
-        kept = kept.with_columns(user=pl.lit(None, pl.String))
+        kept = kept.with_columns(computed(kept, lambda rows: pl.Series("user", dtype=pl.String).clear(len(rows))))
     with naming_the_file([replace(part, table=kept)], roles):
         ids = [present_ids(kept[role], part.typed) for role in ("user", "item", "basket") if role in kept.columns]
         for column in ids[:2]:

@@ -5,6 +5,7 @@ import polars as pl
 from nextpick.data.columns import NONE
 from nextpick.data.ids import Ids, id_keys
 from nextpick.io.cells.values import BadValue
+from nextpick.runtime.long_tables import computed, counted
 
 _SURE = r"(?i)^\W*(guests?|gast|anon(ymous|ym)?|walk.?in|unregistered|not.?logged.?in)(.?(user|customer|checkout))?\W*$"
 _LIKELY = (
@@ -22,7 +23,7 @@ _MIN_OTHERS = 20
 
 def rows_by_user(events: pl.DataFrame) -> pl.DataFrame:
     """The columns `user` and `len`."""
-    return events.lazy().group_by("user").len().collect(engine="streaming")
+    return counted(events["user"])
 
 
 def find_guests(counts: pl.DataFrame, named: tuple[str, ...], customers: Ids) -> pl.Series:
@@ -38,7 +39,7 @@ def find_guests(counts: pl.DataFrame, named: tuple[str, ...], customers: Ids) ->
     if named == (NONE,):
         return sure
     if users.dtype.is_integer():
-        likely = users.cast(pl.Int128).is_in(_LIKELY_NUMBERS)
+        likely = computed(users, lambda part: part.cast(pl.Int128).is_in(_LIKELY_NUMBERS))
     else:
         keys = id_keys(users)
         sure = keys.str.contains(_SURE)

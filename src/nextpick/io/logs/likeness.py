@@ -1,5 +1,7 @@
 """Whether an update looks like more of the model's log. One that does not would spoil good lists."""
 
+from collections import Counter
+
 import numpy as np
 import polars as pl
 
@@ -22,7 +24,9 @@ from nextpick.io.logs.strays import (
     visits_by_day,
 )
 from nextpick.io.twins import find_affixed, find_twins
-from nextpick.kernels.arrays import Array, fingerprints
+from nextpick.kernels.arrays import Array, fingerprints, run_starts
+from nextpick.kernels.sparse import add_totals
+from nextpick.runtime.long_tables import spread_sample
 
 _RECENT_DAYS = 90  # of those with events: they say what is usual
 _JUMP = 30  # days by which an update may move the clock without a question
@@ -32,6 +36,7 @@ _MIN_TWINS = 3
 _UNUSUAL_NEW_SHARE = {"item": 0.75, "user": 0.95}  # of the rows, and then also well above the log's own share
 _ABOVE_USUAL = 0.3
 _PRICE_FACTOR = 10
+_COMPARED_EVENTS = 2_000_000  # stored ones, at most
 
 
 class Unlike(InputError):
@@ -71,7 +76,7 @@ def check_dates(events: pl.DataFrame, data: Dataset, where: str, order_assumed: 
             f"it is dated {_spelt(swapped[0])}, while the log ends on {_spelt(clock)}. With day and month the other "
             f"way round it would be {_spelt(swapped[1])}: for that, give --time-format.",
         )
-    first = int(data.log.time.min()) // DAY
+    first = data.log.span[0] // DAY
     if first - (last := int(days.to_numpy().max())) >= NEARLY_A_YEAR:
         raise Unlike(where, f"it ends on {_spelt(last)}, long before the log begins on {_spelt(first)}.")
     for run in activity.runs(max(_JUMP, activity.pause))[1:]:
@@ -89,13 +94,13 @@ def check_ids(events: pl.DataFrame, data: Dataset, where: str) -> None:
     as_users, as_items = (np.mean(known.encode(events["item"]) != UNKNOWN) for known in (data.users, data.items))
     if as_users > 0.5 > 2 * as_items and np.mean(data.items.encode(events["user"]) != UNKNOWN) > 0.5:
         raise Unlike(where, "its items are the log's users, and its users the log's items.")
-    for role, known, codes in (("item", data.items, data.log.item), ("user", data.users, data.log.row)):
+    for role, known in (("item", data.items), ("user", data.users)):
         check_spelling(events[role], known, role, where)
         is_new = known.encode(events[role]) == UNKNOWN
         new = events[role].filter(is_new).unique(maintain_order=True)
         if len(new) < 2 * _MIN_IDS or is_new.mean() < _UNUSUAL_NEW_SHARE[role] or not data.schema.calendar:
             continue
-        usual = _usual_new_share(codes, data.log.time, int(np.ptp(events["time"].to_physical().to_numpy())))
+        usual = _usual_new_share(data, role, int(np.ptp(events["time"].to_physical().to_numpy())))
         if is_new.mean() > usual + _ABOVE_USUAL:
             raise Unlike(
                 where,
@@ -142,11 +147,16 @@ def check_overlap(events: pl.DataFrame, data: Dataset, where: str) -> None:
     """
     if not data.schema.calendar or data.schema.period:
         return
-    log = data.log
-    older = events.filter(pl.col("time").to_physical() // DAY < int(log.time.max()) // DAY)
+    older = events.filter(pl.col("time").to_physical() // DAY < data.log.span[1] // DAY)
     if len(older) < 2 * _MIN_IDS:
         return
-    encoded = encode_events(older, data.schema, data.users.encode(older["user"]), data.items.encode(older["item"]))
+    older = spread_sample(older)
+    users, row = np.unique(data.users.encode(older["user"]), return_inverse=True)
+    compared = np.cumsum(data.log.lengths[users]) <= _COMPARED_EVENTS
+    compared[0] = True
+    log = data.log.take(users[compared])
+    encoded = encode_events(older, data.schema, row.astype(np.int32), data.items.encode(older["item"]))
+    encoded = encoded.where(compared[row])
     stored_days = fingerprints(log.row, log.item, log.event, log.time // DAY)
     same_day = np.isin(fingerprints(encoded.row, encoded.item, encoded.event, encoded.time // DAY), stored_days)
     if (share := np.mean(same_day & ~is_known(encoded, log))) > 0.5:
@@ -171,8 +181,9 @@ def check_prices(events: pl.DataFrame, data: Dataset, where: str) -> None:
     if "price" not in events.columns or "price" not in data.log.values:
         return
     latest = np.full(len(data.items) + 1, np.nan, np.float32)
-    priced = np.flatnonzero(data.log.values["price"] > 0)
-    latest[data.log.item[priced]] = data.log.values["price"][priced]
+    for part in data.log.parts():
+        priced = np.flatnonzero(part.values["price"] > 0)
+        latest[part.item[priced]] = part.values["price"][priced]
     ratios = events["price"].to_numpy() / latest[data.items.encode(events["item"])]
     ratios = ratios[ratios > 0]
     if len(ratios) >= _MIN_IDS and not 1 / _PRICE_FACTOR < (usual := float(np.median(ratios))) < _PRICE_FACTOR:
@@ -181,10 +192,12 @@ def check_prices(events: pl.DataFrame, data: Dataset, where: str) -> None:
 
 def _activity(events: pl.DataFrame, days: pl.Series, data: Dataset) -> DailyVisits:
     """The log's latest days, which are settled, and then the update's later ones."""
-    stored_days = (data.log.time // DAY).astype(np.int32)
-    distinct = pl.Series(stored_days).unique().sort().tail(_RECENT_DAYS).to_numpy()
-    recent = stored_days >= distinct[0]
-    _, stored_visits = visits_by_day(pl.Series(data.log.row[recent]), pl.Series(stored_days[recent]))
+    by_day: Counter[int] = Counter()
+    for part in data.log.parts():
+        day = part.time // DAY
+        visited, visits = np.unique(day[run_starts(part.row, day)], return_counts=True)
+        by_day.update(dict(zip(visited.tolist(), visits.tolist(), strict=True)))
+    distinct, stored_visits = np.array(sorted(by_day.items())[-_RECENT_DAYS:]).T
     later = days > distinct[-1]
     new_days, new_visits = visits_by_day(events["user"].filter(later), days.filter(later))
     every_day = np.concatenate([distinct, new_days])
@@ -204,12 +217,19 @@ def _nearer_if_swapped(days: Array, clock: int, pause: float) -> tuple[int, int]
     return None
 
 
-def _usual_new_share(codes: Array, time: Array, span: int) -> float:
-    """Of the events in the log's last stretch of that length, the share whose code did not occur before it."""
-    recent = time > time.max() - min(max(span, DAY), np.ptp(time) // 2)
-    seen_before = np.zeros(codes.max() + 1, bool)
-    seen_before[codes[~recent]] = True
-    return float(1 - seen_before[codes[recent]].mean()) if recent.any() else 1.0
+def _usual_new_share(data: Dataset, role: str, span: int) -> float:
+    """Of the events in the log's last stretch of that length, the share whose user or item did not occur before it."""
+    first, last = data.log.span
+    start = last - min(max(span, DAY), (last - first) // 2)
+    size = len(data.users if role == "user" else data.items)
+    seen_before = np.zeros(size, bool)
+    recent_events = np.zeros(size)
+    for users in data.log.partitions:
+        part = data.log.part(users)
+        codes = part.row + np.int32(users.start) if role == "user" else part.item
+        seen_before[codes[part.time <= start]] = True
+        add_totals(recent_events, codes, part.time > start)
+    return float(recent_events[~seen_before].sum() / recent_events.sum()) if recent_events.any() else 1.0
 
 
 def _spelt(day: int) -> str:

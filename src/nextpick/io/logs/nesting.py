@@ -1,11 +1,13 @@
 """Nested records to one row for each event: a session's events, an order's lines, or GA4's items."""
 
 from contextlib import suppress
+from functools import partial
 
 import polars as pl
 
 from nextpick.data.columns import Columns, bare_name, find_named, usual_names
 from nextpick.errors import InputError
+from nextpick.runtime.long_tables import rewritten, without_columns
 
 _LIST_NAMES = ("events", "items", "lineitems", "products", "lines")
 
@@ -19,12 +21,14 @@ def flattened(table: pl.DataFrame, columns: Columns, where: str) -> pl.DataFrame
         for name in table.columns:
             records = _as_records(table[name])
             if records is not None and _has_items(list(records.dtype.inner.to_schema()), columns):  # type: ignore[attr-defined]
-                table = _one_row_each(table.with_columns(records), name, where)
+                table = rewritten(table.with_columns(records), partial(_one_row_each, name=name, where=where))
                 break
     for name, kind in table.schema.items():
         if isinstance(kind, pl.Struct):
-            fields = table[name].struct.unnest().rename(lambda field, name=name: f"{name}_{field}")  # type: ignore[misc]
-            table = table.drop(name).with_columns(field for field in fields if field.name not in table.columns)
+            fields = [field.alias(f"{name}_{field.name}") for field in table[name].struct.unnest()]
+            table = without_columns(table, name).with_columns(
+                field for field in fields if field.name not in table.columns
+            )
     return table
 
 

@@ -8,6 +8,7 @@ import polars as pl
 
 from nextpick.data.account import Account
 from nextpick.data.columns import Columns
+from nextpick.runtime.long_tables import filtered
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,10 @@ class Reading:
     def filtered(self, keep: Callable[[pl.DataFrame], pl.Series]) -> "Reading":
         """With only the rows that `keep` marks in each table. The caller accounts for the others."""
         tables = {name: getattr(self, name) for name in ("events", "returns", "presence", "attributes")}
-        return replace(self, **{name: table.filter(keep(table)) for name, table in tables.items() if table is not None})
+        kept: dict[str, Any] = {
+            name: filtered(table, keep(table)) for name, table in tables.items() if table is not None
+        }
+        return replace(self, **kept)
 
     def between(self, first: Any, last: Any) -> "Reading":
         """Only the events from `first`, which may be None, to `last`. A return counts however late it is dated."""

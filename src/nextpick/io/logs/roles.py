@@ -1,6 +1,6 @@
 """Which column of a log plays which part. Names suggest, and the values decide."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
@@ -21,6 +21,7 @@ from nextpick.io.cells.times import is_time_of_day, parse_times
 from nextpick.io.cells.values import BadValue, as_text, distinct_text, is_text
 from nextpick.io.files.parts import Part
 from nextpick.io.logs.statuses import is_about_status
+from nextpick.runtime.long_tables import distinct, spread_sample
 
 TIME_OF_DAY = "time of day"  # the part of a column that goes with a column of dates
 MAX_EVENT_TYPES = 32
@@ -54,6 +55,7 @@ def find_roles(part: Part, columns: Columns, expected: Expectations) -> dict[str
         columns: What the user named, which counts before any guess.
         expected: What the task or a fitted model says of the log.
     """
+    part = replace(part, table=spread_sample(part.table))
     table = part.table
     where = part.where
     if columns.time and columns.order:
@@ -114,12 +116,12 @@ def describes_items(table: pl.DataFrame, item: str, name: str) -> bool:
 
     A name may be reworded now and then; a column with few values may not.
     """
-    pairs = table.select(item, name).drop_nulls().unique()
+    pairs = distinct(pl.DataFrame([table[item], table[name]])).drop_nulls()
     items = pairs[item].n_unique()
-    distinct = pairs[name].n_unique()
+    names = pairs[name].n_unique()
     items_recur = table[name].count() >= 2 * items
     rewordings = len(pairs) - items
-    return items_recur and distinct > 1 and rewordings <= distinct // _NAMES_PER_REWORDING
+    return items_recur and names > 1 and rewordings <= names // _NAMES_PER_REWORDING
 
 
 def _named_roles(names: list[str], columns: Columns, where: str) -> dict[str, str]:
@@ -181,11 +183,11 @@ def _plausible(table: pl.DataFrame, candidates: list[str], role: str, found: dic
 
 
 def _is_constant(values: pl.Series) -> bool:
-    return values.head(_HEAD).n_unique() == 1 and values.n_unique() == 1
+    return values.head(_HEAD).n_unique() == 1 and len(distinct(values)) == 1
 
 
 def _numbers_rows(values: pl.Series) -> bool:
-    return values.head(_HEAD).is_unique().all() and values.n_unique() == len(values)
+    return values.head(_HEAD).is_unique().all() and len(distinct(values)) == len(values)
 
 
 def _numbers_lines(values: pl.Series) -> bool:
@@ -251,12 +253,12 @@ def _event_by_values(table: pl.DataFrame, free: list[str], found: dict[str, str]
 
 def _names_events(values: pl.Series, likely: bool) -> bool:
     """One kind of event is enough for a column that is `likely` by its name, or by being new to the model."""
-    distinct = distinct_text(values).to_list()
-    if len(distinct) > MAX_EVENT_TYPES or is_about_status(values.name):
+    names = distinct_text(values).to_list()
+    if len(names) > MAX_EVENT_TYPES or is_about_status(values.name):
         return False
-    meanings = [meaning_of(name) for name in distinct]
+    meanings = [meaning_of(name) for name in names]
     telling = [meaning for meaning in meanings if meaning not in (Meaning.UNKNOWN, Meaning.DOUBTFUL)]
-    names_cart = any("cart" in name.lower() for name in distinct)
+    names_cart = any("cart" in name.lower() for name in names)
     sure = names_cart or bool({Meaning.VIEW, Meaning.BUYING, Meaning.UNDONE} & set(telling))
     if likely:
         return sure and 2 * len(telling) >= len(meanings)

@@ -9,6 +9,7 @@ from nextpick.data.account import Account
 from nextpick.data.durations import DAY
 from nextpick.data.schema import Period
 from nextpick.kernels.arrays import Array
+from nextpick.runtime.long_tables import computed
 
 _PLAUSIBLE_DAYS = (1, 47_116)  # after 1970-01-01 and before 2099, the usual placeholders
 _STRAY_SHARE = 0.05  # of the rows, at most, at the late end
@@ -105,7 +106,9 @@ def without_strays(events: pl.DataFrame, period: Period | None, account: Account
     last = _last_real_day(events, days, rows) if period is None else _end_of_last_real_period(days, rows, period)
     if first == counted["time"][0] and last >= counted["time"][-1]:
         return events
-    return drop_strays(events, events.select(~day.is_between(first, last)).to_series(), account)
+    return drop_strays(
+        events, computed(events, lambda rows: rows.select(~day.is_between(first, last)).to_series()), account
+    )
 
 
 def drop_strays(events: pl.DataFrame, strays: pl.Series, account: Account) -> pl.DataFrame:
@@ -137,8 +140,9 @@ def _last_real_day(events: pl.DataFrame, days: Array, rows: Array) -> int:
     if steady and days[-1] - _last_busy_day(days, rows, settled) <= 2 * gap:
         return int(days[-1])  # as in most logs, which are spared the count of visits
     looked_at = days[max(0, settled - USUAL_DAYS) :]
-    recent = events.select("user", day=day_numbers(events["time"], None))
-    recent = recent.filter(pl.col("day").is_between(int(looked_at[0]), int(days[-1])))
+    dated = events.lazy().select("user", day=(pl.col("time").to_physical() // DAY).cast(pl.Int32))
+    dated = dated.filter(pl.col("day").is_between(int(looked_at[0]), int(days[-1])))
+    recent = dated.unique().collect(engine="streaming")
     _, visits = visits_by_day(recent["user"], recent["day"])
     daily = DailyVisits(looked_at, visits, min(settled, USUAL_DAYS), gap)
     last = daily.last_real_day(daily.pause)

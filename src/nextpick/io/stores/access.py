@@ -3,7 +3,6 @@
 import errno
 import os
 import re
-import tempfile
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import timedelta
@@ -13,6 +12,7 @@ from urllib.parse import urlsplit
 
 from nextpick.errors import InputError
 from nextpick.runtime.scratch_files import scratch_folder
+from nextpick.runtime.spill import scratch_place
 from nextpick.runtime.store_urls import CREDENTIALS, StoreUrl
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ _ERROR_CODE = re.compile(r"(?:AWS Error |Azure Error: \[|google::cloud::Status\(
 
 def staging_folder() -> AbstractContextManager[Path]:
     """A private folder for the local copies of objects, which goes when the block ends."""
-    return scratch_folder(Path(tempfile.gettempdir()).resolve(), "nextpick-store-")
+    return scratch_folder(scratch_place().resolve(), "nextpick-store-")
 
 
 @contextmanager

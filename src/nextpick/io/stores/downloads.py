@@ -2,7 +2,6 @@
 
 import logging
 import os
-import shutil
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -15,8 +14,8 @@ from nextpick.errors import InputError
 from nextpick.io.files.finding import find_tables
 from nextpick.io.stores.access import connected, staging_folder
 from nextpick.io.stores.listing import check_outside_lakes, list_objects
-from nextpick.runtime.limits import check_size
 from nextpick.runtime.progress import logger, track
+from nextpick.runtime.spill import check_disk
 from nextpick.runtime.store_urls import StoreUrl, is_plain, store_url
 
 if TYPE_CHECKING:
@@ -71,7 +70,7 @@ def _downloaded(url: StoreUrl, choose: Callable[[LocalCopy, _Files], _Files]) ->
                 objects = list_objects(store, url)
                 check_outside_lakes(store, url)
                 files = choose(copy, _empty_files(copy, objects))
-                _check_room(copy, files)
+                check_disk(f"Downloading {url}", _total_bytes(files))
                 _download_all(store, url, files)
             yield copy
 
@@ -118,23 +117,12 @@ def _empty_files(copy: LocalCopy, objects: list["FileInfo"]) -> _Files:
 def _tables_among(copy: LocalCopy, files: _Files) -> _Files:
     tables = find_tables(copy.path, quiet=True)
     plain = {found.path: files[found.path] for found in tables if not found.is_delta}
-    check_size(copy.url, _total_bytes(plain))
     lakes = {found.path for found in tables if found.is_delta}
     return plain | {file: each for file, each in files.items() if not lakes.isdisjoint(file.parents)}
 
 
 def _total_bytes(files: _Files) -> int:
     return sum(each.size for each in files.values())
-
-
-def _check_room(copy: LocalCopy, files: _Files) -> None:
-    size = _total_bytes(files)
-    free = shutil.disk_usage(copy.folder).free
-    if size > free:
-        raise InputError(
-            f"{copy.url} takes {size / 1e9:,.2f} GB, and {copy.folder.parent}, where it is downloaded to, has "
-            f"{free / 1e9:,.2f} GB free. Use a part of it, or set TMPDIR to a folder on a larger disk."
-        )
 
 
 def _download_all(store: "FileSystem", url: StoreUrl, files: _Files) -> None:

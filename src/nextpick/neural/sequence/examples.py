@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextpick.data.views import Snapshot
+from nextpick.data.snapshot import Snapshot
 from nextpick.kernels.arrays import Array, Ragged, offsets_of, positions_in_rows, row_ids, spans
 from nextpick.neural.sequence.settings import SequenceNetwork
 from nextpick.neural.sequence.steps import Steps, Windows

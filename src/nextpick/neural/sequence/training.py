@@ -5,9 +5,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from nextpick.data.views import Snapshot
+from nextpick.data.snapshot import Snapshot
 from nextpick.kernels.arrays import Array, row_ids, slices
-from nextpick.neural.devices import allowed_threads, device, to_array, to_tensor
+from nextpick.neural.devices import device, to_array, to_tensor, using_device
 from nextpick.neural.modules import Dense, sparse_embedding, stored_weights, unit_length
 from nextpick.neural.retrieval import ADAM_BETAS, ItemInputs, renumber
 from nextpick.neural.sampling import gumbel_top_k, inclusion_chance
@@ -113,7 +113,7 @@ class Trainer:
         return steps.flatten(0, 1).index_select(0, to_tensor(cells))
 
 
-@allowed_threads()
+@using_device()
 def train(snapshot: Snapshot, inputs: ItemInputs, settings: SequenceNetwork) -> dict[str, Array]:
     """The blocks' weights by name, and `vectors` by item code. Empty if no step of the `snapshot` follows another.
 

@@ -87,6 +87,8 @@ class NetworkRanker(Learner):
     """A few dense layers. It needs no extra, and trains in less time than trees do."""
 
     kind: str = "network"
+    copies = 0.9  # its inputs have 16 bits
+
     widths: tuple[PositiveInt, ...] = Field(default=(64, 32), min_length=1, description="Those of the hidden layers.")
     members: PositiveInt = Field(default=2, description="Networks that are trained side by side, and averaged.")
     epochs: PositiveInt = Field(default=6, description="Passes over the training queries.")

@@ -6,7 +6,9 @@ from functools import partial
 import numpy as np
 from pydantic import Field, PositiveFloat
 
-from nextpick.data.views import Queries, Snapshot
+from nextpick.data.size import Size
+from nextpick.data.snapshot import Snapshot
+from nextpick.data.views import Queries
 from nextpick.kernels.arrays import Array, kernel
 from nextpick.kernels.sparse import Scored
 from nextpick.kernels.vectors import pooled, same_for_all
@@ -28,6 +30,10 @@ class LinearSignal(RelatedItemsSignal, Retrieval):
         description="How many best sellers it covers. Time grows with the cube, and memory with the square.",
     )
     l2: PositiveFloat = Field(default=10, description="The ridge, in multiples of the pool's mean sum of squares.")
+
+    def memory(self, size: Size) -> float:
+        """A few squares of the pool, and the histories as a matrix."""
+        return 20 * min(self.pool, size.items) ** 2 + 50 * size.events + 40 * size.items
 
     def fit(self, snapshot: Snapshot) -> State:
         """The pool, each item's position in it, and the weights between its items."""

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from nextpick.data.durations import in_units
-from nextpick.data.views import Snapshot
+from nextpick.data.snapshot import Snapshot
 from nextpick.kernels.arrays import Array
 from nextpick.kernels.sparse import Scored
 

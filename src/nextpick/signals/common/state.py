@@ -6,16 +6,24 @@ from nextpick.data.views import Candidates, Queries
 from nextpick.kernels.arrays import Array
 from nextpick.kernels.sparse import Scored
 from nextpick.signals.base import FeatureGroup, State
+from nextpick.signals.common.large_tables import Compact, Table
 
 
-def store_table(name: str, table: Scored) -> State:
+def store_table(name: str, table: Table) -> State:
     """The `table`'s three arrays, under keys that start with `name`."""
-    return {f"{name}.{field}": array for field, array in zip(Scored._fields, table, strict=True)}
+    return {f"{name}.{field}": array for field, array in zip(table._fields, table, strict=True)}
 
 
 def stored_table(state: State, name: str) -> Scored:
     """What `store_table` put in the `state` under `name`."""
     return Scored(state[f"{name}.offsets"], state[f"{name}.items"], state[f"{name}.scores"])
+
+
+def stored_in_either_form(state: State, name: str) -> Table:
+    """Like `stored_table`, for a table in the `state` under `name` that may be compact."""
+    if f"{name}.entries" not in state:
+        return stored_table(state, name)
+    return Compact(*(state[f"{name}.{field}"] for field in Compact._fields))
 
 
 def store_columns(columns: dict[str, Array]) -> State:

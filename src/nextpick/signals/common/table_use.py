@@ -11,6 +11,7 @@ from nextpick.kernels.sparse import Scored, fetch_row, mark, sparse_matmul, unma
 from nextpick.settings import Settings
 from nextpick.signals.base import DeclaredSource, FeatureGroup, Source
 from nextpick.signals.common.aggregation import AGGREGATIONS, Aggregation, AnyAggregation
+from nextpick.signals.common.large_tables import Table, readable
 
 _AHEAD = 3  # events between asking for their rows and using them
 _LONGEST_GROWTH = 500  # events; a longer history gets no more candidates
@@ -38,7 +39,7 @@ class Retrieval(Settings):
             return self.take
         return (self.take * np.sqrt(np.minimum(queries.history.lengths, _LONGEST_GROWTH))).astype(np.int64)
 
-    def table_sources(self, name: str, table: Scored) -> list[DeclaredSource]:
+    def table_sources(self, name: str, table: Table) -> list[DeclaredSource]:
         """The neighbours in `table` of a history's items, added up by each aggregation. `name` starts their names."""
         if not self.take:
             return []
@@ -47,10 +48,13 @@ class Retrieval(Settings):
             for way, aggregation in self.retrieving.items()
         ]
 
-    def _neighbours_of_history(self, table: Scored, aggregation: Aggregation, queries: Queries) -> Source:
+    def _neighbours_of_history(self, table: Table, aggregation: Aggregation, queries: Queries) -> Source:
+        history = aggregation.over(queries)
+        neighbours, rows = readable(table, history.items, history.scores)
         if aggregation.count:
-            table = table._replace(scores=np.ones_like(table.scores))
-        return Source(sparse_matmul(aggregation.over(queries), table, queries.n_items), self.budget(queries))
+            neighbours = neighbours._replace(scores=np.ones_like(neighbours.scores))
+        summed = sparse_matmul(Scored(history.offsets, rows, history.scores), neighbours, queries.n_items)
+        return Source(summed, self.budget(queries))
 
 
 class TableUse(Retrieval):
@@ -58,7 +62,7 @@ class TableUse(Retrieval):
 
     features: tuple[AnyAggregation, ...] = Field(default=(), description="Aggregations that each give a feature.")
 
-    def table_features(self, name: str, table: Scored) -> FeatureGroup:
+    def table_features(self, name: str, table: Table) -> FeatureGroup:
         """A candidate's scores in `table` from a history's items, added up by each aggregation that makes no source."""
         sources = self.retrieving if self.take else {}
         wanted = {aggregation.name: aggregation for aggregation in self.features if aggregation.name not in sources}
@@ -68,11 +72,12 @@ class TableUse(Retrieval):
 
 
 def _sums_of(
-    table: Scored, aggregations: list[Aggregation], counts: Array, queries: Queries, candidates: Candidates
+    table: Table, aggregations: list[Aggregation], counts: Array, queries: Queries, candidates: Candidates
 ) -> Array:
     history = queries.history
     weights = np.array([aggregation.over(queries).scores for aggregation in aggregations])
-    return _sums(history.offsets, history.item, weights, counts, *table, *candidates.lists, scratch(queries.n_items))
+    neighbours, rows = readable(table, history.item, weights)
+    return _sums(history.offsets, rows, weights, counts, *neighbours, *candidates.lists, scratch(queries.n_items))
 
 
 @kernel

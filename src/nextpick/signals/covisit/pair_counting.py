@@ -1,19 +1,21 @@
 """Item-item tables from patterns, without ever writing pairs out."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
 from nextpick.data.durations import in_units, milliseconds
-from nextpick.data.views import Snapshot
+from nextpick.data.snapshot import Snapshot
 from nextpick.kernels.arrays import Array, offsets_of, scratch, slices
 from nextpick.kernels.sparse import Scored
-from nextpick.runtime.executor import distribute, thread_count
+from nextpick.runtime.executor import distribute, one_task, thread_count
+from nextpick.signals.common.large_tables import TableFiller
 from nextpick.signals.covisit.pair_index import FOREVER, Index, build_index
 from nextpick.signals.covisit.pair_walk import COSINE, MAX, NONE, SUM, TOP, VARIES, PatternTables, masses, walk
 from nextpick.signals.covisit.patterns import Pattern, Selection
 
-_SHARD_ENTRIES = 4_000_000
+_SHARD_ENTRIES = 1_000_000
 _NORMS = {"none": NONE, "max": MAX, "sum": SUM, "cosine": COSINE, "pair-cosine": COSINE}
 
 
@@ -33,16 +35,18 @@ def _count_group(snapshot: Snapshot, selection: Selection, patterns: Sequence[Pa
     index = build_index(snapshot, selection)
     tables = _pattern_tables(snapshot, patterns)
     damping = _damping(snapshot, index, patterns, tables)
-    pieces_by_pattern = _walk_all(index, tables, damping, selection.once)[0]
-    del index, damping  # before the pieces are copied
-    return [Scored.concat(pieces) for pieces in pieces_by_pattern]
+    neighbours = [TableFiller(snapshot.n_items, pattern.top) for pattern in patterns]
+    for pieces, _ in _walk_all(index, tables, damping, selection.once):
+        for table, piece in zip(neighbours, pieces, strict=True):
+            table.add(piece)
+    return [table.filled for table in neighbours]
 
 
 def _pattern_tables(snapshot: Snapshot, patterns: Sequence[Pattern]) -> PatternTables:
     schema = snapshot.schema
     log_seconds = 1.0
     if any(pattern.recency for pattern in patterns):
-        log_seconds = max(1.0, float(snapshot.age.max(initial=0)) * schema.unit / 1000)
+        log_seconds = max(1.0, max(float(part.age.max(initial=0)) for part in snapshot.parts()) * schema.unit / 1000)
     type_weights = np.array([pattern.type_table(schema) for pattern in patterns], np.float32)
     same_for_all_types = (type_weights == type_weights[..., :1]).all(axis=2)
     same_at_all_distances = np.array([[not pattern.inverse_distance] for pattern in patterns])
@@ -78,22 +82,25 @@ def _damping(snapshot: Snapshot, index: Index, patterns: Sequence[Pattern], tabl
         return _no_damping(len(patterns))
     mass = np.ones((len(patterns), snapshot.n_items))
     for number in by_events:
-        mass[number] = masses(index, tables, number)
+        mass[number] = one_task(partial(_masses, index, tables, number))
     if by_pairs:
         unweighted = _pattern_tables(snapshot, [patterns[number].unweighted(snapshot.schema) for number in by_pairs])
-        pair_counts = _walk_all(index, unweighted, _no_damping(len(by_pairs)), patterns[0].once)[1]
+        shards = _walk_all(index, unweighted, _no_damping(len(by_pairs)), patterns[0].once)
+        pair_counts = np.concatenate([totals for _, totals in shards], axis=1)
         mass[by_pairs] = np.maximum(pair_counts, 1)
     return (np.where(mass > 0, mass, 1) ** -0.5).astype(np.float32)
+
+
+def _masses(index: Index, tables: PatternTables, pattern: int) -> Array:
+    return masses(index, tables, pattern)  # a kernel that was sent to a worker itself would be compiled anew
 
 
 def _no_damping(patterns: int) -> Array:
     return np.ones((patterns, 0), np.float32)
 
 
-def _walk_all(
-    index: Index, tables: PatternTables, damping: Array, once: bool
-) -> tuple[list[tuple[Scored, ...]], Array]:
-    """Each pattern's neighbours in pieces, and [patterns, items] of each row's total before the cut."""
+def _walk_all(index: Index, tables: PatternTables, damping: Array, once: bool) -> Iterator[tuple[list[Scored], Array]]:
+    """For each shard of items: each pattern's neighbours, and [patterns, items] of the totals before the cut."""
     n_items = len(index.offsets) - 1
     tops = tables.limits[:, TOP]
 
@@ -108,6 +115,4 @@ def _walk_all(
         return pieces, totals
 
     shard_size = min(_SHARD_ENTRIES // int(tops.sum()), n_items // (16 * thread_count()))
-    shards = slices(n_items, max(shard_size, 64))
-    pieces_by_shard, totals_by_shard = zip(*distribute(walk_shard, shards), strict=True)
-    return list(zip(*pieces_by_shard, strict=True)), np.concatenate(totals_by_shard, axis=1)
+    return distribute(walk_shard, slices(n_items, max(shard_size, 64)))

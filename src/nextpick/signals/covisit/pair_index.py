@@ -1,15 +1,19 @@
 """The selected events, packed tightly and indexed by item."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from nextpick.data.durations import in_units, milliseconds
 from nextpick.data.schema import Schema
-from nextpick.data.views import Snapshot
-from nextpick.kernels.arrays import Array, inlined, kernel, offsets_of, slices
+from nextpick.data.snapshot import Snapshot
+from nextpick.kernels.arrays import Array, inlined, kernel, offsets_of, runs_of
 from nextpick.kernels.prefetch import prefetch
-from nextpick.runtime.executor import map_shards, thread_count
+from nextpick.kernels.sparse import add_totals
+from nextpick.runtime.executor import distribute, thread_count
+from nextpick.runtime.memory import working_memory
+from nextpick.runtime.spill import Filler
 from nextpick.signals.covisit.patterns import Selection
 
 # The int32 fields of a packed event. PLACE holds, from the highest bits down: how many of its visit's events follow
@@ -22,13 +26,16 @@ TYPE_MASK = 2**TYPE_BITS - 1
 COUNT_MASK = 2**COUNT_BITS - 1
 FOREVER = 2**31 - 1  # seconds
 _NO_LIMIT = 2**62  # milliseconds
-_MAX_SHARDS = 8  # each holds a count for every item
+_SMALLEST_BAND = 500_000  # occurrences
+_BYTES_IN_FLIGHT = 64  # for each occurrence of a band and each thread
+_BLOCK = 4096  # events
+_AHEAD = 16  # events between asking for memory and using it
 
 
 class Index(NamedTuple):
     """The selected events, visit by visit, and where each item occurs among them."""
 
-    events: Array  # [room, 2]: one run for each shard of users
+    events: Array  # [events, 2]
     ages: Array  # of those events, in seconds
     offsets: Array  # by item, into `occurrences`
     occurrences: Array  # int64 for `unpack`, rising for each item
@@ -64,32 +71,40 @@ def unpack(occurrence: int) -> tuple[int, int, int]:
 
 def build_index(snapshot: Snapshot, selection: Selection) -> Index:
     """Index the events of the `snapshot` that the `selection` keeps."""
-    log = snapshot.log
-    nows = snapshot.nows
+    events = Filler(snapshot.n_events, np.int32, width=(2,))
+    ages = Filler(snapshot.n_events, np.int32)
+    counts = np.zeros(snapshot.n_items)
+    for own_events, own_ages in distribute(partial(_packed, snapshot, selection), snapshot.partitions):
+        events.add(own_events)
+        ages.add(own_ages)
+        add_totals(counts, np.ascontiguousarray(own_events[:, ITEM]))
+    offsets = offsets_of(counts.astype(np.int64))
+
+    # Each band of items takes a pass over the events, so there are as few as the threads and the memory allow.
+    threads = thread_count()
+    band_size = min(max(events.size // threads + 1, _SMALLEST_BAND), working_memory() // (_BYTES_IN_FLIGHT * threads))
+    occurrences = Filler(events.size, np.int64)
+    for band in distribute(partial(_occurrences, events.filled, offsets), runs_of(offsets, band_size)):
+        occurrences.add(band)
+    return Index(events.filled, ages.filled, offsets, occurrences.filled)
+
+
+def _packed(snapshot: Snapshot, selection: Selection, users: slice) -> tuple[Array, Array]:
+    """The selected events of some users, and their ages."""
+    part = snapshot.part(users)
+    log = part.log
     columns = _Columns(log.item, log.time, log.event, log.step)
-    event_filter = _filter_of(selection, snapshot.schema)
-    shards = slices(log.rows, log.rows // min(thread_count(), _MAX_SHARDS) + 1)
-    events = np.empty((len(log), 2), np.int32)  # untouched room costs no memory
+    events = np.empty((len(log), 2), np.int32)
     ages = np.empty(len(log), np.int32)
-    counts = np.zeros((len(shards), snapshot.n_items), np.int32)
+    size = _pack(log.offsets, part.nows, columns, _filter_of(selection, part.schema), events, ages, part.n_items)
+    return events[:size], ages[:size]
 
-    def pack(shard: int) -> tuple[int, int]:
-        users = shards[shard]
-        user_offsets = log.offsets[users.start : users.stop + 1]
-        end = _pack(user_offsets, nows[users], columns, event_filter, events, ages, counts[shard])
-        return int(user_offsets[0]), end
 
-    runs = list(map_shards(pack, range(len(shards))))
-    offsets = offsets_of(counts.sum(axis=0))
-    next_free = (offsets[:-1] + np.cumsum(counts, axis=0) - counts).astype(np.int32)  # by shard and item
-    occurrences = np.empty(offsets[-1], np.int64)
-
-    def scatter(shard: int) -> None:
-        start, end = runs[shard]
-        _scatter(events, start, end, next_free[shard], occurrences)
-
-    list(map_shards(scatter, range(len(shards))))
-    return Index(events, ages, offsets, occurrences)
+def _occurrences(events: Array, offsets: Array, band: slice) -> Array:
+    next_free = offsets[band] - offsets[band.start]
+    occurrences = np.empty(offsets[band.stop] - offsets[band.start], np.int64)
+    _scatter(events, band.start, next_free, occurrences)
+    return occurrences
 
 
 def _filter_of(selection: Selection, schema: Schema) -> _Filter:
@@ -102,14 +117,14 @@ def _filter_of(selection: Selection, schema: Schema) -> _Filter:
 
 @kernel
 def _pack(
-    offsets: Array, nows: Array, columns: _Columns, event_filter: _Filter, events: Array, ages: Array, counts: Array
+    offsets: Array, nows: Array, columns: _Columns, event_filter: _Filter, events: Array, ages: Array, n_items: int
 ) -> int:
-    """Write some users' selected events from where their log starts, count them by item, and return the run's end."""
+    """Write some users' selected events and their ages, and return how many there are."""
     item, time, event, step = columns
     event_types, max_age, visit_gap, distinct, last = event_filter
-    last_visit_of_item = np.zeros(len(counts) if distinct else 0, np.int32)
+    last_visit_of_item = np.zeros(n_items if distinct else 0, np.int32)
     chosen = np.empty(last, np.int64)  # a visit's events, newest first
-    size = offsets[0]
+    size = 0
     visit = 1
     for row in range(len(offsets) - 1):
         first = offsets[row]
@@ -138,21 +153,29 @@ def _pack(
                 events[target, ITEM] = item[source]
                 events[target, PLACE] = (following << COUNT_BITS | step_in_visit) << TYPE_BITS | event[source]
                 ages[target] = min(max(now - time[source], 0) // 1000, FOREVER)
-                counts[np.uint32(item[source])] += 1
                 size += 1
             visit += 1
     return size
 
 
 @kernel
-def _scatter(events: Array, start: int, end: int, next_free: Array, occurrences: Array) -> None:
-    """Enter a run of events under their items."""
+def _scatter(events: Array, first_item: int, next_free: Array, occurrences: Array) -> None:
+    """Enter the events of a band of items under those items. Each block's are picked out first, with no branch."""
+    items = np.zeros(_BLOCK + 2 * _AHEAD, np.uint32)
+    picked = np.empty(_BLOCK, np.int64)
     behind = 0
-    for at in range(start, end):
-        prefetch(next_free, events[np.uint64(min(at + 32, end - 1)), ITEM])
-        prefetch(occurrences, next_free[np.uint32(events[np.uint64(min(at + 16, end - 1)), ITEM])])
-        item = np.uint32(events[np.uint64(at), ITEM])
-        ahead = events[np.uint64(at), PLACE] >> (COUNT_BITS + TYPE_BITS)
-        occurrences[np.uint32(next_free[item])] = (at << COUNT_BITS | behind) << COUNT_BITS | ahead
-        next_free[item] += 1
-        behind = behind + 1 if ahead else 0
+    for start in range(0, len(events), _BLOCK):
+        count = np.uint64(0)
+        for at in range(start, min(start + _BLOCK, len(events))):
+            item = np.uint32(events[np.uint64(at), ITEM] - first_item)
+            ahead = events[np.uint64(at), PLACE] >> (COUNT_BITS + TYPE_BITS)
+            items[count] = item
+            picked[count] = (at << COUNT_BITS | behind) << COUNT_BITS | ahead
+            count += np.uint64(item < len(next_free))
+            behind = (behind + 1) * (ahead != 0)
+        items[count] = 0  # it is looked up ahead, and may not be of the band
+        for at in range(np.int64(count)):
+            prefetch(next_free, items[at + 2 * _AHEAD])
+            prefetch(occurrences, next_free[items[at + _AHEAD]])
+            occurrences[np.uint64(next_free[items[at]])] = picked[at]
+            next_free[items[at]] += 1

@@ -1,17 +1,20 @@
 """Items that occur near each other in the same histories."""
 
+from functools import partial
 from typing import Any, Literal
 
-import numpy as np
 from pydantic import Field, model_validator
 
-from nextpick.data.views import Queries, Snapshot
-from nextpick.kernels.arrays import Array, Ragged, slices, spans
+from nextpick.data.size import Size
+from nextpick.data.snapshot import Snapshot
+from nextpick.data.views import Queries
+from nextpick.kernels.arrays import Array, Ragged, positions_in_rows, slices
 from nextpick.kernels.sparse import Scored, sparse_matmul
-from nextpick.runtime.executor import distribute
+from nextpick.runtime.executor import distribute, one_task
 from nextpick.signals.base import DeclaredSource, FeatureGroup, State
+from nextpick.signals.common.large_tables import MOST_COMPACT_ROWS, Compact, Table, TableFiller
 from nextpick.signals.common.related import RelatedItemsSignal
-from nextpick.signals.common.state import store_table, stored_table
+from nextpick.signals.common.state import store_table, stored_in_either_form
 from nextpick.signals.common.table_use import TableUse
 from nextpick.signals.covisit.pair_counting import count_pairs
 from nextpick.signals.covisit.patterns import Pattern
@@ -34,6 +37,9 @@ class Covisit(RelatedItemsSignal):
     shards_itself = True
 
     patterns: dict[str, UsedPattern] = Field(description="By name. Keys under `defaults` hold for all of them.")
+    compact: bool = Field(
+        default=False, description="Round the scores to about three digits, which halves the room that the tables take."
+    )
 
     @model_validator(mode="before")
     @classmethod
@@ -48,13 +54,19 @@ class Covisit(RelatedItemsSignal):
         }
         return table
 
+    def memory(self, size: Size) -> float:
+        """A few numbers for each item and pattern. The index and the tables can lie on disk."""
+        return (40 + 20 * len(self.patterns)) * size.items
+
     def fit(self, snapshot: Snapshot) -> State:
         """The tables. A pattern that asks for events which the log does not have is left out."""
         usable = {name: pattern for name, pattern in self.patterns.items() if pattern.type_table(snapshot.schema).any()}
         tables = count_pairs(snapshot, list(usable.values()))
         state: State = {}
-        for (name, pattern), table in zip(usable.items(), tables, strict=True):
-            state |= store_table(name, _hopped(table, pattern.hops, pattern.top))
+        compact = self.compact and snapshot.n_items < MOST_COMPACT_ROWS
+        for name, pattern in usable.items():
+            table = _hopped(tables.pop(0), pattern.hops, pattern.top)
+            state |= store_table(name, one_task(partial(Compact.of, table)) if compact else table)
         return state
 
     def sources(self, state: State) -> list[DeclaredSource]:
@@ -70,15 +82,14 @@ class Covisit(RelatedItemsSignal):
         """Read straight from the tables, since most of them make no source."""
         return [_first_of_rows(table, queries.history.item, depth) for table in self.tables(state).values()]
 
-    def tables(self, state: State) -> dict[str, Scored]:
+    def tables(self, state: State) -> dict[str, Table]:
         """Each item's neighbours, best first, by pattern."""
-        return {name: stored_table(state, name) for name in self.patterns if f"{name}.offsets" in state}
+        return {name: stored_in_either_form(state, name) for name in self.patterns if f"{name}.offsets" in state}
 
 
-def _first_of_rows(table: Scored, rows: Array, depth: int) -> Scored:
-    starts = table.offsets[rows]
-    offsets, entries = spans(starts, np.minimum(table.offsets[rows + 1], starts + depth))
-    return Scored(offsets, table.items[entries], table.scores[entries])
+def _first_of_rows(table: Table, rows: Array, depth: int) -> Scored:
+    taken = table.take(rows)
+    return taken.where(positions_in_rows(taken.offsets) < depth)
 
 
 def _hopped(table: Scored, hops: int, top: int) -> Scored:
@@ -91,4 +102,7 @@ def _hopped(table: Scored, hops: int, top: int) -> Scored:
         reached = sparse_matmul(table.part(anchors).top(_FIRST_HOP), further, n_items)
         return reached.top(top, blocked=Ragged.own_rows(anchors))
 
-    return Scored.concat(list(distribute(hop, slices(n_items, _SHARD_ITEMS))))
+    hopped = TableFiller(n_items, top)
+    for rows in distribute(hop, slices(n_items, _SHARD_ITEMS)):
+        hopped.add(rows)
+    return hopped.filled

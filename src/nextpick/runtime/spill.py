@@ -1,0 +1,265 @@
+"""Large arrays that lie in memory while there is room, and otherwise in files that are mapped.
+
+Callers get a plain array either way, so no result depends on where it lies. A scratch file has no name, and is gone
+when its array or its process is. On a cluster it has a name in the shared folder, so that other processes can map it.
+"""
+
+import math
+import mmap
+import os
+import secrets
+import shutil
+import sys
+import tempfile
+import threading
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
+
+from nextpick.errors import InputError
+from nextpick.runtime.memory import in_gigabytes, resident_memory
+
+SMALL = 2**22  # bytes that are not worth a file
+_ON_DISK = Path("/var/tmp")  # /tmp is often in memory
+_NO_RESERVE = 0x4000  # Linux's MAP_NORESERVE, without which no private mapping may exceed the memory
+_shared: ContextVar[Path | None] = ContextVar("shared_scratch", default=None)
+_resident: dict[int, int] = {}  # bytes, by the array's id
+_mappings: "weakref.WeakSet[_Mapping]" = weakref.WeakSet()
+_lock = threading.Lock()
+
+
+class _Mapping(mmap.mmap):
+    """A whole file."""
+
+    path: Path | None = None
+    removal: Any = None  # of a named file that this process made
+    is_taken_over = False
+
+
+class Location(NamedTuple):
+    """Where an array lies in a file."""
+
+    path: Path
+    offset: int
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+    def mapped(self) -> np.ndarray:
+        """The array. It is writable, since kernels are compiled for that type, but the file never changes."""
+        return np.ndarray(self.shape, self.dtype, _private_mapping(self.path), self.offset)
+
+
+@contextmanager
+def sharing_scratch(folder: Path) -> Iterator[None]:
+    """While the block runs, this thread keeps every large array in a named file in the `folder`."""
+    token = _shared.set(folder)
+    try:
+        yield
+    finally:
+        _shared.reset(token)
+
+
+def scratch_place() -> Path:
+    """The folder for scratch files: a cluster's shared one, or TMPDIR, or the system's."""
+    if shared := _shared.get():
+        return shared
+    if not os.environ.get("TMPDIR") and os.access(_ON_DISK, os.W_OK):
+        return _ON_DISK
+    return Path(os.environ.get("TMPDIR") or tempfile.gettempdir())
+
+
+def check_disk(what: str, size: float, folder: Path | None = None) -> None:
+    """Refuse `what`, which starts the message, unless `size` bytes are free in the `folder` or the `scratch_place`."""
+    if size <= 0:
+        return
+    place = folder or scratch_place()
+    try:
+        free = shutil.disk_usage(place).free
+    except OSError as error:
+        raise InputError(f"{place} cannot hold scratch files: {error.strerror}. Set TMPDIR to a folder.") from None
+    if size > free:
+        other = "" if folder else f", or name another folder with {'--shared' if _shared.get() else 'TMPDIR'}"
+        raise InputError(
+            f"{what} needs {in_gigabytes(size)} of disk in {place}, which has {in_gigabytes(free)} free. "
+            f"Make room{other}."
+        )
+
+
+def memory_for_arrays() -> int:
+    """The bytes of large arrays that stay in memory."""
+    return 0 if _shared.get() else resident_memory()
+
+
+def empty(shape: int | tuple[int, ...], dtype: Any) -> np.ndarray:
+    """Like `np.empty`, with a `shape` and a `dtype`, for an array that may be large and long-lived."""
+    size = math.prod(map(int, np.atleast_1d(shape))) * np.dtype(dtype).itemsize
+    if size < SMALL:
+        return np.empty(shape, dtype)
+    with _lock:
+        if _has_room(size):
+            return _counted(np.empty(shape, dtype))
+    return on_disk(shape, dtype)
+
+
+def kept(array: np.ndarray) -> np.ndarray:
+    """The `array` if it may stay in memory, and otherwise a copy in a file."""
+    if array.nbytes < SMALL or _mapping_of(array) is not None:
+        return array
+    with _lock:
+        if id(array) in _resident or id(array.base) in _resident:
+            return array
+        if _has_room(array.nbytes):
+            return _counted(array)
+    return copy_on_disk(array)
+
+
+def loaded(path: Path) -> np.ndarray:
+    """The array in the .npy file at `path`: read if there is room, and otherwise mapped."""
+    if (size := path.stat().st_size) < SMALL:
+        return np.load(path)
+    if _has_room(size):
+        return _counted(np.load(path))
+    stored = np.load(path, mmap_mode="r")
+    if not stored.flags.c_contiguous:
+        return copy_on_disk(stored)
+    return Location(path, stored.offset, stored.shape, stored.dtype).mapped()
+
+
+def copy_on_disk(array: np.ndarray) -> np.ndarray:
+    """A copy of the `array` in a scratch file."""
+    copy = on_disk(array.shape, array.dtype)
+    copy[...] = array
+    return copy
+
+
+def on_disk(shape: int | tuple[int, ...], dtype: Any) -> np.ndarray:
+    """An array with this `shape` and `dtype` in a scratch file."""
+    size = math.prod(map(int, np.atleast_1d(shape))) * np.dtype(dtype).itemsize
+    shared = _shared.get()
+    path = shared and shared / secrets.token_hex(16)
+    with scratch_stream(size, path) as file:
+        if hasattr(os, "posix_fallocate"):  # a disk that fills up under a mapping would kill the process
+            os.posix_fallocate(file.fileno(), 0, size)
+        file.truncate(size)
+        mapping = _registered(_Mapping(file.fileno(), size), path)
+    with suppress(AttributeError, OSError):
+        mapping.madvise(mmap.MADV_HUGEPAGE)  # where the system has them, they halve the time of filling it
+    if path:
+        mapping.removal = weakref.finalize(mapping, path.unlink, missing_ok=True)
+    return np.ndarray(shape, dtype, mapping)
+
+
+@contextmanager
+def scratch_stream(size: int, path: Path | None = None) -> Iterator[BinaryIO]:
+    """A new file for about `size` bytes, with no name unless a `path` is given."""
+    check_disk("The next step of this work", size)
+    try:
+        with path.open("x+b") if path else tempfile.TemporaryFile(dir=scratch_place()) as file:
+            yield file
+    except OSError as error:
+        raise InputError(f"Cannot write a scratch file in {scratch_place()}: {error.strerror or error}.") from error
+
+
+def location_of(array: np.ndarray) -> Location | None:
+    """Where the `array` lies, if that is one run of a named file. What was written to it is then in the file."""
+    mapping = _mapping_of(array)
+    if mapping is None or mapping.path is None or not array.flags.c_contiguous:
+        return None
+    if mapping.removal is not None:
+        mapping.flush()  # or another machine might not see it
+    offset = array.ctypes.data - np.frombuffer(mapping, np.uint8).ctypes.data
+    return Location(mapping.path, offset, array.shape, array.dtype)
+
+
+def hand_over(array: np.ndarray) -> Location:
+    """Where the `array` or a copy of it lies in the shared folder, in a file that is left for `take_over`."""
+    mapping = _mapping_of(array)
+    if mapping is None or mapping.removal is None or (location := location_of(array)) is None:
+        return hand_over(copy_on_disk(array))
+    mapping.removal.detach()
+    return location
+
+
+def take_over(location: Location) -> np.ndarray:
+    """The array at a `location` that was handed over. Its file is deleted once nothing uses it."""
+    with _lock:
+        mapping = next((own for own in _mappings if own.is_taken_over and own.path == location.path), None)
+    if mapping is None:
+        mapping = _private_mapping(location.path)
+        mapping.is_taken_over = True
+        weakref.finalize(mapping, location.path.unlink, missing_ok=True)
+    return np.ndarray(location.shape, location.dtype, mapping, location.offset)
+
+
+def shed_pages() -> None:
+    """Take the mapped pages off this process's account. They stay in the system's cache."""
+    with _lock:
+        mappings = list(_mappings)
+    for mapping in mappings if hasattr(mmap, "MADV_DONTNEED") else ():
+        mapping.madvise(mmap.MADV_DONTNEED)
+
+
+def _has_room(size: int) -> bool:
+    return sum(_resident.copy().values()) + size <= memory_for_arrays()  # a copy, as any thread may free an array
+
+
+def _counted(array: np.ndarray) -> np.ndarray:
+    _resident[id(array)] = array.nbytes
+    weakref.finalize(array, _resident.pop, id(array))
+    return array
+
+
+def _private_mapping(path: Path) -> _Mapping:
+    with path.open("rb") as file:
+        if sys.platform == "linux":
+            return _registered(_Mapping(file.fileno(), 0, mmap.MAP_PRIVATE | _NO_RESERVE), path)
+        return _registered(_Mapping(file.fileno(), 0, access=mmap.ACCESS_COPY), path)
+
+
+def _registered(mapping: _Mapping, path: Path | None) -> _Mapping:
+    mapping.path = path
+    with _lock:
+        _mappings.add(mapping)
+    return mapping
+
+
+def _mapping_of(array: np.ndarray) -> _Mapping | None:
+    owner: Any = array
+    while isinstance(owner, np.ndarray):
+        owner = owner.base
+    return owner if isinstance(owner, _Mapping) else None
+
+
+class Filler:
+    """An array that is written in order, a piece at a time, to at most a `capacity`."""
+
+    def __init__(self, capacity: int, dtype: Any, width: tuple[int, ...] = ()) -> None:
+        self._array = empty((capacity, *width), dtype)
+        self.size = 0
+
+    def add(self, piece: np.ndarray) -> None:
+        """Append the `piece`."""
+        self._array[self.size : self.size + len(piece)] = piece
+        self.size += len(piece)
+
+    @property
+    def filled(self) -> np.ndarray:
+        """All pieces so far."""
+        return self._array[: self.size]
+
+
+class OffsetsFiller(Filler):
+    """The offsets of at most so many `rows`, from those of one run of rows after another."""
+
+    def __init__(self, rows: int) -> None:
+        super().__init__(rows + 1, np.int64)
+        super().add(np.zeros(1, np.int64))
+
+    def add(self, piece: np.ndarray) -> None:
+        """Append the rows of a `piece` of offsets that start at 0."""
+        super().add(piece[1:] + self.filled[-1])
