@@ -11,7 +11,7 @@ from serving import latency
 from nextpick.evaluation.scoring import score
 
 FAST = ("--preset", "fast")
-SESSIONS = ("--task", "session", "-k", 20, "--targets", "click=0.1,cart=0.3,order=0.6", *FAST)
+SESSIONS = ("--task", "session", "-k", 20, "--targets", "click=0.1,cart=0.3,order=0.6")
 
 
 class Cost(NamedTuple):
@@ -29,14 +29,16 @@ class Cost(NamedTuple):
 
 
 def _run(work: Path, fit: tuple[object, ...], recommend: tuple[object, ...] = ()) -> Cost:
-    with tempfile.TemporaryDirectory(dir=work) as model:
+    with tempfile.TemporaryDirectory(dir=work) as folder:
+        model = Path(folder) / "model"
         fitting = nextpick("fit", *fit, "--out", model)
         listing = nextpick("recommend", model, *recommend, "--out", work / "lists.parquet")
     return Cost(fitting[0], listing[0], max(fitting[1], listing[1]))
 
 
-def _sessions(work: Path, log: Path) -> Cost:
-    return _run(work, (log / "train", *SESSIONS), ("--history", log / "history.parquet"))
+def _sessions(work: Path, log: Path, preset: str = "fast", options: tuple[object, ...] = ()) -> Cost:
+    fit = (log / "train", *SESSIONS, "--preset", preset, *options)
+    return _run(work, fit, ("--history", log / "history.parquet", *options))
 
 
 def _purchases(log: Path) -> tuple[object, ...]:
@@ -44,8 +46,20 @@ def _purchases(log: Path) -> tuple[object, ...]:
     return next(log.glob("train*")), "--task", "purchase", "--horizon", "7d", "-k", 12, *tables
 
 
-def sessions(work: Path, log: Path) -> Iterator[Row]:
-    yield _sessions(work, log).row
+def sessions(work: Path, log: Path, preset: str, memory: str) -> Iterator[Row]:
+    yield _sessions(work, log, preset, ("--memory", memory)).row
+
+
+def on_dask(work: Path, small: Path, large: Path) -> Iterator[Row]:
+    """The memory is the client's."""
+    from distributed import LocalCluster
+
+    with LocalCluster(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, memory_limit="4GB"
+    ) as cluster:
+        options = ("--scheduler", cluster.scheduler_address, "--shared", work)
+        less, more = (_sessions(work, log, options=options) for log in (small, large))
+    yield from (less.row, more.row, {"memory ratio": more.gigabytes / less.gigabytes})
 
 
 def purchases(work: Path, log: Path) -> Iterator[Row]:

@@ -1,11 +1,12 @@
 """Clocks for functions and for commands."""
 
-import os
-import subprocess
 import sys
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TypeVar
+
+import psutil
 
 Result = TypeVar("Result")
 Row = dict[str, float]
@@ -22,12 +23,18 @@ def timed(work: Callable[[], Result], runs: int = 1) -> tuple[Result, float]:
 
 
 def measured(*command: object) -> tuple[float, float]:
-    """The seconds and the peak gigabytes of a command."""
-    started, child = time.perf_counter(), subprocess.Popen(list(map(str, command)), stdout=sys.stderr)
-    _, status, usage = os.wait4(child.pid, 0)
-    if status:
-        sys.exit(f"Failed: {child.args}")
-    return time.perf_counter() - started, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+    """The seconds of a command, and the peak gigabytes of its own memory, which mapped files are not."""
+    started = time.perf_counter()
+    child = psutil.Popen(list(map(str, command)), stdout=sys.stderr)
+    peak = 0
+    while child.poll() is None:
+        with suppress(psutil.Error):
+            usage = child.memory_info()
+            peak = max(peak, usage.rss - getattr(usage, "shared", 0))
+        time.sleep(0.02)
+    if child.returncode:
+        sys.exit(f"Failed: {command}")
+    return time.perf_counter() - started, peak / 1e9
 
 
 def nextpick(*arguments: object) -> tuple[float, float]:

@@ -1,6 +1,6 @@
 """Run the benchmarks: all of them, or those named. `make bench` installs the peers first.
 
-A log that --data lacks is generated there and kept. All of them take 4 GB of disk, and the run 16 GB of memory.
+A log that --data lacks is generated there and kept. A run with no names takes 20 GB of disk and 16 GB of memory.
 """
 
 import argparse
@@ -14,8 +14,10 @@ import make_logs
 import pairs
 from measuring import Row
 
+SIZES = ("1e6", "3e6", "1e7", "3e7", "217e6", "1e9")
+ONLY_IF_NAMED = ("otto-balanced", "billion")  # a quarter of an hour each, and the second needs 65 GB of disk
 LOGS: dict[str, Callable[[Path], None]] = {
-    **{f"sessions-{size}": partial(make_logs.write_sessions, events=float(size)) for size in ("1e6", "1e7", "217e6")},
+    **{f"sessions-{size}": partial(make_logs.write_sessions, events=float(size)) for size in SIZES},
     "purchases": make_logs.write_purchases,
     "journey": make_logs.write_journey,
 }
@@ -35,7 +37,11 @@ def benchmarks(data: Path, work: Path, rectools: Path) -> dict[str, Callable[[],
         "two-stage": lambda: commands.two_stage(work, log("journey"), rectools),
         "serving": lambda: commands.serving(work, log("journey")),
         "scaling": lambda: commands.scaling(work, log("sessions-1e6"), log("sessions-1e7")),
-        "otto-size": lambda: commands.sessions(work, log("sessions-217e6")),
+        "balanced": lambda: commands.sessions(work, log("sessions-1e7"), "balanced", "2GB"),
+        "otto-size": lambda: commands.sessions(work, log("sessions-217e6"), "fast", "4GB"),
+        "otto-balanced": lambda: commands.sessions(work, log("sessions-217e6"), "balanced", "12GB"),
+        "billion": lambda: commands.sessions(work, log("sessions-1e9"), "fast", "12GB"),
+        "dask": lambda: commands.on_dask(work, log("sessions-3e6"), log("sessions-3e7")),
         "hm-size": lambda: commands.purchases(work, log("purchases")),
     }
 
@@ -51,7 +57,7 @@ def main() -> None:
         known = benchmarks(options.data, Path(work), options.rectools)
         if unknown := set(options.names) - set(known):
             parser.error(f"there is no benchmark {min(unknown)!r}; choose from {', '.join(known)}")
-        for name in options.names or known:
+        for name in options.names or [name for name in known if name not in ONLY_IF_NAMED]:
             for row in known[name]():
                 print(f"{name}:", ", ".join(f"{label} {value:.4g}" for label, value in row.items()), flush=True)
 

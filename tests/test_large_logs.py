@@ -41,7 +41,8 @@ def test_every_task_gives_the_same_lists_also_when_saved_and_mapped(shop, fitted
     assert model.summary == fitted.summary
     assert_frame_equal(model.recommend(), expected)
     model.save(tmp_path)
-    loaded = Recommender.load(tmp_path)
+    assert not is_mapped(Recommender.load(tmp_path).model.data.log.time)
+    loaded = Recommender.load(tmp_path, memory="2GB")
     assert is_mapped(loaded.model.data.log.time)
     assert_frame_equal(loaded.recommend(), expected)
 
@@ -146,7 +147,7 @@ def test_a_new_price_list_writes_neither_the_log_nor_the_tables_again(monkeypatc
     cramp(monkeypatch)
     before = files("content-*/*/*.npy")
     held_open = [file.open("rb") for file in tmp_path.glob("content-*/*/*.npy")]  # so that no number is given out again
-    model = Recommender.load(tmp_path).update(items=shop.items.with_columns(weight=pl.col("weight") + 1))
+    model = Recommender.load(tmp_path, memory="2GB").update(items=shop.items.with_columns(weight=pl.col("weight") + 1))
     model.save(tmp_path)
     for file in held_open:
         file.close()

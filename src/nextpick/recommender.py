@@ -30,7 +30,7 @@ from nextpick.model.summary import Summary
 from nextpick.recipes import PRESETS, Recipe, load_recipe
 from nextpick.recipes.writing import as_toml
 from nextpick.runtime.limits import LOG_BYTES
-from nextpick.runtime.memory import parse_memory, within_memory
+from nextpick.runtime.memory import memory_limit, parse_memory, within_memory
 from nextpick.runtime.plugins import PluginNames, import_plugins
 from nextpick.runtime.progress import logger
 from nextpick.runtime.stored_files import mapping_if_need_be
@@ -428,7 +428,8 @@ class Recommender:
         `plugin` names modules to import first, and `memory` is as for a new one.
         """
         import_plugins(plugin)
-        with within_memory(parse_memory(memory)), mapping_if_need_be():
+        may_map = memory is not None or store.size_of(path) > memory_limit() // 2
+        with within_memory(parse_memory(memory)), mapping_if_need_be(may_map):
             model = Model.load(path)
         options = model.options
         task = model.pipeline.task

@@ -8,7 +8,7 @@ from shops import quick, sessions
 from nextpick import Recommender
 from nextpick.kernels.arrays import offsets_of
 from nextpick.kernels.sparse import Scored
-from nextpick.signals.common.large_tables import Compact
+from nextpick.signals.common.large_tables import TableFiller
 
 
 @pytest.mark.parametrize(("rows", "error"), [(50, 0.0005), (2_000_000, 0.004)])
@@ -19,7 +19,10 @@ def test_scores_are_within_the_stated_error(rows, error):
     items = np.append(random.integers(rows, size=119), rows - 1).astype(np.int32)
     table = Scored(offsets_of(lengths), items, np.exp2(random.uniform(-30, -11, 120)).astype(np.float32))
     asked = np.array([rows - 1, -1, 1, 3, 0, 3])
-    unpacked = Compact.of(table).take(asked)
+    compact = TableFiller(rows, 40 if rows < 100 else 1, compact=True)
+    compact.add(table)
+    assert compact.filled.entries.dtype == np.uint32
+    unpacked = compact.filled.take(asked)
     assert unpacked.lists.to_lists() == table.take(asked).lists.to_lists()
     np.testing.assert_allclose(unpacked.scores, table.take(asked).scores, rtol=error)
 

@@ -85,13 +85,15 @@ def kaggle(
     time_budget: o.TimeBudget = None,
     seed: o.Seed = 0,
     plugin: o.Plugins = None,
+    memory: o.Memory = None,
 ) -> None:
     """Train on a Kaggle competition's own files, and write its submission."""
     from nextpick.kaggle import submit
     from nextpick.runtime.plugins import import_plugins
 
     import_plugins(plugin)
-    print(submit(competition, folder, out, preset=preset, recipe=recipe, time_budget=time_budget, seed=seed))
+    options = {"preset": preset, "recipe": recipe, "time_budget": time_budget, "memory": memory, "seed": seed}
+    print(submit(competition, folder, out, **options))
 
 
 def recipe(

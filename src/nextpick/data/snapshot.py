@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
+from zlib_ng import zlib_ng
 
 from nextpick.data.attributes import Attributes
 from nextpick.data.dataset import Dataset
@@ -132,7 +133,8 @@ class Snapshot:
         for part in self.parts():
             log = part.log
             for array in (log.offsets, log.item, log.time, log.event, log.step, *log.values.values()):
-                digest.update(np.ascontiguousarray(array).data)
+                checksum = zlib_ng.crc32(np.ascontiguousarray(array).data)  # SHA-256 would take as long as some fits
+                digest.update(f"{len(array)} {checksum} ".encode())
         arrays = [*(self.presence or ())]
         for side in (self.items, self.users):
             if side is not None:

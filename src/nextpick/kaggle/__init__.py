@@ -14,6 +14,7 @@ from nextpick.io.writing import check_destination, write_table
 from nextpick.kaggle import hm, instacart, otto, santander
 from nextpick.model.summary import Summary
 from nextpick.recommender import Recommender
+from nextpick.runtime.memory import within_memory
 from nextpick.runtime.progress import logger
 from nextpick.runtime.store_urls import store_url
 
@@ -47,7 +48,7 @@ def submit(name: str, folder: str | Path, out: str | Path, **options: Any) -> Su
         name: A key of `COMPETITIONS`.
         folder: Holds the competition's unpacked files.
         out: The .csv file to write.
-        options: `Recommender`'s preset, recipe, time budget and seed.
+        options: `Recommender`'s preset, recipe, time budget, memory and seed.
     """
     if name not in COMPETITIONS:
         raise InputError(f"There is no competition {name!r}. Choose from {', '.join(COMPETITIONS)}.")
@@ -59,7 +60,7 @@ def submit(name: str, folder: str | Path, out: str | Path, **options: Any) -> Su
     competition = COMPETITIONS[name]
     model = competition.recommender(**options)
     model.recipe.check()
-    with local_path(folder) as files:
+    with local_path(folder) as files, within_memory(model.memory):
         rows = write_table(competition.solve(model, files), out)
     logger.info("Wrote %s rows to %s", f"{rows:,}", out)
     return model.summary

@@ -10,6 +10,7 @@ from nextpick.errors import InputError
 from nextpick.evaluation import scoring
 from nextpick.io.tables import read_table
 from nextpick.recommender import Recommender
+from nextpick.runtime.long_tables import Shelf, concatenated
 from nextpick.runtime.progress import logger, stage
 
 K = 20
@@ -50,6 +51,7 @@ def _first_file(folder: Path, names: tuple[str, ...]) -> Path | None:
 
 def read_sessions(path: Path) -> pl.DataFrame:
     """The sessions in the file at `path`, as a log of 17 bytes an event. One batch of text is held at a time."""
+    shelf = Shelf()
     parts = []
     first_line = 1
     try:
@@ -60,13 +62,13 @@ def read_sessions(path: Path) -> pl.DataFrame:
                     events = _events(text)
                     if events is None:
                         raise InputError(f"{path}, {_first_fault(lines, first_line)}")
-                    parts.append(events)
+                    parts.append(shelf.put(events))
                 first_line += len(lines)
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror or error}.") from error
     if not parts:
         raise InputError(f"{path} has no sessions.")
-    return pl.concat(parts, rechunk=False)
+    return concatenated(parts)
 
 
 def _events(text: bytes) -> pl.DataFrame | None:

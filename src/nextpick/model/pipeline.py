@@ -20,8 +20,8 @@ from nextpick.model.turnout import turnout_layout, turnout_rows
 from nextpick.rankers import Scorer
 from nextpick.recipes import Recipe
 from nextpick.runtime import spill
-from nextpick.runtime.executor import map_shards, one_task, single_threaded_blas, thread_count
-from nextpick.runtime.memory import release_memory, working_memory
+from nextpick.runtime.executor import map_shards, one_task, single_threaded_blas
+from nextpick.runtime.memory import Room, release_memory, working_memory
 from nextpick.runtime.progress import stage
 from nextpick.signals import Signal, State
 from nextpick.signals.cache import cached_state
@@ -56,7 +56,7 @@ class Pipeline:
         task: Task,
         snapshot: Snapshot,
         kept: Mapping[str, State] | None = None,
-        at_once: int = 1,
+        size: Size | None = None,
     ) -> "Pipeline":
         """Fit a recipe's signals.
 
@@ -65,13 +65,19 @@ class Pipeline:
             task: What they are for.
             snapshot: What they learn from.
             kept: The states of those that need no fit, by name.
-            at_once: How many have room to be fitted side by side.
+            size: That of the whole log, by which the signals take turns with the memory.
         """
         kept = kept or {}
         unfitted = {name: signal for name, signal in recipe.signals.items() if name not in kept}
         rules = one_task(partial(recipe.candidates.fit, snapshot))
+        room = Room(working_memory(size.held if size else 0))
+
+        def fit_in_turn(signal: Signal) -> State:
+            with room.taking(memory_need(signal, size) if size else 0):
+                return _fit_signal(snapshot, signal)
+
         with single_threaded_blas():
-            states = list(map_shards(partial(_fit_signal, snapshot), unfitted.values(), min(at_once, thread_count())))
+            states = list(map_shards(fit_in_turn, unfitted.values()))
         return cls(recipe, task, {RULES: rules, **kept, **dict(zip(unfitted, states, strict=True))})
 
     @classmethod
@@ -79,9 +85,8 @@ class Pipeline:
         cls, recipe: Recipe, task: Task, data: Dataset, kept: Mapping[str, State] | None = None
     ) -> "Pipeline":
         """Like `fit`, with its `recipe`, `task` and `kept`, on all of the `data`: for the lists that follow it."""
-        at_once = signals_at_once(recipe, Size.of(data))
         with stage("Fitting signals on the whole log"):
-            return cls.fit(recipe, task, Snapshot.of(data, task.now(data)), kept, at_once)
+            return cls.fit(recipe, task, Snapshot.of(data, task.now(data)), kept, Size.of(data))
 
     def shards(self, history_lengths: Array, outsiders: Array | int = 0) -> list[slice]:
         """`shards_of` queries with these `history_lengths`, and so many `outsiders` beside each pool."""
@@ -180,15 +185,9 @@ def rule_scores(candidates: Candidates) -> dict[str, Array]:
     return {RULES: rules, "repeats": np.where(repeats > 0, rules, 0.01 * sellers), "sellers": sellers}
 
 
-def signal_needs(recipe: Recipe, size: Size) -> list[float]:
-    """The bytes that each of the `recipe`'s signals takes while it is fitted on a log of this `size`."""
-    return [signal.memory(size.cut_to(signal.max_events)) for signal in recipe.signals.values()]
-
-
-def signals_at_once(recipe: Recipe, size: Size) -> int:
-    """How many of the `recipe`'s signals have room to be fitted side by side on a log of this `size`."""
-    largest_first = sorted(signal_needs(recipe, size), reverse=True)
-    return max(1, int(np.searchsorted(np.cumsum(largest_first), working_memory(size.held), "right")))
+def memory_need(signal: Signal, size: Size) -> float:
+    """The bytes that a `signal` takes while it is fitted on its share of a log of this `size`."""
+    return signal.memory(size.cut_to(signal.max_events))
 
 
 def _fit_signal(snapshot: Snapshot, signal: Signal) -> State:

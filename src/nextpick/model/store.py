@@ -101,6 +101,11 @@ def writing(path: str | Path) -> Iterator[Path]:
         raise ModelError(f"Cannot save a model in {folder}: {error.strerror or error}.") from error
 
 
+def size_of(path: str | Path) -> int:
+    """The bytes of the model at `path`."""
+    return sum(file["bytes"] for file in _checked_manifest(_local_folder(path))["files"].values())
+
+
 def read_erased(path: str | Path) -> frozenset[str]:
     """The digests of the users who are erased in the model's folder at `path`."""
     file = _local_folder(path) / _ERASED

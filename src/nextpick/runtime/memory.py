@@ -4,6 +4,7 @@ import ctypes
 import platform
 import re
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -54,7 +55,9 @@ def in_gigabytes(size: float) -> str:
 @contextmanager
 def within_memory(size: int | None, watched: bool = True) -> Iterator[None]:
     """While the block runs, this thread plans for at most `size` bytes. If `watched`, taking more is an error."""
-    if size is None:
+    if size is None or size == getattr(
+        _ceiling.get(), "size", None
+    ):  # or what is held by now would count as a caller's
         yield
         return
     callers = max(0, own_memory() - LIBRARIES) if watched and sys.platform == "linux" else None
@@ -95,6 +98,28 @@ def working_memory(held: float = 0) -> int:
 def limit_for(working: float, held: float = 0) -> float:
     """The least limit that leaves so many `working` bytes, as `working_memory` counts them beside those `held`."""
     return LIBRARIES + held + working / _WORKING_SHARE
+
+
+class Room:
+    """So many bytes, for which pieces of work take turns. One that needs more than all of them runs alone."""
+
+    def __init__(self, size: float) -> None:
+        self._size = size
+        self._taken: list[float] = []
+        self._changed = threading.Condition()
+
+    @contextmanager
+    def taking(self, need: float) -> Iterator[None]:
+        """Wait until the `need` is free, and hold it while the block runs."""
+        with self._changed:
+            self._changed.wait_for(lambda: not self._taken or sum(self._taken) + need <= self._size)
+            self._taken.append(need)
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._taken.remove(need)
+                self._changed.notify_all()
 
 
 def own_memory() -> int:

@@ -16,6 +16,7 @@ import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from functools import cached_property
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -247,10 +248,14 @@ class Filler:
         self._array[self.size : self.size + len(piece)] = piece
         self.size += len(piece)
 
-    @property
+    @cached_property
     def filled(self) -> np.ndarray:
-        """All pieces so far."""
-        return self._array[: self.size]
+        """All pieces, once the last is added. The disk gets back the room that they left."""
+        filled = self._array[: self.size]
+        if (mapping := _mapping_of(filled)) is not None:
+            with suppress(AttributeError, OSError, ValueError):  # not every system can, and there may be none
+                mapping.madvise(mmap.MADV_REMOVE, -(-filled.nbytes // mmap.PAGESIZE) * mmap.PAGESIZE)
+        return filled
 
 
 class OffsetsFiller(Filler):
@@ -262,4 +267,4 @@ class OffsetsFiller(Filler):
 
     def add(self, piece: np.ndarray) -> None:
         """Append the rows of a `piece` of offsets that start at 0."""
-        super().add(piece[1:] + self.filled[-1])
+        super().add(piece[1:] + self._array[self.size - 1])

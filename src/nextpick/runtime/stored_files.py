@@ -44,9 +44,9 @@ def read_array(path: Path) -> np.ndarray:
 
 
 @contextmanager
-def mapping_if_need_be() -> Iterator[None]:
-    """While the block runs, `read_array` maps the files that have no room in memory."""
-    token = _may_map.set(True)
+def mapping_if_need_be(allowed: bool = True) -> Iterator[None]:
+    """While the block runs, `read_array` maps the files that have no room in memory, if that is `allowed`."""
+    token = _may_map.set(allowed)
     try:
         yield
     finally:

@@ -6,11 +6,10 @@ from pydantic import Field, PositiveInt
 from nextpick.data.durations import Span
 from nextpick.data.size import Size
 from nextpick.data.snapshot import Snapshot
-from nextpick.kernels.arrays import run_starts
 from nextpick.kernels.rows import row_sums
 from nextpick.kernels.sparse import Scored
 from nextpick.signals.base import State
-from nextpick.signals.common.matrix import as_matrix, profiles, truncated_svd, unit_rows
+from nextpick.signals.common.matrix import profiles, truncated_svd, unit_rows
 from nextpick.signals.common.related import VectorSignal
 
 _LAST_EVENTS = 1000  # of each user
@@ -27,8 +26,8 @@ class Factors(VectorSignal):
     half_life: Span | None = Field(default=None, description="An event's weight halves with each such span of age.")
 
     def memory(self, size: Size) -> float:
-        """The matrix, and a few blocks of vectors for its users and its items."""
-        vectors = size.users + 3 * min(size.items, size.events)
+        """The matrix, and a few blocks of vectors for its items."""
+        vectors = 4 * min(size.items, size.events)
         return 40 * size.events + 4 * (self.width + 8) * vectors + 30 * size.items
 
     def fit(self, snapshot: Snapshot) -> State:
@@ -43,8 +42,7 @@ class Factors(VectorSignal):
         usual_degree = item_degree.sum() / present.sum()
         scores = table.scores / np.sqrt((user_degree + 1) * (item_degree[table.items] + usual_degree))
         column = (np.cumsum(present) - 1).astype(np.int32)  # so that the draw owes nothing to items yet to come
-        offsets = table.offsets[run_starts(table.offsets)]  # a user with no events would still get a vector
-        matrix = as_matrix(Scored(offsets, column[table.items], scores.astype(np.float32)), int(present.sum()))
-        basis, singular_values = truncated_svd(matrix, self.width, self.passes)
+        matrix = Scored(table.offsets, column[table.items], scores.astype(np.float32))
+        basis, singular_values = truncated_svd(matrix, int(present.sum()), self.width, self.passes)
         vectors[present] = unit_rows(basis * singular_values)
         return {"vectors": vectors}

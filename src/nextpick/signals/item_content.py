@@ -81,7 +81,7 @@ def _reduced(matrix: Any, width: int) -> Array:
     """Unit rows from a truncated SVD, and a column that marks the items with nothing to show."""
     if not abs(matrix).sum():
         return np.zeros((matrix.shape[0], 0), np.float32)
-    basis, _ = truncated_svd(matrix, min(width, *matrix.shape))
+    basis, _ = truncated_svd(matrix, matrix.shape[1], min(width, *matrix.shape))
     vectors = unit_rows(matrix @ basis)
     return np.column_stack([vectors, ~vectors.any(axis=1)])
 

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from nextpick.data.snapshot import Snapshot
-from nextpick.model.pipeline import Pipeline, signal_needs, signals_at_once
+from nextpick.model.pipeline import Pipeline, memory_need
 from nextpick.rankers import Examples
 from nextpick.runtime import spill
 from nextpick.runtime.executor import has_cluster, map_shards, single_threaded_blas, thread_count
@@ -90,7 +90,7 @@ def _runs_at_once(setup: FitSetup) -> int:
     if not has_cluster():
         is_small = len(setup.data.log) <= _SMALL_LOG and not any(own.tolerance for own in setup.recipe.signals.values())
         most = min(2, thread_count()) if is_small else 1
-    need = sum(signal_needs(setup.recipe, setup.size)) + _BYTES_PER_FOLD
+    need = sum(memory_need(signal, setup.size) for signal in setup.recipe.signals.values()) + _BYTES_PER_FOLD
     return int(np.clip(working_memory(setup.size.held) // need, 1, most))
 
 
@@ -119,7 +119,7 @@ def fit_fold(setup: FitSetup, number: int, reused: dict[str, State] | None = Non
     fold = setup.folds[number]
     snapshot = Snapshot.of(setup.data, fold.now, fold.known)
     kept = setup.fitted.pop(number, {}) | (reused or {})
-    pipeline = Pipeline.fit(setup.recipe, setup.task, snapshot, kept, signals_at_once(setup.recipe, setup.size))
+    pipeline = Pipeline.fit(setup.recipe, setup.task, snapshot, kept, setup.size)
     return FittedFold(setup.data, pipeline, fold)
 
 

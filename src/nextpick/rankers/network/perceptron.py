@@ -7,10 +7,10 @@ from itertools import pairwise
 import numpy as np
 
 from nextpick.kernels.arrays import Array, fused_kernel, inlined
+from nextpick.kernels.dense import BLOCK, dense
 from nextpick.rankers.network.scaling import scale_block
 
 _START_LOG_ODDS = -4.0  # about a candidate's usual ones
-_BLOCK = 128  # rows
 
 
 @dataclass(frozen=True)
@@ -81,17 +81,17 @@ def _secant_slopes(layers: list[tuple[Array, Array]], inputs: Array) -> Array:
 @fused_kernel
 def _predict(matrix: Array, positions: Array, scaling: Array, widths: Array, weights: Array) -> Array:
     scores = np.zeros(matrix.shape[1])
-    inputs = np.zeros((widths[0], _BLOCK), np.float32)
-    one = np.zeros((widths[1:].max(), _BLOCK), np.float32)
+    inputs = np.zeros((widths[0], BLOCK), np.float32)
+    one = np.zeros((widths[1:].max(), BLOCK), np.float32)
     other = np.zeros_like(one)
-    for first in range(0, len(scores), _BLOCK):
-        size = min(_BLOCK, len(scores) - first)
+    for first in range(0, len(scores), BLOCK):
+        size = min(BLOCK, len(scores) - first)
         scale_block(matrix, positions, scaling, first, size, inputs)
         for member in weights:
-            start = _dense(inputs, widths[0], member, 0, one, widths[1])
+            start = dense(inputs, widths[0], member, 0, one, widths[1])
             for layer in range(1, len(widths) - 1):
                 _rectify(one, widths[layer])
-                start = _dense(one, widths[layer], member, start, other, widths[layer + 1])
+                start = dense(one, widths[layer], member, start, other, widths[layer + 1])
                 one, other = other, one
             for row in range(size):
                 scores[first + row] += one[0, row]
@@ -101,28 +101,5 @@ def _predict(matrix: Array, positions: Array, scaling: Array, widths: Array, wei
 @inlined
 def _rectify(values: Array, width: int) -> None:
     for unit in range(width):
-        for row in range(_BLOCK):
+        for row in range(BLOCK):
             values[unit, row] = max(values[unit, row], np.float32(0))
-
-
-@inlined
-def _dense(inputs: Array, width: int, weights: Array, start: int, outputs: Array, units: int) -> int:
-    """One layer, whose `weights` are from `start` on. It returns where they end."""
-    biases = start + width * units
-    whole = width - width % 4
-    for unit in range(units):
-        for row in range(_BLOCK):
-            outputs[unit, row] = weights[biases + unit]
-        for at in range(0, whole, 4):  # four at a time, so that the sums are stored less often
-            weight0 = weights[start + at * units + unit]
-            weight1 = weights[start + (at + 1) * units + unit]
-            weight2 = weights[start + (at + 2) * units + unit]
-            weight3 = weights[start + (at + 3) * units + unit]
-            for row in range(_BLOCK):
-                total = outputs[unit, row] + weight0 * inputs[at, row] + weight1 * inputs[at + 1, row]
-                outputs[unit, row] = total + weight2 * inputs[at + 2, row] + weight3 * inputs[at + 3, row]
-        for at in range(whole, width):
-            weight0 = weights[start + at * units + unit]
-            for row in range(_BLOCK):
-                outputs[unit, row] += weight0 * inputs[at, row]
-    return biases + units

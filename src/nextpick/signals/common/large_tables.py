@@ -5,35 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextpick.kernels.arrays import Array, kernel, offsets_of, row_ranges, runs_of
+from nextpick.kernels.arrays import Array, kernel, offsets_of, row_ranges
 from nextpick.kernels.rows import row_maxima
 from nextpick.kernels.sparse import Scored
 from nextpick.runtime import spill
 
-MOST_COMPACT_ROWS = 2**24  # which leaves a score 8 bits
+_MOST_COMPACT_ROWS = 2**24  # which leaves a score 8 bits
 _SCORE_BITS = 14  # at most
 _HALVINGS = 20  # a score that lies further below its row's highest is raised to there
-_PACKED_AT_ONCE = 2**20  # entries
-
-
-class TableFiller:
-    """A table of so many `rows`, with at most `top` entries each, that is written in order."""
-
-    def __init__(self, rows: int, top: int) -> None:
-        self._offsets = spill.OffsetsFiller(rows)
-        self._items = spill.Filler(rows * min(top, rows), np.int32)
-        self._scores = spill.Filler(rows * min(top, rows), np.float32)
-
-    def add(self, rows: Scored) -> None:
-        """Append some `rows`."""
-        self._offsets.add(rows.offsets)
-        self._items.add(rows.items)
-        self._scores.add(rows.scores)
-
-    @property
-    def filled(self) -> Scored:
-        """All rows so far."""
-        return Scored(self._offsets.filled, self._items.filled, self._scores.filled)
 
 
 class Compact(NamedTuple):
@@ -47,21 +26,6 @@ class Compact(NamedTuple):
     entries: Array  # uint32
     highest: Array  # float32, by row
 
-    @classmethod
-    def of(cls, table: Scored) -> "Compact":
-        """From a `table` whose scores are all positive."""
-        bits = _score_bits(len(table.offsets) - 1)
-        entries = spill.Filler(len(table.items), np.uint32)
-        highest = spill.Filler(len(table.offsets) - 1, np.float32)
-        for rows in runs_of(table.offsets, _PACKED_AT_ONCE):
-            part = table.part(rows)
-            maxima = row_maxima(part.offsets, part.scores)
-            halvings = np.minimum(np.log2(maxima.repeat(part.lists.lengths) / part.scores), _HALVINGS)
-            levels = np.rint(halvings * np.float32((2**bits - 1) / _HALVINGS)).astype(np.uint32)
-            entries.add(part.items.view(np.uint32) << np.uint32(bits) | levels)
-            highest.add(maxima)
-        return cls(table.offsets, entries.filled, highest.filled)
-
     def take(self, rows: Array) -> Scored:
         """The given `rows` unpacked, with an empty one for -1."""
         bits = _score_bits(len(self.highest))
@@ -71,6 +35,33 @@ class Compact(NamedTuple):
 
 
 Table = Scored | Compact
+
+
+class TableFiller:
+    """A square table of so many `rows`, with at most `top` entries each, that is written in order.
+
+    If it is to be `compact`, its scores must be positive.
+    """
+
+    def __init__(self, rows: int, top: int, compact: bool = False) -> None:
+        self._bits = _score_bits(rows) if compact and rows < _MOST_COMPACT_ROWS else None
+        self._offsets = spill.OffsetsFiller(rows)
+        capacity = rows * min(top, rows)
+        self._entries = spill.Filler(capacity, np.uint32 if self._bits else np.int32)
+        self._scores = spill.Filler(rows if self._bits else capacity, np.float32)
+
+    def add(self, rows: Scored) -> None:
+        """Append some `rows`."""
+        entries, scores = _packed(*rows, self._bits) if self._bits else (rows.items, rows.scores)
+        self._offsets.add(rows.offsets)
+        self._entries.add(entries)
+        self._scores.add(scores)
+
+    @property
+    def filled(self) -> Table:
+        """All rows so far."""
+        form = Compact if self._bits else Scored
+        return form(self._offsets.filled, self._entries.filled, self._scores.filled)
 
 
 def readable(table: Table, items: Array, weights: Array) -> tuple[Scored, Array]:
@@ -86,6 +77,14 @@ def readable(table: Table, items: Array, weights: Array) -> tuple[Scored, Array]
 
 def _score_bits(rows: int) -> int:
     return min(32 - rows.bit_length(), _SCORE_BITS)
+
+
+def _packed(offsets: Array, items: Array, scores: Array, bits: int) -> tuple[Array, Array]:
+    """The entries of some rows, and each row's highest score."""
+    highest = row_maxima(offsets, scores)
+    halvings = np.minimum(np.log2(highest.repeat(np.diff(offsets)) / scores), _HALVINGS)
+    levels = np.rint(halvings * np.float32((2**bits - 1) / _HALVINGS)).astype(np.uint32)
+    return items.view(np.uint32) << np.uint32(bits) | levels, highest
 
 
 @cache

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import cast
 
 import numpy as np
 
@@ -21,25 +22,29 @@ _NORMS = {"none": NONE, "max": MAX, "sum": SUM, "cosine": COSINE, "pair-cosine":
 
 def count_pairs(snapshot: Snapshot, patterns: Sequence[Pattern]) -> list[Scored]:
     """For each of the `patterns`, a table with a row for every item of the `snapshot`, best neighbour first."""
+    tables = [TableFiller(snapshot.n_items, pattern.top) for pattern in patterns]
+    fill_tables(snapshot, patterns, tables)
+    return [cast(Scored, table.filled) for table in tables]
+
+
+def fill_tables(snapshot: Snapshot, patterns: Sequence[Pattern], neighbours: Sequence[TableFiller]) -> None:
+    """`count_pairs` for the `snapshot` and the `patterns`, into one of the `neighbours` each."""
     by_selection: dict[Selection, list[int]] = {}
     for number, pattern in enumerate(patterns):
         by_selection.setdefault(pattern.selection, []).append(number)
-    neighbours: dict[int, Scored] = {}
     for selection, numbers in by_selection.items():
-        group = [patterns[number] for number in numbers]
-        neighbours.update(zip(numbers, _count_group(snapshot, selection, group), strict=True))
-    return [neighbours[number] for number in range(len(patterns))]
+        _count_group(snapshot, selection, [patterns[at] for at in numbers], [neighbours[at] for at in numbers])
 
 
-def _count_group(snapshot: Snapshot, selection: Selection, patterns: Sequence[Pattern]) -> list[Scored]:
+def _count_group(
+    snapshot: Snapshot, selection: Selection, patterns: Sequence[Pattern], neighbours: Sequence[TableFiller]
+) -> None:
     index = build_index(snapshot, selection)
     tables = _pattern_tables(snapshot, patterns)
     damping = _damping(snapshot, index, patterns, tables)
-    neighbours = [TableFiller(snapshot.n_items, pattern.top) for pattern in patterns]
     for pieces, _ in _walk_all(index, tables, damping, selection.once):
         for table, piece in zip(neighbours, pieces, strict=True):
             table.add(piece)
-    return [table.filled for table in neighbours]
 
 
 def _pattern_tables(snapshot: Snapshot, patterns: Sequence[Pattern]) -> PatternTables:

@@ -1,7 +1,6 @@
 """Items that occur near each other in the same histories."""
 
-from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from pydantic import Field, model_validator
 
@@ -10,17 +9,18 @@ from nextpick.data.snapshot import Snapshot
 from nextpick.data.views import Queries
 from nextpick.kernels.arrays import Array, Ragged, positions_in_rows, slices
 from nextpick.kernels.sparse import Scored, sparse_matmul
-from nextpick.runtime.executor import distribute, one_task
+from nextpick.runtime.executor import distribute
 from nextpick.signals.base import DeclaredSource, FeatureGroup, State
-from nextpick.signals.common.large_tables import MOST_COMPACT_ROWS, Compact, Table, TableFiller
+from nextpick.signals.common.large_tables import Table, TableFiller
 from nextpick.signals.common.related import RelatedItemsSignal
 from nextpick.signals.common.state import store_table, stored_in_either_form
 from nextpick.signals.common.table_use import TableUse
-from nextpick.signals.covisit.pair_counting import count_pairs
+from nextpick.signals.covisit.pair_counting import fill_tables
 from nextpick.signals.covisit.patterns import Pattern
 
 _FIRST_HOP = 20  # neighbours that a second hop starts from
 _SHARD_ITEMS = 2048
+_ITEMS_IN_CACHE = 64  # all that they reach stays in the processor's cache until it is cut
 
 
 class UsedPattern(Pattern, TableUse):
@@ -61,12 +61,11 @@ class Covisit(RelatedItemsSignal):
     def fit(self, snapshot: Snapshot) -> State:
         """The tables. A pattern that asks for events which the log does not have is left out."""
         usable = {name: pattern for name, pattern in self.patterns.items() if pattern.type_table(snapshot.schema).any()}
-        tables = count_pairs(snapshot, list(usable.values()))
+        tables = [TableFiller(snapshot.n_items, own.top, self.compact and own.hops == 1) for own in usable.values()]
+        fill_tables(snapshot, list(usable.values()), tables)
         state: State = {}
-        compact = self.compact and snapshot.n_items < MOST_COMPACT_ROWS
         for name, pattern in usable.items():
-            table = _hopped(tables.pop(0), pattern.hops, pattern.top)
-            state |= store_table(name, one_task(partial(Compact.of, table)) if compact else table)
+            state |= store_table(name, _hopped(tables.pop(0).filled, pattern.hops, pattern.top, self.compact))
         return state
 
     def sources(self, state: State) -> list[DeclaredSource]:
@@ -92,17 +91,22 @@ def _first_of_rows(table: Table, rows: Array, depth: int) -> Scored:
     return taken.where(positions_in_rows(taken.offsets) < depth)
 
 
-def _hopped(table: Scored, hops: int, top: int) -> Scored:
+def _hopped(table: Table, hops: int, top: int, compact: bool) -> Table:
     if hops == 1:
         return table
     n_items = len(table.offsets) - 1
-    further = _hopped(table, hops - 1, top)
+    first = cast(Scored, table)
+    further = cast(Scored, _hopped(table, hops - 1, top, compact=False))
 
-    def hop(anchors: slice) -> Scored:
-        reached = sparse_matmul(table.part(anchors).top(_FIRST_HOP), further, n_items)
-        return reached.top(top, blocked=Ragged.own_rows(anchors))
+    def hop(shard: slice) -> Scored:
+        pieces = []
+        for start in range(shard.start, shard.stop, _ITEMS_IN_CACHE):
+            anchors = slice(start, min(start + _ITEMS_IN_CACHE, shard.stop))
+            reached = sparse_matmul(first.part(anchors).top(_FIRST_HOP), further, n_items)
+            pieces.append(reached.top(top, blocked=Ragged.own_rows(anchors)))
+        return Scored.concat(pieces)
 
-    hopped = TableFiller(n_items, top)
+    hopped = TableFiller(n_items, top, compact)
     for rows in distribute(hop, slices(n_items, _SHARD_ITEMS)):
         hopped.add(rows)
     return hopped.filled

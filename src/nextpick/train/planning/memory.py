@@ -5,9 +5,8 @@ from collections.abc import Mapping
 from nextpick.data.size import Size
 from nextpick.data.views import matches
 from nextpick.errors import InputError
-from nextpick.model.pipeline import signals_at_once
+from nextpick.model.pipeline import memory_need
 from nextpick.recipes import Recipe
-from nextpick.runtime.executor import thread_count
 from nextpick.runtime.limits import LOG_BYTES
 from nextpick.runtime.memory import in_gigabytes, limit_for, memory_limit, resident_memory, working_memory
 from nextpick.runtime.spill import check_disk, memory_for_arrays
@@ -50,8 +49,8 @@ def fitting_in_memory(recipe: Recipe, size: Size) -> tuple[Recipe, list[str]]:
     recipe = recipe.model_copy(update={"signals": signals, "plan": planning})
 
     check_disk("Fitting these signals", _scratch_bytes(recipe, size) - memory_for_arrays())
-    if (at_once := signals_at_once(recipe, size)) < min(thread_count(), len(signals)):
-        steps.append(f"fits the signals {at_once} at a time")
+    if sum(memory_need(signal, size) for signal in signals.values()) > room:
+        steps.append("lets the signals take turns")
     if LOG_BYTES * size.events + _scratch_bytes(recipe, size) > resident_memory():
         steps.append(
             f"maps from disk what the log, its index and the tables take over {in_gigabytes(resident_memory())}"
