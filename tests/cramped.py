@@ -1,7 +1,7 @@
 """Makes a small log take the paths of one that is larger than the memory."""
 
 from nextpick.data import log
-from nextpick.io.files import file, json_files
+from nextpick.io.files import file
 from nextpick.runtime import long_tables, spill
 from nextpick.signals.covisit import pair_index
 
@@ -14,6 +14,5 @@ def cramp(monkeypatch, rows=250):
     monkeypatch.setattr(pair_index, "_SMALLEST_BAND", 1)
     monkeypatch.setattr(pair_index, "working_memory", lambda: 100 * rows)
     monkeypatch.setattr(file, "_IN_MEMORY", rows)
-    monkeypatch.setattr(json_files, "_BLOCK_BYTES", 50 * rows)
     monkeypatch.setattr(spill, "SMALL", 2 * rows)
     monkeypatch.setattr(spill, "resident_memory", lambda: 0)

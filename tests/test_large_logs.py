@@ -1,6 +1,7 @@
 """Nothing depends on how a log is partitioned, or on what lies on disk."""
 
 import gzip
+import json
 import sqlite3
 from contextlib import closing
 from dataclasses import replace
@@ -13,7 +14,7 @@ from every_signal import SETTINGS, installed, recipe_of
 from polars.testing import assert_frame_equal
 from shops import day, prepare, purchases, quick, sessions
 
-from nextpick import Query, Recommender
+from nextpick import InputError, Query, Recommender
 from nextpick.data.log import Log
 from nextpick.data.snapshot import Snapshot
 from nextpick.model.pipeline import Pipeline
@@ -177,3 +178,36 @@ def test_events_past_the_four_billionth_are_counted_and_asked_about_like_others(
         return pipeline.candidates(queries).features
 
     np.testing.assert_array_equal(features(far, far_fold), features(data, fold))
+
+
+def test_what_only_a_late_row_shows_counts_for_all_rows(monkeypatch, tmp_path):
+    rows = [
+        {"user": at % 90, "item": at % 31, "time": 1_700_000_000 + at, "what": "view", "page": {"id": 1}}
+        for at in range(3000)
+    ]
+    rows[1501] |= {"what": "purchase", "page": {"coupon": "new", "id": 2}}
+    (tmp_path / "log.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    pl.DataFrame(rows).drop("page").write_csv(tmp_path / "log.csv")
+    expected = prepare(tmp_path / "log.jsonl", "session")[1]
+    cramp(monkeypatch)
+    for name in ("log.jsonl", "log.csv"):
+        data = prepare(tmp_path / name, "session")[1]
+        assert data.schema.events == ("view", "purchase") and data.log.equals(expected.log)
+
+
+def test_a_small_file_needs_no_scratch_folder_and_a_large_one_says_which_it_lacks(monkeypatch, tmp_path):
+    path = tmp_path / "log.csv.gz"
+    path.write_bytes(gzip.compress(purchases().events.write_csv().encode()))
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "missing"))
+    assert len(prepare(path, "purchase")[1].log)
+    cramp(monkeypatch)
+    with pytest.raises(InputError, match=r"Cannot keep scratch files in .*missing.* TMPDIR"):
+        prepare(path, "purchase")
+
+
+def test_a_damaged_file_is_not_blamed_on_the_scratch_disk(monkeypatch, tmp_path):
+    packed = gzip.compress(purchases().events.write_csv().encode() * 100)
+    (tmp_path / "log.csv.gz").write_bytes(packed[:-8] + bytes(8))
+    cramp(monkeypatch)
+    with pytest.raises(InputError, match=r"log.csv.gz cannot be read"):
+        prepare(tmp_path / "log.csv.gz", "purchase")

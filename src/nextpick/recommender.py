@@ -29,6 +29,7 @@ from nextpick.model.model import Model
 from nextpick.model.summary import Summary
 from nextpick.recipes import PRESETS, Recipe, load_recipe
 from nextpick.recipes.writing import as_toml
+from nextpick.runtime.executor import has_cluster
 from nextpick.runtime.limits import LOG_BYTES
 from nextpick.runtime.memory import memory_limit, parse_memory, within_memory
 from nextpick.runtime.plugins import PluginNames, import_plugins
@@ -428,7 +429,7 @@ class Recommender:
         `plugin` names modules to import first, and `memory` is as for a new one.
         """
         import_plugins(plugin)
-        may_map = memory is not None or store.size_of(path) > memory_limit() // 2
+        may_map = memory is not None or has_cluster() or store.size_of(path) > memory_limit() // 2
         with within_memory(parse_memory(memory)), mapping_if_need_be(may_map):
             model = Model.load(path)
         options = model.options

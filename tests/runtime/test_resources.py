@@ -40,13 +40,14 @@ def test_a_changed_ranker_reuses_the_signals_and_changed_data_does_not(fits, tmp
     assert fits and not before & set(tmp_path.iterdir())
 
 
-def test_forgetting_a_user_empties_the_cache(fits, tmp_path):
+def test_forgetting_a_user_empties_the_cache_also_of_a_model_that_was_moved(fits, tmp_path):
     with cache.reusing_signals(store.cache_of(tmp_path / "model")):
         model = purchases().fit()
     model.save(tmp_path / "model")
     assert any(store.cache_of(tmp_path / "model").iterdir())
-    (tmp_path / "model" / ".nextpick.cache" / "signal-of-format-1").mkdir(parents=True)
-    model.update(forget=model.model.data.users.values[:1]).save(tmp_path / "model")
+    moved = (tmp_path / "model").rename(tmp_path / "moved")
+    (moved / ".nextpick.cache" / "signal-of-format-1").mkdir(parents=True)
+    model.update(forget=model.model.data.users.values[:1]).save(moved)
     assert not list(tmp_path.rglob("*.cache"))
 
 

@@ -92,7 +92,7 @@ def test_a_small_log_changes_nothing():
 def test_signals_that_take_the_log_whole_get_a_sample_and_the_others_all_of_it(free_disk):
     recipe, line = planned_for(3, 200 * 10**6, 10**7, 10**6)
     events = recipe.signals["users"].max_events
-    assert f"fits users on the latest {events:,} events" in line and "maps from disk" in line
+    assert f"fits users on the latest {events:,} events" in line and "maps the rest" in line
     assert recipe.signals["covisit"].max_events is None and recipe.signals["covisit"].compact
     assert "sketch" not in recipe.plan.offers or recipe.plan.offers["sketch"].max_events < events
 
@@ -126,11 +126,10 @@ def test_parquet_files_that_cannot_fit_are_refused_before_they_are_read(tmp_path
         Recommender("purchase").fit(tmp_path)
 
 
-def test_training_rows_are_sampled_to_the_memory(monkeypatch, caplog):
+def test_training_rows_are_sampled_to_the_memory(monkeypatch):
     monkeypatch.setattr("nextpick.train.collecting.working_memory", lambda held: 10**5)
-    with caplog.at_level("INFO", "nextpick"):
-        model = sessions(1000).fit()
-    assert "Training on 64 of" in caplog.text and model.summary.scores
+    summary = sessions(1000).fit().summary
+    assert "trains on 192 of" in summary.plan[-1] and summary.scores
 
 
 def test_a_sample_has_the_whole_histories_that_end_last():
@@ -152,7 +151,7 @@ class Hoarder(Signal):
     kind: str = "test-hoarder"
 
     def fit(self, snapshot):
-        return {str(number): np.ones(2**18) for number in range(500)}
+        return {str(number): np.ones(2**15) for number in range(4_500)}  # each too small to go to disk
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only there are mapped files told apart")
@@ -170,3 +169,8 @@ def test_sizes_are_read_as_people_write_them(text, size):
 def test_a_size_that_cannot_be_is_refused(text, message):
     with pytest.raises(InputError, match=message):
         Recommender("session", memory=text)
+
+
+@pytest.mark.parametrize(("megabytes", "events"), [(300, 10**4), (512, 3 * 10**6)])
+def test_a_small_container_takes_a_small_log(megabytes, events):
+    assert planned_for(megabytes / 1000, events, events // 20, 5000, "fast")[0].signals

@@ -271,9 +271,9 @@ class Events:
         return Log(offsets, self.item[order], self.time[order], self.event[order], step, values)
 
 
-def partitions_of(offsets: Array) -> list[slice]:
-    """The rows that `offsets` bound, in runs that have few enough events to work on in memory."""
-    return runs_of(offsets, PARTITION_EVENTS)
+def partitions_of(offsets: Array, weight: int = 1) -> list[slice]:
+    """The rows that `offsets` bound, in runs that are small enough for work of `weight` times the usual memory."""
+    return runs_of(offsets, PARTITION_EVENTS // weight)
 
 
 def _merged(column: Array, fresh: Array, add: bool) -> Array:

@@ -15,6 +15,7 @@ from nextpick.runtime import spill
 from nextpick.runtime.executor import map_shards
 from nextpick.runtime.long_tables import row_slices
 
+_SORTING_WEIGHT = 4  # with baskets and returns, it takes some 300 bytes an event
 _BUCKETS = 2**16  # NumPy sorts 16 bits in linear time
 
 
@@ -68,7 +69,7 @@ class Bucketed:
     def partitions(self, stored: Log) -> list[slice]:
         """Runs of whole buckets that have few enough events, with those that are `stored`, to sort in memory."""
         bounds = np.minimum(np.arange(_BUCKETS + 1) * self.width, stored.rows)
-        runs = partitions_of(offsets_of(self.counts) + stored.offsets[bounds])
+        runs = partitions_of(offsets_of(self.counts) + stored.offsets[bounds], _SORTING_WEIGHT)
         return [slice(int(bounds[run.start]), int(bounds[run.stop])) for run in runs if bounds[run.start] < stored.rows]
 
 

@@ -26,6 +26,7 @@ from nextpick.model.turnout import turnout_layout
 from nextpick.model.versions import check_features, check_signal_versions, part_versions
 from nextpick.rankers.base import features_of
 from nextpick.recipes import Recipe
+from nextpick.runtime.spill import remove_abandoned
 from nextpick.settings import explain_invalid
 from nextpick.tasks import TASKS
 from nextpick.tasks.base import ANY, Task
@@ -128,6 +129,7 @@ class Model:
         if not self.forgot:
             return
         leftovers += store.remove_cache(path)
+        remove_abandoned()
         if leftovers:
             raise ModelError(
                 "The model is saved without the forgotten users, but their data is still in "

@@ -4,6 +4,7 @@
     content-<random>/    the model's files, never changed once the manifest names them
         metadata.json    how to read the others; it may hold values from the data, which the manifest never does
     erased.txt           digests of the users who asked to be forgotten; it outlasts the models
+    .nextpick.cache-paths  where its fits left cached signals, if they did
     .nextpick.lock       makes writers take turns; readers need no lock
 
 Anything else in the folder belongs to the user and is left alone.
@@ -38,6 +39,7 @@ _FORMAT = "nextpick-model"
 _LOCK = ".nextpick.lock"
 _ERASED = "erased.txt"
 _CACHE = ".nextpick.cache"  # ends the name of a folder of fitted signals; format 1 kept it inside the model
+_CACHE_NOTE = f"{_CACHE}-paths"
 _DIGEST = re.compile(r"[0-9a-f]{24}")
 _METADATA = "metadata.json"
 _LOAD_ATTEMPTS = 3  # while files are being written in place
@@ -76,6 +78,7 @@ def save(path: str | Path, write: Callable[[Path], Json], facts: Json | None = N
     """
     with writing(path) as folder:
         shutil.rmtree(folder / _CACHE, ignore_errors=True)
+        _note_cache(folder)
         _sweep(folder)  # first, because a killed writer's debris may be what fills the disk
         content = folder / f"content-{secrets.token_hex(8)}"
         try:
@@ -140,10 +143,27 @@ def cache_of(path: str | Path) -> Path:
 
 def remove_cache(path: str | Path) -> list[Path]:
     """Remove the signals that are cached for the model at `path`, and return the folders for which that failed."""
-    caches = (cache_of(path), _local_folder(path) / _CACHE)
+    folder = _local_folder(path)
+    caches = sorted({cache_of(path), folder / _CACHE, *_noted_caches(folder)})
     for cache in caches:
         shutil.rmtree(cache, ignore_errors=True)
     return [cache for cache in caches if cache.exists()]
+
+
+def _note_cache(folder: Path) -> None:
+    """So that erasure finds the cache also after the model was moved or copied."""
+    cache = cache_of(folder)
+    if cache.is_dir() and cache not in _noted_caches(folder):
+        with (folder / _CACHE_NOTE).open("ab") as note:
+            note.write(os.fsencode(cache) + b"\n")
+        close_to_others(folder / _CACHE_NOTE)
+
+
+def _noted_caches(folder: Path) -> list[Path]:
+    with suppress(FileNotFoundError):
+        paths = [Path(os.fsdecode(line)) for line in (folder / _CACHE_NOTE).read_bytes().splitlines()]
+        return [path for path in paths if path.name.endswith(_CACHE)]  # a model may name nothing else for deletion
+    return []
 
 
 @contextmanager

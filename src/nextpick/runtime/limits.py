@@ -4,6 +4,7 @@ In each check, `where` names the input in the message.
 """
 
 import shutil
+from contextlib import suppress
 
 import polars as pl
 
@@ -56,7 +57,9 @@ def check_read_whole(where: object, size: float, advice: str) -> None:
 
 def unpacked_limit() -> int:
     """The most bytes that a compressed file may unpack to."""
-    return max(memory_for_arrays(), int(shutil.disk_usage(scratch_place()).free * _UNPACKED_SHARE))
+    with suppress(OSError):
+        return max(memory_for_arrays(), int(shutil.disk_usage(scratch_place()).free * _UNPACKED_SHARE))
+    return memory_limit()  # a small file needs no scratch folder
 
 
 def too_large_unpacked(where: object, size: float) -> InputError:
@@ -71,10 +74,7 @@ def check_cells(where: object, cells: int) -> None:
     """Refuse text with too many `cells` to hold, however few bytes they take. Reading holds them twice."""
     memory = memory_limit()
     if 2 * cells * BYTES_PER_CELL > memory:
-        raise InputError(
-            f"{where} has {cells:,} cells, too many for this machine's {memory / 1e9:,.1f} GB of memory. "
-            "Use a part of it, or a larger machine."
-        )
+        raise InputError(f"{where} has {cells:,} cells, too many for {in_gigabytes(memory)} of memory. Save it as CSV.")
 
 
 def check_workbook_bytes(where: object, size: int) -> None:

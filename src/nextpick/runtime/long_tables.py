@@ -42,7 +42,7 @@ class Shelf:
         self._bytes += int(piece.estimated_size()) + 16 * piece.height * piece.dtypes.count(pl.String())
         if self._bytes <= spill.SMALL or self._bytes <= self._room:
             return piece
-        return pl.DataFrame([column.rechunk() if column.dtype in _STAY else self._on_disk(column) for column in piece])
+        return pl.DataFrame([column.rechunk() if _stays(column.dtype) else self._on_disk(column) for column in piece])
 
     def stacked(self, pieces: Iterable[pl.DataFrame]) -> pl.DataFrame:
         """The rows of all `pieces`, of which there is one at least. Only one is in memory at a time."""
@@ -72,6 +72,10 @@ class Shelf:
             self._free = self._free[-(-len(content) // _ALIGNMENT) * _ALIGNMENT :]
         place[:] = np.frombuffer(content, np.uint8)
         return place
+
+
+def _stays(kind: pl.DataType) -> bool:
+    return kind in _STAY or "Int128" in str(kind)  # also within a list
 
 
 def batches(scan: pl.LazyFrame) -> Iterator[pl.DataFrame]:

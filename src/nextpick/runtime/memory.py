@@ -16,10 +16,11 @@ from nextpick.errors import InputError, NextpickError
 from nextpick.runtime.cgroups import memory_quota
 
 LIBRARIES = 350 * 10**6  # bytes that Python, the libraries and the compiled kernels take
+_MOST_FOR_LIBRARIES = 0.7  # of a small container, where a small log needs fewer of them
 LEAST = 800 * 10**6
 _RESIDENT_SHARE = 0.15  # of the rest, for the arrays that stay between stages; further ones go to disk
 _WORKING_SHARE = 0.75  # for the work of one stage
-_SIZE = re.compile(r"(?i)\s*(\d+(?:\.\d+)?)\s*([mgt])(i?)b?\s*")
+_SIZE = re.compile(r"(?i)\s*(\d{1,9}|\d{0,9}\.\d{1,9})\s*([mgt])(i?)b?\s*")
 
 
 class _Ceiling(NamedTuple):
@@ -43,7 +44,7 @@ def parse_memory(text: str | None) -> int | None:
     number, prefix, binary = match.groups()
     size = int(float(number) * (1024 if binary else 1000) ** (2 + "mgt".index(prefix.lower())))
     if size < LEAST:
-        raise InputError(f"--memory is {text}, but nextpick needs {in_gigabytes(LEAST)} for the smallest log.")
+        raise InputError(f"--memory is {text}, but nextpick needs {LEAST // 10**6}MB for the smallest log.")
     return size
 
 
@@ -52,12 +53,16 @@ def in_gigabytes(size: float) -> str:
     return f"{size / 1e9:,.1f} GB"
 
 
+def memory_line(steps: list[str]) -> str:
+    """The `steps` that a fit took to stay within its memory, for its summary."""
+    return f"Memory of {in_gigabytes(min(memory_limit(), _elsewhere.get() or memory_limit()))}: {'; '.join(steps)}"
+
+
 @contextmanager
 def within_memory(size: int | None, watched: bool = True) -> Iterator[None]:
     """While the block runs, this thread plans for at most `size` bytes. If `watched`, taking more is an error."""
-    if size is None or size == getattr(
-        _ceiling.get(), "size", None
-    ):  # or what is held by now would count as a caller's
+    outer = _ceiling.get()
+    if size is None or (outer and outer.size == size):  # or what is held by now would count as a caller's
         yield
         return
     callers = max(0, own_memory() - LIBRARIES) if watched and sys.platform == "linux" else None
@@ -92,7 +97,8 @@ def resident_memory() -> int:
 
 def working_memory(held: float = 0) -> int:
     """The bytes that fitting signals or rankers may take at one time, while so many others are `held`."""
-    return int(_WORKING_SHARE * max(0, (_elsewhere.get() or memory_limit()) - LIBRARIES - held))
+    limit = _elsewhere.get() or memory_limit()
+    return int(_WORKING_SHARE * max(0, limit - min(LIBRARIES, _MOST_FOR_LIBRARIES * limit) - held))
 
 
 def limit_for(working: float, held: float = 0) -> float:

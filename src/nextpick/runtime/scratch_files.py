@@ -33,7 +33,7 @@ def replacing(target: Path, keep_access: bool = False) -> Iterator[BinaryIO]:
 
     The file is closed to others, unless it replaces one and `keep_access` hands on that one's mode and group.
     """
-    _sweep(target.parent, _PARTIAL_PREFIX, _PARTIAL_SUFFIX)
+    sweep(target.parent, _PARTIAL_PREFIX, _PARTIAL_SUFFIX)
     partial = target.with_name(_new_name(_PARTIAL_PREFIX, _PARTIAL_SUFFIX))
     try:
         unnamed = _open_unnamed(target.parent)
@@ -57,7 +57,7 @@ def replacing(target: Path, keep_access: bool = False) -> Iterator[BinaryIO]:
 @contextmanager
 def scratch_folder(parent: Path, prefix: str) -> Iterator[Path]:
     """A new folder in `parent` for this user alone, whose name starts with `prefix`. It goes when the block ends."""
-    _sweep(parent, prefix)
+    sweep(parent, prefix)
     folder = parent / _new_name(prefix)
     try:
         folder.mkdir(0o700)
@@ -86,8 +86,8 @@ def _machine() -> str:
     return f"{zlib.crc32(socket.gethostname().encode()):08x}"
 
 
-def _sweep(parent: Path, prefix: str, suffix: str = "") -> None:
-    """Remove what was named by `_new_name` and is no longer in use."""
+def sweep(parent: Path, prefix: str, suffix: str = "") -> None:
+    """Remove the scratch files and folders in `parent`, with this `prefix` and `suffix`, that are no longer in use."""
     pattern = re.compile(f"{re.escape(prefix)}[0-9a-f]{{32}}{re.escape(suffix)}")
     for entry in parent.glob(f"{prefix}*{suffix}"):
         if not pattern.fullmatch(entry.name):

@@ -14,9 +14,9 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -24,9 +24,12 @@ import numpy as np
 
 from nextpick.errors import InputError
 from nextpick.runtime.memory import in_gigabytes, resident_memory
+from nextpick.runtime.scratch_files import scratch_folder, sweep
 
-SMALL = 2**22  # bytes that are not worth a file
+SMALL = 2**19  # bytes that are not worth a file
 _ON_DISK = Path("/var/tmp")  # /tmp is often in memory
+_FOLDER_PREFIX = "nextpick-scratch-"
+_OPEN_FILES = 10_000
 _NO_RESERVE = 0x4000  # Linux's MAP_NORESERVE, without which no private mapping may exceed the memory
 _shared: ContextVar[Path | None] = ContextVar("shared_scratch", default=None)
 _resident: dict[int, int] = {}  # bytes, by the array's id
@@ -51,7 +54,7 @@ class Location(NamedTuple):
     dtype: np.dtype[Any]
 
     def mapped(self) -> np.ndarray:
-        """The array. It is writable, since kernels are compiled for that type, but the file never changes."""
+        """The array. It is marked writable, as kernels are compiled for that type, but what is written may be lost."""
         return np.ndarray(self.shape, self.dtype, _private_mapping(self.path), self.offset)
 
 
@@ -69,9 +72,25 @@ def scratch_place() -> Path:
     """The folder for scratch files: a cluster's shared one, or TMPDIR, or the system's."""
     if shared := _shared.get():
         return shared
-    if not os.environ.get("TMPDIR") and os.access(_ON_DISK, os.W_OK):
-        return _ON_DISK
-    return Path(os.environ.get("TMPDIR") or tempfile.gettempdir())
+    if named := os.environ.get("TMPDIR"):
+        return Path(named)
+    with suppress(OSError):  # where nothing can be written, the first scratch file says so
+        return _ON_DISK if os.access(_ON_DISK, os.W_OK) else Path(tempfile.gettempdir())
+    return _ON_DISK
+
+
+@contextmanager
+def private_folder() -> Iterator[Path]:
+    """A folder in the `scratch_place`, for files that need names. It goes when the block ends."""
+    with ExitStack() as stack:
+        with _saying_where():
+            folder = stack.enter_context(scratch_folder(scratch_place().resolve(), _FOLDER_PREFIX))
+        yield folder
+
+
+def remove_abandoned() -> None:
+    """Remove each `private_folder` that a killed process left."""
+    sweep(scratch_place(), _FOLDER_PREFIX)
 
 
 def check_disk(what: str, size: float, folder: Path | None = None) -> None:
@@ -79,16 +98,29 @@ def check_disk(what: str, size: float, folder: Path | None = None) -> None:
     if size <= 0:
         return
     place = folder or scratch_place()
-    try:
+    with _saying_where():
         free = shutil.disk_usage(place).free
-    except OSError as error:
-        raise InputError(f"{place} cannot hold scratch files: {error.strerror}. Set TMPDIR to a folder.") from None
     if size > free:
-        other = "" if folder else f", or name another folder with {'--shared' if _shared.get() else 'TMPDIR'}"
         raise InputError(
             f"{what} needs {in_gigabytes(size)} of disk in {place}, which has {in_gigabytes(free)} free. "
-            f"Make room{other}."
+            + ("Make room." if folder else f"Make room, or name another folder with {_option()}.")
         )
+
+
+@contextmanager
+def _saying_where() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno is None:  # a decompressor's, of what is being copied
+            raise
+        raise InputError(
+            f"Cannot keep scratch files in {scratch_place()}: {error.strerror}. Name another folder with {_option()}."
+        ) from error
+
+
+def _option() -> str:
+    return "--shared" if _shared.get() else "TMPDIR"
 
 
 def memory_for_arrays() -> int:
@@ -141,6 +173,7 @@ def copy_on_disk(array: np.ndarray) -> np.ndarray:
 def on_disk(shape: int | tuple[int, ...], dtype: Any) -> np.ndarray:
     """An array with this `shape` and `dtype` in a scratch file."""
     size = math.prod(map(int, np.atleast_1d(shape))) * np.dtype(dtype).itemsize
+    _allow_many_files()
     shared = _shared.get()
     path = shared and shared / secrets.token_hex(16)
     with scratch_stream(size, path) as file:
@@ -159,11 +192,8 @@ def on_disk(shape: int | tuple[int, ...], dtype: Any) -> np.ndarray:
 def scratch_stream(size: int, path: Path | None = None) -> Iterator[BinaryIO]:
     """A new file for about `size` bytes, with no name unless a `path` is given."""
     check_disk("The next step of this work", size)
-    try:
-        with path.open("x+b") if path else tempfile.TemporaryFile(dir=scratch_place()) as file:
-            yield file
-    except OSError as error:
-        raise InputError(f"Cannot write a scratch file in {scratch_place()}: {error.strerror or error}.") from error
+    with _saying_where(), path.open("x+b") if path else tempfile.TemporaryFile(dir=scratch_place()) as file:
+        yield file
 
 
 def location_of(array: np.ndarray) -> Location | None:
@@ -215,7 +245,20 @@ def _counted(array: np.ndarray) -> np.ndarray:
     return array
 
 
+@cache
+def _allow_many_files() -> None:
+    """Each mapping holds its file open, and the usual limit of 256 or 1,024 is only a default."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        with suppress(ValueError, OSError):
+            wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(_OPEN_FILES, hard)
+            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+
+
 def _private_mapping(path: Path) -> _Mapping:
+    _allow_many_files()
     with path.open("rb") as file:
         if sys.platform == "linux":
             return _registered(_Mapping(file.fileno(), 0, mmap.MAP_PRIVATE | _NO_RESERVE), path)

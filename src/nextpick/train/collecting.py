@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,8 +11,8 @@ from nextpick.model.pipeline import Pipeline, memory_need
 from nextpick.rankers import Examples
 from nextpick.runtime import spill
 from nextpick.runtime.executor import has_cluster, map_shards, single_threaded_blas, thread_count
-from nextpick.runtime.memory import working_memory
-from nextpick.runtime.progress import logger, stage
+from nextpick.runtime.memory import memory_line, working_memory
+from nextpick.runtime.progress import stage
 from nextpick.signals import State
 from nextpick.train.fit_setup import FitSetup
 from nextpick.train.fitted_fold import FittedFold
@@ -25,17 +26,31 @@ _MOST_AT_ONCE = 8
 _SMALL_LOG = 2_000_000  # events
 
 
-def collect(setup: FitSetup) -> tuple[FittedFold, dict[ExamplesKey, Examples]]:
-    """The `setup`'s latest fold with its fitted signals, and the examples of all its folds."""
+class _Collected(NamedTuple):
+    """Some examples, with how many queries were wanted for them and how many had room."""
+
+    shards: Shards
+    wanted: int
+    taken: int
+
+
+def collect(setup: FitSetup) -> tuple[FittedFold, dict[ExamplesKey, Examples], list[str]]:
+    """The `setup`'s latest fold with its fitted signals, the examples of all its folds, and a line on any cut."""
     latest_fold = None
+    samples: list[_Collected] = []
     parts: dict[ExamplesKey, list[Examples]] = {}
     with single_threaded_blas():  # around all threads, so that none that ends lifts it for the others
-        for fitted_fold, shards in map_shards(partial(_fit_run, setup), _runs(setup), _runs_at_once(setup)):
+        for fitted_fold, collected in map_shards(partial(_fit_run, setup), _runs(setup), _runs_at_once(setup)):
             latest_fold = fitted_fold
-            for key, pieces in _by_key(shards).items():
-                parts.setdefault(key, []).extend(pieces)
+            samples += collected
+    for sample in samples:
+        for key, pieces in _by_key(sample.shards).items():
+            parts.setdefault(key, []).extend(pieces)
+    wanted = sum(sample.wanted for sample in samples)
+    taken = sum(sample.taken for sample in samples)
+    lines = [memory_line([f"trains on {taken:,} of {wanted:,} queries"])] if taken < wanted else []
     assert latest_fold is not None
-    return latest_fold, {key: Examples.concat(pieces) for key, pieces in parts.items()}
+    return latest_fold, {key: Examples.concat(pieces) for key, pieces in parts.items()}, lines
 
 
 def _by_key(shards: Shards) -> dict[ExamplesKey, list[Examples]]:
@@ -94,12 +109,12 @@ def _runs_at_once(setup: FitSetup) -> int:
     return int(np.clip(working_memory(setup.size.held) // need, 1, most))
 
 
-def _fit_run(setup: FitSetup, run: list[int]) -> tuple[FittedFold | None, Shards]:
+def _fit_run(setup: FitSetup, run: list[int]) -> tuple[FittedFold | None, list[_Collected]]:
     """The latest fold if it is in the run, and the run's examples."""
     count = _fold_count(setup)
     replicates = setup.recipe.training.seeds if setup.rankers else 0
     fitted_fold: FittedFold | None = None
-    shards: Shards = []
+    samples = []
     for fold in run:
         with stage(f"Fold {count - fold} of {count}"):
             reused: dict[str, State] = {}
@@ -108,10 +123,10 @@ def _fit_run(setup: FitSetup, run: list[int]) -> tuple[FittedFold | None, Shards
             fitted_fold = None  # frees the last fold's signals before the next are fitted
             fitted_fold = fit_fold(setup, fold, reused)
             for replicate in range(replicates):
-                shards += _sample(setup, fitted_fold, fold, replicate)
+                samples.append(_sample(setup, fitted_fold, fold, replicate))
     if run[-1] != 0:
-        return None, shards
-    return fitted_fold, shards
+        return None, samples
+    return fitted_fold, samples
 
 
 def fit_fold(setup: FitSetup, number: int, reused: dict[str, State] | None = None) -> FittedFold:
@@ -123,13 +138,11 @@ def fit_fold(setup: FitSetup, number: int, reused: dict[str, State] | None = Non
     return FittedFold(setup.data, pipeline, fold)
 
 
-def _sample(setup: FitSetup, fitted_fold: FittedFold, fold: int, replicate: int) -> Shards:
+def _sample(setup: FitSetup, fitted_fold: FittedFold, fold: int, replicate: int) -> _Collected:
     sampler = Sampler(setup.rankers, setup.metric, fold, replicate, setup.derived_seed(replicate, fold))
     cuts = setup.training_cuts(fold, replicate)
     samples = _fold_count(setup) * setup.recipe.training.seeds
     copies = max(ranker.copies for rankers in setup.rankers.values() for ranker in rankers)
     affordable = sampler.within_budget(fitted_fold, cuts, working_memory(setup.size.held) / copies / samples)
-    if len(affordable) < len(cuts):
-        logger.info(f"Training on {len(affordable):,} of {len(cuts):,} queries, to stay within memory.")
     most_loose = max(spill.memory_for_arrays() / samples, _SMALLEST_BLOCK)
-    return _in_blocks(sampler.sample(fitted_fold, affordable), most_loose)
+    return _Collected(_in_blocks(sampler.sample(fitted_fold, affordable), most_loose), len(cuts), len(affordable))

@@ -12,7 +12,7 @@ from nextpick.model.pipeline import Pipeline
 from nextpick.model.summary import Summary
 from nextpick.rankers import Examples, Scorer
 from nextpick.recipes import Recipe
-from nextpick.runtime.executor import distribute, single_threaded_blas
+from nextpick.runtime.executor import distribute, one_task, single_threaded_blas
 from nextpick.runtime.progress import stage, track
 from nextpick.tasks.base import Task
 from nextpick.train.collecting import collect
@@ -46,7 +46,9 @@ def train(data: Dataset, task: Task, recipe: Recipe, seed: int) -> Model:
     recipe = setup.recipe
     heads, summary = _fit_heads(setup)
     del setup  # its folds would add to the peak of the last fit
-    summary = summary.model_copy(update={"plan": [*plan, *memory_lines], "notes": [*summary.notes, *leak_notes]})
+    summary = summary.model_copy(
+        update={"plan": [*plan, *memory_lines, *summary.plan], "notes": [*summary.notes, *leak_notes]}
+    )
     return Model(data, Pipeline.fit_whole(recipe, task, data), heads, task.now(data), summary)
 
 
@@ -55,14 +57,14 @@ def _fit_heads(setup: FitSetup) -> tuple[dict[str, Head], Summary]:
     if not setup.recent_folds:
         return by_rules, summarise_untrained(setup)
 
-    latest_fold, examples = collect(setup)
+    latest_fold, examples, memory_lines = collect(setup)
     assignments = {
         target: setup.assignments(examples.pop((target, ITEMS)), rankers) for target, rankers in setup.rankers.items()
     }
     trained = _train_heads(setup, assignments, examples)
 
     with stage("Learning who comes"):
-        turnouts = fit_turnouts(setup)
+        turnouts = one_task(partial(fit_turnouts, setup))
     heads = {target: replace(head, turnout=turnouts[target].validated) for target, head in (by_rules | trained).items()}
     cuts = setup.validation_cuts(trained=bool(trained))
     with stage("Validating"):
@@ -70,14 +72,15 @@ def _fit_heads(setup: FitSetup) -> tuple[dict[str, Head], Summary]:
         without_context = validation
         if setup.task.known_context(setup.data.schema):
             without_context = score_validation(latest_fold, cuts, heads, context_share=0)
-        verdicts = _judge_heads(setup, heads, validation, without_context)
+        verdicts = one_task(partial(_judge_heads, setup, heads, validation, without_context))
+        del validation, without_context
         judged = {target: verdict.head for target, verdict in verdicts.items()}
         hits = count_hits(latest_fold, judged, _HIT_QUERIES, setup.seed)
         del latest_fold  # its signals would add to the peak of the refit
 
     heads = by_rules | _refit_heads(setup, judged, assignments)
     served = {target: replace(head, turnout=turnouts[target].final) for target, head in heads.items()}
-    return served, summarise(setup, len(cuts), verdicts, hits)
+    return served, summarise(setup, len(cuts), verdicts, hits).model_copy(update={"plan": memory_lines})
 
 
 def _train_heads(

@@ -24,7 +24,8 @@ from nextpick.io.reading import newly_erased, read_log, read_users, without_eras
 from nextpick.model import store
 from nextpick.model.model import Model
 from nextpick.model.pipeline import Pipeline
-from nextpick.runtime.progress import counted, logger
+from nextpick.runtime.memory import release_memory
+from nextpick.runtime.progress import counted, logger, stage
 from nextpick.signals import State
 from nextpick.train.planning.memory import fitting_in_memory
 
@@ -76,6 +77,10 @@ def updated(model: Model, update: Update) -> Model:
         if not update.force:
             model.pipeline.task.check(data)
     _report_growth(before, data)
+    if items is not None:
+        logger.info("Took the attributes of %s", counted(items["item"].n_unique(), "item"))
+    del reading
+    release_memory()
     model, data = _purged(model, data)
     return _refitted(model, data)
 
@@ -119,7 +124,8 @@ def _read(model: Model, update: Update, columns: Columns) -> Reading:
     assert update.events is not None
     data = model.data
     purpose = Purpose("update", data, update.given, unused_columns=model.unused_columns)
-    reading = read_log(update.events, model.pipeline.task, columns, purpose)
+    with stage("Reading the log"):
+        reading = read_log(update.events, model.pipeline.task, columns, purpose)
     reading = without_erased(reading, model.erased)
     where = reading.where
     rows = reading.events if reading.presence is None else reading.presence
@@ -180,8 +186,8 @@ def _refitted(model: Model, data: Dataset) -> Model:
     fitting, lines = fitting_in_memory(recipe.model_copy(update={"signals": touched}), Size.of(data))
     for line in lines:
         logger.info("%s", line)
-    recipe = recipe.model_copy(update={"signals": recipe.signals | fitting.signals})
-    pipeline = Pipeline.fit_whole(recipe, task, data, untouched)
+    this_time = recipe.model_copy(update={"signals": recipe.signals | fitting.signals})
+    pipeline = replace(Pipeline.fit_whole(this_time, task, data, untouched), recipe=recipe)
     return replace(model, data=data, now=now, pipeline=pipeline)
 
 

@@ -1,12 +1,13 @@
 """Times in any usual spelling to naive UTC milliseconds."""
 
 import re
+from functools import partial
 
 import polars as pl
 
 from nextpick.data.durations import DAY
 from nextpick.errors import InputError
-from nextpick.io.cells.values import BadValue, distinct_text, is_text, map_values
+from nextpick.io.cells.values import BadValue, as_text, distinct_text, is_text, map_values
 from nextpick.runtime import long_tables
 from nextpick.runtime.long_tables import computed
 from nextpick.runtime.progress import logger
@@ -53,6 +54,8 @@ def parse_times(values: pl.Series, time_format: str | None = None) -> tuple[pl.S
         raise InputError(f"--time-format takes strptime codes, such as '%d/%m/%Y %H:%M', but got {time_format!r}.")
     if values.dtype == pl.String and not time_format and (times := _from_iso(values)).count() == values.count():
         return times, None
+    if long_tables.is_long(values) and (parsed := _by_slices(values, time_format)):
+        return parsed
     distinct = distinct_text(values)
     text = distinct.str.strip_chars().str.replace(r"^(\d+)\.0+$", "${1}")
     times = _with_format(text, time_format) if time_format else _from_iso(text)
@@ -63,6 +66,31 @@ def parse_times(values: pl.Series, time_format: str | None = None) -> tuple[pl.S
         spelt, time_format = _from_spellings(text.gather(left), time_format)
         times = times.scatter(left, spelt)
     return map_values(values, distinct, times), time_format
+
+
+def _by_slices(values: pl.Series, time_format: str | None) -> tuple[pl.Series, str | None] | None:
+    """Nearly every time of a long log may be distinct. None if no sample of it settles how all are spelt."""
+    if not time_format:
+        numbers = computed(values, lambda part: as_text(part).cast(pl.Float64, strict=False))
+        if numbers.count() == values.count():
+            return _from_numbers(numbers), None
+    try:
+        settled = parse_times(long_tables.spread_sample(values.to_frame()).to_series(), time_format)[1]
+        times = computed(values, partial(_in_settled_order, settled))
+    except (BadValue, _OrderUnsettled):
+        return None
+    return times, settled
+
+
+class _OrderUnsettled(Exception):
+    """A slice had to settle the order of day and month by itself."""
+
+
+def _in_settled_order(time_format: str | None, values: pl.Series) -> pl.Series:
+    times, used = parse_times(values, time_format)
+    if used != time_format:
+        raise _OrderUnsettled
+    return times
 
 
 def has_day_month_dates(values: pl.Series) -> bool:

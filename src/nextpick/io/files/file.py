@@ -9,8 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, TextIO
 
-from nextpick.runtime.scratch_files import scratch_folder
-from nextpick.runtime.spill import scratch_place, scratch_stream
+from nextpick.runtime.spill import private_folder, scratch_stream
 
 CHUNK_BYTES = 2**20
 _IN_MEMORY = 2**26  # bytes
@@ -33,7 +32,7 @@ class File:
                 return cls(where, bytes(head))
             head += chunk
         with ExitStack() as cleanup:
-            path = cleanup.enter_context(scratch_folder(scratch_place(), ".nextpick-")) / "unpacked"
+            path = cleanup.enter_context(private_folder()) / "unpacked"
             with scratch_stream(len(head), path) as stream:
                 stream.writelines(itertools.chain([head], chunks))
             file = cls(where, path)
@@ -61,10 +60,10 @@ class File:
             while chunk := stream.read(CHUNK_BYTES):
                 yield chunk
 
-    def blocks_of_lines(self, size: int) -> Iterator[bytes]:
-        """The bytes, in whole lines of about `size` bytes together."""
+    def whole_lines(self) -> Iterator[bytes]:
+        """Like `chunks`, but each ends with a line."""
         with self.open() as stream:
-            while block := stream.read(size):
+            while block := stream.read(CHUNK_BYTES):
                 yield block + stream.readline()
 
     def size(self) -> int:

@@ -1,7 +1,7 @@
 """JSON and JSON Lines to frames. Values keep their types and their nesting, and only a null is missing."""
 
 import codecs
-import io
+import itertools
 import json
 import re
 from collections.abc import Iterable, Iterator
@@ -16,9 +16,8 @@ from nextpick.io.files.file import File
 from nextpick.io.files.parts import FileOptions, Part
 from nextpick.io.files.text import without_empty_rows
 from nextpick.runtime.limits import check_read_whole
-from nextpick.runtime.long_tables import Shelf
+from nextpick.runtime.long_tables import Shelf, batches
 
-_BLOCK_BYTES = 2**24
 _DOCUMENT_COPIES = 10  # Python's objects take so many times their text
 _ARRAY_OF_OBJECTS = re.compile(rb"\s*\[\s*\{")
 _ARRAY = re.compile(rb"\s*\[")
@@ -41,24 +40,28 @@ def read_json_lines(file: File, options: FileOptions) -> Part:
 
 
 def _read_utf8(file: File, shelf: Shelf, named_lines: bool) -> pl.DataFrame:
-    head = next(file.blocks_of_lines(_BLOCK_BYTES), b"").removeprefix(codecs.BOM_UTF8)
-    if not head.strip() and file.size() <= _BLOCK_BYTES:
+    if file.read(len(codecs.BOM_UTF8)) == codecs.BOM_UTF8:
+        file = File.of_chunks(file.where, (lines.removeprefix(codecs.BOM_UTF8) for lines in file.whole_lines()))
+    head = b"".join(itertools.islice((lines for lines in file.whole_lines() if not lines.isspace()), 2))
+    if not head:
         return pl.DataFrame()
     if not _ARRAY.match(head) and (named_lines or _OBJECT_AND_MORE_LINES.match(head)):
-        return shelf.stacked(map(without_empty_rows, _read_lines(file)))
+        return _read_lines(file, shelf)
     check_read_whole(file.where, _DOCUMENT_COPIES * file.size(), "Save it as JSON Lines")
-    return without_empty_rows(_read_document(file.read().removeprefix(codecs.BOM_UTF8), file.where))
+    return without_empty_rows(_read_document(file.read(), file.where))
 
 
-def _read_lines(file: File) -> Iterator[pl.DataFrame]:
-    line = 1
-    for block in file.blocks_of_lines(_BLOCK_BYTES):
-        content = block.removeprefix(codecs.BOM_UTF8)
-        try:
-            yield pl.read_ndjson(content, infer_schema_length=None)
-        except pl.exceptions.PolarsError:
-            yield _to_frame(_loose_objects(content.decode(), file.where, line))
-        line += content.count(b"\n")
+def _read_lines(file: File, shelf: Shelf) -> pl.DataFrame:
+    def streamed(file: File) -> pl.DataFrame:
+        with file.open() as stream:  # a path would be taken for a pattern
+            return shelf.stacked(map(without_empty_rows, batches(pl.scan_ndjson(stream, infer_schema_length=None))))
+
+    with suppress(pl.exceptions.PolarsError):
+        return streamed(file)
+    with file.open_text() as text:
+        lines = (f"{json.dumps(record)}\n".encode() for record in _loose_objects(text, file.where))
+        strict = File.of_chunks(file.where, lines)
+    return streamed(strict) if strict.size() else pl.DataFrame()
 
 
 def _read_document(content: bytes, where: str) -> pl.DataFrame:
@@ -86,8 +89,8 @@ def _parse(text: str) -> Any:
     return json.loads(text, parse_constant=lambda _: None)
 
 
-def _loose_objects(text: str, where: str, first_line: int) -> Iterator[dict[str, Any]]:
-    for number, line in enumerate(io.StringIO(text, newline=None), start=first_line):
+def _loose_objects(lines: Iterable[str], where: str) -> Iterator[dict[str, Any]]:
+    for number, line in enumerate(lines, start=1):
         if line.isspace():
             continue
         try:

@@ -10,7 +10,7 @@ import polars as pl
 from nextpick.errors import InputError
 from nextpick.io.cells.values import MISSING
 from nextpick.io.files.encodings import check_utf8, read_as_utf8
-from nextpick.io.files.file import CHUNK_BYTES, File
+from nextpick.io.files.file import File
 from nextpick.io.files.formulas import unescape_formulas
 from nextpick.io.files.headers import HEAD_ROWS, find_header, under_header
 from nextpick.io.files.parts import FileOptions, Part
@@ -58,7 +58,7 @@ def _stripped() -> pl.Expr:
 def _read_utf8(file: File, options: FileOptions) -> Part:
     head = _head(file)
     if _has_double_colons(head):
-        file = File.of_chunks(file.where, (lines.replace(b"::", b"\t") for lines in file.blocks_of_lines(CHUNK_BYTES)))
+        file = File.of_chunks(file.where, (lines.replace(b"::", b"\t") for lines in file.whole_lines()))
         head = _head(file)
     separator = max(_SEPARATORS, key=lambda candidate: _fit(head, candidate))
     rows, spans = _head_rows(head, separator)

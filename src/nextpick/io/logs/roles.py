@@ -1,6 +1,6 @@
 """Which column of a log plays which part. Names suggest, and the values decide."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import polars as pl
 
@@ -55,7 +55,6 @@ def find_roles(part: Part, columns: Columns, expected: Expectations) -> dict[str
         columns: What the user named, which counts before any guess.
         expected: What the task or a fitted model says of the log.
     """
-    part = replace(part, table=spread_sample(part.table))
     table = part.table
     where = part.where
     if columns.time and columns.order:
@@ -135,20 +134,21 @@ def _named_roles(names: list[str], columns: Columns, where: str) -> dict[str, st
 
 
 def _guess(part: Part, free: list[str], role: str, found: dict[str, str], expected: Expectations) -> str | None:
-    table = part.table
+    table = spread_sample(part.table)  # enough to tell rival columns apart
     tiers = usual_names(free, role)
     if role == "basket" and any(bare_name(name).startswith("lineitem") for name in table.columns):
         tiers.append([name for name in free if bare_name(name) == "name"])  # Shopify's word for an order's number
     candidates = [name for tier in tiers for name in tier]
     if len(candidates) > 1:
-        candidates = _plausible(table, candidates, role, found) or candidates
+        filled = [name for name in candidates if part.table[name].count()]
+        candidates = _plausible(table, filled, role, found) or candidates
     if role == "time":  # a folder's date may be that of the export
         candidates = [name for name in candidates if name not in part.from_folders] or candidates
     remaining = ([name for name in tier if name in candidates] for tier in tiers)
     best = next((tier for tier in remaining if tier), [])
     if not best:
         if role == "event" and "user" in found:
-            return _event_by_values(table, free, found, expected)
+            return _event_by_values(part.table, free, found, expected)
         return None
     if role == "time" and len(best) > 1:
         best = _finest_of_same_times(table, best)
@@ -162,9 +162,8 @@ def _guess(part: Part, free: list[str], role: str, found: dict[str, str], expect
     raise rival_columns(best, role, part.where)
 
 
-def _plausible(table: pl.DataFrame, candidates: list[str], role: str, found: dict[str, str]) -> list[str]:
+def _plausible(table: pl.DataFrame, filled: list[str], role: str, found: dict[str, str]) -> list[str]:
     """Without the columns whose values rule them out."""
-    filled = [name for name in candidates if table[name].count()]
     if role == "time":
         dates = [name for name in filled if not is_time_of_day(table[name])]
         if len(dates) < 2 or "user" not in found:

@@ -4,15 +4,12 @@ import errno
 import os
 import re
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from datetime import timedelta
-from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from nextpick.errors import InputError
-from nextpick.runtime.scratch_files import scratch_folder
-from nextpick.runtime.spill import scratch_place
 from nextpick.runtime.store_urls import CREDENTIALS, StoreUrl
 
 if TYPE_CHECKING:
@@ -34,11 +31,6 @@ _CAUSES = {
     r"does not exist|not.?found": "there is no such object",
 }
 _ERROR_CODE = re.compile(r"(?:AWS Error |Azure Error: \[|google::cloud::Status\()(\w+(?: \(HTTP status \d+\))?)")
-
-
-def staging_folder() -> AbstractContextManager[Path]:
-    """A private folder for the local copies of objects, which goes when the block ends."""
-    return scratch_folder(scratch_place().resolve(), "nextpick-store-")
 
 
 @contextmanager

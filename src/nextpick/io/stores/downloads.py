@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING
 
 from nextpick.errors import InputError
 from nextpick.io.files.finding import find_tables
-from nextpick.io.stores.access import connected, staging_folder
+from nextpick.io.stores.access import connected
 from nextpick.io.stores.listing import check_outside_lakes, list_objects
 from nextpick.runtime.progress import logger, track
-from nextpick.runtime.spill import check_disk
+from nextpick.runtime.spill import check_disk, private_folder
 from nextpick.runtime.store_urls import StoreUrl, is_plain, store_url
 
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ def local_path(source: str | Path) -> Iterator[Path]:
 
 @contextmanager
 def _downloaded(url: StoreUrl, choose: Callable[[LocalCopy, _Files], _Files]) -> Iterator[LocalCopy]:
-    with staging_folder() as folder:
+    with private_folder() as folder:
         copy = LocalCopy(url, folder)
         with _showing_urls(copy):
             with connected(url, "read") as store:

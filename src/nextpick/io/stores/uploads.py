@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nextpick.errors import InputError
-from nextpick.io.stores.access import check_bucket, connected, staging_folder
+from nextpick.io.stores.access import check_bucket, connected
+from nextpick.runtime.spill import private_folder
 from nextpick.runtime.store_urls import StoreUrl
 
 if TYPE_CHECKING:
@@ -37,7 +38,7 @@ def check_upload(url: StoreUrl) -> None:
 @contextmanager
 def uploading(url: StoreUrl) -> Iterator[Path]:
     """A local path whose file becomes the object `url` if the block succeeds. Until then an older one stays whole."""
-    with staging_folder() as folder:
+    with private_folder() as folder:
         file = folder / "output"
         yield file
         upload = _upload_by_draft if url.scheme == "az" else _upload

@@ -8,7 +8,7 @@ from nextpick.errors import InputError
 from nextpick.model.pipeline import memory_need
 from nextpick.recipes import Recipe
 from nextpick.runtime.limits import LOG_BYTES
-from nextpick.runtime.memory import in_gigabytes, limit_for, memory_limit, resident_memory, working_memory
+from nextpick.runtime.memory import in_gigabytes, limit_for, memory_limit, memory_line, resident_memory, working_memory
 from nextpick.runtime.spill import check_disk, memory_for_arrays
 from nextpick.signals import Signal
 from nextpick.signals.covisit.signal import Covisit
@@ -17,8 +17,8 @@ _LARGE_CATALOGUE = 100_000  # items, from which a plan makes the tables compact
 _FEWEST_EVENTS = 200_000  # in a signal's sample
 _MOST_EVENTS = 2_000_000_000  # in the snapshot of a signal that takes it whole, as positions in one are int32
 _SHRINK = 0.8
-_WORK_PER_EVENT = 200  # bytes, for a partition and its queries
-_LEAST_WORK = 200 * 10**6  # for whole partitions
+_WORK_PER_EVENT = 100  # bytes, for a partition and its queries
+_LEAST_WORK = 100 * 10**6  # for whole partitions
 _PASSING_BYTES_PER_USER = 50  # while folds and samples are drawn
 _INDEX_BYTES = 20  # for each event
 _ENTRY_BYTES = 8
@@ -52,10 +52,8 @@ def fitting_in_memory(recipe: Recipe, size: Size) -> tuple[Recipe, list[str]]:
     if sum(memory_need(signal, size) for signal in signals.values()) > room:
         steps.append("lets the signals take turns")
     if LOG_BYTES * size.events + _scratch_bytes(recipe, size) > resident_memory():
-        steps.append(
-            f"maps from disk what the log, its index and the tables take over {in_gigabytes(resident_memory())}"
-        )
-    return recipe, [f"Memory of {in_gigabytes(memory_limit())}: {'; '.join(steps)}"] if steps else []
+        steps.append(f"keeps {in_gigabytes(resident_memory())} of the log and its tables in memory, and maps the rest")
+    return recipe, [memory_line(steps)] if steps else []
 
 
 def _with_room(signals: Mapping[str, Signal], size: Size, room: float, compact: bool) -> dict[str, Signal]:
