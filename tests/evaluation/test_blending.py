@@ -67,3 +67,45 @@ def test_bad_input_is_named(table, options, message, tmp_path):
     table.write_csv(tmp_path / "bad.csv")
     with pytest.raises(InputError, match=message):
         blend([recs("a"), tmp_path / "bad.csv"], **options)
+
+
+def blended_files(folder, texts, *options):
+    paths = [folder / f"{number}.csv" for number in range(len(texts))]
+    for path, text in zip(paths, texts, strict=True):
+        path.write_text(text)
+    with pytest.raises(SystemExit, match="0"):
+        main(["blend", *map(str, paths), "--out", str(folder / "out.csv"), *options])
+    return (folder / "out.csv").read_text().splitlines()
+
+
+@pytest.mark.parametrize(
+    ("header", "key", "items"),
+    [
+        ("session_type,labels", "7_clicks", ["1", "2", "3", "4"]),
+        ("customer_id,prediction", "00007e", ["0108775015", "0108775044", "0110065001", "0111565001"]),
+        ("ncodpers,added_products", "15889", ["ind_cco_fin_ult1", "ind_reca_fin_ult1", "ind_a_ult1", "ind_b_ult1"]),
+    ],
+)
+def test_submissions_are_voted_into_a_submission(header, key, items, tmp_path):
+    a, b, c, d = items
+    texts = [
+        f"{header}\n{key},{first} {second}\n9,{only}\n" for first, second, only in [(a, b, a), (c, b, ""), (d, c, "")]
+    ]
+    assert blended_files(tmp_path, texts, "--by", "vote") == [header, f"{key},{c} {b}", f"9,{a}"]
+
+
+def test_ids_in_lists_of_one_keep_their_zeros(tmp_path):
+    text = "customer_id,prediction\n007,0108\n"
+    assert blended_files(tmp_path, [text, text]) == text.splitlines()
+
+
+def test_a_blended_set_has_what_half_of_the_weight_votes_for(tmp_path):
+    rows = ["1,5 6 7\n2,None\n3,1", "1,5 8\n2,None 4\n3,2", "1,6 5\n2,None\n3,3"]
+    texts = [f"order_id,products\n{own}\n" for own in rows]
+    assert blended_files(tmp_path, texts) == ["order_id,products", "1,5 6", "2,None", "3,1"]
+
+
+def test_submissions_to_different_competitions_are_refused():
+    otto = pl.DataFrame({"session_type": ["1_clicks"], "labels": ["1"]})
+    with pytest.raises(InputError, match="Table 1 is a submission to OTTO, and Table 2 is a table of lists"):
+        blend([otto, recs("ab")])

@@ -10,7 +10,12 @@ from nextpick.data.ids import Ids
 from nextpick.decide.fusion import reciprocal_rank
 from nextpick.errors import InputError
 from nextpick.io.lists import named, read_lists
-from nextpick.io.tables import TableSource
+from nextpick.io.submissions import Layout, layout_of
+from nextpick.io.tables import TableSource, read_table
+from nextpick.kernels.arrays import slices
+
+_KEYS_AT_ONCE = 50_000
+_ROUNDING = 1e-9
 
 
 def blend(
@@ -23,6 +28,7 @@ def blend(
 
     Args:
         sources: Tables of (user, item, [rank or score], [event]). One without events counts for every event.
+            They may also all be submissions to one of the competitions, and then so is the result.
         weights: One for each table. By default, all are 1.
         by: By rank, an item gets weight / (10 + rank) from each list. By vote it gets the weight; ranks break ties.
         k: The length of a list. By default, that of the longest.
@@ -32,7 +38,40 @@ def blend(
         raise InputError(f"Blend by rank or by vote, not by {by!r}.")
     if k is not None and k < 1:
         raise InputError(f"k must be a whole number from 1 up, not {k}.")
-    tables = [read_lists(source, named(source, f"Table {number}")) for number, source in enumerate(sources, 1)]
+    wheres = [named(source, f"Table {number}") for number, source in enumerate(sources, 1)]
+    tables = [read_table(source) for source in sources]
+    layouts = [layout_of(table) for table in tables]
+    for where, layout in zip(wheres, layouts, strict=True):
+        if layout != layouts[0]:
+            kinds = [
+                f"a submission to {own.competition}" if own else "a table of lists" for own in (layouts[0], layout)
+            ]
+            raise InputError(f"{wheres[0]} is {kinds[0]}, and {where} is {kinds[1]}. Give files of one kind.")
+    if layouts[0] is None:
+        return _blended(list(map(read_lists, tables, wheres)), weights, by, k)
+    return _blended_submissions(layouts[0], list(map(layouts[0].rows, tables, wheres)), weights, by, k)
+
+
+def _blended_submissions(
+    layout: Layout, submissions: list[pl.DataFrame], weights: Sequence[float], by: str, k: int | None
+) -> pl.DataFrame:
+    """A few keys at a time, since a row for each item would take gigabytes."""
+    keys = pl.concat([rows[layout.key] for rows in submissions]).unique(maintain_order=True).to_frame()
+    aligned = [keys.join(rows, on=layout.key, how="left", maintain_order="left") for rows in submissions]
+    longest = max(rows.select(pl.col(layout.items).str.count_matches(r"\S+").max()).item() or 1 for rows in aligned)
+    pieces = []
+    for part in slices(len(keys), _KEYS_AT_ONCE) or [slice(0, 0)]:
+        lists = [layout.lists(rows[part]) for rows in aligned]
+        if layout.is_set:  # every further item costs precision, so it needs half of the votes
+            voted = _blended(lists, weights, "vote", k or longest)
+            best = voted.filter((2 * pl.col("score") >= sum(weights) - _ROUNDING) | (pl.col("rank") == 1))
+        else:
+            best = _blended(lists, weights, by, k or longest)
+        pieces.append(layout.joined(best, keys[part].to_series()))
+    return pl.concat(pieces)
+
+
+def _blended(tables: list[pl.DataFrame], weights: Sequence[float], by: str, k: int | None) -> pl.DataFrame:
     users = Ids()
     items = Ids()
     for table in tables:
