@@ -58,8 +58,14 @@ def test_attention_is_a_softmax_over_the_history_and_a_blank():
         padding[row, length:] = -np.inf
         weights = np.exp(queries[row] @ keys[row, :length].T / 2)
         expected.append(weights @ values[row, :length] / (1 + weights.sum(axis=1, keepdims=True)))
-    found = modules.attend(*map(torch.from_numpy, (queries, keys, values, padding)))
+    found = modules.attend(*map(torch.from_numpy, (queries, keys, values, padding[:, None])))
     np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+def test_each_head_attends_with_its_own_part_of_the_width():
+    parts = [torch.from_numpy(normal(3, length, 6, seed=seed)) for seed, length in enumerate([2, 5, 5])]
+    alone = [modules.attend(*(part[:, :, at : at + 2] for part in parts), torch.zeros(3, 1, 5)) for at in (0, 2, 4)]
+    np.testing.assert_allclose(modules.attend(*parts, torch.zeros(3, 3, 5)), torch.cat(alone, dim=2), atol=1e-5)
 
 
 @pytest.mark.parametrize("weighted", [False, True])

@@ -53,16 +53,18 @@ def test_the_similarity_graph_is_its_module(random, queries, width, items):
     assert_graph_is("similarity", Similarity(), random, inputs)
 
 
-@pytest.mark.parametrize(("item_width", "width", "features"), [(2, 1, 16), (64, 16, 26)])
+@pytest.mark.parametrize(
+    ("item_width", "width", "heads", "features"), [(2, 1, 1, 16), (64, 16, 1, 26), (64, 48, 4, 26)]
+)
 @pytest.mark.parametrize(("lists", "candidates", "entries"), [(1, 1, 0), (1, 9, 0), (1, 300, 32), (3, 5, 4)])
-def test_the_ranker_graph_is_the_ranker(random, item_width, width, features, lists, candidates, entries):
+def test_the_ranker_graph_is_the_ranker(random, item_width, width, heads, features, lists, candidates, entries):
     inputs = {
         "candidates": normal(random, lists, candidates, item_width),
         "features": normal(random, lists, candidates, features),
         "history": normal(random, lists, entries, item_width + EDGE_FEATURES),
-        "padding": np.zeros((lists, entries), np.float32),
+        "padding": np.zeros((lists, heads, entries), np.float32),
     }
-    inputs["padding"][1:, 2:] = -np.inf
+    inputs["padding"][1:, :, 2:] = -np.inf
     assert_graph_is("ranker", AttentionRanker(item_width, width, features, random), random, inputs, RANKER_PREFIX)
 
 

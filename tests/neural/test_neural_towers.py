@@ -6,15 +6,19 @@ from importlib.util import find_spec
 import numpy as np
 import polars as pl
 import pytest
+from logs import baskets, snapshot_of
 from shops import ITEMS, day, lists, log_of, name, prepare, purchases, quick, sessions
 
 from nextpick import InputError, NextpickError, Recommender
+from nextpick.data.durations import DAY
+from nextpick.data.schema import Schema
 from nextpick.data.snapshot import Snapshot
 from nextpick.data.views import Candidates
 from nextpick.model.pipeline import Pipeline
 from nextpick.neural.pairs import TrainingPairs
-from nextpick.neural.settings import Network
+from nextpick.neural.settings import Content, Network
 from nextpick.rankers.column import ColumnScorer
+from nextpick.signals.item_content import category_codes
 from nextpick.signals.towers import Towers
 
 needs_torch = pytest.mark.skipif(not find_spec("torch"), reason="needs the extra neural")
@@ -40,9 +44,25 @@ def batches(pairs):
 
 def test_batches_go_by_day_and_decade_and_know_only_earlier_days():
     events = log_of(("a", "p", 0), ("b", "p", 0), ("c", "q", 0), ("a", "q", 1.1), ("a", "r", 1.6), ("c", "q", 2))
-    pairs = pairs_of(events, pl.DataFrame({"user": ["a", "b", "c"], "age": [21, 29, 30]}))
+    pairs = pairs_of(events, pl.DataFrame({"user": ["a", "b", "c"], "age": [21, 29, 30]}), least_batch=1)
     found = [(b.histories.lists.to_lists(), b.targets.to_lists(), b.best_sellers.tolist()) for b in batches(pairs)]
     assert found == [([[], []], [[0], [0]], []), ([[]], [[1]], []), ([[0]], [[1, 2]], [0]), ([[1]], [[1]], [1])]
+
+
+def test_small_days_share_a_batch_that_knows_only_what_the_first_did():
+    events = log_of(*[(f"u{number}", "pqrstu"[number], number) for number in range(6)])
+    found = [
+        (sorted(b.targets.values.tolist()), sorted(b.best_sellers.tolist()))
+        for b in batches(pairs_of(events, least_batch=3))
+    ]
+    assert found == [([0, 1, 2], []), ([3, 4, 5], [0, 1, 2])]
+
+
+def test_the_pool_counts_only_its_own_time():
+    histories = [baskets({4: [0], 9: [0]}), baskets({6: [1]}), baskets({6: [1]}), *[baskets({4: [0]})] * 50]
+    snapshot = snapshot_of(histories, 10 * DAY, 2, Schema())
+    pools = [Towers(pool=1, pool_within=span)._pools(snapshot, np.eye(3))["pool"].tolist() for span in (None, "5d")]
+    assert pools == [[0], [1]]
 
 
 def test_steps_can_look_ahead_and_leave_out_repeats():
@@ -79,8 +99,9 @@ def test_the_networks_find_the_planted_rule(loss):
 
 
 @needs_torch
+@pytest.mark.parametrize("cross", ["sum", "side-by-side"])
 @pytest.mark.parametrize("known_by", ["title", "shelf"])
-def test_an_item_with_no_sales_is_reached_by_its_text_or_its_category(known_by):
+def test_an_item_with_no_sales_is_reached_by_its_text_or_its_category(known_by, cross):
     random, kinds = np.random.default_rng(0), ["mug", "hat", "pen", "jar"]
     rows = [(f"u{user}", name(user % 4 * 10 + random.integers(9)), when) for user in range(80) for when in range(15)]
     described = {
@@ -88,12 +109,30 @@ def test_an_item_with_no_sales_is_reached_by_its_text_or_its_category(known_by):
         "shelf": [f"s{item // 10}" for item in range(ITEMS)],
     }
     items = pl.DataFrame({"item": map(name, range(ITEMS)), known_by: described[known_by]})
-    recipe = recipe_of(None, take=0, take_unsold=1, epochs=4, learning_rate=0.01)
+    recipe = recipe_of(None, take=0, take_unsold=1, epochs=4, learning_rate=0.01, cross=cross)
     task, data = prepare(log_of(*rows), "purchase", items)
     now, users = task.now(data), data.users.encode(pl.Series(["u0", "u1", "u2", "u3"]))
     pipeline = Pipeline.fit(recipe, task, Snapshot.of(data, now))
     proposed = pipeline.retrieve(task.ask(data, data.log.take(users), users, now, {})).pool.by_source
     assert data.items.decode(proposed["towers.unsold"].items).to_list() == ["i09", "i19", "i29", "i39"]
+
+
+@needs_torch
+def test_the_ranker_learns_from_one_lot_of_lists_after_another(monkeypatch):
+    monkeypatch.setattr("nextpick.neural.ranking._PAIRS_AT_ONCE", 100)
+    clicks = sessions().events.filter(event="click").drop("event")
+    settings = {"content": False, "pairs": "step", "batch": 64, "scale": 8, "learning_rate": 0.02}
+    model = Recommender("session", k=3, recipe=recipe_of("towers.ranker", ranking={"heads": 2}, **settings))
+    assert model.fit(clicks).summary.overall("model") > 0.6
+
+
+def test_named_categories_outrank_the_chosen_ones_where_the_table_has_them():
+    shop = purchases(20)
+    task, data = prepare(shop.events, "purchase", shop.items)
+    snapshot = Snapshot.of(data, task.now(data))
+    (codes,) = category_codes(snapshot, Content(categories=("weight",)))
+    assert codes[data.items.encode(pl.Series(["i00", "i01", "i02", "i08"]))].tolist() == [-1, 0, 1, 0]
+    assert len(category_codes(snapshot, Content(categories=("weight", "absent")))) == len(snapshot.items.categories)
 
 
 @needs_torch
@@ -118,6 +157,8 @@ def test_a_step_moves_only_the_embeddings_that_it_used():
 def test_a_fit_is_seeded_and_leaves_pytorch_as_it_was(monkeypatch):
     import torch
 
+    if torch.cuda.is_available():
+        pytest.skip("a GPU sums in no fixed order")
     threads = torch.get_num_threads()
     random_state = torch.get_rng_state()
     monkeypatch.setenv("NEXTPICK_THREADS", "1")

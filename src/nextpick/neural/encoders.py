@@ -1,37 +1,38 @@
-"""Pretrained text and image encoders, whose outputs are cached by content."""
+"""The outputs of pretrained encoders, cached by the content of each text or photo."""
 
 import hashlib
 import os
 import sqlite3
+import stat
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 
-from nextpick.errors import InputError, NextpickError, require
+from nextpick.errors import InputError, NextpickError
 from nextpick.kernels.arrays import Array
-from nextpick.neural.devices import device, to_array, using_device
+from nextpick.neural.devices import using_device
+from nextpick.neural.pretrained import Encode, image_encoder, text_encoder, tokenizer
 from nextpick.runtime.progress import logger, track
 
-Encode = Callable[[list[Any]], list[Array | None]]
+Loaded = TypeVar("Loaded")
 _BATCH = 32
-_MAX_TOKENS = 128
 _ONE_AT_A_TIME = threading.Lock()  # loading is not thread-safe, and a second signal should find the cache filled
 
 
 def encode_texts(encoder: str, texts: Sequence[str | None]) -> Array:
-    """[texts, width]: the mean over tokens, with zeros where there is no text.
+    """[texts, width], with zeros where there is no text.
 
     Args:
         encoder: A name on the model hub, or a folder.
         texts: Each item's text, if it has one.
     """
     keys = [_text_digest(text) for text in texts]
-    return _cached(encoder, _text_encoder, keys, texts)
+    return _cached(encoder, text_encoder, keys, texts)
 
 
 def encode_images(encoder: str, paths: Sequence[str | None]) -> Array:
@@ -41,14 +42,20 @@ def encode_images(encoder: str, paths: Sequence[str | None]) -> Array:
         encoder: A name on the model hub, or a folder.
         paths: Each item's photo, if it has one.
     """
-    keys = [_file_digest(path) for path in paths]
-    vectors = _cached(encoder, _image_encoder, keys, paths)
+    keys = _file_digests(paths)
+    vectors = _cached(encoder, image_encoder, keys, paths)
     unread = [path for path, vector in zip(paths, vectors, strict=True) if path and not vector.any()]
     if unread:
         logger.warning(
             "%d images cannot be read, such as %s. Their items count as having none.", len(unread), unread[0]
         )
     return vectors
+
+
+def tokens_of(encoder: str, texts: Sequence[str]) -> list[list[str]]:
+    """Each of the `texts` as the tokens of an `encoder`, which is a name on the model hub or a folder."""
+    with _ONE_AT_A_TIME:
+        return list(map(_loaded(encoder, tokenizer), texts))
 
 
 def cache_folder() -> Path:
@@ -116,52 +123,11 @@ def _identity(encoder: str) -> str:
     return f"{folder.resolve()} {files}"
 
 
-def _loaded(encoder: str, load: Callable[[str], Encode]) -> Encode:
+def _loaded(encoder: str, load: Callable[[str], Loaded]) -> Loaded:
     try:
         return load(encoder)
     except (OSError, ValueError, ImportError) as error:
         raise InputError(f"Cannot load the encoder {encoder!r} from a folder or the model hub: {error}") from error
-
-
-def _text_encoder(name: str) -> Encode:
-    transformers = require("transformers", "neural")
-    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
-    model_class = transformers.AutoModel
-    if "t5" in transformers.AutoConfig.from_pretrained(name).model_type:
-        model_class = transformers.AutoModelForTextEncoding  # without the decoder
-    model = model_class.from_pretrained(name, dtype=torch.float32).to(device()).eval()
-
-    def encode(texts: list[str]) -> list[Array | None]:
-        tokens = tokenizer(texts, padding=True, truncation=True, max_length=_MAX_TOKENS, return_tensors="pt")
-        tokens = tokens.to(device())
-        mask = tokens["attention_mask"][:, :, None]
-        states = model(**tokens).last_hidden_state
-        means = (states * mask).sum(dim=1) / mask.sum(dim=1)
-        return list(to_array(means))
-
-    return encode
-
-
-def _image_encoder(name: str) -> Encode:
-    transformers = require("transformers", "neural")
-    processor = transformers.AutoImageProcessor.from_pretrained(name)
-    model = transformers.AutoModel.from_pretrained(name, dtype=torch.float32).to(device()).eval()
-
-    def encode_one(path: str) -> Array | None:
-        images = require("PIL.Image", "neural")
-        try:
-            with images.open(path) as file:
-                image = file.convert("RGB")
-        except (OSError, images.DecompressionBombError):
-            return None
-        pixels = processor(images=image, return_tensors="pt")["pixel_values"]
-        # ViT's checkpoints lack its pooling layer, which would then be random.
-        states = model(pixels.to(device())).last_hidden_state[0]
-        if states.ndim == 2:  # a transformer's [patches, width]
-            return to_array(states.mean(dim=0))
-        return to_array(states.mean(dim=(1, 2)))  # a convolution's [channels, rows, columns]
-
-    return lambda paths: [encode_one(path) for path in paths]
 
 
 def _digest(content: bytes) -> bytes:
@@ -174,10 +140,22 @@ def _text_digest(text: str | None) -> bytes | None:
     return _digest(text.encode())
 
 
-def _file_digest(path: str | None) -> bytes | None:
+def _file_digests(paths: Sequence[str | None]) -> list[bytes | None]:
+    """A file is read only if its size or its times have changed since it was last."""
+    with _ONE_AT_A_TIME, closing(_open(cache_folder() / "digests.sqlite")) as cache, cache:
+        return [_file_digest(cache, Path(path)) if path else None for path in paths]
+
+
+def _file_digest(cache: sqlite3.Connection, path: Path) -> bytes | None:
     try:
-        if not path or not Path(path).is_file():
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):
             return None
-        return _digest(Path(path).read_bytes())
+        key = _digest(repr((path.absolute(), status.st_size, status.st_mtime_ns, status.st_ctime_ns)).encode())
+        for (digest,) in cache.execute("SELECT vector FROM outputs WHERE key = ?", (key,)):
+            return digest
+        digest = _digest(path.read_bytes())
     except (OSError, ValueError):
         return None
+    cache.execute("INSERT OR REPLACE INTO outputs (key, vector) VALUES (?, ?)", (key, digest))
+    return digest

@@ -59,14 +59,14 @@ def examples() -> dict[str, Example]:
         "candidates": torch.ones(3, 7, width),
         "features": torch.ones(3, 7, 19),
         "history": torch.ones(3, 5, width + EDGE_FEATURES),
-        "padding": torch.zeros(3, 5),
+        "padding": torch.zeros(3, 2, 5),
     }
     block_inputs = {"steps": torch.ones(3, 5, width), "marks": torch.ones(3, 5, MARKS), "distances": torch.ones(5, 5)}
     return {
         "block": Example(Block(width, random), block_inputs),
         "query": Example(QueryTower(width, random), query_inputs),
         "similarity": Example(Similarity(), similarity_inputs),
-        "ranker": Example(AttentionRanker(width, 6, 19, random), ranker_inputs, RANKER_PREFIX),
+        "ranker": Example(AttentionRanker(width, 8, 19, random), ranker_inputs, RANKER_PREFIX),
     }
 
 

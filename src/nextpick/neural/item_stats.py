@@ -89,9 +89,9 @@ class RunningItemStats:
         self._now = now
         self._counted = new.stop
 
-    def recent_sales(self, segment: int) -> Array:
-        """Every item's decayed sales to the users of `segment`."""
-        return self._segment_sales[segment]
+    def recent_sales(self, segments: Array) -> Array:
+        """Every item's decayed sales to the users of some `segments`."""
+        return self._segment_sales[segments].sum(axis=0)
 
     def statistics(self, items: Array) -> Array:
         """For each of `items`: four shares of sales, quantity, repeat rate, price, its change, idleness and novelty."""

@@ -104,15 +104,21 @@ class ItemTower(nn.Module):
 
     Args:
         width: The width of the embeddings.
-        content: How many columns an item's content and its categories' embeddings have together.
+        modalities: How many columns each part of an item's content has, its categories' embeddings last.
         statistics: How many sales statistics an item has.
+        side_by_side: Whether DCNv2 reads the id and each modality apart, and not their sum.
         random: Draws the first weights.
     """
 
-    def __init__(self, width: int, content: int, statistics: int, random: np.random.Generator) -> None:
+    def __init__(
+        self, width: int, modalities: list[int], statistics: int, side_by_side: bool, random: np.random.Generator
+    ) -> None:
         super().__init__()
-        self.content = Dense(content, width, random)
-        self.mix = DeepCross(width + statistics, width, random)
+        self.content = Dense(sum(modalities), width, random)
+        self.modalities = modalities if side_by_side else []
+        self.narrowings = nn.ModuleList(Dense(own, min(own, width // 2), random) for own in self.modalities)
+        crossed = width + sum(layer.out_features for layer in self.narrowings) + statistics
+        self.mix = DeepCross(crossed, width, random)
         self.target = Perceptron(
             hidden=Dense(width + statistics, width, random),
             out=Dense(width, width, random, gain=0.3),
@@ -128,7 +134,11 @@ class ItemTower(nn.Module):
         """
         statistics = statistics / 4
         plain = ids + self.content(content)
-        mixed = plain + self.mix(torch.cat([plain, statistics], dim=1))
+        crossed = [plain]
+        if self.modalities:
+            parts = content.split(self.modalities, dim=1)
+            crossed = [ids, *(narrow(part) for narrow, part in zip(self.narrowings, parts, strict=True))]
+        mixed = plain + self.mix(torch.cat([*crossed, statistics], dim=1))
         targets = mixed + self.target(torch.cat([mixed, statistics], dim=1))
         return unit_length(mixed), unit_length(targets)
 
@@ -198,7 +208,7 @@ class AttentionRanker(DeepCross):
             candidates: [lists, candidates, item width]: the candidates' vectors.
             features: [lists, candidates, features]: their features.
             history: [lists, entries, item width + EDGE_FEATURES]: the history's vectors and edge features.
-            padding: [lists, entries]: 0 for an entry of the history, and minus infinity beyond its end.
+            padding: [lists, heads, entries]: 0 for an entry of the history, and minus infinity beyond its end.
         """
         queries = self.query(candidates)
         attended = attend(queries, self.key(history), self.value(history), padding)
@@ -214,15 +224,15 @@ def attend(queries: Tensor, keys: Tensor, values: Tensor, padding: Tensor) -> Te
         queries: [lists, candidates, width].
         keys: [lists, entries, width].
         values: [lists, entries, width].
-        padding: [lists, entries], added to the logits.
+        padding: [lists, heads, entries], added to the logits. Its shape says how many heads share the width.
     """
     keys = functional.pad(keys, (0, 0, 0, 1))
     values = functional.pad(values, (0, 0, 0, 1))
     padding = functional.pad(padding, (0, 1))
-    one_head = functional.scaled_dot_product_attention(
-        queries[:, None], keys[:, None], values[:, None], attn_mask=padding[:, None, None]
-    )
-    return one_head.squeeze(1)
+    heads = padding.shape[1]
+    queries, keys, values = (part.unflatten(2, (heads, -1)).transpose(1, 2) for part in (queries, keys, values))
+    attended = functional.scaled_dot_product_attention(queries, keys, values, attn_mask=padding[:, :, None])
+    return attended.transpose(1, 2).flatten(2)
 
 
 def sparse_embedding(vectors: Array) -> nn.Embedding:

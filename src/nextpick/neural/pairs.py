@@ -87,7 +87,7 @@ class TrainingPairs:
         return len(self._cut)
 
     def batches(self, numbers: range, random: np.random.Generator) -> Iterator[PairBatch]:
-        """Batches in time order. While a day's batch is in use, `statistics` are as of that day's start.
+        """Batches in time order. While one is in use, `statistics` are as of the start of its first day.
 
         Args:
             numbers: Which pairs to use.
@@ -119,9 +119,9 @@ class TrainingPairs:
         order = np.lexsort((random.random(len(numbers)), self._segment[numbers], self._now[numbers]))
         numbers = numbers[order]
         starts = np.flatnonzero(run_starts(self._now[numbers], self._segment[numbers]))
-        for group in np.split(numbers, starts[1:]):
+        for group in np.split(numbers, _spaced(starts, self.settings.least_batch)[1:]):
             self.item_stats.move_to(int(self._now[group[0]]))
-            yield group, self.item_stats.recent_sales(self._segment[group[0]])
+            yield group, self.item_stats.recent_sales(np.unique(self._segment[group]))
 
     def _read(self, numbers: Array) -> tuple[Histories, Ragged]:
         """The histories and the targets of these pairs."""
@@ -138,6 +138,15 @@ class TrainingPairs:
             past_items = Ragged.distinct(row_ids(histories.offsets), histories.items, len(numbers))
             is_target &= ~past_items.contains(row, item)
         return histories, Ragged.distinct(row[is_target], item[is_target], len(numbers))
+
+
+def _spaced(starts: Array, least: int) -> list[int]:
+    """The first of the `starts`, and each that is at `least` so far from the last one taken."""
+    taken = [0]
+    for start in starts.tolist():
+        if start - taken[-1] >= least:
+            taken.append(start)
+    return taken
 
 
 def _segments(snapshot: Snapshot, column: str, user: Array, now: Array) -> Array:

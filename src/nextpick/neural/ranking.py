@@ -18,6 +18,7 @@ from nextpick.neural.serving import candidate_features
 from nextpick.neural.settings import Ranking
 
 _LISTS_PER_STEP = 32
+_PAIRS_AT_ONCE = 20_000  # whose lists are held, and shuffled together
 _MIN_COSINE = 0.05  # so that any near item can be drawn
 _MIN_CHANCE = 0.02  # of a negative's draw, which bounds its weight
 
@@ -97,37 +98,66 @@ def _draw_negatives(cosines: Array, is_negative: Array, settings: Ranking, rando
     return drawn / np.maximum(inclusion_chance(rates), _MIN_CHANCE)
 
 
-def fit_ranker(groups: list[RankingExamples], settings: Ranking, random: np.random.Generator) -> AttentionRanker:
-    """Train a new ranker by Adam, at a learning rate that falls to 0.
+class RankerTrainer:
+    """Trains a new ranker by Adam on so many lists at a time, at a learning rate that falls to 0.
 
     Args:
-        groups: The lists of each step. There is at least one.
         settings: The ranker's settings.
+        pairs: How many pairs its lists will come from.
         random: Draws the first weights and the order of the steps.
     """
-    item_width = groups[0].vectors.shape[1]
-    n_features = groups[0].features.shape[1]
-    ranker = AttentionRanker(item_width, settings.width, n_features, random).to(device())
-    optimiser = torch.optim.Adam(ranker.parameters(), settings.learning_rate, ADAM_BETAS, fused=True)
-    schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1.0, 0.0, total_iters=settings.epochs * len(groups))
-    for _ in range(settings.epochs):
-        for group in random.permutation(len(groups)):
-            _loss(ranker, groups[group], settings).backward()
-            optimiser.step()
-            optimiser.zero_grad()
-            schedule.step()
-    return ranker
+
+    def __init__(self, settings: Ranking, pairs: int, random: np.random.Generator) -> None:
+        self._settings = settings
+        self._pairs = pairs
+        self._random = random
+        self._ranker: AttentionRanker | None = None
+        self._waiting: list[RankingExamples] = []
+        self._met = 0  # pairs
+        self._learnt = 0
+
+    def meet(self, towers: TwoTowers, batch: PairBatch) -> None:
+        """Draw the lists of a `batch` from the `towers`, which have not learnt from it yet."""
+        if self._met - self._learnt >= _PAIRS_AT_ONCE:
+            self._learn(self._met)
+        self._waiting += draw_examples(towers, batch, self._settings)
+        self._met += len(batch.targets.lengths)
+
+    def finished(self) -> AttentionRanker | None:
+        """The ranker, unless no list had a positive."""
+        self._learn(self._pairs)
+        return self._ranker
+
+    def _learn(self, up_to: int) -> None:
+        settings = self._settings
+        groups, self._waiting = self._waiting, []
+        progress = np.linspace(self._learnt, up_to, settings.epochs * len(groups), endpoint=False) / max(self._pairs, 1)
+        self._learnt = up_to
+        if not groups:
+            return
+        if self._ranker is None:
+            item_width = groups[0].vectors.shape[1]
+            n_features = groups[0].features.shape[1]
+            self._ranker = AttentionRanker(item_width, settings.width, n_features, self._random).to(device())
+            self._optimiser = torch.optim.Adam(self._ranker.parameters(), betas=ADAM_BETAS, fused=True)
+        order = np.concatenate([self._random.permutation(len(groups)) for _ in range(settings.epochs)])
+        for group, done in zip(order.tolist(), progress.tolist(), strict=True):
+            self._optimiser.param_groups[0]["lr"] = settings.learning_rate * (1 - done)
+            _loss(self._ranker, groups[group], settings).backward()
+            self._optimiser.step()
+            self._optimiser.zero_grad()
 
 
 def _loss(ranker: AttentionRanker, examples: RankingExamples, settings: Ranking) -> Tensor:
     offsets = examples.candidates.offsets
     histories = examples.histories
     history = np.concatenate([examples.vectors[histories.items], histories.edges], axis=1)
+    padding = _padded(np.zeros(len(history), np.float32), histories.offsets, -np.inf)
     scores = ranker(
         candidates=_padded(examples.vectors[examples.candidates.values], offsets),
         features=_padded(examples.features, offsets),
         history=_padded(history, histories.offsets),
-        padding=_padded(np.zeros(len(history), np.float32), histories.offsets, -np.inf),
+        padding=padding[:, None].expand(-1, settings.heads, -1),
     )
     labels = _padded(examples.labels, offsets)
     weights = _padded(examples.weights, offsets)

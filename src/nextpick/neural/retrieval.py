@@ -24,6 +24,7 @@ class ItemInputs(NamedTuple):
     ids: Array | None  # unit vectors, or None to start from noise
     content: Array  # the reduced texts and images, and the items' numbers
     categories: list[tuple[Array, Array]]  # each column's codes, and their first vectors
+    modalities: tuple[int, ...] = ()  # how many of the content's columns each has
 
 
 class TwoTowers(nn.Module):
@@ -54,8 +55,9 @@ class TwoTowers(nn.Module):
         self.categories = nn.ModuleList(sparse_embedding(vectors) for _, vectors in inputs.categories)
         self.query_tower = QueryTower(width, random)
         if self.settings.content:
-            columns = inputs.content.shape[1] + sum(table.embedding_dim for table in self.categories)
-            self.item_tower = ItemTower(width, columns, pairs.n_statistics, random)
+            modalities = [*inputs.modalities, *(table.embedding_dim for table in self.categories)]
+            side_by_side = self.settings.cross == "side-by-side"
+            self.item_tower = ItemTower(width, modalities, pairs.n_statistics, side_by_side, random)
 
     def embed_items(self, items: Array, id_dropout: bool = False) -> tuple[Tensor, Tensor]:
         """The items' unit vectors as parts of a history, and as targets.

@@ -13,6 +13,7 @@ import numpy as np
 
 from nextpick.kernels.arrays import Array, Ragged, row_ids
 from nextpick.neural.histories import Histories
+from nextpick.neural.settings import Ranking
 
 GRAPHS = Path(__file__).parent / "graphs"
 RANKER_PREFIX = "ranker."  # of the ranker's weights in a state
@@ -93,7 +94,7 @@ def candidate_features(
 
 
 def ranker_scores(
-    state: Mapping[str, Array], histories: Histories, candidates: Ragged, cosines: Array, attended: int, n_items: int
+    state: Mapping[str, Array], histories: Histories, candidates: Ragged, cosines: Array, ranking: Ranking, n_items: int
 ) -> Array:
     """The ranker's score for each candidate.
 
@@ -102,18 +103,18 @@ def ranker_scores(
         histories: Each query's history.
         candidates: Each query's candidates.
         cosines: Each candidate's cosine with its query.
-        attended: How many of a history's latest items a candidate attends to.
+        ranking: The ranker's settings.
         n_items: A bound on the item codes.
     """
     statistics = _item_rows(state["statistics"], candidates.values)
     features = candidate_features(histories, candidates, cosines, statistics, n_items)
-    no_padding = np.zeros((1, attended), np.float32)
+    no_padding = np.zeros((1, ranking.heads, ranking.attended), np.float32)
     scores = np.empty(len(cosines), np.float32)
     # One query at a time needs no padding, and its layers stay in the processor's cache.
     for row in np.flatnonzero(candidates.lengths).tolist():
         listed = slice(candidates.offsets[row], candidates.offsets[row + 1])
         start = histories.offsets[row]
-        latest = slice(start, min(start + attended, histories.offsets[row + 1]))
+        latest = slice(start, min(start + ranking.attended, histories.offsets[row + 1]))
         history_vectors = _item_rows(state["targets"], histories.items[latest])
         history = np.concatenate([history_vectors, histories.edges[latest]], axis=1)
         scores[listed] = graph("ranker").run(
@@ -121,7 +122,7 @@ def ranker_scores(
             candidates=_item_rows(state["targets"], candidates.values[listed])[None],
             features=features[None, listed],
             history=history[None],
-            padding=no_padding[:, : len(history)],
+            padding=no_padding[:, :, : len(history)],
         )[0]
     return scores
 

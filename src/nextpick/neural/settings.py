@@ -1,8 +1,8 @@
 """What a recipe can say about the networks."""
 
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from nextpick.settings import Settings
 
@@ -16,6 +16,12 @@ class Content(Settings):
     text_width: PositiveInt = Field(128, description="The width of each text encoder's output after its SVD.")
     image_width: PositiveInt = Field(128, description="The width of each image encoder's output after its SVD.")
     tf_idf_width: NonNegativeInt = Field(128, description="The width of the texts' TF-IDF after its SVD. 0 omits it.")
+    tokenizer: str | None = Field(
+        None, description="A hub name or a folder. With one, the TF-IDF is of its tokens, and is reduced by PCA."
+    )
+    categories: tuple[str, ...] = Field(
+        (), description="The items table's columns to embed. Unless it has them all, they are chosen from the data."
+    )
     category_width: NonNegativeInt = Field(
         16, description="The width of each category column's embedding. 0 omits categories."
     )
@@ -26,7 +32,7 @@ class Content(Settings):
     @property
     def uses_encoders(self) -> bool:
         """Whether it names a pretrained model."""
-        return bool(self.text_encoders or self.image_encoders)
+        return bool(self.text_encoders or self.image_encoders or self.tokenizer)
 
 
 class Ranking(Settings):
@@ -39,12 +45,19 @@ class Ranking(Settings):
     shortlist: PositiveInt = Field(256, description="How many of the nearest items the negatives are drawn from.")
     attended: PositiveInt = Field(32, description="How many of the history's latest items a candidate attends to.")
     width: PositiveInt = Field(16, description="The width of the attention.")
+    heads: PositiveInt = Field(1, description="How many heads share that width.")
     examples: PositiveInt = Field(
         20_000, description="How many of the latest pairs the ranker trains on. It meets them before the towers do."
     )
     share: float = Field(0.3, gt=0, lt=1, description="The largest share of all pairs that the ranker may take.")
     epochs: PositiveInt = Field(2, description="Passes over the ranker's lists.")
     learning_rate: PositiveFloat = Field(0.005, description="Adam's first learning rate, which falls to 0.")
+
+    @model_validator(mode="after")
+    def _check_heads(self) -> Self:
+        if self.width % self.heads:
+            raise ValueError(f"a width of {self.width} cannot be shared by {self.heads} heads")
+        return self
 
 
 class Network(Settings):
@@ -54,6 +67,9 @@ class Network(Settings):
     history: PositiveInt = Field(200, description="How many distinct items a history keeps, from the latest back.")
     content: Content | Literal[False] = Field(
         Content(), description="What describes an item beside its id. With false, there are only ids."
+    )
+    cross: Literal["sum", "side-by-side"] = Field(
+        "sum", description="What DCNv2 crosses: the sum of the id and the content, or each modality beside the others."
     )
     ranking: Ranking | Literal[False] = Field(False, description="A table switches the ranker on.")
 
@@ -66,6 +82,7 @@ class Network(Settings):
     examples: PositiveInt = Field(1_000_000, description="How many of the latest pairs are kept.")
     epochs: PositiveInt = Field(2, description="Passes over the pairs.")
     batch: PositiveInt = Field(256, description="The most pairs in one step.")
+    least_batch: PositiveInt = Field(64, description="Days and segments with fewer pairs share a step with the next.")
     negatives: PositiveInt = Field(4096, description="How many negatives a batch shares, beside its targets.")
     popular: PositiveInt = Field(10_000, description="How many best sellers the negatives are drawn from.")
     sales_power: float = Field(

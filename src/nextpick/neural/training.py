@@ -8,7 +8,7 @@ from nextpick.kernels.arrays import Array
 from nextpick.neural.devices import to_array, using_device
 from nextpick.neural.modules import stored_weights
 from nextpick.neural.pairs import TrainingPairs
-from nextpick.neural.ranking import RankingExamples, draw_examples, fit_ranker
+from nextpick.neural.ranking import RankerTrainer
 from nextpick.neural.retrieval import ItemInputs, TowerTrainer, TwoTowers
 from nextpick.neural.serving import RANKER_PREFIX
 from nextpick.neural.settings import Network
@@ -43,17 +43,19 @@ def train(snapshot: Snapshot, items: Array, inputs: ItemInputs, settings: Networ
     if not trainer.steps:
         return {}
 
-    examples: list[RankingExamples] = []
+    ranker = None
     if ranking:
+        ranker_trainer = RankerTrainer(ranking, len(pairs) - first_held_out, random)
         trainer.scale_learning_rates(_LAST_RATE_FACTOR)
         for batch in pairs.batches(range(first_held_out, len(pairs)), random):
-            examples += draw_examples(trainer.towers, batch, ranking)
+            ranker_trainer.meet(trainer.towers, batch)
             trainer.step(batch)
+        ranker = ranker_trainer.finished()
 
     state = _item_tables(trainer.towers, snapshot, items)
     state |= stored_weights(trainer.towers.query_tower)
-    if ranking and examples:
-        state |= stored_weights(fit_ranker(examples, ranking, random), RANKER_PREFIX)
+    if ranker is not None:
+        state |= stored_weights(ranker, RANKER_PREFIX)
     return state
 
 

@@ -21,7 +21,7 @@ from nextpick.signals.base import DeclaredSource, FeatureGroup, Source, State
 from nextpick.signals.common.nearest import nearest, with_gap_and_rank
 from nextpick.signals.common.neural import NeuralSignal
 from nextpick.signals.factors import Factors
-from nextpick.signals.item_content import category_vectors, content_columns
+from nextpick.signals.item_content import category_vectors, content_blocks
 
 
 class Towers(NeuralSignal, Network):
@@ -29,6 +29,7 @@ class Towers(NeuralSignal, Network):
 
     kind: str = "towers"
     reason = "goes with {item}"
+    neighbour_weight = 0.5  # with its sources and its vectors, it votes twice
 
     take: NonNegativeInt = Field(
         128, description="Candidates from the pool. 0 saves the search, and leaves the features."
@@ -36,6 +37,9 @@ class Towers(NeuralSignal, Network):
     take_past: NonNegativeInt = Field(0, description="Candidates from the history's items that still sell.")
     take_unsold: NonNegativeInt = Field(0, description="Candidates from the catalogue's items that have no events yet.")
     pool: PositiveInt = Field(20_000, description="How many of the best sellers that still sell are searched.")
+    pool_within: Span | None = Field(
+        None, description="The pool's best sellers are those of this time. Without it, all sales count and fade."
+    )
     sold_within: Span | None = Field(
         None, description="An item still sells if it sold within this time. Without it, any sale counts."
     )
@@ -65,12 +69,14 @@ class Towers(NeuralSignal, Network):
         if self.factor_passes:
             factors = Factors(width=self.width, passes=self.factor_passes)
             ids = factors.fit(snapshot)["vectors"][items]
-        content = np.zeros((len(items), 0), np.float32)
+        blocks = []
         categories = []
         if self.content:
-            content = content_columns(snapshot, items, self.content)
-            categories = category_vectors(snapshot, items, self.content.category_width)
-        state = train(snapshot, items, ItemInputs(ids, content, categories), self)
+            blocks = content_blocks(snapshot, items, self.content)
+            categories = category_vectors(snapshot, items, self.content)
+        content = np.hstack([np.zeros((len(items), 0), np.float32), *blocks])
+        inputs = ItemInputs(ids, content, categories, tuple(block.shape[1] for block in blocks))
+        state = train(snapshot, items, inputs, self)
         if not state:
             return {}
         return state | self._pools(snapshot, state["targets"])
@@ -90,6 +96,10 @@ class Towers(NeuralSignal, Network):
         if self.ranking:
             scores["ranker"] = self._ranker_scores
         return [with_gap_and_rank(name, partial(score, state)) for name, score in scores.items()]
+
+    def item_vectors(self, state: State) -> Array | None:
+        """The target tower's."""
+        return state.get("targets")
 
     def _nearest(self, state: State, pool: str, take: int, queries: Queries) -> Source:
         """Scores are 1 + the cosine, since an item that a source lacks scores 0."""
@@ -114,7 +124,7 @@ class Towers(NeuralSignal, Network):
         if not self.ranking or not has_ranker(state):
             return cosines
         histories, _ = self._embed(state, queries)
-        return ranker_scores(state, histories, candidates.lists, cosines, self.ranking.attended, queries.n_items)
+        return ranker_scores(state, histories, candidates.lists, cosines, self.ranking, queries.n_items)
 
     def _embed(self, state: State, queries: Queries) -> tuple[Histories, Array]:
         """The queries' histories and vectors, computed once for all sources and features."""
@@ -130,11 +140,10 @@ class Towers(NeuralSignal, Network):
 
     def _pools(self, snapshot: Snapshot, targets: Array) -> State:
         """Which items still sell, and the items of each searched source with their vectors in columns."""
-        is_sale = snapshot.schema.owns(snapshot.log.event)
-        if self.sold_within:
-            is_sale = is_sale & (snapshot.age <= in_units(self.sold_within, snapshot.schema.unit))
-        selling = snapshot.item_totals(is_sale) > 0
+        selling = _sales_within(snapshot, self.sold_within) > 0
         items = snapshot.best_sellers
+        if self.pool_within:
+            items = items[np.argsort(-_sales_within(snapshot, self.pool_within)[items], kind="stable")]
         pools = {
             "pool": items[selling[items]][: self.pool],
             "unsold": items[snapshot.item_totals()[items] == 0],
@@ -144,3 +153,10 @@ class Towers(NeuralSignal, Network):
             state[name] = pool
             state[f"{name}.targets"] = np.ascontiguousarray(targets[pool].T)
         return state
+
+
+def _sales_within(snapshot: Snapshot, span: Span | None) -> Array:
+    is_sale = snapshot.schema.owns(snapshot.log.event)
+    if span:
+        is_sale = is_sale & (snapshot.age <= in_units(span, snapshot.schema.unit))
+    return snapshot.item_totals(is_sale)

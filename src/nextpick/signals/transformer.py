@@ -18,7 +18,7 @@ from nextpick.signals.base import DeclaredSource, FeatureGroup, Source, State
 from nextpick.signals.common.nearest import nearest, with_gap_and_rank
 from nextpick.signals.common.neural import NeuralSignal
 from nextpick.signals.factors import Factors
-from nextpick.signals.item_content import content_columns
+from nextpick.signals.item_content import category_codes, content_blocks
 
 _FACTOR_PASSES = 4
 _ID_NOISE = 0.1  # the length of what is added to an id's first vector
@@ -74,11 +74,11 @@ class Transformer(NeuralSignal, SequenceNetwork):
         if not self.content:
             return np.zeros((snapshot.n_items, 0), np.float32), []
         items = np.sort(snapshot.best_sellers)
-        known = content_columns(snapshot, items, self.content)
+        known = np.hstack([np.zeros((len(items), 0), np.float32), *content_blocks(snapshot, items, self.content)])
         columns = np.zeros((snapshot.n_items, known.shape[1]), np.float32)
         columns[items] = known
         categories = []
-        for codes in snapshot.items.categories.values() if self.content.category_width else ():
+        for codes in category_codes(snapshot, self.content) if self.content.category_width else ():
             values, numbers = np.unique(codes, return_inverse=True)
             categories.append((numbers, np.zeros((len(values), self.width), np.float32)))
         return columns, categories
