@@ -5,7 +5,7 @@ from shops import quick
 from nextpick import NextpickError
 
 SETTINGS = {
-    "activity": {},
+    "activity": {"event_times": True},
     "aftermath": {"marks": 8},
     "cart": {},
     "categories": {"take": 4},
@@ -27,9 +27,11 @@ SETTINGS = {
     "popularity": {"windows": ["7d"], "last_item": True},
     "similar-users": {"take": 4, "half_life": 4, "retrieve": ["recent"]},
     "slist": {"take": 4, "pool": 30},
+    "tallies": {"windows": [2, 5]},
     "text": {"take": 4},
     "towers": {
         **{"take": 4, "take_past": 2, "take_unsold": 1, "width": 8, "examples": 24, "epochs": 1, "negatives": 16},
+        "least_batch": 1,
         "content": {"tf_idf_width": 4, "category_width": 2},
         "ranking": {"negatives": 8, "epochs": 1},
     },

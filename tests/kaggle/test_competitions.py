@@ -62,6 +62,7 @@ def test_the_nothing_model_knows_an_empty_basket_and_is_saved(groceries, tmp_pat
     schema = model.model.data.schema
     assert "add_to_cart_order" in schema.numbers
     assert set(schema.context) == {"order_dow", "order_hour_of_day", "days_since_prior_order"}
+    assert schema.gaps == ("days_since_prior_order",)
     folder = tmp_path_factory.mktemp("saved") / "model"
     model.save(folder)
     loaded = Recommender.load(folder)

@@ -3,12 +3,16 @@ import json
 import numpy as np
 import polars as pl
 import pytest
-from shops import quick
+from shops import quick, sessions
 
 from nextpick import InputError
 from nextpick.cli import main
-from nextpick.kaggle import otto, submit
+from nextpick.data.durations import DAY
+from nextpick.kaggle import COMPETITIONS, otto, submit
 from nextpick.recipes import load_recipe
+from nextpick.train.collecting import collect
+from nextpick.train.fit_setup import FitSetup
+from nextpick.train.sampling import ITEMS
 
 TYPES = ("clicks", "carts", "orders")
 START = 1_660_000_000_000
@@ -125,3 +129,32 @@ def test_score_agrees_with_a_plain_reference(tmp_path, capsys):
     with pytest.raises(SystemExit, match="0"):
         main(["score", str(tmp_path / "out.csv"), str(truth), "--metric", "otto"])
     assert f" {expected:.6f} " in capsys.readouterr().out
+
+
+def test_a_fold_has_the_form_of_the_test_week():
+    task, data = sessions().prepared()
+    cut_from = data.log.span[1] - 5 * DAY
+    task = task.model_copy(update={"cut_from": cut_from})
+    fold = task.folds(data, 2)[0]
+    cuts = task.cuts(data, fold, 3, seed=4)
+    snapshot = task.snapshot(data, fold, seed=4)
+    seen = cuts.seen - data.log.offsets[cuts.user]
+    assert len(cuts.user) == len(set(cuts.user)) > 20
+    assert (seen < (cuts.end - data.log.offsets[cuts.user])).all()
+    assert len(snapshot.log) == (fold.known - data.log.offsets[:-1]).sum() + (cuts.seen - fold.known[cuts.user]).sum()
+    assert snapshot.log.time.max() < cut_from == snapshot.now
+
+
+def test_the_test_weeks_features_are_learnt_from(folder):
+    random = np.random.default_rng(0)
+    lines = [session(n, random.integers(40, size=8).tolist(), TYPES) for n in range(1200)]
+    write_lines(folder / "train.jsonl", lines[:1000])
+    write_lines(folder / "test.jsonl", lines[1000:])
+    model = COMPETITIONS["otto"].recommender(recipe=quick(signals={"aftermath": {"kind": "aftermath"}}))
+    list(otto.solve(model, folder))
+    data, task = model.model.data, model.model.pipeline.task
+    setup = FitSetup(data, task, model.model.pipeline.recipe, seed=0)
+    _, examples, _ = collect(setup)
+    rows = examples["clicks", ITEMS]
+    assert all(np.nanstd(rows.column(name)) > 0 for name in rows.names if name.startswith("aftermath."))
+    assert rows.user.max() < 1000

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from logs import candidates_of
@@ -49,6 +51,7 @@ def test_each_product_learns_its_own_rule_and_a_rare_one_gets_a_prior(tmp_path):
     ranker = PerItem(model={"kind": "xgboost", "rounds": 20, "learning_rate": 0.5})
     scorer = ranker.fit(Job(examples, np.ones(len(items), bool), None, 0))
     assert scorer.keys == [(0, 0), (0, 1), (1, 0), (1, 1), (2, -1)]
+    assert scorer.apart == [2]
     assert scorer.scorers[-1].log_odds == pytest.approx(np.log(3.5 / 398))
     scores = scorer.score(examples)
     best = scores.reshape(-1, 3).argmax(axis=1)
@@ -56,3 +59,8 @@ def test_each_product_learns_its_own_rule_and_a_rare_one_gets_a_prior(tmp_path):
     assert set(best[age[::3] < 0.2]) == {1}
     loaded = load_scorer(tmp_path / "ranker", save_scorer(scorer, tmp_path / "ranker"))
     np.testing.assert_array_equal(loaded.score(examples), scores)
+
+
+def test_products_set_apart_are_left_out_of_the_sum():
+    scorer = replace(by_item({(0, 0): 0.1, (1, 0): 0.3, (2, 0): 0.2}), apart=[2])
+    assert np.exp(scorer.score(candidates_of([[0, 1, 2]]))) == pytest.approx([1 / 4, 3 / 4, 2 / 4])

@@ -63,7 +63,7 @@ def cases(folder):
 
     shop = baskets(calendar=False)
     recipe = quick(
-        signals=with_signals(habits={}, activity={}, visits={}),
+        signals=with_signals(habits={}, activity={}, visits={}, tallies={"windows": [2]}),
         rankers={"main": {"kind": "lightgbm", **TREES}, "other": {"kind": "xgboost", **TREES}},
         nothing={"kind": "catboost", **TREES},
     )

@@ -74,7 +74,7 @@ def test_a_column_with_many_values_is_split_into_quarters():
 
 @pytest.mark.parametrize(("given", "coming"), [(3, 3), (nan, 6)])
 def test_a_gap_column_gives_the_time_since_an_item(given, coming):
-    schema = Schema(calendar=False, numbers=("days",), context=("days",))
+    schema = Schema(calendar=False, numbers=("days",), context=("days",), gaps=("days",))
     history = baskets({1: [0, 1], 2: [2], 3: [0], 4: [2]})
     found = describe([history], [[0, 1, 2, 3]], {"days": [given]}, schema, days=[nan, nan, 4, 6, 8])
     expected = {

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from shops import QUICK, purchases, quick
+from shops import QUICK, baskets, purchases, quick
 
 from nextpick import InputError
 from nextpick.tasks.purchase import Purchase
@@ -37,3 +37,10 @@ def test_any_task_can_add_folds_and_notes():
 def test_other_tasks_refuse_named_periods():
     with pytest.raises(InputError, match="only for --task adoption"):
         purchases().fit(quick(training={"periods": {"tax": ["2015-06"]}}))
+
+
+@pytest.mark.parametrize(("enough", "folds"), [(None, 6), (250, 3), (1, 2)])
+def test_earlier_folds_are_left_out_once_there_are_enough_queries(enough, folds):
+    task, data = baskets(users=100, calendar=False).prepared()
+    recipe = quick(training={"folds": 5, "enough_queries": enough})
+    assert len(FitSetup(data, task, recipe, seed=0).recent_folds) == folds

@@ -63,3 +63,14 @@ def test_a_recipe_can_name_a_products_periods():
 def test_wrongly_named_periods_are_refused(periods, message):
     with pytest.raises(InputError, match=message):
         fit("santander", periods=periods)
+
+
+def test_named_periods_leave_the_other_products_peaks_alone():
+    summary = str(fit("santander", folds=1, optional_periods={"loan": ("2015-12",), "boat": ("2015-06",)}).summary)
+    assert "loan learns from 2015-12" in summary
+    assert not any(name in summary for name in ("tax", "promo", "boat"))
+
+
+def test_the_recipe_has_the_authors_months():
+    named = load_recipe("santander", "adoption").training.optional_periods
+    assert named == {"ind_reca_fin_ult1": ("2015-06",), "ind_cco_fin_ult1": ("2015-12",)}

@@ -49,6 +49,7 @@ class Schema(Settings):
     numbers: tuple[str, ...] = ()  # numeric values of each event
     labels: dict[str, tuple[str, ...]] = {}  # text values of each event, which are stored as positions in these
     context: tuple[str, ...] = ()  # the values that describe a whole basket
+    gaps: tuple[str, ...] = ()  # those of them that measure the time since the basket before
     unit: int = DAY  # the task's time scale in milliseconds; features decay over multiples of it
 
     @property

@@ -29,6 +29,8 @@ from nextpick.runtime.memory import release_memory
 
 MAX_LABELS = 1000  # a text column with more values than this is no context
 _STRUCTURE = ("user", "item", "time", "order", "event", "basket")
+_GAP_SAMPLE = 1_000_000  # events
+_MORE_OFTEN_BLANK = 0.5
 _MIN_TWINS = 3  # ids that a table spells otherwise than the log does
 _RETURNED = "of purchases that were taken back"
 
@@ -72,7 +74,9 @@ def build_dataset(
     numbers = tuple(sorted(log.values.keys() - schema.labels.keys() - {TAG}))  # identical rows add a quantity
     if not len(log):
         raise InputError(f"{reading.where} has no purchases left without those that were taken back.")
-    schema = schema.model_copy(update={"numbers": numbers, "context": _basket_level(log)})
+    context = _basket_level(log)
+    gaps = tuple(name for name in context if name in numbers and _is_gap(log, name))
+    schema = schema.model_copy(update={"numbers": numbers, "context": context, "gaps": gaps})
     observed = None
     if reading.presence is not None:
         observed = _observed(reading.presence, schema, user_ids).union(Ragged(log.offsets, log.step))
@@ -303,3 +307,12 @@ def _basket_level(log: Log) -> tuple[str, ...]:
         values = part.values
         names = [own for own in names if np.array_equal(values[own][inside], values[own][inside - 1], equal_nan=True)]
     return tuple(names) if has_baskets else ()
+
+
+def _is_gap(log: Log, name: str) -> bool:
+    """A first basket has no gap before it, so it is blank or 0 there, as a weekday or an hour is not."""
+    sample = log.sample(_GAP_SAMPLE)
+    is_blank = ~(sample.values[name] > 0)
+    first = sample.offsets[:-1]
+    later = sample.opens_step & (sample.step > sample.step[first][sample.row])
+    return bool(later.any() and is_blank[first].mean() - is_blank[later].mean() > _MORE_OFTEN_BLANK)

@@ -3,11 +3,13 @@
 import json
 from collections.abc import Iterator
 from pathlib import Path
+from typing import cast
 
 import polars as pl
 
 from nextpick.errors import InputError
 from nextpick.evaluation import scoring
+from nextpick.io.submissions import OTTO, layout_of
 from nextpick.io.tables import read_table
 from nextpick.recommender import Recommender
 from nextpick.runtime.long_tables import Shelf, concatenated
@@ -28,7 +30,8 @@ _LABELS = pl.Struct({"clicks": pl.Int64, "carts": pl.List(pl.Int64), "orders": p
 def solve(model: Recommender, folder: Path) -> Iterator[pl.DataFrame]:
     """Fit the `model` on the competition's `folder`, and return the submission's rows.
 
-    Test sessions are cut short, so they would give false labels. They reach the signals, and not the rankers.
+    Test sessions are cut short, so they would give false labels. They reach the signals, and not the rankers, whose
+    folds take the same form.
     """
     train = _first_file(folder, _TRAIN)
     test = _first_file(folder, _TEST)
@@ -39,8 +42,10 @@ def solve(model: Recommender, folder: Path) -> Iterator[pl.DataFrame]:
         model.fit(read_sessions(train))
         return map(_submission_rows, model.recommend_batches())
     test_events = read_sessions(test)  # first, so that a bad file fails before the long fit
-    model.fit(read_sessions(train))
-    model.update(test_events, all_dates=True, force=True)
+    train_events = read_sessions(train)
+    model.task = model.task.model_copy(update={"cut_from": cast(int, train_events["time"].to_physical().max()) + 1})
+    model.all_dates = True
+    model.fit([train_events, test_events])
     test_sessions = test_events["user"].unique(maintain_order=True)
     return map(_submission_rows, model.recommend_batches(test_sessions))
 
@@ -130,11 +135,10 @@ def score(submission: Path, labels: Path) -> scoring.Score:
 
 
 def _read_submission(path: Path) -> pl.DataFrame:
-    """Of two rows with one key, the later counts."""
     table = read_table(path)
-    if table.columns != ["session_type", "labels"]:
+    if layout_of(table) != OTTO:
         raise InputError(f"{path} needs the columns session_type and labels. It has: {', '.join(table.columns)}.")
-    table = table.cast(pl.String).fill_null("").unique("session_type", keep="last", maintain_order=True)
+    table = OTTO.rows(table, str(path))
     forms = {"session_type": (rf"^\d+_({'|'.join(WEIGHTS)})$", "42_clicks"), "labels": (r"^[\d ]*$", "7 8 9")}
     for name, (form, example) in forms.items():
         wrong = table[name].filter(~table[name].str.contains(form))

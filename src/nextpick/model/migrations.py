@@ -5,17 +5,19 @@ from typing import Any
 
 _BUYING_IN_FORMAT_1 = re.compile(r"order|purchas|buy|bought|transaction|sale|paid|checkout$", re.IGNORECASE)
 _NOT_BUYING_IN_FORMAT_1 = re.compile(r"cancel|return|refund|view|cart|basket|begin|start", re.IGNORECASE)
+_SETTINGS_IN_FORMAT_1: dict[str, dict[str, Any]] = {"habits": {"all_events": True}, "towers": {"least_batch": 1}}
 
 
 def from_format_1(metadata: dict[str, Any]) -> dict[str, Any]:
     """Format 2 spells out what format 1 left to the code of its day."""
     schema = metadata["schema"]
+    gaps = [name for name in schema["context"] if name in schema["numbers"]]  # every one was taken for a gap
     signals = {
-        name: signal | {"all_events": True} if signal["kind"] == "habits" else signal
+        name: signal | _SETTINGS_IN_FORMAT_1.get(signal["kind"], {})
         for name, signal in metadata["recipe"]["signals"].items()
     }
     return metadata | {
-        "schema": schema | {"event_roles": _roles_in_format_1(schema["events"])},
+        "schema": schema | {"event_roles": _roles_in_format_1(schema["events"]), "gaps": gaps},
         "recipe": metadata["recipe"] | {"signals": signals},
         "options": {"columns": schema["columns"]},
         "heads": {target: head | {"calibration": None, "turnout": None} for target, head in metadata["heads"].items()},

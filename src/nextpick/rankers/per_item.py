@@ -1,7 +1,8 @@
 """One binary model for each product and training fold, for small catalogues."""
 
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated
 
@@ -31,12 +32,14 @@ class ByItem(Scorer):
     Attributes:
         keys: The item and the fold that each scorer is for.
         scorers: One for each key.
+        apart: The items that are left out of the sums by which the probabilities are normalised.
     """
 
     kind = "per-item"
 
     keys: list[tuple[int, int]]
     scorers: list[Scorer]
+    apart: list[int] = field(default_factory=list)
 
     @property
     def probabilities(self) -> bool:
@@ -56,7 +59,8 @@ class ByItem(Scorer):
             by_fold = {fold: -np.logaddexp(0, -scorer.score(part)) for fold, scorer in scorers.items()}
             mean = sum(by_fold.values()) / len(by_fold)  # stands in for the folds that this product skips
             log_probabilities[:, rows] = [by_fold.get(fold, mean) for fold in folds]
-        totals = np.array([candidates.pool.sums(np.exp(of_fold)) for of_fold in log_probabilities])
+        counted = ~np.isin(candidates.items, self.apart)
+        totals = np.array([candidates.pool.sums(np.exp(of_fold) * counted) for of_fold in log_probabilities])
         log_shares = log_probabilities - np.log(np.where(totals > 0, totals, 1)[:, candidates.query])
         return weighted_sum(list(log_shares), [1 / len(folds)] * len(folds))
 
@@ -86,18 +90,21 @@ class ByItem(Scorer):
 
     def write(self, stem: Path) -> Json:
         """Each product's and fold's scorer is written under a numbered stem."""
-        return {"keys": self.keys, "scorers": save_scorers(self.scorers, stem)}
+        return {"keys": self.keys, "scorers": save_scorers(self.scorers, stem), "apart": self.apart}
 
     @classmethod
     def read(cls, stem: Path, details: Json) -> "ByItem":
         """Reads the scorers in the order of their keys."""
-        return cls([(item, fold) for item, fold in details["keys"]], load_scorers(stem, details["scorers"]))
+        keys = [(item, fold) for item, fold in details["keys"]]
+        return cls(keys, load_scorers(stem, details["scorers"]), details.get("apart", []))  # format 1 set none apart
 
 
 class PerItem(Ranker):
     """Fits another ranker once for each product and fold."""
 
     kind: str = "per-item"
+    copies = 0.5  # only a few products' rows are copied at a time
+
     model: Annotated[SerializeAsAny[Ranker], BeforeValidator(Ranker.from_table)] = Field(
         description="The ranker that is fitted for each product."
     )
@@ -137,7 +144,10 @@ class PerItem(Ranker):
         scorers: dict[tuple[int, int], Scorer] = {}
         for item_scorers in track(map_shards(fit_item, items, threads), "Training a model per product", len(items)):
             scorers |= item_scorers
-        return ByItem(list(scorers), list(scorers.values()))
+        # A product with one model has a period of its own, or only its base rate.
+        models = Counter(item for item, _ in scorers)
+        apart = [item for item, count in models.items() if count == 1 < max(models.values())]
+        return ByItem(list(scorers), list(scorers.values()), apart)
 
     def _item_ranker(self) -> tuple[Ranker, int]:
         """The ranker for one product, and how many of it to fit at once."""

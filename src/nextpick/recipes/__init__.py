@@ -48,6 +48,9 @@ class Training(Settings):
     queries: PositiveInt = Field(
         default=40_000, description="The most training queries, shared among the recent folds by their active users."
     )
+    enough_queries: PositiveInt | None = Field(
+        default=None, description="Earlier folds are left out once two or more have so many queries."
+    )
     validation_queries: PositiveInt = Field(default=10_000, description="The most queries that are validated on.")
     cuts: PositiveInt = Field(default=1, description="The most places at which each session is cut into a query.")
     seeds: PositiveInt = Field(
@@ -61,9 +64,15 @@ class Training(Settings):
         description="Fit the rankers again with the validation fold. Boosted ones average both fits. "
         "A change in the products' training periods forces a new fit even without this.",
     )
-    seasons: bool = Field(default=True, description="For the adoption task, find seasonal products and one-off spikes.")
+    seasons: bool = Field(
+        default=True,
+        description="For the adoption task, find seasonal products and one-off spikes, unless periods are named.",
+    )
     periods: dict[str, Annotated[tuple[str, ...], Field(min_length=1)]] = Field(
         default={}, description="For the adoption task, the periods that a product learns from, by product."
+    )
+    optional_periods: dict[str, Annotated[tuple[str, ...], Field(min_length=1)]] = Field(
+        default={}, description="Like `periods`, but left out where the log lacks the product or one of its periods."
     )
     blend: Literal["score", "rank"] = Field(
         default="score", description="Whether several rankers are combined by their scores or by their ranks."

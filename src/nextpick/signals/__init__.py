@@ -15,6 +15,7 @@ from nextpick.signals import (  # noqa: F401
     popularity,
     similar_users,
     slist,
+    tallies,
     text,
     towers,
     transformer,

@@ -5,6 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from pydantic import Field
 
 from nextpick.data.views import Candidates, Queries
 from nextpick.kernels.arrays import Array, kernel, scratch
@@ -12,6 +13,7 @@ from nextpick.kernels.rows import row_means
 from nextpick.kernels.sparse import unmark
 from nextpick.signals.base import FeatureGroup, Signal, State
 from nextpick.signals.common.evidence import Evidence
+from nextpick.signals.common.slots import NO_SLOT, slot_statistics
 
 _RECENT_HALF_LIFE = 3  # in the schema's units
 
@@ -51,6 +53,8 @@ class Activity(UserSignal):
 
     kind: str = "activity"
 
+    event_times: bool = Field(default=False, description="Also give the time since the last event of each type.")
+
     def feature_groups(self, state: State, blank: Queries) -> list[FeatureGroup]:
         """All have one value for each query."""
         schema = blank.schema
@@ -60,6 +64,8 @@ class Activity(UserSignal):
             columns["last_event"] = _last_event
             for code, event in enumerate(schema.events):
                 columns[f"{event}.share"] = partial(_event_share, code)
+                if self.event_times and schema.calendar:
+                    columns[f"{event}.time_since"] = partial(_time_since, code)
         for name in schema.numbers:
             columns[f"{name}.mean"] = partial(_mean_value, name)
         for name in (*schema.labels, *schema.context):
@@ -84,6 +90,11 @@ def _last_event(queries: Queries) -> Array:
 
 def _event_share(code: int, queries: Queries) -> Array:
     return row_means(queries.history.offsets, (queries.history.event == code).astype(np.float32))
+
+
+def _time_since(code: int, queries: Queries) -> Array:
+    rows = np.where(queries.history.event == code, queries.history.row, NO_SLOT)
+    return slot_statistics(rows, queries.age, len(queries)).last
 
 
 def _mean_value(name: str, queries: Queries) -> Array:

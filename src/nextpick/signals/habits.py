@@ -57,7 +57,7 @@ class Habits(OwnHistorySignal):
             item_share = partial(_Baskets.item_share, name=name, edges=state[name])
             share = partial(_Baskets.share, name=name, edges=state[name])
             of_pairs.append(self._group((f"{name}.item_share",), item_share))
-            if name == "gap" or name in schema.numbers:
+            if name == "gap" or name in schema.gaps:
                 names = tuple(f"{name}.{feature}" for feature in ("since", "cycle", "overdue", "faded"))
                 of_pairs.append(self._group(names, partial(_Baskets.elapsed, name=name)))
             of_users.append(self._group((f"{name}.share",), share, per_query=True))

@@ -1,6 +1,7 @@
 """Word2Vec over histories, from the extra of that name: nearest items as candidates, cosines as features."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 from pydantic import Field, PositiveInt
@@ -8,9 +9,9 @@ from pydantic import Field, PositiveInt
 from nextpick.data.size import Size
 from nextpick.data.snapshot import Snapshot
 from nextpick.errors import require
-from nextpick.kernels.arrays import Array, Ragged, slices
+from nextpick.kernels.arrays import Array, Ragged, runs_of, slices
 from nextpick.kernels.sparse import Scored, grouped
-from nextpick.runtime.executor import map_shards
+from nextpick.runtime.executor import map_shards, thread_count
 from nextpick.signals.base import DeclaredSource, State
 from nextpick.signals.common.matrix import unit_rows
 from nextpick.signals.common.related import VectorSignal
@@ -20,6 +21,7 @@ from nextpick.signals.common.table_use import Retrieval
 EXACT_UP_TO = 10_000  # items; above this the search probes the nearest clusters only
 _PROBED_CLUSTERS = 8
 _SHARD_ITEMS = 4096
+_WORDS_AT_ONCE = 100_000
 
 
 class Word2Vec(VectorSignal, Retrieval):
@@ -31,6 +33,11 @@ class Word2Vec(VectorSignal, Retrieval):
     width: int = Field(default=32, ge=1, le=1024, description="The length of a vector.")
     window: PositiveInt = Field(default=5, description="How many events to each side are an item's company.")
     epochs: PositiveInt = Field(default=5, description="Passes over the log.")
+    negatives: PositiveInt = Field(default=5, description="Drawn for each pair.")
+    negative_power: float = Field(
+        default=0.75, ge=-1, le=1, description="Negatives are drawn in proportion to their counts to this power."
+    )
+    parallel: bool = Field(default=False, description="Train on every core. No two fits are then exactly alike.")
     top: PositiveInt = Field(default=50, description="Neighbours kept per item.")
 
     def check(self) -> None:
@@ -40,12 +47,14 @@ class Word2Vec(VectorSignal, Retrieval):
 
     def memory(self, size: Size) -> float:
         """Gensim's vocabulary and vectors, and each item's nearest."""
-        return (400 + 24 * self.width + 60 * self.top * bool(self.take)) * size.items
+        return (480 + 24 * self.width + 60 * self.top * bool(self.take)) * size.items
 
     def fit(self, snapshot: Snapshot) -> State:
         """The vectors and, if it retrieves, each item's nearest others."""
         sentences = Ragged(snapshot.log.offsets, snapshot.log.item)
-        vectors = unit_rows(word_vectors(sentences, snapshot.n_items, self.width, self.window, self.epochs))
+        workers = thread_count() if self.parallel else 1
+        more = {"negative": self.negatives, "ns_exponent": self.negative_power, "workers": workers}
+        vectors = unit_rows(word_vectors(sentences, snapshot.n_items, self.width, self.window, self.epochs, **more))
         state = {"vectors": vectors}
         if self.take:
             state |= store_table("nearest", nearest(vectors, self.top))
@@ -64,12 +73,15 @@ class _Sentences:
 
     def __iter__(self) -> Iterator[list[str]]:
         offsets, words = self.rows
-        for row in np.flatnonzero(self.rows.lengths > 1):
-            yield list(map(str, words[offsets[row] : offsets[row + 1]].tolist()))  # it takes ints for its own indices
+        names = np.arange(words.max() + 1).astype(str).astype(object)  # it takes ints for its own indices
+        for rows in runs_of(offsets, _WORDS_AT_ONCE):
+            bounds = offsets[rows.start : rows.stop + 1]
+            text = names[words[bounds[0] : bounds[-1]]].tolist()
+            yield from (text[start:end] for start, end in pairwise((bounds - bounds[0]).tolist()) if end - start > 1)
 
 
-def word_vectors(sentences: Ragged, words: int, width: int, window: int, epochs: int) -> Array:
-    """[words, width] by skip-gram, with zeros for words that have no company. One worker, so that it repeats.
+def word_vectors(sentences: Ragged, words: int, width: int, window: int, epochs: int, **more: float) -> Array:
+    """[words, width] by skip-gram, with zeros for words that have no company.
 
     Args:
         sentences: The word codes of each sentence.
@@ -77,11 +89,12 @@ def word_vectors(sentences: Ragged, words: int, width: int, window: int, epochs:
         width: The length of a vector.
         window: How many words to each side are a word's company.
         epochs: Passes over the sentences.
+        more: Further arguments of gensim's. With more than its one worker, the result does not repeat.
     """
     vectors = np.zeros((words, width), np.float32)
     if (sentences.lengths > 1).any():
         options = {"vector_size": width, "window": window, "epochs": epochs, "min_count": 1, "workers": 1, "seed": 0}
-        learnt = require("gensim.models", "word2vec").Word2Vec(_Sentences(sentences), sg=1, **options).wv
+        learnt = require("gensim.models", "word2vec").Word2Vec(_Sentences(sentences), sg=1, **options | more).wv
         vectors[np.array(learnt.index_to_key, int)] = learnt.vectors - learnt.vectors.mean(axis=0)
     return vectors
 

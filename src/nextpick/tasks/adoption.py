@@ -14,7 +14,7 @@ from nextpick.kernels.arrays import Array, Ragged, row_ids
 from nextpick.tasks.base import Task
 from nextpick.tasks.folds import Cuts, Fold, folds_between
 from nextpick.tasks.schedule import Schedule, ScheduleOptions
-from nextpick.tasks.seasons import seasonal_schedule
+from nextpick.tasks.seasons import SeasonalSchedule, detected_schedule, named_schedule, periods_in_log
 
 _MIN_CUSTOMERS = 20
 # The least and the most by which a whole period is taken to fall short of the one before.
@@ -78,9 +78,12 @@ class Adoption(Task):
         return Cuts(user, fold.known[user], fold.end[user])
 
     def schedule(self, data: Dataset, now: int, options: ScheduleOptions) -> Schedule:
-        """Each product follows its seasons. The periods that a recipe names are meant for the real future alone."""
-        named = options.periods if now == self.now(data) else {}
-        return seasonal_schedule(data, _periods(data.schema), now, named, detect=options.seasons)
+        """The periods that a recipe names, which are meant for the real future alone, or else the products' seasons."""
+        period = _periods(data.schema)
+        named = {**periods_in_log(data, period, self.now(data), options.optional_periods), **options.periods}
+        if named:
+            return named_schedule(data, period, now, named if now == self.now(data) else {})
+        return detected_schedule(data, period, now) if options.seasons else SeasonalSchedule()
 
     def blocked(self, queries: Queries) -> Ragged:
         """The products that were last held or, if only new ones are listed, that were ever held."""

@@ -12,6 +12,7 @@ from nextpick.data.durations import DAY
 from nextpick.data.event_names import Meaning, buying_events, meaning_of
 from nextpick.data.log import Log
 from nextpick.data.schema import Schema
+from nextpick.data.snapshot import Snapshot
 from nextpick.data.views import Queries
 from nextpick.errors import InputError
 from nextpick.kernels.arrays import Array, Ragged
@@ -106,6 +107,15 @@ class Task(Settings):
         """
         user = np.flatnonzero(fold.end > fold.known).astype(np.int32)
         return Cuts(user, fold.known[user], fold.end[user])
+
+    @property
+    def shows_cuts(self) -> bool:
+        """Whether a fold's `snapshot` has what its queries see, and so depends on where they are cut."""
+        return False
+
+    def snapshot(self, data: Dataset, fold: Fold, seed: int) -> Snapshot:
+        """What the signals for a `fold` of the `data` learn from, if its `cuts` are drawn by this `seed`."""
+        return Snapshot.of(data, fold.now, fold.known)
 
     def everyone(self, data: Dataset, fold: Fold, seed: int) -> Cuts:
         """The `cuts` of a `fold` of the `data`, as a `seed` draws them, and one for each known user who stayed away."""

@@ -19,6 +19,10 @@ class ScheduleOptions(Protocol):
     def periods(self) -> Mapping[str, Sequence[str]]:
         """By product: dates in the periods that it is to learn from."""
 
+    @property
+    def optional_periods(self) -> Mapping[str, Sequence[str]]:
+        """The same, for products and periods that a log need not have."""
+
 
 @dataclass(frozen=True)
 class Schedule:

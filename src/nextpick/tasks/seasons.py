@@ -1,6 +1,7 @@
 """Which periods each product learns from: its own season if that is coming, and never a spike that is not."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -16,6 +17,7 @@ from nextpick.tasks.folds import Fold
 from nextpick.tasks.schedule import Schedule
 from nextpick.tasks.spikes import SpikeKind, classify, find_spikes
 
+Named = Mapping[str, Sequence[str]]  # by product, dates in the periods that it learns from
 StartsByItem = dict[int, tuple[int, ...]]  # a period is named by its start, which is the cutoff of its fold
 
 _MAX_PRODUCTS = 2000  # with more, chance alone would flag some
@@ -59,38 +61,27 @@ class SeasonalSchedule(Schedule):
         return isinstance(earlier, SeasonalSchedule) and self.only == earlier.only
 
 
-def seasonal_schedule(
-    data: Dataset, period: Period, now: int, named: Mapping[str, Sequence[str]], detect: bool
-) -> SeasonalSchedule:
-    """Settle each product's periods.
-
-    Args:
-        data: The log of holdings.
-        period: The periods that it is read in.
-        now: The start of the period that will be predicted.
-        named: By product, dates in the periods that it must learn from. These outrank what is detected.
-        detect: Whether to look for seasons and one-off spikes in the log before `now`.
-    """
-    detected = SeasonalSchedule()
-    if detect and len(data.items) <= _MAX_PRODUCTS:
-        detected = _detected(data, period, now)
-    only = dict(detected.only)
-    notes = list(detected.notes)
+def periods_in_log(data: Dataset, period: Period, now: int, named: Named) -> Named:
+    """Those of the `named` products that the `data` has, with all their dates in a `period` before `now`."""
+    found = {}
     for product, dates in named.items():
-        item = int(data.items.encode(pl.Series([product]))[0])
-        if item < 0:
-            raise InputError(f"The recipe names training periods for {product!r}, which is not in the log.")
-        only[item] = tuple(_start_of(data, period, date, now) for date in dates)
-        notes.append(f"{product} learns from {', '.join(dates)}, as the recipe says")
-    if len(notes) > _MAX_NOTES:
-        notes[_MAX_NOTES:] = [f"there are {len(notes) - _MAX_NOTES} more such spikes"]
-
-    needed = sorted({start for starts in only.values() for start in starts})
-    folds = tuple(Fold(start, data.log.before(start), data.log.before(start + 1)) for start in needed)
-    return SeasonalSchedule(extra_folds=folds, notes=tuple(notes), only=only, never=detected.never)
+        with suppress(_Absent):
+            _item_and_starts(data, period, now, product, dates)
+            found[product] = dates
+    return found
 
 
-def _detected(data: Dataset, period: Period, now: int) -> SeasonalSchedule:
+def named_schedule(data: Dataset, period: Period, now: int, named: Named) -> SeasonalSchedule:
+    """The `named` products learn from the `period` of each of their dates in the `data`, to predict from `now`."""
+    only = dict(_item_and_starts(data, period, now, product, dates) for product, dates in named.items())
+    notes = [f"{product} learns from {', '.join(dates)}, as the recipe says" for product, dates in named.items()]
+    return _schedule(data, only, {}, notes)
+
+
+def detected_schedule(data: Dataset, period: Period, now: int) -> SeasonalSchedule:
+    """By the seasons and one-off spikes in each `period` of the `data` before `now`."""
+    if len(data.items) > _MAX_PRODUCTS:
+        return SeasonalSchedule()
     counts = count_adoptions(data, now, np.arange(len(data.items)))
     lift, spike = find_spikes(counts.adopted, counts.chances)
     starts = period.start(counts.first_period + np.arange(len(counts.adopted))).tolist()
@@ -105,7 +96,28 @@ def _detected(data: Dataset, period: Period, now: int) -> SeasonalSchedule:
         day = np.datetime64(starts[spiked] // DAY, "D")
         rise = f"{lift[spiked, item]:.1f} times its usual rate in the period from {day}"
         notes.append(f"{data.items.values[item]} {_NOTES[kind].format(rise)}")
-    return SeasonalSchedule(notes=tuple(notes), only=only, never=never)
+    return _schedule(data, only, never, notes)
+
+
+def _schedule(data: Dataset, only: StartsByItem, never: StartsByItem, notes: list[str]) -> SeasonalSchedule:
+    if len(notes) > _MAX_NOTES:
+        notes[_MAX_NOTES:] = [f"there are {len(notes) - _MAX_NOTES} more such products"]
+    needed = sorted({start for starts in only.values() for start in starts})
+    folds = tuple(Fold(start, data.log.before(start), data.log.before(start + 1)) for start in needed)
+    return SeasonalSchedule(extra_folds=folds, notes=tuple(notes), only=only, never=never)
+
+
+class _Absent(InputError):
+    """A recipe names what the log lacks."""
+
+
+def _item_and_starts(
+    data: Dataset, period: Period, now: int, product: str, dates: Sequence[str]
+) -> tuple[int, tuple[int, ...]]:
+    item = int(data.items.encode(pl.Series([product]))[0])
+    if item < 0:
+        raise _Absent(f"The recipe names training periods for {product!r}, which is not in the log.")
+    return item, tuple(_start_of(data, period, date, now) for date in dates)
 
 
 def _start_of(data: Dataset, period: Period, date: str, now: int) -> int:
@@ -114,5 +126,5 @@ def _start_of(data: Dataset, period: Period, date: str, now: int) -> int:
     except ValueError:
         raise InputError(f"The recipe names the period {date!r}. Write it like 2015-06 or 2015-06-28.") from None
     if not data.log.step.min() < number[0] < period.index(np.array([now]))[0]:
-        raise InputError(f"The recipe names the period {date}, but the log has no adoptions to learn from there.")
+        raise _Absent(f"The recipe names the period {date}, but the log has no adoptions to learn from there.")
     return int(period.start(number)[0])

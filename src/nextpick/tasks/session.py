@@ -3,12 +3,14 @@
 from itertools import pairwise
 
 import numpy as np
+from pydantic import Field
 
 from nextpick.data.dataset import Dataset
 from nextpick.data.durations import DAY
 from nextpick.data.log import Log
 from nextpick.data.pace import Pace
 from nextpick.data.schema import Schema
+from nextpick.data.snapshot import Snapshot
 from nextpick.kernels.arrays import Array, spans, uniform
 from nextpick.kernels.rows import lowest_in_rows
 from nextpick.tasks.base import ANY, Task, in_first_step
@@ -18,6 +20,7 @@ _SESSIONS_PER_FOLD = 10_000
 _FOLD_SHARE = (0.05, 0.15)
 _FOLD_HALF_LIVES = 0.25  # of popularity; in a longer fold, the signals would be staler than they are in use
 _MOST_HASTE = 4
+_LONGEST_STRETCH = 0.25  # of the time before it
 _FEWEST_SESSIONS = 1000  # in a fold that is shortened
 _MIN_NEW_SHARE = 0.2  # with fewer new sessions than this, users are returning customers, and all are asked about
 
@@ -31,9 +34,32 @@ class Session(Task):
     step_name = "step"
     only_buying = False
 
+    cut_from: int | None = Field(
+        default=None,
+        description="In a competition: the time, in milliseconds, from which the log has only the beginnings of "
+        "sessions. Folds then end there, are as long as that last stretch, and take its form.",
+    )
+
+    @property
+    def shows_cuts(self) -> bool:
+        """Only in a competition. A live model never has the other sessions of its own hour."""
+        return self.cut_from is not None
+
+    def snapshot(self, data: Dataset, fold: Fold, seed: int) -> Snapshot:
+        """In a competition, also the beginning of each session that the `fold` cuts, and none of its other events."""
+        if self.cut_from is None:
+            return super().snapshot(data, fold, seed)
+        cuts = self.cuts(data, fold, 1, seed)
+        known = fold.known.copy()
+        known[cuts.user] = cuts.seen
+        return Snapshot.of(data, fold.now + self._stretch(data, self.cut_from), known)
+
     def folds(self, data: Dataset, count: int) -> list[Fold]:
         """Equal shares of the events by time or, with no calendar, of the sessions at random."""
         log = data.log
+        if self.cut_from is not None:
+            stretch = self._stretch(data, self.cut_from)
+            return folds_between(log, [self.cut_from - back * stretch for back in range(count + 1)])
         shares = np.maximum(1 - _fold_share(log) / self.haste(data) * np.arange(count + 1), 0)
         if data.schema.calendar:
             return folds_between(log, [self.now(data), *_time_quantiles(log, shares[1:])])
@@ -45,12 +71,19 @@ class Session(Task):
 
     def haste(self, data: Dataset) -> float:
         """Above 1 where popularity would halve within four folds of the usual length."""
-        return _haste(data.log, data.pace)
+        return 1.0 if self.shows_cuts else _haste(data.log, data.pace)
 
     def cuts(self, data: Dataset, fold: Fold, per_user: int, seed: int) -> Cuts:
         """Up to `per_user` places in each session, drawn evenly from those between two baskets."""
         sessions = _sessions_to_cut(data.log, fold)
+        if self.shows_cuts:  # or a later cut would show an earlier one's labels
+            per_user = 1
         return Cuts.concat([_drawn_cuts(data.log, fold, run, per_user, seed) for run in fold.in_runs(sessions)])
+
+    def _stretch(self, data: Dataset, cut_from: int) -> int:
+        """The length of a fold in a competition, within what the rest of the log allows."""
+        whole = cut_from - data.log.span[0]
+        return int(max(1, np.clip(self.now(data) - cut_from, _FOLD_SHARE[0] * whole, _LONGEST_STRETCH * whole)))
 
     def _target_events(self, schema: Schema, future: Log, target: str) -> Array:
         """The commonest target is the next such event alone; the others are all that follow."""

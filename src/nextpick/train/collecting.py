@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextpick.data.snapshot import Snapshot
 from nextpick.model.pipeline import Pipeline, memory_need
 from nextpick.rankers import Examples
 from nextpick.runtime import spill
@@ -109,10 +108,15 @@ def _runs_at_once(setup: FitSetup) -> int:
     return int(np.clip(working_memory(setup.size.held) // need, 1, most))
 
 
+def _sharing_signals(setup: FitSetup) -> list[list[int]]:
+    """The replicates, in groups that share a fold's signals. The last group has the one that validates."""
+    replicates = list(range(setup.recipe.training.seeds if setup.rankers else 1))
+    return [[replicate] for replicate in reversed(replicates)] if setup.task.shows_cuts else [replicates]
+
+
 def _fit_run(setup: FitSetup, run: list[int]) -> tuple[FittedFold | None, list[_Collected]]:
     """The latest fold if it is in the run, and the run's examples."""
     count = _fold_count(setup)
-    replicates = setup.recipe.training.seeds if setup.rankers else 0
     fitted_fold: FittedFold | None = None
     samples = []
     for fold in run:
@@ -120,20 +124,22 @@ def _fit_run(setup: FitSetup, run: list[int]) -> tuple[FittedFold | None, list[_
             reused: dict[str, State] = {}
             if fitted_fold is not None:
                 reused = {name: fitted_fold.pipeline.states[name] for name in _reused_signals(setup, fold)}
-            fitted_fold = None  # frees the last fold's signals before the next are fitted
-            fitted_fold = fit_fold(setup, fold, reused)
-            for replicate in range(replicates):
-                samples.append(_sample(setup, fitted_fold, fold, replicate))
+            for replicates in _sharing_signals(setup):
+                fitted_fold = None  # frees the last signals before the next are fitted
+                fitted_fold = fit_fold(setup, fold, reused, replicates[0])
+                for replicate in replicates if setup.rankers else ():
+                    samples.append(_sample(setup, fitted_fold, fold, replicate))
     if run[-1] != 0:
         return None, samples
     return fitted_fold, samples
 
 
-def fit_fold(setup: FitSetup, number: int, reused: dict[str, State] | None = None) -> FittedFold:
-    """The `setup`'s fold with this `number`, and its signals. Those with `reused` states are not fitted."""
+def fit_fold(setup: FitSetup, number: int, reused: dict[str, State] | None = None, replicate: int = 0) -> FittedFold:
+    """The `setup`'s fold with this `number`, and a `replicate`'s signals. Those with `reused` states are not fitted."""
     fold = setup.folds[number]
-    snapshot = Snapshot.of(setup.data, fold.now, fold.known)
-    kept = setup.fitted.pop(number, {}) | (reused or {})
+    snapshot = setup.task.snapshot(setup.data, fold, setup.derived_seed(replicate))
+    probed = {} if replicate else setup.fitted.pop(number, {})
+    kept = probed | (reused or {})
     pipeline = Pipeline.fit(setup.recipe, setup.task, snapshot, kept, setup.size)
     return FittedFold(setup.data, pipeline, fold)
 

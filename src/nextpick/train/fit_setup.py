@@ -1,5 +1,6 @@
 """What a fit will learn from and be judged on, settled before any heavy work."""
 
+import math
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -69,8 +70,16 @@ class FitSetup:
         Where the log's pace has shortened them, there are as many times more.
         """
         count = min(MAX_FOLDS, round(self.recipe.training.folds * self._haste))
-        folds = self.task.folds(self.data, count + 1)
-        return [fold for fold in folds if len(self._cuts(fold, replicate=0))]
+        enough = self.recipe.training.enough_queries or math.inf
+        folds: list[Fold] = []
+        queries = 0
+        for fold in self.task.folds(self.data, count + 1):
+            if queries >= enough and len(folds) > 1:
+                break
+            if own := len(self._cuts(fold, replicate=0)):
+                folds.append(fold)
+                queries += own
+        return folds
 
     def queries_for(self, events: int) -> float:
         """How many training queries the recent folds could give in a log of so many `events`, which `data` samples."""

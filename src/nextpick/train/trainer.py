@@ -19,7 +19,7 @@ from nextpick.train.collecting import collect
 from nextpick.train.fit_setup import Assignment, FitSetup
 from nextpick.train.hits import count_hits
 from nextpick.train.leaks import without_leaks
-from nextpick.train.planning.memory import fitting_in_memory
+from nextpick.train.planning.memory import fitting_in_memory, with_fewer_negatives
 from nextpick.train.planning.planner import planned
 from nextpick.train.reporting import summarise, summarise_untrained
 from nextpick.train.sampling import CONTEXT_SHARE, ITEMS, QUERIES, ExamplesKey
@@ -43,11 +43,12 @@ def train(data: Dataset, task: Task, recipe: Recipe, seed: int) -> Model:
     recipe, memory_lines = fitting_in_memory(recipe, Size.of(data))
     data, leak_notes = without_leaks(data, task.folds(data, recipe.training.folds + 1))
     setup, plan = planned(FitSetup(data, task, recipe, seed))
+    setup, sampling_lines = with_fewer_negatives(setup)
     recipe = setup.recipe
     heads, summary = _fit_heads(setup)
     del setup  # its folds would add to the peak of the last fit
     summary = summary.model_copy(
-        update={"plan": [*plan, *memory_lines, *summary.plan], "notes": [*summary.notes, *leak_notes]}
+        update={"plan": [*plan, *memory_lines, *sampling_lines, *summary.plan], "notes": [*summary.notes, *leak_notes]}
     )
     return Model(data, Pipeline.fit_whole(recipe, task, data), heads, task.now(data), summary)
 

@@ -1,6 +1,7 @@
 """Scale a recipe to a time budget. The presets are points on the same scale."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, NamedTuple
@@ -20,11 +21,12 @@ from nextpick.signals import Signal
 from nextpick.tasks.base import Task
 from nextpick.train.fit_setup import FitSetup
 from nextpick.train.planning.costs import Workload
+from nextpick.train.planning.memory import with_fewer_negatives
 from nextpick.train.planning.planner import PROBED_EVENTS, sized
 
 # By preset, from the richest: how much of its own work it may be given.
 _EFFORTS = {"best": (16, 8, 4, 2, 1, 1 / 2, 1 / 4), "balanced": (1, 1 / 2), "fast": (1, 1 / 4, 1 / 16)}
-_CUTS = tuple(2.0**-halvings for halvings in range(9))  # the efforts of a recipe that the user named
+_CUTS = tuple(2.0**-halvings for halvings in range(1, 9))  # the efforts of a recipe that the user named
 _TRAINING_SIZES = ("folds", "queries", "validation_queries")
 _FEWEST_QUERIES = 2000
 _FEWEST_ROUNDS = 50
@@ -66,8 +68,13 @@ class TimeBudget:
         if shape.events > PROBED_EVENTS:
             data = data.with_sample_of_users(PROBED_EVENTS)
         budget = milliseconds(self.length) / 1000
-        for rung in self._rungs_of_presets() if self.presets else _cuts_of(recipe.as_installed()):
-            seconds = Workload.of(sized(FitSetup(data, task, rung.recipe, seed=0), shape), shape).seconds_with_offers
+
+        def workload(recipe: Recipe) -> Workload:
+            setup, _ = with_fewer_negatives(sized(FitSetup(data, task, recipe, seed=0), shape), shape)
+            return Workload.of(setup, shape)
+
+        for rung in self._rungs_of_presets() if self.presets else _cuts_of(recipe.as_installed(), workload):
+            seconds = workload(rung.recipe).seconds_with_offers
             if seconds <= budget:
                 break
         line = (
@@ -87,11 +94,25 @@ class TimeBudget:
                 yield _Rung(scaled, f"the preset {name}{at_effort}")
 
 
-def _cuts_of(recipe: Recipe) -> Iterator[_Rung]:
+def _cuts_of(recipe: Recipe, workload: Callable[[Recipe], Workload]) -> Iterator[_Rung]:
+    yield _Rung(recipe, "nothing is cut")
+    within_log = _within_log(recipe, workload(recipe))
     for effort in _CUTS:
-        scaled = _scaled(recipe, effort)
+        scaled = _scaled(within_log, effort)
         changes = ", ".join(_differences(recipe.model_dump(), scaled.model_dump()))
         yield _Rung(scaled, f"cuts {changes}" if changes else "nothing is cut")
+
+
+def _within_log(recipe: Recipe, workload: Workload) -> Recipe:
+    """A recipe may ask for far more than a log has, to say that it wants all. Halving that would cut nothing."""
+    queries = min(recipe.training.queries, max(math.ceil(workload.queries), _FEWEST_QUERIES))
+    steps = max(math.ceil(workload.shape.events / workload.shape.items_per_step), _FEWEST_QUERIES)
+    signals = {
+        name: own.model_copy(update={"examples": min(own.examples, steps)}) if isinstance(own, Network) else own
+        for name, own in recipe.signals.items()
+    }
+    training = recipe.training.model_copy(update={"queries": queries})
+    return recipe.model_copy(update={"training": training, "signals": signals})
 
 
 def _trained_at_least_as(poorer: Recipe, recipe: Recipe) -> Recipe:

@@ -4,7 +4,7 @@ The constants are seconds, taken from timings on logs of 20,000 to 1.4 million e
 factor of two.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import singledispatch
 from typing import NamedTuple
 
@@ -13,13 +13,16 @@ from nextpick.rankers import Ranker
 from nextpick.rankers.boosted import Boosted
 from nextpick.rankers.network import NetworkRanker
 from nextpick.rankers.per_item import PerItem
+from nextpick.runtime.memory import working_memory
 from nextpick.signals import Signal
 from nextpick.signals.common.aggregation import Aggregation
 from nextpick.signals.covisit.signal import Covisit, UsedPattern
 from nextpick.signals.ease import Ease
 from nextpick.signals.factors import Factors
+from nextpick.signals.holdings import Holdings
 from nextpick.signals.similar_users import SimilarUsers
 from nextpick.signals.slist import Slist
+from nextpick.signals.tallies import Tallies
 from nextpick.signals.text import Text
 from nextpick.signals.towers import Towers
 from nextpick.signals.transformer import Transformer
@@ -32,6 +35,9 @@ _PER_EVENT = 2e-7  # reading and saving
 _PER_SNAPSHOT_EVENT = 1.5e-8
 _PER_CANDIDATE = 2.5e-7  # all features that are not a signal's own work
 _USUAL_FEATURES = 110
+_PLAIN_FEATURES = 60  # those of the signals that `_features` does not count
+_BYTES_PER_FEATURE = 4
+_TALLIES_PER_WINDOW = 22
 _DISTINCT_SHARE = 0.35  # of what the sources propose
 _KEPT_SHARE = 0.5  # of the offers
 _ANSWERED_SHARE = 0.75  # of the queries
@@ -62,7 +68,28 @@ class Workload:
     def of(cls, setup: FitSetup, shape: Shape) -> "Workload":
         """For a log of this `shape`. The `setup` may hold only a sample of its users."""
         available = setup.queries_for(shape.events)
-        return cls(setup, shape, min(available, setup.recipe.training.queries))
+        wanted = cls(setup, shape, min(available, setup.recipe.training.queries))
+        return replace(wanted, queries=wanted.queries * min(1, wanted.share_in_memory))
+
+    @property
+    def features(self) -> int:
+        """About how many a candidate has."""
+        return max(_USUAL_FEATURES, _PLAIN_FEATURES + sum(map(_features, self.setup.recipe.signals.values())))
+
+    @property
+    def share_in_memory(self) -> float:
+        """The share of the training rows that there is room for. It may be above 1."""
+        by_target = self.setup.rankers.values()
+        if not by_target:
+            return 1
+        rows = sum(max(self._rows(ranker, collected=True) for ranker in rankers) for rankers in by_target)
+        copies = max(ranker.copies for rankers in by_target for ranker in rankers)
+        need = self.setup.recipe.training.seeds * rows * self.features * _BYTES_PER_FEATURE * copies
+        return working_memory(self.setup.size.held) / max(need, 1)
+
+    def negatives(self, ranker: Ranker) -> float:
+        """How many of a query's the `ranker` trains on."""
+        return min(ranker.negative_rate * self.pool_size, ranker.negatives or self.pool_size)
 
     @property
     def seconds(self) -> float:
@@ -70,7 +97,7 @@ class Workload:
         recipe = self.setup.recipe
         events = self.shape.events * (_PER_EVENT + _PER_SNAPSHOT_EVENT * self._snapshots)
         signals = sum(map(self.signal_seconds, recipe.signals.values()))
-        candidates = self._described * self._pool_size * _PER_CANDIDATE
+        candidates = self._described * self.pool_size * _PER_CANDIDATE * self.features / _USUAL_FEATURES
         rankers = sum(self._ranker_seconds(ranker) for own in self.setup.rankers.values() for ranker in own)
         return _START + events + signals + candidates + rankers
 
@@ -85,6 +112,8 @@ class Workload:
         """What a `signal` adds to the fit."""
         cost = _cost(signal, self.shape)
         fits = 1 + -(-(self._snapshots - 1) // self.setup.stride(signal))
+        if self.setup.task.shows_cuts:
+            fits += (fits - 1) * (self.setup.recipe.training.seeds - 1)
         return fits * cost.fit + self._described * cost.query
 
     @property
@@ -97,17 +126,32 @@ class Workload:
         return training.seeds * self.queries + min(self.queries / self._snapshots, training.validation_queries)
 
     @property
-    def _pool_size(self) -> float:
+    def pool_size(self) -> float:
+        """The candidates of a query."""
         recipe = self.setup.recipe
         proposed = sum(part.take for part in parts_of(recipe.signals))
         repeats = min(recipe.candidates.repeats, _history(self.shape))
+        if self.setup.task.only == "repeats":
+            return repeats * (1 - self.shape.repeat_rate)
         return min(self.shape.items, repeats + recipe.candidates.popular + _DISTINCT_SHARE * proposed)
 
     def _ranker_seconds(self, ranker: Ranker) -> float:
         training = self.setup.recipe.training
-        negatives = min(ranker.negative_rate * self._pool_size, ranker.negatives or self._pool_size)
-        rows = _ANSWERED_SHARE * self.queries * (negatives + self.shape.items_per_step / 2)
-        return training.seeds * _training_seconds(ranker, rows, training.refit, self)
+        return training.seeds * _training_seconds(ranker, self._rows(ranker), training.refit, self)
+
+    def _rows(self, ranker: Ranker, collected: bool = False) -> float:
+        takes_all = collected and isinstance(ranker, Boosted) and ranker.shortlist
+        negatives = self.pool_size if takes_all else self.negatives(ranker)
+        return _ANSWERED_SHARE * self.queries * (negatives + self.shape.items_per_step / 2)
+
+
+def _features(signal: Signal) -> int:
+    """Those of the signals that can give very many."""
+    if isinstance(signal, Covisit):
+        return sum(len(own.features) + 2 * len(own.retrieve) * bool(own.take) for own in signal.patterns.values())
+    if isinstance(signal, Holdings):
+        return 6 * signal.products
+    return _TALLIES_PER_WINDOW * len(signal.windows) if isinstance(signal, Tallies) else 0
 
 
 def _training_seconds(ranker: Ranker, rows: float, refit: bool, workload: Workload) -> float:
@@ -119,7 +163,8 @@ def _training_seconds(ranker: Ranker, rows: float, refit: bool, workload: Worklo
         return rows * ranker.epochs * weights * max(2, ranker.members) * 2.5e-11 * (1.5 if refit else 1)
     if isinstance(ranker, Boosted):
         fits = (ranker.bags + 2 * bool(ranker.shortlist)) * (2.2 if refit else 1)
-        return fits * ranker.rounds * (1.5e-3 + rows * ranker.depth * 4e-9)
+        width = min(ranker.select or workload.features, workload.features) / _USUAL_FEATURES
+        return fits * ranker.rounds * (1.5e-3 + rows * ranker.depth * 4e-9 * width)
     return 0.0
 
 

@@ -1,7 +1,10 @@
 """Fit a recipe into the memory and the disk that there are, or refuse it before any signal is fitted."""
 
+import math
 from collections.abc import Mapping
+from dataclasses import replace
 
+from nextpick.data.shape import Shape
 from nextpick.data.size import Size
 from nextpick.data.views import matches
 from nextpick.errors import InputError
@@ -12,10 +15,13 @@ from nextpick.runtime.memory import in_gigabytes, limit_for, memory_limit, memor
 from nextpick.runtime.spill import check_disk, memory_for_arrays
 from nextpick.signals import Signal
 from nextpick.signals.covisit.signal import Covisit
+from nextpick.train.fit_setup import FitSetup
+from nextpick.train.planning.costs import Workload
 
 _LARGE_CATALOGUE = 100_000  # items, from which a plan makes the tables compact
 _FEWEST_EVENTS = 200_000  # in a signal's sample
 _MOST_EVENTS = 2_000_000_000  # in the snapshot of a signal that takes it whole, as positions in one are int32
+_FEWEST_NEGATIVES = 0.1  # of a query's candidates
 _SHRINK = 0.8
 _WORK_PER_EVENT = 100  # bytes, for a partition and its queries
 _LEAST_WORK = 100 * 10**6  # for whole partitions
@@ -54,6 +60,30 @@ def fitting_in_memory(recipe: Recipe, size: Size) -> tuple[Recipe, list[str]]:
     if LOG_BYTES * size.events + _scratch_bytes(recipe, size) > resident_memory():
         steps.append(f"keeps {in_gigabytes(resident_memory())} of the log and its tables in memory, and maps the rest")
     return recipe, [memory_line(steps)] if steps else []
+
+
+def with_fewer_negatives(setup: FitSetup, shape: Shape | None = None) -> tuple[FitSetup, list[str]]:
+    """The `setup`, with rankers that take all negatives made to sample them if its rows have no room, and a line on it.
+
+    That costs less than leaving out queries, which is the next resort. The `shape` is that of the whole log, if the
+    setup holds a sample.
+    """
+    unsampled = {name: own for name, own in setup.recipe.rankers.items() if own.learns and own.negatives is None}
+    if not unsampled or not setup.recent_folds:
+        return setup, []
+    shape = shape or Shape.of(setup.data)
+    workload = Workload(setup, shape, min(setup.queries_for(shape.events), setup.recipe.training.queries))
+    share = workload.share_in_memory
+    rankers = {}
+    for name, ranker in unsampled.items():
+        negatives = math.ceil(max(share * workload.negatives(ranker), _FEWEST_NEGATIVES * workload.pool_size))
+        if negatives < workload.negatives(ranker) and not getattr(ranker, "shortlist", None):
+            rankers[name] = ranker.model_copy(update={"negatives": negatives})
+    if not rankers:
+        return setup, []
+    cuts = ", ".join(f"{name} to {ranker.negatives}" for name, ranker in rankers.items())
+    recipe = setup.recipe.model_copy(update={"rankers": setup.recipe.rankers | rankers})
+    return replace(setup, recipe=recipe), [memory_line([f"cuts a query's negatives for {cuts}"])]
 
 
 def _with_room(signals: Mapping[str, Signal], size: Size, room: float, compact: bool) -> dict[str, Signal]:
