@@ -9,6 +9,7 @@ import polars as pl
 from shops import day
 
 from nextpick.kaggle import instacart
+from nextpick.recipes import load_recipe
 
 BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 
@@ -62,11 +63,10 @@ def fashion(folder):
     for path in photos:
         Image.fromarray(random.integers(256, size=(8, 8, 3), dtype=np.uint8)).save(path)
     words = ["red", "plain", "woollen", "striped"], ["dress", "socks", "jumper", "shorts", "cap"]
-    articles = [
-        (item, f"{words[0][item % 4]} {words[1][item % 5]}", item // 2, item % 7, photos[item % 4])
-        for item in range(420)
-    ]
-    items = pl.DataFrame(articles, schema=["item", "name", "product_code", "section_no", "image"], orient="row")
+    articles = [(item, f"{words[0][item % 4]} {words[1][item % 5]}", photos[item % 4]) for item in range(420)]
+    items = pl.DataFrame(articles, schema=["item", "name", "image"], orient="row")
+    named = load_recipe("hm-two-tower", "purchase").signals["towers"].content.categories
+    items = items.with_columns(**{name: pl.col("item") % (3 + at) for at, name in enumerate(named)})
     rows = [
         (user, int(when + random.integers(40 if user % 2 else 260)), day(when), 1.0 + random.random())
         for user in range(110)

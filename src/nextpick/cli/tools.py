@@ -113,6 +113,7 @@ def recipe(
         is_model = name not in recipe_names() and (is_store_url(name) or Path(name).expanduser().is_dir())
         print(as_toml(stored_recipe(name)) if is_model else recipe_text(name), end="")
         return
+    width = max(map(len, recipe_names()))
     for recipe_name in recipe_names():
         description = load_recipe(recipe_name, "purchase").description
-        print(f"{recipe_name:14}{description}")
+        print(f"{recipe_name:{width}}  {description}")
