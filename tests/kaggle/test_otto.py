@@ -57,6 +57,12 @@ def test_test_sessions_get_three_lists_and_teach_the_signals(folder):
     assert 78 in lists["101_clicks"]
 
 
+def test_test_sessions_from_before_the_train_file_are_refused(folder):
+    write_lines(folder / "test.jsonl", [session(-5, [77, 78])])
+    with pytest.raises(InputError, match=r"test\.jsonl begins at 2022-08-08 .* before most of the train"):
+        submit("otto", folder, folder / "out.csv")
+
+
 @pytest.mark.parametrize("recipe", ["otto-itemcf", "otto-covisit"])
 def test_a_tiny_train_file_alone_gives_lists_for_its_own_sessions(recipe, folder, capsys):
     if recipe == "otto-covisit":

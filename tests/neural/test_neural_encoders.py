@@ -16,7 +16,7 @@ from nextpick.data.snapshot import Snapshot  # noqa: E402
 from nextpick.neural import encoders  # noqa: E402
 from nextpick.neural.settings import Content  # noqa: E402
 from nextpick.signals.common.matrix import unit_rows  # noqa: E402
-from nextpick.signals.item_content import content_blocks  # noqa: E402
+from nextpick.signals.item_content import content_columns  # noqa: E402
 
 TEXT, IMAGE = "sentence-transformers/all-MiniLM-L6-v2", "facebook/dinov2-small"
 
@@ -69,7 +69,7 @@ def test_a_tokenizers_tf_idf_joins_words_with_a_common_piece():
     items = pl.DataFrame({"item": [f"i0{number}" for number in range(5)], "title": titles})
     task, data = prepare(purchases(20).events, "purchase", items)
     settings = Content(tokenizer=TEXT, tf_idf_width=1)
-    (block,) = content_blocks(Snapshot.of(data, task.now(data)), data.items.encode(items["item"]), settings)
+    block, _ = content_columns(Snapshot.of(data, task.now(data)), data.items.encode(items["item"]), settings)
     assert block[0] @ block[1] > 0.5 > block[0] @ block[2]
     assert block[4].tolist() == [0, 1]
 
@@ -83,7 +83,7 @@ def test_encoders_from_the_hub_and_a_folder_combine_with_gaps_marked(tmp_path):
     settings = Content(
         text_encoders=(TEXT, str(tmp_path / "mine")), image_encoders=(IMAGE,), text_width=1, image_width=1
     )
-    columns = np.hstack(content_blocks(Snapshot.of(data, task.now(data)), data.items.encode(items["item"]), settings))
+    columns, _ = content_columns(Snapshot.of(data, task.now(data)), data.items.encode(items["item"]), settings)
     assert columns[:, 1::2].T.tolist() == [[1, 0, 0], [1, 0, 0], [0, 1, 0]]
     np.testing.assert_allclose(columns[:, 0], columns[:, 2])
 

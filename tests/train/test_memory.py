@@ -14,6 +14,7 @@ from shops import day, prepare, purchases, quick, sessions
 
 from nextpick import InputError, NextpickError, Recommender, Signal
 from nextpick.data import log
+from nextpick.data.shape import Shape
 from nextpick.data.size import Size
 from nextpick.data.snapshot import Snapshot
 from nextpick.recipes import load_recipe
@@ -21,7 +22,9 @@ from nextpick.runtime import spill
 from nextpick.runtime.memory import parse_memory, within_memory, working_memory
 from nextpick.signals.covisit import pair_counting, pair_index
 from nextpick.signals.covisit import signal as covisit
-from nextpick.train.planning.memory import fitting_in_memory
+from nextpick.train.fit_setup import FitSetup
+from nextpick.train.planning import costs
+from nextpick.train.planning.memory import fitting_in_memory, with_fewer_negatives
 
 GB = 10**9
 
@@ -174,3 +177,15 @@ def test_a_size_that_cannot_be_is_refused(text, message):
 @pytest.mark.parametrize(("megabytes", "events"), [(300, 10**4), (512, 3 * 10**6)])
 def test_a_small_container_takes_a_small_log(megabytes, events):
     assert planned_for(megabytes / 1000, events, events // 20, 5000, "fast")[0].signals
+
+
+def test_a_ranker_that_takes_all_negatives_samples_them_when_its_rows_have_no_room(baskets, monkeypatch):
+    task, data = prepare(task="basket", **baskets)
+    setup = FitSetup(data, task, quick(rankers={"all": {"kind": "catboost"}}), seed=0)
+    assert with_fewer_negatives(setup) == (setup, [])
+
+    monkeypatch.setattr(costs, "working_memory", lambda held: 10**5)
+    cut, (line,) = with_fewer_negatives(setup)
+    negatives = cut.recipe.rankers["all"].negatives
+    assert 0 < negatives < costs.Workload.of(setup, Shape.of(data)).pool_size / 2
+    assert line.endswith(f"cuts a query's negatives for all to {negatives}")

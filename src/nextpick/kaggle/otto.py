@@ -43,11 +43,22 @@ def solve(model: Recommender, folder: Path) -> Iterator[pl.DataFrame]:
         return map(_submission_rows, model.recommend_batches())
     test_events = read_sessions(test)  # first, so that a bad file fails before the long fit
     train_events = read_sessions(train)
-    model.task = model.task.model_copy(update={"cut_from": cast(int, train_events["time"].to_physical().max()) + 1})
+    model.task = model.task.model_copy(update={"cut_from": _test_start(train_events, test_events, test)})
     model.all_dates = True
     model.fit([train_events, test_events])
     test_sessions = test_events["user"].unique(maintain_order=True)
     return map(_submission_rows, model.recommend_batches(test_sessions))
+
+
+def _test_start(train_events: pl.DataFrame, test_events: pl.DataFrame, test: Path) -> int:
+    """Folds end there, so that no cut session gives labels."""
+    start = cast(int, test_events["time"].to_physical().min())
+    if start <= cast(int, train_events["time"].to_physical().median()):
+        raise InputError(
+            f"{test} begins at {test_events['time'].min()!s}, before most of the train file's events. "
+            "Its sessions must come from the time after them."
+        )
+    return min(start, cast(int, train_events["time"].to_physical().max()) + 1)
 
 
 def _first_file(folder: Path, names: tuple[str, ...]) -> Path | None:

@@ -16,8 +16,8 @@ from nextpick.signals.word2vec import word_vectors
 _WORD2VEC_EVENTS = 300_000  # the latest
 
 
-def content_blocks(snapshot: Snapshot, items: Array, settings: Content) -> list[Array]:
-    """[items, columns] for each modality that there is: the reduced texts and images, and the numbers as quantiles.
+def content_columns(snapshot: Snapshot, items: Array, settings: Content) -> tuple[Array, tuple[int, ...]]:
+    """[items, columns] of the reduced texts and images and of the numbers' quantiles, and each modality's width.
 
     Args:
         snapshot: Holds the items' attributes.
@@ -29,7 +29,7 @@ def content_blocks(snapshot: Snapshot, items: Array, settings: Content) -> list[
     texts = attributes.texts.gather(items)
     if texts.str.len_bytes().sum():
         if settings.tf_idf_width:
-            blocks.append(_reduced(_tf_idf(texts, settings.tokenizer), settings.tf_idf_width, bool(settings.tokenizer)))
+            blocks.append(_reduced_tf_idf(texts, settings.tokenizer, settings.tf_idf_width))
         for encoder in settings.text_encoders:
             from nextpick.neural.encoders import encode_texts
 
@@ -44,7 +44,8 @@ def content_blocks(snapshot: Snapshot, items: Array, settings: Content) -> list[
             blocks.append(_reduced(_centred(vectors), settings.image_width))
     if attributes.numbers:
         blocks.append(np.hstack([_quantiles(values[items]) for values in attributes.numbers.values()]))
-    return [block.astype(np.float32) for block in blocks if block.shape[1]]
+    columns = np.hstack([np.zeros((len(items), 0)), *blocks], dtype=np.float32)
+    return columns, tuple(block.shape[1] for block in blocks if block.shape[1])
 
 
 def category_codes(snapshot: Snapshot, settings: Content) -> list[Array]:
@@ -80,15 +81,20 @@ def category_vectors(snapshot: Snapshot, items: Array, settings: Content) -> lis
     return columns
 
 
-def _tf_idf(texts: pl.Series, tokenizer: str | None) -> Any:
-    """A sparse matrix, of the tokenizer's tokens or else of words and their pairs."""
+def _reduced_tf_idf(texts: pl.Series, tokenizer: str | None, width: int) -> Array:
+    """Of the tokenizer's tokens by PCA, or else of words and their pairs by SVD."""
     if tokenizer is None:
-        return as_matrix(*tf_idf(texts, np.ones(len(texts), bool)))
+        return _reduced(as_matrix(*tf_idf(texts, np.ones(len(texts), bool))), width)
     from nextpick.neural.encoders import tokens_of
 
     vectorizer = require("sklearn.feature_extraction.text", "neural").TfidfVectorizer(analyzer=list, dtype=np.float32)
     tokens = tokens_of(tokenizer, texts.to_list())
-    return vectorizer.fit_transform(tokens) if any(tokens) else np.zeros((len(texts), 0))
+    matrix = vectorizer.fit_transform(tokens) if any(tokens) else np.zeros((len(texts), 0))
+    if min(matrix.shape) < 2:  # PCA has no direction to find
+        return _reduced(matrix, width)
+    pca = require("sklearn.decomposition", "neural").PCA(min(width, min(matrix.shape) - 1), random_state=0)
+    has_tokens = matrix.getnnz(axis=1) > 0
+    return _marked(pca.fit_transform(matrix) * has_tokens[:, None])
 
 
 def _centred(vectors: Array) -> Array:
@@ -99,16 +105,17 @@ def _centred(vectors: Array) -> Array:
     return vectors
 
 
-def _reduced(matrix: Any, width: int, by_pca: bool = False) -> Array:
-    """Unit rows from a truncated SVD or a PCA, and a column that marks the items with nothing to show."""
+def _reduced(matrix: Any, width: int) -> Array:
+    """By a truncated SVD."""
     if not abs(matrix).sum():
         return np.zeros((matrix.shape[0], 0), np.float32)
-    if by_pca and min(matrix.shape) > 1:
-        pca = require("sklearn.decomposition", "neural").PCA(min(width, min(matrix.shape) - 1), random_state=0)
-        vectors = unit_rows(pca.fit_transform(matrix) * (matrix.getnnz(axis=1) > 0)[:, None])
-    else:
-        basis, _ = truncated_svd(matrix, matrix.shape[1], min(width, *matrix.shape))
-        vectors = unit_rows(matrix @ basis)
+    basis, _ = truncated_svd(matrix, matrix.shape[1], min(width, *matrix.shape))
+    return _marked(matrix @ basis)
+
+
+def _marked(vectors: Array) -> Array:
+    """Unit rows, and a column that marks the items with nothing to show."""
+    vectors = unit_rows(vectors)
     return np.column_stack([vectors, ~vectors.any(axis=1)])
 
 

@@ -21,7 +21,7 @@ from nextpick.signals.base import DeclaredSource, FeatureGroup, Source, State
 from nextpick.signals.common.nearest import nearest, with_gap_and_rank
 from nextpick.signals.common.neural import NeuralSignal
 from nextpick.signals.factors import Factors
-from nextpick.signals.item_content import category_vectors, content_blocks
+from nextpick.signals.item_content import category_vectors, content_columns
 
 
 class Towers(NeuralSignal, Network):
@@ -69,13 +69,10 @@ class Towers(NeuralSignal, Network):
         if self.factor_passes:
             factors = Factors(width=self.width, passes=self.factor_passes)
             ids = factors.fit(snapshot)["vectors"][items]
-        blocks = []
-        categories = []
+        inputs = ItemInputs(ids, np.zeros((len(items), 0), np.float32), [])
         if self.content:
-            blocks = content_blocks(snapshot, items, self.content)
-            categories = category_vectors(snapshot, items, self.content)
-        content = np.hstack([np.zeros((len(items), 0), np.float32), *blocks])
-        inputs = ItemInputs(ids, content, categories, tuple(block.shape[1] for block in blocks))
+            columns, modalities = content_columns(snapshot, items, self.content)
+            inputs = ItemInputs(ids, columns, category_vectors(snapshot, items, self.content), modalities)
         state = train(snapshot, items, inputs, self)
         if not state:
             return {}

@@ -18,7 +18,7 @@ from nextpick.signals.base import DeclaredSource, FeatureGroup, Source, State
 from nextpick.signals.common.nearest import nearest, with_gap_and_rank
 from nextpick.signals.common.neural import NeuralSignal
 from nextpick.signals.factors import Factors
-from nextpick.signals.item_content import category_codes, content_blocks
+from nextpick.signals.item_content import category_codes, content_columns
 
 _FACTOR_PASSES = 4
 _ID_NOISE = 0.1  # the length of what is added to an id's first vector
@@ -74,7 +74,7 @@ class Transformer(NeuralSignal, SequenceNetwork):
         if not self.content:
             return np.zeros((snapshot.n_items, 0), np.float32), []
         items = np.sort(snapshot.best_sellers)
-        known = np.hstack([np.zeros((len(items), 0), np.float32), *content_blocks(snapshot, items, self.content)])
+        known, _ = content_columns(snapshot, items, self.content)
         columns = np.zeros((snapshot.n_items, known.shape[1]), np.float32)
         columns[items] = known
         categories = []

@@ -77,7 +77,7 @@ def _in_blocks(shards: Iterable[Shard], most_loose: float) -> Shards:
 
 def _fold_count(setup: FitSetup) -> int:
     """With no ranker to train, only the validation fold is needed."""
-    return len(setup.folds) if setup.rankers else 1
+    return len(setup.folds) if setup.learns else 1
 
 
 def _reused_signals(setup: FitSetup, fold: int) -> list[str]:

@@ -119,6 +119,11 @@ class FitSetup:
                 by_target[target] = rankers
         return by_target
 
+    @property
+    def learns(self) -> bool:
+        """Whether any of the rankers needs training queries."""
+        return any(ranker.learns for rankers in self.rankers.values() for ranker in rankers)
+
     def stride(self, signal: Signal) -> int:
         """How many folds share one fit of a `signal`. Its `every` counts folds of the usual length."""
         return 1 if signal.every == 1 else round(signal.every * self._haste)

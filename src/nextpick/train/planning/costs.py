@@ -118,7 +118,7 @@ class Workload:
 
     @property
     def _snapshots(self) -> int:
-        return len(self.setup.recent_folds) + 1
+        return len(self.setup.recent_folds) + 1 if self.setup.learns else 2
 
     @property
     def _described(self) -> float:
