@@ -1,4 +1,7 @@
+import shutil
+
 import pytest
+from playwright.sync_api import sync_playwright
 from shops import SHOPS, K, Shop, quick
 
 from nextpick import Recommender
@@ -21,6 +24,14 @@ def fitted(shop) -> Recommender:
 def backtested(shop):
     model = Recommender(shop.task, recipe=quick(), k=K, **shop.options)
     return model.evaluate(shop.events, shop.items, shop.users, folds=2)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("Chromium is not on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
 
 
 @pytest.fixture(autouse=True)

@@ -18,7 +18,7 @@ def served(folder, token=None, **sources):
     """A client and its watcher. Nothing polls: a test calls `refresh` after it has changed a file."""
     watcher = Watcher(Sources(model=folder, **sources))
     refresh(watcher)
-    return TestClient(create_app(watcher, token), base_url="http://127.0.0.1"), watcher
+    return TestClient(create_app([watcher], token), base_url="http://127.0.0.1"), watcher
 
 
 def refresh(watcher):

@@ -25,6 +25,7 @@ from nextpick.io.id_lists import IdList, read_ids
 from nextpick.io.reading import Names, Prepared, given_columns, prepare
 from nextpick.metrics import Metric
 from nextpick.model import store
+from nextpick.model.info import Info, info_of
 from nextpick.model.model import Model
 from nextpick.model.summary import Summary
 from nextpick.recipes import PRESETS, Recipe, load_recipe
@@ -39,9 +40,10 @@ from nextpick.signals import Signal
 from nextpick.tasks import make_task
 from nextpick.tasks.base import Task
 from nextpick.train import train
+from nextpick.train.keeping import roll_back, saved
 from nextpick.train.migrating import migrate
 from nextpick.train.planning.budget import TimeBudget
-from nextpick.train.updating import Update, saved, updated
+from nextpick.train.updating import Update, updated
 
 Decimal = Literal[".", ","] | None
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -162,6 +164,11 @@ class Recommender:
     def summary(self) -> Summary:
         """The scores on held-out time. Print it for the table that `nextpick fit` shows."""
         return self.model.summary
+
+    @property
+    def id(self) -> str | None:
+        """What `info` and a server call the model. It has none between a fit or an update and the next `save`."""
+        return self.model.id
 
     @property
     def plan(self) -> str:
@@ -419,7 +426,10 @@ class Recommender:
 
     @_within_its_memory
     def save(self, path: str | Path) -> None:
-        """Create or replace the model in the folder at `path`. Users who are erased there are removed from it first."""
+        """Save the model in the folder at `path`, which keeps the one that it replaces for `rollback`.
+
+        Users who are erased there are removed from it first.
+        """
         self._model = saved(self.model, path)
 
     @classmethod
@@ -451,6 +461,21 @@ class Recommender:
         import_plugins(plugin)
         with within_memory(parse_memory(memory)):
             return migrate(path)
+
+    @staticmethod
+    def info(path: str | Path) -> Info:
+        """The id, cutoff, recipe, sizes and scores of the model at `path`. Print it for what `nextpick info` shows."""
+        return info_of(path)
+
+    @staticmethod
+    def rollback(path: str | Path, plugin: PluginNames = None, memory: str | None = None) -> str:
+        """Return to the previous model at `path`, and give its id. The one that it replaces becomes the previous one.
+
+        `plugin` names modules to import first, and `memory` is as for a new one.
+        """
+        import_plugins(plugin)
+        with within_memory(parse_memory(memory)):
+            return roll_back(path)
 
     def _options(self) -> FitOptions:
         return FitOptions(columns=self.columns, all_dates=self.all_dates, force=self.force, seed=self.seed)

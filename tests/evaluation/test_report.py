@@ -1,23 +1,12 @@
 """The page, in a real browser."""
 
-import shutil
-
 import polars as pl
 import pytest
-from playwright.sync_api import sync_playwright
 from shops import K, purchases, quick
 
 from nextpick import Recommender
 
 HOSTILE = '</title></svg><script>document.title="x"</script><img src=x onerror="document.title=1"> {{ 7*7 }} &amp; '
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("Chromium is not on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
 
 
 @pytest.fixture

@@ -45,7 +45,7 @@ def test_the_manifest_holds_nothing_from_the_data(tmp_path):
     manifest = manifest_of(tmp_path)
     assert "secret" not in json.dumps(manifest)
     assert set(manifest) == {
-        *("format", "format_version", "nextpick_version", "versions"),
+        *("format", "format_version", "nextpick_version", "saved", "versions"),
         *("task", "cutoff", "content", "files", "checksum"),
     }
     assert manifest["task"] == "purchase"
@@ -60,8 +60,10 @@ def test_a_save_turns_format_1_into_format_2(tmp_path):
     Recommender.load(folder).save(folder)
     assert manifest_of(folder)["format_version"] == 2
     assert "metadata" not in manifest_of(folder)
-    assert not (folder / old["content"]).exists()
+    assert manifest_of(folder)["previous"] == old["content"]
     assert store.load(folder, lambda _, metadata: metadata["signals"]) == old["metadata"]["signals"]
+    assert Recommender.rollback(folder) == Recommender.info(RELEASED / "adoption" / "model").id
+    assert manifest_of(folder)["metadata"] == old["metadata"]
 
 
 @pytest.mark.skipif(os.name == "nt", reason="needs POSIX modes")
@@ -162,8 +164,8 @@ def test_half_a_booster_never_reaches_its_library(tmp_path, monkeypatch, pattern
 
     folder = Path(shutil.copytree(RELEASED / "basket" / "model", tmp_path / "model"))
     file = next(folder.rglob(pattern))
-    verify = store._verify
-    monkeypatch.setattr(store, "_verify", verify_and_cut)
+    verify = store.verify
+    monkeypatch.setattr(store, "verify", verify_and_cut)
     with pytest.raises(ModelError, match="checksum"):
         Recommender.load(folder)
 

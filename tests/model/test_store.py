@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from nextpick.errors import ModelError
-from nextpick.model import store
+from nextpick.model import manifests, store
 
 
 def writer(label):
@@ -37,7 +37,7 @@ def contents(folder):
 def edit_manifest(folder, reseal=False, **changes):
     manifest = json.loads((folder / "manifest.json").read_text()) | changes
     if reseal:
-        manifest["checksum"] = store._manifest_checksum(manifest)
+        manifest["checksum"] = manifests.checksum_of(manifest)
     (folder / "manifest.json").write_text(json.dumps(manifest))
 
 
@@ -47,16 +47,34 @@ def model(tmp_path):
     return tmp_path / "models" / "shop"
 
 
-def test_a_save_replaces_the_model(model):
+def both(folder):
+    return store.load(folder, read), store.load(folder, read, previous=True)
+
+
+def test_a_save_keeps_the_model_before_it_and_no_other(model):
     assert store.load(model, read) == "old"
     store.save(str(model), writer("new"))
-    assert store.load(str(model), read) == "new"
-    assert len(contents(model)) == 1
+    assert both(str(model)) == ("new", "old")
+    store.save(model, writer("newer"))
+    assert both(model) == ("newer", "new")
+    assert len(contents(model)) == 2
+
+
+@pytest.mark.parametrize(
+    ("label", "place", "expected"),
+    [("new", "next", ("new", "old")), ("x", "current", ("x", "old")), ("x", "previous", ("new", "x"))],
+)
+def test_a_save_may_leave_the_other_model_in_its_place(model, label, place, expected):
+    store.save(model, writer("new"))
+    store.save(model, writer(label), place=place)
+    assert both(model) == expected
+    assert len(contents(model)) == 2
 
 
 def test_metadata_comes_back_as_json(tmp_path):
     store.save(tmp_path, lambda _: {"sizes": {10: (1, 2), 9: 0.1}, "name": "Coruña"}, {"versions": {"a": 2}})
     metadata = store.load(tmp_path, lambda _, metadata: metadata)
+    del metadata["manifest"]
     assert metadata == {"sizes": {"10": [1, 2], "9": 0.1}, "name": "Coruña", "versions": {"a": 2}}
 
 
@@ -68,7 +86,7 @@ def test_users_files_are_kept(model):
     store.save(model, writer("new"))
     store.save(model, writer("newer"))
     assert all(note.read_text() == "mine" for note in notes)
-    assert len(list(model.rglob("b.txt"))) == 1
+    assert len(list(model.rglob("b.txt"))) == 2
 
 
 @pytest.mark.parametrize(("name", "text"), [("notes.txt", "mine"), ("manifest.json", "{}"), ("manifest.json", "mine")])
@@ -119,7 +137,7 @@ def test_a_failed_save_leaves_the_old_model(model, monkeypatch, failure, raised,
 # Forks a save for each number it is sent, and kills it just before its file operation of that number.
 KILLED_SAVES = """
 import itertools, os, signal, sys
-from nextpick.model import store
+from nextpick.model import manifests, store
 
 def write(content):
     (content / "parts").mkdir()
@@ -156,7 +174,7 @@ def test_a_kill_at_any_step_leaves_a_whole_model(tmp_path, before):
             outcomes.append(store.load(folder, read) if (folder / "manifest.json").exists() else None)
             store.save(folder, writer("next"))
             assert store.load(folder, read) == "next"
-            assert len(contents(folder)) == 1
+            assert len(contents(folder)) == 1 + bool(outcomes[-1])
             shutil.rmtree(folder)
     assert [outcome for outcome, _ in itertools.groupby(outcomes)] == [before, "new"]
 
@@ -174,14 +192,14 @@ def test_writers_take_turns_while_a_reader_reads(model):
         while not all(save.done() for save in saves):
             assert store.load(model, read) in ("old", "one", "two")
         assert [save.result() for save in saves] == [None, None]
-    assert len(contents(model)) == 1
+    assert len(contents(model)) == 2
 
 
 @pytest.mark.parametrize("notices", [True, False])
 def test_a_load_overtaken_by_a_save_starts_again(model, notices):
     def read_slowly(content, metadata):
         if metadata["label"] == "old":
-            store.save(model, writer("new"))
+            store.save(model, writer("new"), place="current")
         return read(content, metadata) if notices or (content / "a.txt").exists() else "half a model"
 
     assert store.load(model, read_slowly) == "new"
@@ -198,6 +216,7 @@ def test_a_load_overtaken_by_a_save_starts_again(model, notices):
         (lambda model: edit_manifest(model, cutoff=1), "has changed"),
         (lambda model: edit_manifest(model, format_version=store.FORMAT_VERSION + 1), "newer"),
         (lambda model: edit_manifest(model, reseal=True, content=".."), "outside"),
+        (lambda model: edit_manifest(model, reseal=True, previous=".."), "outside"),
         (lambda model: edit_manifest(model, reseal=True, files={"../../other.txt": {}}), "outside"),
     ],
 )
@@ -207,4 +226,4 @@ def test_damage_is_named_and_can_be_saved_over(model, damage, reason):
         store.load(model, read)
     store.save(model, writer("new"))
     assert store.load(model, read) == "new"
-    assert len(contents(model)) == 1
+    assert len(contents(model)) == 1 + store.has_previous(model)

@@ -68,13 +68,13 @@ def test_the_wait_for_a_gain_can_be_set_and_a_refit_does_without_it(kind):
         ranker.refit(replace(job_of(noisy), valid=None, previous=calls[wait]))
     assert calls[1].rounds <= calls[200].rounds
     if kind == "catboost":
-        assert calls[1].model.get_all_params()["od_wait"] == 1
+        assert calls[1].model.opened().get_all_params()["od_wait"] == 1
 
 
 def test_threads_can_be_set_under_any_name(monkeypatch):
     xgboost = pytest.importorskip("xgboost")
     assert fit("lightgbm", n_jobs=2).model.params["num_threads"] == 2
-    assert fit("catboost", thread_count=2).model.get_params()["thread_count"] == 2
+    assert ranker_of("catboost", params={"thread_count": 3})._library_params(1, 0, False)["thread_count"] == 3
     configs = []
     train = xgboost.train
 

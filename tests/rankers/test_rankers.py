@@ -192,5 +192,15 @@ def test_candidates_left_off_a_shortlist_keep_calibrated_probabilities():
 @pytest.mark.parametrize("loss", ["logloss", "ranking"])
 def test_symmetric_trees_score_as_catboost_does(loss):
     scorer, examples = fitted("catboost", loss=loss), planted(1)
-    expected = scorer.model.predict(examples.columns(scorer.names), prediction_type="RawFormulaVal")
+    expected = scorer.model.opened().predict(examples.columns(scorer.names), prediction_type="RawFormulaVal")
     np.testing.assert_allclose(scorer.score(examples), expected, atol=1e-6)  # leaves are kept as float32
+
+
+@pytest.mark.parametrize("depth", [3, 4])
+def test_symmetric_trees_attribute_as_catboost_does(depth):
+    from catboost import Pool
+
+    scorer, examples = fitted("catboost", depth=depth), planted(1)
+    pool = Pool(examples.columns(scorer.names))
+    expected = scorer.model.opened().get_feature_importance(pool, type="ShapValues", shap_calc_type="Approximate")
+    np.testing.assert_allclose(list(scorer.contributions(examples).values()), expected.T[:-1], atol=1e-4)

@@ -6,24 +6,21 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-import polars as pl
 import psutil
 import pytest
 from servers import items, running, wait_until
-from shops import K, baskets, name, purchases, quick
+from shops import K, baskets, purchases
 
 from nextpick import InputError, Recommender
 from nextpick.serve.server import serve
 from nextpick.serve.watcher import Sources
-
-HOSTILE = "<img src=x onerror=\"document.title='broken'\">"
 
 
 def test_another_address_needs_a_token(tmp_path, monkeypatch):
     monkeypatch.delenv("NEXTPICK_TOKEN", raising=False)
     monkeypatch.setattr("uvicorn.run", lambda *_, **__: pytest.fail("it must not listen"))
     with pytest.raises(InputError, match="NEXTPICK_TOKEN"):
-        serve(Sources(model=tmp_path), "0.0.0.0", 8000, 1)
+        serve([Sources(model=tmp_path)], "0.0.0.0", 8000, 1)
 
 
 @pytest.mark.parametrize("workers", [1, 2])
@@ -138,25 +135,3 @@ def test_generated_requests_never_break_it(tmp_path):
             [sys.executable, "-m", "schemathesis.cli", *command], cwd=tmp_path, capture_output=True, text=True
         )
     assert result.returncode == 0 and "passed" in result.stdout, result.stdout + result.stderr
-
-
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
-def test_the_page_follows_clicks_and_shows_names_as_text(tmp_path):
-    browsers = pytest.importorskip("playwright.sync_api")
-    shop, token = purchases(), "a-token-of-some-length"
-    catalogue = shop.items.with_columns(title=pl.format("{} {}", "item", pl.lit(HOSTILE)))
-    Recommender("purchase", recipe=quick()).fit(shop.events, catalogue).save(tmp_path / "model")
-    with running(tmp_path / "model", NEXTPICK_TOKEN=token) as (client, _), browsers.sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-        page.goto(str(client.base_url))
-        page.fill("#token", token)
-        page.press("#token", "Enter")
-        listed = page.locator("#list")
-        browsers.expect(listed.locator("li")).to_have_count(12)
-        assert "bought" not in listed.inner_text()
-        page.locator("#products button", has_text=name(3)).click()
-        browsers.expect(listed).to_contain_text("bought once")
-        page.click("#another")
-        browsers.expect(listed).to_contain_text("days ago")
-        assert HOSTILE in listed.inner_text() and page.title() == "nextpick"
-        page.screenshot(path=tmp_path / "page.png")

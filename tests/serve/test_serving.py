@@ -128,12 +128,12 @@ def test_limits_on_size(client):
     assert client.post("/recommend", json={"user": "x" * messages.MAX_BODY}).status_code == 413
     assert client.post("/recommend/batch", json={"queries": [{}] * (messages.MAX_BATCH + 1)}).status_code == 422
     assert client.post("/recommend/batch", json={"queries": [{}] * 200, "k": 1000}).status_code == 422
-    assert client.post("/recommend/batch", json={"queries": []}).json() == {"lists": []}
+    assert client.post("/recommend/batch", json={"queries": []}).json()["lists"] == []
 
 
 def test_health_waits_for_the_warm_up(folder):
     watcher = Watcher(Sources(model=folder))
-    client = TestClient(create_app(watcher), base_url="http://127.0.0.1")
+    client = TestClient(create_app([watcher]), base_url="http://127.0.0.1")
     assert [client.get("/health").status_code, client.post("/recommend", json={}).status_code] == [503, 503]
     refresh(watcher)
     assert client.get("/health").status_code == 200
@@ -143,7 +143,7 @@ def test_a_token_guards_all_that_shows_customers(folder):
     client = served(folder, TOKEN)[0]
     for headers in ({}, {"Authorization": "Bearer wrong"}):
         assert client.post("/recommend", json={}, headers=headers).status_code == 401
-        assert {client.get(path, headers=headers).status_code for path in ("/metrics", "/page/samples")} == {401}
+        assert {client.get(path, headers=headers).status_code for path in ("/metrics", "/page/about")} == {401}
     assert client.get("/health").status_code == 200
     assert len(items(client.post("/recommend", json={}, headers={"Authorization": f"Bearer {TOKEN}"}))) == K
 
@@ -200,7 +200,7 @@ def test_queries_in_a_batch_do_not_affect_each_other(client, user):
     own = {"user": user, "history": [{"item": name(3)}, {"item": name(9)}]}
     other = {"history": [{"item": name(5), "time": "2025-02-04T00:00:00"}]}
     together = client.post("/recommend/batch", json={"queries": [own, other]}).json()["lists"]
-    assert together[0] == client.post("/recommend", json=own).json()
+    assert together[0]["items"] == client.post("/recommend", json=own).json()["items"]
 
 
 def test_an_unknown_text_id_leaves_the_models_ids_as_numbers(tmp_path):

@@ -92,7 +92,7 @@ from nextpick.cli import main
 left = int(sys.argv[1])
 def die(event, arguments):
     global left
-    if event in ("os.mkdir", "os.rename", "os.remove") and "content-" in str(arguments[0]) and not (left := left - 1):
+    if event in ("os.mkdir", "os.rename", "os.remove") and "content-" in str(arguments[:2]) and not (left := left - 1):
         os._exit(9)
 sys.addaudithook(die)
 main(sys.argv[2:])
@@ -101,6 +101,7 @@ main(sys.argv[2:])
 
 @pytest.mark.parametrize(("verb", "moment"), [("update", 2), ("update", 20), ("fit", 4)])
 def test_a_killed_command_leaves_a_whole_model(folder, tmp_path, verb, moment):
+    Recommender.load(folder).update(log_of(("earlier", name(1), 58))).save(folder)  # so that one is removed
     log = tmp_path / "log.parquet"
     log_of(("newcomer", name(1), 60), ("newcomer", name(1), 70)).write_parquet(log)
     arguments = [folder, log] if verb == "update" else [log, "--task", "purchase", "--preset", "fast", "--out", folder]

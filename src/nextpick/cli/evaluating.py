@@ -56,14 +56,16 @@ def evaluate(
     """Backtest on windows that no choice has seen, and write a report to show."""
     options = o.recommender_options(locals())
     from nextpick import Recommender
+    from nextpick.compiling import compiling_ahead
     from nextpick.evaluation.report import check_folder
 
     check_folder(out)
     recommender = Recommender(**options)
     events = o.log_source(logs, query)
-    report = recommender.evaluate(
-        events, items, users, folds=folds, cutoff=cutoff, forget=forget, sample_ids=sample_ids
-    )
+    with compiling_ahead(memory is None):
+        report = recommender.evaluate(
+            events, items, users, folds=folds, cutoff=cutoff, forget=forget, sample_ids=sample_ids
+        )
     written = report.save(out)
     logger.info("Wrote %s", written)
     print(report)

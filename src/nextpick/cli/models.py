@@ -56,11 +56,12 @@ def fit(
     options = o.recommender_options(locals())
     from nextpick import Recommender
     from nextpick.cluster import on_cluster
+    from nextpick.compiling import compiling_ahead
     from nextpick.model import store
     from nextpick.signals.cache import reusing_signals
 
     store.check_target(out)
-    with on_cluster(scheduler, shared), reusing_signals(store.cache_of(out)):
+    with compiling_ahead(memory is None), on_cluster(scheduler, shared), reusing_signals(store.cache_of(out)):
         recommender = Recommender(**options)
         events = o.log_source(logs, query)
         model = recommender.fit(events, items, users, forget=forget, replacing=out)

@@ -1,5 +1,6 @@
 """Commands that keep a model in production."""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -54,6 +55,35 @@ def update(
             updated.save(model)
 
 
+def info(
+    model: o.ModelFolder, as_json: Annotated[bool, Option("--json", help="Print JSON, with every update.")] = False
+) -> None:
+    """Show a model's id, cutoff, recipe and sizes, and its scores at the fit and at each update since."""
+    from nextpick.model.info import info_of
+
+    described = info_of(model)
+    print(described.model_dump_json(indent=2) if as_json else described)
+
+
+def rollback(model: o.ModelFolder, plugin: o.Plugins = None, memory: o.Memory = None) -> None:
+    """Return to the model that the last fit or update replaced. A running server follows. Run it again to undo."""
+    from nextpick import Recommender
+
+    Recommender.rollback(model, plugin, memory)
+    described = Recommender.info(model)
+    logger.info("Now in use: %s", described.version)
+    logger.info("Now the previous one: %s", described.previous)
+
+
+def compile() -> None:
+    """Compile all kernels now, so that no first run waits for that. It is meant for an image's build step."""
+    from nextpick.compiling import compile_all
+
+    with stage("Compiling"):
+        count = compile_all()
+    logger.info("%d kernels are ready for this kind of processor", count)
+
+
 def migrate(model: o.ModelFolder, plugin: o.Plugins = None, memory: o.Memory = None) -> None:
     """Train a model again on the log that it holds, if its signals or rankers have changed since it was saved."""
     from nextpick import Recommender
@@ -65,7 +95,9 @@ def migrate(model: o.ModelFolder, plugin: o.Plugins = None, memory: o.Memory = N
 
 
 def serve(
-    model: o.ModelFolder,
+    models: Annotated[
+        list[str], Argument(metavar="MODEL...", help="A model's folder, or several, as in home=m1 cart=m2.")
+    ],
     host: Annotated[str, Option(help="Any other address needs a token in NEXTPICK_TOKEN.")] = "127.0.0.1",
     port: Annotated[int, Option(min=1, max=65535, help="The port to listen on.")] = 8000,
     workers: Annotated[int, Option(min=1, max=256, help="Processes, which share the model's memory.")] = 1,
@@ -82,8 +114,8 @@ def serve(
     from nextpick.serve.watcher import Sources
 
     import_plugins(plugin)
-    sources = Sources(
-        model=model,
+    rules = Sources(
+        model=Path(),
         allow=None if allow is None else Path(allow),
         deny=None if deny is None else Path(deny),
         where=tuple(where or ()),
@@ -91,4 +123,19 @@ def serve(
         eligible=tuple(eligible or ()),
         plugins=imported_plugins(),
     )
+    sources = [rules.model_copy(update={"name": name, "model": folder}) for name, folder in _named(models).items()]
     serve(sources, host, port, workers)
+
+
+def _named(models: list[str]) -> dict[str, Path]:
+    """The folders by name. A single one needs none."""
+    named = {}
+    for model in models:
+        match = re.fullmatch(r"([\w-]+)=(.+)", model, re.ASCII)
+        name, folder = match.groups() if match and not Path(model).is_dir() else ("", model)
+        if not name and len(models) > 1:
+            raise InputError(f"To serve several models, give each a name, as in home={model}.")
+        if name in named:
+            raise InputError(f"Two models are named {name!r}.")
+        named[name] = Path(folder).expanduser()
+    return named

@@ -16,12 +16,11 @@ def demo(
     preset: o.Preset = None,
 ) -> None:
     """Fit a year of real grocery purchases, and show the scores and a few customers' lists."""
+    from nextpick.compiling import compiling_ahead
     from nextpick.demo import report_demo, run_demo
 
-    if report is None:
-        print(run_demo(preset))
-    else:
-        print(report_demo(report, preset))
+    with compiling_ahead():
+        print(run_demo(preset) if report is None else report_demo(report, preset))
 
 
 def score(

@@ -34,6 +34,8 @@ def appended(stored: Log, events: Events, settled: Log | None = None) -> tuple[E
 def is_known(events: Events, stored: Log) -> Array:
     """Whether `stored` has each of the `events`: by user, item, time and type, and by basket where both have one."""
     overlap = stored.time >= events.time.min(initial=_FAR_FUTURE)
+    if not overlap.any():  # as for most requests
+        return np.zeros(len(events.time), bool)
     own = fingerprints(*(getattr(events, name) for name in Events.KEYS))
     theirs = fingerprints(*(getattr(stored, name)[overlap] for name in Events.KEYS))
     known = np.isin(own, theirs)

@@ -12,10 +12,10 @@ from nextpick.evaluation.comparing import compare, segments, verdict
 from nextpick.evaluation.data_profile import data_profile
 from nextpick.evaluation.findings import Comparison, Findings, Sample, WindowHits
 from nextpick.evaluation.samples import anonymous, samples
-from nextpick.evaluation.tallies import BASELINES, CANDIDATES, METHODS, TRUTH, Sums, Tally, add, tally
+from nextpick.evaluation.tallies import CANDIDATES, METHODS, TRUTH, Sums, Tally, add, tally
 from nextpick.evaluation.windows import past_of, windows
 from nextpick.model.model import Model
-from nextpick.model.summary import SERVED
+from nextpick.model.summary import BASELINES, SERVED
 from nextpick.rankers.base import weighted_total
 from nextpick.recipes import Recipe
 from nextpick.runtime.progress import stage

@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from nextpick.evaluation.findings import Comparison, Gain
-from nextpick.evaluation.tallies import BASELINES, CEILING, COUNTED, METHODS, Tally, concat_parts
+from nextpick.evaluation.tallies import CEILING, COUNTED, METHODS, Tally, concat_parts
 from nextpick.kernels.arrays import Array
-from nextpick.model.summary import LABELS, SERVED
+from nextpick.model.summary import BASELINES, LABELS, SERVED
 
 _MIN_QUERIES = 30  # with fewer, an interval is not to be trusted
 

@@ -14,11 +14,10 @@ from nextpick.model.head import CandidateScores, Head
 from nextpick.model.model import Model
 from nextpick.model.pipeline import rule_scores
 from nextpick.model.retrieval import RULES, SELLERS
-from nextpick.model.summary import SERVED
+from nextpick.model.summary import BASELINES, SERVED
 from nextpick.tasks.folds import Cuts
 from nextpick.train.fitted_fold import FittedFold
 
-BASELINES = (RULES, "repeats", "sellers")
 METHODS = (SERVED, *BASELINES)
 CEILING = "ceiling"  # the candidates in the best possible order
 CANDIDATES = "candidates"

@@ -16,10 +16,12 @@ from typing import Any
 
 import numba
 import numpy as np
+from filelock import FileLock
 from numba.core import caching
 from numba.core.dispatcher import Dispatcher
 from numba.core.extending import _Intrinsic
 
+_LOCK = "kernels.lock"
 _PLAIN = (bool, int, float, complex, str, bytes, type(None), type(...), slice, np.generic, np.dtype, numba.types.Type)
 
 
@@ -44,6 +46,11 @@ class KernelCache(caching.NullCache):
             with suppress(OSError):
                 folder.save_overload(signature, compiled)
                 return
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether no folder has the kernel as it is now, for any types."""
+        return not any(folder.has_entries for folder in self._folders)
 
     @cached_property
     def _folders(self) -> list["_Folder"]:
@@ -144,17 +151,23 @@ class _Folder(caching.FunctionCache):
         super().__init__(function)
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        try:
-            super().save_overload(signature, compiled)
-        except OSError:
-            raise
-        except Exception:  # the index is damaged, or names a class that is gone
-            self.flush()
-            super().save_overload(signature, compiled)
+        self._impl.ensure_cache_path()
+        with FileLock(Path(self.cache_path, _LOCK)):  # or two processes could give two entries one file
+            try:
+                super().save_overload(signature, compiled)
+            except OSError:
+                raise
+            except Exception:  # the index is damaged, or names a class that is gone
+                self.flush()
+                super().save_overload(signature, compiled)
         for entry in Path(self.cache_path).glob("*.nb[ic]"):
             if self._is_stale(entry.name):
                 with suppress(OSError):
                     entry.unlink()
+
+    @property
+    def has_entries(self) -> bool:
+        return any(Path(self.cache_path).glob(f"{self._stem}.*nbc"))
 
     def _is_stale(self, file: str) -> bool:
         """Whether a file is of an earlier form of this kernel, or of a kernel or a module that is gone."""

@@ -11,7 +11,7 @@ from nextpick.data.item_changes import ItemChanges, Tracked
 from nextpick.data.log import Log
 from nextpick.data.schema import Schema
 from nextpick.kernels.arrays import Array, Ragged
-from nextpick.model.store import Json
+from nextpick.model.manifests import Json
 from nextpick.runtime.stored_files import read_array, read_bytes, write_array
 
 _LOG_ARRAYS = ("offsets", "item", "time", "event", "step")
@@ -44,6 +44,13 @@ def read_dataset(folder: Path, metadata: Json) -> Dataset:
         presence=metadata["presence"] and Ragged(**read_arrays(folder / "presence", metadata["presence"])),
         settled=_read_log(folder / "settled", metadata["settled"]) if metadata["settled"] else None,
     )
+
+
+def read_sizes(folder: Path, metadata: Json) -> dict[str, int]:
+    """How many events, users and items `read_dataset` would find in the `folder` with this `metadata`."""
+    offsets = read_array(folder / "log" / f"{metadata['log'].index('offsets')}.npy")
+    items = pl.read_parquet(read_bytes(folder / "items" / "ids.parquet"), columns=["listed"])
+    return {"events": int(offsets[-1]), "users": len(offsets) - 1, "items": len(items)}
 
 
 def write_arrays(folder: Path, arrays: dict[str, Array]) -> list[str]:

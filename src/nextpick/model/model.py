@@ -19,14 +19,13 @@ from nextpick.errors import InputError, ModelError, OutdatedModel
 from nextpick.model import store
 from nextpick.model.contents import read_arrays, read_dataset, write_arrays, write_dataset
 from nextpick.model.head import Head, features_read
+from nextpick.model.manifests import Json, id_of
 from nextpick.model.pipeline import Pipeline
-from nextpick.model.store import Json
 from nextpick.model.summary import Summary
 from nextpick.model.turnout import turnout_layout
 from nextpick.model.versions import check_features, check_signal_versions, part_versions
 from nextpick.rankers.base import features_of
 from nextpick.recipes import Recipe
-from nextpick.runtime.spill import remove_abandoned
 from nextpick.settings import explain_invalid
 from nextpick.tasks import TASKS
 from nextpick.tasks.base import ANY, Task
@@ -74,6 +73,8 @@ class Model:
         erased: The users who must stay out of it.
         readmitted: Those whose erasure was lifted since it was last saved.
         forgot: Whether users were removed since it was loaded, so that signals cached beside it must go too.
+        id: A digest of its files. It has none until it is saved.
+        amends: The id of the stored model from which it differs only by erasure, and whose place it takes.
     """
 
     data: Dataset
@@ -85,6 +86,8 @@ class Model:
     erased: Erased = field(default_factory=Erased)
     readmitted: Erased = field(default_factory=Erased)
     forgot: bool = False
+    id: str | None = None
+    amends: str | None = None
 
     @cached_property
     def features(self) -> frozenset[str]:
@@ -120,34 +123,25 @@ class Model:
         names = ", ".join(repr(spelling) for own in spellings.values() for spelling in own)
         raise InputError(f"event: the model lists for {names}, not for {event!r}.")
 
-    def save(self, path: str | Path) -> None:
-        """Create or replace the model at `path`. It is an error if files that hold forgotten users remain there."""
+    def save(self, path: str | Path, place: store.Place) -> store.Saved:
+        """Write its files to their `place` in the folder at `path`. `train.keeping.saved` also sees to erasure."""
         versions = part_versions(self.pipeline.recipe, self.heads)
         facts = {"task": self.pipeline.task.name, "cutoff": self.now, "versions": versions}
-        store.write_erased(path, self.erased.digests)  # first, so that no failure can lose a request
-        leftovers = store.save(path, self._write, facts)
-        if not self.forgot:
-            return
-        leftovers += store.remove_cache(path)
-        remove_abandoned()
-        if leftovers:
-            raise ModelError(
-                "The model is saved without the forgotten users, but their data is still in "
-                f"{', '.join(map(str, leftovers))}, which could not be removed. Close any program that has files "
-                "open there, and delete what is named."
-            )
+        return store.save(path, self._write, facts, place)
 
     @classmethod
-    def load(cls, path: str | Path) -> "Model":
-        """Verify the folder at `path`, and read its model into memory.
+    def load(cls, path: str | Path, previous: bool = False) -> "Model":
+        """Verify the folder at `path`, and read its model, or the `previous` one, into memory.
 
         Raises:
             OutdatedModel: Some of its parts compute other things here than they did when it was trained.
             ModelError: It cannot be read.
         """
         try:
-            model = _load(path, cls._read)
+            model = _load(path, cls._read, previous)
         except OutdatedModel as error:
+            if previous:
+                raise OutdatedModel(f"The previous model in {path} cannot be used any more: {error}.") from None
             raise OutdatedModel(
                 f"The model in {path} cannot be used as it is: {error}. "
                 f"To train it again on the log that it holds, run: nextpick migrate {shlex.quote(str(path))}"
@@ -183,6 +177,7 @@ class Model:
             now=metadata["now"],
             summary=stored.summary,
             options=stored.options,
+            id=id_of(metadata["manifest"]),
         )
         blank = model._strangers_query()
         check_features(model.features, model.pipeline.feature_names(blank))
@@ -202,8 +197,8 @@ def stored_recipe(path: str | Path) -> Recipe:
     return _load(path, lambda folder, metadata: Recipe.model_validate(metadata["recipe"]))
 
 
-def _load(path: str | Path, read: Callable[[Path, Json], store.Loaded]) -> store.Loaded:
+def _load(path: str | Path, read: Callable[[Path, Json], store.Loaded], previous: bool = False) -> store.Loaded:
     try:
-        return store.load(path, read)
+        return store.load(path, read, previous)
     except ValidationError as error:
         raise ModelError(f"The model {path} has parts that are not known here:\n{explain_invalid(error)}") from None

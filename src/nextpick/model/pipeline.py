@@ -78,7 +78,8 @@ class Pipeline:
 
         with single_threaded_blas():
             states = list(map_shards(fit_in_turn, unfitted.values()))
-        return cls(recipe, task, {RULES: rules, **kept, **dict(zip(unfitted, states, strict=True))})
+        by_name = {**kept, **dict(zip(unfitted, states, strict=True))}
+        return cls(recipe, task, {RULES: rules} | {name: by_name[name] for name in recipe.signals})
 
     @classmethod
     def fit_whole(

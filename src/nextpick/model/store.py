@@ -3,6 +3,7 @@
     manifest.json        names the content folder, with checksums and parts' versions; replaced last, in one rename
     content-<random>/    the model's files, never changed once the manifest names them
         metadata.json    how to read the others; it may hold values from the data, which the manifest never does
+    content-<random>/    the previous model's, if the manifest names one; it also holds a copy of its own manifest
     erased.txt           digests of the users who asked to be forgotten; it outlasts the models
     .nextpick.cache-paths  where its fits left cached signals, if they did
     .nextpick.lock       makes writers take turns; readers need no lock
@@ -16,38 +17,57 @@ import re
 import secrets
 import shutil
 import tempfile
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Literal, NamedTuple, TypeVar
 
 from filelock import FileLock
 
 from nextpick.errors import ModelError
+from nextpick.model.manifests import (
+    CONTENT,
+    FORMAT,
+    FORMAT_VERSION,
+    KEPT_MANIFEST,
+    MANIFEST,
+    Json,
+    as_text,
+    bytes_of,
+    fingerprint,
+    id_of,
+    json_object,
+    read_manifest,
+    read_previous,
+    verify,
+)
 from nextpick.model.migrations import from_format_1
 from nextpick.runtime.permissions import FOLDER_MODE, close_to_others, close_tree_to_others
 from nextpick.runtime.spill import check_disk
 from nextpick.runtime.store_urls import is_store_url
 from nextpick.runtime.stored_files import Stamp, file_stamp, verified
 
-FORMAT_VERSION = 2
-MANIFEST = "manifest.json"
-
-_FORMAT = "nextpick-model"
 _LOCK = ".nextpick.lock"
+_DRAFT = f"{_LOCK}.draft"
 _ERASED = "erased.txt"
 _CACHE = ".nextpick.cache"  # ends the name of a folder of fitted signals; format 1 kept it inside the model
 _CACHE_NOTE = f"{_CACHE}-paths"
 _DIGEST = re.compile(r"[0-9a-f]{24}")
 _METADATA = "metadata.json"
 _LOAD_ATTEMPTS = 3  # while files are being written in place
-_CONTENT = re.compile(r"content-[0-9a-f]{16}")
 _INVENTORY = ".inventory.json"  # outlives the manifest, to tell a replaced model's files from any that the user added
 
-Json = dict[str, Any]
 Loaded = TypeVar("Loaded")
+Place = Literal["next", "current", "previous"]  # a new model follows the current one, or replaces one of the two
+
+
+class Saved(NamedTuple):
+    """The id of a model that was saved, and the folders of older models that could not be removed."""
+
+    id: str
+    leftovers: list[Path]
 
 
 def check_target(path: str | Path) -> None:
@@ -70,8 +90,8 @@ def check_room(path: str | Path, size: int) -> None:
     check_disk("The model", size, next(place for place in (folder, *folder.parents) if place.is_dir()))
 
 
-def save(path: str | Path, write: Callable[[Path], Json], facts: Json | None = None) -> list[Path]:
-    """Create or replace the model at `path`, and return the folders of older models that could not be removed.
+def save(path: str | Path, write: Callable[[Path], Json], facts: Json | None = None, place: Place = "next") -> Saved:
+    """Save a model in its `place` in the folder at `path`. One that equals the current model displaces no other.
 
     `write` fills an empty directory and returns metadata that JSON can hold. `facts` are shown in the manifest, for
     people and their tools, and must hold no value from the data.
@@ -83,10 +103,36 @@ def save(path: str | Path, write: Callable[[Path], Json], facts: Json | None = N
         content = folder / f"content-{secrets.token_hex(8)}"
         try:
             content.mkdir(FOLDER_MODE)
-            _publish(content, write(content), facts or {})
+            manifest = _finished(content, write(content), facts or {})
+            _publish(folder, *_arranged(folder, manifest, place))
         finally:
             leftovers = _sweep(folder)
-    return leftovers
+    return Saved(id_of(manifest), leftovers)
+
+
+def swap(path: str | Path) -> None:
+    """Let the current and the previous model at `path` change places, in one rename."""
+    with writing(path) as folder:
+        _publish(folder, _manifest_of(folder, previous=True), read_manifest(folder))
+
+
+def drop_previous(path: str | Path) -> list[Path]:
+    """Remove the previous model at `path`, and return the folders for which that failed."""
+    with writing(path) as folder:
+        _publish(folder, read_manifest(folder), None)
+        return _sweep(folder)
+
+
+def current_id(path: str | Path) -> str | None:
+    """That of the model at `path`, or None if there is none that can be read."""
+    with suppress(ModelError):
+        return id_of(read_manifest(_local_folder(path)))
+    return None
+
+
+def has_previous(path: str | Path) -> bool:
+    """Whether the manifest at `path` names a previous model, be it whole or not."""
+    return "previous" in read_manifest(_local_folder(path))
 
 
 @contextmanager
@@ -106,7 +152,7 @@ def writing(path: str | Path) -> Iterator[Path]:
 
 def size_of(path: str | Path) -> int:
     """The bytes of the model at `path`."""
-    return sum(file["bytes"] for file in _checked_manifest(_local_folder(path))["files"].values())
+    return bytes_of(read_manifest(_local_folder(path)))
 
 
 def read_erased(path: str | Path) -> frozenset[str]:
@@ -126,13 +172,8 @@ def read_erased(path: str | Path) -> frozenset[str]:
 def write_erased(path: str | Path, digests: frozenset[str]) -> None:
     """Replace the record of erased users at `path` with these `digests`, in one rename."""
     with writing(path) as folder:
-        if digests == read_erased(folder):
-            return
-        draft = folder / f"{_LOCK}.{_ERASED}"
-        draft.write_text("".join(f"{digest}\n" for digest in sorted(digests)), encoding="ascii")
-        close_to_others(draft)
-        _flush(draft)
-        draft.replace(folder / _ERASED)
+        if digests != read_erased(folder):
+            _replace(folder, folder / _ERASED, "".join(f"{digest}\n" for digest in sorted(digests)))
 
 
 def cache_of(path: str | Path) -> Path:
@@ -170,7 +211,7 @@ def _noted_caches(folder: Path) -> list[Path]:
 def locked(path: str | Path) -> Iterator[None]:
     """Keep other writers out between loading the model at `path` and saving it, so that neither's change is lost."""
     folder = _local_folder(path)
-    _checked_manifest(folder)
+    read_manifest(folder)
     check_target(folder)
     with _lock(folder):
         yield
@@ -181,33 +222,40 @@ def _lock(folder: Path) -> FileLock:
     return FileLock(folder.resolve() / _LOCK, is_singleton=True)
 
 
-def load(path: str | Path, read: Callable[[Path, Json], Loaded]) -> Loaded:
-    """Verify the model at `path`, and return `read(content directory, metadata)`.
+def load(path: str | Path, read: Callable[[Path, Json], Loaded], previous: bool = False) -> Loaded:
+    """Verify the model at `path`, or the `previous` one, and return `read(content directory, metadata)`.
 
     `read` runs again if a save or a copy gets in its way. It must take all that it needs into memory before it
-    returns, since the next save removes the directory.
+    returns, since a save may remove the directory.
     """
     folder = _local_folder(path)
     attempts = 0
     while attempts < _LOAD_ATTEMPTS:
-        manifest = _checked_manifest(folder)
+        manifest = _manifest_of(folder, previous)
         content = folder / manifest["content"]
         stamps = _stamps(content, manifest)
         try:
-            _verify(folder, manifest)
+            verify(folder, manifest)
             with verified(stamps):
                 loaded = read(content, _metadata(content, manifest))
             # Or what was read may not be what was verified.
             if _stamps(content, manifest) == stamps:
                 return loaded
         except Exception as error:
-            if _current_content(folder) == content.name and _stamps(content, manifest) == stamps:
+            if content.name in _kept_content(folder) and _stamps(content, manifest) == stamps:
                 if isinstance(error, OSError):
                     raise ModelError(f"Cannot read the model in {folder}: {error}") from error
                 raise
-        if _current_content(folder) == content.name:
+        if content.name in _kept_content(folder):
             attempts += 1
     raise ModelError(f"Cannot read the model in {folder}: its files are being written. Try again when that is done.")
+
+
+def _manifest_of(folder: Path, previous: bool) -> Json:
+    manifest = read_previous(folder) if previous else read_manifest(folder)
+    if manifest is None:
+        raise ModelError(f"{folder} keeps no previous model. It does once `fit` or `update` has replaced one there.")
+    return manifest
 
 
 def _local_folder(path: str | Path) -> Path:
@@ -221,46 +269,77 @@ def _local_folder(path: str | Path) -> Path:
 def _is_ours_to_use(folder: Path) -> bool:
     """Empty, a model (even a damaged one), or what a killed first save left."""
     names = [entry.name for entry in folder.iterdir()]
-    if MANIFEST in names and (manifest := _json_object(folder / MANIFEST)) is not None:
-        return manifest.get("format") == _FORMAT
-    return not names or any(name.startswith((_LOCK, _CACHE)) or _CONTENT.fullmatch(name) for name in names)
+    if MANIFEST in names and (manifest := json_object(folder / MANIFEST)) is not None:
+        return manifest.get("format") == FORMAT
+    return not names or any(name.startswith((_LOCK, _CACHE)) or CONTENT.fullmatch(name) for name in names)
 
 
-def _publish(content: Path, metadata: Json, facts: Json) -> None:
-    """Make the content durable, then point the manifest at it."""
+def _finished(content: Path, metadata: Json, facts: Json) -> Json:
+    """Make the content durable, and return its manifest."""
     (content / _METADATA).write_text(json.dumps(metadata, indent=2) + "\n", encoding="utf-8")
     entries = sorted(content.rglob("*"))
-    files = {entry.relative_to(content).as_posix(): _fingerprint(entry) for entry in entries if entry.is_file()}
-    manifest = {
-        "format": _FORMAT,
+    files = {entry.relative_to(content).as_posix(): fingerprint(entry) for entry in entries if entry.is_file()}
+    (content / _INVENTORY).write_text(json.dumps({"files": list(files)}), encoding="utf-8")
+    close_tree_to_others(content)
+    for entry in (*entries, content / _INVENTORY, content, content.parent):
+        _flush(entry)
+    return {
+        "format": FORMAT,
         "format_version": FORMAT_VERSION,
         "nextpick_version": version("nextpick"),
+        "saved": datetime.now(UTC).isoformat(timespec="seconds"),
         **facts,
         "content": content.name,
         "files": files,
     }
-    manifest["checksum"] = _manifest_checksum(manifest)
-    draft = content / ".manifest.draft"
-    (content / _INVENTORY).write_text(json.dumps({"files": [*files, draft.name]}), encoding="utf-8")
-    draft.write_text(json.dumps(manifest, indent=2) + "\n", encoding="utf-8")
-    close_tree_to_others(content)
-    folder = content.parent
-    for entry in (*entries, content / _INVENTORY, draft, content, folder):
-        _flush(entry)
-    draft.replace(folder / MANIFEST)
-    _flush(folder)
+
+
+def _arranged(folder: Path, new: Json, place: Place) -> tuple[Json, Json | None]:
+    """The manifests of the current and the previous model, once the `new` one has its place."""
+    if place == "previous":
+        return read_manifest(folder), new
+    try:
+        current = read_manifest(folder)
+        if place == "next" and id_of(current) != id_of(new):
+            return new, current
+        return new, read_previous(folder)
+    except ModelError:  # there is no model yet, or none to go back to
+        return new, None
+
+
+def _publish(folder: Path, current: Json, previous: Json | None) -> None:
+    """Point the manifest at these two models."""
+    if previous is not None and not (folder / previous["content"]).is_dir():
+        previous = None
+    if previous is not None:
+        _replace(folder, folder / previous["content"] / KEPT_MANIFEST, as_text(previous, None))
+    _replace(folder, folder / MANIFEST, as_text(current, previous["content"] if previous else None))
     _flush(folder.absolute().parent)
+
+
+def _replace(folder: Path, file: Path, text: str) -> None:
+    """Give a `file` of the model's `folder` this text, in one rename."""
+    draft = folder / _DRAFT
+    try:
+        draft.write_text(text, encoding="utf-8")
+        close_to_others(draft)
+        _flush(draft)
+        draft.replace(file)
+    finally:
+        with suppress(OSError):
+            draft.unlink()
+    _flush(file.parent)
 
 
 def _sweep(folder: Path) -> list[Path]:
     """Remove content that the manifest on disk does not name. What resists is returned, and left for the next save."""
     leftovers = []
     with suppress(OSError):
-        current = _current_content(folder)
-        if current is None and os.path.lexists(folder / MANIFEST):
+        kept = _kept_content(folder)
+        if not kept and os.path.lexists(folder / MANIFEST):
             return []  # the manifest cannot be read, so any of the content may be in use
         for entry in sorted(folder.iterdir()):
-            if entry.name != current and _CONTENT.fullmatch(entry.name) and not entry.is_symlink():
+            if entry.name not in kept and CONTENT.fullmatch(entry.name) and not entry.is_symlink():
                 try:
                     _remove_content(entry)
                 except OSError:
@@ -269,9 +348,9 @@ def _sweep(folder: Path) -> list[Path]:
 
 
 def _remove_content(content: Path) -> None:
-    inventory = _json_object(content / _INVENTORY) if (content / _INVENTORY).exists() else None
+    inventory = json_object(content / _INVENTORY) if (content / _INVENTORY).exists() else None
     if inventory is not None:  # without one it was never finished, and holds only a writer's debris
-        ours = {*inventory.get("files", ()), _INVENTORY}
+        ours = {*inventory.get("files", ()), _INVENTORY, KEPT_MANIFEST}
         files = {file.relative_to(content).as_posix() for file in content.rglob("*") if not file.is_dir()}
         for name in (files & ours) - {_INVENTORY}:
             (content / name).unlink()
@@ -280,52 +359,12 @@ def _remove_content(content: Path) -> None:
     shutil.rmtree(content)
 
 
-def _checked_manifest(folder: Path) -> Json:
-    try:
-        if not folder.is_dir():
-            reason = "it is a file, and a model is a folder" if folder.exists() else "there is no such folder"
-            raise ModelError(f"No model at {folder}: {reason}.")
-        manifest = _json_object(folder / MANIFEST)
-    except FileNotFoundError:
-        raise ModelError(f"No model at {folder}: it has no {MANIFEST}. Make one with `nextpick fit`.") from None
-    except OSError as error:
-        raise ModelError(f"Cannot read the model in {folder}: {error}") from error
-    if manifest is None:
-        raise _damaged(folder, f"{MANIFEST} is not a JSON object")
-    if manifest.get("format") != _FORMAT:
-        raise ModelError(f"No model at {folder}: its {MANIFEST} was not written by nextpick.")
-    stored = manifest.get("format_version")
-    if isinstance(stored, int) and stored > FORMAT_VERSION:
-        raise ModelError(
-            f"The model in {folder} has format {stored}, newer than the format {FORMAT_VERSION} that this nextpick "
-            "reads. Upgrade nextpick, or fit the model again."
-        )
-    complete = all(isinstance(manifest.get(key), kind) for key, kind in (("content", str), ("files", dict)))
-    if not complete or manifest.get("checksum") != _manifest_checksum(manifest):
-        raise _damaged(folder, f"{MANIFEST} has changed since it was saved")
-    if not _CONTENT.fullmatch(manifest["content"]):
-        raise _damaged(folder, f"{MANIFEST} points outside the model")
-    return manifest
-
-
-def _verify(folder: Path, manifest: Json) -> None:
-    content = folder.resolve() / manifest["content"]
-    for name, expected in manifest["files"].items():
-        file = content / name
-        if not Path(os.path.realpath(file)).is_relative_to(content):
-            raise _damaged(folder, f"{name} points outside the model")
-        if not file.is_file():
-            raise _damaged(folder, f"{name} is missing")
-        if _fingerprint(file) != expected:
-            raise _damaged(folder, f"{name} does not have the size and checksum that it was saved with")
-
-
 def _metadata(content: Path, manifest: Json) -> Json:
     if manifest.get("format_version") == 1:
         metadata = from_format_1(manifest["metadata"])
     else:
         metadata = json.loads((content / _METADATA).read_bytes())
-    return metadata | {"versions": manifest.get("versions", {})}
+    return metadata | {"versions": manifest.get("versions", {}), "manifest": manifest}
 
 
 def _stamps(content: Path, manifest: Json) -> dict[Path, Stamp]:
@@ -337,39 +376,12 @@ def _stamps(content: Path, manifest: Json) -> dict[Path, Stamp]:
     return stamps
 
 
-def _damaged(folder: Path, reason: str) -> ModelError:
-    return ModelError(f"The model in {folder} is damaged: {reason}. Restore it from a copy, or fit it again.")
-
-
-def _current_content(folder: Path) -> str | None:
+def _kept_content(folder: Path) -> list[str]:
     try:
-        return (_json_object(folder / MANIFEST) or {}).get("content")
+        manifest = json_object(folder / MANIFEST) or {}
     except OSError:
-        return None
-
-
-def _json_object(file: Path) -> Json | None:
-    try:
-        parsed = json.loads(file.read_bytes())
-    except ValueError:
-        return None
-    return parsed if isinstance(parsed, dict) else None
-
-
-def _fingerprint(file: Path) -> Json:
-    """CRC-32 runs at gigabytes a second. It detects damage, not tampering."""
-    size = 0
-    checksum = 0
-    with file.open("rb") as stream:
-        while block := stream.read(1 << 20):
-            size += len(block)
-            checksum = zlib.crc32(block, checksum)
-    return {"bytes": size, "crc32": f"{checksum:08x}"}
-
-
-def _manifest_checksum(manifest: Json) -> str:
-    covered = {key: value for key, value in manifest.items() if key != "checksum"}
-    return f"{zlib.crc32(json.dumps(covered, sort_keys=True).encode()):08x}"
+        return []
+    return [manifest["content"], manifest.get("previous", "")] if manifest.get("content") else []
 
 
 def _flush(path: Path) -> None:

@@ -6,6 +6,7 @@ from nextpick.data.account import Account
 from nextpick.settings import Settings
 
 SERVED = "nextpick"
+BASELINES = ("rules", "repeats", "sellers")  # the methods that need no training
 LABELS = {
     "model": "ranker alone",
     "rules": "repeats, then related items",
@@ -21,6 +22,25 @@ class Hits(Settings):
     real: float = Field(description="How many of the listed items were taken.")
 
 
+class Checkup(Settings):
+    """How a standing model scored on the events of an update, before it took them in."""
+
+    window: str = Field(description="Which events were scored, in words.")
+    queries: int = Field(description="How many queries were scored.")
+    scores: dict[str, float] = Field(description="By method, over all targets.")
+
+    @property
+    def best_baseline(self) -> float:
+        """The score of the best method that needs no training."""
+        return max(score for method, score in self.scores.items() if method in BASELINES)
+
+    def __str__(self) -> str:
+        return (
+            f"{self.scores[SERVED]:.4f}, and {self.best_baseline:.4f} for the best baseline "
+            f"({self.window}, {self.queries:,} queries)"
+        )
+
+
 class Summary(Settings):
     """How the served lists and the baselines scored. Its text is the table that `fit` prints."""
 
@@ -34,6 +54,15 @@ class Summary(Settings):
     plan: list[str] = Field(default=[], description="What was measured of the log, and what was chosen for it.")
     notes: list[str] = Field(default=[], description="What the user should know about the fit.")
     account: Account | None = Field(default=None, description="What was read of the log, and what was left out.")
+    checkups: list[Checkup] = Field(default=[], description="Its scores at each update since the fit, earliest first.")
+
+    @property
+    def at_fit(self) -> Checkup | None:
+        """The held-out scores, in the form of the `checkups`. A log may have been too short for any."""
+        if not self.scores:
+            return None
+        scores = {method: self.overall(method) for method in (SERVED, *BASELINES)}
+        return Checkup(window=self.held_out, queries=self.queries, scores=scores)
 
     def overall(self, method: str) -> float:
         """The weighted score over all targets of a `method`: `SERVED`, or a key of `LABELS`."""

@@ -1,7 +1,6 @@
 """CatBoost, the default: its symmetric trees predict several times faster than the others'."""
 
 import inspect
-import json
 import shutil
 from functools import cache, cached_property
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 from pydantic import Field
+from pydantic_core import from_json
 
 from nextpick.data.views import Candidates
 from nextpick.errors import InputError
@@ -38,37 +38,67 @@ _REFUSALS = {
 }
 
 
+class Booster:
+    """A CatBoost model as its file holds it. Scoring needs only its trees, and so does not import the library.
+
+    Args:
+        file: The content of a .cbm file. It is saved as it is, since CatBoost never writes the same bytes twice.
+        trees: Those in it, if they are known.
+    """
+
+    def __init__(self, file: bytes, trees: SymmetricTrees | None = None) -> None:
+        self.file = file
+        self.trees = self._exported_trees() if trees is None else trees
+
+    @classmethod
+    def of(cls, fitted: Any) -> "Booster":
+        """From the library's `fitted` object."""
+        with scratch_file() as file:
+            fitted.save_model(str(file))
+            return cls(file.read_bytes())
+
+    def opened(self) -> Any:
+        """The library's own object."""
+        from catboost import CatBoost
+
+        return CatBoost().load_model(blob=self.file)
+
+    def _exported_trees(self) -> SymmetricTrees:
+        with scratch_file() as file:
+            self.opened().save_model(str(file), format="json")
+            return SymmetricTrees.from_catboost(from_json(file.read_bytes()))
+
+
 class CatBoostTrees(Trees):
     """A fitted CatBoost model, which predicts through `SymmetricTrees`."""
 
     kind = "catboost"
 
-    def _predict(self, candidates: Candidates) -> Array:
-        return self._trees.predict(candidates.features, candidates.positions(self.names))
+    model: Booster
 
-    @cached_property
-    def _trees(self) -> SymmetricTrees:
-        with scratch_file() as file:
-            self.model.save_model(str(file), format="json")
-            return SymmetricTrees.from_catboost(json.loads(file.read_bytes()))
+    def _predict(self, candidates: Candidates) -> Array:
+        return self.model.trees.predict(candidates.features, candidates.positions(self.names))
 
     def _gains(self) -> Array:
-        return self.model.get_feature_importance(type="PredictionValuesChange")
+        return self.model.opened().get_feature_importance(type="PredictionValuesChange")
 
     def _attribute(self, features: Array) -> Array:
-        from catboost import Pool
+        return self.model.trees.attribute(features.T, self._node_steps).T
 
-        options = {"type": "ShapValues", "shap_calc_type": "Approximate", "shap_mode": "NoPreCalc", "thread_count": 1}
-        return self.model.get_feature_importance(Pool(features, thread_count=1), **options)
+    @cached_property
+    def _node_steps(self) -> Array:
+        return self.model.trees.node_steps()
 
     def _save(self, stem: Path) -> None:
-        self.model.save_model(f"{stem}.cbm")
+        Path(f"{stem}.cbm").write_bytes(self.model.file)
+        for name, array in self.model.trees._asdict().items():
+            np.save(f"{stem}-{name}.npy", array)
 
     @staticmethod
-    def _load(stem: Path) -> Any:
-        from catboost import CatBoost
-
-        return CatBoost().load_model(blob=read_bytes(Path(f"{stem}.cbm")))
+    def _load(stem: Path) -> Booster:
+        files = [Path(f"{stem}-{name}.npy") for name in SymmetricTrees._fields]
+        trees = SymmetricTrees(*map(np.load, files)) if files[0].exists() else None  # format 1 has the .cbm alone
+        return Booster(read_bytes(Path(f"{stem}.cbm")), trees)
 
 
 class CatBoostRanker(Boosted):
@@ -112,7 +142,7 @@ class CatBoostRanker(Boosted):
             model.fit(pool(train), eval_set=None if valid is None else pool(valid))
         except CatBoostError as error:
             raise InputError(f"CatBoost could not train with this recipe: {error}") from error
-        return CatBoostTrees(model, names, model.tree_count_, listwise)
+        return CatBoostTrees(Booster.of(model), names, model.tree_count_, listwise)
 
     def _uses_gpu(self) -> bool:
         if "task_type" in self.params:

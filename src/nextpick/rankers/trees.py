@@ -51,7 +51,7 @@ class Trees(Scorer):
         return dict(zip(self.names, shares.tolist(), strict=True))
 
     def contributions(self, candidates: Candidates) -> dict[str, Array]:
-        """The library's own attributions, without the bias."""
+        """The booster's attributions, without the bias."""
         attributions = self._attribute(candidates.columns(self.names))
         return dict(zip(self.names, attributions.T, strict=False))  # without the bias
 
@@ -75,7 +75,7 @@ class Trees(Scorer):
 
     @abstractmethod
     def _attribute(self, features: Array) -> Array:
-        """[rows, features + 1]; the last column is the bias."""
+        """[rows, features], and perhaps a last column with the bias."""
 
     @abstractmethod
     def _save(self, stem: Path) -> None:

@@ -2,7 +2,7 @@
 
 import hmac
 import ipaddress
-from functools import lru_cache
+from functools import cache, lru_cache
 from time import perf_counter
 from urllib.parse import urlsplit
 
@@ -40,6 +40,7 @@ class Guard:
         self.seconds = Histogram(
             "nextpick_request_seconds", "Time to answer", ["route"], registry=registry, buckets=_BUCKETS
         )
+        self._series = cache(lambda route, status: (self.requests.labels(route, status), self.seconds.labels(route)))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -57,8 +58,9 @@ class Guard:
             return await responder(scope, receive, noting)
         finally:
             route = getattr(scope.get("route"), "path", "other")  # never the caller's own path, which is unbounded
-            self.requests.labels(route, status).inc()
-            self.seconds.labels(route).observe(perf_counter() - started)
+            requests, seconds = self._series(route, status)
+            requests.inc()
+            seconds.observe(perf_counter() - started)
 
     def _refusal(self, scope: Scope) -> JSONResponse | None:
         if scope["path"] in _OPEN:

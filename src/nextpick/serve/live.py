@@ -2,17 +2,14 @@
 
 import threading
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from nextpick.data.ids import Ids, Joined, as_ids
-from nextpick.data.receipts import is_receipt
 from nextpick.decide.item_filter import ItemFilter
 from nextpick.errors import InputError
 from nextpick.inference import jobs
@@ -27,14 +24,13 @@ from nextpick.inference.tables import shown_attributes, shown_for
 from nextpick.kernels.arrays import Array, Ragged
 from nextpick.kernels.sparse import Scored
 from nextpick.model.model import Model
-from nextpick.model.retrieval import RULES
 from nextpick.serve import messages
+from nextpick.serve.browsing import Browser
 from nextpick.serve.encoding import check_items, encode, item_lists
 from nextpick.tasks.base import MAX_K
 
 Entries = list[dict[str, Any]]
 Caps = tuple[tuple[str, int], ...]
-_SAMPLES = 40
 _one_audience_at_a_time = threading.Lock()  # each goes through all users, on all cores
 
 
@@ -43,12 +39,14 @@ class Live:
 
     Attributes:
         model: The model that answers.
+        browser: Looks up its products and customers.
         restrictions: The shop's rules, which hold for every list.
         unmatched: How many ids in `allow` and in `deny` the model does not have, where there are any.
     """
 
     def __init__(self, model: Model, restrictions: Restrictions) -> None:
         self.model = model
+        self.browser = Browser(model)
         self.restrictions = restrictions
         self.unmatched = restrictions.check(model.data.items, model.data.item_attributes)
         # Not a bound method: a cycle through self would keep a replaced model in memory.
@@ -112,39 +110,19 @@ class Live:
         shown = shown_for(self._shown(tuple(message.with_)), lists.items)
         return _entries(items, lists, shown.to_dict(as_series=False))[0]
 
-    def samples(self) -> dict[str, Any]:
-        """A few users and best sellers, for the page."""
-        data = self.model.data
-        active = np.flatnonzero((data.log.lengths > 0) & ~is_receipt(data.users.values).to_numpy())
-        stride = len(active) // _SAMPLES + 1
-        users = data.users.decode(active[::stride]).cast(pl.String).to_list()
-        sellers = self.model.pipeline.states[RULES]["best_sellers"][:_SAMPLES]
-        items = data.items.decode(sellers).cast(pl.String).to_list()
-        return {"task": self.model.pipeline.task.name, "users": users, "items": items, "events": list(self.model.heads)}
-
-    def names(self, items: Sequence[str]) -> list[str]:
-        """The title of each of the `items`, or its id if it has none."""
-        titles = self.model.data.item_attributes.titles
-        codes = self.model.data.items.encode_few(items).tolist()
-        names = []
-        for item, code in zip(items, codes, strict=True):
-            title = titles[code] if titles is not None and code >= 0 else None
-            names.append(title or item)
-        return names
-
     def warm_up(self) -> "Live":
         """Load every kernel and fill every cache that a request could need."""
-        samples = self.samples()
-        history = [messages.Event(item=item) for item in (*samples["items"][:2], "(an unknown item)")]
+        items = self.browser.best_sellers(2)
+        history = [messages.Event(item=item) for item in (*items, "(an unknown item)")]
         refund = messages.Event(item=history[0].item, event="refund")
-        queries = [messages.UserQuery(user=user) for user in samples["users"][:3]]
+        queries = [messages.UserQuery(user=user) for user in self.browser.some_users(3)]
         queries += [
             messages.UserQuery(),
-            messages.UserQuery(history=history, exclude=[*samples["items"][:1], "(another)"]),
+            messages.UserQuery(history=history, exclude=[*items[:1], "(another)"]),
             messages.UserQuery(history=[history[0], refund]),
         ]
         if self.model.pipeline.task.takes_cart:
-            queries.append(messages.UserQuery(history=history, cart=samples["items"][:2]))
+            queries.append(messages.UserQuery(history=history, cart=[*items]))
         for target in self.model.heads:
             for query in queries:
                 explain = query is queries[0] or bool(query.history)
@@ -155,9 +133,17 @@ class Live:
         capped.cut(Scored.unscored(Ragged.of([[0]])), 1)
         self.recommend([messages.UserQuery()], messages.Options(k=MAX_K))
         self.rank(messages.RankRequest(items=[event.item for event in history]))
-        with suppress(InputError):  # a recipe may relate no items
-            self.related(messages.SimilarRequest(item=history[0].item))
+        _ = self.relates_items
         return self
+
+    @cached_property
+    def relates_items(self) -> bool:
+        """Whether `related` can answer. Some recipes have no signal for that."""
+        try:
+            self.related(messages.SimilarRequest(item=self.browser.best_sellers(1)[0]))
+        except InputError:
+            return False
+        return True
 
     def _shaping(self, options: messages.Ordering, items: Ids) -> Shaping:
         return Shaping.of(

@@ -72,7 +72,15 @@ class UserQuery(Message):
     context: Context = Field(default_factory=dict, description="What else is known of the next basket.")
 
 
-class Shaping(Message):
+class ToModel(Message):
+    """A whole request."""
+
+    model: Text | None = Field(
+        default=None, description="The name of one of the server's models; by default the first."
+    )
+
+
+class Shaping(ToModel):
     """How long a list is, and which items it may have."""
 
     k: Length | None = Field(default=None, description="The most items in a list; by default the model's own k.")
@@ -87,7 +95,7 @@ class Shaping(Message):
     )
 
 
-class Offering(Message):
+class Offering(ToModel):
     """Which items a user may be offered, beside the server's own rules."""
 
     event: Text | None = Field(None, description="The target to list for; by default the heaviest.")
@@ -174,22 +182,32 @@ class Member(BaseModel):
     expected_buyers: float = Field(description="The sum of the scores down to this rank.")
 
 
-class Members(BaseModel):
+class Answer(BaseModel):
+    """A whole answer."""
+
+    model_id: str = Field(description="That of the model which answered, as `nextpick info` shows it.")
+
+
+class Members(Answer):
     """The answer with audiences."""
 
     users: list[Member] = Field(description="By item, and likeliest first.")
 
 
-class ItemList(BaseModel):
-    """The answer with one list."""
+class Items(BaseModel):
+    """One list."""
 
     items: list[Entry] = Field(description="Best first.")
 
 
-class ItemLists(BaseModel):
+class ItemList(Items, Answer):
+    """The answer with one list."""
+
+
+class ItemLists(Answer):
     """The answer to a batch."""
 
-    lists: list[ItemList] = Field(description="One for each query, in their order.")
+    lists: list[Items] = Field(description="One for each query, in their order.")
 
 
 class Problem(BaseModel):

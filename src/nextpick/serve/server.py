@@ -15,6 +15,7 @@ from pathlib import Path
 
 import uvicorn
 from fastapi import FastAPI
+from pydantic import TypeAdapter
 from uvicorn.supervisors import multiprocess
 
 from nextpick.errors import InputError
@@ -30,25 +31,27 @@ from nextpick.serve.status import METRICS_FOLDER
 from nextpick.serve.watcher import Sources, Watcher
 
 _SOURCES_VARIABLE = "NEXTPICK_SERVING"  # workers are new processes, and learn what to serve from this
+_ALL_SOURCES = TypeAdapter(list[Sources])
 _METRICS_PREFIX = "nextpick-metrics-"
 _MIN_TOKEN = 16
 _GRACE_SECONDS = 20
 
 
-def serve(sources: Sources, host: str, port: int, workers: int) -> None:
+def serve(sources: list[Sources], host: str, port: int, workers: int) -> None:
     """Answer requests until a signal says to stop.
 
     Args:
-        sources: The model and the rules to serve.
+        sources: The models to serve, each with the rules.
         host: The address to listen on. Any but a loopback one needs a token.
         port: The port to listen on.
         workers: How many processes answer.
     """
     _check_exposure(host)
-    sources.restrictions(Model.load(sources.model))  # so that a mistake ends the command, with its reason
+    for own in sources:
+        _check(own)
     gc.collect()
     release_memory()  # that copy of the model is not the one which is served
-    os.environ[_SOURCES_VARIABLE] = sources.model_dump_json()
+    os.environ[_SOURCES_VARIABLE] = _ALL_SOURCES.dump_json(sources).decode()
     with _shared_metrics(workers):
         url_host = f"[{host}]" if ":" in host else host
         logger.info("Listening on http://%s:%d", url_host, port)
@@ -60,6 +63,7 @@ def serve(sources: Sources, host: str, port: int, workers: int) -> None:
             port=port,
             workers=workers,
             access_log=False,
+            proxy_headers=False,  # nothing reads the caller's address
             log_level="warning",
             timeout_graceful_shutdown=_GRACE_SECONDS,
             timeout_worker_healthcheck=120,  # compiling kernels can hold up a worker's answer to its parent
@@ -74,10 +78,19 @@ def worker_app() -> FastAPI:
     if (parent := multiprocessing.parent_process()) is not None:
         share_with_siblings()
         threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
-    sources = Sources.model_validate_json(os.environ[_SOURCES_VARIABLE])
-    for plugin in sources.plugins:
+    sources = _ALL_SOURCES.validate_json(os.environ[_SOURCES_VARIABLE])
+    for plugin in sources[0].plugins:
         import_plugin(plugin)
-    return create_app(Watcher(sources), _token())
+    return create_app([Watcher(own) for own in sources], _token())
+
+
+def _check(sources: Sources) -> None:
+    """So that a mistake ends the command, with its reason."""
+    model = Model.load(sources.model)
+    try:
+        sources.restrictions(model)
+    except InputError as error:
+        raise InputError(f"For the model {sources.name}: {error}" if sources.name else str(error)) from None
 
 
 @contextmanager

@@ -1,37 +1,36 @@
-"""What /metrics says of the model and the item lists, for all of a server's workers."""
+"""What /metrics says of the models and the item lists, for all of a server's workers."""
 
 import asyncio
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 import psutil
 from prometheus_client import CollectorRegistry, Gauge, generate_latest, multiprocess
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
 
-from nextpick.serve.watcher import POLL_SECONDS, Watcher
+from nextpick.model.summary import SERVED, Summary
+from nextpick.serve.models import Models
+from nextpick.serve.watcher import POLL_SECONDS
 
 METRICS_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
 
 
 class Status:
-    """One worker's gauges. With several workers, they are kept in files that the others read.
+    """One worker's gauges. With several workers, the refusals are kept in files that the others read.
 
     Args:
-        watcher: Has the model and the refusals that are reported.
+        models: Those that are reported.
         registry: Where this worker's metrics are kept.
     """
 
-    def __init__(self, watcher: Watcher, registry: CollectorRegistry) -> None:
-        self._watcher = watcher
+    def __init__(self, models: Models, registry: CollectorRegistry) -> None:
+        self._models = models
         self._registry = registry
-        self._cutoff = Gauge(
-            "nextpick_model_cutoff_seconds",
-            "The end of the served model's log, in Unix time",
-            registry=registry,
-            multiprocess_mode="livemostrecent",
-        )
         self._refused = Gauge(
             "nextpick_refused_files",
-            "Of the model and the item lists, how many are not in use, in the worker that refuses the most",
+            "Of the models and the item lists, how many are not in use, in the worker that refuses the most",
             registry=registry,
             multiprocess_mode="livemax",
         )
@@ -39,23 +38,51 @@ class Status:
     async def keep_current(self) -> None:
         """Runs for the worker's life, since a scrape may reach any other worker."""
         while True:
-            self._refused.set(len(self._watcher.refused))
+            self._refused.set(len(self._models.refused))
             await asyncio.sleep(POLL_SECONDS)
 
     def scrape(self) -> bytes:
         """All metrics, as Prometheus text."""
-        live = self._watcher.live
-        cutoff_seconds = 0.0
-        if live and live.model.data.schema.calendar:
-            cutoff_seconds = live.model.now / 1000
-        self._cutoff.set(cutoff_seconds)
-        self._refused.set(len(self._watcher.refused))
-        if METRICS_FOLDER not in os.environ:
-            return generate_latest(self._registry)
-        _drop_dead_workers(Path(os.environ[METRICS_FOLDER]))
-        of_all = CollectorRegistry()
-        multiprocess.MultiProcessCollector(of_all)
-        return generate_latest(of_all)
+        self._refused.set(len(self._models.refused))
+        registry = self._registry
+        if METRICS_FOLDER in os.environ:
+            _drop_dead_workers(Path(os.environ[METRICS_FOLDER]))
+            registry = CollectorRegistry()
+            multiprocess.MultiProcessCollector(registry)
+        return generate_latest(registry) + generate_latest(_ModelFacts(self._models))
+
+
+class _ModelFacts(Collector):
+    """Read at each scrape, so that a replaced model leaves no series behind."""
+
+    def __init__(self, models: Models) -> None:
+        self._models = models
+
+    def collect(self) -> list[GaugeMetricFamily]:
+        ids = GaugeMetricFamily("nextpick_model_info", "The served model's id")
+        cutoffs = GaugeMetricFamily("nextpick_model_cutoff_seconds", "The end of the served model's log, in Unix time")
+        scores = GaugeMetricFamily(
+            "nextpick_model_score", "The metric on held-out time at the fit, and on the latest update's new events"
+        )
+        for name, watcher in self._models.watchers.items():
+            if (live := watcher.live) is None:
+                continue
+            model = live.model
+            named = {"model": name} if name else {}
+            ids.add_sample(ids.name, named | {"id": str(model.id)}, 1)
+            cutoffs.add_sample(cutoffs.name, named, model.now / 1000 if model.data.schema.calendar else 0)
+            for labels, score in _scores(model.summary):
+                scores.add_sample(scores.name, named | labels, score)
+        return [ids, cutoffs, scores]
+
+
+def _scores(summary: Summary) -> Iterator[tuple[dict[str, str], float]]:
+    latest = summary.checkups[-1] if summary.checkups else None
+    for when, checkup in (("fit", summary.at_fit), ("update", latest)):
+        if checkup is not None:
+            labels = {"metric": summary.metric, "when": when}
+            yield labels | {"method": SERVED}, checkup.scores[SERVED]
+            yield labels | {"method": "baseline"}, checkup.best_baseline
 
 
 def _drop_dead_workers(folder: Path) -> None:

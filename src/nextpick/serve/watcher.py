@@ -13,7 +13,7 @@ from nextpick.errors import NextpickError
 from nextpick.inference.filters import Restrictions
 from nextpick.io.keyed import read_keyed
 from nextpick.io.stores.listing import objects_stamp
-from nextpick.model import store
+from nextpick.model.manifests import MANIFEST
 from nextpick.model.model import Model
 from nextpick.runtime.memory import release_memory
 from nextpick.runtime.plugins import Plugin
@@ -28,10 +28,11 @@ _STORE_POLL_SECONDS = 30  # a store charges for each request
 
 
 class Sources(Settings):
-    """What a server serves.
+    """One model that a server serves, and its rules.
 
     Attributes:
         model: The model's folder.
+        name: What requests call it, if the server has several.
         allow: A table of the only items that may be listed.
         deny: A table of items that may not.
         where: Conditions on the items' attributes.
@@ -41,6 +42,7 @@ class Sources(Settings):
     """
 
     model: Path
+    name: str = ""
     allow: Path | None = None
     deny: Path | None = None
     where: tuple[str, ...] = ()
@@ -108,7 +110,7 @@ class Watcher:
         """For the model and for the lists, a value that changes when their files do."""
         sources = self.sources
         return {
-            "model": _stamp(sources.model / store.MANIFEST),
+            "model": _stamp(sources.model / MANIFEST),
             "lists": (_stamp(sources.allow), _stamp(sources.deny)),
         }
 
@@ -121,7 +123,7 @@ class Watcher:
             gc.collect()
             gc.freeze()  # or full collections would walk the libraries' objects in the middle of requests
             self.live = live
-            logger.info("Serving %s", self.sources.model)
+            logger.info("Serving %s, whose id is %s", self.sources.model, model.id)
         elif self.sources.allow or self.sources.deny:
             self.live = Live(self.live.model, self.sources.restrictions(self.live.model))
             logger.info("Read the item lists")

@@ -89,7 +89,7 @@ def _reduced_tf_idf(texts: pl.Series, tokenizer: str | None, width: int) -> Arra
 
     vectorizer = require("sklearn.feature_extraction.text", "neural").TfidfVectorizer(analyzer=list, dtype=np.float32)
     tokens = tokens_of(tokenizer, texts.to_list())
-    matrix = vectorizer.fit_transform(tokens) if any(tokens) else np.zeros((len(texts), 0))
+    matrix: Any = vectorizer.fit_transform(tokens) if any(tokens) else np.zeros((len(texts), 0))
     if min(matrix.shape) < 2:  # PCA has no direction to find
         return _reduced(matrix, width)
     pca = require("sklearn.decomposition", "neural").PCA(min(width, min(matrix.shape) - 1), random_state=0)

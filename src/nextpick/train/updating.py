@@ -1,7 +1,6 @@
 """New events, users and items for a fitted model, or users to forget. The rankers stay as they are."""
 
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -21,12 +20,12 @@ from nextpick.io.logs.changes import merged
 from nextpick.io.logs.cleaning import Purpose
 from nextpick.io.logs.readings import Reading
 from nextpick.io.reading import newly_erased, read_log, read_users, without_erased
-from nextpick.model import store
 from nextpick.model.model import Model
 from nextpick.model.pipeline import Pipeline
 from nextpick.runtime.memory import release_memory
 from nextpick.runtime.progress import counted, logger, stage
 from nextpick.signals import State
+from nextpick.train.checkups import with_checkup
 from nextpick.train.planning.memory import fitting_in_memory
 
 
@@ -81,8 +80,10 @@ def updated(model: Model, update: Update) -> Model:
         logger.info("Took the attributes of %s", counted(items["item"].n_unique(), "item"))
     del reading
     release_memory()
+    model = with_checkup(model, data)
     model, data = _purged(model, data)
-    return _refitted(model, data)
+    only_erases = update.events is None and update.items is None and update.users is None
+    return replace(_refitted(model, data), amends=(model.id or model.amends) if only_erases else None)
 
 
 def with_erasures(model: Model, forget: pl.Series | None, readmit: pl.Series | None) -> Model:
@@ -103,21 +104,10 @@ def with_erasures(model: Model, forget: pl.Series | None, readmit: pl.Series | N
     return replace(model, erased=erased, readmitted=readmitted, forgot=model.forgot or bool(erase))
 
 
-def saved(model: Model, path: str | Path) -> Model:
-    """Save the `model` at `path`, and return what was saved.
-
-    That is without the users who were erased in that folder, also since the model was loaded.
-    """
-    with store.writing(path):
-        erased_in_folder = Erased(store.read_erased(path))
-        erased = (erased_in_folder | model.erased) - model.readmitted
-        model, data = _purged(replace(model, erased=erased), model.data)
-        if data is not model.data:
-            removed = len(model.data.users) - len(data.users)
-            logger.info("Removing %s erased in %s", counted(removed, "user"), path)
-            model = _refitted(model, data)
-        model.save(path)
-    return replace(model, readmitted=Erased())
+def without_erased_users(model: Model) -> Model:
+    """The `model` itself if it has none of its erased users, and else with its signals fitted without them."""
+    model, data = _purged(model, model.data)
+    return model if data is model.data else _refitted(model, data)
 
 
 def _read(model: Model, update: Update, columns: Columns) -> Reading:
@@ -188,7 +178,7 @@ def _refitted(model: Model, data: Dataset) -> Model:
         logger.info("%s", line)
     this_time = recipe.model_copy(update={"signals": recipe.signals | fitting.signals})
     pipeline = replace(Pipeline.fit_whole(this_time, task, data, untouched), recipe=recipe)
-    return replace(model, data=data, now=now, pipeline=pipeline)
+    return replace(model, data=data, now=now, pipeline=pipeline, id=None)
 
 
 def _untouched_states(model: Model, data: Dataset, now: int) -> dict[str, State]:

@@ -99,16 +99,21 @@ def judge(head: Head, validation: ValidationSet, without_context: ValidationSet,
         head = _calibrated(head, validation, metric)
     mix, baseline = _choose(head, validation, metric)
 
-    methods = {SERVED: mix} | {name: {name: 1.0} for name in validation.scores.rules}
+    scores = method_scores(replace(head, mix=mix), without_context, metric)
     if head.scorers and mix != {MODEL: 1.0}:
-        methods[MODEL] = {MODEL: 1.0}
-    scores = {name: float(without_context.gains(head, method, metric).sum()) for name, method in methods.items()}
+        scores[MODEL] = float(without_context.gains(head, {MODEL: 1.0}, metric).sum())
     recall = without_context.label.sum() / max(len(without_context.truth.values), 1)
 
     served = _with_chances(replace(head, mix=mix), validation)
     if MODEL not in mix:
         served = replace(served, scorers=[], weights=[])
     return Verdict(served, scores, float(recall), _note(head, mix, baseline))
+
+
+def method_scores(head: Head, validation: ValidationSet, metric: Metric) -> dict[str, float]:
+    """The `metric` on the `validation` queries, of what the `head` serves and of each baseline."""
+    mixes = {SERVED: head.mix} | {name: {name: 1.0} for name in validation.scores.rules}
+    return {name: float(validation.gains(head, mix, metric).sum()) for name, mix in mixes.items()}
 
 
 def _choose(head: Head, validation: ValidationSet, metric: Metric) -> tuple[Mix, str]:

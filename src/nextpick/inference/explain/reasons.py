@@ -1,7 +1,7 @@
 """Finds the signal that raised an item most, and asks it why."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -10,7 +10,7 @@ from nextpick.data.attributes import Attributes
 from nextpick.data.ids import Ids
 from nextpick.data.views import Candidates, Queries
 from nextpick.inference.explain.drivers import NO_CAUSE, causes, drivers
-from nextpick.kernels.arrays import NOTHING, Array
+from nextpick.kernels.arrays import NOTHING, Array, offsets_of
 from nextpick.kernels.sparse import Scored
 from nextpick.model.head import Head
 from nextpick.model.model import Model
@@ -144,10 +144,10 @@ class _Explainer:
 
     def _evidence(self, signal: str, rows: Array, added: Contributions) -> Evidence:
         pipeline = self.model.pipeline
-        listed = self.listed.where(rows)
+        queries, listed = self._narrowed(rows)
         return Evidence(
             signal=signal,
-            queries=self.queries,
+            queries=queries,
             listed=listed,
             contributions={column.removeprefix(f"{signal}."): values[rows] for column, values in added.items()},
             verb=pipeline.task.verb_for(self.queries.schema),
@@ -155,14 +155,22 @@ class _Explainer:
             items=self.model.data.item_attributes,
             sales=pipeline.states[RULES]["sales"],
             best_sellers=pipeline.states[RULES]["best_sellers"],
-            causes=partial(self._cause_titles, signal, listed, frozenset(added)),
+            causes=partial(self._cause_titles, signal, queries, listed, frozenset(added)),
         )
 
+    def _narrowed(self, rows: Array) -> tuple[Queries, Candidates]:
+        """The listed items in `rows`. Where few queries have any, a signal is spared the others' histories."""
+        listed = self.listed.where(rows)
+        asked = np.flatnonzero(listed.lists.lengths)
+        if 2 * len(asked) > len(self.queries):
+            return self.queries, listed
+        return self.queries.take(asked), replace(listed, offsets=offsets_of(listed.lists.lengths[asked]))
+
     def _cause_titles(
-        self, signal: str, listed: Candidates, wanted: frozenset[str], columns: list[str]
+        self, signal: str, queries: Queries, listed: Candidates, wanted: frozenset[str], columns: list[str]
     ) -> list[str | None]:
         names = [f"{signal}.{column}" for column in columns]
-        codes = causes(self.model.pipeline, self.queries, listed, names, wanted, self.allowed)
+        codes = causes(self.model.pipeline, queries, listed, names, wanted, self.allowed)
         return list(map(self._cause_title, codes.tolist(), listed.items.tolist()))
 
     def _cause_title(self, cause: int, item: int) -> str | None:

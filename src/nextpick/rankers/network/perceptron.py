@@ -45,7 +45,6 @@ class Perceptron:
 
         This is DeepLIFT's rescale rule (Shrikumar, Greenside and Kundaje, 2017), whose parts add up exactly.
         """
-        inputs = inputs.astype(np.float64)
         slopes = [_secant_slopes(layers_of(member, self.widths), inputs) for member in self.weights]
         return inputs * np.mean(slopes, axis=0)
 
@@ -65,7 +64,7 @@ def layers_of(weights: Array, widths: tuple[int, ...]) -> list[tuple[Array, Arra
 
 def _secant_slopes(layers: list[tuple[Array, Array]], inputs: Array) -> Array:
     """The score's slope in each input, with each unit straightened between its values there and at all zeros."""
-    values = np.vstack([inputs, np.zeros(inputs.shape[1])])
+    values = np.vstack([inputs, np.zeros(inputs.shape[1], inputs.dtype)])
     unit_slopes = []
     for matrix, biases in layers[:-1]:
         sums = values @ matrix + biases

@@ -1,0 +1,107 @@
+"""What a model's folder holds, in short. No ranker or signal is loaded, so an outdated model can be described too."""
+
+from pathlib import Path
+
+from pydantic import Field
+
+from nextpick.data.durations import format_time
+from nextpick.model import store
+from nextpick.model.contents import read_sizes
+from nextpick.model.manifests import Json, bytes_of, id_of, read_previous
+from nextpick.model.summary import SERVED, Checkup, Summary, aligned
+from nextpick.settings import Settings
+
+_SHOWN_CHECKUPS = 14
+
+
+class Version(Settings):
+    """One model of a folder."""
+
+    id: str = Field(description="A digest of its files.")
+    saved: str | None = Field(description="When it was saved. Format 1 does not say.")
+    cutoff: str | None = Field(description="The moment that its lists are for, if its log has dates.")
+    bytes: int = Field(description="Its size on disk.")
+
+    def __str__(self) -> str:
+        facts = [f"cutoff {self.cutoff}" if self.cutoff else "", f"saved {self.saved}" if self.saved else ""]
+        return ", ".join([self.id, *filter(None, facts), f"{self.bytes / 1e6:,.1f} MB"])
+
+
+class Info(Version):
+    """The model in a folder. Its text is what `nextpick info` prints."""
+
+    task: Json = Field(description="The task's name and options.")
+    recipe: str = Field(description="The description of its recipe.")
+    signals: list[str] = Field(description="The names of those that were fitted.")
+    rankers: list[str] = Field(description="The kinds of its recipe's rankers.")
+    events: int = Field(description="How many it holds.")
+    users: int = Field(description="How many it knows.")
+    items: int = Field(description="How many it knows.")
+    metric: str = Field(description="What the scores measure.")
+    at_fit: Checkup | None = Field(description="Its scores on held-out time, unless the log was too short.")
+    checkups: list[Checkup] = Field(description="Its scores on the new events of each update since, earliest first.")
+    previous: Version | None = Field(description="The model that `rollback` returns to.")
+
+    @property
+    def version(self) -> Version:
+        """Its id, cutoff and size alone."""
+        return Version(id=self.id, saved=self.saved, cutoff=self.cutoff, bytes=self.bytes)
+
+    def __str__(self) -> str:
+        options = [f"{name} {value}" for name, value in self.task.items() if name in ("k", "horizon", "period")]
+        facts = {
+            "Model": str(self.version),
+            "Previous": str(self.previous or "none"),
+            "Task": ", ".join([self.task["name"], *options]),
+            "Recipe": self.recipe or "your own",
+            "Signals": ", ".join(self.signals) or "none",
+            "Rankers": ", ".join(self.rankers) or "none",
+            "Holds": f"{self.events:,} events, {self.users:,} users, {self.items:,} items",
+        }
+        return "\n".join([*(f"{name:10}{fact}" for name, fact in facts.items()), *self._trend()])
+
+    def _trend(self) -> list[str]:
+        labelled = [("Fit", self.at_fit), *(("Update", checkup) for checkup in self.checkups[-_SHOWN_CHECKUPS:])]
+        rows = [_row(label, checkup) for label, checkup in labelled if checkup]
+        return ["", *aligned([["", "queries", self.metric, "best baseline", "lead"], *rows])] if rows else []
+
+
+def info_of(path: str | Path) -> Info:
+    """Verify the model in the folder at `path`, and describe it."""
+    return store.load(path, _read)
+
+
+def _read(content: Path, metadata: Json) -> Info:
+    summary = Summary.model_validate(metadata["summary"])
+    recipe = metadata["recipe"]
+    calendar = metadata["schema"]["calendar"]
+    previous = read_previous(content.parent)
+    return Info(
+        **_version(metadata["manifest"], calendar).model_dump(),
+        task=metadata["task"],
+        recipe=recipe["description"],
+        signals=list(recipe["signals"]),
+        rankers=[ranker["kind"] for ranker in recipe["rankers"].values()],
+        **read_sizes(content, metadata),
+        metric=summary.metric,
+        at_fit=summary.at_fit,
+        checkups=summary.checkups,
+        previous=None if previous is None else _version(previous, calendar),
+    )
+
+
+def _version(manifest: Json, calendar: bool) -> Version:
+    cutoff = manifest["cutoff"] if "cutoff" in manifest else manifest["metadata"]["now"]  # where format 1 has it
+    return Version(
+        id=id_of(manifest),
+        saved=manifest.get("saved"),
+        cutoff=format_time(cutoff) if calendar else None,
+        bytes=bytes_of(manifest),
+    )
+
+
+def _row(label: str, checkup: Checkup) -> list[str]:
+    served = checkup.scores[SERVED]
+    baseline = checkup.best_baseline
+    lead = f"{served / baseline - 1:+.0%}" if baseline else ""
+    return [f"{label}, {checkup.window}", f"{checkup.queries:,}", f"{served:.4f}", f"{baseline:.4f}", lead]

@@ -1,0 +1,46 @@
+"""The models of one server, by name."""
+
+from collections.abc import Sequence
+
+from fastapi import HTTPException
+
+from nextpick.errors import InputError
+from nextpick.serve.live import Live
+from nextpick.serve.watcher import Watcher
+
+
+class Models:
+    """Each is watched and replaced on its own.
+
+    Args:
+        watchers: One for each. The first answers the requests that name no model.
+    """
+
+    def __init__(self, watchers: Sequence[Watcher]) -> None:
+        self.watchers = {watcher.sources.name: watcher for watcher in watchers}
+        self._first = watchers[0]
+
+    @property
+    def names(self) -> list[str]:
+        """Empty for a single model that was given no name."""
+        return [name for name in self.watchers if name]
+
+    @property
+    def refused(self) -> dict[str, str]:
+        """Why files on disk are not in use, by part: `model` or `lists`, after the model's name if it has one."""
+        return {
+            f"{name}.{part}" if name else part: reason
+            for name, watcher in self.watchers.items()
+            for part, reason in watcher.refused.copy().items()
+        }
+
+    def live(self, name: str | None = None) -> Live:
+        """The model with this `name`. Until it has warmed up, the request ends with a 503."""
+        watcher = self._first if name is None else self.watchers.get(name)
+        if watcher is None:
+            raise InputError(f"model: this server has {', '.join(self.names) or 'no named model'}, and not {name!r}.")
+        live = watcher.live
+        if live is None:
+            reason = " ".join(watcher.refused.copy().values()) or "The model is warming up."
+            raise HTTPException(503, reason, {"Retry-After": "1"})
+        return live

@@ -1,0 +1,83 @@
+"""The routes of the try-it page. Its lists come from the public routes, like any caller's."""
+
+from importlib.resources import files
+from typing import Annotated, Any
+
+from fastapi import APIRouter, FastAPI, Response
+from fastapi.responses import HTMLResponse
+from pydantic import Field
+
+from nextpick.model.model import Model
+from nextpick.serve.messages import Text, ToModel
+from nextpick.serve.models import Models
+from nextpick.tasks.base import MAX_K
+
+_POLICY = "default-src 'none'; script-src 'self'; style-src 'unsafe-inline'; connect-src 'self'; frame-ancestors 'none'"
+_SHOWN = 40  # products, users, or events of a history
+
+
+class _Search(ToModel):
+    text: Annotated[str, Field(max_length=500)]
+
+
+class _Customer(ToModel):
+    user: Text
+
+
+class _Names(ToModel):
+    items: Annotated[list[Text], Field(max_length=2 * MAX_K)]
+
+
+def add_page(app: FastAPI, models: Models) -> None:
+    """Give the `app` a page on which to try the `models`."""
+    package = files("nextpick.serve")
+    html = (package / "page.html").read_bytes()
+    script = (package / "page.js").read_bytes()
+    router = APIRouter(include_in_schema=False)
+
+    @router.get("/")
+    async def page() -> Response:
+        return HTMLResponse(html, headers={"Content-Security-Policy": _POLICY})
+
+    @router.get("/page.js")
+    async def page_script() -> Response:
+        return Response(script, media_type="text/javascript")
+
+    @router.post("/page/about")
+    def about(message: ToModel) -> dict[str, Any]:
+        live = models.live(message.model)
+        task = live.model.pipeline.task
+        return {
+            "models": models.names,
+            "task": task.name,
+            "events": sorted(task.targets, key=task.targets.__getitem__, reverse=True),
+            "takesCart": task.takes_cart,
+            "relatesItems": live.relates_items,
+            "hasChances": live.model.has_chances,
+            "scoreMeans": _score_in_words(live.model),
+            "users": live.browser.some_users(_SHOWN),
+        }
+
+    @router.post("/page/search")
+    def search(message: _Search) -> dict[str, Any]:
+        return models.live(message.model).browser.search(message.text, _SHOWN)
+
+    @router.post("/page/customer")
+    def customer(message: _Customer) -> dict[str, Any]:
+        return models.live(message.model).browser.customer(message.user, _SHOWN)
+
+    @router.post("/page/names")
+    def names(message: _Names) -> list[str]:
+        return models.live(message.model).browser.names(message.items)
+
+    app.include_router(router)
+
+
+def _score_in_words(model: Model) -> str:
+    if not model.has_chances:
+        return "The score only orders the products: higher comes first."
+    task = model.pipeline.task
+    options = task.model_dump()
+    if span := options.get("horizon") or options.get("period"):
+        return f"The score is the chance that the customer takes the product within {span}."
+    return "The score is the chance that the customer takes the product, if they go on."

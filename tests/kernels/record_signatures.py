@@ -1,0 +1,81 @@
+"""Use the product in every way, and write the kernels' argument types to the file given, or to the package's own."""
+
+import json
+import sys
+import tempfile
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
+from every_signal import SETTINGS, installed, recipe_of
+from shops import SHOPS, K, baskets, holdings, purchases, sessions, stocked
+
+from nextpick import Recommender
+from nextpick.evaluation.scoring import score
+from nextpick.kernels.cache import KernelCache
+from nextpick.kernels.signatures import FILE, STAGES, spelt
+from nextpick.recipes import load_recipe
+from nextpick.serve.watcher import Sources, Watcher
+
+calls = []
+load_overload = KernelCache.load_overload
+
+
+def noting(cache, signature, context):
+    function = cache._kernel.py_func
+    calls.append([f"{function.__module__}:{function.__name__}", list(map(spelt, signature))])
+    return load_overload(cache, signature, context)
+
+
+def fit(shop, preset):
+    return shop.fit(load_recipe(preset, shop.task))
+
+
+def use(model, shop):
+    with tempfile.TemporaryDirectory() as folder:
+        model.save(folder)
+        watcher = Watcher(Sources(model=folder))
+        watcher.refresh(watcher.stamps())
+        assert not watcher.refused, watcher.refused
+        model = Recommender.load(folder)
+    lists = model.recommend(history=shop.events.head(20), explain=True, max_per={"shelf": 2})
+    score(lists, shop.events, "map@3", targets=shop.options.get("targets"))
+    model.rank(shop.events.select("user", "item").head(20))
+    model.audience(shop.items["item"][:2], k=3)
+    model.audience(where="weight<3", k=3)
+    model.update(forget=shop.events["user"][:1])
+
+
+def every_fit():
+    fit(sessions(), "fast")
+
+
+def default_preset():
+    for shop in (purchases(), sessions()):
+        fit(shop, "balanced").recommend(explain=True)
+
+
+def the_rest():
+    for name in ("session", "basket-without-calendar", "adoption", "cart"):
+        shop = SHOPS[name]()
+        use(fit(shop, "balanced"), shop)
+    use(fit(stocked(), "balanced"), stocked())
+    baskets().fit(metric="f1").recommend()
+    sessions().fit(load_recipe({"extends": "fast", "signals": {"covisit": {"compact": True}}}, "session"))
+    model = fit(baskets(), "balanced")
+    for relation in (None, "alike", "together", "next"):
+        model.similar(by=relation)
+    for kind in filter(installed, SETTINGS):
+        shop = holdings() if kind == "holdings" else stocked()
+        shop.fit(recipe_of(kind)).recommend(explain=True)
+    Recommender("purchase", k=K, preset="fast").evaluate(purchases().events, folds=1)
+
+
+if __name__ == "__main__":
+    KernelCache.load_overload = noting
+    stages = []
+    for stage, work in zip(STAGES, (every_fit, default_preset, the_rest), strict=True):
+        work()
+        stages.append(f'"{stage}": [\n' + ",\n".join(map(json.dumps, calls)) + "\n]")
+        calls.clear()
+    Path(sys.argv[1] if sys.argv[1:] else FILE).write_text("{\n" + ",\n".join(stages) + "\n}\n")
