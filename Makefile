@@ -12,8 +12,8 @@ demo: .venv/installed-demo
 
 # With this installed, `make test` runs the neural tests too. PyTorch goes first, so that nothing picks another version.
 neural: .venv/installed-dev
-	$(BIN)/python -m pip install --disable-pip-version-check torch==2.13.0
-	$(BIN)/python -m pip install --disable-pip-version-check -e '.[neural]'
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check torch==2.13.0
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check -e '.[neural]'
 
 # After a change to src/nextpick/neural/modules.py.
 graphs: neural .venv/installed-graphs
@@ -29,24 +29,31 @@ lint: .venv/installed-dev
 	$(BIN)/lint-imports
 
 # `make bench ONLY="cosine serving"` runs some of them.
-bench: build/bench/installed build/rectools/installed
+bench: build/bench/installed build/rectools/installed build/release/installed
 	build/bench/bin/python benchmarks/run.py $(ONLY)
 
 # The peers need a newer DuckDB than the tests' dialect for it allows.
 build/bench/installed: pyproject.toml | $(BIN)/pip
 	$(BIN)/python -m venv build/bench
-	build/bench/bin/python -m pip install --disable-pip-version-check -e '.[bench]'
+	build/bench/bin/python -m pip install --quiet --disable-pip-version-check -e '.[bench]'
 	@touch $@
 
 # RecTools needs an older NumPy than nextpick does.
 build/rectools/installed: | $(BIN)/pip
 	$(BIN)/python -m venv build/rectools
-	build/rectools/bin/python -m pip install --disable-pip-version-check 'rectools[catboost]==0.19.0' pyarrow==20.0.0
+	build/rectools/bin/python -m pip install --quiet --disable-pip-version-check 'rectools[catboost]==0.19.0' pyarrow==20.0.0
+	@touch $@
+
+# The first release, from this repository's history.
+build/release/installed: | $(BIN)/pip
+	$(BIN)/python -m venv build/release
+	git archive --prefix=source/ 7c6dfdc | tar -x -C build/release
+	build/release/bin/python -m pip install --quiet --disable-pip-version-check './build/release/source[demo]'
 	@touch $@
 
 # The extras install in editable mode, so that only a change to pyproject.toml calls for a reinstall.
 .venv/installed-%: pyproject.toml | $(BIN)/pip
-	$(BIN)/python -m pip install --disable-pip-version-check -e '.[$*]'
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check -e '.[$*]'
 	@touch $@
 
 $(BIN)/pip:

@@ -41,7 +41,7 @@ def _sessions(work: Path, log: Path, preset: str = "fast", options: tuple[object
     return _run(work, fit, ("--history", log / "history.parquet", *options))
 
 
-def _purchases(log: Path) -> tuple[object, ...]:
+def purchase_options(log: Path) -> tuple[object, ...]:
     tables = "--items", log / "items.parquet", "--users", log / "users.parquet"
     return next(log.glob("train*")), "--task", "purchase", "--horizon", "7d", "-k", 12, *tables
 
@@ -63,7 +63,7 @@ def on_dask(work: Path, small: Path, large: Path) -> Iterator[Row]:
 
 
 def purchases(work: Path, log: Path) -> Iterator[Row]:
-    yield _run(work, (*_purchases(log), *FAST)).row
+    yield _run(work, (*purchase_options(log), *FAST)).row
 
 
 def scaling(work: Path, small: Path, large: Path) -> Iterator[Row]:
@@ -76,12 +76,12 @@ def scaling(work: Path, small: Path, large: Path) -> Iterator[Row]:
 def two_stage(work: Path, log: Path, rectools_python: Path) -> Iterator[Row]:
     """The better of two runs of each, so that compiling and cold files are left out."""
     lists, script = work / "lists.parquet", Path(__file__).with_name("rectools_two_stage.py")
-    ours = min(_run(work, (*_purchases(log), *FAST), ("--for", log / "for.parquet")).seconds for _ in range(2))
+    ours = min(_run(work, (*purchase_options(log), *FAST), ("--for", log / "for.parquet")).seconds for _ in range(2))
     yield {"nextpick s": ours, "MAP@12": score(lists, log / "truth.parquet", "map@12").value}
     theirs = min(measured(rectools_python, script, log, lists)[0] for _ in range(2))
     yield {"RecTools s": theirs, "MAP@12": score(lists, log / "truth.parquet", "map@12").value, "ratio": theirs / ours}
 
 
 def serving(work: Path, log: Path) -> Iterator[Row]:
-    nextpick("fit", *_purchases(log), "--out", work / "served")
+    nextpick("fit", *purchase_options(log), "--out", work / "served")
     yield from latency(work / "served")

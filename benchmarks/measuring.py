@@ -22,10 +22,10 @@ def timed(work: Callable[[], Result], runs: int = 1) -> tuple[Result, float]:
     return result, min(seconds)
 
 
-def measured(*command: object) -> tuple[float, float]:
+def measured(*command: object, environment: dict[str, str] | None = None) -> tuple[float, float]:
     """The seconds of a command, and the peak gigabytes of its own memory, which mapped files are not."""
     started = time.perf_counter()
-    child = psutil.Popen(list(map(str, command)), stdout=sys.stderr)
+    child = psutil.Popen(list(map(str, command)), stdout=sys.stderr, env=environment)
     peak = 0
     while child.poll() is None:
         with suppress(psutil.Error):

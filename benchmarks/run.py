@@ -10,25 +10,40 @@ from functools import partial
 from pathlib import Path
 
 import commands
+import everyday
 import make_logs
 import pairs
+import release
 from measuring import Row
 
-SIZES = ("1e6", "3e6", "1e7", "3e7", "217e6", "1e9")
+SIZES = ("1e5", "1e6", "3e6", "1e7", "3e7", "217e6", "1e9")
 ONLY_IF_NAMED = ("otto-balanced", "billion")  # a quarter of an hour each, and the second needs 65 GB of disk
 LOGS: dict[str, Callable[[Path], None]] = {
     **{f"sessions-{size}": partial(make_logs.write_sessions, events=float(size)) for size in SIZES},
     "purchases": make_logs.write_purchases,
+    "purchases-6e4": partial(make_logs.write_purchases, rows=60_000, customers=3000),
+    "purchases-6e5": partial(make_logs.write_purchases, rows=600_000, customers=30_000),
     "journey": make_logs.write_journey,
 }
 
 
-def benchmarks(data: Path, work: Path, rectools: Path) -> dict[str, Callable[[], Iterator[Row]]]:
+def benchmarks(data: Path, work: Path, rectools: Path, released: Path) -> dict[str, Callable[[], Iterator[Row]]]:
     def log(name: str) -> Path:
         if not (data / name).exists():
             LOGS[name](draft := data / f"{name}.partial")
             draft.rename(data / name)
         return data / name
+
+    def against_release() -> Iterator[Row]:
+        yield from release.answers(released, log("journey"), commands.purchase_options(log("journey")), work)
+        sessions = log("sessions-1e6")
+        yield from release.answers(released, sessions, (sessions / "train", *commands.SESSIONS), work)
+
+    def first_runs() -> Iterator[Row]:
+        yield from release.first_run(
+            released, ("fit", log("sessions-1e5") / "train", *commands.SESSIONS, *commands.FAST), work
+        )
+        yield from release.first_run(released, ("demo",), work)
 
     return {
         "one-pattern": lambda: pairs.one_pattern(log("sessions-1e7") / "train"),
@@ -36,6 +51,9 @@ def benchmarks(data: Path, work: Path, rectools: Path) -> dict[str, Callable[[],
         "cosine": lambda: pairs.cosine(log("sessions-1e7") / "train"),
         "two-stage": lambda: commands.two_stage(work, log("journey"), rectools),
         "serving": lambda: commands.serving(work, log("journey")),
+        "release": against_release,
+        "first-run": first_runs,
+        "everyday": lambda: everyday.small_and_tenfold(work, log("purchases-6e4"), log("purchases-6e5")),
         "scaling": lambda: commands.scaling(work, log("sessions-1e6"), log("sessions-1e7")),
         "balanced": lambda: commands.sessions(work, log("sessions-1e7"), "balanced", "2GB"),
         "otto-size": lambda: commands.sessions(work, log("sessions-217e6"), "fast", "4GB"),
@@ -51,10 +69,11 @@ def main() -> None:
     parser.add_argument("names", nargs="*", metavar="NAME")
     parser.add_argument("--data", type=Path, default=Path("build/benchmarks"))
     parser.add_argument("--rectools", type=Path, default=Path("build/rectools/bin/python"), help="a Python that has it")
+    parser.add_argument("--release", type=Path, default=Path("build/release/bin/python"), help="a Python that has it")
     options = parser.parse_args()
     options.data.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=options.data) as work:
-        known = benchmarks(options.data, Path(work), options.rectools)
+        known = benchmarks(options.data, Path(work), options.rectools, options.release)
         if unknown := set(options.names) - set(known):
             parser.error(f"there is no benchmark {min(unknown)!r}; choose from {', '.join(known)}")
         for name in options.names or [name for name in known if name not in ONLY_IF_NAMED]:

@@ -97,25 +97,43 @@ async def measure(port: int, requests: list[bytes], rate: float, seconds: float)
 
 
 async def soak(port: int, requests: list[bytes], folder: Path, server: psutil.Process, minutes: int) -> None:
-    """50 requests a second, one in ten of them bad, and the model saved anew twice a minute."""
+    """100 requests a second, one in ten of them bad. Three times a minute, an update or a rollback."""
     mixed = [BAD[at // 10 % len(BAD)] if at % 10 == 0 else body for at, body in enumerate(requests)]
-    resave = "import sys, nextpick; nextpick.Recommender.load(sys.argv[1]).save(sys.argv[1])"
-    for half in range(2 * minutes):
-        saving = await asyncio.create_subprocess_exec(sys.executable, "-c", resave, folder)
-        latencies, wrong = await load(port, mixed, 50, 30)
-        row = {"minute": (half + 1) / 2, "requests": len(latencies), "wrong": wrong, "saved": await saving.wait() == 0}
+    for turn in range(3 * minutes):
+        change = ["rollback", folder] if turn % 3 == 2 else ["update", folder, _new_events(folder, turn)]
+        changing = await asyncio.create_subprocess_exec(
+            sys.executable, "-m", "nextpick", *change, stderr=subprocess.DEVNULL
+        )
+        latencies, wrong = await load(port, mixed, 100, 20)
+        row = {"turn": turn, change[0]: await changing.wait() == 0, "requests": len(latencies), "wrong": wrong}
         print(json.dumps(row | {"MB": server.memory_info().rss >> 20}), flush=True)
 
 
+def _new_events(folder: Path, seed: int) -> Path:
+    """A file in which a hundred of the model's events happen again, just after its cutoff."""
+    model = Recommender.load(folder).model
+    data = model.data
+    drawn = np.random.default_rng(seed).integers(len(data.log), size=100)
+    events = {
+        "user": data.users.decode(data.log.row[drawn]),
+        "item": data.items.decode(data.log.item[drawn]),
+        "time": np.full(len(drawn), model.now + 1, "datetime64[ms]"),
+    }
+    if data.schema.has_events:
+        events["event"] = pl.Series(data.schema.events).gather(data.log.event[drawn])
+    pl.DataFrame(events).write_parquet(folder.with_name("new.parquet"))
+    return folder.with_name("new.parquet")
+
+
 @contextmanager
-def served(model: Path) -> Iterator[tuple[int, Path, psutil.Process]]:
+def served(model: Path, python: str | Path = sys.executable) -> Iterator[tuple[int, Path, psutil.Process]]:
     """The port, folder and process of a healthy server with a copy of the model."""
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         port = free.getsockname()[1]
     with tempfile.TemporaryDirectory() as scratch:
         folder = shutil.copytree(model, Path(scratch, "model"))
-        command = [sys.executable, "-m", "nextpick", "serve", folder, "--port", str(port)]
+        command = [python, "-m", "nextpick", "serve", folder, "--port", str(port)]
         server = psutil.Popen(command, stdin=subprocess.DEVNULL)
         try:
             asyncio.run(wait_for_health(port))

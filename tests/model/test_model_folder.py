@@ -193,3 +193,12 @@ def test_workers_share_one_copy_that_the_file_cannot_reach(tmp_path):
     assert [worker.communicate("\n")[0] for worker in workers] == ["100000 True\n"] * 2
     assert len(first) == 1
     assert first == second
+
+
+def test_a_saved_model_answers_with_reasons_without_catboost(model, tmp_path):
+    model.save(tmp_path)
+    script = (
+        "import sys; sys.modules['catboost'] = None; from nextpick import Recommender\n"
+        "model = Recommender.load(sys.argv[1]); print(len(model.recommend(['u0001'], explain=True)))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script, tmp_path], text=True).strip() == str(K)

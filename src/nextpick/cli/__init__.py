@@ -1,5 +1,7 @@
 """The command line. Commands import the engine only when they run."""
 
+import atexit
+import gc
 import sys
 from typing import Annotated
 
@@ -10,6 +12,8 @@ from nextpick.cli.stopping import stopping_on_signals
 from nextpick.cli.strict import StrictCommand
 from nextpick.errors import NextpickError
 from nextpick.runtime.progress import show_progress
+
+_ALLOCATIONS_PER_COLLECTION = 20_000
 
 app = typer.Typer(
     help="From an event log to what each customer will want next. Try `nextpick demo`.",
@@ -57,8 +61,16 @@ def _common_options(
     pass
 
 
+def _spare_collections() -> None:
+    """Python would walk the libraries' objects several times while it imports them, and once more as it ends."""
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+    atexit.register(gc.freeze)
+
+
 def main(arguments: list[str] | None = None) -> None:
     """Run the command in `arguments`, or in the process's own, and exit with its status."""
+    if arguments is None:
+        _spare_collections()
     try:
         with stopping_on_signals(), show_progress():
             app(arguments, prog_name="nextpick")

@@ -20,6 +20,7 @@ from filelock import FileLock
 from numba.core import caching
 from numba.core.dispatcher import Dispatcher
 from numba.core.extending import _Intrinsic
+from numba.core.runtime import rtsys
 
 _LOCK = "kernels.lock"
 _PLAIN = (bool, int, float, complex, str, bytes, type(None), type(...), slice, np.generic, np.dtype, numba.types.Type)
@@ -149,6 +150,11 @@ class _Folder(caching.FunctionCache):
         self._stem = f"{self._source.stem}.{function.__name__}-{digest}"
         self._impl_class = partial(_Entries, path=path, stem=self._stem)  # type: ignore[assignment]
         super().__init__(function)
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Numba's own first imports its whole compiler, which takes a third of a second. Loading needs its runtime."""
+        rtsys.initialize(context)
+        return self._load_overload(signature, context)
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         self._impl.ensure_cache_path()

@@ -23,6 +23,7 @@ from nextpick.runtime.store_urls import is_store_url
 if TYPE_CHECKING:
     from sqlalchemy import URL, Connection, Engine
 
+_PLAIN = (type(None), str, int, float, date)
 _BATCH_ROWS = 50_000
 _NO_FILE = re.compile(r":memory:|(md|motherduck|ducklake):|\w+://")
 
@@ -79,8 +80,9 @@ def write_lists(lists: pl.DataFrame | Iterable[pl.DataFrame], url: str, table: s
 
 def _column(name: str, values: Sequence[Any]) -> pl.Series:
     """UUIDs, exact decimals and the like become text, which loses no digit of an id."""
-    plain = [value if value is None or isinstance(value, str | int | float | date) else str(value) for value in values]
-    return pl.Series(name, plain, strict=False)
+    if not all(issubclass(kind, _PLAIN) for kind in set(map(type, values))):
+        values = [value if isinstance(value, _PLAIN) else str(value) for value in values]
+    return pl.Series(name, values, strict=False)
 
 
 @contextmanager
