@@ -144,7 +144,7 @@ def served(model: Path, python: str | Path = sys.executable) -> Iterator[tuple[i
 
 
 def latency(
-    model: Path, history: str | None = None, rate: float = 200, seconds: float = 20, runs: int = 3
+    model: Path, history: str | None = None, rate: float = 500, seconds: float = 20, runs: int = 3
 ) -> Iterator[Row]:
     requests = bodies(model, history)
     with served(model) as (port, _, server):
@@ -156,7 +156,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("model", type=Path)
     parser.add_argument("--history", help="a Parquet log of sessions to send")
-    parser.add_argument("--rate", type=float, default=200, help="requests a second")
+    parser.add_argument("--rate", type=float, default=500, help="requests a second")
     parser.add_argument("--seconds", type=float, default=20)
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--soak", type=int, metavar="MINUTES")

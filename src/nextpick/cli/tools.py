@@ -13,7 +13,7 @@ from nextpick.runtime.store_urls import is_store_url
 
 def demo(
     report: Annotated[Path | None, Option(metavar="DIR", help="Backtest instead, and write the report here.")] = None,
-    preset: o.Preset = None,
+    preset: Annotated[Literal["fast", "balanced", "best"], Option(help="Trades time for quality.")] = "fast",
 ) -> None:
     """Fit a year of real grocery purchases, and show the scores and a few customers' lists."""
     from nextpick.compiling import compiling_ahead
