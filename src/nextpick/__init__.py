@@ -8,6 +8,7 @@ from nextpick.errors import InputError, ModelError, NextpickError, OutdatedModel
 if TYPE_CHECKING:
     from nextpick.data.snapshot import Snapshot
     from nextpick.data.views import Candidates, Queries
+    from nextpick.evaluation.files import compare
     from nextpick.io.databases.database import Query, write_lists
     from nextpick.recommender import Recommender
     from nextpick.signals import DeclaredSource, Evidence, FeatureGroup, Signal, Source
@@ -29,12 +30,14 @@ __all__ = [
     "Signal",
     "Snapshot",
     "Source",
+    "compare",
     "write_lists",
 ]
 
 _MODULES = {
     "Recommender": "recommender",
     **dict.fromkeys(("Query", "write_lists"), "io.databases.database"),
+    "compare": "evaluation.files",
     "Snapshot": "data.snapshot",
     **dict.fromkeys(("Candidates", "Queries"), "data.views"),
     **dict.fromkeys(("DeclaredSource", "Evidence", "FeatureGroup", "Signal", "Source"), "signals"),

@@ -1,6 +1,6 @@
 """The Python interface: tables in, tables out."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import date
 from functools import wraps
@@ -13,10 +13,18 @@ from nextpick.data.account import Account
 from nextpick.data.erasure import Erased
 from nextpick.data.options import FitOptions
 from nextpick.errors import InputError, NextpickError
-from nextpick.evaluation import backtest
+from nextpick.evaluation.backtest import Contest, backtest
+from nextpick.evaluation.concluding import method_names
 from nextpick.evaluation.report import Report
 from nextpick.inference import jobs
-from nextpick.inference.options import Conditions, ItemArguments, ListArguments, ListOptions, as_conditions
+from nextpick.inference.options import (
+    Conditions,
+    ItemArguments,
+    ListArguments,
+    ListOptions,
+    RuleArguments,
+    as_conditions,
+)
 from nextpick.inference.relations import By
 from nextpick.inference.shaping import Only
 from nextpick.inference.tables import feature_frames
@@ -27,7 +35,7 @@ from nextpick.metrics import Metric
 from nextpick.model import store
 from nextpick.model.info import Info, info_of
 from nextpick.model.model import Model
-from nextpick.model.summary import Summary
+from nextpick.model.summary import SERVED, Summary
 from nextpick.recipes import PRESETS, Recipe, load_recipe
 from nextpick.recipes.writing import as_toml
 from nextpick.runtime.executor import has_cluster
@@ -46,6 +54,7 @@ from nextpick.train.planning.budget import TimeBudget
 from nextpick.train.updating import Update, updated
 
 Decimal = Literal[".", ","] | None
+RecipeSource = str | Path | Mapping[str, Any] | Recipe
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
@@ -58,6 +67,14 @@ def _within_its_memory(method: Method) -> Method:
             return method(self, *arguments, **options)
 
     return cast(Method, bounded)
+
+
+def _as_recipe(source: RecipeSource, task: str) -> Recipe:
+    return source if isinstance(source, Recipe) else load_recipe(source, task)
+
+
+def _several(given: Any) -> list[Any]:
+    return list(given) if isinstance(given, list | tuple) else [given]
 
 
 class Recommender:
@@ -103,7 +120,7 @@ class Recommender:
         metric: str | None = None,
         only: Only = None,
         preset: str | None = None,
-        recipe: str | Path | Mapping[str, Any] | Recipe | None = None,
+        recipe: RecipeSource | None = None,
         time_budget: str | None = None,
         memory: str | None = None,
         signals: Mapping[str, Signal] | None = None,
@@ -130,7 +147,7 @@ class Recommender:
             raise InputError('Give a preset or a recipe, not both. A recipe can start with: extends = "best"')
         if preset not in (None, *PRESETS):
             raise InputError(f"There is no preset {preset!r}. Choose from {', '.join(PRESETS)}.")
-        named = recipe if isinstance(recipe, Recipe) else load_recipe(recipe or preset or "balanced", task)
+        named = _as_recipe(recipe or preset or "balanced", task)
         self.recipe = named.with_signals(signals or {})
         self.time_budget = None
         if time_budget is not None:
@@ -227,6 +244,13 @@ class Recommender:
         cutoff: str | date | None = None,
         forget: IdList | None = None,
         sample_ids: bool = False,
+        against: Sequence[TableSource] | TableSource = (),
+        beside: Sequence[RecipeSource] | RecipeSource = (),
+        seeds: int = 1,
+        margin: str | None = None,
+        audience: int | None = None,
+        audience_for: IdList | None = None,
+        **rules: Unpack[RuleArguments],
     ) -> Report:
         """Backtest these settings on windows that no choice has seen. No model is kept.
 
@@ -238,14 +262,38 @@ class Recommender:
             cutoff: Score from this date, and not at the log's end.
             forget: Users to leave out.
             sample_ids: Show the sample users' real ids in the page, and not numbers.
+            against: Other systems' lists, each with the date on which it was made.
+            beside: Further presets or recipes to fit and score on the same windows.
+            seeds: Fit each with so many seeds, and widen the intervals by their spread.
+            margin: The catalogue's column with the profit on a unit.
+            audience: Also score audiences of so many users.
+            audience_for: The items that get one. By default, the 200 best sellers.
+            **rules: `allow`, `deny`, `where`, `max_per`, `eligible`, `exclude`, `mix`, `boost` and `not_within`, as for
+                `recommend`. They hold for the baselines too.
         """
+        if others := rules.keys() - RuleArguments.__annotations__.keys():
+            raise TypeError(f"evaluate takes no argument {min(others)!r}.")
+        rivals = dict(zip(method_names(_several(beside), "recipe"), _several(beside), strict=True))
+        incumbents = dict(zip(method_names(_several(against), "table", rivals), _several(against), strict=True))
+        contest = Contest(
+            recipes={name: _as_recipe(own, self.task.name) for name, own in rivals.items()},
+            seed=self.seed,
+            seeds=seeds,
+            against=incumbents,
+            rules=ListOptions(k=self.task.k, **rules),
+            margin=margin,
+            audience=audience,
+            audience_for=read_ids(audience_for, "item", self.columns),
+            folds=folds,
+            cutoff=cutoff,
+            sample_ids=sample_ids,
+        )
         prepared = prepare(
             self.task, self._options(), events, items, users, self._erased(None), self._forgotten(forget)
         )
         recipe, budget_lines = self._within_budget(prepared)
-        findings = backtest(
-            prepared.data, prepared.task, recipe, self.seed, folds, cutoff, prepared.account, sample_ids
-        )
+        contest = replace(contest, recipes={SERVED: recipe, **contest.recipes})
+        findings = backtest(prepared.data, prepared.task, contest, prepared.account)
         return Report(replace(findings, notes=[*budget_lines, *findings.notes]))
 
     @_within_its_memory
@@ -303,7 +351,8 @@ class Recommender:
             users: Those to list for. By default, those in `cart` or `history`, or else every known user.
             history: Further events, of new sessions or known users.
             **options: `cart`, `k`, `allow`, `deny`, `where`, `max_per`, `eligible`, `exclude`, `only`, `mix`, `boost`,
-                `not_within`, `with_`, `comes`, `explain` and `encoding`, as the flags of `nextpick recommend`.
+                `not_within`, `with_`, `comes`, `explain`, `holdout`, `holdout_seed` and `encoding`, as the flags of
+                `nextpick recommend`.
         """
         return pl.concat(self.recommend_batches(users, history, **options))
 

@@ -54,8 +54,8 @@ def test_the_command_matches_ids_across_formats(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("table", "options", "message"),
     [
-        (recs("a").drop("item"), {}, "bad.csv has no 'item' column"),
-        (recs("a").with_columns(rank=pl.lit("top")), {}, "bad.csv, column 'rank', row 1: 'top'"),
+        (recs("a").drop("item"), {}, "bad.csv has no item column"),
+        (recs("a").with_columns(rank=pl.lit("top")), {}, "bad.csv, column 'rank': 'top'"),
         (recs("a", ""), {}, "bad.csv, column 'user', row 1"),
         (recs("a"), {"weights": [1]}, "one weight for each file"),
         (recs("a"), {"weights": [1, -1]}, "not -1"),

@@ -13,7 +13,7 @@ from nextpick import InputError, Recommender
 from nextpick.cli import main
 from nextpick.evaluation.backtest import fit_before
 from nextpick.evaluation.comparing import compare, verdict
-from nextpick.evaluation.tallies import CEILING, COUNTED, METHODS, Tally
+from nextpick.evaluation.tallies import CEILING, COUNTED, Tally
 from nextpick.evaluation.windows import past_of
 from nextpick.kernels.arrays import Ragged
 
@@ -72,6 +72,7 @@ def test_every_task_finds_the_planted_rule_and_its_numbers_add_up(backtested):
     assert sum(segment["queries"] for segment in found["segments"]) == overall["queries"]
     assert sum(found["families"].values()) == pytest.approx(1)
     assert sum(found["story"]["volume"].values()) == found["story"]["events"]
+    assert all(reach["coverage"] == reach["items"] / reach["catalogue"] for reach in found["reach"].values())
     assert "u00" not in json.dumps(found, allow_nan=False)
 
 
@@ -83,12 +84,21 @@ def test_noise_is_not_called_a_win():
 def test_intervals_are_paired_and_count_a_user_once():
     random = np.random.default_rng(0)
     theirs, gain = random.random(400), random.normal(0.002, 0.05, 400)
-    parts = dict.fromkeys((*METHODS, CEILING), theirs) | {"nextpick": theirs + gain, COUNTED: np.ones(400)}
+    parts = dict.fromkeys(("nextpick", "rules", CEILING), theirs) | {"nextpick": theirs + gain, COUNTED: np.ones(400)}
     window = Tally("", np.arange(400), np.ones(400), {"*": parts}, np.zeros(0))
     once, twice = (compare("", [window] * count, {"*": 1}) for count in (1, 2))
     assert once.gains["rules"].high == pytest.approx(gain.mean() + 1.966 * gain.std(ddof=1) / 20, rel=1e-3)
     assert twice.gains["rules"].high == pytest.approx(once.gains["rules"].high)
     assert verdict(once, [once], "rules", "map@5")[0] == "unclear"
+
+
+def test_seeds_that_disagree_widen_the_interval():
+    def gain(by_seed):
+        parts = {"nextpick": np.array(by_seed)[:, None] + np.zeros(400), "rules": np.zeros(400), COUNTED: np.ones(400)}
+        return compare("", [Tally("", np.arange(400), None, {"*": parts}, np.zeros(0))], {"*": 1}).gains["rules"]
+
+    assert gain([0.02, 0.02, 0.02]).low == pytest.approx(0.02)
+    assert gain([0.01, 0.02, 0.03]).low == pytest.approx(0.02 - 4.303 * 0.01 / 3**0.5, rel=1e-2)
 
 
 def test_the_story_has_spikes_and_rows_left_out():
@@ -123,4 +133,5 @@ def test_the_command_writes_both_files_also_for_sets_and_rules(tmp_path, monkeyp
     found = json.loads(Path("a/b/metrics.json").read_text())
     assert found["metric"] == "f1"
     assert found["verdict"] in capsys.readouterr().out
-    assert "no features to weigh" in Path("a/b/report.html").read_text(encoding="utf-8")
+    page = Path("a/b/report.html").read_text(encoding="utf-8")
+    assert "no features to weigh" in page and "The ranker gets" not in page

@@ -101,11 +101,11 @@ def test_shuffled_tables_score_as_their_lists(name):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"recs": RECS.drop("item")}, "recommendations table has no 'item' column. It has: user, rank"),
+        ({"recs": RECS.drop("item")}, "recommendations table has no item column. Name it with --item-col"),
         ({"recs": table("user item", ("a", [1, 2]))}, "'item': it needs one value a row"),
-        ({"recs": table("user item rank", ("a", 1, "first"))}, "'rank', row 1: 'first'"),
+        ({"recs": table("user item rank", ("a", 1, "first"))}, "'rank': 'first' is not a number"),
         ({"recs": table("user item score", ("a", 1, float("nan")))}, "'score', row 1: '' is not"),
-        ({"truth": table("user item", ("a", 1), (None, 1))}, "truth table, column 'user', row 2"),
+        ({"recs": table("user item", ("a", 1), (None, 1))}, "recommendations table, column 'user', row 2"),
         ({"truth": TRUTH.clear()}, "nobody to score"),
         ({"users": table("user", ["idle"])}, "among the listed users"),
         ({"k": 0}, "between 1 and"),

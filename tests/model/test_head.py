@@ -45,7 +45,7 @@ def test_a_head_needs_only_its_features_in_any_order(head, features):
     assert head.features == features
     names = tuple(name for name in reversed(NAMES) if name in features)
     narrow = replace(CANDIDATES, names=names, features=CANDIDATES.columns(names).T)
-    np.testing.assert_equal(head.recommend(narrow, 3, ItemFilter()), head.recommend(CANDIDATES, 3, ItemFilter()))
+    np.testing.assert_equal(*(head.decide(head.score(own), 3, ItemFilter()) for own in (narrow, CANDIDATES)))
     for scorer in head.scorers:
         np.testing.assert_equal(scorer.contributions(narrow), scorer.contributions(CANDIDATES))
 

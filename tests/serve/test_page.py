@@ -92,7 +92,7 @@ def test_the_list_is_that_of_recommend_with_the_models_k_and_heaviest_target(pag
     expected = models["home"].recommend([USER])
     expect_items(picks(page), expected["item"])
     expect(page.locator("#list li").first).to_contain_text(f"{expected['score'][0]:.1%}")
-    expect(page.locator("#meaning")).to_contain_text("the chance that the customer takes the product within 7d")
+    expect(page.locator("#meaning")).to_contain_text("the chance that the customer takes the product within 7 days")
     expect(page.locator("#about")).to_contain_text(models["home"].id)
 
     page.select_option("#model", "visit")

@@ -29,6 +29,7 @@ for command in (
     targeting.rank,
     targeting.audience,
     evaluating.evaluate,
+    evaluating.compare,
     models.similar,
     serving.update,
     serving.serve,

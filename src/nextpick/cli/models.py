@@ -1,13 +1,17 @@
 """Commands that make or use a model."""
 
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Option
 
 from nextpick.cli import options as o
 from nextpick.errors import InputError
 from nextpick.runtime.progress import logger, stage
+
+if TYPE_CHECKING:
+    import polars as pl
 
 
 def fit(
@@ -90,12 +94,19 @@ def recommend(
     eligible: o.Eligible = None,
     exclude: o.Exclude = None,
     only: o.Only = None,
-    mix: Annotated[str | None, Option(metavar="repeats=8,new=4", help="How many of each kind a list has.")] = None,
+    mix: o.Mix = None,
     boost: o.Boost = None,
     not_within: o.NotWithin = None,
     with_: o.With = None,
     comes: Annotated[bool, Option("--comes", help="Add the chance that the user takes any item.")] = False,
     explain: Annotated[bool, Option("--explain", help="Add a reason to each recommendation.")] = False,
+    holdout: Annotated[
+        float | None, Option(metavar="0.1", help="Leave out this share of the users, always the same ones.")
+    ] = None,
+    held_out: Annotated[
+        str | None, Option(metavar="FILE", help="Where the lists that they would have got go, for `compare`.")
+    ] = None,
+    holdout_seed: Annotated[int, Option(metavar="N", help="Another one holds out other users.")] = 0,
     encoding: o.Encoding = None,
     plugin: o.Plugins = None,
     memory: o.Memory = None,
@@ -111,10 +122,18 @@ def recommend(
 
     if is_url(out) != (table is not None):
         raise InputError("To write to a database, give both its URL as --out and a name as --table.")
+    if (holdout is None) != (held_out is None):
+        raise InputError("Give both --holdout and --held-out, as in --holdout 0.1 --held-out control.csv.")
     if table is None:
         check_destination(out)
+    if held_out is not None:
+        check_destination(held_out)
+        if Path(held_out).expanduser().resolve() == Path(out).expanduser().resolve():
+            raise InputError("--held-out and --out name the same file.")
     with on_cluster(scheduler, shared):
         batches = Recommender.load(model, plugin, memory).recommend_batches(users, history, **options)
+        if held_out is not None:
+            batches = _without_held_out(batches, held_out)
         if table is None:
             rows = write_table(batches, out)
             destination = out
@@ -122,6 +141,19 @@ def recommend(
             rows = write_lists(batches, out, table)
             destination = f"the table {table}"
     logger.info("Wrote %s rows to %s", f"{rows:,}", destination)
+
+
+def _without_held_out(batches: Iterator["pl.DataFrame"], file: str) -> Iterator["pl.DataFrame"]:
+    """The others go to the `file` before the last batch ends, so that no lists are sent without their control."""
+    from nextpick.io.writing import write_table
+    from nextpick.runtime.long_tables import Shelf
+
+    shelf = Shelf()
+    kept = []
+    for batch in batches:
+        kept.append(shelf.put(batch.filter("held_out").drop("held_out")))
+        yield batch.filter(held_out=False).drop("held_out")
+    logger.info("Wrote %s rows that are held out to %s", f"{write_table(kept, file):,}", file)
 
 
 def similar(

@@ -14,7 +14,7 @@ _COLUMNS = "Column names, where they are not recognised"
 _READING = "How to read the files, where they leave it open"
 _LIST_OPTIONS = (
     *("k", "allow", "deny", "where", "eligible", "exclude", "only", "boost", "not_within"),
-    *("with_", "comes", "explain", "encoding", "cart"),
+    *("with_", "comes", "explain", "encoding", "cart", "holdout", "holdout_seed"),
 )
 _READING_OPTIONS = ("products", "guests", "header", "encoding", "decimal", "all_dates", "force")
 
@@ -157,6 +157,10 @@ Eligible = Annotated[
 Exclude = Annotated[str | None, Option(metavar="FILE", help="Pairs of a user and an item that they must not get.")]
 History = Annotated[str | None, Option(metavar="FILE", help="Further events, of new sessions or known users.")]
 Cart = Annotated[str | None, Option(metavar="FILE", help="For --task cart: users, and the items in their carts.")]
+Mix = Annotated[str | None, Option(metavar="repeats=8,new=4", help="How many of each kind a list has.")]
+Margin = Annotated[str | None, Option(metavar="COLUMN", help="The column of --items with the profit on a unit.")]
+ReportFolder = Annotated[str, Option("--out", metavar="DIR", help="The folder for metrics.json and report.html.")]
+Everyone = Annotated[str | None, Option("--for", metavar="FILE", help="Everyone to average over.")]
 Boost = Annotated[str | None, Option(metavar="COLUMN", help="Order by the score times this attribute of the item.")]
 NotWithin = Annotated[str | None, Option(metavar="30d", help="Leave out what the user had this lately.")]
 With = Annotated[str | None, Option("--with", metavar="COL,COL", help="Item attributes to add as columns.")]
@@ -225,10 +229,14 @@ def parse_weights(text: str | None) -> list[float] | None:
         raise InputError(f"--weights is {text!r}. Write one number for each file, like 2,1.") from None
 
 
+def column_names(given: dict[str, Any]) -> dict[str, Any]:
+    """By role, what the `--*-col` flags that a command was `given` say."""
+    return {name.removesuffix("_col"): value for name, value in given.items() if name.endswith("_col")}
+
+
 def reading_options(given: dict[str, Any]) -> dict[str, Any]:
     """The arguments that `Recommender` and its `update` share, from those `given` to a command, by name."""
-    columns = {name.removesuffix("_col"): value for name, value in given.items() if name.endswith("_col")}
-    columns["time_format"] = given["time_format"]
+    columns = column_names(given) | {"time_format": given["time_format"]}
     options = {name: given[name] for name in _READING_OPTIONS}
     return {"columns": columns, **options}
 

@@ -36,16 +36,25 @@ def score(
     ],
     k: o.K = None,
     targets: o.Targets = None,
-    users: Annotated[str | None, Option("--for", metavar="FILE", help="Everyone to average over.")] = None,
+    users: o.Everyone = None,
+    user_col: o.UserCol = None,
+    item_col: o.ItemCol = None,
+    event_col: o.EventCol = None,
+    quantity_col: o.QuantityCol = None,
+    encoding: o.Encoding = None,
+    decimal: o.Decimal = None,
 ) -> None:
     """Score any recommendation file against what really happened."""
+    names = o.column_names(locals())
     from nextpick.evaluation import scoring
+    from nextpick.io.reading import given_columns
     from nextpick.io.stores.downloads import local_path
     from nextpick.kaggle import COMPETITIONS
 
     scorer = COMPETITIONS[metric].score if metric in COMPETITIONS else None
     if scorer is None:
-        result = scoring.score(recs, truth, metric, k, o.parse_targets(targets), users)
+        columns = given_columns(names, encoding=encoding, decimal=decimal)
+        result = scoring.score(recs, truth, metric, k, o.parse_targets(targets), users, columns)
     elif (k, targets, users) == (None, None, None):
         with local_path(recs) as submission, local_path(truth) as labels:
             result = scorer(submission, labels)
@@ -64,13 +73,18 @@ def blend(
         Literal["rank", "vote"], Option(help="Add up reciprocal ranks, or count the lists that hold an item.")
     ] = "rank",
     k: o.K = None,
+    user_col: o.UserCol = None,
+    item_col: o.ItemCol = None,
+    event_col: o.EventCol = None,
 ) -> None:
     """Merge several recommendation files into one."""
+    names = o.column_names(locals())
     from nextpick.evaluation import blending
+    from nextpick.io.reading import given_columns
     from nextpick.io.writing import check_destination, write_table
 
     check_destination(out)
-    blended = blending.blend(recs, o.parse_weights(weights), by, k)
+    blended = blending.blend(recs, o.parse_weights(weights), by, k, given_columns(names))
     rows = write_table([blended], out)
     logger.info("Wrote %s rows to %s", f"{rows:,}", out)
 

@@ -16,6 +16,8 @@ DAY = 24 * HOUR
 MONDAY = 4 * DAY  # the first after 1970-01-01
 _UNITS = {"s": _SECOND, "m": _MINUTE, "min": _MINUTE, "h": HOUR, "d": DAY, "w": 7 * DAY}
 _MONTHS = {"mo": 1, "q": 3, "y": 12}
+_WORDS = {"s": "second", "m": "minute", "min": "minute", "h": "hour", "d": "day", "w": "week"}
+_WORDS |= {"mo": "month", "q": "quarter", "y": "year"}
 _DAYS_A_YEAR = 365.25
 
 
@@ -58,6 +60,12 @@ def format_span(span: float) -> str:
     unit = next((name for name in ("d", "h", "min") if span >= 1.5 * _UNITS[name]), "s")
     count = span / _UNITS[unit]
     return f"{count:,.0f} {unit}" if count >= 10 else f"{count:.2g} {unit}"
+
+
+def spelt_out(text: str) -> str:
+    """A duration whose `text` is like 7d, as "7 days"."""
+    count, unit = re.findall(r"\d+|[a-z]+", text.lower())
+    return f"{int(count)} {_WORDS[unit]}{'s' * (int(count) > 1)}"
 
 
 def format_time(moment: int) -> str:

@@ -1,6 +1,1 @@
-"""A backtest on windows that no choice of the model has seen."""
-
-from nextpick.evaluation.backtest import backtest
-from nextpick.evaluation.findings import Findings
-
-__all__ = ["Findings", "backtest"]
+"""Backtests, comparisons of files and experiments, with their reports; scoring and blending files of lists."""

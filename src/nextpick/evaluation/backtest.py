@@ -1,122 +1,147 @@
-"""The order of work in a backtest: for each window, a whole fit on what came before it, and then its score."""
+"""The order of work in a backtest: for each window, whole fits on what came before it, and then their scores."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from datetime import date
+
+import numpy as np
+import polars as pl
 
 from nextpick.data.account import Account
 from nextpick.data.dataset import Dataset
 from nextpick.data.durations import format_time
+from nextpick.data.ids import UNKNOWN
 from nextpick.errors import InputError
 from nextpick.evaluation import breakdowns
-from nextpick.evaluation.comparing import compare, segments, verdict
+from nextpick.evaluation.asking import Asking, unit_amounts
+from nextpick.evaluation.audiences import audience_tally
+from nextpick.evaluation.comparing import compare
+from nextpick.evaluation.concluding import concluded, summed
 from nextpick.evaluation.data_profile import data_profile
-from nextpick.evaluation.findings import Comparison, Findings, Sample, WindowHits
+from nextpick.evaluation.findings import Backtest, Sample, WindowHits
+from nextpick.evaluation.incumbents import Incumbent
 from nextpick.evaluation.samples import anonymous, samples
-from nextpick.evaluation.tallies import CANDIDATES, METHODS, TRUTH, Sums, Tally, add, tally
+from nextpick.evaluation.tallies import CANDIDATES, MetricParts, Tally
 from nextpick.evaluation.windows import past_of, windows
+from nextpick.inference.audience import audience_size
+from nextpick.inference.options import ListOptions
+from nextpick.io.files.sources import TableSource
+from nextpick.io.twins import count_unmatched
+from nextpick.kernels.arrays import Array
 from nextpick.model.model import Model
+from nextpick.model.pipeline import shards_of
 from nextpick.model.summary import BASELINES, SERVED
 from nextpick.rankers.base import weighted_total
 from nextpick.recipes import Recipe
 from nextpick.runtime.progress import stage
 from nextpick.tasks.base import Task
-from nextpick.tasks.folds import Fold
+from nextpick.tasks.folds import Cuts, Fold
 from nextpick.train import train
 from nextpick.train.fit_setup import metric_of
-from nextpick.train.fitted_fold import FittedFold
+from nextpick.train.fitted_fold import FittedFold, cut_queries
 from nextpick.train.hits import count_hits
 from nextpick.train.leaks import without_leaks
 
 MAX_QUERIES = 200_000  # a window; more would not narrow the intervals enough to pay for the time
+MAX_SEEDS = 100
 _HIT_QUERIES = 20_000
 _TOO_SHORT = "The log is too short to hold a window out and still learn from what is before it."
 
 
 @dataclass(frozen=True)
+class Contest:
+    """What is judged, beside what, and how.
+
+    The first of the `recipes` is named `SERVED`, and is the one that is judged. `Recommender.evaluate` has the rest.
+    """
+
+    recipes: Mapping[str, Recipe]
+    seed: int = 0
+    seeds: int = 1
+    against: Mapping[str, TableSource] = field(default_factory=dict)
+    rules: ListOptions = field(default_factory=ListOptions)
+    margin: str | None = None
+    audience: int | None = None
+    audience_for: pl.Series | None = None
+    folds: int | None = None
+    cutoff: str | date | None = None
+    sample_ids: bool = False
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.seeds <= MAX_SEEDS:
+            raise InputError(f"--seeds must be between 1 and {MAX_SEEDS}, not {self.seeds}.")
+        if self.audience is None and self.audience_for is not None:
+            raise InputError("--audience-for needs the size of an audience, as in --audience 200.")
+        if self.audience is not None:
+            audience_size(self.audience)
+
+
+@dataclass(frozen=True)
 class _Trial:
-    """All that is kept of one window's model."""
+    """All that is kept of one window's models."""
 
     fold: Fold
     tally: Tally
+    audiences: Tally | None
     hits: WindowHits
     importance: dict[str, float]
     notes: list[str]
     samples: list[Sample]
 
 
-def backtest(
-    data: Dataset,
-    task: Task,
-    recipe: Recipe,
-    seed: int,
-    count: int | None,
-    cutoff: str | date | None,
-    account: Account,
-    sample_ids: bool = False,
-) -> Findings:
-    """Fit before each window, and compare the model with the baselines on it.
+def backtest(data: Dataset, task: Task, contest: Contest, account: Account) -> Backtest:
+    """Fit before each window, and compare the model with the alternatives on it.
 
     Args:
         data: The whole log.
         task: What to predict, already bound to `data`.
-        recipe: The signals and rankers.
-        seed: Every random draw follows from it.
-        count: How many windows, if not the default.
-        cutoff: Where the first window starts. By default, the windows end with the log.
+        contest: The recipes, the alternatives and the windows.
         account: What was read of the log, for the report.
-        sample_ids: Show the sample users under their ids, not under numbers.
     """
-    folds, notes = windows(data, task, count, cutoff)
+    folds, notes = windows(data, task, contest.folds, contest.cutoff)
     data, leak_notes = without_leaks(data, folds)  # a window's own fit cannot see where the export ended
-    notes += leak_notes
-    trials = _trials(data, task, recipe, seed, folds)
+    trials = _Referee.of(data, task, contest, folds).trials(folds)
     tallies = [trial.tally for trial in reversed(trials)]
-    overall = compare("Overall", tallies, task.targets) if tallies else None
-    if overall is None:
+    findings = concluded(tallies, task.targets, str(metric_of(task)), task.horizon_in_words, [*notes, *leak_notes])
+    if findings is None:
         raise InputError(f"{_TOO_SHORT} Give a longer log, a shorter --horizon or --period, or a later --cutoff.")
-    by_window = _by_window(tallies, task)
-    if count and len(by_window) < count:
-        notes.append(f"The log has room for {len(by_window)} of the {count} windows that were asked for.")
+    notes = findings.notes
+    if contest.folds and len(findings.folds) < contest.folds:
+        notes.append(f"The log has room for {len(findings.folds)} of the {contest.folds} windows that were asked for.")
     if not data.schema.calendar:
         notes.append("The log has no calendar, so time is held out per user only: other users' later events are seen.")
+    if contest.seeds > 1:
+        notes.append(f"Scores and gains are means over {contest.seeds} seeds. All else comes from the first.")
+    notes += [note for trial in reversed(trials) for note in trial.notes]
 
+    recipe = contest.recipes[SERVED]
     recipe = recipe.model_copy(update={"signals": recipe.possible_signals})  # each window has its own plan
-    sums: Sums = {}
-    for window in tallies:
-        add(sums, window.sums)
+    sums = summed(tallies)
     list_count = len(task.targets) * sum(len(window.user) for window in tallies)
-    baseline = max(BASELINES, key=overall.scores.__getitem__)
-    metric = str(metric_of(task))
-    outcome, sentences = verdict(overall, by_window, baseline, metric)
     features = breakdowns.shares(weighted_total([trial.importance for trial in trials], [1] * len(trials)))
-    return Findings(
+    audiences = [trial.audiences for trial in trials if trial.audiences]
+    return Backtest(
+        **vars(findings),
         task=task.name,
-        metric=metric,
-        verdict=sentences,
-        outcome=outcome,
-        best_baseline=baseline,
-        overall=overall,
-        folds=by_window,
-        segments=segments(tallies, task.targets),
+        best_baseline=max(BASELINES, key=findings.overall.scores.__getitem__),
+        ranked=bool(features),
+        audiences=compare("Audiences", audiences, task.targets) if audiences else None,
+        audience_size=contest.audience,
         candidate_recall=breakdowns.recall(sums, CANDIDATES),
-        list_recall=breakdowns.recall(sums, SERVED),
         sources=breakdowns.sources(sums, recipe, list_count),
-        kinds=breakdowns.kinds(sums),
-        reach={name: breakdowns.reach(tallies, name) for name in (*METHODS, TRUTH)},
         families=breakdowns.families(features, recipe),
         features=features,
         calibration=breakdowns.calibration(sums),
         hits=[trial.hits for trial in reversed(trials)],
         story=data_profile(data, [trial.fold for trial in trials], account),
-        notes=notes + [note for trial in reversed(trials) for note in trial.notes],
-        samples=trials[0].samples if sample_ids else anonymous(trials[0].samples),
+        samples=trials[0].samples if contest.sample_ids else anonymous(trials[0].samples),
     )
 
 
 def fit_before(data: Dataset, task: Task, recipe: Recipe, seed: int, fold: Fold) -> Model | None:
     """The model that `fit` would have made at the `fold`'s start, or None if it would have refused so short a log.
 
-    `data`, `task`, `recipe` and `seed` are as in `backtest`.
+    It is of a `task` on the `data`, with this `recipe` and `seed`.
     """
     try:
         task, past = task.bind(past_of(data, fold))
@@ -125,45 +150,116 @@ def fit_before(data: Dataset, task: Task, recipe: Recipe, seed: int, fold: Fold)
     return train(past, task, recipe, seed)
 
 
-def _by_window(tallies: list[Tally], task: Task) -> list[Comparison]:
-    comparisons = [compare(window.name, [window], task.targets) for window in tallies]
-    return [comparison for comparison in comparisons if comparison]
+@dataclass(frozen=True)
+class _Referee:
+    """Runs a contest. One model is in memory at a time."""
 
+    data: Dataset
+    task: Task
+    contest: Contest
+    incumbents: dict[str, Incumbent]
+    audience_items: Array | None
 
-def _trials(data: Dataset, task: Task, recipe: Recipe, seed: int, folds: list[Fold]) -> list[_Trial]:
-    """Latest first, for the windows that have queries and enough before them. Only the latest has samples."""
-    trials: list[_Trial] = []
-    for number, fold in enumerate(folds):
-        with stage(f"Window {number + 1} of {len(folds)}"):
-            name = f"From {format_time(fold.now)}" if data.schema.calendar else f"Window {len(folds) - number}"
-            trial = _trial(name, data, task, recipe, seed, fold, with_samples=not trials)
-        if trial:
-            trials.append(trial)
-    return trials
+    @classmethod
+    def of(cls, data: Dataset, task: Task, contest: Contest, folds: list[Fold]) -> "_Referee":
+        """What can be refused without a fit is refused now."""
+        for recipe in contest.recipes.values():
+            recipe.as_installed()
+        if contest.margin is not None:
+            unit_amounts(data.item_attributes, contest.margin)
+        contest.rules.restrictions(data.schema.columns).check(data.items, data.item_attributes)
+        incumbents = {name: Incumbent.read(name, own, data, task, len(folds)) for name, own in contest.against.items()}
+        items = None
+        if contest.audience_for is not None:
+            count_unmatched(contest.audience_for, data.items, "--audience-for", "item")
+            items = np.setdiff1d(data.items.encode(contest.audience_for), np.int32(UNKNOWN))
+            if not len(items):
+                raise InputError(f"--audience-for names no item of the log, which has {data.items.values[0]!r}.")
+        return cls(data, task, contest, incumbents, items)
 
+    def trials(self, folds: list[Fold]) -> list[_Trial]:
+        """Latest first, for the windows that have queries and enough before them. Only the latest has samples."""
+        names = [
+            f"From {format_time(fold.now)}" if self.data.schema.calendar else f"Window {len(folds) - number}"
+            for number, fold in enumerate(folds)
+        ]
+        notes = list(map(self._notes_on_incumbents, names, folds))
+        trials: list[_Trial] = []
+        for number, (name, fold) in enumerate(zip(names, folds, strict=True)):
+            with stage(f"Window {number + 1} of {len(folds)}"):
+                trial = self._trial(name, fold, with_samples=not trials)
+                if trial:
+                    tally = self._with_other_fits(trial.tally, fold)
+                    trials.append(replace(trial, tally=tally, notes=notes[number] + trial.notes))
+        return trials
 
-def _trial(
-    name: str, data: Dataset, task: Task, recipe: Recipe, seed: int, fold: Fold, with_samples: bool
-) -> _Trial | None:
-    all_cuts = task.cuts(data, fold, per_user=1, seed=seed)
-    if not len(all_cuts):
-        return None
-    model = fit_before(data, task, recipe, seed, fold)
-    if model is None:
-        return None
-    fitted_fold = FittedFold(replace(data, schema=model.data.schema), model.pipeline, fold)
-    cuts = all_cuts.sample(MAX_QUERIES, seed)
-    notes = [name + note.removeprefix("Note") for note in model.summary.notes]
-    notes += [f"{name}: {line}." for line in model.summary.plan if line.startswith("Plan")]
-    if len(cuts) < len(all_cuts):
-        notes.append(f"{name}: a random {len(cuts):,} of {len(all_cuts):,} queries were scored.")
-    importances = [model.heads[target].importance() for target in task.targets]
-    hits = count_hits(fitted_fold, model.heads, _HIT_QUERIES, seed)
-    return _Trial(
-        fold=fold,
-        samples=samples(model, fitted_fold, cuts, seed) if with_samples else [],
-        tally=tally(name, model, fitted_fold, cuts, metric_of(task)),
-        hits=WindowHits(name, hits.predicted, hits.real),
-        importance=weighted_total(importances, list(task.targets.values())),
-        notes=notes,
-    )
+    def _cuts(self, fold: Fold) -> tuple[Cuts, Cuts]:
+        """All of the fold's queries, and those that are scored."""
+        every = self.task.cuts(self.data, fold, per_user=1, seed=self.contest.seed)
+        return every, every.sample(MAX_QUERIES, self.contest.seed)
+
+    def _notes_on_incumbents(self, name: str, fold: Fold) -> list[str]:
+        if not self.incumbents or not len(cuts := self._cuts(fold)[1]):
+            return []
+        runs = [cuts[rows] for rows in shards_of(1, cuts.history_lengths(self.data.log))]
+        now = np.concatenate([cut_queries(self.data, self.task, fold, run, 0)[0].now for run in runs])
+        target = max(self.task.targets, key=self.task.targets.__getitem__)
+        return [incumbent.note(name, cuts.user, now, target) for incumbent in self.incumbents.values()]
+
+    def _asking(self, fold: Fold, recipe: Recipe, seed: int) -> Asking | None:
+        model = fit_before(self.data, self.task, recipe, seed, fold)
+        if model is None:
+            return None
+        fitted_fold = FittedFold(replace(self.data, schema=model.data.schema), model.pipeline, fold)
+        return Asking.of(model, fitted_fold, self.contest.rules, self.incumbents, self.contest.margin)
+
+    def _trial(self, name: str, fold: Fold, with_samples: bool) -> _Trial | None:
+        contest = self.contest
+        all_cuts, cuts = self._cuts(fold)
+        asking = self._asking(fold, contest.recipes[SERVED], contest.seed) if len(cuts) else None
+        if asking is None:
+            return None
+        model = asking.model
+        notes = [name + note.removeprefix("Note") for note in model.summary.notes]
+        notes += [f"{name}: {line}." for line in model.summary.plan if line.startswith("Plan")]
+        if len(cuts) < len(all_cuts):
+            notes.append(
+                f"{name}: a random {len(cuts):,} of {len(all_cuts):,} queries were scored, and counted in the sums."
+            )
+        importances = [model.heads[target].importance() for target in self.task.targets]
+        hits = count_hits(asking.fitted_fold, model.heads, _HIT_QUERIES, contest.seed)
+        audiences = None
+        if contest.audience is not None:
+            audiences = audience_tally(name, asking, all_cuts, contest.audience, self.audience_items)
+        return _Trial(
+            fold=fold,
+            samples=samples(asking, cuts, contest.seed) if with_samples else [],
+            tally=asking.tally(name, cuts),
+            audiences=audiences,
+            hits=WindowHits(name, hits.predicted, hits.real),
+            importance=weighted_total(importances, list(self.task.targets.values())),
+            notes=notes,
+        )
+
+    def _with_other_fits(self, first: Tally, fold: Fold) -> Tally:
+        """The tally of the first recipe and seed, with those of the other recipes and seeds."""
+        contest = self.contest
+        cuts = self._cuts(fold)[1]
+
+        def tally(name: str, offset: int) -> Tally:
+            if (name, offset) == (SERVED, 0):
+                return first
+            asking = self._asking(fold, contest.recipes[name], contest.seed + offset)
+            assert asking is not None  # the same log was long enough for the first
+            return asking.tally(first.name, cuts)
+
+        parts: MetricParts = {target: {} for target in first.parts}
+        sums = dict(first.sums)
+        for name in contest.recipes:
+            by_seed = [tally(name, offset) for offset in range(contest.seeds)]
+            sums |= {(topic, name): values for (topic, own), values in by_seed[0].sums.items() if own == SERVED}
+            for target, by_method in parts.items():
+                by_method[name] = np.stack([own.parts[target][SERVED] for own in by_seed])
+        for target, by_method in parts.items():
+            by_method |= {method: own for method, own in first.parts[target].items() if method != SERVED}
+        return replace(first, parts=parts, sums=sums)

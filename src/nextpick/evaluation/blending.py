@@ -6,6 +6,7 @@ from typing import Literal
 
 import polars as pl
 
+from nextpick.data.columns import Columns
 from nextpick.data.ids import Ids
 from nextpick.decide.fusion import reciprocal_rank
 from nextpick.errors import InputError
@@ -23,6 +24,7 @@ def blend(
     weights: Sequence[float] | None = None,
     by: Literal["rank", "vote"] = "rank",
     k: int | None = None,
+    columns: Columns | None = None,
 ) -> pl.DataFrame:
     """Merge tables of recommendations. Remaining ties go to the earlier table.
 
@@ -32,6 +34,7 @@ def blend(
         weights: One for each table. By default, all are 1.
         by: By rank, an item gets weight / (10 + rank) from each list. By vote it gets the weight; ranks break ties.
         k: The length of a list. By default, that of the longest.
+        columns: The names of columns that are not recognised.
     """
     weights = _checked_weights(weights, len(sources))
     if by not in ("rank", "vote"):
@@ -48,7 +51,8 @@ def blend(
             ]
             raise InputError(f"{wheres[0]} is {kinds[0]}, and {where} is {kinds[1]}. Give files of one kind.")
     if layouts[0] is None:
-        return _blended(list(map(read_lists, tables, wheres)), weights, by, k)
+        lists = [read_lists(table, where, columns or Columns()) for table, where in zip(tables, wheres, strict=True)]
+        return _blended(lists, weights, by, k)
     return _blended_submissions(layouts[0], list(map(layouts[0].rows, tables, wheres)), weights, by, k)
 
 

@@ -1,16 +1,17 @@
-"""What the windows' sums say about sources, repeats, the catalogue and calibration."""
+"""What the windows' sums say about money, sources, repeats, the catalogue and calibration."""
 
 import math
 
 import numpy as np
 
-from nextpick.evaluation.findings import Bin, Kind, Reach, SourceRecall
-from nextpick.evaluation.tallies import CANDIDATES, METHODS, TRUTH, Sums, Tally
+from nextpick.evaluation.findings import Bin, Kind, Reach, SourceRecall, Takings
+from nextpick.evaluation.tallies import CANDIDATES, TRUTH, Sums, Tally
 from nextpick.inference.explain import feature_family
 from nextpick.model.summary import SERVED
 from nextpick.recipes import Recipe
 
 _BANDS = ("top 1%", "next 9%", "the rest")
+_MONEY = ("revenue", "margin")
 _MIN_BIN = 20
 # The axes of the sums for "kinds".
 _LISTED, _HITS = range(2)
@@ -42,18 +43,26 @@ def sources(sums: Sums, recipe: Recipe, queries: int) -> list[SourceRecall]:
     return sorted(recalls, key=lambda source: -source.recall)
 
 
-def kinds(sums: Sums) -> list[Kind]:
-    """Repeats beside new items, from the windows' `sums`."""
+def takings(sums: Sums, method: str) -> Takings:
+    """What the lists of a `method` got in the `sums`."""
+    customers, listed, hits, with_a_hit = sums["takings", method].tolist()
+    money = {name: round(float(sums[name, method]), 2) if (name, method) in sums else None for name in _MONEY}
+    return Takings(
+        customers, _share(listed, customers), _share(hits, customers), _share(with_a_hit, customers), **money
+    )
+
+
+def kinds(sums: Sums, methods: list[str]) -> list[Kind]:
+    """Repeats beside new items, from the windows' `sums`. The first of the `methods` is the one that is judged."""
     true = sums["kinds", TRUTH][_LISTED]
-    listed = sums["kinds", SERVED][_LISTED]
+    listed = sums["kinds", methods[0]][_LISTED]
+    shown = [method for method in (*methods, CANDIDATES) if ("kinds", method) in sums]
     return [
         Kind(
             name=name,
             share_of_truth=_share(true[kind], true.sum()),
             share_of_lists=_share(listed[kind], listed.sum()),
-            recall={
-                method: _share(sums["kinds", method][_HITS, kind], true[kind]) for method in (*METHODS, CANDIDATES)
-            },
+            recall={method: _share(sums["kinds", method][_HITS, kind], true[kind]) for method in shown},
         )
         for kind, name in ((_REPEAT, "Repeats"), (_NEW, "New to the user"))
     ]
@@ -62,7 +71,6 @@ def kinds(sums: Sums) -> list[Kind]:
 def reach(tallies: list[Tally], method: str) -> Reach:
     """How much of the catalogue a `method` listed in the `tallies`. Items are banded by sales before each window."""
     distinct_items = []
-    coverages = []
     by_band = np.zeros(len(_BANDS))
     for tally in tallies:
         times_listed = tally.sums["items", method]
@@ -70,10 +78,11 @@ def reach(tallies: list[Tally], method: str) -> Reach:
         top_hundredth = by_sales[: math.ceil(0.01 * len(by_sales))].sum()
         top_tenth = by_sales[: math.ceil(0.1 * len(by_sales))].sum()
         by_band += [top_hundredth, top_tenth - top_hundredth, times_listed.sum() - top_tenth]
-        distinct_items.append(np.count_nonzero(times_listed))
-        coverages.append(_share(int(np.count_nonzero(by_sales)), len(by_sales)))
+        distinct_items.append(np.count_nonzero(by_sales))
     by_popularity = {band: _share(count, by_band.sum()) for band, count in zip(_BANDS, by_band, strict=True)}
-    return Reach(round(np.mean(distinct_items)), float(np.mean(coverages)), by_popularity)
+    items = round(np.mean(distinct_items))
+    catalogue = round(np.mean([len(tally.best_sellers) for tally in tallies]))
+    return Reach(items, catalogue, _share(items, catalogue), by_popularity)
 
 
 def calibration(sums: Sums) -> list[Bin]:

@@ -1,24 +1,25 @@
-"""The model against the baselines, with paired intervals and a verdict."""
+"""One method against the others, with paired intervals and a verdict."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
 from nextpick.evaluation.findings import Comparison, Gain
-from nextpick.evaluation.tallies import CEILING, COUNTED, METHODS, Tally, concat_parts
+from nextpick.evaluation.tallies import CEILING, COUNTED, Tally, concat_parts
 from nextpick.kernels.arrays import Array
 from nextpick.model.summary import BASELINES, LABELS, SERVED
 
-_MIN_QUERIES = 30  # with fewer, an interval is not to be trusted
+MIN_QUERIES = 30  # with fewer, an interval is not to be trusted
+_ALPHA = 0.05
 
 
 def compare(
     name: str, tallies: list[Tally], weights: Mapping[str, float], keep: Callable[[Array], Array] | None = None
 ) -> Comparison | None:
-    """Every method's score, and the model's gains. None if the metric counts no query.
+    """Every method's score, and the first one's gains. None if the metric counts no query.
 
     A score is a weighted sum of ratios, so its error comes from each user's influence on it (the delta method).
-    A user who is in several windows counts as one draw.
+    A user who is in several windows counts as one draw. Where there are several seeds, their spread is added.
 
     Args:
         name: What the report calls this comparison.
@@ -26,65 +27,75 @@ def compare(
         weights: By target.
         keep: From the queries' history lengths to a mask of those to compare. By default, all.
     """
-    history = np.concatenate([tally.history for tally in tallies])
-    rows = np.ones(len(history), bool) if keep is None else keep(history)
-    user = np.concatenate([tally.user for tally in tallies])[rows]
+    user = np.concatenate([tally.user for tally in tallies])
+    rows = np.ones(len(user), bool) if keep is None else keep(_histories(tallies))
+    user = user[rows]
     parts = {
-        target: {method: by_query[rows] for method, by_query in by_method.items()}
+        target: {method: np.atleast_2d(by_query)[:, rows] for method, by_query in by_method.items()}
         for target, by_method in concat_parts([tally.parts for tally in tallies]).items()
-        if by_method[COUNTED][rows].any()
+        if weights[target] and by_method[COUNTED][rows].any()
     }
     if not parts:
         return None
+    methods = tallies[0].methods
     total_weight = sum(weights[target] for target in parts)
     shares = {target: weights[target] / total_weight for target in parts}
-    counted = np.any([by_method[COUNTED] > 0 for by_method in parts.values()], axis=0)
+    counted = np.any([by_method[COUNTED][0] > 0 for by_method in parts.values()], axis=0)
     by_target = {target: _ratios(by_method) for target, by_method in parts.items()}
-    scores = {
-        method: sum(shares[target] * by_target[target][method] for target in parts) for method in (*METHODS, CEILING)
+    by_seed = {
+        method: sum(shares[target] * by_target[target][method] for target in parts)
+        for method in next(iter(by_target.values()))
     }
+    scores = {method: float(np.mean(own)) for method, own in by_seed.items()}
 
-    def gain_over(baseline: str) -> Gain:
+    def gain_over(other: str) -> Gain:
         influence = np.zeros(len(user))
         for target, by_method in parts.items():
-            mean_gain = by_target[target][SERVED] - by_target[target][baseline]
-            residual = by_method[SERVED] - by_method[baseline] - mean_gain * by_method[COUNTED]
-            influence += shares[target] * residual / by_method[COUNTED].sum()
-        gain = scores[SERVED] - scores[baseline]
-        margin = _margin(user[counted], influence[counted])
+            difference = by_method[methods[0]].mean(axis=0) - by_method[other].mean(axis=0)
+            denominators = by_method[COUNTED][0]
+            residual = difference - difference.sum() / denominators.sum() * denominators
+            influence += shares[target] * residual / denominators.sum()
+        gain = scores[methods[0]] - scores[other]
+        by_user = np.bincount(np.unique(user[counted], return_inverse=True)[1], influence[counted])
+        margin = margin_of(len(by_user) * by_user, np.asarray(by_seed[methods[0]] - by_seed[other]))
         return Gain(gain, low=max(gain - margin, -1.0), high=min(gain + margin, 1.0))
 
     return Comparison(
         name=name,
         queries=int(counted.sum()),
-        scores={method: scores[method] for method in METHODS},
-        gains={baseline: gain_over(baseline) for baseline in BASELINES},
-        ceiling=scores[CEILING],
-        targets={target: {method: by_target[target][method] for method in METHODS} for target in parts},
+        scores={method: scores[method] for method in methods},
+        gains={other: gain_over(other) for other in methods[1:]},
+        ceiling=scores.get(CEILING),
+        targets={
+            target: {method: float(own[method].mean()) for method in methods} for target, own in by_target.items()
+        },
+        seeds={method: np.ravel(by_seed[method]).tolist() for method in methods if np.size(by_seed[method]) > 1},
     )
 
 
-def _ratios(by_method: dict[str, Array]) -> dict[str, float]:
-    denominator = by_method[COUNTED].sum()
-    return {method: float(numerators.sum() / denominator) for method, numerators in by_method.items()}
+def margin_of(first: Array, second: Array) -> float:
+    """Half the width of Welch's 95% interval for the sum or the difference of the means of two samples.
 
-
-def _margin(user: Array, influence: Array) -> float:
-    """Half the width of a 95% interval."""
+    If the `first` has one value, anything is possible. If the `second` has, it is taken as exact.
+    """
     from scipy.special import stdtrit
 
-    _, user_number = np.unique(user, return_inverse=True)
-    by_user = np.bincount(user_number, influence)
-    count = len(by_user)
-    if count < 2:
-        return 2.0  # anything is possible
-    standard_error = np.sqrt(np.square(by_user).sum() * count / (count - 1))
-    return float(stdtrit(count - 1, 0.975) * standard_error)
+    if len(first) < 2:
+        return np.inf
+    samples = [sample for sample in (first, second) if len(sample) > 1]
+    variances = np.array([sample.var(ddof=1) / len(sample) for sample in samples])
+    if not variances.any():
+        return 0.0
+    shares = variances / variances.sum()
+    degrees = 1 / sum(share**2 / (len(sample) - 1) for share, sample in zip(shares, samples, strict=True))
+    return float(stdtrit(degrees, 1 - _ALPHA / 2) * np.sqrt(variances.sum()))
 
 
 def segments(tallies: list[Tally], weights: Mapping[str, float]) -> list[Comparison]:
     """`compare` the `tallies` with these `weights` for new, light and heavy users, parted at the median history."""
-    history = np.concatenate([tally.history for tally in tallies])
+    if tallies[0].history is None:
+        return []
+    history = _histories(tallies)
     median = int(np.median(history[history > 0])) if history.any() else 0
     comparisons = [
         compare("New: no history", tallies, weights, lambda events: events == 0),
@@ -94,34 +105,64 @@ def segments(tallies: list[Tally], weights: Mapping[str, float]) -> list[Compari
     return [comparison for comparison in comparisons if comparison]
 
 
-def verdict(overall: Comparison, folds: list[Comparison], baseline: str, metric: str) -> tuple[str, str]:
-    """The outcome in one word, and in sentences.
+def verdict(overall: Comparison, folds: Sequence[Comparison], rival: str, metric: str) -> tuple[str, str]:
+    """The outcome for the first method in one word, and in sentences.
 
     Args:
         overall: All windows together.
         folds: Each window alone.
-        baseline: The one to hold the model against.
+        rival: The best of the other methods.
         metric: Its name in the sentences.
     """
-    gain = overall.gains[baseline]
-    ours = overall.scores[SERVED]
-    theirs = overall.scores[baseline]
-    rival = f"the best simple rule ({LABELS[baseline]})"
+    judged, *others = overall.scores
+    gain = overall.gains[rival]
+    ours = overall.scores[judged]
+    theirs = overall.scores[rival]
+    subject = "The model" if judged == SERVED else judged
+    against = _in_words(rival, others)
     scores = f"{metric} is {ours:.4f} against {theirs:.4f}"
-    if overall.queries < _MIN_QUERIES:
-        return "unclear", f"With {overall.queries} lists to judge, it is too early to compare with {rival}: {scores}."
+    if overall.queries < MIN_QUERIES:
+        return "unclear", f"With {overall.queries} lists to judge, it is too early to compare with {against}: {scores}."
     if gain.low == gain.high == 0:
-        return "same", f"The model scores the same as {rival}: {metric} is {ours:.4f}. The rule would serve as well."
-    if gain.low <= 0 <= gain.high:
-        return "unclear", f"The model is not clearly different from {rival}: {scores}, a gap that chance could explain."
+        return "same", f"{subject} scores the same as {against}: {metric} is {ours:.4f}. That would serve as well."
+    if gain.low <= 0 <= _highest(gain, sum(other not in BASELINES for other in others)):
+        return (
+            "unclear",
+            f"{subject} is not clearly different from {against}: {scores}, a gap that chance could explain.",
+        )
 
-    details = f"{rival}{_size_of_gap(ours, theirs)}: {scores}, a gap too large to be chance."
+    details = f"{against}{_size_of_gap(ours, theirs)}: {scores}, a gap too large to be chance."
     if len(folds) > 1:
-        ahead = sum(fold.gains[baseline].value > 0 for fold in folds)
+        ahead = sum(fold.gains[rival].value > 0 for fold in folds)
         details += f" It is ahead in {ahead} of {len(folds)} windows."
     if gain.low > 0:
-        return "better", f"The model beats {details}"
-    return "worse", f"The model falls behind {details}"
+        return "better", f"{subject} beats {details}"
+    return "worse", f"{subject} falls behind {details}"
+
+
+def _highest(gain: Gain, rivals: int) -> float:
+    """The best of many equals is ahead by luck, so the interval is widened for their number (Bonferroni)."""
+    from scipy.special import ndtri
+
+    widening = ndtri(1 - _ALPHA / 2 / max(rivals, 1)) / ndtri(1 - _ALPHA / 2)
+    return float(gain.value + widening * (gain.high - gain.value))
+
+
+def _in_words(rival: str, others: list[str]) -> str:
+    if rival in BASELINES:
+        kind = "simple rule" if set(others) <= set(BASELINES) else "alternative"
+        return f"the best {kind} ({LABELS[rival]})"
+    return rival if len(others) == 1 else f"the best alternative ({rival})"
+
+
+def _histories(tallies: list[Tally]) -> Array:
+    return np.concatenate([tally.history for tally in tallies if tally.history is not None])
+
+
+def _ratios(by_method: dict[str, Array]) -> dict[str, Array]:
+    """Each method's score for each seed."""
+    denominator = by_method[COUNTED].sum()
+    return {method: numerators.sum(axis=1) / denominator for method, numerators in by_method.items()}
 
 
 def _size_of_gap(ours: float, theirs: float) -> str:

@@ -1,4 +1,4 @@
-"""What a backtest found. These types are the layout of metrics.json."""
+"""What a backtest, a comparison or an experiment found. These types are the layout of metrics.json."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,7 @@ from nextpick.data.account import Account
 
 @dataclass(frozen=True)
 class Gain:
-    """The model's score less a baseline's, with a paired 95% interval."""
+    """The first method's score less another's, with a paired 95% interval."""
 
     value: float
     low: float
@@ -16,14 +16,27 @@ class Gain:
 
 @dataclass(frozen=True)
 class Comparison:
-    """The model beside the baselines, on one window, one segment of users, or everything."""
+    """The first method beside the others, on one window, one segment of users, or everything."""
 
     name: str
     queries: int  # those that the metric counts
     scores: dict[str, float]  # by method
-    gains: dict[str, Gain]  # by baseline
-    ceiling: float  # the score if the candidates were ordered perfectly
+    gains: dict[str, Gain]  # over each other method
+    ceiling: float | None  # the score if a model's candidates were ordered perfectly
     targets: dict[str, dict[str, float]]  # by target, then by method
+    seeds: dict[str, list[float]]  # each seed's score, for the methods that were fitted with several
+
+
+@dataclass(frozen=True)
+class Takings:
+    """What one method's lists got, among the customers who took any item."""
+
+    customers: int
+    listed: float  # items a list
+    hits: float  # a list
+    with_a_hit: float  # the share of the customers
+    revenue: float | None  # of all hits
+    margin: float | None
 
 
 @dataclass(frozen=True)
@@ -51,8 +64,9 @@ class Kind:
 class Reach:
     """How much of the catalogue one method's lists cover."""
 
-    items: int  # distinct ones, per window
-    coverage: float  # as a share of the eligible items
+    items: int  # distinct ones of the catalogue, per window
+    catalogue: int  # the items that were known before a window
+    coverage: float  # the first over the second
     by_popularity: dict[str, float]
 
 
@@ -122,25 +136,57 @@ class Sample:
 
 @dataclass(frozen=True)
 class Findings:
-    """All that a report shows."""
+    """What can be said of any lists. The first method in the scores is the one that is judged."""
 
-    task: str
     metric: str
+    horizon: str  # when an item had to be taken, in words
     verdict: str
     outcome: str  # better, worse, same or unclear
-    best_baseline: str
+    best_alternative: str
+    takings: dict[str, Takings]  # by method and for the truth, of the heaviest target
     overall: Comparison
     folds: list[Comparison]  # earliest first
     segments: list[Comparison]
-    candidate_recall: float
     list_recall: float
-    sources: list[SourceRecall]
     kinds: list[Kind]
     reach: dict[str, Reach]  # by method, and for the truth
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class Backtest(Findings):
+    """What a backtest adds, since it has the log and the model."""
+
+    task: str
+    best_baseline: str  # of the simple rules
+    ranked: bool  # whether any window's lists came from a trained ranker
+    audiences: Comparison | None  # in which a list is an item's users
+    audience_size: int | None
+    candidate_recall: float
+    sources: list[SourceRecall]
     families: dict[str, float]
     features: dict[str, float]
     calibration: list[Bin]
     hits: list[WindowHits]  # earliest first
     story: DataProfile
-    notes: list[str]
     samples: list[Sample]  # customers' data: in the page only
+
+
+@dataclass(frozen=True)
+class Effect:
+    """One measure of a customer, as the mean in each group of an experiment."""
+
+    sent: float
+    held_out: float
+    gain: Gain
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """Customers who got their lists, beside a random share who did not."""
+
+    verdict: str
+    outcome: str
+    sent: int  # customers
+    held_out: int
+    effects: dict[str, Effect]

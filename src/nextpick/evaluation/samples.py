@@ -6,11 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from nextpick.data.dataset import Dataset
-from nextpick.decide.item_filter import ItemFilter
+from nextpick.evaluation.asking import Asking
 from nextpick.evaluation.findings import Pick, Sample
-from nextpick.inference.explain import explain, item_title
+from nextpick.inference.explain import item_title
 from nextpick.kernels.arrays import NOTHING
-from nextpick.model.model import Model
 from nextpick.tasks.folds import Cuts
 from nextpick.train.fitted_fold import FittedFold
 
@@ -19,27 +18,24 @@ _POOL = 5000  # queries to choose them from
 _SHOWN_ITEMS = 8
 
 
-def samples(model: Model, fitted_fold: FittedFold, cuts: Cuts, seed: int) -> list[Sample]:
+def samples(asking: Asking, cuts: Cuts, seed: int) -> list[Sample]:
     """From short histories to long ones, for the heaviest target, among users who have a true item.
 
     Args:
-        model: Fitted on the log before the window.
-        fitted_fold: The window, with the model's pipeline.
-        cuts: Its queries.
+        asking: The model, its window and the shop's rules.
+        cuts: The window's queries.
         seed: Draws those to choose from.
     """
+    fitted_fold = asking.fitted_fold
     data = fitted_fold.data
-    task = model.pipeline.task
-    target = max(task.targets, key=task.targets.__getitem__)
+    target = asking.model.target_named(None)
     chosen = _spread_by_history(fitted_fold, cuts.sample(_POOL, seed), target)
     if not len(chosen):
         return []
-    head = model.heads[target]
     queries, truths = fitted_fold.queries(chosen)
-    retrieval = model.pipeline.retrieve(queries)
-    candidates = retrieval.described()
-    lists = head.recommend(candidates, task.k, ItemFilter())
-    reasons = iter(explain(model, head, queries, candidates, lists, list(retrieval.sources), data.items))
+    served = asking.explained(queries, target)
+    lists = served.scored
+    reasons = iter(served.reasons or ())
 
     shown = []
     for query, (listed, true) in enumerate(zip(lists.lists.to_lists(), truths[target].to_lists(), strict=True)):

@@ -1,18 +1,23 @@
 """Score a table of recommendations, however it was made, against a table of what happened."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
+from nextpick.data.columns import Columns
 from nextpick.data.ids import UNKNOWN, Ids
 from nextpick.errors import InputError
-from nextpick.io.lists import named, read_columns, read_lists
+from nextpick.io.id_lists import IdList, read_ids
+from nextpick.io.lists import named, read_lists, read_truth
 from nextpick.io.tables import TableSource
 from nextpick.kernels.arrays import NOTHING, Ragged, offsets_of
 from nextpick.metrics import Metric
 from nextpick.runtime.progress import logger
+
+Event = str | None  # None stands for all alike
 
 
 @dataclass(frozen=True)
@@ -25,13 +30,77 @@ class Score:
     users: int  # how many counted, for at least one event
 
 
+@dataclass(frozen=True)
+class Aligned:
+    """Tables of lists and their truth, with one row for each of the same users.
+
+    Attributes:
+        metric: With its k settled.
+        users: Those who are scored.
+        items: All that the tables name.
+        weights: The events that are scored apart.
+        lists: By the table's name, then by event.
+        true_rows: The truth's rows by event, with codes for ids.
+    """
+
+    metric: Metric
+    users: Ids
+    items: Ids
+    weights: dict[Event, float]
+    lists: dict[str, dict[Event, Ragged]]
+    true_rows: dict[Event, pl.DataFrame]
+
+    @classmethod
+    def of(
+        cls,
+        tables: Mapping[str, pl.DataFrame],
+        true_rows: pl.DataFrame,
+        metric: str,
+        k: int | None,
+        targets: Mapping[str, float] | None,
+        users: pl.Series | None,
+    ) -> "Aligned":
+        """From `tables` of lists by name and the `true_rows`, as they were read. The rest is as for `score`."""
+        weighings = [_event_weights(table, true_rows, targets) for table in tables.values()]
+        weights = next((own for own in weighings if None not in own), weighings[0])
+        user_ids = Ids().extended(true_rows["user"] if users is None else users)
+        item_ids = Ids().extended(true_rows["item"])
+        for table in tables.values():
+            user_ids = user_ids.extended(table["user"]) if users is None else user_ids
+            item_ids = item_ids.extended(table["item"])
+        true_rows = _encoded(true_rows, user_ids, item_ids)
+        lists = {}
+        for name, table in tables.items():
+            coded = _encoded(table, user_ids, item_ids)
+            _warn_if_unrelated(coded, true_rows, name)
+            lists[name] = {event: _ranked(_rows_of(coded, event), len(user_ids)) for event in weights}
+
+        measure = Metric.parse(metric, 1 if k is None else k)
+        if k is None and "@" not in metric:
+            longest = max(int(rows.lengths.max(initial=1)) for own in lists.values() for rows in own.values())
+            measure = replace(measure, k=longest)
+        by_event = {event: _rows_of(true_rows.filter(pl.col("item") != NOTHING), event) for event in weights}
+        for event, rows in by_event.items():
+            if not len(user_ids) or (rows.is_empty() and not measure.counts_everyone):
+                for_event = "" if event is None else f" for {event!r}"
+                among_users = "" if users is None else " among the listed users"
+                raise InputError(f"There is nobody to score: the truth has no items{for_event}{among_users}.")
+        return cls(measure, user_ids, item_ids, weights, lists, by_event)
+
+    def truth(self, event: Event) -> Ragged:
+        """Each user's true items for an `event`."""
+        rows = self.true_rows[event]
+        return Ragged.distinct(rows["user"].to_numpy(), rows["item"].to_numpy(), len(self.users))
+
+
 def score(
     recs: TableSource,
     truth: TableSource,
     metric: str,
     k: int | None = None,
-    targets: dict[str, float] | None = None,
-    users: TableSource | None = None,
+    targets: Mapping[str, float] | None = None,
+    users: IdList | None = None,
+    columns: Columns | None = None,
 ) -> Score:
     """Compare recommendations with what happened.
 
@@ -41,46 +110,30 @@ def score(
         metric: A name like "map@12".
         k: Applies where the metric has no @k. By default, the longest list.
         targets: The events to score apart, each with its weight.
-        users: A table of everyone to score. By default, the users of both other tables.
+        users: Everyone to score. By default, the users of both tables.
+        columns: The names of columns that are not recognised, and how to read the files.
     """
-    measure = Metric.parse(metric, 1 if k is None else k)
-    lists = read_lists(recs, named(recs, "The recommendations table"))
-    true_rows = read_columns(truth, named(truth, "The truth table"), ("user", "item"), ("event",))
-    weights = _event_weights(lists, true_rows, targets)
-    if users is not None:
-        user_ids = Ids().extended(read_columns(users, named(users, "The users table"), ("user",))["user"])
-    else:
-        user_ids = Ids().extended(true_rows["user"]).extended(lists["user"])
-    item_ids = Ids().extended(true_rows["item"]).extended(lists["item"])
-    lists = _encoded(lists, user_ids, item_ids)
-    true_rows = _encoded(true_rows, user_ids, item_ids)
-    _warn_if_unrelated(lists, true_rows)
-    true_rows = true_rows.filter(pl.col("item") != NOTHING)
-
-    ranked = {event: _ranked(_rows_of(lists, event), len(user_ids)) for event in weights}
-    if k is None and "@" not in metric:
-        longest = max(int(rows.lengths.max(initial=1)) for rows in ranked.values())
-        measure = replace(measure, k=longest)
+    columns = columns or Columns()
+    Metric.parse(metric, 1 if k is None else k)  # before the files are read
+    name = named(recs, "The recommendations table")
+    lists = {name: read_lists(recs, name, columns)}
+    true_rows = read_truth(truth, named(truth, "The truth table"), columns)
+    aligned = Aligned.of(lists, true_rows, metric, k, targets, read_ids(users, "user", columns))
+    weights = aligned.weights
     values = {}
-    counted = np.zeros(len(user_ids), bool)
+    counted = np.zeros(len(aligned.users), bool)
     for event in weights:
-        rows = _rows_of(true_rows, event)
-        true = Ragged.distinct(rows["user"].to_numpy(), rows["item"].to_numpy(), len(user_ids))
-        numerator, denominator = measure.per_query(ranked[event], true)
-        if not denominator.any():
-            for_event = "" if event is None else f" for {event!r}"
-            among_users = "" if users is None else " among the listed users"
-            raise InputError(f"There is nobody to score: the truth has no items{for_event}{among_users}.")
+        numerator, denominator = aligned.metric.per_query(aligned.lists[name][event], aligned.truth(event))
         values[event] = float(numerator.sum() / denominator.sum())
         counted |= denominator > 0
     overall = sum(weight * values[event] for event, weight in weights.items()) / sum(weights.values())
     per_event = {event: value for event, value in values.items() if event is not None}
-    return Score(measure, overall, per_event, int(counted.sum()))
+    return Score(aligned.metric, overall, per_event, int(counted.sum()))
 
 
 def _event_weights(
-    lists: pl.DataFrame, true_rows: pl.DataFrame, targets: dict[str, float] | None
-) -> dict[str | None, float]:
+    lists: pl.DataFrame, true_rows: pl.DataFrame, targets: Mapping[str, float] | None
+) -> dict[Event, float]:
     """The events to score apart, or the single key None to ignore events."""
     recommended = _events(lists) if "event" in lists.columns else None
     if "event" not in true_rows.columns:
@@ -119,13 +172,13 @@ def _encoded(table: pl.DataFrame, user_ids: Ids, item_ids: Ids) -> pl.DataFrame:
     return coded.filter(pl.col("user") != UNKNOWN)
 
 
-def _warn_if_unrelated(lists: pl.DataFrame, true_rows: pl.DataFrame) -> None:
+def _warn_if_unrelated(lists: pl.DataFrame, true_rows: pl.DataFrame, where: str) -> None:
     """No id in common usually means a lost leading zero or the wrong file, not a bad model."""
     for name in ("user", "item"):
         recommended = lists[name].filter(lists[name] >= 0).to_numpy()
         true = true_rows[name].filter(true_rows[name] >= 0).to_numpy()
         if len(recommended) and len(true) and not np.isin(recommended, true).any():
-            logger.warning("The recommendations and the truth have no %s in common. Are the ids spelt alike?", name)
+            logger.warning("%s and the truth have no %s in common. Are the ids spelt alike?", where, name)
 
 
 def _rows_of(table: pl.DataFrame, event: str | None) -> pl.DataFrame:

@@ -32,7 +32,7 @@ class Recommendations(NamedTuple):
     reasons: list[str] | None
 
 
-class _Shard(NamedTuple):
+class Shard(NamedTuple):
     """What the targets share of some rows of a request."""
 
     retrieval: Retrieval
@@ -76,26 +76,27 @@ class Inference:
 
     def lists(self, rows: slice, targets: Iterable[str] | None = None) -> dict[str, Recommendations]:
         """The lists for some `rows` of the request, by target: for the `targets`, or for all."""
-        shard = self._shard(rows)
-        return {target: self._lists(shard, self.model.heads[target]) for target in targets or self.model.heads}
+        shard = self.shard(self.request.queries(self.model, rows), rows)
+        return {target: self.lists_by(shard, self.model.heads[target]) for target in targets or self.model.heads}
 
-    def _shard(self, rows: slice) -> _Shard:
-        queries = self.request.queries(self.model, rows)
+    def shard(self, queries: Queries, rows: slice) -> Shard:
+        """The candidates of the `queries`, which are those of some `rows` of the request."""
         retrieval = self.model.pipeline.retrieve(queries, None if self.explained else self.model.features)
         shut_out = self.shaping.shut_out(queries, rows_of(self.excluded, rows))
         given = rows_of(self.given, rows)
         if given is None:
             candidates = retrieval.described(self.shaping.further_candidates(retrieval, shut_out))
-            return _Shard(retrieval, shut_out, candidates, self.shaping.eligible(queries, candidates, shut_out), None)
+            return Shard(retrieval, shut_out, candidates, self.shaping.eligible(queries, candidates, shut_out), None)
         if (allowed := self.shaping.eligible(queries, Candidates(*given), shut_out)) is not None:
             given = given.where(allowed)
         is_possible = retrieval.possible(given)
         possible = given.where(is_possible)
         candidates = retrieval.described(possible)
         eligible = possible.contains(candidates.query, candidates.items)
-        return _Shard(retrieval, shut_out, candidates, eligible, given.where(~is_possible))
+        return Shard(retrieval, shut_out, candidates, eligible, given.where(~is_possible))
 
-    def _lists(self, shard: _Shard, head: Head) -> Recommendations:
+    def lists_by(self, shard: Shard, head: Head) -> Recommendations:
+        """What a `head` lists for the queries of a `shard`. It must read no other features than the model's heads."""
         retrieval = shard.retrieval
         queries = retrieval.queries
         ranking = Ranking.of(self.model.pipeline, head, queries, shard.candidates)

@@ -14,6 +14,7 @@ from nextpick.errors import InputError
 from nextpick.inference.answering import Inference
 from nextpick.inference.audience import Audience, audience_frame, audience_size
 from nextpick.inference.customers import users_passing
+from nextpick.inference.holdout import with_holdout
 from nextpick.inference.options import ListOptions, report_unmatched
 from nextpick.inference.relations import By, Relations
 from nextpick.inference.request import Request
@@ -43,7 +44,7 @@ def recommended(
     request = _with_carts(request, carts)
     shaping = options.shaping(model, request.items)
     inference = Inference(model, request, shaping, options.excluded(model, request), options.explain)
-    return list_frames(inference, options.shown(model), options.comes)
+    return _frames(inference, options)
 
 
 def ranked(
@@ -62,7 +63,7 @@ def ranked(
         model, request, options.shaping(model, request.items), request.pairs(table), options.k
     )
     inference = replace(inference, excluded=options.excluded(model, request))
-    return list_frames(inference, options.shown(model), options.comes)
+    return _frames(inference, options)
 
 
 def audience(
@@ -139,6 +140,11 @@ def read_request(
     if reading.presence is not None:
         model = _with_periods(model, reading)
     return model, Request.build(model, asked, reading)
+
+
+def _frames(inference: Inference, options: ListOptions) -> Iterator[pl.DataFrame]:
+    frames = list_frames(inference, options.shown(inference.model), options.comes)
+    return with_holdout(frames, options.holdout, options.holdout_seed)
 
 
 def _with_carts(request: Request, carts: pl.DataFrame | None) -> Request:

@@ -35,19 +35,32 @@ class ItemArguments(TypedDict, total=False):
     encoding: str | None
 
 
-class ListArguments(ItemArguments, total=False):
-    """The keyword arguments that shape lists. `ListOptions` says what each is."""
+class RuleArguments(TypedDict, total=False):
+    """The keyword arguments that decide what a list holds. `ListOptions` says what each is."""
 
-    cart: TableSource | None
-    k: int | None
+    allow: IdList | None
+    deny: IdList | None
+    where: Conditions
+    max_per: Mapping[str, int] | None
     eligible: Conditions
     exclude: TableSource | None
-    only: Only
     mix: Mapping[str, int] | None
     boost: str | None
     not_within: str | None
+
+
+class ListArguments(RuleArguments, total=False):
+    """All keyword arguments that shape lists. `ListOptions` says what each is."""
+
+    cart: TableSource | None
+    k: int | None
+    only: Only
+    with_: Names
     comes: bool
     explain: bool
+    holdout: float | None
+    holdout_seed: int
+    encoding: str | None
 
 
 @dataclass(frozen=True)
@@ -70,6 +83,8 @@ class ListOptions:
         with_: Item attributes to add as columns.
         comes: Add the column `comes`, the chance that the user takes any item.
         explain: Add the column `reason`.
+        holdout: Add the column `held_out`, which is true for this share of the users, and always for the same ones.
+        holdout_seed: Another one holds out other users.
         encoding: That of the given files, if they are not Unicode.
     """
 
@@ -88,21 +103,27 @@ class ListOptions:
     with_: Names = None
     comes: bool = False
     explain: bool = False
+    holdout: float | None = None
+    holdout_seed: int = 0
     encoding: str | None = None
 
     def columns(self, model: Model) -> Columns:
         """How to read the files that are given to the `model`."""
         return model.data.schema.columns.overridden(given_columns(None, encoding=self.encoding))
 
-    def shaping(self, model: Model, items: Ids) -> Shaping:
-        """The rules, checked against the `model` and the ids of all `items` in a request."""
-        restrictions = Restrictions(
-            allow=read_ids(self.allow, "item", self.columns(model)),
-            deny=read_ids(self.deny, "item", self.columns(model)),
+    def restrictions(self, columns: Columns) -> Restrictions:
+        """The rules that hold for every list, with their files read by these `columns`."""
+        return Restrictions(
+            allow=read_ids(self.allow, "item", columns),
+            deny=read_ids(self.deny, "item", columns),
             where=as_conditions(self.where),
             max_per=self.max_per or {},
             eligible=as_conditions(self.eligible),
         )
+
+    def shaping(self, model: Model, items: Ids) -> Shaping:
+        """The rules, checked against the `model` and the ids of all `items` in a request."""
+        restrictions = self.restrictions(self.columns(model))
         attributes = model.data.item_attributes
         for option, count in restrictions.check(items, attributes).items():
             report_unmatched(option, count)

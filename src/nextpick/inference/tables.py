@@ -16,7 +16,7 @@ from nextpick.model.model import Model
 from nextpick.runtime.executor import distribute
 from nextpick.runtime.progress import track
 
-_OWN_COLUMNS = ("user", "item", "similar", "rank", "score", "event", "reason", "comes")
+_OWN_COLUMNS = ("user", "item", "similar", "rank", "score", "event", "reason", "comes", "held_out")
 
 
 def list_frames(inference: Inference, shown: pl.DataFrame, comes: bool = False) -> Iterator[pl.DataFrame]:

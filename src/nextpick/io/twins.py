@@ -58,22 +58,22 @@ def count_unmatched(listed: pl.Series, known: Ids, where: str, noun: str) -> int
     return len(unknown)
 
 
-def check_users(listed: pl.Series, known: Ids, where: str) -> None:
-    """Refuse users `listed` in the file `where` that are `known` in another spelling.
+def check_users(listed: pl.Series, known: Ids, where: str, owner: str = "the log") -> None:
+    """Refuse users `listed` in the file `where` that are `known` to their `owner` in another spelling.
 
     Among many new ones, a few may be so by chance.
     """
     distinct = listed.unique(maintain_order=True)
     unknown = distinct.filter(known.encode(distinct) == UNKNOWN)
     if (twins := find_twins(unknown, known)) and 10 * len(twins) >= len(unknown):
-        raise misspelt(twins, where, "user")
+        raise misspelt(twins, where, "user", owner)
 
 
-def misspelt(twins: list[tuple[str, str]], where: str, noun: str) -> InputError:
-    """The error that shows the first of the `twins`, which are ids of a `noun`, such as "user", in `where`."""
+def misspelt(twins: list[tuple[str, str]], where: str, noun: str, owner: str = "the log") -> InputError:
+    """The error that shows the first of the `twins`: a `noun`'s id in `where`, and as its `owner` spells it."""
     given, known = twins[0]
     more = f" The same holds for {len(twins) - 1:,} more of its ids." if len(twins) > 1 else ""
     return InputError(
-        f"{where} has the {noun} {given!r}, which the log has only as {known!r}.{more} "
-        "Spell ids as the log does: a spreadsheet drops leading zeros unless the column is text."
+        f"{where} has the {noun} {given!r}, which {owner} has only as {known!r}.{more} "
+        f"Spell ids as {owner} does: a spreadsheet drops leading zeros unless the column is text."
     )

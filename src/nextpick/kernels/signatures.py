@@ -6,10 +6,9 @@
 import json
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from numba import types
-from numba.core.dispatcher import Dispatcher
 
 FILE = Path(__file__).with_name("signatures.json")
 STAGES = ("every fit", "the default preset", "the rest")  # each has the calls that those before it lack
@@ -22,8 +21,8 @@ class Call(NamedTuple):
     arguments: list[Any]
 
     @property
-    def kernel(self) -> Dispatcher:
-        """Its module is imported if need be."""
+    def kernel(self) -> Any:
+        """Numba's dispatcher. Its module is imported if need be."""
         return resolve_name(self.name)
 
     def compile(self) -> None:
@@ -36,13 +35,13 @@ def recorded_calls() -> dict[str, list[Call]]:
     return {stage: [Call(*call) for call in calls] for stage, calls in json.loads(FILE.read_bytes()).items()}
 
 
-def spelt(argument: types.Type) -> Any:
+def spelt(argument: Any) -> Any:
     """The type of an `argument` as JSON can hold it: text, or for a tuple, its class's name and then its members."""
     if isinstance(argument, types.Array):
         return f"{argument.dtype} {argument.ndim} {argument.layout}" + ("" if argument.mutable else " readonly")
     if isinstance(argument, types.BaseTuple):
         own_class = getattr(argument, "instance_class", tuple)
-        return [f"{own_class.__module__}:{own_class.__name__}", *map(spelt, argument)]
+        return [f"{own_class.__module__}:{own_class.__name__}", *map(spelt, cast(Any, argument))]
     return str(argument)
 
 

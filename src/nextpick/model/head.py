@@ -106,10 +106,6 @@ class Head:
         """Whether `model_scores` gives fused ranks. If not, it gives probabilities."""
         return self.by_rank and len(self.scorers) > 1 and not self.sets
 
-    def recommend(self, candidates: Candidates, k: int, item_filter: ItemFilter) -> Scored:
-        """Each query's list: the best `k` of its `candidates` within the caps of `item_filter`, or the best set."""
-        return self.decide(self.score(candidates), k, item_filter)
-
     def score(self, candidates: Candidates, rules: dict[str, Array] | None = None) -> CandidateScores:
         """Run the scorers.
 

@@ -73,6 +73,8 @@ class Summary(Settings):
             return "\n".join(self.notes)
         targets = list(self.scores) if len(self.weights) > 1 else []
         compared = [method for method in LABELS if any(method in scores for scores in self.scores.values())]
+        if self.metric == "f1":  # a share of sales is no chance, so as a set the best sellers would be empty
+            compared.remove("sellers")
         rows = [["", self.metric, *targets]]
         for method in (SERVED, *compared):
             rows.append(self._row(LABELS.get(method, method), self._by_target(method), targets))

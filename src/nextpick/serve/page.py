@@ -77,7 +77,5 @@ def _score_in_words(model: Model) -> str:
     if not model.has_chances:
         return "The score only orders the products: higher comes first."
     task = model.pipeline.task
-    options = task.model_dump()
-    if span := options.get("horizon") or options.get("period"):
-        return f"The score is the chance that the customer takes the product within {span}."
-    return "The score is the chance that the customer takes the product, if they go on."
+    given = "" if task.may_stay_away or task.period_length else ", if they go on"
+    return f"The score is the chance that the customer takes the product {task.horizon_in_words}{given}."

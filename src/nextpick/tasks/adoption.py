@@ -4,7 +4,7 @@ import numpy as np
 from pydantic import Field
 
 from nextpick.data.dataset import Dataset
-from nextpick.data.durations import Duration, format_time, milliseconds
+from nextpick.data.durations import Duration, format_time, milliseconds, spelt_out
 from nextpick.data.log import Log
 from nextpick.data.periods import last_held
 from nextpick.data.schema import Period, Schema
@@ -31,6 +31,11 @@ class Adoption(Task):
     verb = "held"
 
     period: Duration = Field(default="1mo", description="The length of the periods in which holdings are recorded.")
+
+    @property
+    def horizon_in_words(self) -> str:
+        """Such as "within 1 month"."""
+        return f"within {spelt_out(self.period)}"
 
     @property
     def period_length(self) -> str:

@@ -61,6 +61,11 @@ class Task(Settings):
         """The length of the periods that the log is read in, if any."""
         return None
 
+    @property
+    def horizon_in_words(self) -> str:
+        """When a user must take an item for it to be true, as the end of a sentence."""
+        return "next"
+
     def bind(self, data: Dataset) -> tuple["Task", Dataset]:
         """Check the task against the `data`, and return both with what depends on the other settled."""
         task = self.model_copy(update={"targets": self._resolve_targets(data.schema)})
@@ -185,13 +190,17 @@ class Task(Settings):
             future: The events that followed, with one row for each query.
             target: One of `targets`.
         """
+        return future.items(self.true_events(queries, future, target))
+
+    def true_events(self, queries: Queries, future: Log, target: str) -> Array:
+        """A mask of the `future`'s events that give the `labels` of the `queries` for a `target`."""
         is_label = self._target_events(queries.schema, future, target)
         blocked = self.blocked(queries)
         if len(blocked.values):
             is_label &= ~blocked.contains(future.row, future.item)
         if self.only == "repeats":
             is_label &= queries.owned.contains(future.row, future.item)
-        return future.items(is_label)
+        return is_label
 
     def blocked(self, queries: Queries) -> Ragged:
         """The items that each of the `queries` must not get, ascending."""

@@ -20,6 +20,11 @@ class Basket(Task):
     name = "basket"
     default_metric = "recall"
 
+    @property
+    def horizon_in_words(self) -> str:
+        """However far off that is."""
+        return "in their next basket"
+
     def folds(self, data: Dataset, count: int) -> list[Fold]:
         """With a calendar, one cutoff holds for all users. Without, each is cut at their nth basket from last."""
         if not data.schema.calendar:

@@ -29,6 +29,11 @@ class Cart(Basket):
     default_metric = "pooled-recall"
     takes_cart = True
 
+    @property
+    def horizon_in_words(self) -> str:
+        """What is in it already does not count."""
+        return "in the rest of their cart"
+
     def check(self, data: Dataset) -> None:
         """Refuse `data` in which no two items were bought together."""
         bought = (part.where(data.schema.owns(part.event)) for part in data.log.parts())

@@ -4,7 +4,7 @@ import numpy as np
 from pydantic import Field
 
 from nextpick.data.dataset import Dataset
-from nextpick.data.durations import DAY, Duration, milliseconds
+from nextpick.data.durations import DAY, Duration, milliseconds, spelt_out
 from nextpick.data.log import Log
 from nextpick.data.schema import Schema
 from nextpick.errors import InputError
@@ -23,6 +23,11 @@ class Purchase(Task):
     may_stay_away = True
 
     horizon: Duration = Field(default="7d", description="How far ahead purchases count.")
+
+    @property
+    def horizon_in_words(self) -> str:
+        """Such as "within 7 days"."""
+        return f"within {spelt_out(self.horizon)}"
 
     def now(self, data: Dataset) -> int:
         """Just after the last event, or the next midnight if the horizon is whole days."""

@@ -45,6 +45,11 @@ class Session(Task):
         """Only in a competition. A live model never has the other sessions of its own hour."""
         return self.cut_from is not None
 
+    @property
+    def horizon_in_words(self) -> str:
+        """For the commonest event, only the next one counts."""
+        return "later in the session"
+
     def snapshot(self, data: Dataset, fold: Fold, seed: int) -> Snapshot:
         """In a competition, also the beginning of each session that the `fold` cuts, and none of its other events."""
         if self.cut_from is None:

@@ -1,4 +1,4 @@
-"""A backtest's findings as text, as metrics.json and as one page that needs no network."""
+"""Findings as text, as metrics.json and as one page that needs no network."""
 
 import json
 import os
@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from nextpick.errors import InputError
-from nextpick.evaluation import Findings
+from nextpick.evaluation.findings import Backtest, Experiment, Findings
 from nextpick.io.stores.uploads import check_upload, uploading
 from nextpick.model.summary import LABELS, aligned
 from nextpick.runtime.permissions import FOLDER_MODE
@@ -18,14 +18,14 @@ from nextpick.runtime.store_urls import store_url
 
 @dataclass(frozen=True, repr=False)
 class Report:
-    """A backtest's result. Its text is a table of the scores, and the verdict.
+    """The result of a backtest, a comparison or an experiment. Its text is a table of the scores, and the verdict.
 
     Attributes:
-        findings: What the backtest found.
+        findings: What was found.
         credit: A line for the page's foot, such as the data's source.
     """
 
-    findings: Findings
+    findings: Findings | Experiment
     credit: str = ""
 
     @property
@@ -61,13 +61,45 @@ class Report:
 
     def __repr__(self) -> str:
         findings = self.findings
+        if isinstance(findings, Experiment):
+            return _experiment_text(findings)
         columns = list(findings.folds)
         if len(columns) > 1:
             columns.append(findings.overall)
         rows = [[findings.metric, *(column.name for column in columns)]]
         for method in findings.overall.scores:
             rows.append([LABELS.get(method, method), *(f"{column.scores[method]:.4f}" for column in columns)])
-        return "\n".join([*aligned(rows), findings.verdict])
+        return "\n".join([*aligned(rows), *_asides(findings), findings.verdict])
+
+
+def _asides(findings: Findings) -> list[str]:
+    lines = [
+        f"{method} by seed: {', '.join(f'{score:.4f}' for score in scores)}"
+        for method, scores in findings.overall.seeds.items()
+    ]
+    if not isinstance(findings, Backtest):
+        return lines + findings.notes
+    if findings.audiences is not None:
+        ours, rules = findings.audiences.scores.values()
+        lines.append(
+            f"Audiences of {findings.audience_size:,} held {ours:.1%} of the buyers, and the rules' {rules:.1%}."
+        )
+    return lines
+
+
+def _experiment_text(findings: Experiment) -> str:
+    rows = [
+        [
+            "For each customer",
+            f"sent ({findings.sent:,})",
+            f"held out ({findings.held_out:,})",
+            "95% interval of the gain",
+        ]
+    ]
+    for name, effect in findings.effects.items():
+        interval = f"{effect.gain.low:+,.3f} to {effect.gain.high:+,.3f}"
+        rows.append([name, f"{effect.sent:,.3f}", f"{effect.held_out:,.3f}", interval])
+    return "\n".join([*aligned(rows), findings.verdict])
 
 
 def check_folder(folder: str | Path) -> None:

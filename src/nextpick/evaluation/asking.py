@@ -1,0 +1,189 @@
+"""Ask a model, the baselines and the incumbents about one window, as `recommend` would with the shop's rules."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from nextpick.data.attributes import Attributes
+from nextpick.data.views import Queries
+from nextpick.errors import InputError
+from nextpick.evaluation import tallies
+from nextpick.evaluation.incumbents import Incumbent
+from nextpick.evaluation.tallies import CANDIDATES, CEILING, MetricParts, Sales, Sums, Tally, add, real_items
+from nextpick.inference.answering import Inference, Recommendations, Shard
+from nextpick.inference.conditions import attribute_named
+from nextpick.inference.options import ListOptions
+from nextpick.inference.request import Request
+from nextpick.inference.shaping import Shaping
+from nextpick.kernels.arrays import NOTHING, Array, Ragged, positions_in_rows, row_ids
+from nextpick.kernels.sparse import Scored
+from nextpick.model.head import MAX_SET, Head
+from nextpick.model.model import Model
+from nextpick.model.retrieval import RULES, SELLERS
+from nextpick.model.summary import BASELINES, SERVED
+from nextpick.tasks.folds import Cuts
+from nextpick.train.fit_setup import metric_of
+from nextpick.train.fitted_fold import FittedFold
+
+_CHANCE_EDGES = np.array([0.005, 0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9])
+
+
+@dataclass(frozen=True)
+class Asking:
+    """One model, and the window that follows its log.
+
+    Attributes:
+        model: Fitted on the log before the window.
+        fitted_fold: The window, with the model's pipeline.
+        shaping: The shop's rules.
+        excluded: By user code, the items that they must not get.
+        incumbents: Other systems' lists, by name.
+        margin: The item attribute with the profit on a unit.
+    """
+
+    model: Model
+    fitted_fold: FittedFold
+    shaping: Shaping
+    excluded: Ragged | None
+    incumbents: Mapping[str, Incumbent]
+    margin: str | None
+
+    @classmethod
+    def of(
+        cls,
+        model: Model,
+        fitted_fold: FittedFold,
+        rules: ListOptions,
+        incumbents: Mapping[str, Incumbent],
+        margin: str | None,
+    ) -> "Asking":
+        """With the shop's `rules` checked against the `model`. See the class for the rest."""
+        data = model.data
+        everyone = replace(Request.of(model, np.arange(len(data.users)), None), users=data.users.values)
+        shaping = rules.shaping(model, data.items)
+        return cls(model, fitted_fold, shaping, rules.excluded(model, everyone), incumbents, margin)
+
+    def tally(self, name: str, cuts: Cuts) -> Tally:
+        """Score every method on the queries in `cuts`. The report calls the window by this `name`."""
+        shard_parts = []
+        sums: Sums = {}
+        for parts, shard_sums in self.fitted_fold.map(self._tally_shard, cuts, "Scoring the window"):
+            shard_parts.append(parts)
+            add(sums, shard_sums)
+        history = cuts.history_lengths(self.fitted_fold.data.log)
+        best_sellers = self.model.pipeline.states[RULES]["best_sellers"]
+        return Tally(name, cuts.user, history, tallies.concat_parts(shard_parts), best_sellers, sums)
+
+    def explained(self, queries: Queries, target: str) -> Recommendations:
+        """The model's lists for some `queries` and a `target`, with their reasons."""
+        inference = replace(self._inference(queries), explained=True)
+        return inference.lists_by(inference.shard(queries, slice(0, len(queries))), self.model.heads[target])
+
+    @cached_property
+    def _with_baselines(self) -> Model:
+        """So that the candidates get the features of the rules too."""
+        return replace(self.model, heads={**self.model.heads, "": Head()})
+
+    def _inference(self, queries: Queries) -> Inference:
+        request = Request.of(self.model, queries.user, None)
+        excluded = None if self.excluded is None else self.excluded.take(queries.user)
+        return Inference(self._with_baselines, request, self.shaping, excluded)
+
+    def _tally_shard(self, cuts: Cuts) -> tuple[MetricParts, Sums]:
+        task = self.model.pipeline.task
+        metric = metric_of(task)
+        queries, truths = self.fitted_fold.queries(cuts)
+        inference = self._inference(queries)
+        shard = inference.shard(queries, slice(0, len(queries)))
+        candidates = shard.candidates.lists if shard.eligible is None else shard.candidates.lists.where(shard.eligible)
+        baselines = {name: _baseline(name, inference, shard, metric.picks_sets) for name in BASELINES}
+        proposed_by = self._proposed_by(shard)
+
+        parts: MetricParts = {}
+        sums: Sums = {}
+        for target, head in self.model.heads.items():
+            truth = truths[target]
+            served = inference.lists_by(shard, head)
+            lists = {SERVED: served.scored.lists}
+            for name, incumbent in self.incumbents.items():
+                lists[name] = incumbent.lists(queries, target, otherwise=baselines["sellers"])
+            lists |= baselines
+            true_candidates = candidates.where(truth.contains(row_ids(candidates.offsets), candidates.values))
+            parts[target] = tallies.metric_parts({**lists, CEILING: true_candidates}, truth, metric)
+
+            listed = {name: real_items(own, metric.k and self.shaping.k) for name, own in lists.items()}
+            add(sums, tallies.contents({**listed, CANDIDATES: candidates}, truth, queries.owned, queries.n_items))
+            add(sums, _sources(proposed_by, truth.contains(shard.candidates.query, shard.candidates.items)))
+            add(sums, {("calibration", SERVED): _calibration(served, truth, head.sets)})
+            if target == self.model.target_named(None):
+                money = self._sales(queries, cuts, target).money(len(queries), queries.n_items)
+                add(sums, tallies.takings(listed, truth, money, queries.n_items))
+        return parts, sums
+
+    def _proposed_by(self, shard: Shard) -> dict[str, Array]:
+        """By source, a mask of the candidates that it put forward."""
+        pipeline = self.model.pipeline
+        candidates = shard.candidates
+        proposals = dict(shard.retrieval.pool.by_source)
+        if pipeline.task.only != "repeats":
+            by_sales = Scored(*candidates.lists, candidates.column(SELLERS))
+            proposals[SELLERS] = by_sales.top(max(pipeline.task.k, pipeline.recipe.candidates.popular))
+        eligible = True if shard.eligible is None else shard.eligible
+        return {
+            name: real_items(own.lists).contains(candidates.query, candidates.items) & eligible
+            for name, own in proposals.items()
+        }
+
+    def _sales(self, queries: Queries, cuts: Cuts, target: str) -> Sales:
+        """A row with no price of its own has the catalogue's."""
+        future = self.fitted_fold.data.log.between(cuts.seen, cuts.end)
+        true = future.where(self.model.pipeline.task.true_events(queries, future, target))
+        catalogue = self.model.data.item_attributes
+        unknown = np.full(len(true), np.nan, np.float32)
+        price = true.values.get("price", unknown)
+        if "price" in catalogue.table.columns and catalogue.table["price"].dtype.is_numeric():
+            price = np.where(np.isnan(price), unit_amounts(catalogue, "price")[true.item], price)
+        margin = unknown if self.margin is None else unit_amounts(catalogue, self.margin)[true.item]
+        return Sales(true.row, true.item, true.values.get("quantity", unknown), price, margin)
+
+
+def unit_amounts(catalogue: Attributes, name: str) -> Array:
+    """By item code, the numbers in the `catalogue`'s column with this `name`, which is a price or a margin."""
+    column = catalogue.table[attribute_named(catalogue, name, "margin")]
+    if not column.dtype.is_numeric():
+        raise InputError(f"margin needs a numeric attribute, and {name!r} holds {column.drop_nulls().first()!r}.")
+    return column.to_numpy().astype(np.float32)
+
+
+def _baseline(name: str, inference: Inference, shard: Shard, picks_sets: bool) -> Ragged:
+    if not (picks_sets and name == "sellers"):
+        return inference.lists_by(shard, Head(mix={name: 1.0}, sets=picks_sets)).scored.lists
+    # A share of sales is no chance, and would always choose the empty set. So the set has the user's usual size.
+    history = shard.retrieval.queries.history
+    sizes = np.maximum(np.rint(history.lengths / (history.last(history.step) + 1)), 1)
+    longest = replace(inference, shaping=replace(inference.shaping, k=int(min(sizes.max(), MAX_SET))))
+    ranked = longest.lists_by(shard, Head(mix={name: 1.0})).scored.lists
+    return ranked.where(positions_in_rows(ranked.offsets) < sizes[row_ids(ranked.offsets)])
+
+
+def _sources(proposed_by: dict[str, Array], label: Array) -> Sums:
+    by_one_source = np.sum(list(proposed_by.values()), axis=0) == 1
+    sums: Sums = {}
+    for source, proposed in proposed_by.items():
+        hits = proposed & label
+        sums["source", source] = np.array([proposed.sum(), hits.sum(), (hits & by_one_source).sum()])
+    return sums
+
+
+def _calibration(served: Recommendations, truth: Ragged, counts_everyone: bool) -> Array:
+    """Of the chances given that the user takes any item."""
+    query = row_ids(served.scored.offsets)
+    kept = (served.scored.items != NOTHING) & ((truth.lengths > 0) | counts_everyone)[query]
+    query = query[kept]
+    chances = served.scored.scores[kept] / served.comes[query]
+    label = truth.contains(query, served.scored.items[kept])
+    bins = np.searchsorted(_CHANCE_EDGES, chances)
+    size = len(_CHANCE_EDGES) + 1
+    return np.stack([np.bincount(bins, weights, size) for weights in (np.ones(len(bins)), chances, label)])

@@ -1,0 +1,76 @@
+"""From the windows' tallies to the findings that a backtest and a comparison of files share."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import PurePath
+
+from nextpick.evaluation import breakdowns
+from nextpick.evaluation.comparing import compare, segments, verdict
+from nextpick.evaluation.findings import Findings
+from nextpick.evaluation.tallies import CANDIDATES, CEILING, COUNTED, TRUTH, Sums, Tally, add
+from nextpick.model.summary import LABELS, SERVED
+
+_RESERVED = (SERVED, *LABELS, CANDIDATES, CEILING, COUNTED, TRUTH)
+
+
+def concluded(
+    tallies: list[Tally], weights: Mapping[str, float], metric: str, horizon: str, notes: list[str]
+) -> Findings | None:
+    """None if the metric counts no query.
+
+    Args:
+        tallies: Earliest first.
+        weights: By target.
+        metric: Its name.
+        horizon: When an item had to be taken, in words.
+        notes: What the reader should know.
+    """
+    overall = compare("Overall", tallies, weights) if tallies else None
+    if overall is None:
+        return None
+    folds = [comparison for window in tallies if (comparison := compare(window.name, [window], weights))]
+    methods = tallies[0].methods
+    rival = max(methods[1:], key=overall.scores.__getitem__)
+    outcome, sentences = verdict(overall, folds, rival, metric)
+    sums = summed(tallies)
+    knows_history = tallies[0].history is not None
+    return Findings(
+        metric=metric,
+        horizon=horizon,
+        verdict=sentences,
+        outcome=outcome,
+        best_alternative=rival,
+        takings={method: breakdowns.takings(sums, method) for method in (*methods, TRUTH)},
+        overall=overall,
+        folds=folds,
+        segments=segments(tallies, weights),
+        list_recall=breakdowns.recall(sums, methods[0]),
+        kinds=breakdowns.kinds(sums, methods) if knows_history else [],
+        reach={method: breakdowns.reach(tallies, method) for method in (*methods, TRUTH)} if knows_history else {},
+        notes=notes,
+    )
+
+
+def summed(tallies: list[Tally]) -> Sums:
+    """The sums of all `tallies`."""
+    sums: Sums = {}
+    for window in tallies:
+        add(sums, window.sums)
+    return sums
+
+
+def method_names(sources: Iterable[object], noun: str, taken: Iterable[str] = ()) -> list[str]:
+    """A distinct name for each of the `sources` that is not `taken`: its file's, or else the `noun` with a number."""
+    paths = [
+        PurePath(source) if isinstance(source, str | PurePath) else PurePath(f"{noun} {number}")
+        for number, source in enumerate(sources, 1)
+    ]
+    used = {*_RESERVED, *taken}
+    names = []
+    for path in paths:
+        is_ambiguous = any(other.name == path.name and other != path for other in paths)
+        name = f"{path.parent.name}/{path.name}" if is_ambiguous else path.name
+        while name in used:
+            name += " (again)"
+        used.add(name)
+        names.append(name)
+    return names

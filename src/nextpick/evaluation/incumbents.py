@@ -1,0 +1,105 @@
+"""The lists that another system made, as they stood when each query was asked."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from nextpick.data.dataset import Dataset
+from nextpick.data.durations import format_span, format_time
+from nextpick.data.ids import UNKNOWN
+from nextpick.data.views import Queries
+from nextpick.errors import InputError
+from nextpick.io.files.sources import TableSource
+from nextpick.io.lists import read_lists
+from nextpick.io.twins import check_users, count_unmatched
+from nextpick.kernels.arrays import NOTHING, Array, Ragged, offsets_of
+from nextpick.kernels.sparse import Scored
+from nextpick.tasks.base import ANY, Task
+
+_LONG_AGO = -(2**62)
+
+
+@dataclass(frozen=True)
+class _Dated:
+    """Lists, each with its user and the moment at which it was made, in the order of those moments."""
+
+    made: pl.DataFrame
+    lists: Ragged
+
+    @classmethod
+    def of(cls, rows: pl.DataFrame) -> "_Dated":
+        by_list = rows.sort("time", "user", maintain_order=True)
+        made = by_list.group_by("time", "user", maintain_order=True).len()
+        lists = Ragged(offsets_of(made["len"].to_numpy()), by_list["item"].to_numpy(writable=True))
+        return cls(made.with_row_index("list"), lists)
+
+    def standing(self, user: Array, now: Array) -> pl.DataFrame:
+        """For each query, the `list` that stood at its time, or null, and the `time` of that."""
+        asked = pl.DataFrame({"user": user, "now": now}).with_row_index("query").sort("now")
+        found = asked.join_asof(self.made, left_on="now", right_on="time", by="user", check_sortedness=False)
+        return found.sort("query")
+
+
+@dataclass(frozen=True)
+class Incumbent:
+    """Another system's lists by target, under the `name` that the report gives them."""
+
+    name: str
+    by_target: dict[str, _Dated]
+    is_dated: bool
+
+    @classmethod
+    def read(cls, name: str, source: TableSource, data: Dataset, task: Task, windows: int) -> "Incumbent":
+        """From a `source` with this `name`, for so many `windows` of a `task` on the `data`."""
+        rows = read_lists(source, name, data.schema.columns.model_copy(update={"event": None}), data.schema.calendar)
+        is_dated = "time" in rows.columns
+        if not is_dated and windows > 1:
+            advice = "Add a column `date` with the day on which each was made, or" if data.schema.calendar else "So"
+            raise InputError(f"{name} has lists with no dates, which fit only one window. {advice} give --folds 1.")
+        check_users(rows["user"], data.users, name)
+        count_unmatched(rows["item"], data.items, name, "item")
+        item = data.items.encode(rows["item"])
+        if (item == UNKNOWN).all():
+            raise InputError(f"{name} names no item of the log, which has ids like {data.items.values[0]!r}.")
+        item[item == UNKNOWN] = len(data.items)  # it takes a place, and is never true
+        item[rows["item"].is_null().to_numpy()] = NOTHING
+        time = pl.col("time").to_physical() if is_dated else pl.lit(_LONG_AGO, pl.Int64)
+        rows = rows.with_columns(user=data.users.encode(rows["user"]), item=item, time=time)
+        rows = rows.filter(pl.col("user") != UNKNOWN)
+        return cls(name, {target: _Dated.of(_rows_for(target, rows, name)) for target in task.targets}, is_dated)
+
+    def lists(self, queries: Queries, target: str, otherwise: Ragged) -> Ragged:
+        """The latest list for a `target` that each of the `queries` had, or else its row of `otherwise`."""
+        dated = self.by_target[target]
+        number = dated.standing(queries.user, queries.now)["list"].cast(pl.Int64).fill_null(UNKNOWN).to_numpy()
+        stand_ins = otherwise.take(np.where(number == UNKNOWN, np.arange(len(number)), UNKNOWN))
+        return Scored.unscored(dated.lists.take(number)).followed_by(Scored.unscored(stand_ins)).lists
+
+    def note(self, window: str, user: Array, now: Array, target: str) -> str:
+        """How many queries of a `window`, with their `user` and `now`, had a list for the `target`. Some must."""
+        dated = self.by_target[target]
+        standing = dated.standing(user, now).drop_nulls("list")
+        if standing.is_empty():
+            first = (
+                f" Its first is of {format_time(dated.made['time'][0])}." if self.is_dated and len(dated.made) else ""
+            )
+            raise InputError(
+                f'{self.name} has no list for any user of the window "{window}" from before their query.{first} '
+                "Choose the windows with --cutoff and --folds."
+            )
+        note = f"{window}: {self.name} had a list for {len(standing):,} of {len(user):,} queries"
+        if self.is_dated:
+            note += f", {format_span(np.median((standing['now'] - standing['time']).to_numpy()))} old at the median"
+        return note + ("." if len(standing) == len(user) else ". The others got the best sellers in its place.")
+
+
+def _rows_for(target: str, rows: pl.DataFrame, name: str) -> pl.DataFrame:
+    if "event" not in rows.columns:
+        return rows
+    events = rows["event"].drop_nulls().unique().sort().to_list()
+    own = events if target == ANY else [event for event in events if event.casefold() == target.casefold()]
+    if len(own) != 1:
+        wanted = "one list for each user" if target == ANY else f"lists for {target!r}"
+        raise InputError(f"{name} has lists for the events {', '.join(events)}, and the task needs {wanted}.")
+    return rows.filter(pl.col("event").fill_null(own[0]) == own[0])
