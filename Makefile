@@ -28,9 +28,9 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# `make bench ONLY="cosine serving"` runs some of them.
+# `make bench ONLY="cosine serving"` runs some of them. CASES names a folder of prepared cases.
 bench: build/bench/installed build/rectools/installed build/release/installed
-	build/bench/bin/python benchmarks/run.py $(ONLY)
+	build/bench/bin/python benchmarks/run.py $(ONLY) $(if $(CASES),--cases $(CASES))
 
 # The peers need a newer DuckDB than the tests' dialect for it allows.
 build/bench/installed: pyproject.toml | $(BIN)/pip

@@ -50,6 +50,16 @@ def sessions(work: Path, log: Path, preset: str, memory: str) -> Iterator[Row]:
     yield _sessions(work, log, preset, ("--memory", memory)).row
 
 
+def solution(work: Path, log: Path, recipe: str, memory: str, *budget: str) -> Iterator[Row]:
+    fit = (log / "train", *SESSIONS, "--recipe", recipe, "--memory", memory, *budget)
+    yield _run(work, fit, ("--history", log / "history.parquet", "--memory", memory)).row
+
+
+def competition(work: Path, name: str, folder: Path) -> Iterator[Row]:
+    options = ("--recipe", name, "--memory", "8GB", "--out", work / "submission.csv")
+    yield dict(zip(("s", "peak GB"), nextpick("kaggle", name, folder, *options), strict=True))
+
+
 def on_dask(work: Path, small: Path, large: Path) -> Iterator[Row]:
     """The memory is the client's."""
     from distributed import LocalCluster

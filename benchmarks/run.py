@@ -4,6 +4,7 @@ A log that --data lacks is generated there and kept. A run with no names takes 2
 """
 
 import argparse
+import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -11,24 +12,39 @@ from pathlib import Path
 
 import commands
 import everyday
+import loaders
 import make_logs
 import pairs
+import quality
 import release
-from measuring import Row
+from measuring import Row, measured
 
-SIZES = ("1e5", "1e6", "3e6", "1e7", "3e7", "217e6", "1e9")
-ONLY_IF_NAMED = ("otto-balanced", "billion")  # a quarter of an hour each, and the second needs 65 GB of disk
+SIZES = ("1e5", "1e6", "2e6", "3e6", "1e7", "2e7", "3e7", "217e6", "1e9")
+OTTO = ("otto-itemcf", "otto-covisit")
+COMPETITIONS = ("instacart", "santander")
+# From ten minutes to an hour each, and `billion` needs 65 GB of disk.
+ONLY_IF_NAMED = ("otto-balanced", "billion", *OTTO, *COMPETITIONS)
+
+
+def _generate(competition: str, folder: Path) -> None:
+    measured(sys.executable, Path(__file__).with_name(f"make_{competition}.py"), folder)
+
+
 LOGS: dict[str, Callable[[Path], None]] = {
     **{f"sessions-{size}": partial(make_logs.write_sessions, events=float(size)) for size in SIZES},
     "purchases": make_logs.write_purchases,
     "purchases-6e4": partial(make_logs.write_purchases, rows=60_000, customers=3000),
     "purchases-6e5": partial(make_logs.write_purchases, rows=600_000, customers=30_000),
-    "journey": make_logs.write_journey,
+    **{name: partial(_generate, name) for name in COMPETITIONS},
 }
 
 
-def benchmarks(data: Path, work: Path, rectools: Path, released: Path) -> dict[str, Callable[[], Iterator[Row]]]:
+def benchmarks(
+    data: Path, work: Path, rectools: Path, released: Path, cases: Path | None
+) -> dict[str, Callable[[], Iterator[Row]]]:
     def log(name: str) -> Path:
+        if name in loaders.LOADERS:
+            return loaders.prepared(name, data)
         if not (data / name).exists():
             LOGS[name](draft := data / f"{name}.partial")
             draft.rename(data / name)
@@ -45,7 +61,17 @@ def benchmarks(data: Path, work: Path, rectools: Path, released: Path) -> dict[s
         )
         yield from release.first_run(released, ("demo",), work)
 
+    def otto(recipe: str) -> Iterator[Row]:
+        yield from commands.solution(work, log("sessions-2e6"), recipe, "2GB", "--time-budget", "10min")
+        yield from commands.solution(work, log("sessions-2e7"), recipe, "8GB")
+
+    def competition(name: str) -> Iterator[Row]:
+        return commands.competition(work, name, log(name))
+
     return {
+        "quality": lambda: quality.table(list(quality.CASES), quality.METHODS, data, cases),
+        **{recipe: partial(otto, recipe) for recipe in OTTO},
+        **{name: partial(competition, name) for name in COMPETITIONS},
         "one-pattern": lambda: pairs.one_pattern(log("sessions-1e7") / "train"),
         "many-patterns": lambda: pairs.many_patterns(log("sessions-1e7") / "train"),
         "cosine": lambda: pairs.cosine(log("sessions-1e7") / "train"),
@@ -70,10 +96,11 @@ def main() -> None:
     parser.add_argument("--data", type=Path, default=Path("build/benchmarks"))
     parser.add_argument("--rectools", type=Path, default=Path("build/rectools/bin/python"), help="a Python that has it")
     parser.add_argument("--release", type=Path, default=Path("build/release/bin/python"), help="a Python that has it")
+    parser.add_argument("--cases", type=Path, help="a folder of prepared cases, for `quality`")
     options = parser.parse_args()
     options.data.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=options.data) as work:
-        known = benchmarks(options.data, Path(work), options.rectools, options.release)
+        known = benchmarks(options.data, Path(work), options.rectools, options.release, options.cases)
         if unknown := set(options.names) - set(known):
             parser.error(f"there is no benchmark {min(unknown)!r}; choose from {', '.join(known)}")
         for name in options.names or [name for name in known if name not in ONLY_IF_NAMED]:

@@ -140,6 +140,8 @@ def test_audiences_are_scored_by_the_buyers_that_they_held(standing):
     most = buyers.group_by("item").len()["len"].clip(0, 5).sum()
     found = evaluate(audience=5, audience_for=items)["audiences"]
     assert found["scores"]["nextpick"] == pytest.approx(len(picked.join(buyers, on=["user", "item"])) / most)
+    regulars = EVENTS.with_columns(item=pl.format("i{}", pl.col("user").str.slice(-2)))
+    assert evaluate(regulars, audience=1)["audiences"]["scores"]["rules"] == 1
     with pytest.raises(InputError, match="cannot be scored for --task cart"):
         Recommender("cart", recipe=quick()).evaluate(carts().events, folds=1, audience=5)
 

@@ -11,7 +11,6 @@ from nextpick.evaluation.tallies import Tally, metric_parts
 from nextpick.inference.audience import Audience, audience_size
 from nextpick.kernels.arrays import Array, Ragged, row_ids
 from nextpick.metrics import Metric
-from nextpick.model.head import Head
 from nextpick.model.retrieval import RULES
 from nextpick.model.summary import SERVED
 from nextpick.tasks.folds import Cuts
@@ -20,7 +19,7 @@ _BEST_SELLERS = 200  # get an audience, unless the user names the items
 
 
 def audience_tally(name: str, asking: Asking, cuts: Cuts, size: int, items: Array | None) -> Tally:
-    """The model beside the rules, with an item for each query and its users for a list.
+    """The model beside `Audience.by_rule`, with an item for each query and its users for a list.
 
     Args:
         name: What the report calls the window.
@@ -42,10 +41,8 @@ def audience_tally(name: str, asking: Asking, cuts: Cuts, size: int, items: Arra
     users = Audience.reachable(model, ~is_receipt(model.data.users.values).to_numpy())
     excluded = None if asking.excluded is None else asking.excluded.take(users)
     shaping = replace(asking.shaping, k=audience_size(size), repeats=None)
-    rivals = {SERVED: model, RULES: replace(model, heads={target: Head()})}
-    picked = {
-        method: Audience(own, target, users, shaping, excluded).of_items(items).lists for method, own in rivals.items()
-    }
+    audience = Audience(model, target, users, shaping, excluded)
+    picked = {SERVED: audience.of_items(items).lists, RULES: audience.by_rule(items).lists}
     buyers = _buyers(asking, cuts[np.isin(cuts.user, users)], target).take(items)
     return Tally(name, items, None, {target: metric_parts(picked, buyers, Metric("pooled-recall", size))}, best_sellers)
 

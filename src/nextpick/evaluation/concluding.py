@@ -35,7 +35,7 @@ def concluded(
     knows_history = tallies[0].history is not None
     return Findings(
         metric=metric,
-        horizon=horizon,
+        horizon=horizon if len(weights) == 1 else f"{horizon}, by the event {max(weights, key=weights.__getitem__)!r}",
         verdict=sentences,
         outcome=outcome,
         best_alternative=rival,

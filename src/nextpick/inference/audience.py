@@ -13,7 +13,7 @@ from typing import TypeVar
 import numpy as np
 import polars as pl
 
-from nextpick.data.views import Candidates
+from nextpick.data.views import Candidates, Queries
 from nextpick.decide.expected_f1 import none_of
 from nextpick.errors import InputError
 from nextpick.inference.answering import rows_of
@@ -21,7 +21,7 @@ from nextpick.inference.ranking import Ranking
 from nextpick.inference.request import Request
 from nextpick.inference.shaping import Shaping
 from nextpick.kernels.arrays import Array, Ragged, positions_in_rows, row_ids, slices
-from nextpick.kernels.rows import row_means
+from nextpick.kernels.rows import row_means, row_sums
 from nextpick.kernels.sparse import Scored, grouped
 from nextpick.kernels.vectors import same_for_all
 from nextpick.model.model import Model
@@ -31,6 +31,8 @@ from nextpick.runtime.progress import track
 
 _KEEN_PER_PLACE = 5
 _FEWEST_KEEN = 1000
+_RULE_HALF_LIFE = 4  # in the task's units
+_ACTIVITY_WEIGHT = 0.01  # so small that it mostly orders those who have not bought the item
 
 Result = TypeVar("Result")
 
@@ -67,8 +69,7 @@ class Audience:
 
     def of_items(self, items: Array) -> Scored:
         """For each of the distinct codes in `items`, the likeliest users' codes with their chances."""
-        row_of_item = np.full(len(self.model.data.items) + 1, -1, np.int32)
-        row_of_item[items] = np.arange(len(items))
+        row_of_item = self._rows_of(items)
         keenness = []
 
         def in_pools() -> Iterator[Scored]:
@@ -84,6 +85,30 @@ class Audience:
     def of_group(self) -> Scored:
         """One row: the users who are likeliest to take any of the items that `shaping` allows."""
         return self._best(self._map(self._any_of_group, "Scoring users"), 1)
+
+    def by_rule(self, items: Array) -> Scored:
+        """Like `of_items`, with no model: each of the `items` goes to its recent buyers, then to the most active."""
+        row_of_item = self._rows_of(items)
+        shards = self._map(partial(self._by_rule, np.sort(items), row_of_item), "Picking by rule", len(items))
+        return self._best(shards, len(items))
+
+    def _rows_of(self, items: Array) -> Array:
+        row_of_item = np.full(len(self.model.data.items) + 1, -1, np.int32)
+        row_of_item[items] = np.arange(len(items))
+        return row_of_item
+
+    def _by_rule(self, items: Array, row_of_item: Array, rows: slice) -> Scored:
+        queries = self._queries(rows)
+        history = queries.history
+        faded = (queries.owning * 0.5 ** (queries.age / _RULE_HALF_LIFE)).astype(np.float32)
+        wanted = Candidates(*same_for_all(items, len(queries)))
+        bought = Scored(history.offsets, history.item, faded).summed(queries.n_items)
+        activity = row_sums(history.offsets, faded)[wanted.query]
+        scores = bought.lookup(wanted.lists, queries.n_items) + _ACTIVITY_WEIGHT * np.log1p(activity)
+        shut_out = self.shaping.shut_out(queries, rows_of(self.excluded, rows))
+        kept = self._eligible(queries, wanted, shut_out)
+        kept &= ~self.model.pipeline.task.blocked(queries).contains(wanted.query, wanted.items)
+        return self._by_item(Scored(*wanted.lists, scores).where(kept), rows, row_of_item)
 
     def _of_keenest(self, by_keenness: Array, items: Array, row_of_item: Array) -> Iterator[Scored]:
         """Goes down the users a block at a time, for each item until half a block of them could get it."""
@@ -104,16 +129,16 @@ class Audience:
     def _among(self, rows: Array) -> "Audience":
         return replace(self, users=self.users[rows], excluded=self.excluded and self.excluded.take(rows))
 
-    def _request(self, rows: slice) -> Request:
+    def _queries(self, rows: slice) -> Queries:
         users = self.users[rows]
-        return Request.of(self.model, users, pl.DataFrame({"user": users}))
+        return Request.of(self.model, users, pl.DataFrame({"user": users})).queries(self.model, slice(0, len(users)))
 
     def _map(self, work: Callable[[slice], Result], description: str, outsiders: int = 0) -> Iterator[Result]:
         shards = self.model.pipeline.shards(self.model.data.log.lengths[self.users], outsiders)
         return track(distribute(work, shards), description, len(shards))
 
     def _retrieved(self, rows: slice) -> tuple[Retrieval, Ragged | None]:
-        queries = self._request(rows).queries(self.model, slice(0, rows.stop - rows.start))
+        queries = self._queries(rows)
         retrieval = self.model.pipeline.retrieve(queries, self.model.heads[self.target].features)
         return retrieval, self.shaping.shut_out(queries, rows_of(self.excluded, rows))
 
@@ -121,8 +146,8 @@ class Audience:
         head = self.model.heads[self.target]
         return Ranking.of(self.model.pipeline, head, retrieval.queries, retrieval.described(others))
 
-    def _eligible(self, retrieval: Retrieval, candidates: Candidates, shut_out: Ragged | None) -> Array:
-        eligible = self.shaping.eligible(retrieval.queries, candidates, shut_out)
+    def _eligible(self, queries: Queries, candidates: Candidates, shut_out: Ragged | None) -> Array:
+        eligible = self.shaping.eligible(queries, candidates, shut_out)
         return np.ones(len(candidates), bool) if eligible is None else eligible
 
     def _in_pools(self, row_of_item: Array, rows: slice) -> tuple[Scored, Array]:
@@ -131,14 +156,16 @@ class Audience:
         ranking = self._ranking(retrieval, None)
         chances = ranking.chances
         keenness = row_means(chances.offsets, np.log(np.maximum(chances.scores, np.float32(1e-20))))
-        pairs = chances.where(self._eligible(retrieval, ranking.candidates, shut_out))
+        pairs = chances.where(self._eligible(retrieval.queries, ranking.candidates, shut_out))
         return self._by_item(pairs, rows, row_of_item), np.nan_to_num(keenness, nan=-np.inf)
 
     def _beyond_pools(self, items: Array, row_of_item: Array, rows: slice) -> tuple[Scored, Array]:
         """The pairs that are in no pool, and by item code how many users could get each of the `items`."""
         retrieval, shut_out = self._retrieved(rows)
         wanted = same_for_all(items, len(retrieval.queries))
-        wanted = wanted.where(retrieval.possible(wanted) & self._eligible(retrieval, Candidates(*wanted), shut_out))
+        wanted = wanted.where(
+            retrieval.possible(wanted) & self._eligible(retrieval.queries, Candidates(*wanted), shut_out)
+        )
         ranking = self._ranking(retrieval, wanted)
         outside = ranking.candidates.outside
         pairs = ranking.chances.where(np.zeros(len(ranking.candidates), bool) if outside is None else outside)
@@ -153,7 +180,7 @@ class Audience:
         """Given that a user comes, their items are taken to be independent."""
         retrieval, shut_out = self._retrieved(rows)
         ranking = self._ranking(retrieval, self.shaping.further_candidates(retrieval, shut_out))
-        in_group = ranking.if_any.where(self._eligible(retrieval, ranking.candidates, shut_out))
+        in_group = ranking.if_any.where(self._eligible(retrieval.queries, ranking.candidates, shut_out))
         chances = (ranking.turnout * (1 - none_of(in_group))).astype(np.float32)
         users = Scored(np.array([0, len(chances)]), self.users[rows], chances)
         return users.where(in_group.lists.lengths > 0)

@@ -82,7 +82,7 @@ def _asides(findings: Findings) -> list[str]:
     if findings.audiences is not None:
         ours, rules = findings.audiences.scores.values()
         lines.append(
-            f"Audiences of {findings.audience_size:,} held {ours:.1%} of the buyers, and the rules' {rules:.1%}."
+            f"Audiences of {findings.audience_size:,} held {ours:.1%} of the buyers, and a simple rule's {rules:.1%}."
         )
     return lines
 

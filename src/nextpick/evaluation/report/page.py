@@ -51,7 +51,9 @@ def render(findings: Findings | Experiment, credit: str) -> str:
         meaning=_meaning,
         axis_end=_axis_end,
     )
-    return environment.get_template(_TEMPLATES[type(findings)]).render(vars(findings), judged=judged, credit=credit)
+    return environment.get_template(_TEMPLATES[type(findings)]).render(
+        vars(findings), judged=judged, baselines=BASELINES, credit=credit
+    )
 
 
 def _meaning(metric: str) -> str:
