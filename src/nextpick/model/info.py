@@ -1,10 +1,12 @@
 """What a model's folder holds, in short. No ranker or signal is loaded, so an outdated model can be described too."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from pydantic import Field
 
 from nextpick.data.durations import format_time
+from nextpick.errors import ModelError
 from nextpick.model import store
 from nextpick.model.contents import read_sizes
 from nextpick.model.manifests import Json, bytes_of, id_of, read_previous
@@ -75,7 +77,9 @@ def _read(content: Path, metadata: Json) -> Info:
     summary = Summary.model_validate(metadata["summary"])
     recipe = metadata["recipe"]
     calendar = metadata["schema"]["calendar"]
-    previous = read_previous(content.parent)
+    previous = None
+    with suppress(ModelError):  # a damaged one is none to return to
+        previous = read_previous(content.parent)
     return Info(
         **_version(metadata["manifest"], calendar).model_dump(),
         task=metadata["task"],

@@ -1,7 +1,7 @@
 """The routes of the try-it page. Its lists come from the public routes, like any caller's."""
 
 from importlib.resources import files
-from typing import Annotated, Any
+from typing import Any
 
 from fastapi import APIRouter, FastAPI, Response
 from fastapi.responses import HTMLResponse
@@ -17,15 +17,15 @@ _SHOWN = 40  # products, users, or events of a history
 
 
 class _Search(ToModel):
-    text: Annotated[str, Field(max_length=500)]
+    text: str = Field(max_length=500, description="Words of a name or an id.")
 
 
 class _Customer(ToModel):
-    user: Text
+    user: Text = Field(description="Their id.")
 
 
 class _Names(ToModel):
-    items: Annotated[list[Text], Field(max_length=2 * MAX_K)]
+    items: list[Text] = Field(max_length=MAX_K, description="Their ids.")
 
 
 def add_page(app: FastAPI, models: Models) -> None:
