@@ -23,6 +23,7 @@ from nextpick.io.twins import check_users, find_affixed, find_twins, misspelt
 from nextpick.kernels.arrays import Array, Ragged
 from nextpick.kernels.sparse import Scored
 from nextpick.metrics import Metric
+from nextpick.runtime.progress import counted
 from nextpick.tasks.base import ANY
 
 _CHANCE_TWINS = 0.05  # of the items that match: a shop may have both 85123a and 85123A, and sell only one
@@ -80,6 +81,8 @@ def compare(
         return Report(experiment(sent, withheld, aligned.truth(heaviest), money, aligned.metric.k))
 
     notes = _notes_on_coverage(aligned, heaviest)
+    if "revenue" in money and (unpriced := len(aligned.truth(heaviest).values) - len(money["revenue"].items)):
+        notes.append(f"The revenue leaves out {counted(unpriced, 'true item')} with no price, or a price of 0.")
     if history is None:
         notes.append("Give the earlier log as --history, to see new, light and heavy users, repeats and coverage.")
     tally = _tally(aligned, heaviest, money, None if history is None else read_pairs(history, given))
@@ -94,6 +97,8 @@ def _check_spelling(tables: Mapping[str, pl.DataFrame], true_rows: pl.DataFrame)
     true_users = Ids().extended(true_rows["user"])
     true_items = Ids().extended(true_rows["item"])
     for name, table in tables.items():
+        if table.is_empty():
+            raise InputError(f"{name} has no lists.")
         check_users(table["user"], true_users, name, "the truth")
         listed = table["item"].drop_nulls().unique(maintain_order=True)
         unknown = listed.filter(true_items.encode(listed) == UNKNOWN)
@@ -104,7 +109,7 @@ def _check_spelling(tables: Mapping[str, pl.DataFrame], true_rows: pl.DataFrame)
 
 
 def _notes_on_coverage(aligned: Aligned, event: Event) -> list[str]:
-    counted = (aligned.truth(event).lengths > 0) | aligned.metric.counts_everyone
+    counts = (aligned.truth(event).lengths > 0) | aligned.metric.counts_everyone
     has_list = {name: own[event].lengths > 0 for name, own in aligned.lists.items()}
     first, *others = has_list
     for name in others:
@@ -114,9 +119,9 @@ def _notes_on_coverage(aligned: Aligned, event: Event) -> list[str]:
                 "If they are the two groups of an experiment, give the second as --held-out."
             )
     return [
-        f"{name} has no list for {missing:,} of the {counted.sum():,} users who count, and is scored with an empty one."
+        f"{name} has no list for {missing:,} of the {counts.sum():,} users who count, and is scored with an empty one."
         for name, own in has_list.items()
-        if (missing := np.count_nonzero(counted & ~own))
+        if (missing := np.count_nonzero(counts & ~own))
     ]
 
 
