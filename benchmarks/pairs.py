@@ -33,7 +33,7 @@ def snapshot_of(log: Path) -> Snapshot:
 
 def candidate_patterns() -> list[Pattern]:
     signals = [signal for signal in load_recipe("otto-itemcf", "session").signals.values() if type(signal) is Covisit]
-    return [pattern for signal in signals for pattern in signal.patterns.values() if pattern.take]
+    return [own for signal in signals for own in signal.patterns.values() if own.take and own.hops == 1]
 
 
 def against_joins(snapshot: Snapshot, patterns: list[Pattern], runs: int) -> Iterator[Row]:

@@ -77,7 +77,8 @@ def test_the_item_cf_recipe_has_its_patterns():
     signals = load_recipe("otto-itemcf", "session").signals.values()
     patterns = [pattern for signal in signals if signal.kind == "covisit" for pattern in signal.patterns.values()]
     users = [signal for signal in signals if signal.kind == "similar-users"]
-    assert (len(set(map(repr, patterns))), sum(p.take > 0 and p.grow for p in patterns)) == (59, 14)
+    direct = [pattern for pattern in patterns if pattern.hops == 1]
+    assert (len(set(map(repr, direct))), sum(p.take > 0 and p.grow for p in direct)) == (59, 14)
     assert (len(users), sum(signal.take > 0 and signal.grow for signal in users)) == (6, 2)
 
 

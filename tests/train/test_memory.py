@@ -135,6 +135,18 @@ def test_training_rows_are_sampled_to_the_memory(monkeypatch):
     assert "trains on 192 of" in summary.plan[-1] and summary.scores
 
 
+def test_seeds_share_the_disk_and_not_the_memory(monkeypatch, free_disk):
+    def cuts(seeds):
+        summary = sessions(1000).fit(recipe=quick(training={"folds": 1, "seeds": seeds})).summary
+        return [line for line in summary.plan if "trains on" in line]
+
+    monkeypatch.setattr("nextpick.train.collecting.working_memory", lambda held: 3 * 10**6)
+    assert not cuts(seeds=1) and not cuts(seeds=5)
+    monkeypatch.setattr(spill, "memory_for_arrays", lambda: 10**6)
+    free_disk(5 * 10**6)
+    assert not cuts(seeds=1) and cuts(seeds=5)
+
+
 def test_a_sample_has_the_whole_histories_that_end_last():
     task, data = sessions().prepared()
     fold = task.folds(data, 1)[0]

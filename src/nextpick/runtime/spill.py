@@ -93,6 +93,14 @@ def remove_abandoned() -> None:
     sweep(scratch_place(), _FOLDER_PREFIX)
 
 
+def free_disk() -> int:
+    """The bytes that are free in the `scratch_place`. A small job needs none, so a missing folder is no error."""
+    try:
+        return shutil.disk_usage(scratch_place()).free
+    except OSError:
+        return 0
+
+
 def check_disk(what: str, size: float, folder: Path | None = None) -> None:
     """Refuse `what`, which starts the message, unless `size` bytes are free in the `folder` or the `scratch_place`."""
     if size <= 0:

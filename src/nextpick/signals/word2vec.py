@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 import numpy as np
-from pydantic import Field, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt
 
 from nextpick.data.size import Size
 from nextpick.data.snapshot import Snapshot
@@ -22,6 +22,7 @@ EXACT_UP_TO = 10_000  # items; above this the search probes the nearest clusters
 _PROBED_CLUSTERS = 8
 _SHARD_ITEMS = 4096
 _WORDS_AT_ONCE = 100_000
+_MOST_EPOCHS = 50  # that `min_events` can ask for
 
 
 class Word2Vec(VectorSignal, Retrieval):
@@ -33,6 +34,9 @@ class Word2Vec(VectorSignal, Retrieval):
     width: int = Field(default=32, ge=1, le=1024, description="The length of a vector.")
     window: PositiveInt = Field(default=5, description="How many events to each side are an item's company.")
     epochs: PositiveInt = Field(default=5, description="Passes over the log.")
+    min_events: NonNegativeInt = Field(
+        default=0, description="Pass over a small log more often, up to 50 times, until so many events are read."
+    )
     negatives: PositiveInt = Field(default=5, description="Drawn for each pair.")
     negative_power: float = Field(
         default=0.75, ge=-1, le=1, description="Negatives are drawn in proportion to their counts to this power."
@@ -49,12 +53,17 @@ class Word2Vec(VectorSignal, Retrieval):
         """Gensim's vocabulary and vectors, and each item's nearest."""
         return (480 + 24 * self.width + 60 * self.top * bool(self.take)) * size.items
 
+    def epochs_for(self, events: int) -> int:
+        """The passes over a log of so many `events`."""
+        return max(self.epochs, min(self.min_events // max(events, 1), _MOST_EPOCHS))
+
     def fit(self, snapshot: Snapshot) -> State:
         """The vectors and, if it retrieves, each item's nearest others."""
         sentences = Ragged(snapshot.log.offsets, snapshot.log.item)
         workers = thread_count() if self.parallel else 1
         more = {"negative": self.negatives, "ns_exponent": self.negative_power, "workers": workers}
-        vectors = unit_rows(word_vectors(sentences, snapshot.n_items, self.width, self.window, self.epochs, **more))
+        epochs = self.epochs_for(len(snapshot.log))
+        vectors = unit_rows(word_vectors(sentences, snapshot.n_items, self.width, self.window, epochs, **more))
         state = {"vectors": vectors}
         if self.take:
             state |= store_table("nearest", nearest(vectors, self.top))

@@ -15,7 +15,7 @@ from nextpick.runtime.progress import stage
 from nextpick.signals import State
 from nextpick.train.fit_setup import FitSetup
 from nextpick.train.fitted_fold import FittedFold
-from nextpick.train.sampling import ExamplesKey, Sampler
+from nextpick.train.sampling import Budget, ExamplesKey, Sampler
 
 Shard = dict[ExamplesKey, Examples]
 Shards = list[Shard]
@@ -23,6 +23,7 @@ _SMALLEST_BLOCK = 2**24  # bytes
 _BYTES_PER_FOLD = 300 * 10**6  # of its shards of candidates
 _MOST_AT_ONCE = 8
 _SMALL_LOG = 2_000_000  # events
+_DISK_SHARE = 0.3  # of what is free, as examples lie there twice while they are joined, beside the signals' tables
 
 
 class _Collected(NamedTuple):
@@ -39,7 +40,8 @@ def collect(setup: FitSetup) -> tuple[FittedFold, dict[ExamplesKey, Examples], l
     samples: list[_Collected] = []
     parts: dict[ExamplesKey, list[Examples]] = {}
     with single_threaded_blas():  # around all threads, so that none that ends lifts it for the others
-        for fitted_fold, collected in map_shards(partial(_fit_run, setup), _runs(setup), _runs_at_once(setup)):
+        fit_run = partial(_fit_run, setup, _DISK_SHARE * spill.free_disk())
+        for fitted_fold, collected in map_shards(fit_run, _runs(setup), _runs_at_once(setup)):
             latest_fold = fitted_fold
             samples += collected
     for sample in samples:
@@ -114,8 +116,8 @@ def _sharing_signals(setup: FitSetup) -> list[list[int]]:
     return [[replicate] for replicate in reversed(replicates)] if setup.task.shows_cuts else [replicates]
 
 
-def _fit_run(setup: FitSetup, run: list[int]) -> tuple[FittedFold | None, list[_Collected]]:
-    """The latest fold if it is in the run, and the run's examples."""
+def _fit_run(setup: FitSetup, disk: float, run: list[int]) -> tuple[FittedFold | None, list[_Collected]]:
+    """The latest fold if it is in the run, and the run's examples. Those of all runs may take `disk` bytes there."""
     count = _fold_count(setup)
     fitted_fold: FittedFold | None = None
     samples = []
@@ -128,7 +130,7 @@ def _fit_run(setup: FitSetup, run: list[int]) -> tuple[FittedFold | None, list[_
                 fitted_fold = None  # frees the last signals before the next are fitted
                 fitted_fold = fit_fold(setup, fold, reused, replicates[0])
                 for replicate in replicates if setup.rankers else ():
-                    samples.append(_sample(setup, fitted_fold, fold, replicate))
+                    samples.append(_sample(setup, disk, fitted_fold, fold, replicate))
     if run[-1] != 0:
         return None, samples
     return fitted_fold, samples
@@ -144,11 +146,16 @@ def fit_fold(setup: FitSetup, number: int, reused: dict[str, State] | None = Non
     return FittedFold(setup.data, pipeline, fold)
 
 
-def _sample(setup: FitSetup, fitted_fold: FittedFold, fold: int, replicate: int) -> _Collected:
+def _sample(setup: FitSetup, disk: float, fitted_fold: FittedFold, fold: int, replicate: int) -> _Collected:
     sampler = Sampler(setup.rankers, setup.metric, fold, replicate, setup.derived_seed(replicate, fold))
     cuts = setup.training_cuts(fold, replicate)
     samples = _fold_count(setup) * setup.recipe.training.seeds
     copies = max(ranker.copies for rankers in setup.rankers.values() for ranker in rankers)
-    affordable = sampler.within_budget(fitted_fold, cuts, working_memory(setup.size.held) / copies / samples)
+    # A ranker reads all folds of one target and replicate. The other examples wait, on disk if need be.
+    budget = Budget(
+        for_each_target=working_memory(setup.size.held) / copies / _fold_count(setup),
+        for_all_targets=(spill.memory_for_arrays() + disk) / samples,
+    )
+    affordable = sampler.within_budget(fitted_fold, cuts, budget)
     most_loose = max(spill.memory_for_arrays() / samples, _SMALLEST_BLOCK)
     return _Collected(_in_blocks(sampler.sample(fitted_fold, affordable), most_loose), len(cuts), len(affordable))

@@ -25,6 +25,13 @@ QUERIES = "queries"  # rows are whole queries, for the chance of nothing
 ExamplesKey = tuple[str, str]  # a target, and ITEMS or QUERIES
 
 
+class Budget(NamedTuple):
+    """The most bytes of features in the examples of one fold and replicate."""
+
+    for_each_target: float
+    for_all_targets: float
+
+
 class _Rows(NamedTuple):
     """What the examples of all targets share."""
 
@@ -55,14 +62,14 @@ class Sampler:
         """The examples of the `fitted_fold`'s queries at `cuts`, a shard at a time."""
         return fitted_fold.map(partial(self._sample_shard, fitted_fold), cuts, "Describing candidates")
 
-    def within_budget(self, fitted_fold: FittedFold, cuts: Cuts, budget: float) -> Cuts:
-        """As many of the `fitted_fold`'s `cuts` as give `budget` bytes of examples, going by a few of them."""
+    def within_budget(self, fitted_fold: FittedFold, cuts: Cuts, budget: Budget) -> Cuts:
+        """As many of the `fitted_fold`'s `cuts` as have their examples within the `budget`, going by a few of them."""
         if len(cuts) <= _PROBE_QUERIES:
             return cuts
         probe = self._sample_shard(fitted_fold, cuts.sample(_PROBE_QUERIES, self.seed))
-        probe_bytes = sum(examples.features.nbytes for examples in probe.values())
-        affordable = int(budget * _PROBE_QUERIES / max(probe_bytes, 1))
-        return cuts.sample(max(_PROBE_QUERIES, affordable), self.seed)
+        sizes = [max(examples.features.nbytes, 1) for examples in probe.values()]
+        probes = min(budget.for_each_target / max(sizes), budget.for_all_targets / sum(sizes))
+        return cuts.sample(int(_PROBE_QUERIES * max(1, probes)), self.seed)
 
     def _sample_shard(self, fitted_fold: FittedFold, cuts: Cuts) -> dict[ExamplesKey, Examples]:
         pipeline = fitted_fold.pipeline

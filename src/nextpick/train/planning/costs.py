@@ -78,13 +78,12 @@ class Workload:
 
     @property
     def share_in_memory(self) -> float:
-        """The share of the training rows that there is room for. It may be above 1."""
-        by_target = self.setup.rankers.values()
-        if not by_target:
+        """The share of the training rows that there is room for, one ranker at a time. It may be above 1."""
+        rankers = [ranker for of_target in self.setup.rankers.values() for ranker in of_target]
+        if not rankers:
             return 1
-        rows = sum(max(self._rows(ranker, collected=True) for ranker in rankers) for rankers in by_target)
-        copies = max(ranker.copies for rankers in by_target for ranker in rankers)
-        need = self.setup.recipe.training.seeds * rows * self.features * _BYTES_PER_FEATURE * copies
+        rows = max(self._rows(ranker, collected=True) for ranker in rankers)
+        need = rows * self.features * _BYTES_PER_FEATURE * max(ranker.copies for ranker in rankers)
         return working_memory(self.setup.size.held) / max(need, 1)
 
     def negatives(self, ranker: Ranker) -> float:
@@ -239,7 +238,8 @@ def _(signal: Text, shape: Shape) -> Cost:
 
 @_cost.register
 def _(signal: Word2Vec, shape: Shape) -> Cost:
-    return Cost(1.5e-6 * shape.events * signal.epochs + 2e-5 * shape.items, 2e-6 + 2e-8 * _history(shape))
+    words = shape.events * signal.epochs_for(shape.events)
+    return Cost(1.5e-6 * words + 2e-5 * shape.items, 2e-6 + 2e-8 * _history(shape))
 
 
 @_cost.register
