@@ -14,7 +14,7 @@ from nextpick.data.erasure import Erased
 from nextpick.data.options import FitOptions
 from nextpick.errors import InputError, NextpickError
 from nextpick.evaluation.backtest import Contest, backtest
-from nextpick.evaluation.concluding import method_names
+from nextpick.evaluation.concluding import by_method_name
 from nextpick.evaluation.report import Report
 from nextpick.inference import jobs
 from nextpick.inference.options import (
@@ -71,10 +71,6 @@ def _within_its_memory(method: Method) -> Method:
 
 def _as_recipe(source: RecipeSource, task: str) -> Recipe:
     return source if isinstance(source, Recipe) else load_recipe(source, task)
-
-
-def _several(given: Any) -> list[Any]:
-    return list(given) if isinstance(given, list | tuple) else [given]
 
 
 class Recommender:
@@ -140,7 +136,7 @@ class Recommender:
         if k is None and metric is not None:
             k = Metric.parse(metric, Task.model_fields["k"].default).k or None
         self.task = make_task(task, k=k, horizon=horizon, period=period, targets=targets, metric=metric, only=only)
-        measure = Metric.parse(metric or self.task.default_metric, self.task.k)
+        measure = self.task.measure
         if measure.k > self.task.k:
             raise InputError(f"The metric {measure} needs lists of {measure.k}, but k is {self.task.k}.")
         if preset is not None and recipe is not None:
@@ -273,13 +269,12 @@ class Recommender:
         """
         if others := rules.keys() - RuleArguments.__annotations__.keys():
             raise TypeError(f"evaluate takes no argument {min(others)!r}.")
-        rivals = dict(zip(method_names(_several(beside), "recipe"), _several(beside), strict=True))
-        incumbents = dict(zip(method_names(_several(against), "table", rivals), _several(against), strict=True))
+        rivals = by_method_name(beside, "recipe")
         contest = Contest(
             recipes={name: _as_recipe(own, self.task.name) for name, own in rivals.items()},
             seed=self.seed,
             seeds=seeds,
-            against=incumbents,
+            against=by_method_name(against, "table", taken=rivals),
             rules=ListOptions(k=self.task.k, **rules),
             margin=margin,
             audience=audience,

@@ -24,7 +24,6 @@ from nextpick.model.model import Model
 from nextpick.model.retrieval import RULES, SELLERS
 from nextpick.model.summary import BASELINES, SERVED
 from nextpick.tasks.folds import Cuts
-from nextpick.train.fit_setup import metric_of
 from nextpick.train.fitted_fold import FittedFold
 
 _CHANCE_EDGES = np.array([0.005, 0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9])
@@ -93,7 +92,7 @@ class Asking:
 
     def _tally_shard(self, cuts: Cuts) -> tuple[MetricParts, Sums]:
         task = self.model.pipeline.task
-        metric = metric_of(task)
+        metric = task.measure
         queries, truths = self.fitted_fold.queries(cuts)
         inference = self._inference(queries)
         shard = inference.shard(queries, slice(0, len(queries)))

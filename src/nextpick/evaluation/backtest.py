@@ -25,6 +25,7 @@ from nextpick.evaluation.tallies import CANDIDATES, MetricParts, Tally
 from nextpick.evaluation.windows import past_of, windows
 from nextpick.inference.audience import audience_size
 from nextpick.inference.options import ListOptions
+from nextpick.inference.shaping import check_shaping
 from nextpick.io.files.sources import TableSource
 from nextpick.io.twins import count_unmatched
 from nextpick.kernels.arrays import Array
@@ -37,7 +38,6 @@ from nextpick.runtime.progress import stage
 from nextpick.tasks.base import Task
 from nextpick.tasks.folds import Cuts, Fold
 from nextpick.train import train
-from nextpick.train.fit_setup import metric_of
 from nextpick.train.fitted_fold import FittedFold, cut_queries
 from nextpick.train.hits import count_hits
 from nextpick.train.leaks import without_leaks
@@ -102,7 +102,7 @@ def backtest(data: Dataset, task: Task, contest: Contest, account: Account) -> B
     data, leak_notes = without_leaks(data, folds)  # a window's own fit cannot see where the export ended
     trials = _Referee.of(data, task, contest, folds).trials(folds)
     tallies = [trial.tally for trial in reversed(trials)]
-    findings = concluded(tallies, task.targets, str(metric_of(task)), task.horizon_in_words, [*notes, *leak_notes])
+    findings = concluded(tallies, task.targets, str(task.measure), task.horizon_in_words, [*notes, *leak_notes])
     if findings is None:
         raise InputError(f"{_TOO_SHORT} Give a longer log, a shorter --horizon or --period, or a later --cutoff.")
     notes = findings.notes
@@ -167,7 +167,9 @@ class _Referee:
             recipe.as_installed()
         if contest.margin is not None:
             unit_amounts(data.item_attributes, contest.margin)
-        contest.rules.restrictions(data.schema.columns).check(data.items, data.item_attributes)
+        rules = contest.rules
+        rules.restrictions(data.schema.columns).check(data.items, data.item_attributes)
+        check_shaping(task, data, rules.k, mix=rules.mix, boost=rules.boost, not_within=rules.not_within)
         incumbents = {name: Incumbent.read(name, own, data, task, len(folds)) for name, own in contest.against.items()}
         items = None
         if contest.audience_for is not None:

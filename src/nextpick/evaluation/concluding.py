@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from pathlib import PurePath
+from typing import Any
 
 from nextpick.evaluation import breakdowns
 from nextpick.evaluation.comparing import compare, segments, verdict
@@ -58,19 +59,25 @@ def summed(tallies: list[Tally]) -> Sums:
     return sums
 
 
-def method_names(sources: Iterable[object], noun: str, taken: Iterable[str] = ()) -> list[str]:
-    """A distinct name for each of the `sources` that is not `taken`: its file's, or else the `noun` with a number."""
+def one_or_several(given: Any) -> list[Any]:
+    """What a caller has `given`, alone or in a list or tuple, as a list."""
+    return list(given) if isinstance(given, list | tuple) else [given]
+
+
+def by_method_name(given: Any, noun: str, taken: Iterable[str] = ()) -> dict[str, Any]:
+    """Each `given` source under a name that is not `taken`: its file's, or else the `noun` with a number."""
+    sources = one_or_several(given)
     paths = [
         PurePath(source) if isinstance(source, str | PurePath) else PurePath(f"{noun} {number}")
         for number, source in enumerate(sources, 1)
     ]
     used = {*_RESERVED, *taken}
-    names = []
-    for path in paths:
+    named = {}
+    for path, source in zip(paths, sources, strict=True):
         is_ambiguous = any(other.name == path.name and other != path for other in paths)
         name = f"{path.parent.name}/{path.name}" if is_ambiguous else path.name
         while name in used:
             name += " (again)"
         used.add(name)
-        names.append(name)
-    return names
+        named[name] = source
+    return named

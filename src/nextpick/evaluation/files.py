@@ -9,7 +9,7 @@ import polars as pl
 from nextpick.data.ids import UNKNOWN, Ids
 from nextpick.errors import InputError
 from nextpick.evaluation import tallies
-from nextpick.evaluation.concluding import concluded, method_names
+from nextpick.evaluation.concluding import by_method_name, concluded, one_or_several
 from nextpick.evaluation.experiment import experiment
 from nextpick.evaluation.report import Report
 from nextpick.evaluation.scoring import Aligned, Event
@@ -62,15 +62,13 @@ def compare(
         encoding: That of text files which are not Unicode.
         decimal: The decimal mark, for numbers like 1.200.
     """
-    if isinstance(lists, str) or not isinstance(lists, Sequence):
-        lists = [lists]
+    lists = one_or_several(lists)
     if len(lists) < 2 if held_out is None else len(lists) != 1:
         raise InputError("Give two or more files of lists to compare, or one with the --held-out lists beside it.")
     Metric.parse(metric, 1 if k is None else k)  # before the files are read
     given = given_columns(columns, encoding=encoding, decimal=decimal)
-    sources = [*lists] if held_out is None else [*lists, held_out]
-    names = method_names(sources, "table")
-    tables = {name: read_lists(own, named(own, name), given) for name, own in zip(names, sources, strict=True)}
+    sources = by_method_name(lists if held_out is None else [*lists, held_out], "table")
+    tables = {name: read_lists(own, named(own, name), given) for name, own in sources.items()}
     true_rows = read_truth(truth, named(truth, "The truth table"), given, priced=True)
     _check_spelling(tables, true_rows)
     aligned = Aligned.of(tables, true_rows, metric, k, targets, read_ids(users, "user", given))

@@ -6,7 +6,9 @@ from functools import reduce
 from typing import Literal
 
 import numpy as np
+import polars as pl
 
+from nextpick.data.dataset import Dataset
 from nextpick.data.durations import milliseconds
 from nextpick.data.views import Candidates, Queries
 from nextpick.decide.item_filter import ItemFilter
@@ -18,7 +20,7 @@ from nextpick.kernels.arrays import Array, Ragged, row_ids
 from nextpick.kernels.sparse import Scored
 from nextpick.model.model import Model
 from nextpick.model.retrieval import REPEATS, Retrieval
-from nextpick.tasks.base import MAX_K
+from nextpick.tasks.base import MAX_K, Task
 
 Only = Literal["repeats", "new"] | None
 _KINDS = ("repeats", "new")
@@ -60,17 +62,18 @@ class Shaping:
         not_within: str | None = None,
     ) -> "Shaping":
         """Check a caller's options against the `model`. They are those of `Recommender.recommend`."""
-        _check_only(model, only, mix)
-        if (mix or boost) and any(head.sets for head in model.heads.values()):
-            raise InputError("This model picks the set with the best expected F1, so it takes no mix or boost.")
+        task = model.pipeline.task
+        check_shaping(task, model.data, k, only=only, mix=mix, boost=boost, not_within=not_within)
+        if boost is not None:
+            model.require_chances("boost")
         return cls(
-            k=_mix_length(mix, k) if mix else list_length(model, k),
+            k=sum(mix.values()) if mix else list_length(model, k),
             item_filter=item_filter,
             eligibility=eligibility,
             only=only,
             repeats=mix.get("repeats", 0) if mix else None,
-            boost=None if boost is None else _boosts(model, boost),
-            not_within=None if not_within is None else _recent_span(model, not_within),
+            boost=None if boost is None else _boosts(model.data, boost),
+            not_within=None if not_within is None else milliseconds(not_within),
         )
 
     def shut_out(self, queries: Queries, excluded: Ragged | None) -> Ragged | None:
@@ -160,17 +163,39 @@ def list_length(model: Model, k: int | None) -> int:
     return k
 
 
-def _check_only(model: Model, only: Only, mix: Mapping[str, int] | None) -> None:
+def check_shaping(
+    task: Task,
+    data: Dataset,
+    k: int | None,
+    *,
+    only: Only = None,
+    mix: Mapping[str, int] | None = None,
+    boost: str | None = None,
+    not_within: str | None = None,
+) -> None:
+    """Refuse options that no model of this `task` and `data` could follow. They are those of `Shaping.of`."""
+    _check_only(task, only, mix)
+    if (mix or boost) and task.measure.picks_sets:
+        raise InputError("This model picks the set with the best expected F1, so it takes no mix or boost.")
+    if mix:
+        _check_mix(mix, k)
+    if boost is not None:
+        _boost_column(data, boost)
+    if not_within is not None:
+        _check_not_within(data, not_within)
+
+
+def _check_only(task: Task, only: Only, mix: Mapping[str, int] | None) -> None:
     if only not in (None, *_KINDS):
         raise InputError(f"only must be repeats or new, not {only!r}.")
     if only and mix:
         raise InputError("Give only or mix, not both.")
-    fitted = model.pipeline.task.only
+    fitted = task.only
     if fitted and (mix or only not in (None, fitted)):
         raise InputError(f"This model was fitted with --only {fitted}, so it can list no other items.")
 
 
-def _mix_length(mix: Mapping[str, int], k: int | None) -> int:
+def _check_mix(mix: Mapping[str, int], k: int | None) -> None:
     counts = mix.values()
     if not set(mix) <= set(_KINDS) or not all(isinstance(count, int) and count >= 0 for count in counts):
         raise InputError(f"mix has {dict(mix)}. Write it like repeats=8,new=4.")
@@ -178,24 +203,26 @@ def _mix_length(mix: Mapping[str, int], k: int | None) -> int:
         raise InputError(f"mix must add up to between 1 and {MAX_K} items, not {sum(counts)}.")
     if k not in (None, sum(counts)):
         raise InputError(f"mix adds up to {sum(counts)} items, but k is {k}. Leave k out.")
-    return sum(counts)
 
 
-def _boosts(model: Model, name: str) -> Array:
-    """An item with no value gets 0."""
-    model.require_chances("boost")
-    attributes = model.data.item_attributes
+def _boost_column(data: Dataset, name: str) -> pl.Series:
+    attributes = data.item_attributes
     column = attributes.table[attribute_named(attributes, name, "boost")]
     if not column.dtype.is_numeric():
         raise InputError(f"boost needs a numeric attribute, and {column.name!r} holds {column.drop_nulls().first()!r}.")
-    values = np.nan_to_num(column.to_numpy().astype(np.float32), posinf=0, neginf=0)
+    return column
+
+
+def _boosts(data: Dataset, name: str) -> Array:
+    """An item with no value gets 0."""
+    values = np.nan_to_num(_boost_column(data, name).to_numpy().astype(np.float32), posinf=0, neginf=0)
     return np.append(values, np.float32(0))
 
 
-def _recent_span(model: Model, duration: str) -> int:
-    if not model.data.schema.calendar:
+def _check_not_within(data: Dataset, duration: str) -> None:
+    if not data.schema.calendar:
         raise InputError("not_within needs a log with dates, and this model's has only an order.")
     try:
-        return milliseconds(duration)
+        milliseconds(duration)
     except ValueError as error:
         raise InputError(f"not_within: {error}") from None

@@ -16,6 +16,7 @@ from nextpick.data.snapshot import Snapshot
 from nextpick.data.views import Queries
 from nextpick.errors import InputError
 from nextpick.kernels.arrays import Array, Ragged
+from nextpick.metrics import Metric
 from nextpick.settings import Settings
 from nextpick.tasks.folds import Cuts, Fold
 from nextpick.tasks.schedule import Schedule, ScheduleOptions
@@ -55,6 +56,11 @@ class Task(Settings):
     targets: dict[str, PositiveFloat] = Field(
         default={}, description="The events to predict, each with its weight in the metric."
     )
+
+    @property
+    def measure(self) -> Metric:
+        """What it is judged by."""
+        return Metric.parse(self.metric or self.default_metric, self.k)
 
     @property
     def period_length(self) -> str | None:

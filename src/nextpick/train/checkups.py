@@ -10,7 +10,6 @@ from nextpick.model.model import Model
 from nextpick.model.summary import Checkup, Summary
 from nextpick.runtime.progress import logger, stage
 from nextpick.tasks.folds import Fold, folds_between
-from nextpick.train.fit_setup import metric_of
 from nextpick.train.fitted_fold import FittedFold
 from nextpick.train.validation import method_scores, score_validation
 
@@ -31,7 +30,7 @@ def with_checkup(model: Model, data: Dataset) -> Model:
     # The update's attributes may tell of the very events that are predicted.
     known_attributes = model.data.user_attributes.with_rows(None, "user", data.users)
     fitted_fold = FittedFold(replace(data, user_attributes=known_attributes), model.pipeline, fold)
-    metric = metric_of(task)
+    metric = task.measure
     with stage("Scoring the model on the new events"):
         answers = score_validation(fitted_fold, cuts, model.heads, context_share=0)
         scores = {

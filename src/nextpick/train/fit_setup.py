@@ -23,11 +23,6 @@ _COLD_SHARE = 0.1  # of the queries with a history: how many may have none
 _HELD_OUT_USERS = 0.3  # of the only fold, where the log is too short for two
 
 
-def metric_of(task: Task) -> Metric:
-    """What the `task` is judged by."""
-    return Metric.parse(task.metric or task.default_metric, task.k)
-
-
 class Assignment(NamedTuple):
     """A ranker, and what it is fitted on."""
 
@@ -56,7 +51,7 @@ class FitSetup:
     @property
     def metric(self) -> Metric:
         """What the fit is judged by."""
-        return metric_of(self.task)
+        return self.task.measure
 
     @cached_property
     def size(self) -> Size:
