@@ -11,7 +11,7 @@ import lightgbm
 import numpy as np
 import polars as pl
 from cases import Case
-from loaders import halved
+from cutting import halved
 
 PAIR = ["user", "item"]
 REACH = 5  # events to each side that count as an item's company

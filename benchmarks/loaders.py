@@ -16,13 +16,16 @@ from functools import partial
 from importlib.resources import files
 from pathlib import Path
 
+import gated_loaders
 import numpy as np
 import polars as pl
+from cutting import Tables, cut_by_time, cut_last_baskets, cut_sessions, from_sequences, halved
 
-Tables = dict[str, pl.DataFrame]  # by the stem of their file
 GITHUB = "https://raw.githubusercontent.com"
 RETAIL = "databricks/Spark-The-Definitive-Guide/master/data/retail-data/all/online-retail-dataset.csv"
 RETAIL_CUTOFF = datetime(2011, 11, 26)
+JD = "ciecus/MKM-SR/2bd775a51d74e0f85cfc4e8d49823206e8662ccd/data/demo"
+JD_EVENTS = {1: "view", 2: "order", 3: "follow", 4: "comment", 5: "cart"}
 PANEL_PRODUCTS = 24
 AUDIENCES = 200
 
@@ -37,22 +40,6 @@ def from_github(cache: Path, path: str) -> bytes:
         draft.write_bytes(content)
         draft.rename(file)
     return file.read_bytes()
-
-
-def cut_by_time(events: pl.DataFrame, cutoff: datetime, days: int, only_new: bool = False) -> Tables:
-    """Those who buy in the days after the cutoff are asked about."""
-    train = events.filter(pl.col("time") < cutoff)
-    later = events.filter(pl.col("time").is_between(cutoff, cutoff + timedelta(days=days), closed="left"))
-    if only_new:
-        later = later.join(train, on=["user", "item"], how="anti")
-    truth = later.select("user", "item").unique(maintain_order=True)
-    return {"train": train, "truth": truth, "for": truth.select("user").unique().sort("user")}
-
-
-def cut_last_baskets(events: pl.DataFrame, users: pl.Series) -> Tables:
-    is_hidden = (pl.col("order") == pl.col("order").max().over("user")) & pl.col("user").is_in(users.implode())
-    truth = events.filter(is_hidden).select("user", "item").unique(maintain_order=True)
-    return {"train": events.filter(~is_hidden), "truth": truth, "for": users.sort().to_frame("user")}
 
 
 def journey_tables() -> tuple[pl.DataFrame, Tables]:
@@ -152,38 +139,31 @@ def retail_cart(cache: Path) -> Tables:
     return {"train": events.filter(pl.col("time") < RETAIL_CUTOFF), "cart": cart, "truth": truth} | attributes
 
 
-def halved(baskets: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Each user's one basket as a cart and its rest, if it has two items."""
-    pairs = baskets.select("user", "item").unique().sort("user", "item").filter(pl.len().over("user") > 1)
-    pairs = pairs[np.random.default_rng(0).permutation(len(pairs))]
-    in_cart = pl.int_range(pl.len()).over("user") < pl.len().over("user") // 2
-    return pairs.filter(in_cart), pairs.filter(~in_cart)
-
-
 class _ListsOnly(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> None:
         raise pickle.UnpicklingError(f"The file names {module}.{name}, and should hold only lists of numbers.")
 
 
 def published_sessions(cache: Path, name: str) -> Tables:
-    """The split that the authors of GCE-GNN published. It has no times, so those follow the sessions' order."""
+    """The split that the authors of GCE-GNN published."""
     folder = f"CCIIPLab/GCE-GNN/master/datasets/{name}"
     sessions, (beginnings, following) = (
         _ListsOnly(io.BytesIO(from_github(cache, f"{folder}/{file}"))).load()
         for file in ("all_train_seq.txt", "test.txt")
     )
-    start = datetime(2016, 1, 1)
-    train = _clicks(sessions, "s", start, timedelta(days=140))
-    history = _clicks(beginnings, "q", start + timedelta(days=141), timedelta(0))
-    truth = pl.DataFrame({"user": [f"q{number}" for number in range(len(following))], "item": following})
-    return {"train": train, "history": history, "truth": truth}
+    return from_sequences(sessions, beginnings, following)
 
 
-def _clicks(sessions: list[list[int]], prefix: str, start: datetime, span: timedelta) -> pl.DataFrame:
-    rows = pl.DataFrame({"item": sessions}).with_row_index("number").explode("item")
-    seconds = pl.col("number") * (span.total_seconds() / len(sessions)) + 60 * pl.int_range(pl.len()).over("number")
-    time = pl.lit(start) + pl.duration(seconds=seconds.cast(pl.Int64))
-    return rows.select(user=pl.format(prefix + "{}", "number"), item="item", time=time)
+def jd(cache: Path) -> Tables:
+    """The sample of JD.com's JData that the authors of MKM-SR published. The next view counts, and all later orders."""
+    texts = (from_github(cache, f"{JD}/{name}.csv") for name in ("train", "test"))
+    events = pl.concat(pl.read_csv(text, try_parse_dates=True) for text in texts).select(
+        user="sessionId", item="sku_id", time="action_time", event=pl.col("type").replace_strict(JD_EVENTS)
+    )
+    tables = cut_sessions(events, datetime(2018, 3, 2, 18))
+    views, orders = (tables["truth"].filter(event=event) for event in ("view", "order"))
+    truth = pl.concat([views.unique("user", keep="first", maintain_order=True), orders])
+    return tables | {"truth": truth.select("user", "event", "item").unique(maintain_order=True)}
 
 
 def beauty(cache: Path) -> Tables:
@@ -202,7 +182,12 @@ def beauty(cache: Path) -> Tables:
 LOADERS: dict[str, Callable[[Path], Tables]] = {
     "diginetica": partial(published_sessions, name="diginetica"),
     "tmall-clicks": partial(published_sessions, name="Tmall"),
+    "yoochoose-64": gated_loaders.yoochoose,
+    "news": gated_loaders.news,
+    "jd": jd,
     "beauty": beauty,
+    "hm-week": gated_loaders.hm_week,
+    "instacart": gated_loaders.instacart,
     "journey": journey,
     "journey-panel": journey_panel,
     "retail": retail,

@@ -2,7 +2,7 @@
 
     python benchmarks/quality.py [CASE...] [--cases DIR] [--with balanced --with best --with baselines]
 
---with also takes a recipe. Without --cases, those that have a loader are downloaded and cut.
+--with also takes a recipe. Without --cases, the data is downloaded and cut.
 """
 
 import argparse
@@ -15,7 +15,8 @@ import baselines
 import numpy as np
 import polars as pl
 from cases import CASES, Case
-from loaders import LOADERS, prepared
+from gated_loaders import NotDownloaded
+from loaders import prepared
 from measuring import Row, nextpick
 
 from nextpick.evaluation.scoring import score
@@ -59,16 +60,15 @@ def measure(case: Case, folder: Path, methods: Sequence[str]) -> Row:
 
 
 def table(names: Sequence[str], methods: Sequence[str], data: Path, given: Path | None) -> Iterator[Row]:
-    """A row for each case that has a loader, or a folder in `given`. It is the mean over the case's splits."""
+    """A row for each case, from its folder in `given` if it has one. It is the mean over the case's splits."""
     for name in names:
         case = CASES[name]
         splits = [f"{name}-{split}" for split in range(case.splits)] if case.splits > 1 else [name]
-        if given is not None and (given / splits[0]).is_dir():
-            folders = [given / split for split in splits]
-        elif splits[0] in LOADERS:
-            folders = [prepared(split, data) for split in splits]
-        else:
-            print(f"{name} has no loader, and needs a prepared folder in --cases.", file=sys.stderr)
+        is_given = given is not None and (given / splits[0]).is_dir()
+        try:
+            folders = [given / split if is_given else prepared(split, data) for split in splits]
+        except NotDownloaded as error:
+            print(f"{name} is left out: {error}", file=sys.stderr)
             continue
         rows = [measure(case, folder, methods) for folder in folders]
         yield {f"{name} {label}": float(np.mean([row[label] for row in rows])) for label in rows[0]}
