@@ -8,8 +8,8 @@ from nextpick.decide.item_filter import ItemFilter
 from nextpick.errors import ModelError
 from nextpick.model.head import MODEL, Head
 from nextpick.model.retrieval import FUSED, REPEATS, RULES, SELLERS
-from nextpick.rankers.base import load_scorer, save_scorer
-from nextpick.rankers.column import ColumnScorer
+from nextpick.rankers.base import Job, load_scorer, save_scorer
+from nextpick.rankers.column import Column, ColumnScorer
 from nextpick.rankers.composite import Average, Constant, Shifted, Shortlist
 from nextpick.rankers.per_item import ByItem
 
@@ -54,6 +54,15 @@ def test_a_head_that_has_been_used_is_read_back_the_same(tmp_path):
     head = head_of(A, sets=True, nothing=ColumnScorer("x.b.max"))
     assert head.features
     assert Head.read(tmp_path / "head", head.write(tmp_path / "head")) == head
+
+
+@pytest.mark.parametrize("scale", [1e-9, 1e6])
+def test_a_columns_scale_changes_neither_lists_nor_chances(scale):
+    head = head_of(Column(column="x.a").fit(Job(CANDIDATES, None, None, seed=0)))
+    scaled = replace(CANDIDATES, features=CANDIDATES.features * np.float32(scale))
+    plain, other = (head.decide(head.score(own), 5, ItemFilter()) for own in (CANDIDATES, scaled))
+    assert plain.items.tolist() == other.items.tolist()
+    assert other.scores == pytest.approx(plain.scores, rel=1e-4)
 
 
 def test_a_scorer_with_no_stored_version_has_the_first(tmp_path):

@@ -15,11 +15,15 @@ from nextpick.rankers.base import Job, Json, Ranker, Scorer
 
 @dataclass
 class ColumnScorer(Scorer):
-    """Scores each candidate by its value of the feature `column`."""
+    """Scores each candidate by its value of the feature `column`.
+
+    A feature's scale says nothing of chances, so the values are `standardised` within each query's pool.
+    """
 
     kind = "column"
 
     column: str
+    standardised: bool = False
 
     @property
     def probabilities(self) -> bool:
@@ -35,7 +39,8 @@ class ColumnScorer(Scorer):
         """Missing values come just after their query's lowest."""
         values = candidates.column(self.column).astype(np.float64)
         lowest = np.nan_to_num(candidates.pool.minima(values))
-        return np.where(np.isnan(values), lowest[candidates.query] - 1, values)
+        values = np.where(np.isnan(values), lowest[candidates.query] - 1, values)
+        return _standardised(candidates, values) if self.standardised else values
 
     def importance(self) -> dict[str, float]:
         """All of it goes to the one feature."""
@@ -47,12 +52,20 @@ class ColumnScorer(Scorer):
 
     def write(self, stem: Path) -> Json:
         """Writes no file: the feature's name is in the details."""
-        return {"column": self.column}
+        return {"column": self.column, "standardised": self.standardised}
 
     @classmethod
     def read(cls, stem: Path, details: Json) -> "ColumnScorer":
         """From the feature's name in the details."""
-        return cls(details["column"])
+        return cls(details["column"], details.get("standardised", False))  # format 1 has the plain values
+
+
+def _standardised(candidates: Candidates, values: Array) -> Array:
+    pool = candidates.pool
+    sizes = np.maximum(pool.sums(np.ones_like(values)), 1)
+    deviations = values - (pool.sums(values) / sizes)[candidates.query]
+    spread = np.sqrt(pool.sums(deviations**2) / sizes)
+    return deviations / np.where(spread > 0, spread, 1)[candidates.query]
 
 
 class Column(Ranker):
@@ -68,4 +81,4 @@ class Column(Ranker):
         if self.column not in job.examples.names:
             nearest = ", ".join(get_close_matches(self.column, job.examples.names, n=5, cutoff=0))
             raise InputError(f"The recipe orders by the feature {self.column!r}, but has none such. It has {nearest}.")
-        return ColumnScorer(self.column)
+        return ColumnScorer(self.column, standardised=True)
