@@ -66,6 +66,18 @@ def test_http_equals_batch(shop, fitted, tmp_path):
             assert [answer["items"] for answer in together] == expected
 
 
+@pytest.mark.parametrize(
+    ("prefix", "given", "known"), [("", 7, "0007"), ("1", "010007", "10007"), ("u", "U0007", "u0007")]
+)
+def test_a_known_user_in_another_spelling_gets_no_newcomers_list(prefix, given, known, tmp_path):
+    events = purchases().events.with_columns(pl.col("user").str.replace("u", prefix))
+    Recommender("purchase", recipe=quick(rankers={})).fit(events).save(tmp_path)
+    client = served(tmp_path)[0]
+    response = client.post("/recommend", json={"user": given})
+    assert response.status_code == 422 and f"only as '{known}'" in response.text
+    assert items(client.post("/recommend", json={"user": 4321})) == items(client.post("/recommend", json={}))
+
+
 def test_events_sent_with_a_request_count_at_once(tmp_path):
     sessions().fit().save(tmp_path)
     client = served(tmp_path)[0]

@@ -35,6 +35,9 @@ def encode(
     Any of the `given` items that the model lacks get codes too.
     """
     codes = model.data.users.encode_few([query.user for query in queries])
+    for query, code in zip(queries, codes.tolist(), strict=True):
+        if code == UNKNOWN and query.user is not None and not query.history:
+            _check_newcomer(str(query.user), model.data.users)
     with _in_field("context"):
         request = Request.of(model, codes, _next_steps(model, queries))
     if any(query.history for query in queries):
@@ -64,6 +67,16 @@ def check_items(model: Model, items: Ids, listed: Sequence[str | int], field: st
     if unknown and (twins := find_twins(as_ids(unknown), model.data.items)):
         raise misspelt(twins, field, "item")
     return codes
+
+
+def _check_newcomer(user: str, known: Ids) -> None:
+    """Only the usual slips are tried: `find_twins` would index all users, and add half to a request's time."""
+    spellings = [user.lower(), user.upper()]
+    if user.isdigit():
+        spellings = [user.lstrip("0"), user.zfill(len(str(known.values[0])))]
+    for spelling, code in zip(spellings, known.encode_few(spellings).tolist(), strict=True):
+        if code != UNKNOWN:
+            raise misspelt([(user, spelling)], "The request", "user")
 
 
 @contextmanager
