@@ -79,3 +79,17 @@ def test_ids_that_share_a_hash_are_told_apart(monkeypatch):
     monkeypatch.setattr(pl.Series, "hash", lambda ids: ids.str.len_bytes().fill_null(0).cast(pl.UInt64))
     stored = [f"u{number}" for number in range(120)]
     assert Ids(pl.Series(stored)).encode(pl.Series([*stored, "x1", None])).tolist() == [*range(120), UNKNOWN, UNKNOWN]
+
+
+@pytest.mark.parametrize(
+    ("known", "expected"),
+    [
+        (["Ab1", "007", "0", "12", "ab2", "AB2"], [0, 1, 1, 2, 3, 4, UNKNOWN]),
+        ([7, 0, 12], [UNKNOWN, 0, 0, 1, 2, UNKNOWN, UNKNOWN]),
+    ],
+)
+def test_a_request_and_a_file_find_the_same_ids_in_other_spellings(known, expected):
+    ids = Ids(pl.Series(known))
+    asked = ["aB1", "7", " 07.0", "000", "0012", "Ab2", "70"]
+    assert ids.encode_few_loosely(asked).tolist() == expected
+    assert ids.encode_loosely(pl.Series(asked * 20)).tolist() == expected * 20

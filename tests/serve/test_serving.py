@@ -67,7 +67,14 @@ def test_http_equals_batch(shop, fitted, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("prefix", "given", "known"), [("", 7, "0007"), ("1", "010007", "10007"), ("u", "U0007", "u0007")]
+    ("prefix", "given", "known"),
+    [
+        ("", 7, "0007"),
+        ("1", "010007", "10007"),
+        ("u", "U0007", "u0007"),
+        ("Ab", "aB0007", "Ab0007"),
+        ("", "007", "0007"),
+    ],
 )
 def test_a_known_user_in_another_spelling_gets_no_newcomers_list(prefix, given, known, tmp_path):
     events = purchases().events.with_columns(pl.col("user").str.replace("u", prefix))

@@ -18,6 +18,7 @@ _SMALL_NUMBER = 2**16
 _FEW = 64  # up to here a dictionary is quicker than a join
 _IN_DICTIONARY = 1_000_000  # more whole numbers than this are searched, which takes a tenth of the memory
 _INT32_MAX = 2**31 - 1
+_LEADING_ZEROS = re.compile(r"^0+(?=.)")
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,38}")
 
 
@@ -130,8 +131,13 @@ class Ids:
 
     def encode_loosely(self, ids: pl.Series) -> Array:
         """The codes of `ids`, give or take leading zeros and letter case."""
-        index, codes = self._loose
-        return codes[index.encode(loose_keys(ids))]
+        keys = loose_keys(ids)
+        return self._plain_or_decorated(self.encode(keys), self._decorated[0].encode(keys))
+
+    def encode_few_loosely(self, ids: Sequence[str]) -> Array:
+        """`encode_loosely` for a request's few `ids`."""
+        keys = [_LEADING_ZEROS.sub("", own.strip().lower()) for own in ids]
+        return self._plain_or_decorated(self.encode_few(keys), self._decorated[0].encode_few(keys))
 
     def decode(self, codes: Array) -> pl.Series:
         """The ids of the codes, with null for a negative code."""
@@ -183,11 +189,19 @@ class Ids:
         order = self.values.arg_sort()
         return self.values.gather(order).to_numpy(), order.to_numpy()
 
+    def _plain_or_decorated(self, plain: Array, decorated: Array) -> Array:
+        return np.where(plain == UNKNOWN, self._decorated[1][decorated], plain)
+
     @cached_property
-    def _loose(self) -> tuple["Ids", Array]:
-        """The distinct loose keys, and the code of the first id with each, followed by UNKNOWN."""
-        keys = loose_keys(self.values)
-        first = keys.is_first_distinct()
+    def _decorated(self) -> tuple["Ids", Array]:
+        """The loose keys of the ids with capitals or leading zeros, and the first code of each, followed by UNKNOWN.
+
+        All other ids are their own loose keys, and need no second index.
+        """
+        if self.values.dtype.is_integer():
+            return Ids(), np.array([UNKNOWN], np.int32)
+        keys = computed(self.values, loose_keys)
+        first = (keys != self._keys) & keys.is_first_distinct()
         codes = first.arg_true().to_numpy().astype(np.int32)
         return Ids(keys.filter(first)), np.append(codes, np.int32(UNKNOWN))
 

@@ -70,13 +70,9 @@ def check_items(model: Model, items: Ids, listed: Sequence[str | int], field: st
 
 
 def _check_newcomer(user: str, known: Ids) -> None:
-    """Only the usual slips are tried: `find_twins` would index all users, and add half to a request's time."""
-    spellings = [user.lower(), user.upper()]
-    if user.isdigit():
-        spellings = [user.lstrip("0"), user.zfill(len(str(known.values[0])))]
-    for spelling, code in zip(spellings, known.encode_few(spellings).tolist(), strict=True):
-        if code != UNKNOWN:
-            raise misspelt([(user, spelling)], "The request", "user")
+    codes = known.encode_few_loosely([user])
+    if codes[0] != UNKNOWN:
+        raise misspelt([(user, str(known.to_list(codes)[0]))], "The request", "user")
 
 
 @contextmanager

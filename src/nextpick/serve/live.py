@@ -118,6 +118,7 @@ class Live:
         queries = [messages.UserQuery(user=user) for user in self.browser.some_users(3)]
         queries += [
             messages.UserQuery(),
+            messages.UserQuery(user="(an unknown user)"),
             messages.UserQuery(history=history, exclude=[*items[:1], "(another)"]),
             messages.UserQuery(history=[history[0], refund]),
         ]
