@@ -59,8 +59,10 @@ def test_a_head_that_has_been_used_is_read_back_the_same(tmp_path):
 @pytest.mark.parametrize("scale", [1e-9, 1e6])
 def test_a_columns_scale_changes_neither_lists_nor_chances(scale):
     head = head_of(Column(column="x.a").fit(Job(CANDIDATES, None, None, seed=0)))
-    scaled = replace(CANDIDATES, features=CANDIDATES.features * np.float32(scale))
-    plain, other = (head.decide(head.score(own), 5, ItemFilter()) for own in (CANDIDATES, scaled))
+    features = CANDIDATES.features.copy()
+    features[NAMES.index("x.a"), 0] = np.nan
+    with_gap, scaled = (replace(CANDIDATES, features=features * np.float32(own)) for own in (1, scale))
+    plain, other = (head.decide(head.score(own), 5, ItemFilter()) for own in (with_gap, scaled))
     assert plain.items.tolist() == other.items.tolist()
     assert other.scores == pytest.approx(plain.scores, rel=1e-4)
 

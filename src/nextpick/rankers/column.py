@@ -38,9 +38,10 @@ class ColumnScorer(Scorer):
     def score(self, candidates: Candidates) -> Array:
         """Missing values come just after their query's lowest."""
         values = candidates.column(self.column).astype(np.float64)
+        if self.standardised:
+            values = _standardised(candidates, values)
         lowest = np.nan_to_num(candidates.pool.minima(values))
-        values = np.where(np.isnan(values), lowest[candidates.query] - 1, values)
-        return _standardised(candidates, values) if self.standardised else values
+        return np.where(np.isnan(values), lowest[candidates.query] - 1, values)
 
     def importance(self) -> dict[str, float]:
         """All of it goes to the one feature."""
@@ -61,10 +62,12 @@ class ColumnScorer(Scorer):
 
 
 def _standardised(candidates: Candidates, values: Array) -> Array:
+    """Missing values stay missing, and count in neither the mean nor the spread."""
     pool = candidates.pool
-    sizes = np.maximum(pool.sums(np.ones_like(values)), 1)
-    deviations = values - (pool.sums(values) / sizes)[candidates.query]
-    spread = np.sqrt(pool.sums(deviations**2) / sizes)
+    is_known = ~np.isnan(values)
+    sizes = np.maximum(pool.sums(is_known.astype(np.float64)), 1)
+    deviations = values - (pool.sums(np.where(is_known, values, 0)) / sizes)[candidates.query]
+    spread = np.sqrt(pool.sums(np.where(is_known, deviations**2, 0)) / sizes)
     return deviations / np.where(spread > 0, spread, 1)[candidates.query]
 
 
