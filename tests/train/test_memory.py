@@ -133,6 +133,7 @@ def test_training_rows_are_sampled_to_the_memory(monkeypatch):
     monkeypatch.setattr("nextpick.train.collecting.working_memory", lambda held: 10**5)
     summary = sessions(1000).fit().summary
     assert "trains on 192 of" in summary.plan[-1] and summary.scores
+    assert summary.plan[-1].startswith("Memory of")
 
 
 def test_seeds_share_the_disk_and_not_the_memory(monkeypatch, free_disk):
@@ -144,7 +145,7 @@ def test_seeds_share_the_disk_and_not_the_memory(monkeypatch, free_disk):
     assert not cuts(seeds=1) and not cuts(seeds=5)
     monkeypatch.setattr(spill, "memory_for_arrays", lambda: 10**6)
     free_disk(5 * 10**6)
-    assert not cuts(seeds=1) and cuts(seeds=5)
+    assert not cuts(seeds=1) and cuts(seeds=5)[0].startswith("Free disk of")
 
 
 def test_a_sample_has_the_whole_histories_that_end_last():

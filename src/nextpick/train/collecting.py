@@ -10,7 +10,7 @@ from nextpick.model.pipeline import Pipeline, memory_need
 from nextpick.rankers import Examples
 from nextpick.runtime import spill
 from nextpick.runtime.executor import has_cluster, map_shards, single_threaded_blas, thread_count
-from nextpick.runtime.memory import memory_line, working_memory
+from nextpick.runtime.memory import in_gigabytes, memory_line, working_memory
 from nextpick.runtime.progress import stage
 from nextpick.signals import State
 from nextpick.train.fit_setup import FitSetup
@@ -27,11 +27,12 @@ _DISK_SHARE = 0.3  # of what is free, as examples lie there twice while they are
 
 
 class _Collected(NamedTuple):
-    """Some examples, with how many queries were wanted for them and how many had room."""
+    """Some examples, with how many queries were wanted for them and how many had room, and whether on disk."""
 
     shards: Shards
     wanted: int
     taken: int
+    disk_is_limit: bool
 
 
 def collect(setup: FitSetup) -> tuple[FittedFold, dict[ExamplesKey, Examples], list[str]]:
@@ -39,19 +40,30 @@ def collect(setup: FitSetup) -> tuple[FittedFold, dict[ExamplesKey, Examples], l
     latest_fold = None
     samples: list[_Collected] = []
     parts: dict[ExamplesKey, list[Examples]] = {}
+    free_disk = spill.free_disk()
     with single_threaded_blas():  # around all threads, so that none that ends lifts it for the others
-        fit_run = partial(_fit_run, setup, _DISK_SHARE * spill.free_disk())
+        fit_run = partial(_fit_run, setup, _DISK_SHARE * free_disk)
         for fitted_fold, collected in map_shards(fit_run, _runs(setup), _runs_at_once(setup)):
             latest_fold = fitted_fold
             samples += collected
     for sample in samples:
         for key, pieces in _by_key(sample.shards).items():
             parts.setdefault(key, []).extend(pieces)
+    assert latest_fold is not None
+    examples = {key: Examples.concat(pieces) for key, pieces in parts.items()}
+    return latest_fold, examples, _lines_on_cut(samples, free_disk)
+
+
+def _lines_on_cut(samples: list[_Collected], free_disk: int) -> list[str]:
+    cut = [sample for sample in samples if sample.taken < sample.wanted]
+    if not cut:
+        return []
     wanted = sum(sample.wanted for sample in samples)
     taken = sum(sample.taken for sample in samples)
-    lines = [memory_line([f"trains on {taken:,} of {wanted:,} queries"])] if taken < wanted else []
-    assert latest_fold is not None
-    return latest_fold, {key: Examples.concat(pieces) for key, pieces in parts.items()}, lines
+    step = f"trains on {taken:,} of {wanted:,} queries"
+    if any(sample.disk_is_limit for sample in cut):
+        return [f"Free disk of {in_gigabytes(free_disk)} for scratch files: {step}"]
+    return [memory_line([step])]
 
 
 def _by_key(shards: Shards) -> dict[ExamplesKey, list[Examples]]:
@@ -156,6 +168,7 @@ def _sample(setup: FitSetup, disk: float, fitted_fold: FittedFold, fold: int, re
         for_each_target=working_memory(setup.size.held) / copies / _fold_count(setup),
         for_all_targets=(spill.memory_for_arrays() + disk) / samples,
     )
-    affordable = sampler.within_budget(fitted_fold, cuts, budget)
+    affordable, disk_is_limit = sampler.within_budget(fitted_fold, cuts, budget)
     most_loose = max(spill.memory_for_arrays() / samples, _SMALLEST_BLOCK)
-    return _Collected(_in_blocks(sampler.sample(fitted_fold, affordable), most_loose), len(cuts), len(affordable))
+    blocks = _in_blocks(sampler.sample(fitted_fold, affordable), most_loose)
+    return _Collected(blocks, len(cuts), len(affordable), disk_is_limit)

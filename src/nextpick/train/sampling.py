@@ -28,8 +28,8 @@ ExamplesKey = tuple[str, str]  # a target, and ITEMS or QUERIES
 class Budget(NamedTuple):
     """The most bytes of features in the examples of one fold and replicate."""
 
-    for_each_target: float
-    for_all_targets: float
+    for_each_target: float  # which a ranker reads into memory
+    for_all_targets: float  # which wait on disk
 
 
 class _Rows(NamedTuple):
@@ -62,14 +62,19 @@ class Sampler:
         """The examples of the `fitted_fold`'s queries at `cuts`, a shard at a time."""
         return fitted_fold.map(partial(self._sample_shard, fitted_fold), cuts, "Describing candidates")
 
-    def within_budget(self, fitted_fold: FittedFold, cuts: Cuts, budget: Budget) -> Cuts:
-        """As many of the `fitted_fold`'s `cuts` as have their examples within the `budget`, going by a few of them."""
+    def within_budget(self, fitted_fold: FittedFold, cuts: Cuts, budget: Budget) -> tuple[Cuts, bool]:
+        """As many of the `fitted_fold`'s `cuts` as have their examples within the `budget`, going by a few of them.
+
+        With them comes whether the disk, and not the memory, is the nearer limit.
+        """
         if len(cuts) <= _PROBE_QUERIES:
-            return cuts
+            return cuts, False
         probe = self._sample_shard(fitted_fold, cuts.sample(_PROBE_QUERIES, self.seed))
         sizes = [max(examples.features.nbytes, 1) for examples in probe.values()]
-        probes = min(budget.for_each_target / max(sizes), budget.for_all_targets / sum(sizes))
-        return cuts.sample(int(_PROBE_QUERIES * max(1, probes)), self.seed)
+        in_memory = budget.for_each_target / max(sizes)
+        on_disk = budget.for_all_targets / sum(sizes)
+        probes = max(1, min(in_memory, on_disk))
+        return cuts.sample(int(_PROBE_QUERIES * probes), self.seed), on_disk < in_memory
 
     def _sample_shard(self, fitted_fold: FittedFold, cuts: Cuts) -> dict[ExamplesKey, Examples]:
         pipeline = fitted_fold.pipeline
