@@ -143,8 +143,9 @@ class Recommender:
             raise InputError('Give a preset or a recipe, not both. A recipe can start with: extends = "best"')
         if preset not in (None, *PRESETS):
             raise InputError(f"There is no preset {preset!r}. Choose from {', '.join(PRESETS)}.")
-        named = _as_recipe(recipe or preset or "balanced", task)
-        self.recipe = named.with_signals(signals or {})
+        source = recipe or preset or "balanced"
+        self.recipe = _as_recipe(source, task).with_signals(signals or {})
+        self._recipe_name = Path(source).name if isinstance(source, str | Path) else None
         self.time_budget = None
         if time_budget is not None:
             presets = PRESETS if preset is None and recipe is None else ()
@@ -286,10 +287,12 @@ class Recommender:
         prepared = prepare(
             self.task, self._options(), events, items, users, self._erased(None), self._forgotten(forget)
         )
-        recipe, budget_lines = self._within_budget(prepared)
+        recipe, notes = self._within_budget(prepared)
+        if rivals and not notes and self._recipe_name:
+            notes = [f"Of the recipes, {self._recipe_name} is the one that is judged, under the name {SERVED}."]
         contest = replace(contest, recipes={SERVED: recipe, **contest.recipes})
         findings = backtest(prepared.data, prepared.task, contest, prepared.account)
-        return Report(replace(findings, notes=[*budget_lines, *findings.notes]))
+        return Report(replace(findings, notes=[*notes, *findings.notes]))
 
     @_within_its_memory
     def update(

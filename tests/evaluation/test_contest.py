@@ -169,3 +169,4 @@ def test_the_command_puts_presets_recipes_and_the_incumbent_side_by_side(tmp_pat
     assert list(found["overall"]["scores"]) == ["nextpick", "quick.toml", "old.csv", "rules", "repeats", "sellers"]
     assert found["takings"]["quick.toml"]["listed"] == K
     assert "quick.toml" in capsys.readouterr().out
+    assert found["notes"][0] == "Of the recipes, fast is the one that is judged, under the name nextpick."

@@ -1,6 +1,6 @@
 """From the windows' tallies to the findings that a backtest and a comparison of files share."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import PurePath
 from typing import Any
 
@@ -60,8 +60,8 @@ def summed(tallies: list[Tally]) -> Sums:
 
 
 def one_or_several(given: Any) -> list[Any]:
-    """What a caller has `given`, alone or in a list or tuple, as a list."""
-    return list(given) if isinstance(given, list | tuple) else [given]
+    """What a caller has `given`, alone or in a sequence, as a list."""
+    return list(given) if isinstance(given, Sequence) and not isinstance(given, str | bytes) else [given]
 
 
 def by_method_name(given: Any, noun: str, taken: Iterable[str] = ()) -> dict[str, Any]:
