@@ -241,7 +241,7 @@ class Recommender:
         cutoff: str | date | None = None,
         forget: IdList | None = None,
         sample_ids: bool = False,
-        against: Sequence[TableSource] | TableSource = (),
+        against: Sequence[TableSource] | Mapping[str, TableSource] | TableSource = (),
         beside: Sequence[RecipeSource] | RecipeSource = (),
         seeds: int = 1,
         margin: str | None = None,
@@ -259,7 +259,7 @@ class Recommender:
             cutoff: Score from this date, and not at the log's end.
             forget: Users to leave out.
             sample_ids: Show the sample users' real ids in the page, and not numbers.
-            against: Other systems' lists, each with the date on which it was made.
+            against: Other systems' lists, each with the date on which it was made. A dict gives them names.
             beside: Further presets or recipes to fit and score on the same windows.
             seeds: Fit each with so many seeds, and widen the intervals by their spread.
             margin: The catalogue's column with the profit on a unit.
@@ -270,13 +270,14 @@ class Recommender:
         """
         if others := rules.keys() - RuleArguments.__annotations__.keys():
             raise TypeError(f"evaluate takes no argument {min(others)!r}.")
-        rivals = by_method_name(beside, "recipe")
+        task = self.task.sized_for(rules.get("mix"))
+        rivals = by_method_name([beside] if isinstance(beside, Mapping) else beside, "recipe")
         contest = Contest(
-            recipes={name: _as_recipe(own, self.task.name) for name, own in rivals.items()},
+            recipes={name: _as_recipe(own, task.name) for name, own in rivals.items()},
             seed=self.seed,
             seeds=seeds,
             against=by_method_name(against, "table", taken=rivals),
-            rules=ListOptions(k=self.task.k, **rules),
+            rules=ListOptions(k=task.k, **rules),
             margin=margin,
             audience=audience,
             audience_for=read_ids(audience_for, "item", self.columns),
@@ -284,15 +285,19 @@ class Recommender:
             cutoff=cutoff,
             sample_ids=sample_ids,
         )
-        prepared = prepare(
-            self.task, self._options(), events, items, users, self._erased(None), self._forgotten(forget)
-        )
-        recipe, notes = self._within_budget(prepared)
-        if rivals and not notes and self._recipe_name:
-            notes = [f"Of the recipes, {self._recipe_name} is the one that is judged, under the name {SERVED}."]
-        contest = replace(contest, recipes={SERVED: recipe, **contest.recipes})
+        prepared = prepare(task, self._options(), events, items, users, self._erased(None), self._forgotten(forget))
+        recipe, caveats = self._within_budget(prepared)
+        if rivals and not caveats and self._recipe_name:
+            caveats = [f"Of the recipes, {self._recipe_name} is the one that is judged, under the name {SERVED}."]
+        recipes = {SERVED: recipe, **contest.recipes}
+        if self.time_budget is not None:
+            only_cutting = replace(self.time_budget, presets={})
+            for name, rival in contest.recipes.items():
+                recipes[name], line = only_cutting.plan(prepared.data, prepared.task, rival)
+                caveats.append(f"{name}: {line}")
+        contest = replace(contest, recipes=recipes)
         findings = backtest(prepared.data, prepared.task, contest, prepared.account)
-        return Report(replace(findings, notes=[*notes, *findings.notes]))
+        return Report(replace(findings, caveats=[*caveats, *findings.caveats]))
 
     @_within_its_memory
     def update(

@@ -109,3 +109,33 @@ def test_submissions_to_different_competitions_are_refused():
     otto = pl.DataFrame({"session_type": ["1_clicks"], "labels": ["1"]})
     with pytest.raises(InputError, match="Table 1 is a submission to OTTO, and Table 2 is a table of lists"):
         blend([otto, recs("ab")])
+
+
+def test_a_blended_set_may_be_longer_than_any_that_voted(tmp_path):
+    texts = [f"order_id,products\n1,{own}\n" for own in ("1 2", "1 3", "2 3")]
+    assert blended_files(tmp_path, texts) == ["order_id,products", "1,1 2 3"]
+
+
+def test_a_submission_may_hold_its_items_as_a_list():
+    listed = pl.DataFrame({"customer_id": ["a"], "prediction": [["01", "02"]]})
+    assert blend([listed, listed]).row(0) == ("a", "01 02")
+    with pytest.raises(InputError, match="column 'prediction': it needs text"):
+        blend([listed.with_columns(prediction=pl.struct(x=1, y=2))])
+
+
+@pytest.mark.parametrize("names", [("customer_id", "prediction"), ("user", "item")])
+@pytest.mark.parametrize("row", [("00a", "108"), ("a", "0108")])
+def test_a_file_that_lost_its_zeros_is_refused(names, row):
+    whole, damaged = (pl.DataFrame([own], names, orient="row") for own in (("00a", "0108"), row))
+    for tables in ([whole, damaged], [damaged, whole]):
+        with pytest.raises(InputError, match="which Table 1 has only as"):
+            blend(tables)
+
+
+def test_submissions_as_pandas_writes_them_are_read_and_empty_ones_are_refused(tmp_path):
+    clean = "customer_id,prediction\n007,0108 0109\n"
+    assert blended_files(tmp_path, ["prediction,customer_id\n\"['0108', '0109']\",007\n", clean]) == clean.splitlines()
+    for text, message in [("", "is empty"), ("customer_id,prediction\n", "no rows")]:
+        (tmp_path / "0.csv").write_text(text)
+        with pytest.raises(InputError, match=message):
+            blend([tmp_path / "0.csv", tmp_path / "1.csv"])

@@ -11,7 +11,9 @@ from shops import K, purchases
 from nextpick import InputError, compare
 from nextpick.cli import main
 from nextpick.evaluation.comparing import margin_of
+from nextpick.evaluation.experiment import experiment
 from nextpick.evaluation.scoring import score
+from nextpick.kernels.arrays import Ragged
 
 USERS = 300
 TRUTH = pl.DataFrame({"user": np.arange(USERS).repeat(2), "item": [0, 1] * USERS})
@@ -101,8 +103,8 @@ def test_targets_are_weighed_and_a_missing_list_is_named():
     with pytest.raises(InputError, match="table 2 has no lists"):
         compare([full, half.clear()], truth, "recall@3")
     unpriced = compare([full, half], TRUTH.with_columns(price=pl.col("item").replace(0, None)), "recall@3")
-    assert "leaves out 300 true items with no price" in str(unpriced)
-    assert "table 2 has no list for 150 of the 300 users who count" in found["notes"][0]
+    assert "leaves out 300 true items for which no price" in str(unpriced)
+    assert "table 2 has no list for 150 of the 300 users who count" in found["caveats"][0]
 
 
 @pytest.mark.parametrize(
@@ -160,6 +162,7 @@ def test_the_command_keeps_held_out_lists_from_the_file_that_is_sent(model, tmp_
     found = json.loads(Path("r/metrics.json").read_text())
     assert (found["outcome"], found["effects"]["revenue"]["gain"]["value"]) == ("better", 2)
     assert "raised the revenue" in capsys.readouterr().out
+    assert "The truth has no user of control.csv" in Path("r/report.html").read_text()
     for wrong in ("--holdout 0.4", "--holdout 0.4 --held-out sent.csv"):
         with pytest.raises(SystemExit, match="1"):
             main(f"recommend model --out sent.csv {wrong}".split())
@@ -177,3 +180,62 @@ def test_an_experiments_interval_holds_the_true_lift(lift):
         covered.append(gain.low <= lift <= gain.high)
         assert found.outcome == "better" or not lift
     assert 0.91 <= np.mean(covered) <= 0.985
+
+
+def test_an_experiment_with_rare_hits_seldom_raises_an_alarm():
+    random = np.random.default_rng(3)
+    is_sent = np.arange(2000) >= 200
+    sent, held_out = (Ragged.of([[0] * int(is_in) for is_in in group]) for group in (is_sent, ~is_sent))
+    alarms = []
+    for _ in range(600):
+        buyers = np.flatnonzero(random.random(2000) < 0.01)
+        truth = Ragged.distinct(buyers, np.zeros(len(buyers), np.int32), 2000)
+        alarms.append(experiment(sent, held_out, truth, {}, 1).outcome in ("better", "worse"))
+    assert np.mean(alarms) <= 0.06
+
+
+def test_only_purchases_are_money_and_lists_for_them_are_judged_on_them():
+    ours = TRUTH.filter(item=0)
+    theirs = TRUTH.filter(item=1)
+    steps = [ours.with_columns(event=pl.lit(event), price=10) for event in ("view", "cart", "purchase")]
+    truth = pl.concat([*steps, theirs.with_columns(event=pl.lit("view"), price=7)])
+    found = compare([ours, theirs], truth, "map").metrics
+    assert [own["revenue"] for own in found["takings"].values()] == [10 * USERS, 0, 10 * USERS]
+    assert found["overall"]["scores"] == {"table 1": 1, "table 2": 0}
+    assert "purchase counts, and not cart, view" in found["caveats"][0]
+    for_purchases = [own.with_columns(event=pl.lit("purchase")) for own in (ours, theirs)]
+    assert compare(for_purchases, truth, "map").metrics["takings"]["table 1"]["revenue"] == 10 * USERS
+    assert compare([ours, theirs], steps[0], "map").metrics["takings"]["truth"]["revenue"] is None
+
+
+def test_a_partial_return_lowers_the_revenue():
+    truth = pl.concat([TRUTH.with_columns(quantity=3), TRUTH.filter(item=0).with_columns(quantity=-1)])
+    takings = compare([TRUTH.filter(item=item) for item in (0, 1)], truth.with_columns(price=5), "map").metrics[
+        "takings"
+    ]
+    assert [own["revenue"] for own in takings.values()] == pytest.approx([10 * USERS, 15 * USERS, 25 * USERS])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"columns": {"price": "Pries"}}, "has no column 'Pries'"),
+        ({"truth": TRUTH[:0], "metric": "f1"}, "no rows to judge"),
+        ({"lists": [TRUTH[:10]], "held_out": TRUTH[10:], "history": TRUTH}, "leave --history out"),
+        (
+            {"lists": [TRUTH, TRUTH.with_columns(rank=1, sent_at=pl.format("2025-01-0{}", pl.col("item") + 1))]},
+            "column 'sent_at': users have lists of several dates",
+        ),
+    ],
+)
+def test_what_would_be_ignored_or_merged_is_refused(options, message):
+    with pytest.raises(InputError, match=message):
+        compare(**{"lists": [TRUTH, TRUTH], "truth": TRUTH, "metric": "map"} | options)
+
+
+def test_dates_that_do_not_tell_lists_apart_are_ignored():
+    day = pl.format("2025-01-0{}", pl.col("item") + 1)
+    stamped = TRUTH.with_columns(rank="item", launched=day, created_at=pl.format("2025-01-01 09:00:0{}", "item"))
+    found = compare({"ranked": stamped, "plain": TRUTH.with_columns(date=day)}, TRUTH, "map").metrics
+    assert found["outcome"] == "same"
+    assert found["caveats"] == ["plain has no rank or score, so its lists are in the file's order."]

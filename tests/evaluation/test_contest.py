@@ -82,7 +82,7 @@ def test_an_incumbent_is_judged_by_the_lists_that_stood_before_each_window():
     )
     found = evaluate(against=incumbent, folds=2)
     assert [fold["scores"]["table 1"] for fold in found["folds"]] == [0.5, 1]
-    assert "From 2024-02-12: table 1 had a list for 100 of 100 queries, 6 d old at the median." in found["notes"]
+    assert "From 2024-02-12: table 1 had a list for 100 of 100 queries, typically 6 d old." in found["caveats"]
     found = evaluate(against=incumbent)
     assert (found["outcome"], found["best_alternative"]) == ("worse", "table 1")
     assert found["best_baseline"] in ("rules", "repeats", "sellers")
@@ -92,7 +92,9 @@ def test_users_whom_the_incumbent_lacks_get_the_best_sellers():
     found = evaluate(against=LAST_WEEK.select("user", "item")[:1])
     scores = found["overall"]["scores"]
     assert scores["sellers"] <= scores["table 1"] <= scores["sellers"] + 0.0101
-    assert any("1 of 100 queries. The others got the best sellers" in note for note in found["notes"])
+    assert any(
+        "1 of 100 queries, taken as made just before it. The others got the best" in note for note in found["caveats"]
+    )
 
 
 def test_a_sessions_list_counts_from_the_moment_at_which_it_was_made():
@@ -169,4 +171,61 @@ def test_the_command_puts_presets_recipes_and_the_incumbent_side_by_side(tmp_pat
     assert list(found["overall"]["scores"]) == ["nextpick", "quick.toml", "old.csv", "rules", "repeats", "sellers"]
     assert found["takings"]["quick.toml"]["listed"] == K
     assert "quick.toml" in capsys.readouterr().out
-    assert found["notes"][0] == "Of the recipes, fast is the one that is judged, under the name nextpick."
+    assert found["caveats"][0] == "Of the recipes, fast is the one that is judged, under the name nextpick."
+
+
+def test_an_incumbents_later_lists_never_answer_whatever_its_dates_are_called():
+    both = pl.concat([dated(LAST_WEEK, 49, item=pl.lit(name(0))), dated(LAST_WEEK, 56)])
+    honest = evaluate(against=both)["overall"]["scores"]["table 1"]
+    assert honest < 0.2
+    spelt = both.select("user", "item", sent_at=pl.col("date").dt.strftime("%b %d, %Y"))
+    assert evaluate(against=spelt)["overall"]["scores"]["table 1"] == honest
+    with pytest.raises(InputError, match="'Stand' holds dates"):
+        evaluate(against=both.rename({"date": "Stand"}))
+    by_week = both.select("user", "item", week=pl.col("date").dt.week(), rank=pl.int_range(pl.len()) % 2)
+    with pytest.raises(InputError, match="repeats its users' ranks"):
+        evaluate(against=by_week)
+
+
+def test_an_incumbent_may_spell_dates_unlike_the_log():
+    events = EVENTS.with_columns(pl.col("time").dt.strftime("%d.%m.%Y"))
+    theirs = dated(LAST_WEEK, 49).with_columns(pl.col("date").dt.strftime("%m/%d/%Y"))
+    assert evaluate(events, against=theirs)["overall"]["scores"]["table 1"] == 1
+
+
+def test_nothing_is_spent_on_views():
+    events = sessions().events.with_columns(price=3)
+    for log, targets, is_paid in [
+        (events, {"order": 1}, True),
+        (events, {"click": 1}, False),
+        (events.drop("event"), None, False),
+    ]:
+        takings = Recommender("session", targets=targets, recipe=quick()).evaluate(log, folds=1).metrics["takings"]
+        assert bool(takings["truth"]["revenue"]) == is_paid
+
+
+def test_a_mix_sets_k_and_a_time_budget_binds_every_recipe():
+    model = Recommender("purchase", recipe=quick(), time_budget="1s")
+    found = model.evaluate(EVENTS, folds=1, mix={"repeats": 2, "new": 1}, beside=quick()).metrics
+    assert found["metric"] == "map@3"
+    assert any(note.startswith("recipe 1: Time budget of 1s") for note in found["caveats"])
+
+
+@pytest.mark.parametrize("ranked", [True, False])
+def test_rows_that_were_stamped_one_by_one_are_one_list(ranked):
+    lists = LAST_WEEK.select("user", item=pl.concat_list("item", pl.lit(name(0)), pl.lit(name(1))), rank=[1, 2, 3])
+    lists = lists.explode("item", "rank").with_columns(date=pl.lit(day(48)) + pl.duration(seconds="rank"))
+    found = evaluate(against=lists if ranked else lists.drop("rank"))
+    assert found["overall"]["scores"]["table 1"] == 1
+    assert found["takings"]["table 1"]["listed"] > 2
+
+
+def test_what_bears_on_the_verdict_stands_beside_it():
+    theirs = dated(LAST_WEEK, 49, rank=1, item=pl.when(pl.int_range(pl.len()) < 5).then("item").otherwise(pl.lit("?")))
+    model = Recommender("purchase", k=K, recipe=quick())
+    report = model.evaluate(EVENTS, against={"old": theirs}, not_within="1d", cutoff=day(51).date())
+    for text in (str(report), report.html.partition('id="baselines"')[0]):
+        assert "The log ends before the window" in text
+        assert "(--not-within) bind the model and the simple rules, but not old." in text
+        assert "95% of the rows of old have items that the log lacks" in text
+        assert "The model beats old" in text

@@ -83,8 +83,6 @@ def evaluate(
         given | {"preset": first if presets else None, "recipe": None if presets else first}
     )
     rules = {name: value for name, value in o.list_options(given).items() if name not in ("k", "only", "encoding")}
-    if options["k"] is None and "mix" in rules:
-        options["k"] = sum(rules["mix"].values())
     from nextpick import Recommender
     from nextpick.compiling import compiling_ahead
     from nextpick.evaluation.report import check_folder
@@ -135,6 +133,7 @@ def compare(
     event_col: o.EventCol = None,
     price_col: o.PriceCol = None,
     quantity_col: o.QuantityCol = None,
+    status_col: o.StatusCol = None,
     encoding: o.Encoding = None,
     decimal: o.Decimal = None,
 ) -> None:

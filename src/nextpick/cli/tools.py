@@ -40,7 +40,9 @@ def score(
     user_col: o.UserCol = None,
     item_col: o.ItemCol = None,
     event_col: o.EventCol = None,
+    price_col: o.PriceCol = None,
     quantity_col: o.QuantityCol = None,
+    status_col: o.StatusCol = None,
     encoding: o.Encoding = None,
     decimal: o.Decimal = None,
 ) -> None:

@@ -88,6 +88,11 @@ def buying_events(names: Sequence[str]) -> tuple[str, ...]:
     return ()
 
 
+def paying_events(names: Sequence[str]) -> tuple[str, ...]:
+    """Those of a log's events for which money may have been spent."""
+    return buying_events(names) or tuple(name for name in names if meaning_of(name) not in (Meaning.VIEW, Meaning.CART))
+
+
 def event_roles(names: Sequence[str]) -> tuple[str, ...]:
     """Each event's place in click < cart < order. `names` are commonest first, which places those that say nothing."""
     if len(names) == 1:

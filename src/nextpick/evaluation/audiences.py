@@ -6,8 +6,8 @@ import numpy as np
 
 from nextpick.data.receipts import is_receipt
 from nextpick.errors import InputError
-from nextpick.evaluation.asking import Asking
 from nextpick.evaluation.tallies import Tally, metric_parts
+from nextpick.evaluation.window_fit import WindowFit
 from nextpick.inference.audience import Audience, audience_size
 from nextpick.kernels.arrays import Array, Ragged, row_ids
 from nextpick.metrics import Metric
@@ -18,38 +18,38 @@ from nextpick.tasks.folds import Cuts
 _BEST_SELLERS = 200  # get an audience, unless the user names the items
 
 
-def audience_tally(name: str, asking: Asking, cuts: Cuts, size: int, items: Array | None) -> Tally:
+def audience_tally(name: str, window_fit: WindowFit, cuts: Cuts, size: int, items: Array | None) -> Tally:
     """The model beside `Audience.by_rule`, with an item for each query and its users for a list.
 
     Args:
         name: What the report calls the window.
-        asking: The model, the window and the shop's rules.
+        window_fit: The model, the window and the shop's rules.
         cuts: All of the window's queries.
         size: The users in an audience.
         items: The distinct codes of those that get one. By default, the best sellers before the window.
     """
-    model = asking.model
-    if cuts.cart is not None or (cuts.seen > asking.fitted_fold.fold.known[cuts.user]).any():
+    model = window_fit.model
+    if cuts.cart is not None or (cuts.seen > window_fit.fitted_fold.fold.known[cuts.user]).any():
         raise InputError(
             f"An audience is picked before a window, so it cannot be scored for --task {model.pipeline.task.name}."
         )
     best_sellers = model.pipeline.states[RULES]["best_sellers"]
     if items is None:
-        allowed = asking.shaping.item_filter.allowed
+        allowed = window_fit.shaping.item_filter.allowed
         items = (best_sellers if allowed is None else best_sellers[allowed[best_sellers]])[:_BEST_SELLERS]
     target = model.target_named(None)
     users = Audience.reachable(model, ~is_receipt(model.data.users.values).to_numpy())
-    excluded = None if asking.excluded is None else asking.excluded.take(users)
-    shaping = replace(asking.shaping, k=audience_size(size), repeats=None)
+    excluded = None if window_fit.excluded is None else window_fit.excluded.take(users)
+    shaping = replace(window_fit.shaping, k=audience_size(size), repeats=None)
     audience = Audience(model, target, users, shaping, excluded)
     picked = {SERVED: audience.of_items(items).lists, RULES: audience.by_rule(items).lists}
-    buyers = _buyers(asking, cuts[np.isin(cuts.user, users)], target).take(items)
+    buyers = _buyers(window_fit, cuts[np.isin(cuts.user, users)], target).take(items)
     return Tally(name, items, None, {target: metric_parts(picked, buyers, Metric("pooled-recall", size))}, best_sellers)
 
 
-def _buyers(asking: Asking, cuts: Cuts, target: str) -> Ragged:
+def _buyers(window_fit: WindowFit, cuts: Cuts, target: str) -> Ragged:
     """By item code, the users for whom it was true."""
-    fitted_fold = asking.fitted_fold
+    fitted_fold = window_fit.fitted_fold
     truth = Ragged.concat(
         list(fitted_fold.map(lambda part: fitted_fold.queries(part)[1][target], cuts, "Finding buyers"))
     )

@@ -13,7 +13,6 @@ from nextpick.data.durations import format_time
 from nextpick.data.ids import UNKNOWN
 from nextpick.errors import InputError
 from nextpick.evaluation import breakdowns
-from nextpick.evaluation.asking import Asking, unit_amounts
 from nextpick.evaluation.audiences import audience_tally
 from nextpick.evaluation.comparing import compare
 from nextpick.evaluation.concluding import concluded, summed
@@ -22,9 +21,10 @@ from nextpick.evaluation.findings import Backtest, Sample, WindowHits
 from nextpick.evaluation.incumbents import Incumbent
 from nextpick.evaluation.samples import anonymous, samples
 from nextpick.evaluation.tallies import CANDIDATES, MetricParts, Tally
+from nextpick.evaluation.window_fit import WindowFit, unit_amounts
 from nextpick.evaluation.windows import past_of, windows
 from nextpick.inference.audience import audience_size
-from nextpick.inference.options import ListOptions
+from nextpick.inference.options import ListOptions, RuleArguments
 from nextpick.inference.shaping import check_shaping
 from nextpick.io.files.sources import TableSource
 from nextpick.io.twins import count_unmatched
@@ -68,12 +68,25 @@ class Contest:
     sample_ids: bool = False
 
     def __post_init__(self) -> None:
-        if not 1 <= self.seeds <= MAX_SEEDS:
-            raise InputError(f"--seeds must be between 1 and {MAX_SEEDS}, not {self.seeds}.")
+        if not isinstance(self.seeds, int | np.integer) or not 1 <= self.seeds <= MAX_SEEDS:
+            raise InputError(f"--seeds must be a count between 1 and {MAX_SEEDS}, not {self.seeds}.")
         if self.audience is None and self.audience_for is not None:
             raise InputError("--audience-for needs the size of an audience, as in --audience 200.")
         if self.audience is not None:
             audience_size(self.audience)
+
+    @property
+    def caveats(self) -> list[str]:
+        """Which of the shop's rules apply, and to whom."""
+        unset = ListOptions()
+        names = [
+            name for name in RuleArguments.__annotations__ if getattr(self.rules, name) is not getattr(unset, name)
+        ]
+        if not names:
+            return []
+        flags = ", ".join(f"--{name.replace('_', '-')}" for name in names)
+        exempt = f", but not {', '.join(self.against)}" if self.against else ""
+        return [f"The shop's rules ({flags}) bind the model and the simple rules{exempt}."]
 
 
 @dataclass(frozen=True)
@@ -86,6 +99,7 @@ class _Trial:
     hits: WindowHits
     importance: dict[str, float]
     notes: list[str]
+    caveats: list[str]
     samples: list[Sample]
 
 
@@ -98,16 +112,22 @@ def backtest(data: Dataset, task: Task, contest: Contest, account: Account) -> B
         contest: The recipes, the alternatives and the windows.
         account: What was read of the log, for the report.
     """
-    folds, notes = windows(data, task, contest.folds, contest.cutoff)
+    folds, caveats = windows(data, task, contest.folds, contest.cutoff)
     data, leak_notes = without_leaks(data, folds)  # a window's own fit cannot see where the export ended
-    trials = _Referee.of(data, task, contest, folds).trials(folds)
+    referee = _Referee.of(data, task, contest, folds)
+    trials = referee.trials(folds)
     tallies = [trial.tally for trial in reversed(trials)]
-    findings = concluded(tallies, task.targets, str(task.measure), task.horizon_in_words, [*notes, *leak_notes])
+    findings = concluded(tallies, task.targets, str(task.measure), task.horizon_in_words, leak_notes)
     if findings is None:
         raise InputError(f"{_TOO_SHORT} Give a longer log, a shorter --horizon or --period, or a later --cutoff.")
     notes = findings.notes
+    caveats += contest.caveats
+    caveats += [caveat for incumbent in referee.incumbents.values() for caveat in incumbent.caveats]
+    caveats += [caveat for trial in reversed(trials) for caveat in trial.caveats]
     if contest.folds and len(findings.folds) < contest.folds:
-        notes.append(f"The log has room for {len(findings.folds)} of the {contest.folds} windows that were asked for.")
+        caveats.append(
+            f"The log has room for {len(findings.folds)} of the {contest.folds} windows that were asked for."
+        )
     if not data.schema.calendar:
         notes.append("The log has no calendar, so time is held out per user only: other users' later events are seen.")
     if contest.seeds > 1:
@@ -120,12 +140,17 @@ def backtest(data: Dataset, task: Task, contest: Contest, account: Account) -> B
     list_count = len(task.targets) * sum(len(window.user) for window in tallies)
     features = breakdowns.shares(weighted_total([trial.importance for trial in trials], [1] * len(trials)))
     audiences = [trial.audiences for trial in trials if trial.audiences]
+    audience_scores = compare("Audiences", audiences, task.targets) if audiences else None
+    if audiences and audience_scores is None:
+        caveats.append("Nobody bought the audiences' items in the windows, so the audiences have no score.")
+    if contest.margin is not None and findings.takings[SERVED].margin is None:
+        caveats.append("There is no margin to show: the target is no purchase, or no item that was bought has one.")
     return Backtest(
-        **vars(findings),
+        **vars(replace(findings, caveats=caveats)),
         task=task.name,
         best_baseline=max(BASELINES, key=findings.overall.scores.__getitem__),
         ranked=bool(features),
-        audiences=compare("Audiences", audiences, task.targets) if audiences else None,
+        audiences=audience_scores,
         audience_size=contest.audience,
         candidate_recall=breakdowns.recall(sums, CANDIDATES),
         sources=breakdowns.sources(sums, recipe, list_count),
@@ -185,14 +210,14 @@ class _Referee:
             f"From {format_time(fold.now)}" if self.data.schema.calendar else f"Window {len(folds) - number}"
             for number, fold in enumerate(folds)
         ]
-        notes = list(map(self._notes_on_incumbents, names, folds))
+        caveats = list(map(self._caveats_on_incumbents, names, folds))
         trials: list[_Trial] = []
         for number, (name, fold) in enumerate(zip(names, folds, strict=True)):
             with stage(f"Window {number + 1} of {len(folds)}"):
                 trial = self._trial(name, fold, with_samples=not trials)
                 if trial:
                     tally = self._with_other_fits(trial.tally, fold)
-                    trials.append(replace(trial, tally=tally, notes=notes[number] + trial.notes))
+                    trials.append(replace(trial, tally=tally, caveats=caveats[number]))
         return trials
 
     def _cuts(self, fold: Fold) -> tuple[Cuts, Cuts]:
@@ -200,28 +225,28 @@ class _Referee:
         every = self.task.cuts(self.data, fold, per_user=1, seed=self.contest.seed)
         return every, every.sample(MAX_QUERIES, self.contest.seed)
 
-    def _notes_on_incumbents(self, name: str, fold: Fold) -> list[str]:
+    def _caveats_on_incumbents(self, name: str, fold: Fold) -> list[str]:
         if not self.incumbents or not len(cuts := self._cuts(fold)[1]):
             return []
         runs = [cuts[rows] for rows in shards_of(1, cuts.history_lengths(self.data.log))]
         now = np.concatenate([cut_queries(self.data, self.task, fold, run, 0)[0].now for run in runs])
         target = max(self.task.targets, key=self.task.targets.__getitem__)
-        return [incumbent.note(name, cuts.user, now, target) for incumbent in self.incumbents.values()]
+        return [incumbent.coverage(name, cuts.user, now, target) for incumbent in self.incumbents.values()]
 
-    def _asking(self, fold: Fold, recipe: Recipe, seed: int) -> Asking | None:
+    def _window_fit(self, fold: Fold, recipe: Recipe, seed: int) -> WindowFit | None:
         model = fit_before(self.data, self.task, recipe, seed, fold)
         if model is None:
             return None
         fitted_fold = FittedFold(replace(self.data, schema=model.data.schema), model.pipeline, fold)
-        return Asking.of(model, fitted_fold, self.contest.rules, self.incumbents, self.contest.margin)
+        return WindowFit.of(model, fitted_fold, self.contest.rules, self.incumbents, self.contest.margin)
 
     def _trial(self, name: str, fold: Fold, with_samples: bool) -> _Trial | None:
         contest = self.contest
         all_cuts, cuts = self._cuts(fold)
-        asking = self._asking(fold, contest.recipes[SERVED], contest.seed) if len(cuts) else None
-        if asking is None:
+        window_fit = self._window_fit(fold, contest.recipes[SERVED], contest.seed) if len(cuts) else None
+        if window_fit is None:
             return None
-        model = asking.model
+        model = window_fit.model
         notes = [name + note.removeprefix("Note") for note in model.summary.notes]
         notes += [f"{name}: {line}." for line in model.summary.plan if line.startswith("Plan")]
         if len(cuts) < len(all_cuts):
@@ -229,18 +254,19 @@ class _Referee:
                 f"{name}: a random {len(cuts):,} of {len(all_cuts):,} queries were scored, and counted in the sums."
             )
         importances = [model.heads[target].importance() for target in self.task.targets]
-        hits = count_hits(asking.fitted_fold, model.heads, _HIT_QUERIES, contest.seed)
+        hits = count_hits(window_fit.fitted_fold, model.heads, _HIT_QUERIES, contest.seed)
         audiences = None
         if contest.audience is not None:
-            audiences = audience_tally(name, asking, all_cuts, contest.audience, self.audience_items)
+            audiences = audience_tally(name, window_fit, all_cuts, contest.audience, self.audience_items)
         return _Trial(
             fold=fold,
-            samples=samples(asking, cuts, contest.seed) if with_samples else [],
-            tally=asking.tally(name, cuts),
+            samples=samples(window_fit, cuts, contest.seed) if with_samples else [],
+            tally=window_fit.tally(name, cuts),
             audiences=audiences,
             hits=WindowHits(name, hits.predicted, hits.real),
             importance=weighted_total(importances, list(self.task.targets.values())),
             notes=notes,
+            caveats=[],
         )
 
     def _with_other_fits(self, first: Tally, fold: Fold) -> Tally:
@@ -251,9 +277,9 @@ class _Referee:
         def tally(name: str, offset: int) -> Tally:
             if (name, offset) == (SERVED, 0):
                 return first
-            asking = self._asking(fold, contest.recipes[name], contest.seed + offset)
-            assert asking is not None  # the same log was long enough for the first
-            return asking.tally(first.name, cuts)
+            window_fit = self._window_fit(fold, contest.recipes[name], contest.seed + offset)
+            assert window_fit is not None  # the same log was long enough for the first
+            return window_fit.tally(first.name, cuts)
 
         parts: MetricParts = {target: {} for target in first.parts}
         sums = dict(first.sums)

@@ -13,6 +13,7 @@ from nextpick.errors import InputError
 from nextpick.io.lists import named, read_lists
 from nextpick.io.submissions import Layout, layout_of
 from nextpick.io.tables import TableSource, read_table
+from nextpick.io.twins import check_spelt_alike
 from nextpick.kernels.arrays import slices
 
 _KEYS_AT_ONCE = 50_000
@@ -43,6 +44,9 @@ def blend(
         raise InputError(f"k must be a whole number from 1 up, not {k}.")
     wheres = [named(source, f"Table {number}") for number, source in enumerate(sources, 1)]
     tables = [read_table(source) for source in sources]
+    for table, where in zip(tables, wheres, strict=True):
+        if not table.columns:
+            raise InputError(f"{where} is empty.")
     layouts = [layout_of(table) for table in tables]
     for where, layout in zip(wheres, layouts, strict=True):
         if layout != layouts[0]:
@@ -52,8 +56,17 @@ def blend(
             raise InputError(f"{wheres[0]} is {kinds[0]}, and {where} is {kinds[1]}. Give files of one kind.")
     if layouts[0] is None:
         lists = [read_lists(table, where, columns or Columns()) for table, where in zip(tables, wheres, strict=True)]
+        _check_spelling(lists, wheres)
         return _blended(lists, weights, by, k)
-    return _blended_submissions(layouts[0], list(map(layouts[0].rows, tables, wheres)), weights, by, k)
+    submissions = list(map(layouts[0].rows, tables, wheres))
+    _check_spelling([layouts[0].lists(rows.head(_KEYS_AT_ONCE)) for rows in submissions], wheres)
+    return _blended_submissions(layouts[0], submissions, weights, by, k)
+
+
+def _check_spelling(tables: list[pl.DataFrame], wheres: list[str]) -> None:
+    """An id that lost its zeros in one table would be listed twice."""
+    for table, where in zip(tables[1:], wheres[1:], strict=True):
+        check_spelt_alike(table, tables[0], where, wheres[0])
 
 
 def _blended_submissions(
@@ -64,10 +77,10 @@ def _blended_submissions(
     aligned = [keys.join(rows, on=layout.key, how="left", maintain_order="left") for rows in submissions]
     longest = max(rows.select(pl.col(layout.items).str.count_matches(r"\S+").max()).item() or 1 for rows in aligned)
     pieces = []
-    for part in slices(len(keys), _KEYS_AT_ONCE) or [slice(0, 0)]:
+    for part in slices(len(keys), _KEYS_AT_ONCE):
         lists = [layout.lists(rows[part]) for rows in aligned]
         if layout.is_set:  # every further item costs precision, so it needs half of the votes
-            voted = _blended(lists, weights, "vote", k or longest)
+            voted = _blended(lists, weights, "vote", k or longest * len(lists))
             best = voted.filter((2 * pl.col("score") >= sum(weights) - _ROUNDING) | (pl.col("rank") == 1))
         else:
             best = _blended(lists, weights, by, k or longest)

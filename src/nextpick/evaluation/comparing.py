@@ -10,7 +10,7 @@ from nextpick.kernels.arrays import Array
 from nextpick.model.summary import BASELINES, LABELS, SERVED
 
 MIN_QUERIES = 30  # with fewer, an interval is not to be trusted
-_ALPHA = 0.05
+ALPHA = 0.05
 
 
 def compare(
@@ -88,7 +88,7 @@ def margin_of(first: Array, second: Array) -> float:
         return 0.0
     shares = variances / variances.sum()
     degrees = 1 / sum(share**2 / (len(sample) - 1) for share, sample in zip(shares, samples, strict=True))
-    return float(stdtrit(degrees, 1 - _ALPHA / 2) * np.sqrt(variances.sum()))
+    return float(stdtrit(degrees, 1 - ALPHA / 2) * np.sqrt(variances.sum()))
 
 
 def segments(tallies: list[Tally], weights: Mapping[str, float]) -> list[Comparison]:
@@ -111,7 +111,7 @@ def verdict(overall: Comparison, folds: Sequence[Comparison], rival: str, metric
     Args:
         overall: All windows together.
         folds: Each window alone.
-        rival: The best of the other methods.
+        rival: One of the other methods.
         metric: Its name in the sentences.
     """
     judged, *others = overall.scores
@@ -119,12 +119,12 @@ def verdict(overall: Comparison, folds: Sequence[Comparison], rival: str, metric
     ours = overall.scores[judged]
     theirs = overall.scores[rival]
     subject = "The model" if judged == SERVED else judged
-    against = _in_words(rival, others)
+    against = _in_words(rival, {other: overall.scores[other] for other in others})
     scores = f"{metric} is {ours:.4f} against {theirs:.4f}"
     if overall.queries < MIN_QUERIES:
         return "unclear", f"With {overall.queries} lists to judge, it is too early to compare with {against}: {scores}."
     if gain.low == gain.high == 0:
-        return "same", f"{subject} scores the same as {against}: {metric} is {ours:.4f}. That would serve as well."
+        return "same", f"{subject} scores the same as {against}: {metric} is {ours:.4f}."
     if gain.low <= 0 <= _highest(gain, sum(other not in BASELINES for other in others)):
         return (
             "unclear",
@@ -144,15 +144,16 @@ def _highest(gain: Gain, rivals: int) -> float:
     """The best of many equals is ahead by luck, so the interval is widened for their number (Bonferroni)."""
     from scipy.special import ndtri
 
-    widening = ndtri(1 - _ALPHA / 2 / max(rivals, 1)) / ndtri(1 - _ALPHA / 2)
+    widening = ndtri(1 - ALPHA / 2 / max(rivals, 1)) / ndtri(1 - ALPHA / 2)
     return float(gain.value + widening * (gain.high - gain.value))
 
 
-def _in_words(rival: str, others: list[str]) -> str:
+def _in_words(rival: str, others: dict[str, float]) -> str:
     if rival in BASELINES:
         kind = "simple rule" if set(others) <= set(BASELINES) else "alternative"
         return f"the best {kind} ({LABELS[rival]})"
-    return rival if len(others) == 1 else f"the best alternative ({rival})"
+    is_best_of_several = len(others) > 1 and others[rival] == max(others.values())
+    return f"the best alternative ({rival})" if is_best_of_several else rival
 
 
 def _histories(tallies: list[Tally]) -> Array:

@@ -1,6 +1,6 @@
 """From the windows' tallies to the findings that a backtest and a comparison of files share."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import PurePath
 from typing import Any
 
@@ -8,7 +8,7 @@ from nextpick.evaluation import breakdowns
 from nextpick.evaluation.comparing import compare, segments, verdict
 from nextpick.evaluation.findings import Findings
 from nextpick.evaluation.tallies import CANDIDATES, CEILING, COUNTED, TRUTH, Sums, Tally, add
-from nextpick.model.summary import LABELS, SERVED
+from nextpick.model.summary import BASELINES, LABELS, SERVED
 
 _RESERVED = (SERVED, *LABELS, CANDIDATES, CEILING, COUNTED, TRUTH)
 
@@ -32,6 +32,8 @@ def concluded(
     methods = tallies[0].methods
     rival = max(methods[1:], key=overall.scores.__getitem__)
     outcome, sentences = verdict(overall, folds, rival, metric)
+    if rival in BASELINES and (contestants := [method for method in methods[1:] if method not in BASELINES]):
+        sentences += " " + verdict(overall, folds, max(contestants, key=overall.scores.__getitem__), metric)[1]
     sums = summed(tallies)
     knows_history = tallies[0].history is not None
     return Findings(
@@ -48,6 +50,7 @@ def concluded(
         kinds=breakdowns.kinds(sums, methods) if knows_history else [],
         reach={method: breakdowns.reach(tallies, method) for method in (*methods, TRUTH)} if knows_history else {},
         notes=notes,
+        caveats=[],
     )
 
 
@@ -59,25 +62,28 @@ def summed(tallies: list[Tally]) -> Sums:
     return sums
 
 
-def one_or_several(given: Any) -> list[Any]:
-    """What a caller has `given`, alone or in a sequence, as a list."""
-    return list(given) if isinstance(given, Sequence) and not isinstance(given, str | bytes) else [given]
-
-
 def by_method_name(given: Any, noun: str, taken: Iterable[str] = ()) -> dict[str, Any]:
-    """Each `given` source under a name that is not `taken`: its file's, or else the `noun` with a number."""
-    sources = one_or_several(given)
+    """One or several `given` sources, each under a name that is not `taken`.
+
+    That is its key in a dict, or its file's name, or else the `noun` with a number.
+    """
+    used = {*_RESERVED, *taken}
+    named = {}
+    for name, source in given.items() if isinstance(given, Mapping) else _with_names(given, noun):
+        unique = str(name)
+        while unique in used:
+            unique += " (again)"
+        used.add(unique)
+        named[unique] = source
+    return named
+
+
+def _with_names(given: Any, noun: str) -> Iterator[tuple[str, Any]]:
+    sources = given if isinstance(given, Sequence) and not isinstance(given, str | bytes) else [given]
     paths = [
         PurePath(source) if isinstance(source, str | PurePath) else PurePath(f"{noun} {number}")
         for number, source in enumerate(sources, 1)
     ]
-    used = {*_RESERVED, *taken}
-    named = {}
     for path, source in zip(paths, sources, strict=True):
         is_ambiguous = any(other.name == path.name and other != path for other in paths)
-        name = f"{path.parent.name}/{path.name}" if is_ambiguous else path.name
-        while name in used:
-            name += " (again)"
-        used.add(name)
-        named[name] = source
-    return named
+        yield f"{path.parent.name}/{path.name}" if is_ambiguous else path.name, source

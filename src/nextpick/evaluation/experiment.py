@@ -3,7 +3,7 @@
 import numpy as np
 
 from nextpick.errors import InputError
-from nextpick.evaluation.comparing import MIN_QUERIES, margin_of
+from nextpick.evaluation.comparing import ALPHA, MIN_QUERIES, margin_of
 from nextpick.evaluation.findings import Effect, Experiment, Gain
 from nextpick.evaluation.tallies import real_items
 from nextpick.kernels.arrays import Array, Ragged, row_ids
@@ -40,13 +40,23 @@ def experiment(sent: Ragged, held_out: Ragged, truth: Ragged, money: dict[str, S
     }
     effects = {name: _effect(values[is_sent], values[is_held_out]) for name, values in measures.items()}
     outcome, sentences = _verdict(effects, int(min(is_sent.sum(), is_held_out.sum())))
-    return Experiment(sentences, outcome, int(is_sent.sum()), int(is_held_out.sum()), effects)
+    return Experiment(sentences, outcome, int(is_sent.sum()), int(is_held_out.sum()), effects, caveats=[])
 
 
 def _effect(sent: Array, held_out: Array) -> Effect:
     gain = float(sent.mean() - held_out.mean())
-    margin = margin_of(sent, held_out)
+    margin = max(margin_of(sent, held_out), _pooled_margin(sent, held_out))
     return Effect(float(sent.mean()), float(held_out.mean()), Gain(gain, gain - margin, gain + margin))
+
+
+def _pooled_margin(sent: Array, held_out: Array) -> float:
+    """Where hits are rare, a small group that had few by chance also seems to vary little, which misleads Welch's."""
+    from scipy.special import stdtrit
+
+    groups = (sent, held_out)
+    degrees = len(sent) + len(held_out) - 2
+    variance = sum(len(group) * group.var() for group in groups) / degrees
+    return float(stdtrit(degrees, 1 - ALPHA / 2) * np.sqrt(variance * sum(1 / len(group) for group in groups)))
 
 
 def _outcome(gain: Gain) -> str:

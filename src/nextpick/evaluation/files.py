@@ -1,15 +1,17 @@
 """Compare files of lists, however they were made, on one truth."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
 import polars as pl
 
+from nextpick.data.event_names import buying_events, paying_events
 from nextpick.data.ids import UNKNOWN, Ids
 from nextpick.errors import InputError
 from nextpick.evaluation import tallies
-from nextpick.evaluation.concluding import by_method_name, concluded, one_or_several
+from nextpick.evaluation.concluding import by_method_name, concluded
 from nextpick.evaluation.experiment import experiment
 from nextpick.evaluation.report import Report
 from nextpick.evaluation.scoring import Aligned, Event
@@ -17,20 +19,19 @@ from nextpick.evaluation.tallies import Sales, Sums, Tally, add, real_items
 from nextpick.io.files.sources import TableSource
 from nextpick.io.id_lists import IdList, read_ids
 from nextpick.io.keyed import read_attributes, read_pairs
-from nextpick.io.lists import named, read_lists, read_truth
+from nextpick.io.lists import IN_FILE_ORDER, is_ordered, named, read_lists
 from nextpick.io.reading import given_columns
-from nextpick.io.twins import check_users, find_affixed, find_twins, misspelt
+from nextpick.io.truths import read_truth
+from nextpick.io.twins import check_spelt_alike, check_users
 from nextpick.kernels.arrays import Array, Ragged
 from nextpick.kernels.sparse import Scored
 from nextpick.metrics import Metric
 from nextpick.runtime.progress import counted
 from nextpick.tasks.base import ANY
 
-_CHANCE_TWINS = 0.05  # of the items that match: a shop may have both 85123a and 85123A, and sell only one
-
 
 def compare(
-    lists: Sequence[TableSource],
+    lists: Sequence[TableSource] | Mapping[str, TableSource],
     truth: TableSource,
     metric: str,
     *,
@@ -49,6 +50,7 @@ def compare(
 
     Args:
         lists: Two or more tables of users and items, with any rank or score and event. With `held_out`, only one.
+            A dict gives them names.
         truth: What happened afterwards: users and items, with any event, price and quantity.
         metric: A name like "map@12".
         k: Applies where the metric has no @k. By default, the longest list.
@@ -62,51 +64,80 @@ def compare(
         encoding: That of text files which are not Unicode.
         decimal: The decimal mark, for numbers like 1.200.
     """
-    lists = one_or_several(lists)
-    if len(lists) < 2 if held_out is None else len(lists) != 1:
+    sources = by_method_name(lists, "table")
+    is_experiment = held_out is not None
+    if not sources or (len(sources) == 1) != is_experiment:
         raise InputError("Give two or more files of lists to compare, or one with the --held-out lists beside it.")
+    if is_experiment and history is not None:
+        raise InputError("An experiment's report has no segments, so leave --history out.")
     Metric.parse(metric, 1 if k is None else k)  # before the files are read
     given = given_columns(columns, encoding=encoding, decimal=decimal)
-    sources = by_method_name(lists if held_out is None else [*lists, held_out], "table")
-    tables = {name: read_lists(own, named(own, name), given) for name, own in sources.items()}
-    true_rows = read_truth(truth, named(truth, "The truth table"), given, priced=True)
-    _check_spelling(tables, true_rows)
-    aligned = Aligned.of(tables, true_rows, metric, k, targets, read_ids(users, "user", given))
-    heaviest = max(aligned.weights, key=aligned.weights.__getitem__)
-    money = _money(aligned, heaviest, None if items is None else read_attributes(items, "item", given), margin)
     if held_out is not None:
+        sources |= by_method_name(held_out, "held-out table", taken=sources)
+    tables = {name: read_lists(own, named(own, name), given) for name, own in sources.items()}
+    truth_name = named(truth, "The truth table")
+    true_rows = read_truth(truth, truth_name, given, tables.values(), targets)
+    if true_rows.is_empty():
+        raise InputError(f"{truth_name} has no rows to judge the lists by.")
+    for name, table in tables.items():
+        if table.is_empty():
+            raise InputError(f"{name} has no lists.")
+        check_spelt_alike(table, true_rows, name, "the truth")  # or it would lose for its zeros
+    caveats: list[str] = []
+    if "event" in true_rows.columns and not targets and not any("event" in own.columns for own in tables.values()):
+        true_rows, caveats = _purchases_alone(true_rows)
+    aligned = Aligned.of(tables, true_rows, metric, k, targets, read_ids(users, "user", given))
+    heaviest = _heaviest(aligned)
+    money = _money(aligned, heaviest, None if items is None else read_attributes(items, "item", given), margin)
+    if is_experiment:
         sent, withheld = (own[heaviest] for own in aligned.lists.values())
-        return Report(experiment(sent, withheld, aligned.truth(heaviest), money, aligned.metric.k))
+        outcome = experiment(sent, withheld, aligned.truth(heaviest), money, aligned.metric.k)
+        return Report(replace(outcome, caveats=[*caveats, *_absent_groups(aligned, heaviest)]))
 
-    notes = _notes_on_coverage(aligned, heaviest)
+    caveats += _missing_lists(aligned, heaviest)
+    caveats += [f"{name} {IN_FILE_ORDER}." for name, table in tables.items() if not is_ordered(table)]
     if "revenue" in money and (unpriced := len(aligned.truth(heaviest).values) - len(money["revenue"].items)):
-        notes.append(f"The revenue leaves out {counted(unpriced, 'true item')} with no price, or a price of 0.")
+        caveats.append(f"The revenue leaves out {counted(unpriced, 'true item')} for which no price was paid.")
+    notes = []
     if history is None:
         notes.append("Give the earlier log as --history, to see new, light and heavy users, repeats and coverage.")
     tally = _tally(aligned, heaviest, money, None if history is None else read_pairs(history, given))
     weights = {event or ANY: weight for event, weight in aligned.weights.items()}
     findings = concluded([tally], weights, str(aligned.metric), "in the time that the truth covers", notes)
     assert findings is not None  # `Aligned` has found someone to score
-    return Report(findings)
+    return Report(replace(findings, caveats=caveats))
 
 
-def _check_spelling(tables: Mapping[str, pl.DataFrame], true_rows: pl.DataFrame) -> None:
-    """A file that lost its zeros would lose the comparison."""
-    true_users = Ids().extended(true_rows["user"])
-    true_items = Ids().extended(true_rows["item"])
-    for name, table in tables.items():
-        if table.is_empty():
-            raise InputError(f"{name} has no lists.")
-        check_users(table["user"], true_users, name, "the truth")
-        listed = table["item"].drop_nulls().unique(maintain_order=True)
-        unknown = listed.filter(true_items.encode(listed) == UNKNOWN)
-        twins = find_affixed(unknown, true_items) if 0 < len(unknown) == len(listed) else []
-        twins = twins or find_twins(unknown, true_items)
-        if len(twins) > _CHANCE_TWINS * (len(listed) - len(unknown)):
-            raise misspelt(twins, name, "item", "the truth")
+def _purchases_alone(true_rows: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
+    """A raw export also has views and carts. With them comes a caveat, if any were left out."""
+    events = true_rows["event"].drop_nulls().unique().sort().to_list()
+    buying = buying_events(events)
+    if len(buying) in (0, len(events)):
+        return true_rows, []
+    others = ", ".join(event for event in events if event not in buying)
+    caveat = f"Of the truth's events, {' and '.join(buying)} counts, and not {others}. Choose others with --targets."
+    return true_rows.filter(pl.col("event").is_in(buying) | pl.col("item").is_null()), [caveat]
 
 
-def _notes_on_coverage(aligned: Aligned, event: Event) -> list[str]:
+def _absent_groups(aligned: Aligned, event: Event) -> list[str]:
+    came = aligned.truth(event).lengths > 0
+    return [
+        f"The truth has no user of {name}. Check that it covers both groups, and not only sales that came from a list."
+        for name, own in aligned.lists.items()
+        if not came[own[event].lengths > 0].any()
+    ]
+
+
+def _heaviest(aligned: Aligned) -> Event:
+    """The event that the takings are about: of those with lists, the one that weighs most, and then a purchase."""
+    judged = next(iter(aligned.lists.values()))
+    paying = paying_events([event for event in aligned.weights if event])
+    return max(
+        aligned.weights, key=lambda event: (len(judged[event].values) > 0, aligned.weights[event], event in paying)
+    )
+
+
+def _missing_lists(aligned: Aligned, event: Event) -> list[str]:
     counts = (aligned.truth(event).lengths > 0) | aligned.metric.counts_everyone
     has_list = {name: own[event].lengths > 0 for name, own in aligned.lists.items()}
     first, *others = has_list
@@ -124,24 +155,24 @@ def _notes_on_coverage(aligned: Aligned, event: Event) -> list[str]:
 
 
 def _money(aligned: Aligned, event: Event, catalogue: pl.DataFrame | None, margin: str | None) -> dict[str, Scored]:
+    """Nothing is spent on a view or a cart."""
     rows = aligned.true_rows[event]
-    item = rows["item"].to_numpy()
-    unknown = np.full(len(rows), np.nan)
-    quantity, price = (rows[name].to_numpy() if name in rows.columns else unknown for name in ("quantity", "price"))
-    if catalogue is not None and "price" in catalogue.columns and catalogue["price"].dtype.is_numeric():
-        price = np.where(np.isnan(price), _by_item(catalogue, "price", aligned.items)[item], price)
-    margins = unknown
-    if margin is not None:
-        name = margin.strip().lower()
-        if catalogue is None or name not in catalogue.columns or not catalogue[name].dtype.is_numeric():
-            raise InputError(f"--margin needs --items with a column of numbers called {margin!r}.")
-        margins = _by_item(catalogue, name, aligned.items)[item]
-    sales = Sales(rows["user"].to_numpy(writable=True), item, quantity, price, margins)
-    return sales.money(len(aligned.users), len(aligned.items))
+    if "event" in rows.columns:
+        rows = rows.filter(pl.col("event").is_in(paying_events(rows["event"].unique().to_list())))
+    quantity, price = (rows[name].to_numpy() if name in rows.columns else None for name in ("quantity", "price"))
+    sales = Sales(
+        query=rows["user"].to_numpy(writable=True), item=rows["item"].to_numpy(), quantity=quantity, price=price
+    )
+    margins = None if margin is None else _by_item(catalogue, margin.strip().lower(), aligned.items)
+    if margin is not None and margins is None:
+        raise InputError(f"--margin needs --items with a column of numbers called {margin!r}.")
+    return sales.money(len(aligned.users), len(aligned.items), _by_item(catalogue, "price", aligned.items), margins)
 
 
-def _by_item(catalogue: pl.DataFrame, name: str, items: Ids) -> Array:
-    """Of dated rows, the latest counts."""
+def _by_item(catalogue: pl.DataFrame | None, name: str, items: Ids) -> Array | None:
+    """None if there is no such column of numbers. Of dated rows, the latest counts."""
+    if catalogue is None or name not in catalogue.columns or not catalogue[name].dtype.is_numeric():
+        return None
     if "time" in catalogue.columns:
         catalogue = catalogue.sort("time").unique("item", keep="last")
     values = np.full(len(items) + 1, np.nan)  # the last takes the items that no table names

@@ -150,6 +150,7 @@ class Findings:
     list_recall: float
     kinds: list[Kind]
     reach: dict[str, Reach]  # by method, and for the truth
+    caveats: list[str]  # what to know before trusting the verdict
     notes: list[str]
 
 
@@ -190,3 +191,4 @@ class Experiment:
     sent: int  # customers
     held_out: int
     effects: dict[str, Effect]
+    caveats: list[str]

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from nextpick.data.dataset import Dataset
-from nextpick.evaluation.asking import Asking
 from nextpick.evaluation.findings import Pick, Sample
+from nextpick.evaluation.window_fit import WindowFit
 from nextpick.inference.explain import item_title
 from nextpick.kernels.arrays import NOTHING
 from nextpick.tasks.folds import Cuts
@@ -18,22 +18,22 @@ _POOL = 5000  # queries to choose them from
 _SHOWN_ITEMS = 8
 
 
-def samples(asking: Asking, cuts: Cuts, seed: int) -> list[Sample]:
+def samples(window_fit: WindowFit, cuts: Cuts, seed: int) -> list[Sample]:
     """From short histories to long ones, for the heaviest target, among users who have a true item.
 
     Args:
-        asking: The model, its window and the shop's rules.
+        window_fit: The model, its window and the shop's rules.
         cuts: The window's queries.
         seed: Draws those to choose from.
     """
-    fitted_fold = asking.fitted_fold
+    fitted_fold = window_fit.fitted_fold
     data = fitted_fold.data
-    target = asking.model.target_named(None)
+    target = window_fit.model.target_named(None)
     chosen = _spread_by_history(fitted_fold, cuts.sample(_POOL, seed), target)
     if not len(chosen):
         return []
     queries, truths = fitted_fold.queries(chosen)
-    served = asking.explained(queries, target)
+    served = window_fit.explained(queries, target)
     lists = served.scored
     reasons = iter(served.reasons or ())
 

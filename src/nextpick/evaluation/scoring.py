@@ -11,8 +11,9 @@ from nextpick.data.columns import Columns
 from nextpick.data.ids import UNKNOWN, Ids
 from nextpick.errors import InputError
 from nextpick.io.id_lists import IdList, read_ids
-from nextpick.io.lists import named, read_lists, read_truth
+from nextpick.io.lists import named, read_lists
 from nextpick.io.tables import TableSource
+from nextpick.io.truths import read_truth
 from nextpick.kernels.arrays import NOTHING, Ragged, offsets_of
 from nextpick.metrics import Metric
 from nextpick.runtime.progress import logger
@@ -117,7 +118,7 @@ def score(
     Metric.parse(metric, 1 if k is None else k)  # before the files are read
     name = named(recs, "The recommendations table")
     lists = {name: read_lists(recs, name, columns)}
-    true_rows = read_truth(truth, named(truth, "The truth table"), columns)
+    true_rows = read_truth(truth, named(truth, "The truth table"), columns, lists.values(), targets)
     aligned = Aligned.of(lists, true_rows, metric, k, targets, read_ids(users, "user", columns))
     weights = aligned.weights
     values = {}

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import numpy as np
 
@@ -33,7 +32,7 @@ class Tally:
     """
 
     name: str
-    user: Array
+    user: Array  # by query; for audiences, whose queries are items, the item
     history: Array | None  # events by query, if the log is known
     parts: MetricParts
     best_sellers: Array  # all items that were known just before the window
@@ -45,21 +44,29 @@ class Tally:
         return [method for method in next(iter(self.parts.values())) if method not in (CEILING, COUNTED)]
 
 
-class Sales(NamedTuple):
-    """Rows of what happened. NaN stands for an amount that is not known."""
+@dataclass(frozen=True, kw_only=True)
+class Sales:
+    """Rows of what was bought. An amount is NaN where it is not known, and None if none is."""
 
     query: Array
     item: Array
-    quantity: Array
-    price: Array  # of a unit
-    margin: Array
+    quantity: Array | None
+    price: Array | None  # of a unit
 
-    def money(self, queries: int, n_items: int) -> dict[str, Scored]:
-        """The revenue and the margin, if any is known, on each true item of so many `queries`, below `n_items`."""
-        units = np.where(np.isnan(self.quantity), 1, self.quantity)
+    def money(self, queries: int, n_items: int, prices: Array | None, margins: Array | None) -> dict[str, Scored]:
+        """The revenue and the margin, if any is known, on each true item of so many `queries`, below `n_items`.
+
+        The catalogue's `prices` and `margins` are by item code. A row with no price of its own has the catalogue's.
+        """
+        unknown = np.full(len(self.item), np.nan, np.float32)
+        units = 1 if self.quantity is None else np.nan_to_num(self.quantity, nan=1)
+        price = unknown if self.price is None else self.price
+        if prices is not None:
+            price = np.where(np.isnan(price), prices[self.item], price)
+        margin = unknown if margins is None else margins[self.item]
         return {
             name: grouped(self.query, self.item, np.nan_to_num(amounts * units), queries).summed(n_items)
-            for name, amounts in (("revenue", self.price), ("margin", self.margin))
+            for name, amounts in (("revenue", price), ("margin", margin))
             if not np.isnan(amounts).all()
         }
 

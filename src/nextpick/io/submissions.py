@@ -6,7 +6,8 @@ import polars as pl
 
 from nextpick.errors import InputError
 
-NOTHING = "None"  # Instacart's item for an order with no reorder
+NO_REORDER = "None"  # Instacart's item for an order with no reorder
+_LIST_MARKS = r"[\[\]'\",]"  # as pandas writes a list: ['a', 'b']
 
 
 class Layout(NamedTuple):
@@ -26,7 +27,11 @@ class Layout(NamedTuple):
 
     def rows(self, table: pl.DataFrame, where: str) -> pl.DataFrame:
         """The `table` from the file `where` as text. Of two rows with one key, the later counts, as on Kaggle."""
-        rows = pl.DataFrame([column.cast(pl.String) for column in table], schema=[self.key, self.items])
+        if table.is_empty():
+            raise InputError(f"{where} has a header, and no rows.")
+        table = table.rename(str.lower)
+        rows = pl.DataFrame([_as_text(table[name], where) for name in (self.key, self.items)])
+        rows = rows.with_columns(pl.col(self.items).str.replace_all(_LIST_MARKS, " "))
         if rows[self.key].has_nulls():
             raise InputError(
                 f"{where}, column {self.key!r}, row {rows[self.key].is_null().arg_true()[0] + 1}: it is empty."
@@ -41,7 +46,15 @@ class Layout(NamedTuple):
         """The inverse of `lists`, with a row for each of the `keys`, also if the `lists` have no item for it."""
         texts = lists.group_by("user").agg(pl.col("item").str.join(" ").alias(self.items))
         rows = keys.to_frame("user").join(texts, on="user", how="left", maintain_order="left")
-        return rows.rename({"user": self.key}).fill_null(NOTHING) if self.is_set else rows.rename({"user": self.key})
+        return rows.rename({"user": self.key}).fill_null(NO_REORDER) if self.is_set else rows.rename({"user": self.key})
+
+
+def _as_text(column: pl.Series, where: str) -> pl.Series:
+    """Parquet and JSON may hold a row's items as a list."""
+    try:
+        return column.cast(pl.List(pl.String)).list.join(" ") if column.dtype.is_nested() else column.cast(pl.String)
+    except pl.exceptions.PolarsError:
+        raise InputError(f"{where}, column {column.name!r}: it needs text, but holds {column.dtype}.") from None
 
 
 OTTO = Layout("OTTO", "session_type", "labels")
@@ -55,5 +68,5 @@ LAYOUTS = (
 
 def layout_of(table: pl.DataFrame) -> Layout | None:
     """The competition whose submission the `table` is, by its header."""
-    names = [name.lower() for name in table.columns]
-    return next((layout for layout in LAYOUTS if names == [layout.key, layout.items]), None)
+    names = sorted(name.lower() for name in table.columns)
+    return next((layout for layout in LAYOUTS if names == sorted([layout.key, layout.items])), None)

@@ -5,6 +5,7 @@ import polars as pl
 from nextpick.data.ids import UNKNOWN, Ids, id_keys
 from nextpick.errors import InputError
 
+_CHANCE_TWINS = 0.05  # of the items that match: a shop may have both 85123a and 85123A, and sell only one
 _AFFIXES = (
     r"^\p{L}+[-_ :/.]",
     r"^\p{L}+",
@@ -67,6 +68,18 @@ def check_users(listed: pl.Series, known: Ids, where: str, owner: str = "the log
     unknown = distinct.filter(known.encode(distinct) == UNKNOWN)
     if (twins := find_twins(unknown, known)) and 10 * len(twins) >= len(unknown):
         raise misspelt(twins, where, "user", owner)
+
+
+def check_spelt_alike(table: pl.DataFrame, reference: pl.DataFrame, where: str, owner: str) -> None:
+    """Refuse a `table` from the file `where` that spells users or items unlike the `reference` of its `owner`."""
+    check_users(table["user"], Ids().extended(reference["user"]), where, owner)
+    known = Ids().extended(reference["item"])
+    listed = table["item"].drop_nulls().unique(maintain_order=True)
+    unknown = listed.filter(known.encode(listed) == UNKNOWN)
+    twins = find_affixed(unknown, known) if 0 < len(unknown) == len(listed) else []
+    twins = twins or find_twins(unknown, known)
+    if len(twins) > _CHANCE_TWINS * (len(listed) - len(unknown)):
+        raise misspelt(twins, where, "item", owner)
 
 
 def misspelt(twins: list[tuple[str, str]], where: str, noun: str, owner: str = "the log") -> InputError:

@@ -1,8 +1,9 @@
 """What all tasks share: folds in time, labels, and which items are eligible."""
 
 from abc import abstractmethod
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field, PositiveFloat
@@ -80,6 +81,12 @@ class Task(Settings):
 
     def check(self, data: Dataset) -> None:
         """Refuse `data` whose end looks incomplete, and would give wrong lists."""
+
+    def sized_for(self, mix: Mapping[str, int] | None) -> Self:
+        """With lists as long as a `mix` of repeats and new items, unless k was given."""
+        if not mix or "k" in self.model_fields_set or not all(isinstance(count, int) for count in mix.values()):
+            return self
+        return self.model_copy(update={"k": sum(mix.values())})
 
     def verb_for(self, schema: Schema) -> str:
         """What reasons say that a user did with an item of their history, in a log with this `schema`."""

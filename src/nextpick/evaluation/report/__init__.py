@@ -69,7 +69,7 @@ class Report:
         rows = [[findings.metric, *(column.name for column in columns)]]
         for method in findings.overall.scores:
             rows.append([LABELS.get(method, method), *(f"{column.scores[method]:.4f}" for column in columns)])
-        return "\n".join([*aligned(rows), *_asides(findings), findings.verdict])
+        return "\n".join([*aligned(rows), *_asides(findings), *findings.caveats, findings.verdict])
 
 
 def _asides(findings: Findings) -> list[str]:
@@ -99,7 +99,7 @@ def _experiment_text(findings: Experiment) -> str:
     for name, effect in findings.effects.items():
         interval = f"{effect.gain.low:+,.3f} to {effect.gain.high:+,.3f}"
         rows.append([name, f"{effect.sent:,.3f}", f"{effect.held_out:,.3f}", interval])
-    return "\n".join([*aligned(rows), findings.verdict])
+    return "\n".join([*aligned(rows), *findings.caveats, findings.verdict])
 
 
 def check_folder(folder: str | Path) -> None:

@@ -29,6 +29,10 @@ _PARTS = (
 )
 # A spreadsheet gives a time of day the date of its day 0.
 _TIME_OF_DAY = r"(?i)^\s*(?:(?:1899-12-3\d|1900-01-01)[T ])?(\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?\s*(?:[ap]m)?)\s*$"
+_DATE_LIKE = (
+    r"(?i)^\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d|\d{4})"
+    r"|(\d\d?[- ])?(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[- ](\d\d?,? )?\d{2,4})([T ,].*)?$"
+)
 _PLAIN_DATES = {
     r"^\d{4}-\d\d?-\d\d?$": "%Y-%m-%d",
     r"^\d{4}-\d\d$": "%Y-%m",
@@ -96,6 +100,13 @@ def _in_settled_order(time_format: str | None, values: pl.Series) -> pl.Series:
 def has_day_month_dates(values: pl.Series) -> bool:
     """Whether the first dates are spelt like 03/11/2024, with day and month in some order before the year."""
     return is_text(values) and bool(distinct_text(values.head(100)).str.contains(r"^\s*\d\d?\D\d\d?\D\d\d").any())
+
+
+def looks_like_dates(values: pl.Series) -> bool:
+    """Whether the `values` are dates, or texts spelt like them, whether or not they parse."""
+    if not is_text(values):
+        return values.dtype in (pl.Date, pl.Datetime)
+    return bool(distinct_text(values.drop_nulls().head(100)).str.contains(_DATE_LIKE).any())
 
 
 def is_time_of_day(values: pl.Series) -> bool:

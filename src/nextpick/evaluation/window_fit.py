@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from nextpick.data.attributes import Attributes
+from nextpick.data.event_names import paying_events
 from nextpick.data.views import Queries
 from nextpick.errors import InputError
 from nextpick.evaluation import tallies
@@ -30,7 +31,7 @@ _CHANCE_EDGES = np.array([0.005, 0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5
 
 
 @dataclass(frozen=True)
-class Asking:
+class WindowFit:
     """One model, and the window that follows its log.
 
     Attributes:
@@ -57,7 +58,7 @@ class Asking:
         rules: ListOptions,
         incumbents: Mapping[str, Incumbent],
         margin: str | None,
-    ) -> "Asking":
+    ) -> "WindowFit":
         """With the shop's `rules` checked against the `model`. See the class for the rest."""
         data = model.data
         everyone = replace(Request.of(model, np.arange(len(data.users)), None), users=data.users.values)
@@ -117,7 +118,7 @@ class Asking:
             add(sums, _sources(proposed_by, truth.contains(shard.candidates.query, shard.candidates.items)))
             add(sums, {("calibration", SERVED): _calibration(served, truth, head.sets)})
             if target == self.model.target_named(None):
-                money = self._sales(queries, cuts, target).money(len(queries), queries.n_items)
+                money = self._money(queries, cuts, target)
                 add(sums, tallies.takings(listed, truth, money, queries.n_items))
         return parts, sums
 
@@ -135,17 +136,21 @@ class Asking:
             for name, own in proposals.items()
         }
 
-    def _sales(self, queries: Queries, cuts: Cuts, target: str) -> Sales:
-        """A row with no price of its own has the catalogue's."""
+    def _money(self, queries: Queries, cuts: Cuts, target: str) -> dict[str, Scored]:
+        """Nothing is spent on a view or a cart."""
+        task = self.model.pipeline.task
+        schema = queries.schema
         future = self.fitted_fold.data.log.between(cuts.seen, cuts.end)
-        true = future.where(self.model.pipeline.task.true_events(queries, future, target))
+        is_paid = np.isin(schema.events, paying_events(schema.events)) & (schema.has_events or task.only_buying)
+        bought = future.where(task.true_events(queries, future, target) & is_paid[future.event])
+        sales = Sales(
+            query=bought.row, item=bought.item, quantity=bought.values.get("quantity"), price=bought.values.get("price")
+        )
         catalogue = self.model.data.item_attributes
-        unknown = np.full(len(true), np.nan, np.float32)
-        price = true.values.get("price", unknown)
-        if "price" in catalogue.table.columns and catalogue.table["price"].dtype.is_numeric():
-            price = np.where(np.isnan(price), unit_amounts(catalogue, "price")[true.item], price)
-        margin = unknown if self.margin is None else unit_amounts(catalogue, self.margin)[true.item]
-        return Sales(true.row, true.item, true.values.get("quantity", unknown), price, margin)
+        has_prices = "price" in catalogue.table.columns and catalogue.table["price"].dtype.is_numeric()
+        prices = unit_amounts(catalogue, "price") if has_prices else None
+        margins = None if self.margin is None else unit_amounts(catalogue, self.margin)
+        return sales.money(len(queries), queries.n_items, prices, margins)
 
 
 def unit_amounts(catalogue: Attributes, name: str) -> Array:
