@@ -46,11 +46,16 @@ def bank(folder):
     random, rows = np.random.default_rng(0), []
     held = random.random((300, 24)) < 0.2
     keen = random.choice([0.4, 1.6], (300, 1))
-    for month in range(10):
+    named = list(load_recipe("santander", "adoption").training.optional_periods)
+    products = [*named, *(f"p{item}" for item in range(len(named), 24))]
+    for month in range(13):
         draw = random.random(held.shape)
         held = np.where(held, draw > 0.3, draw < 0.12 * keen)
-        held[: 10 * (9 - month)] = False
-        rows += [(user, f"p{item}", date(2015, month + 1, 28)) for user, item in np.argwhere(held).tolist()]
+        held[: 7 * (12 - month)] = False
+        rows += [
+            (user, products[item], date(2015 + month // 12, month % 12 + 1, 28))
+            for user, item in np.argwhere(held).tolist()
+        ]
     return "adoption", pl.DataFrame(rows, schema=["user", "item", "time"], orient="row"), None, {}
 
 

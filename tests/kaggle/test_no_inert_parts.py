@@ -11,9 +11,11 @@ import rich_logs
 from shops import prepare
 
 from nextpick import NextpickError
+from nextpick.decide.item_filter import ItemFilter
 from nextpick.model.pipeline import Pipeline
 from nextpick.recipes import Recipe, recipe_text
 from nextpick.tasks.folds import Cuts
+from nextpick.train import train
 from nextpick.train.collecting import collect
 from nextpick.train.fit_setup import FitSetup
 from nextpick.train.sampling import ITEMS
@@ -28,6 +30,16 @@ LOGS = {
 NO_SETTINGS = {"kind", "targets", "column", "gpu", "parallel"}  # they say what a part is, or where it runs
 # These are meant for far larger logs. Each is lowered to its first value, and then varied to its second.
 CEILINGS = {"pool": (140, 100), "examples": (2000, 300), "rounds": (4, 2)}
+# A recipe's value and the default may both be more than a small log has. So they are varied to these, or twice these.
+SIZES = {
+    "repeats": 2,
+    "popular": 21,
+    "queries": 40,
+    "enough_queries": 10,
+    "validation_queries": 20,
+    "folds": 1,
+    "rounds": 2,
+}
 # General signals give these, which the task itself holds still. Rankers leave out what is constant.
 HELD_STILL = {
     "session": {"activity.basket_size", "activity.last_basket_size", "activity.time_since"},  # single events, up to now
@@ -52,6 +64,7 @@ def holder(table, path):
 
 class Solution:
     def __init__(self, name, folder):
+        self.name = name
         self.table = tomllib.loads(recipe_text(name))
         self.table.pop("tasks", None)
         self.table["training"] |= {"seeds": 1, "folds": 1}
@@ -151,4 +164,35 @@ def test_every_setting_of_a_ranker_changes_its_scores(solution):
     outputs = {name: solution.ranker_output(ranker) for name, ranker in solution.recipe.rankers.items()}
     variations = solution.variations("rankers")
     inert = [path for path, varied in variations if solution.ranker_output(varied.rankers[path[1]]) == outputs[path[1]]]
+    assert inert == []
+
+
+def test_every_other_setting_changes_the_model(solution):
+    """These do not depend on the signals and rankers, so quick ones stand in."""
+    table = tomllib.loads(recipe_text(solution.name))
+    table = {section: table[section] for section in ("candidates", "training", "nothing") if section in table}
+    quick = {
+        "signals": {"similar": {"kind": "covisit", "patterns": {"all": {"take": 10}}}},
+        "rankers": {"main": {"kind": "lightgbm", "rounds": 3}},
+    }
+
+    def output(changed):
+        recipe = Recipe.model_validate(changed | quick)
+        model = train(solution.data, solution.task, recipe, seed=0)
+        setup = FitSetup(solution.data, solution.task, recipe, seed=0)
+        trained_on = [len(setup.training_cuts(fold, 0)) for fold in range(len(setup.recent_folds))]  # if the rules won
+        candidates = model.pipeline.candidates(replace(solution.queries))
+        head = next(iter(model.heads.values()))
+        lists = head.decide(head.score(candidates), solution.task.k, ItemFilter())
+        return str(model.summary), trained_on, candidates.items.tobytes(), lists.scores.tobytes()
+
+    usual = output(table)
+    inert = []
+    for path in settings_in(table):
+        varied = copy.deepcopy(table)
+        value = holder(varied, path).pop(path[-1])
+        if value and path[-1] in SIZES:
+            holder(varied, path)[path[-1]] = SIZES[path[-1]] if value > SIZES[path[-1]] else 2 * SIZES[path[-1]]
+        if output(varied) == usual:
+            inert.append(".".join(path))
     assert inert == []
