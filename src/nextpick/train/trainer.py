@@ -76,7 +76,7 @@ def _fit_heads(setup: FitSetup) -> tuple[dict[str, Head], Summary]:
         verdicts = one_task(partial(_judge_heads, setup, heads, validation, without_context))
         del validation, without_context
         judged = {target: verdict.head for target, verdict in verdicts.items()}
-        hits = count_hits(latest_fold, judged, _HIT_QUERIES, setup.seed)
+        hits = count_hits(latest_fold, judged, _HIT_QUERIES, setup.derived_seed(0))  # as the fold was cut
         del latest_fold  # its signals would add to the peak of the refit
 
     heads = by_rules | _refit_heads(setup, judged, assignments)
