@@ -21,7 +21,7 @@ def test_the_figures_of_a_small_log():
     events = log_of(("a", "x", 0), ("a", "y", 0), ("a", "x", 9), ("b", "z", 1), ("b", "z", 20))
     shape = Shape.of(prepare(events, "purchase")[1])
     assert (shape.events, shape.users, shape.items, shape.pace) == (5, 2, 3, None)
-    assert str(shape) == "2.0 steps a user, 1.2 items a step, 40% repeats, 3 known items"
+    assert str(shape) == "2.0 steps a user, 1.2 items a step, 40% repeats, 3 items in the log and catalogue"
 
 
 @pytest.mark.parametrize("life_hours", [8, 24])

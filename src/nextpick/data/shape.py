@@ -60,7 +60,7 @@ class Shape(NamedTuple):
     def __str__(self) -> str:
         text = (
             f"{self.steps_per_user:,.1f} steps a user, {self.items_per_step:,.1f} items a step, "
-            f"{self.repeat_rate:.0%} repeats, {self.items:,} known items"
+            f"{self.repeat_rate:.0%} repeats, {self.items:,} items in the log and catalogue"
         )
         if self.pace is None:
             return text
