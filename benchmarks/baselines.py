@@ -20,7 +20,9 @@ POPULAR = 50
 CANDIDATES = 100  # of each kind
 FOLDS = 3
 MOST_QUERIES = 20_000  # of a fold
+LATEST = 0.03  # the share of a log of sessions that shows what trends
 F1_CUT = 0.2
+LIGHTGBM = {"objective": "binary", "learning_rate": 0.05, "lambda_l2": 20, "max_bin": 63, "verbose": -1, "seed": 0}
 
 
 class Question(NamedTuple):
@@ -31,6 +33,13 @@ class Question(NamedTuple):
     seen: pl.DataFrame  # their events
     cart: pl.DataFrame | None = None
     items: pl.DataFrame | None = None  # those that get an audience
+
+
+class Fold(NamedTuple):
+    """An earlier question's described candidates, and the events that answer it."""
+
+    rows: pl.DataFrame
+    future: pl.DataFrame
 
 
 def read_events(file: Path) -> pl.DataFrame:
@@ -98,18 +107,40 @@ def neighbours(past: pl.DataFrame, by_basket: bool) -> pl.DataFrame:
     return best(cosines, "anchor", "weight", NEIGHBOURS)
 
 
+def next_clicks(past: pl.DataFrame) -> pl.DataFrame:
+    """The share of each `anchor` item's next events that an item `follows` with, and that share `lately`."""
+    is_late = pl.col("clock") >= past["clock"].quantile(1 - LATEST)
+    steps = past.select("item", anchor=pl.col("item").shift().over("user"), is_late=is_late).drop_nulls()
+    counts = steps.group_by("anchor", "item").agg(follows=pl.len(), lately=pl.col("is_late").sum())
+    shares = pl.col("follows", "lately") / (pl.col("follows", "lately").sum().over("anchor") + 3)
+    return best(
+        counts.with_columns(shares).with_columns(weight=pl.sum_horizontal("follows", "lately")),
+        "anchor",
+        "weight",
+        NEIGHBOURS,
+    ).drop("weight")
+
+
+def two_hops(near: pl.DataFrame) -> pl.DataFrame:
+    """The neighbours of each `anchor` item's nearest neighbours."""
+    nearest = best(near, "anchor", "weight", NEIGHBOURS // 2)
+    paths = nearest.join(nearest, left_on="item", right_on="anchor")
+    sums = paths.group_by("anchor", item="item_right").agg((pl.col("weight") * pl.col("weight_right")).sum())
+    return best(sums, "anchor", "weight", NEIGHBOURS)
+
+
 def best(table: pl.DataFrame, key: str, by: str, count: int) -> pl.DataFrame:
     ordered = table.sort(by, *PAIR if "user" in table.columns else ["item"], descending=True)
     return ordered.filter(pl.int_range(pl.len()).over(key) < count)
 
 
 def item_features(past: pl.DataFrame) -> pl.DataFrame:
-    """Shares of all events, and of the latest hundredth, tenth and third."""
+    """Shares of all events, and of the latest few."""
     clock = pl.col("clock")
     if "time" not in past.columns:
         clock = clock - clock.max().over("user")
     recent = past.with_columns(lateness=clock.rank("max") / pl.len())
-    shares = {f"latest_{share}": (pl.col("lateness") > 1 - share).sum() / len(past) for share in (0.01, 0.1, 0.33, 1)}
+    shares = {f"latest_{share}": (pl.col("lateness") > 1 - share).sum() / len(past) for share in (0.003, 0.01, 0.1, 1)}
     items = recent.group_by("item").agg(**shares, buyers=pl.col("user").n_unique(), events=pl.len())
     return items.with_columns(
         repeat_rate=1 - pl.col("buyers") / pl.col("events"),
@@ -118,8 +149,19 @@ def item_features(past: pl.DataFrame) -> pl.DataFrame:
     ).drop("buyers", "events")
 
 
+def votes(anchors: pl.DataFrame, table: pl.DataFrame, name: str) -> pl.DataFrame:
+    """For each user and item, the `table`'s weights from the user's `anchors`."""
+    sums = {
+        name: (pl.col("faded") * pl.col("weight")).sum(),
+        f"{name}_last": (pl.col("weight") * (pl.col("back") == 0)).sum(),
+        f"{name}_count": pl.len(),
+    }
+    pairs = anchors.join(table, on="anchor").group_by(PAIR).agg(**sums)
+    return pairs.with_columns((pl.col(name) / pl.col(name).max().over("user")).alias(f"{name}_of_best"))
+
+
 def described(case: Case, question: Question) -> pl.DataFrame:
-    """Repeats, neighbours and best sellers, with about twenty features."""
+    """Repeats, neighbours and best sellers, with 20 to 30 features."""
     past, users, seen, cart, wanted = question
     now = pl.col("clock").max().over("user") if case.task in ("session", "basket") else past["clock"].max()
     back = pl.col("clock").rank("dense", descending=True).over("user") - 1
@@ -135,22 +177,35 @@ def described(case: Case, question: Question) -> pl.DataFrame:
         cycle=(pl.col("ago").max() - pl.col("ago").min()) / pl.len(),
     )
     customers = seen.group_by("user").agg(
-        steps=pl.col("back").max() + 1, variety=pl.col("item").n_unique() / pl.len(), idle=pl.col("ago").min()
+        pace=(0.5 ** (pl.col("ago").unique() / 30)).sum(),
+        steps=pl.col("back").max() + 1,
+        variety=pl.col("item").n_unique() / pl.len(),
+        idle=pl.col("ago").min(),
     )
     anchors = best(seen, "user", "faded", 20) if cart is None else cart.with_columns(faded=1.0, back=0)
-    near = anchors.rename({"item": "anchor"}).join(neighbours(past, cart is not None), on="anchor")
-    near = near.group_by(PAIR).agg(
-        near=(pl.col("faded") * pl.col("weight")).sum(),
-        near_last=pl.col("weight").filter(pl.col("back") == 0).sum(),
-        near_count=pl.len(),
-    )
+    anchors = anchors.select("user", "faded", "back", anchor="item")
+    cosines = neighbours(past, cart is not None)
+    related = {"near": votes(anchors, cosines, "near")}
+    if case.task == "session" or case.only == "new":
+        related["far"] = votes(anchors, two_hops(cosines), "far")
+    if case.task == "session":
+        last = anchors.filter(back=0).unique("user", keep="last", maintain_order=True).select("user", "anchor")
+        related["follows"] = last.join(next_clicks(past), on="anchor").drop("anchor")
     items = item_features(past)
     popular = items.sort("popularity", "item", descending=True).head(POPULAR) if wanted is None else wanted
     pools = [users.join(popular.select("item"), how="cross")]
     if wanted is None:
-        pools += [best(repeats, "user", "repeat", CANDIDATES), best(near, "user", "near", CANDIDATES)]
+        pools += [
+            best(repeats, "user", "repeat", CANDIDATES),
+            *(best(own, "user", name, CANDIDATES // len(related)) for name, own in related.items()),
+        ]
     table = pl.concat(pool.select(PAIR) for pool in pools).unique()
-    for features, key in ((repeats, PAIR), (near, PAIR), (items, "item"), (customers, "user")):
+    for features, key in (
+        (repeats, PAIR),
+        *((own, PAIR) for own in related.values()),
+        (items, "item"),
+        (customers, "user"),
+    ):
         table = table.join(features, on=key, how="left")
     table = table.with_columns(
         share=pl.col("times") / pl.col("steps"), overdue=pl.col("last_ago") / (pl.col("cycle") + 1)
@@ -164,23 +219,33 @@ def described(case: Case, question: Question) -> pl.DataFrame:
     return table.sort(PAIR)
 
 
-def by_rules(case: Case, table: pl.DataFrame) -> pl.DataFrame:
-    """Recency-weighted repeats, then neighbours or best sellers. A set is the last basket again."""
-    repeat, near, popularity = (pl.col(name).fill_null(0) for name in ("repeat", "near", "popularity"))
+def rules_for(case: Case) -> list[pl.Expr]:
+    """Recency-weighted repeats, then neighbours, what trends, or best sellers."""
+    names = "repeat", "near", "far", "lately", "latest_0.003", "popularity"
+    repeat, near, far, lately, trending, popularity = (pl.col(name).fill_null(0) for name in names)
+    if case.is_audience:
+        return [(repeat + 1e-4 * pl.col("steps")) / (1 + pl.col("idle") / 30), (repeat + 1e-2) * pl.col("pace")]
+    if case.task == "session":
+        related = near + far + 1e-3 * popularity
+        return [repeat + 1e-3 * related, lately + trending + 1e-3 * related]
+    if case.task == "cart" or case.only == "new":
+        return [near + 1e-3 * popularity, near * popularity.sqrt() + 1e-3 * popularity, popularity]
+    return [repeat + 1e-3 * popularity, repeat * popularity**0.1 + 1e-3 * popularity]
+
+
+def by_rules(case: Case, table: pl.DataFrame, latest: Fold) -> pl.DataFrame:
+    """The rule with the most hits in the `latest` fold. A set is the last basket again."""
     if case.metric == "f1":
         return table.filter(last_back=0).select(*PAIR, score=1.0)
-    if case.is_audience:
-        score = repeat / (1 + pl.col("idle") / 30) + 1e-4 * pl.col("steps") / (1 + pl.col("idle") / 30)
-    elif case.task == "cart":
-        score = near + 1e-3 * popularity
-    elif case.task == "session" or (case.task, case.only) == ("basket", "new"):
-        score = repeat + 1e-3 * near + 1e-6 * popularity
-    else:
-        score = repeat + 1e-3 * popularity
-    return cut(case, table.select(*PAIR, score=score))
+
+    def hits(rule: pl.Expr) -> int:
+        return len(cut(case, latest.rows.select(*PAIR, score=rule)).join(latest.future, on=PAIR, how="semi"))
+
+    return cut(case, table.select(*PAIR, score=max(rules_for(case), key=hits)))
 
 
-def by_script(case: Case, train: pl.DataFrame, question: Question, table: pl.DataFrame) -> pl.DataFrame:
+def folds_of(case: Case, train: pl.DataFrame, question: Question) -> list[Fold]:
+    """Latest first."""
     folds = []
     for _ in range(FOLDS):
         earlier, future = held_out(case, train)
@@ -188,15 +253,17 @@ def by_script(case: Case, train: pl.DataFrame, question: Question, table: pl.Dat
         if train.is_empty() or future.is_empty():
             break
         users = earlier.users.sort("user").sample(min(MOST_QUERIES, len(earlier.users)), seed=0)
-        earlier = earlier._replace(
-            users=users, seen=earlier.seen.join(users, on="user", how="semi"), items=question.items
-        )
-        folds.append((described(case, earlier), future))
+        seen = earlier.seen.join(users, on="user", how="semi", maintain_order="left")
+        folds.append(Fold(described(case, earlier._replace(users=users, seen=seen, items=question.items)), future))
+    return folds
+
+
+def by_script(case: Case, table: pl.DataFrame, folds: list[Fold]) -> pl.DataFrame:
     lists = []
     for event in case.targets or [None]:
         rows = pl.concat(labelled(rows, future.filter(event=event) if event else future) for rows, future in folds)
         features = lightgbm.Dataset(matrix(rows.drop("label")), rows["label"].to_numpy())
-        model = lightgbm.train({"objective": "binary", "learning_rate": 0.05, "verbose": -1, "seed": 0}, features, 150)
+        model = lightgbm.train(LIGHTGBM, features, 200)
         scored = cut(case, table.select(*PAIR, score=model.predict(matrix(table))))
         lists.append(scored.with_columns(event=pl.lit(event)) if event else scored)
     return pl.concat(lists)
@@ -222,4 +289,5 @@ def both(case: Case, folder: Path) -> dict[str, pl.DataFrame]:
     train = read_events(folder / "train.parquet")
     question = asked(case, folder, train)
     table = described(case, question)
-    return {"rules": by_rules(case, table), "script": by_script(case, train, question, table)}
+    folds = folds_of(case, train, question)
+    return {"rules": by_rules(case, table, folds[0]), "script": by_script(case, table, folds)}
