@@ -227,7 +227,7 @@ def rules_for(case: Case) -> list[pl.Expr]:
         return [(repeat + 1e-4 * pl.col("steps")) / (1 + pl.col("idle") / 30), (repeat + 1e-2) * pl.col("pace")]
     if case.task == "session":
         related = near + far + 1e-3 * popularity
-        return [repeat + 1e-3 * related, lately + trending + 1e-3 * related]
+        return [repeat + 1e-3 * related, lately + trending + 1e-3 * related, repeat + related + lately]
     if case.task == "cart" or case.only == "new":
         return [near + 1e-3 * popularity, near * popularity.sqrt() + 1e-3 * popularity, popularity]
     return [repeat + 1e-3 * popularity, repeat * popularity**0.1 + 1e-3 * popularity]
