@@ -139,3 +139,17 @@ def test_submissions_as_pandas_writes_them_are_read_and_empty_ones_are_refused(t
         (tmp_path / "0.csv").write_text(text)
         with pytest.raises(InputError, match=message):
             blend([tmp_path / "0.csv", tmp_path / "1.csv"])
+
+
+def test_ids_that_only_look_alike_are_blended_and_any_two_files_are_checked():
+    many = pl.DataFrame({"user": [f"u{number}" for number in range(500)], "item": "85123A"})
+    both = pl.DataFrame({"user": ["U1", "u2"], "item": ["85123a", "85123A"]})
+    assert len(blend([many, pl.concat([many[2:], both])], k=2)) == 501
+    assert blend([recs(["1", "2"]), recs(["S1", "S2"])], k=4)["item"].n_unique() == 4
+    with pytest.raises(InputError, match="Table 3 has the item '7', which Table 2 has only as '007'"):
+        blend([recs(["1"]), recs(["007"]), recs(["7"])])
+
+
+def test_a_submissions_id_may_hold_a_comma_or_an_apostrophe():
+    given = pl.DataFrame({"customer_id": ["a"], "prediction": ["o'neil 1,5l"]})
+    assert blend([given, given]).equals(given)

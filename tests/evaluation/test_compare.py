@@ -222,15 +222,25 @@ def test_a_partial_return_lowers_the_revenue():
         ({"columns": {"price": "Pries"}}, "has no column 'Pries'"),
         ({"truth": TRUTH[:0], "metric": "f1"}, "no rows to judge"),
         ({"lists": [TRUTH[:10]], "held_out": TRUTH[10:], "history": TRUTH}, "leave --history out"),
-        (
-            {"lists": [TRUTH, TRUTH.with_columns(rank=1, sent_at=pl.format("2025-01-0{}", pl.col("item") + 1))]},
-            "column 'sent_at': users have lists of several dates",
-        ),
     ],
 )
 def test_what_would_be_ignored_or_merged_is_refused(options, message):
     with pytest.raises(InputError, match=message):
         compare(**{"lists": [TRUTH, TRUTH], "truth": TRUTH, "metric": "map"} | options)
+
+
+@pytest.mark.parametrize("dates", [["2025-01-01", "2025-01-08"], [20250101, 20250108], [1735689600, 1736294400]])
+def test_lists_of_two_dates_are_refused_however_those_are_spelt(dates):
+    lists = pl.concat(TRUTH.with_columns(rank="item", sent_at=pl.lit(date)) for date in dates)
+    with pytest.raises(InputError, match="column 'sent_at': users have lists of several dates"):
+        compare([TRUTH, lists], TRUTH, "map")
+
+
+@pytest.mark.parametrize("order", ["rank", "score"])
+def test_one_list_may_have_a_date_for_each_item(order):
+    added = pl.when(pl.col("item") > 0).then(pl.format("2025-01-0{}", "item"))
+    lists = TRUTH.with_columns(pl.col("item").alias(order), created_at=added)
+    assert compare([TRUTH, lists], TRUTH, "map").metrics["outcome"] == "same"
 
 
 def test_dates_that_do_not_tell_lists_apart_are_ignored():

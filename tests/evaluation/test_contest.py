@@ -220,6 +220,14 @@ def test_rows_that_were_stamped_one_by_one_are_one_list(ranked):
     assert found["takings"]["table 1"]["listed"] > 2
 
 
+def test_rows_may_be_stamped_in_any_order_and_have_names_like_dates():
+    lists = LAST_WEEK.select("user", item=pl.concat_list("item", pl.lit(name(0)), pl.lit(name(1))), rank=[1, 2, 3])
+    lists = lists.explode("item", "rank").with_columns(sent_at=pl.lit(day(48)) - pl.duration(seconds="rank"))
+    assert evaluate(against=lists)["overall"]["scores"]["table 1"] == 1
+    named = lists.drop("sent_at").with_columns(title=pl.lit("Marvel 1602"), version=pl.lit("1.2.10"))
+    assert evaluate(against=named)["overall"]["scores"]["table 1"] == 1
+
+
 def test_what_bears_on_the_verdict_stands_beside_it():
     theirs = dated(LAST_WEEK, 49, rank=1, item=pl.when(pl.int_range(pl.len()) < 5).then("item").otherwise(pl.lit("?")))
     model = Recommender("purchase", k=K, recipe=quick())

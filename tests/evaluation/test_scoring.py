@@ -103,7 +103,7 @@ def test_shuffled_tables_score_as_their_lists(name):
     [
         (
             {"recs": RECS.drop("item")},
-            "recommendations table has no item column. Rename it to 'item', or name it with --item-col",
+            "recommendations table has no item column. Name it with --item-col",
         ),
         ({"recs": table("user item", ("a", [1, 2]))}, "'item': it needs one value a row"),
         ({"recs": table("user item rank", ("a", 1, "first"))}, "'rank': 'first' is not a number"),

@@ -130,15 +130,19 @@ def compare(
     ] = None,
     user_col: o.UserCol = None,
     item_col: o.ItemCol = None,
+    time_col: o.TimeCol = None,
     event_col: o.EventCol = None,
+    basket_col: o.BasketCol = None,
     price_col: o.PriceCol = None,
     quantity_col: o.QuantityCol = None,
     status_col: o.StatusCol = None,
+    time_format: o.TimeFormat = None,
+    guests: o.Guests = None,
     encoding: o.Encoding = None,
     decimal: o.Decimal = None,
 ) -> None:
     """Compare any files of lists on one truth, or read the outcome of a holdout, and write a report to show."""
-    columns = o.column_names(locals())
+    columns = o.column_names(locals()) | {"time_format": time_format}
     from nextpick.evaluation import files
     from nextpick.evaluation.report import check_folder
 
@@ -155,6 +159,7 @@ def compare(
         margin=margin,
         held_out=held_out,
         columns=columns,
+        guests=guests,
         encoding=encoding,
         decimal=decimal,
     )

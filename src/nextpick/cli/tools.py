@@ -39,10 +39,14 @@ def score(
     users: o.Everyone = None,
     user_col: o.UserCol = None,
     item_col: o.ItemCol = None,
+    time_col: o.TimeCol = None,
     event_col: o.EventCol = None,
+    basket_col: o.BasketCol = None,
     price_col: o.PriceCol = None,
     quantity_col: o.QuantityCol = None,
     status_col: o.StatusCol = None,
+    time_format: o.TimeFormat = None,
+    guests: o.Guests = None,
     encoding: o.Encoding = None,
     decimal: o.Decimal = None,
 ) -> None:
@@ -55,7 +59,7 @@ def score(
 
     scorer = COMPETITIONS[metric].score if metric in COMPETITIONS else None
     if scorer is None:
-        columns = given_columns(names, encoding=encoding, decimal=decimal)
+        columns = given_columns(names, time_format=time_format, guests=guests, encoding=encoding, decimal=decimal)
         result = scoring.score(recs, truth, metric, k, o.parse_targets(targets), users, columns)
     elif (k, targets, users) == (None, None, None):
         with local_path(recs) as submission, local_path(truth) as labels:

@@ -38,6 +38,8 @@ _CART = re.compile(
     r"\b(carts?|addtocart|basket|bag|wish ?list|fav(ou?rite)?s?|begin|start(ed)?|initiated?|attempt(ed)?|add"
     r"|pending|step|progress|intent|shipped|delivered|fulfilled|updated)\b"
 )
+_SENT = re.compile(r"\b(shipped|delivered|fulfilled)\b")
+_FREE = re.compile(r"\b(like|share|save|rate|rating|review|comment|follow)(s|d|ed)?\b")
 _BUYING = re.compile(r"((pre|re)?order|purchase|buy|transaction|sale|payment)(s|d|ed)?|bought|sold|paid")
 _BESIDE_BUYING = re.compile(
     r"complete[d]?|placed?|success(ful)?|succeeded|confirm(ed)?|created|made|finished|received|new|first|repeat"
@@ -90,7 +92,11 @@ def buying_events(names: Sequence[str]) -> tuple[str, ...]:
 
 def paying_events(names: Sequence[str]) -> tuple[str, ...]:
     """Those of a log's events for which money may have been spent."""
-    return buying_events(names) or tuple(name for name in names if meaning_of(name) not in (Meaning.VIEW, Meaning.CART))
+    texts = {name: " ".join(_words(name)) for name in names}
+    unclear = [name for name in names if meaning_of(name) in (Meaning.UNKNOWN, Meaning.DOUBTFUL)]
+    sent = [name for name in names if _SENT.search(texts[name]) and not is_negative(name)]
+    # One order is both shipped and delivered, and paid for once.
+    return buying_events(names) or tuple(sent[:1] or (name for name in unclear if not _FREE.search(texts[name])))
 
 
 def event_roles(names: Sequence[str]) -> tuple[str, ...]:

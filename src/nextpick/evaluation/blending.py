@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import combinations
 from typing import Literal
 
 import polars as pl
@@ -13,7 +14,7 @@ from nextpick.errors import InputError
 from nextpick.io.lists import named, read_lists
 from nextpick.io.submissions import Layout, layout_of
 from nextpick.io.tables import TableSource, read_table
-from nextpick.io.twins import check_spelt_alike
+from nextpick.io.twins import misspelt, respelt
 from nextpick.kernels.arrays import slices
 
 _KEYS_AT_ONCE = 50_000
@@ -65,8 +66,11 @@ def blend(
 
 def _check_spelling(tables: list[pl.DataFrame], wheres: list[str]) -> None:
     """An id that lost its zeros in one table would be listed twice."""
-    for table, where in zip(tables[1:], wheres[1:], strict=True):
-        check_spelt_alike(table, tables[0], where, wheres[0])
+    for role in ("user", "item"):
+        known = [Ids().extended(table[role]) for table in tables]
+        for first, second in combinations(range(len(tables)), 2):
+            if twins := respelt(known[second].values, known[first]):
+                raise misspelt(twins, wheres[second], role, wheres[first])
 
 
 def _blended_submissions(

@@ -43,6 +43,7 @@ def compare(
     margin: str | None = None,
     held_out: TableSource | None = None,
     columns: Mapping[str, str | None] | None = None,
+    guests: Sequence[str] | str | None = None,
     encoding: str | None = None,
     decimal: Literal[".", ","] | None = None,
 ) -> Report:
@@ -61,6 +62,7 @@ def compare(
         margin: The catalogue's column with the profit on a unit.
         held_out: The lists that a random share of the users did not get, from `recommend`'s holdout.
         columns: A table's own name for a role, as in `{"user": "CustomerID"}`.
+        guests: The user ids that stand for guests in the truth, or "none". By default, they are recognised.
         encoding: That of text files which are not Unicode.
         decimal: The decimal mark, for numbers like 1.200.
     """
@@ -71,12 +73,13 @@ def compare(
     if is_experiment and history is not None:
         raise InputError("An experiment's report has no segments, so leave --history out.")
     Metric.parse(metric, 1 if k is None else k)  # before the files are read
-    given = given_columns(columns, encoding=encoding, decimal=decimal)
+    given = given_columns(columns, guests=guests, encoding=encoding, decimal=decimal)
     if held_out is not None:
         sources |= by_method_name(held_out, "held-out table", taken=sources)
     tables = {name: read_lists(own, named(own, name), given) for name, own in sources.items()}
     truth_name = named(truth, "The truth table")
-    true_rows = read_truth(truth, truth_name, given, tables.values(), targets)
+    everyone = read_ids(users, "user", given)
+    true_rows = read_truth(truth, truth_name, given, tables.values(), targets, everyone, priced=True)
     if true_rows.is_empty():
         raise InputError(f"{truth_name} has no rows to judge the lists by.")
     for name, table in tables.items():
@@ -86,7 +89,7 @@ def compare(
     caveats: list[str] = []
     if "event" in true_rows.columns and not targets and not any("event" in own.columns for own in tables.values()):
         true_rows, caveats = _purchases_alone(true_rows)
-    aligned = Aligned.of(tables, true_rows, metric, k, targets, read_ids(users, "user", given))
+    aligned = Aligned.of(tables, true_rows, metric, k, targets, everyone)
     heaviest = _heaviest(aligned)
     money = _money(aligned, heaviest, None if items is None else read_attributes(items, "item", given), margin)
     if is_experiment:
@@ -116,7 +119,7 @@ def _purchases_alone(true_rows: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
         return true_rows, []
     others = ", ".join(event for event in events if event not in buying)
     caveat = f"Of the truth's events, {' and '.join(buying)} counts, and not {others}. Choose others with --targets."
-    return true_rows.filter(pl.col("event").is_in(buying) | pl.col("item").is_null()), [caveat]
+    return true_rows.with_columns(pl.when(pl.col("event").is_in(buying)).then("item")), [caveat]
 
 
 def _absent_groups(aligned: Aligned, event: Event) -> list[str]:

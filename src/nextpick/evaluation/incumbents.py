@@ -113,11 +113,11 @@ class Incumbent:
 def _with_one_time_a_list(rows: pl.DataFrame, task: Task) -> pl.DataFrame:
     """A database may stamp each row as it is written. The list then stands from its last row's time."""
     gap = pl.col("time").diff().over("user")
+    one_by_one = len(rows) < _ROWS_PER_PLACE * rows.select("user", "time").n_unique()
+    continues = pl.lit(one_by_one and task.name != "session")  # a session gets a new list every few seconds
     if "rank" in rows.columns:
-        continues = pl.col("rank").diff().over("user") > 0
-    else:
-        one_by_one = len(rows) < _ROWS_PER_PLACE * rows.select("user", "time").n_unique()
-        continues = pl.lit(one_by_one and task.name != "session")  # a session gets a new list every few seconds
+        step = pl.col("rank").diff().over("user")
+        continues = (step > 0) | (continues & (step != 0))
     same_list = (gap == 0) | ((gap <= _SAME_RUN) & continues)
     in_time = rows.with_row_index("place").sort("user", "time", "place")
     numbered = in_time.with_columns(list=(~same_list.fill_null(False)).cum_sum())

@@ -118,8 +118,10 @@ def score(
     Metric.parse(metric, 1 if k is None else k)  # before the files are read
     name = named(recs, "The recommendations table")
     lists = {name: read_lists(recs, name, columns)}
-    true_rows = read_truth(truth, named(truth, "The truth table"), columns, lists.values(), targets)
-    aligned = Aligned.of(lists, true_rows, metric, k, targets, read_ids(users, "user", columns))
+    everyone = read_ids(users, "user", columns)
+    truth_name = named(truth, "The truth table")
+    true_rows = read_truth(truth, truth_name, columns, lists.values(), targets, everyone, priced=False)
+    aligned = Aligned.of(lists, true_rows, metric, k, targets, everyone)
     weights = aligned.weights
     values = {}
     counted = np.zeros(len(aligned.users), bool)

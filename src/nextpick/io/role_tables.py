@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from nextpick.data.columns import NONE, Columns, find_column, listing
+from nextpick.data.columns import NONE, Columns, find_column, find_named, require_column, usual_names
 from nextpick.data.ids import id_keys
 from nextpick.errors import InputError
 from nextpick.io.cells.numbers import Decimals, to_numbers
@@ -14,8 +14,9 @@ from nextpick.io.files.parts import FileOptions, Part
 from nextpick.io.files.sources import TableSource, read_parts
 from nextpick.io.tables import naming_the_file, stack
 
+# The roles that put a list in order, with their usual names.
+ORDERS = {"rank": ("rank", "position", "ranking", "slot"), "score": ("score", "probability", "relevance")}
 _NEEDED = ("user", "item")
-_ORDERS = ("rank", "score")
 _AMOUNTS = ("price", "quantity")
 
 
@@ -49,15 +50,18 @@ class RoleTable:
     def roles(self, *optional: str) -> dict[str, str]:
         """The columns' names for the user, the item, and those of the `optional` roles that the table has."""
         names = self.table.columns
-        wanted = [*_NEEDED, *(role for role in optional if getattr(self.columns, role) != NONE)]
-        found = {role: name for role in wanted if (name := find_column(names, role, self.columns, self.where))}
-        for role in _NEEDED:
-            if role not in found:
-                raise InputError(
-                    f"{self.where} has no {role} column. Rename it to {role!r}, or name it with --{role}-col. "
-                    f"{listing(names)}"
-                )
-        return found
+        needed = {role: require_column(names, role, self.columns, self.where, strict=False) for role in _NEEDED}
+        wanted = [role for role in optional if getattr(self.columns, role) != NONE]
+        return needed | {role: name for role in wanted if (name := find_column(names, role, self.columns, self.where))}
+
+    def candidates(self, role: str) -> list[str]:
+        """The columns that fit a `role` best, for a use that need not choose among them."""
+        names = self.table.columns
+        if getattr(self.columns, role) == NONE:
+            return []
+        if name := find_named(names, getattr(self.columns, role)):
+            return [name]
+        return next(filter(None, usual_names(names, role)), [])
 
     def typed(self, roles: dict[str, str]) -> pl.DataFrame:
         """The columns with these `roles`, under the roles' names, with blank text as null."""
@@ -87,7 +91,7 @@ class RoleTable:
         elif not column.dtype.is_numeric():
             column = column.cast(pl.String)
             column = column.set((column.str.strip_chars() == "").fill_null(False), None)
-        if role in _ORDERS:  # may be infinite, unlike an amount
+        if role in ORDERS:  # may be infinite, unlike an amount
             plain = column.cast(pl.Float64, strict=False).fill_nan(None)
             return plain if plain.count() == column.count() else to_numbers(column, decimals).cast(pl.Float64)
         if role in _AMOUNTS:

@@ -31,7 +31,9 @@ class Layout(NamedTuple):
             raise InputError(f"{where} has a header, and no rows.")
         table = table.rename(str.lower)
         rows = pl.DataFrame([_as_text(table[name], where) for name in (self.key, self.items)])
-        rows = rows.with_columns(pl.col(self.items).str.replace_all(_LIST_MARKS, " "))
+        cell = pl.col(self.items)
+        is_list = cell.str.contains(r"^\s*\[")
+        rows = rows.with_columns(pl.when(is_list).then(cell.str.replace_all(_LIST_MARKS, " ")).otherwise(cell))
         if rows[self.key].has_nulls():
             raise InputError(
                 f"{where}, column {self.key!r}, row {rows[self.key].is_null().arg_true()[0] + 1}: it is empty."

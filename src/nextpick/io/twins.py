@@ -70,15 +70,27 @@ def check_users(listed: pl.Series, known: Ids, where: str, owner: str = "the log
         raise misspelt(twins, where, "user", owner)
 
 
+def respelt(listed: pl.Series, known: Ids) -> list[tuple[str, str]]:
+    """The twins among the distinct `listed` ids, if they show that their table spells ids unlike the `known` ones.
+
+    Zeros are never lost by chance. Another letter case may be another product, so a few such twins are let pass.
+    """
+    unknown = listed.filter(known.encode(listed) == UNKNOWN)
+    twins = find_twins(unknown, known)
+    own = set(id_keys(listed)) if twins else set()
+    twins = [(given, twin) for given, twin in twins if twin not in own]  # a table with both tells them apart
+    if len(twins) > _CHANCE_TWINS * (len(listed) - len(unknown)):
+        return twins
+    return [(given, twin) for given, twin in twins if given.lower() != twin.lower()]
+
+
 def check_spelt_alike(table: pl.DataFrame, reference: pl.DataFrame, where: str, owner: str) -> None:
     """Refuse a `table` from the file `where` that spells users or items unlike the `reference` of its `owner`."""
     check_users(table["user"], Ids().extended(reference["user"]), where, owner)
     known = Ids().extended(reference["item"])
     listed = table["item"].drop_nulls().unique(maintain_order=True)
-    unknown = listed.filter(known.encode(listed) == UNKNOWN)
-    twins = find_affixed(unknown, known) if 0 < len(unknown) == len(listed) else []
-    twins = twins or find_twins(unknown, known)
-    if len(twins) > _CHANCE_TWINS * (len(listed) - len(unknown)):
+    has_no_match = len(listed) and (known.encode(listed) == UNKNOWN).all()
+    if twins := (has_no_match and find_affixed(listed, known)) or respelt(listed, known):
         raise misspelt(twins, where, "item", owner)
 
 

@@ -19,6 +19,7 @@ _ISO_FORMATS = ["%Y-%m-%d", *(f"%Y-%m-%d{gap}%H:%M:%S%.f{zone}" for gap in " T" 
 _COMPACT_FORMATS = {6: "%Y%m", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 _EPOCH_UNITS = {10**17: 10**6, 10**14: 10**3, 10**11: 1}  # from this size up, so many ticks make a millisecond
 _FIRST_EPOCH_SECOND = 10**8  # 1973; smaller numbers are counters rather than dates
+_FIRST_COMPACT_DATE = 19700101
 _SPREADSHEET_DAYS = (30_000, 60_000)  # 1982 to 2064
 _SPREADSHEET_1970 = 25_569
 _PARTS = (
@@ -29,9 +30,12 @@ _PARTS = (
 )
 # A spreadsheet gives a time of day the date of its day 0.
 _TIME_OF_DAY = r"(?i)^\s*(?:(?:1899-12-3\d|1900-01-01)[T ])?(\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?\s*(?:[ap]m)?)\s*$"
+_MONTH = (
+    "(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?|oct(ober)?|(nov|dec)(ember)?)"
+)
 _DATE_LIKE = (
-    r"(?i)^\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d|\d{4})"
-    r"|(\d\d?[- ])?(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[- ](\d\d?,? )?\d{2,4})([T ,].*)?$"
+    r"(?i)^\s*((19|20)\d\d[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](19|20)\d\d|(\d\d?[-/]\d\d?[-/]|\d\d\.\d\d\.)\d\d"
+    rf"|(\d\d?[- ])?{_MONTH}[- ](\d\d?(st|nd|rd|th)?,? )?(19|20)?\d\d)([T ,].*)?$"
 )
 _PLAIN_DATES = {
     r"^\d{4}-\d\d?-\d\d?$": "%Y-%m-%d",
@@ -103,10 +107,20 @@ def has_day_month_dates(values: pl.Series) -> bool:
 
 
 def looks_like_dates(values: pl.Series) -> bool:
-    """Whether the `values` are dates, or texts spelt like them, whether or not they parse."""
+    """Whether the `values` are dates, or mostly texts spelt like them, whether or not they parse."""
     if not is_text(values):
         return values.dtype in (pl.Date, pl.Datetime)
-    return bool(distinct_text(values.drop_nulls().head(100)).str.contains(_DATE_LIKE).any())
+    first = distinct_text(values.drop_nulls().head(100))
+    return 2 * first.str.contains(_DATE_LIKE).sum() > len(first)
+
+
+def are_date_numbers(values: pl.Series) -> bool:
+    """Whether the `values` are numbers that read as dates, such as 20240521 or an epoch's seconds."""
+    first = values.drop_nulls().head(100)
+    if not (is_text(values) or values.dtype.is_numeric()) or first.is_empty():
+        return False
+    numbers = first.cast(pl.String).cast(pl.Float64, strict=False).fill_null(0)
+    return bool((numbers >= _FIRST_COMPACT_DATE).all())
 
 
 def is_time_of_day(values: pl.Series) -> bool:

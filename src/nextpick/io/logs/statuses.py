@@ -73,6 +73,13 @@ def is_about_status(name: str) -> bool:
     )
 
 
+def is_below_zero(amounts: pl.Series) -> pl.Series:
+    """Marks the negative `amounts`, however their numbers are spelt."""
+    if amounts.dtype.is_numeric():
+        return (amounts < 0).fill_null(False)
+    return amounts.cast(pl.String).str.contains(r"^\D*[-\u2212]\D*[\d.,]*[1-9]").fill_null(False)
+
+
 def for_whole_orders(events: pl.DataFrame, names: list[str]) -> pl.DataFrame:
     """Where statuses stand only on an order's first line, the `events`' columns `names` with each on all its lines."""
     patchy = [name for name in names if events[name].has_nulls()]
@@ -110,7 +117,7 @@ def _marks_of(values: pl.Series, quantity: pl.Series | None) -> Marks | None:
             units = to_numbers(values).abs()
             return _if_any(_marks(values.name, ((units > 0) & (units >= ordered)).fill_null(False), CANCELLED))
         if _AMOUNT.fullmatch(name):
-            return _if_any(_marks(values.name, _is_negative(values).fill_null(False), RETURNED))
+            return _if_any(_marks(values.name, is_below_zero(values), RETURNED))
     return None
 
 
@@ -131,12 +138,6 @@ def _by_truth(values: pl.Series, marking: bool, kind: int) -> Marks | None:
     if truths.is_empty() or truths.has_nulls():
         return None
     return _marks(values.name, map_values(values, distinct, truths == marking), kind)
-
-
-def _is_negative(amounts: pl.Series) -> pl.Series:
-    if amounts.dtype.is_numeric():
-        return amounts < 0
-    return amounts.cast(pl.String).str.contains(r"^\D*[-\u2212]\D*[\d.,]*[1-9]")
 
 
 def _marks(name: str, marked: pl.Series, kind: int) -> Marks:
