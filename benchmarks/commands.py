@@ -18,6 +18,7 @@ class Cost(NamedTuple):
     fit: float  # seconds
     recommend: float
     gigabytes: float
+    model: float  # gigabytes on disk
 
     @property
     def seconds(self) -> float:
@@ -25,7 +26,7 @@ class Cost(NamedTuple):
 
     @property
     def row(self) -> Row:
-        return {"fit s": self.fit, "recommend s": self.recommend, "peak GB": self.gigabytes}
+        return {"fit s": self.fit, "recommend s": self.recommend, "peak GB": self.gigabytes, "model GB": self.model}
 
 
 def _run(work: Path, fit: tuple[object, ...], recommend: tuple[object, ...] = ()) -> Cost:
@@ -33,7 +34,8 @@ def _run(work: Path, fit: tuple[object, ...], recommend: tuple[object, ...] = ()
         model = Path(folder) / "model"
         fitting = nextpick("fit", *fit, "--out", model)
         listing = nextpick("recommend", model, *recommend, "--out", work / "lists.parquet")
-    return Cost(fitting[0], listing[0], max(fitting[1], listing[1]))
+        size = sum(file.stat().st_size for file in model.rglob("*") if file.is_file())
+    return Cost(fitting[0], listing[0], max(fitting[1], listing[1]), size / 1e9)
 
 
 def _sessions(work: Path, log: Path, preset: str = "fast", options: tuple[object, ...] = ()) -> Cost:
