@@ -20,7 +20,7 @@ graphs: neural .venv/installed-graphs
 	$(BIN)/python -m nextpick.neural.export
 
 test: .venv/installed-dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check
