@@ -38,3 +38,11 @@ def browser():
 def scratch_is_left_zero():
     yield
     assert not scratch(0).any()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_signal_is_cached_for_being_slow():
+    """A signal that had to wait for its kernels would be, and only on a busy machine."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("nextpick.signals.cache.WORTH_KEEPING", float("inf"))
+        yield
