@@ -21,6 +21,7 @@ from nextpick.io.id_lists import IdList, read_ids
 from nextpick.io.keyed import read_attributes, read_pairs
 from nextpick.io.lists import IN_FILE_ORDER, is_ordered, named, read_lists
 from nextpick.io.reading import given_columns
+from nextpick.io.role_tables import events_of
 from nextpick.io.truths import read_truth
 from nextpick.io.twins import check_spelt_alike, check_users
 from nextpick.kernels.arrays import Array, Ragged
@@ -113,7 +114,7 @@ def compare(
 
 def _purchases_alone(true_rows: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
     """A raw export also has views and carts. With them comes a caveat, if any were left out."""
-    events = true_rows["event"].drop_nulls().unique().sort().to_list()
+    events = events_of(true_rows)
     buying = buying_events(events)
     if len(buying) in (0, len(events)):
         return true_rows, []

@@ -12,6 +12,7 @@ from nextpick.data.views import Queries
 from nextpick.errors import InputError
 from nextpick.io.files.sources import TableSource
 from nextpick.io.lists import IN_FILE_ORDER, is_ordered, read_lists
+from nextpick.io.role_tables import events_of
 from nextpick.io.twins import check_users, count_unmatched
 from nextpick.kernels.arrays import NOTHING, Array, Ragged, offsets_of
 from nextpick.kernels.sparse import Scored
@@ -136,7 +137,7 @@ def _check_undated(rows: pl.DataFrame, name: str, windows: int, calendar: bool) 
 def _rows_for(target: str, rows: pl.DataFrame, name: str) -> pl.DataFrame:
     if "event" not in rows.columns:
         return rows
-    events = rows["event"].drop_nulls().unique().sort().to_list()
+    events = events_of(rows)
     own = events if target == ANY else [event for event in events if event.casefold() == target.casefold()]
     if len(own) != 1:
         wanted = "one list for each user" if target == ANY else f"lists for {target!r}"

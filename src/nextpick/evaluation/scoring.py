@@ -12,6 +12,7 @@ from nextpick.data.ids import UNKNOWN, Ids
 from nextpick.errors import InputError
 from nextpick.io.id_lists import IdList, read_ids
 from nextpick.io.lists import named, read_lists
+from nextpick.io.role_tables import events_of
 from nextpick.io.tables import TableSource
 from nextpick.io.truths import read_truth
 from nextpick.kernels.arrays import NOTHING, Ragged, offsets_of
@@ -138,7 +139,7 @@ def _event_weights(
     lists: pl.DataFrame, true_rows: pl.DataFrame, targets: Mapping[str, float] | None
 ) -> dict[Event, float]:
     """The events to score apart, or the single key None to ignore events."""
-    recommended = _events(lists) if "event" in lists.columns else None
+    recommended = events_of(lists) if "event" in lists.columns else None
     if "event" not in true_rows.columns:
         if targets:
             raise InputError("Targets weigh events, but the truth table has no 'event' column.")
@@ -150,7 +151,7 @@ def _event_weights(
         return {None: 1.0}
     if recommended is None and not targets:
         return {None: 1.0}
-    happened = _events(true_rows)
+    happened = events_of(true_rows)
     targets = targets or dict.fromkeys(happened, 1.0)
     for event, weight in targets.items():
         if not 0 <= weight < math.inf:
@@ -162,10 +163,6 @@ def _event_weights(
     if targets and not any(targets.values()):
         raise InputError("At least one target needs a weight above 0.")
     return dict(targets.items()) or {None: 1.0}
-
-
-def _events(table: pl.DataFrame) -> list[str]:
-    return table["event"].drop_nulls().unique().sort().to_list()
 
 
 def _encoded(table: pl.DataFrame, user_ids: Ids, item_ids: Ids) -> pl.DataFrame:

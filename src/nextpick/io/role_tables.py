@@ -104,3 +104,8 @@ class RoleTable:
             return parse_times(column)[0]
         except BadValue:
             return parse_times(column, self.columns.time_format)[0]
+
+
+def events_of(table: pl.DataFrame) -> list[str]:
+    """The events that a `table` of lists or of truth names, in order. It need not have the column."""
+    return table["event"].drop_nulls().unique().sort().to_list() if "event" in table.columns else []

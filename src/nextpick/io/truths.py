@@ -17,7 +17,7 @@ from nextpick.io.files.parts import Part
 from nextpick.io.files.sources import TableSource
 from nextpick.io.logs.guests import find_guests, rows_by_user
 from nextpick.io.logs.statuses import SOUND, find_marks, for_whole_orders, is_below_zero
-from nextpick.io.role_tables import RoleTable
+from nextpick.io.role_tables import RoleTable, events_of
 from nextpick.io.tables import naming_the_file
 from nextpick.kernels.arrays import Array
 from nextpick.runtime.progress import counted, logger
@@ -80,7 +80,7 @@ def _check_named(given: RoleTable) -> None:
 
 def _kinds(given: RoleTable, roles: dict[str, str], table: pl.DataFrame, wanted: set[str]) -> pl.Series:
     """Each row's kind of return, or SOUND. The event decides first, then the amounts, then the statuses."""
-    negative = [event for event in _events(table) if is_negative(event)]
+    negative = [event for event in events_of(table) if is_negative(event)]
     undoing = [event for event in negative if meaning_of(event) is Meaning.UNDONE]
     quantity = pl.col("quantity") if "quantity" in table.columns else pl.lit(1)
     kinds = (
@@ -141,7 +141,7 @@ def _without_undone(table: pl.DataFrame, given: RoleTable, account: Account) -> 
         returns = returns.filter(pl.col(_KIND) == RETURNED, pl.col("item").is_not_null())
     if returns.is_empty():
         return table
-    events = [event for event in _events(table) if meaning_of(event) is not Meaning.VIEW and not is_negative(event)]
+    events = [event for event in events_of(table) if meaning_of(event) is not Meaning.VIEW and not is_negative(event)]
     is_purchase = _is_among(paying_events(events) or events) if "event" in table.columns else pl.lit(True)
     purchases = table.filter(is_purchase, pl.col("item").is_not_null()).join(returns, on="user", how="semi")
     if purchases.is_empty():
@@ -188,10 +188,6 @@ def _with_time_and_basket(rows: pl.DataFrame, given: RoleTable) -> pl.DataFrame:
     rows = rows.with_columns(time=time.gather(rows[_LINE]), basket=basket.gather(rows[_LINE]))
     unknown_time = pl.when(pl.col(_KIND) == SOUND).then(-_LAST_MOMENT).otherwise(_LAST_MOMENT)
     return without_placeholders(rows.with_columns(pl.col("time").fill_null(unknown_time)))
-
-
-def _events(table: pl.DataFrame) -> list[str]:
-    return table["event"].drop_nulls().unique().sort().to_list() if "event" in table.columns else []
 
 
 def _is_among(events: Collection[str]) -> pl.Expr:
