@@ -77,6 +77,16 @@ def test_it_takes_an_update(stored):
         assert_lists(model, stored / "lists-after-update.csv")
 
 
+def test_a_stored_erasure_holds_and_the_previous_model_is_there(tmp_path):
+    stored = Path(shutil.copytree(RELEASED / "format-2" / "export", tmp_path / "stored"))
+    assert "u0002" in pl.read_csv(stored / "later.csv")["Customer ID"]
+    assert "u0002" not in Recommender.load(stored / "model").update(stored / "later.csv").recommend()["user"]
+    Recommender.rollback(stored / "model")
+    previous = Recommender.load(stored / "model")
+    assert_lists(previous, stored / "lists-of-previous.csv")
+    assert "u0002" not in previous.recommend()["user"]
+
+
 def test_it_is_served(stored):
     client, _ = served(stored / "model")
     expected = pl.read_csv(stored / "lists.csv")
@@ -98,7 +108,7 @@ def test_a_stored_recipe_means_what_it_meant(folder):
 
 def test_every_built_in_signal_and_scorer_is_pinned_or_will_be():
     next_release = (RELEASED / "pin.py").read_text()
-    manifests = "".join((folder / "model" / "manifest.json").read_text() for folder in STORED)
+    manifests = "".join(file.read_text() for folder in STORED for file in folder.rglob("m*.json"))
     built_in = [kind for kind, part in (Signal.kinds | Scorer.kinds).items() if part.__module__.startswith("nextpick.")]
     assert [kind for kind in built_in if f'"kind": "{kind}"' not in manifests and kind not in next_release] == []
 

@@ -2,7 +2,8 @@
 
     PYTHONPATH=tests python tests/released/pin.py tests/released/format-N
 
-Each model's folder also gets its lists, later events, and the lists after an update with those.
+Each model's folder also gets its lists, later events, and the lists after an update with those. The folder must hold
+a `recipe.toml` beforehand. The model `export` also keeps a previous model and an erasure.
 """
 
 import sys
@@ -16,6 +17,7 @@ from shops import QUICK, K, baskets, carts, holdings, purchases, quick, sessions
 from nextpick import Recommender
 
 TREES = {"rounds": 10, "learning_rate": 0.4, "depth": 3, "column_share": 1.0}
+ERASED = "u0002"
 RATES = {"account": 0.09, "card": 0.07, "loan": 0.05, "promo": 0.03, "tax": 0.02}
 
 
@@ -36,6 +38,41 @@ def wide_panel(customers=150):
         table = pl.DataFrame({"user": range(customers), "keen": keen, **dict(zip(RATES, held, strict=True))})
         months.append(table.with_columns(time=date(2015 + month // 12, month % 12 + 1, 28), years=month // 12))
     return pl.concat(months)
+
+
+def export():
+    """A raw log: its own column names, day-first dates, views, statuses, refunds and guests."""
+    bought = purchases().events.with_columns(
+        order_id=pl.int_range(pl.len()), qty=2, action=pl.lit("Purchase"), status=pl.lit("paid")
+    )
+    rows = [
+        bought,
+        bought.gather_every(3).with_columns(action=pl.lit("view_item"), order_id=None, status=None),
+        bought.gather_every(17).with_columns(action=pl.lit("refund")),
+        bought.gather_every(19).with_columns(pl.col("order_id") + 1000, status=pl.lit("Cancelled")),
+        bought.gather_every(23).with_columns(pl.col("order_id") + 2000, user=pl.lit("guest")),
+    ]
+    return pl.concat(rows, how="vertical_relaxed").rename({"user": "Customer ID"}).sort("time", maintain_order=True)
+
+
+def pin_export(folder):
+    """A fit, an update that leaves the fit's model as the previous one, and an erasure."""
+    rows = export()
+    weeks = rows["time"].dt.week()
+    rows = rows.with_columns(pl.col("time").dt.to_string("%d/%m/%Y"))
+    model = Recommender("purchase", k=K, recipe=quick()).fit(
+        rows.filter(weeks < 7), purchases().items, purchases().users
+    )
+    model.save(folder / "model")
+    model.update(rows.filter(weeks == 7)).save(folder / "model")
+    model.update(forget=[ERASED]).save(folder / "model")
+    asked = model.model.data.users.values[::4]
+    model.recommend(asked).write_csv(folder / "lists.csv")
+    Recommender.rollback(folder / "model")
+    Recommender.load(folder / "model").recommend(asked).write_csv(folder / "lists-of-previous.csv")
+    Recommender.rollback(folder / "model")
+    rows.filter(weeks == 8).write_csv(folder / "later.csv")
+    model.update(folder / "later.csv").recommend(asked).write_csv(folder / "lists-after-update.csv")
 
 
 def cases(folder):
@@ -105,6 +142,7 @@ def cases(folder):
 
 
 def pin(folder):
+    pin_export(folder / "export")
     for name, model, events, items, users in cases(folder):
         clock = "time" if "time" in events.columns else "order"
         last = events[clock].max()
