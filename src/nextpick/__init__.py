@@ -49,5 +49,9 @@ def __getattr__(name: str) -> Any:
     if name == "__version__":
         return import_module("importlib.metadata").version("nextpick")
     if name in _MODULES:
-        return getattr(import_module(f"nextpick.{_MODULES[name]}"), name)
+        try:
+            module = import_module(f"nextpick.{_MODULES[name]}")
+        except AttributeError as error:  # Python would take it for a missing name, and drop the cause
+            raise ImportError(f"nextpick cannot load {name}: {error}") from error
+        return getattr(module, name)
     raise AttributeError(f"module 'nextpick' has no attribute {name!r}")

@@ -2,17 +2,17 @@
 
 Mapping the files is cheaper. But `cp` and `scp` truncate a file in place, and a process that then touches its
 mapping is killed. So a server copies all arrays into memory, and other work maps only those that have no room there.
-On Linux a server's workers share their copy: it is a sealed file with no name, which the others open through /proc,
-and which the kernel frees when the last of them lets go.
+Where Python can seal a file with no name, a server's workers share their copy in one, which the others open through
+/proc, and which the kernel frees when the last of them lets go.
 """
 
 import hashlib
 import os
 import shutil
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from importlib import import_module
 from pathlib import Path
 from typing import BinaryIO
 
@@ -32,7 +32,12 @@ _sharing = False
 def share_with_siblings() -> None:
     """From now on, keep one copy of each array between this process and the other children of its parent."""
     global _sharing
-    _sharing = True
+    _sharing = _can_seal()
+
+
+def _can_seal() -> bool:
+    """A Python that was built for older systems, as conda's is, lacks these even on Linux."""
+    return hasattr(os, "memfd_create") and hasattr(import_module("fcntl"), "F_SEAL_WRITE")
 
 
 def read_array(path: Path) -> np.ndarray:
@@ -89,43 +94,47 @@ def file_stamp(status: os.stat_result) -> Stamp:
     return (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
-if sys.platform == "linux":
+def _read_shared(path: Path) -> np.ndarray:
     import fcntl
 
-    _SEALS = fcntl.F_SEAL_WRITE | fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW
+    with path.open("rb") as source:
+        with suppress(OSError):  # without turns, two workers may each make a copy
+            fcntl.flock(source, fcntl.LOCK_EX)
+        stamp = file_stamp(os.fstat(source.fileno()))
+        name = f"nextpick-{hashlib.sha256(repr(stamp).encode()).hexdigest()[:32]}"
+        with _copy_of_a_sibling(name) or _sealed_copy(source, name) as copy:
+            # The mapping keeps a descriptor of its own, which is what siblings find.
+            return np.asarray(np.load(f"/proc/self/fd/{copy.fileno()}", mmap_mode="c"))
 
-    def _read_shared(path: Path) -> np.ndarray:
-        with path.open("rb") as source:
-            with suppress(OSError):  # without turns, two workers may each make a copy
-                fcntl.flock(source, fcntl.LOCK_EX)
-            stamp = file_stamp(os.fstat(source.fileno()))
-            name = f"nextpick-{hashlib.sha256(repr(stamp).encode()).hexdigest()[:32]}"
-            with _copy_of_a_sibling(name) or _sealed_copy(source, name) as copy:
-                # The mapping keeps a descriptor of its own, which is what siblings find.
-                return np.asarray(np.load(f"/proc/self/fd/{copy.fileno()}", mmap_mode="c"))
 
-    def _copy_of_a_sibling(name: str) -> BinaryIO | None:
-        wanted = f"/memfd:{name} (deleted)"
-        for sibling in psutil.Process(os.getppid()).children():
-            for link in Path(f"/proc/{sibling.pid}/fd").glob("*"):
-                with suppress(OSError):  # closed meanwhile
-                    if str(link.readlink()) != wanted:
-                        continue
-                    copy = link.open("rb")
-                    opened = Path(f"/proc/self/fd/{copy.fileno()}").readlink()
-                    if str(opened) == wanted and fcntl.fcntl(copy, fcntl.F_GET_SEALS) & _SEALS == _SEALS:
-                        return copy
-                    copy.close()
-        return None
+def _copy_of_a_sibling(name: str) -> BinaryIO | None:
+    import fcntl
 
-    def _sealed_copy(source: BinaryIO, name: str) -> BinaryIO:
-        copy = os.fdopen(os.memfd_create(name, os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING), "w+b")
-        shutil.copyfileobj(source, copy, 1 << 20)
-        copy.flush()
-        fcntl.fcntl(copy, fcntl.F_ADD_SEALS, _SEALS)
-        return copy
+    wanted = f"/memfd:{name} (deleted)"
+    for sibling in psutil.Process(os.getppid()).children():
+        for link in Path(f"/proc/{sibling.pid}/fd").glob("*"):
+            with suppress(OSError):  # closed meanwhile
+                if str(link.readlink()) != wanted:
+                    continue
+                copy = link.open("rb")
+                opened = Path(f"/proc/self/fd/{copy.fileno()}").readlink()
+                if str(opened) == wanted and fcntl.fcntl(copy, fcntl.F_GET_SEALS) & _seals() == _seals():
+                    return copy
+                copy.close()
+    return None
 
-else:
 
-    def _read_shared(path: Path) -> np.ndarray:
-        return np.load(path)
+def _sealed_copy(source: BinaryIO, name: str) -> BinaryIO:
+    import fcntl
+
+    copy = os.fdopen(os.memfd_create(name, os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING), "w+b")
+    shutil.copyfileobj(source, copy, 1 << 20)
+    copy.flush()
+    fcntl.fcntl(copy, fcntl.F_ADD_SEALS, _seals())
+    return copy
+
+
+def _seals() -> int:
+    import fcntl
+
+    return fcntl.F_SEAL_WRITE | fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW
