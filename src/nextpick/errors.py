@@ -12,8 +12,20 @@ class InputError(NextpickError, ValueError):
     """A file, table, option or recipe that cannot be used as given."""
 
 
+class Refused(InputError):
+    """A file that fails some checks. `checks` has their names, by which `--accept` lifts each."""
+
+    def __init__(self, message: str, checks: tuple[str, ...] = ()) -> None:
+        super().__init__(message)
+        self.checks = checks
+
+
 class ModelError(NextpickError):
     """A model folder that cannot be read or written."""
+
+
+class MissingModel(ModelError):
+    """There is no model in the folder that was named."""
 
 
 class OutdatedModel(ModelError):
