@@ -2,7 +2,8 @@
 
 import shlex
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -43,7 +44,31 @@ class OpenQuestions(InputError):
     def __str__(self) -> str:
         count = "1 question needs" if len(self.questions) == 1 else f"{len(self.questions)} questions need"
         numbered = [f"{number}. {question}" for number, question in enumerate(self.questions, 1)]
-        return "\n\n".join([f"{count} an answer first. The likeliest answer stands first: check it.", *numbered])
+        if len(numbered) > 1:
+            numbered.append(f"The first answers together: {as_flags(self.likeliest)}")
+        return "\n\n".join([f"{count} an answer. The likeliest stands first: check it before you use it.", *numbered])
+
+    @property
+    def likeliest(self) -> dict[str, Any]:
+        """The first answer of each question, in one."""
+        merged: dict[str, Any] = {}
+        for question in self.questions:
+            for name, value in question.answers[0].items():
+                if name in merged and isinstance(value, dict):
+                    value = merged[name] | value
+                elif name in merged and isinstance(value, list):
+                    value = list(dict.fromkeys(merged[name] + value))
+                merged[name] = value
+        return merged
+
+
+@contextmanager
+def gathering(questions: list[Question]) -> Iterator[None]:
+    """If the block ends with open questions, add them to these `questions` and go on."""
+    try:
+        yield
+    except OpenQuestions as more:
+        questions += more.questions
 
 
 def as_flags(answer: Answer) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from nextpick.runtime.long_tables import filtered
-from nextpick.runtime.progress import counted
+from nextpick.runtime.progress import counted, logger
 
 _NAMED_COLUMNS = 12  # of those that are left out
 
@@ -20,6 +20,8 @@ class Account:
     left_out: dict[str, int] = field(default_factory=dict)  # by a phrase that follows "rows"
     columns: dict[str, str] = field(default_factory=dict)  # the log's own name for each column in use, and its use
     unused_columns: list[str] = field(default_factory=list)
+    values: dict[str, dict[str, int]] = field(default_factory=dict)  # by column: the events and statuses that stay
+    formats: str = ""  # those of dates and numbers that could have been read otherwise
     buying: str = ""  # what the model takes for a purchase, or predicts in its place
     first: str = ""  # the first and last dates, or order numbers
     last: str = ""
@@ -36,6 +38,11 @@ class Account:
         """Note that a number of `rows` were left out elsewhere, under `description`."""
         if rows:
             self.left_out[description] = self.left_out.get(description, 0) + rows
+
+    def log_left_out(self, where: str) -> None:
+        """Say which rows of the table `where` were left out, in place of the whole account."""
+        for description, count in self.left_out.items():
+            logger.info("%s: left out %s %s.", where, counted(count, "row"), description)
 
     def row_lines(self) -> list[tuple[int, str]]:
         """The rows that were read, then what became of them."""
@@ -56,6 +63,8 @@ class Account:
             "Columns used": ", ".join(text for text in used if not text.endswith(" (product)")),
             "Products": ", ".join(products),
             "Columns left out": unused,
+            "Formats": self.formats,
+            **{f"Kept of {name}": with_counts(counts) for name, counts in self.values.items()},
             "Counts as buying": self.buying,
             "Covers": self.first and f"{self.first} to {self.last}",
         }
@@ -66,3 +75,8 @@ class Account:
         lines = [f"{count:>{width},} {description}" for count, description in self.row_lines()]
         lines += [f"{heading}: {fact}" for heading, fact in self.facts().items()]
         return "\n".join(lines)
+
+
+def with_counts(counts: dict[str, int]) -> str:
+    """Some texts, each with its number of rows in `counts`."""
+    return "; ".join(f"{text} in {counted(rows, 'row')}" for text, rows in counts.items())

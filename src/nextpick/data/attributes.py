@@ -19,6 +19,7 @@ from nextpick.data.attribute_rows import (
     widened,
     with_dated_rows,
 )
+from nextpick.data.durations import HOUR
 from nextpick.data.ids import Ids
 from nextpick.data.item_changes import ALWAYS, AS_OF, ItemChanges
 from nextpick.data.tags import commonest_and_rarest, tag_lists
@@ -39,6 +40,7 @@ _TITLE_NAMES = (
 _SURE_TITLE_NAMES = _TITLE_NAMES[:3]  # a "type" may well hold tags
 _TAG_NAME = re.compile(r"(tags|categories|genres|keywords|labels|collections)$")
 _TITLE_VARIETY = 0.2  # of the most varied text's; a column with fewer values groups items
+_FARTHEST_ZONE = 14 * HOUR  # by which a time with no zone may be ahead of UTC
 RAREST = " (rarest)"  # ends the name of a tag column's second category
 
 
@@ -58,6 +60,7 @@ class Attributes:
     tags: tuple[str, ...] = ()  # the columns with several values a cell; each gives two categories
     title: str | None = None  # the column of names, if the user chose it
     changes: ItemChanges | None = None  # also those after the time that `table` is of
+    complete: bool = False  # whether a code that is not `listed` is withdrawn, or no customer any more
 
     @classmethod
     def of_items(cls, table: pl.DataFrame, listed: Array, title: str | None = None) -> "Attributes":
@@ -95,6 +98,20 @@ class Attributes:
         if self.changes is None:
             return self
         return replace(self, table=self.changes.applied(self.table, moment, for_features=False))
+
+    def in_force(self, moment: int) -> "Attributes":
+        """Like `as_of`, for the rules of lists that are asked for at the `moment`. A row of a later day says nothing."""
+        if AS_OF not in self.table.columns:
+            return self
+        table = self.as_of(moment).table
+        has_begun = (pl.col(AS_OF).to_physical() <= moment + _FARTHEST_ZONE).fill_null(True)
+        return replace(self, table=table.with_columns(pl.when(has_begun).then(pl.exclude(AS_OF))))
+
+    def only_listing(self, codes: Array) -> "Attributes":
+        """After a complete table that has these `codes`."""
+        listed = np.zeros(len(self.listed), bool)
+        listed[codes] = True
+        return replace(self, listed=listed, complete=True)
 
     def before(self, moment: int) -> "Attributes":
         """With the values that a dated catalogue had just before the `moment`, for features."""
@@ -249,7 +266,10 @@ class Attributes:
             return self.with_rows(None, "item", ids)
         latest = latest_rows(rows)
         updated = self.with_rows(latest, "item", ids)
-        if log_end is None or (self.changes is None and len(latest) == len(rows)):
+        if log_end is None:
+            return updated
+        reaches_ahead = "time" in rows.columns and (rows["time"].to_physical() > log_end).any()
+        if self.changes is None and len(latest) == len(rows) and not reaches_ahead:
             return updated
         earlier = self.with_rows(rows.clear(), "item", ids).table  # with all of the new rows' codes and columns
         dates = earlier[AS_OF].to_physical()
@@ -263,7 +283,7 @@ class Attributes:
         if so_far is None:
             codes = np.flatnonzero(self.listed).astype(np.int32)
             so_far = ItemChanges(pl.DataFrame({"item": codes, "time": dates.gather(codes).fill_null(ALWAYS)}))
-        return replace(updated, changes=so_far.with_rows(new, earlier))
+        return replace(updated, changes=so_far.with_rows(new, earlier).since(log_end))
 
     def _updated(
         self, table: pl.DataFrame, rows: pl.DataFrame, key: str, ids: Ids, listing: bool
@@ -274,10 +294,11 @@ class Attributes:
         if self.dated and "time" not in rows.columns:
             latest = pl.lit(table["time"].max(), table["time"].dtype)
             rows = rows.with_columns(time=latest)
-        elif key == "item":  # new columns are no features until the next fit, but filters can use them
-            known_names = (key, "time", *table.columns)
-            added = [column.clear(len(ids)) for column in rows if column.name not in known_names]
-            table = pl.DataFrame([*table, *added])
+        # New columns are no features until the next fit, but rules can use them.
+        unseen = [column for column in rows if column.name not in (key, "time", *table.columns)]
+        if key == "user":
+            unseen = [*Attributes.of_users(pl.DataFrame(unseen), self.listed).table] if unseen else []
+        table = pl.DataFrame([*table, *(column.clear(len(table) if self.dated else len(ids)) for column in unseen)])
 
         shared = [name for name in table.columns if name in rows.columns]
         table = table.with_columns(widened(table[name], rows[name]) for name in shared)

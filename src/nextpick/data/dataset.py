@@ -11,6 +11,7 @@ from nextpick.data.columns import ROLES
 from nextpick.data.ids import Ids
 from nextpick.data.log import Log
 from nextpick.data.pace import Pace, pace_of
+from nextpick.data.read_spec import ReadSpec
 from nextpick.data.schema import Schema
 from nextpick.kernels.arrays import Array, Ragged
 
@@ -46,6 +47,10 @@ class Dataset:
         """The item attributes that came from the log, for want of a catalogue."""
         attributes = self.item_attributes
         return [] if attributes.listed.any() else [c.name for c in attributes.table if c.dtype == pl.String]
+
+    def with_spec(self, spec: ReadSpec) -> "Dataset":
+        """With another `spec` for later rows."""
+        return replace(self, schema=self.schema.model_copy(update={"spec": spec}))
 
     def as_of(self, now: int) -> "Dataset":
         """With the rows of a dated catalogue that hold at `now`."""

@@ -63,7 +63,7 @@ def at_checkouts(events: Events) -> Events:
 def encode_returns(frame: pl.DataFrame, schema: Schema, row: Array, item: Array) -> Events:
     """Like `encode_events`, with each return's kind as its event. Those of unknown users or items are left out."""
     units = np.ones(len(frame), np.float32)
-    if "quantity" in frame.columns and schema.columns.quantity:
+    if "quantity" in frame.columns and schema.spec.quantity_col:
         units = frame["quantity"].cast(pl.Float32).abs().replace(0, None).fill_null(1).to_numpy()
     basket, tags = encode_baskets(frame)
     of_basket = frame["item"].is_null().to_numpy()
@@ -135,7 +135,7 @@ def _after_returns(before: Continued, returns: Events | None, stored: Log, schem
     if not pending.any():
         return before
     return_log = returns.where(pending).to_log(before.log.rows)
-    settlement = take_back(before.log, return_log, schema.takes_returns)
+    settlement = take_back(before.log, return_log, schema.takes_returns, before.settled)
     taken = settlement.taken_back
     settled = remembered(before.settled, return_log, taken)
     stored_earlier = is_known(Events(taken.row, taken.item, taken.time, taken.event, None, taken.values), stored)
@@ -161,13 +161,9 @@ def _times(frame: pl.DataFrame, schema: Schema) -> Array:
 def _event_codes(frame: pl.DataFrame, schema: Schema) -> Array:
     if "event" not in frame.columns or not schema.has_events:
         return np.full(len(frame), schema.events.index(schema.owning[0]), np.int8)
-    known = {name.casefold(): code for code, name in enumerate(schema.events)}
     events = frame["event"]
     names = events.unique()
-    for name in names:
-        if name.casefold() not in known:
-            raise InputError(f"Column 'event' has {name!r}, but the model knows only {', '.join(schema.events)}.")
-    codes = np.array([known[name.casefold()] for name in names], np.int8)
+    codes = np.array([schema.event_code(name) for name in names], np.int8)
     if events.dtype != pl.Enum:
         return codes[Ids(names).encode(events)]
     by_position = np.zeros(len(events.dtype.categories), np.int8)  # type: ignore[attr-defined]

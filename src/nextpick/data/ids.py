@@ -19,17 +19,24 @@ _FEW = 64  # up to here a dictionary is quicker than a join
 _IN_DICTIONARY = 1_000_000  # more whole numbers than this are searched, which takes a tenth of the memory
 _INT32_MAX = 2**31 - 1
 _LEADING_ZEROS = re.compile(r"^0+(?=.)")
+_EMAIL = re.compile(r"^[^@\s]+@[^@\s]+\.[^@\s]+$")
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,38}")
 
 
 def id_keys(ids: pl.Series) -> pl.Series:
-    """The text by which ids are compared: 17850, "17850" and "17850.0" are one id, while "007" and "7" are two."""
+    """The text by which ids are compared: 17850, "17850" and "17850.0" are one id, while "007" and "7" are two.
+
+    An e-mail address is the same in any letter case.
+    """
     if ids.dtype.is_integer():
         return ids.cast(pl.String)
     if ids.dtype.is_float():
         whole = ids.cast(pl.Int64, strict=False)
         return whole.cast(pl.String).zip_with((whole == ids).fill_null(False), ids.cast(pl.String))
-    return ids.cast(pl.String).str.strip_chars().str.replace(r"^(-?\d+)\.0+$", "${1}")
+    keys = ids.cast(pl.String).str.strip_chars().str.replace(r"^(-?\d+)\.0+$", "${1}")
+    if not keys.str.contains("@", literal=True).any():
+        return keys
+    return keys.str.to_lowercase().zip_with(keys.str.contains(_EMAIL.pattern).fill_null(False), keys)
 
 
 def loose_keys(ids: pl.Series) -> pl.Series:
@@ -40,6 +47,13 @@ def loose_keys(ids: pl.Series) -> pl.Series:
 def as_ids(values: Iterable[object]) -> pl.Series:
     """The values as a column of text, with null for None."""
     return pl.Series([None if value is None else str(value) for value in values], dtype=pl.String)
+
+
+def _is_key(text: str | None) -> bool:
+    """Whether `id_keys` surely leaves it as it is."""
+    if text is None:
+        return True
+    return text == text.strip() and ("." not in text or (text == text.lower() and not text.endswith("0")))
 
 
 class Ids:
@@ -123,7 +137,7 @@ class Ids:
     def encode_few(self, ids: Sequence[str | int | None]) -> Array:
         """`encode` for a request's ids, which spares it the time that each call to Polars takes."""
         keys = [None if value is None else str(value) for value in ids]
-        if not all(key is None or ("." not in key and key == key.strip()) for key in keys):
+        if not all(map(_is_key, keys)):
             keys = id_keys(as_ids(keys)).to_list()
         if len(self) > _IN_DICTIONARY and self.values.dtype in (pl.Int32, pl.UInt32, pl.Int64, pl.UInt64):
             return np.array([self._search(key) for key in keys], np.int32)

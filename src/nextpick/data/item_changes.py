@@ -65,6 +65,13 @@ class ItemChanges:
                 tracked[name] = Tracked(lead, column.drop_nulls().unique().sort().to_list())
         return replace(self, tracked=tracked)
 
+    def since(self, moment: int) -> "ItemChanges":
+        """Without the rows that were replaced by the `moment`, unless features read the past."""
+        if self.tracked:
+            return self
+        is_replaced = pl.col("time").shift(-1).over("item") <= moment
+        return replace(self, rows=self.rows.filter(~is_replaced.fill_null(False)))
+
     def numbers(self, name: str) -> Array:
         """The tracked column `name` as float32. Texts are codes, with -1 for an empty or a new one."""
         column = self.rows[name]

@@ -262,9 +262,7 @@ class Events:
         step, fresh = _sort_rows(offsets, order, self.time, basket, self.event, self.item)
         values = {name: column[order] for name, column in self.values.items()}
         if not fresh.all():
-            values = {name: _merged(column, fresh, add=name == "quantity") for name, column in values.items()}
-            if "quantity" not in values:
-                values["quantity"] = _merged(np.ones(len(fresh), np.float32), fresh, add=True)
+            values = _merged_values(values, fresh)
             offsets = offsets_of(_count_true(offsets, fresh))
             order = order[fresh]
             step = step[fresh]
@@ -274,6 +272,19 @@ class Events:
 def partitions_of(offsets: Array, weight: int = 1) -> list[slice]:
     """The rows that `offsets` bound, in runs that are small enough for work of `weight` times the usual memory."""
     return runs_of(offsets, PARTITION_EVENTS // weight)
+
+
+def _merged_values(values: dict[str, Array], fresh: Array) -> dict[str, Array]:
+    """Those of runs of identical events. Quantities add up, and the price is the mean of the priced units."""
+    units = values.get("quantity", np.ones(len(fresh), np.float32))
+    merged = {name: _merged(column, fresh, add=False) for name, column in values.items()}
+    merged["quantity"] = _merged(units, fresh, add=True)
+    if "price" in values:
+        priced_units = np.where(np.isnan(values["price"]), 0, units)
+        spent = _merged(np.nan_to_num(values["price"].astype(np.float64)) * priced_units, fresh, add=True)
+        bought = _merged(priced_units.astype(np.float64), fresh, add=True)
+        np.divide(spent, bought, out=merged["price"], where=bought > 0, casting="same_kind")
+    return merged
 
 
 def _merged(column: Array, fresh: Array, add: bool) -> Array:

@@ -11,9 +11,10 @@ from nextpick.data.log import Events, Log
 from nextpick.kernels.arrays import Array, fingerprints, helper, kernel
 
 # A return's kind stands where an event's code would, and says which purchases it can take back.
-RETURNED = -1  # its quantity: from its own basket first, then from the latest purchases of the item
+RETURNED = -1  # its quantity: from the order that it names, or else from the latest purchases of the item
 CANCELLED = -2  # the item in its own basket, whole
 VOIDED = -3  # only itself, as an earlier export gave it; the order may yet be paid
+_OF_ITS_ORDER = -4  # a RETURNED whose basket had the item, so that it takes from no other
 WHOLE_BASKET = -1  # in place of an item, for a return that names only its basket
 _LEFT_OVER = 1e-4  # of a unit, from rounding
 _LONG_AGO = -(2**62)
@@ -35,14 +36,25 @@ class _Rows(NamedTuple):
     units: Array
 
 
-def take_back(log: Log, returns: Log, is_purchase: Array) -> Settlement:
-    """`returns` has the same rows as `log`. `is_purchase` marks the event codes that can be taken back."""
+def take_back(log: Log, returns: Log, is_purchase: Array, settled: Log | None = None) -> Settlement:
+    """The `log` less what some `returns` take back.
+
+    Args:
+        log: The events so far.
+        returns: With the same rows.
+        is_purchase: Marks the event codes that can be taken back.
+        settled: Earlier returns, and the purchases that they took back.
+    """
     units = log.values["quantity"].copy() if "quantity" in log.values else np.ones(len(log), np.float32)
     kept = np.ones(len(log), bool)
     purchases = _Rows(log.time, tags_of(log), units)
     returned = _Rows(returns.time, tags_of(returns), returns.values["quantity"])
     returns_basket = (returns.item == WHOLE_BASKET) & (returns.event == RETURNED)
     kinds = np.where(returns_basket, np.int8(CANCELLED), returns.event)
+    names_its_order = _names_a_purchase(returns, log)
+    if settled is not None:
+        names_its_order |= _names_a_purchase(returns, settled)
+    kinds[names_its_order & (kinds == RETURNED)] = _OF_ITS_ORDER
     positions, starts, ends = _purchases_in_reach(log, returns, is_purchase)
     _take_back(purchases, returned, kinds, positions, starts, ends, kept)
     taken_back = log.where(~kept)
@@ -63,6 +75,14 @@ def remembered(earlier: Log | None, *more: Log) -> Log:
     basket = np.nan_to_num(tag).astype(np.int32)
     log = Events(row, item, time, event, basket, {TAG: tag}).where(first).to_log(logs[-1].rows)
     return replace(log, values={TAG: log.values[TAG]})
+
+
+def _names_a_purchase(returns: Log, log: Log) -> Array:
+    """Whether the log has each return's item in the basket that the return names."""
+    lines = np.flatnonzero((returns.lengths > 0)[log.row] & (log.event >= 0))
+    bought = fingerprints(log.row[lines], log.item[lines], tags_of(log)[lines].view(np.int32))
+    named = fingerprints(returns.row, returns.item, tags_of(returns).view(np.int32))
+    return np.isin(named, bought) & ~np.isnan(tags_of(returns))
 
 
 def _purchases_in_reach(log: Log, returns: Log, is_purchase: Array) -> tuple[Array, Array, Array]:
@@ -86,20 +106,20 @@ def _take_back(
 ) -> None:
     """Lowers the purchases' units, and clears `kept` where none is left."""
     for index in range(len(kinds)):
-        by_units = kinds[index] == RETURNED
+        any_basket = kinds[index] == RETURNED
+        by_units = any_basket or kinds[index] == _OF_ITS_ORDER
         owed = returns.units[index] if by_units else np.inf
-        for any_basket in range(2 if by_units else 1):
-            basket_time = _LONG_AGO  # a basket's id may come back on other days, and only the latest is meant
-            for place in range(ends[index] - 1, starts[index] - 1, -1):
-                at = positions[place]
-                if owed <= _LEFT_OVER or (not by_units and purchases.time[at] < basket_time):
-                    break
-                if _matches(kinds[index], purchases, at, returns, index, any_basket == 1):
-                    taken = min(owed, purchases.units[at])
-                    owed -= taken
-                    purchases.units[at] -= taken
-                    kept[at] = purchases.units[at] > _LEFT_OVER
-                    basket_time = purchases.time[at]
+        basket_time = _LONG_AGO  # a basket's id may come back on other days, and only the latest is meant
+        for place in range(ends[index] - 1, starts[index] - 1, -1):
+            at = positions[place]
+            if owed <= _LEFT_OVER or (not by_units and purchases.time[at] < basket_time):
+                break
+            if _matches(kinds[index], purchases, at, returns, index, any_basket):
+                taken = min(owed, purchases.units[at])
+                owed -= taken
+                purchases.units[at] -= taken
+                kept[at] = purchases.units[at] > _LEFT_OVER
+                basket_time = purchases.time[at]
 
 
 @helper

@@ -4,9 +4,8 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from nextpick.data.columns import Columns
 from nextpick.data.durations import DAY, parse_duration
-from nextpick.data.event_names import buying_events, event_roles
+from nextpick.data.read_spec import ReadSpec
 from nextpick.kernels.arrays import Array
 from nextpick.settings import Settings
 
@@ -39,7 +38,7 @@ class Period(Settings):
 class Schema(Settings):
     """A log's columns, clock, event types and values, by which later rows are encoded too."""
 
-    columns: Columns = Columns()
+    spec: ReadSpec = ReadSpec()
     calendar: bool = True
     baskets: bool = False  # whether a column names them
     period: Period | None = None  # with periods, times are their starts and steps their numbers
@@ -60,12 +59,22 @@ class Schema(Settings):
     @property
     def roles(self) -> tuple[str, ...]:
         """Each event's place in click < cart < order, so that recipes work whatever events are called."""
-        return self.event_roles or event_roles(self.events)
+        return self.event_roles or self._roles_by_meaning()
+
+    def events_meaning(self, meaning: str) -> tuple[str, ...]:
+        """The events with this `meaning`, such as "buy"."""
+        return tuple(name for name in self.events if self.spec.event_meaning(name) == meaning)
+
+    def event_code(self, name: str) -> int:
+        """That of the event with this `name` in any letter case, or else that of the first with the same meaning."""
+        same = [own for own in self.events if own.casefold() == name.casefold()]
+        alike = same or self.events_meaning(str(self.spec.event_meaning(name)))
+        return self.events.index(alike[0])
 
     @property
     def takes_returns(self) -> Array:
         """Which event codes a return can take back."""
-        return np.isin(self.events, buying_events(self.events) or self.owning)
+        return np.isin(self.events, self.events_meaning("buy") or self.owning)
 
     def weights(self, by_name: Mapping[str, float], default: float = 1.0) -> Array:
         """A float32 weight for each event code: what `by_name` has for its name or its role, or else `default`."""
@@ -82,3 +91,18 @@ class Schema(Settings):
         if len(self.owning) == len(self.events):
             return event >= 0
         return np.array([name in self.owning for name in self.events])[event]
+
+    def _roles_by_meaning(self) -> tuple[str, ...]:
+        """Where no event says buying, the rarest sign of interest is the order, and the commonest is the click."""
+        if len(self.events) == 1:
+            return ("click",)
+        commonest = self.events[0]
+        orders = self.events_meaning("buy") or [own for own in self.events_meaning("interest") if own != commonest][-1:]
+
+        def role(name: str) -> str:
+            meaning = self.spec.event_meaning(name)
+            if name in orders:
+                return "order"
+            return "click" if meaning == "view" or (name == commonest and meaning != "cart") else "cart"
+
+        return tuple(map(role, self.events))

@@ -11,8 +11,7 @@ from nextpick.data.ids import UNKNOWN
 from nextpick.data.views import Queries
 from nextpick.errors import InputError
 from nextpick.io.files.sources import TableSource
-from nextpick.io.lists import IN_FILE_ORDER, is_ordered, read_lists
-from nextpick.io.role_tables import events_of
+from nextpick.io.lists import IN_FILE_ORDER, events_of, is_ordered, read_lists
 from nextpick.io.twins import check_users, count_unmatched
 from nextpick.kernels.arrays import NOTHING, Array, Ragged, offsets_of
 from nextpick.kernels.sparse import Scored
@@ -57,7 +56,7 @@ class Incumbent:
     @classmethod
     def read(cls, name: str, source: TableSource, data: Dataset, task: Task, windows: int) -> "Incumbent":
         """From a `source` with this `name`, for so many `windows` of a `task` on the `data`."""
-        rows = read_lists(source, name, data.schema.columns.model_copy(update={"event": None}), data.schema.calendar)
+        rows = read_lists(source, name, data.schema.spec.changed(event_col=None), data.schema.calendar)
         if rows.is_empty():
             raise InputError(f"{name} has no lists.")
         is_dated = "time" in rows.columns

@@ -7,7 +7,6 @@ from functools import cached_property
 import numpy as np
 
 from nextpick.data.attributes import Attributes
-from nextpick.data.event_names import paying_events
 from nextpick.data.views import Queries
 from nextpick.errors import InputError
 from nextpick.evaluation import tallies
@@ -141,7 +140,7 @@ class WindowFit:
         task = self.model.pipeline.task
         schema = queries.schema
         future = self.fitted_fold.data.log.between(cuts.seen, cuts.end)
-        is_paid = np.isin(schema.events, paying_events(schema.events)) & (schema.has_events or task.only_buying)
+        is_paid = np.isin(schema.events, schema.events_meaning("buy")) | (task.only_buying and not schema.has_events)
         bought = future.where(task.true_events(queries, future, target) & is_paid[future.event])
         sales = Sales(
             query=bought.row, item=bought.item, quantity=bought.values.get("quantity"), price=bought.values.get("price")

@@ -51,6 +51,8 @@ def users_passing(conditions: Iterable[str], data: Dataset, option: str) -> Arra
     Its last entry is for an unknown user.
     """
     mask = np.ones(len(data.users) + 1, bool)
+    if data.user_attributes.complete:  # whoever has left the table has withdrawn any consent
+        mask = np.append(data.user_attributes.listed, False)
     for condition in conditions:
         mask &= passing(condition, _latest(data.user_attributes), len(mask), Subject(option, "user"))
     return mask

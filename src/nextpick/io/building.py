@@ -8,11 +8,11 @@ import polars as pl
 from nextpick.data.attribute_rows import aligned, dated_rows, latest_rows, timed_rows
 from nextpick.data.attributes import Attributes
 from nextpick.data.baskets import TAG
-from nextpick.data.columns import NONE, ROLES, Columns, find_named, listing
+from nextpick.data.columns import ROLES, find_named, listing
 from nextpick.data.dataset import Dataset
 from nextpick.data.durations import DAY, MONDAY, format_time, parse_duration
 from nextpick.data.encoding import Continued, begun, continued, encode_returns
-from nextpick.data.event_names import event_roles
+from nextpick.data.read_spec import ReadSpec
 from nextpick.data.ids import Ids, id_keys
 from nextpick.data.item_changes import AS_OF, ItemChanges
 from nextpick.data.log import Events, Log
@@ -20,7 +20,9 @@ from nextpick.data.schema import NO_EVENTS, Period, Schema
 from nextpick.data.sorting import Bucketed, by_partitions
 from nextpick.errors import InputError
 from nextpick.io.logs.readings import Reading
-from nextpick.io.logs.roles import MAX_EVENT_TYPES, describes_items
+from nextpick.io.logs.applying import name_counts
+from nextpick.io.logs.roles import describes_items
+from nextpick.options.reading import NONE
 from nextpick.io.twins import find_twins, misspelt
 from nextpick.kernels.arrays import Ragged
 from nextpick.runtime.limits import check_log_fits, check_shape
@@ -55,8 +57,8 @@ def build_dataset(
     frame = reading.events
     check_shape("The log", *frame.shape)
     check_log_fits("The log", len(frame))
-    described = _item_texts(frame, reading.columns)
-    schema = _infer_schema(without_columns(frame, *described), reading.columns, period, targets)
+    described = _item_texts(frame, reading.spec)
+    schema = _infer_schema(without_columns(frame, *described), reading.spec, period, targets)
     if schema.period:
         dated = frame if reading.presence is None else reading.presence
         reading.account.first = format_time(dated["time"].to_physical().min())  # type: ignore[arg-type]
@@ -76,7 +78,8 @@ def build_dataset(
         raise InputError(f"{reading.where} has no purchases left without those that were taken back.")
     context = _basket_level(log)
     gaps = tuple(name for name in context if name in numbers and _is_gap(log, name))
-    schema = schema.model_copy(update={"numbers": numbers, "context": context, "gaps": gaps})
+    settled = {"numbers": numbers, "context": context, "gaps": gaps, "event_roles": schema.roles}
+    schema = schema.model_copy(update=settled)
     observed = None
     if reading.presence is not None:
         observed = _observed(reading.presence, schema, user_ids).union(Ragged(log.offsets, log.step))
@@ -141,7 +144,7 @@ def _observed(table: pl.DataFrame, schema: Schema, users: Ids) -> Ragged:
     return Ragged.distinct(rows, periods, len(users))
 
 
-def period_of(frame: pl.DataFrame, length: str) -> Period:
+def _period_of(frame: pl.DataFrame, length: str) -> Period:
     """Periods of a `length` such as 2w, for the log in `frame`.
 
     Weeks start on Mondays; other counts of days or hours start with the log's first day.
@@ -180,24 +183,7 @@ def _count(reading: Reading, result: Continued, is_update: bool) -> None:
         account.kept = len(reading.events) - result.known - result.merged - account.left_out.get(_RETURNED, 0)
 
 
-def _event_names(frame: pl.DataFrame) -> tuple[str, ...]:
-    """Commonest first. Names that differ only in letter case are one, in their commonest spelling."""
-    if "event" not in frame.columns:
-        return NO_EVENTS
-    spellings: dict[str, tuple[str, int]] = {}
-    counts = frame.lazy().group_by("event").len().collect(engine="streaming")
-    for name, count in sorted(counts.rows(), key=lambda pair: (-pair[1], pair[0])):
-        spelling, total = spellings.get(name.casefold(), (name, 0))
-        spellings[name.casefold()] = spelling, total + count
-    if len(spellings) > MAX_EVENT_TYPES:
-        raise InputError(
-            f"The event column has {len(spellings):,} different values; the limit is {MAX_EVENT_TYPES}. "
-            "If it is something else, name the right one with --event-col, or give --event-col none."
-        )
-    return tuple(name for name, _ in sorted(spellings.values(), key=lambda pair: (-pair[1], pair[0])))
-
-
-def _infer_schema(frame: pl.DataFrame, columns: Columns, period: str | None, targets: tuple[str, ...]) -> Schema:
+def _infer_schema(frame: pl.DataFrame, spec: ReadSpec, period: str | None, targets: tuple[str, ...]) -> Schema:
     numbers = []
     labels = {}
     for name in sorted(set(frame.columns) - set(_STRUCTURE)):
@@ -210,34 +196,33 @@ def _infer_schema(frame: pl.DataFrame, columns: Columns, period: str | None, tar
             raise InputError(
                 f"Column {name!r} (--features) has {texts:,} different texts; the limit is {MAX_LABELS:,}."
             )
-    events = _event_names(frame)
+    events = tuple(name_counts(frame["event"])) if "event" in frame.columns else NO_EVENTS
     calendar = "time" in frame.columns
     wanted = {name.casefold() for name in targets}
     return Schema(
-        columns=columns,
+        spec=spec.kept(),
         calendar=calendar,
         baskets="basket" in frame.columns,
-        period=period_of(frame, period) if period and calendar else None,
+        period=_period_of(frame, period) if period and calendar else None,
         events=events,
-        event_roles=event_roles(events),
         owning=tuple(name for name in events if name.casefold() in wanted) or events,
         numbers=tuple(numbers),
         labels=labels,
     )
 
 
-def _item_texts(frame: pl.DataFrame, columns: Columns) -> list[str]:
+def _item_texts(frame: pl.DataFrame, spec: ReadSpec) -> list[str]:
     """The log's columns that describe the item and not the event: its name, and features such as its category."""
-    name = _title_among(frame.columns, columns)
+    name = _title_among(frame.columns, spec)
     texts = [own for own, kind in frame.schema.items() if kind == pl.String and own not in (*_STRUCTURE, name)]
     return [*filter(None, [name]), *(own for own in texts if describes_items(frame, "item", own))]
 
 
-def _title_among(names: list[str], columns: Columns) -> str | None:
+def _title_among(names: list[str], spec: ReadSpec) -> str | None:
     others = [name for name in names if name not in ROLES]
-    if columns.name in (None, NONE):
+    if spec.name_col in (None, NONE):
         return None
-    return find_named(others, columns.name) or find_named(others, f"other_{columns.name}")
+    return find_named(others, spec.name_col) or find_named(others, f"other_{spec.name_col}")
 
 
 def _users(reading: Reading, table: pl.DataFrame | None, schema: Schema) -> tuple[Ids, Attributes]:
@@ -251,7 +236,7 @@ def _users(reading: Reading, table: pl.DataFrame | None, schema: Schema) -> tupl
     changes = reading.attributes is not None or table["user"].n_unique() < len(table)
     dated = schema.calendar and "time" in table.columns and changes
     rows, listed = dated_rows(table, ids) if dated else aligned(table, "user", ids)
-    return ids, Attributes.of_users(rows, listed)
+    return ids, replace(Attributes.of_users(rows, listed), complete=reading.spec.users_are == "complete")
 
 
 def _items(
@@ -275,12 +260,13 @@ def _items(
         columns, _ = aligned(
             distinct(pl.DataFrame([reading.events[name] for name in ("item", *described)])), "item", ids
         )
-    title = _title_among(columns.columns, reading.columns)
-    if table is not None and title is None and reading.columns.name not in (None, NONE):
+    title = _title_among(columns.columns, reading.spec)
+    if table is not None and title is None and reading.spec.name_col not in (None, NONE):
         raise InputError(
-            f"The items table has no column {reading.columns.name!r} (--name-col). {listing(table.columns)}"
+            f"The items table has no column {reading.spec.name_col!r} (--name-col). {listing(table.columns)}"
         )
-    return ids, replace(Attributes.of_items(columns, listed, title), changes=changes)
+    complete = table is not None and reading.spec.items_are == "complete"
+    return ids, replace(Attributes.of_items(columns, listed, title), changes=changes, complete=complete)
 
 
 def _with_listed(ids: Ids, listed: pl.Series, key: str) -> Ids:

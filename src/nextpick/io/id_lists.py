@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from nextpick.data.columns import Columns
+from nextpick.data.read_spec import ReadSpec
 from nextpick.errors import InputError
-from nextpick.io.cells.ids import check_undamaged, present_ids
+from nextpick.io.cells.ids import checked_ids, in_case
 from nextpick.io.cells.values import BadValue
 from nextpick.io.databases.database import Query, is_url
 from nextpick.io.files.sources import TableSource
@@ -18,26 +18,25 @@ from nextpick.runtime.store_urls import is_store_url
 IdList = TableSource | Iterable[str | int]  # a table with the id column, or the ids themselves
 
 
-def read_ids(ids: IdList | None, key: Key, columns: Columns) -> pl.Series | None:
-    """The `ids` of the users or items that `key` names, if any are given. `columns` says how to read a file."""
-    return None if ids is None else read_id_table(ids, key, columns, ids_only=True)[key]
+def read_ids(ids: IdList | None, key: Key, spec: ReadSpec) -> pl.Series | None:
+    """The `ids` of the users or items that `key` names, if any are given. The `spec` says how to read a file."""
+    return None if ids is None else read_id_table(ids, key, spec, ids_only=True)[key]
 
 
-def read_id_table(ids: IdList, key: Key, columns: Columns, ids_only: bool = False) -> pl.DataFrame:
+def read_id_table(ids: IdList, key: Key, spec: ReadSpec, ids_only: bool = False) -> pl.DataFrame:
     """Like `read_ids`, with a table's other columns unless `ids_only` is set."""
     if np.isscalar(ids) and not _names_a_source(ids):
         raise InputError(f"Give a file, a table or a list of {key}s. For one {key}, write [{ids!r}].")
     if isinstance(ids, str | Path | Query | pl.LazyFrame) or hasattr(ids, "columns"):
-        return read_keyed(ids, key, columns, ids_only)
+        return read_keyed(ids, key, spec, ids_only)
     values = ids if isinstance(ids, pl.Series) else pl.Series(list(ids), strict=False)  # type: ignore[arg-type]
     if values.dtype == pl.Null:
         values = values.cast(pl.String)
     try:
-        values = present_ids(values).drop_nulls()
-        check_undamaged(values)
+        values = checked_ids(values).drop_nulls()
     except BadValue as bad:
         raise InputError(f"In the list of {key}s, {bad.value!r} {bad}") from None
-    return values.to_frame(key)
+    return in_case(values, spec.user_case if key == "user" else None).to_frame(key)
 
 
 def _names_a_source(value: object) -> bool:

@@ -1,43 +1,35 @@
 """From what a user gives to a dataset for one task, with an account of what became of it."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import polars as pl
-from pydantic import ValidationError
 
 from nextpick.data.account import Account
-from nextpick.data.columns import Columns
 from nextpick.data.dataset import Dataset
 from nextpick.data.durations import DAY, format_time
 from nextpick.data.erasure import Erased
-from nextpick.data.event_names import buying_events
 from nextpick.data.ids import Ids
-from nextpick.data.options import FitOptions
 from nextpick.errors import InputError
-from nextpick.io.building import build_dataset, period_of
+from nextpick.io.building import build_dataset
 from nextpick.io.files.sources import TableSource, files_of, from_anywhere, read_parts, stated_rows
 from nextpick.io.keyed import read_attributes
 from nextpick.io.lists import named
 from nextpick.io.logs.changes import merged
-from nextpick.io.logs.cleaning import Purpose
-from nextpick.io.logs.events import read_events
-from nextpick.io.logs.readings import Reading
-from nextpick.io.logs.strays import without_strays
-from nextpick.io.logs.wide import is_wide, read_wide
+from nextpick.io.logs.inferring import NEEDED, read_events
+from nextpick.io.logs.readings import Purpose, Reading
+from nextpick.io.logs.wide import as_long_log, is_wide
 from nextpick.io.tables import file_options, stack
 from nextpick.io.twins import count_unmatched
 from nextpick.kernels.sparse import totals
+from nextpick.options.reading import ReadOptions
+from nextpick.questions import Question, gathering
 from nextpick.runtime.executor import has_cluster, one_task
 from nextpick.runtime.limits import check_log_fits
 from nextpick.runtime.progress import counted, logger, stage
-from nextpick.settings import explain_invalid
-from nextpick.tasks.base import Task
-
-Names = str | Iterable[str] | None  # a list, or one text with commas
+from nextpick.tasks.base import ANY, Task
 
 
 @dataclass(frozen=True)
@@ -50,46 +42,53 @@ class Prepared:
     erased: Erased
 
 
-def given_columns(columns: Mapping[str, str | None] | None, **options: Any) -> Columns:
-    """From `Recommender`'s arguments. Only what was given counts as set."""
-    given = {name: value for name, value in {**(columns or {}), **options}.items() if value is not None}
-    for name in given.keys() & {"features", "products", "guests", "header"}:
-        values = given[name].split(",") if isinstance(given[name], str) else given[name]
-        listed = [values] if isinstance(values, int) else values
-        given[name] = tuple(text for value in listed if (text := str(value).strip()))
-        if not given[name] and name != "features":
-            raise InputError(f"--{name} names nothing. Write it like --{name} a,b.")
-    try:
-        return Columns.model_validate(given)
-    except ValidationError as error:
-        raise InputError(f"columns is not valid: {explain_invalid(error)}") from None
-
-
-def read_log(source: TableSource, task: Task, columns: Columns, purpose: Purpose) -> Reading:
-    """A log in either form, long or wide.
+def read_log(source: TableSource, task: Task, given: ReadOptions, purpose: Purpose) -> Reading:
+    """A log in either form, long or wide, with any questions about it.
 
     Args:
         source: The files, query or frame to read.
         task: What is predicted. Only a task that counts in periods can read a wide log.
-        columns: What the user or a fitted model says of the log's columns.
+        given: What the user says of it.
         purpose: Whether the log is for a fit, an update or a request's history.
     """
-    purpose = replace(
+    fitted = purpose.fitted
+    parts = read_parts(source, file_options(fitted.schema.spec.overridden(given) if fitted else given))
+    purpose = replace(for_task(purpose, task), wide=bool(task.period_length) and is_wide(parts, given, purpose))
+    reading = read_events(parts, given, purpose)
+    if fitted is None and reading.events.is_empty():
+        reading.answered()
+        reasons = "; ".join(f"{count:,} {description}" for description, count in reading.account.left_out.items())
+        raise InputError(f"{reading.where} has no rows left: {reasons}. {NEEDED}")
+    return as_long_log(reading, parts, fitted) if purpose.wide else reading
+
+
+def for_task(purpose: Purpose, task: Task) -> Purpose:
+    """The `purpose` with what a `task` wants of a log."""
+    return replace(
         purpose,
-        targets=tuple(task.targets),
+        targets=tuple(name for name in task.targets if name != ANY),
         only_buying=task.only_buying,
-        of_holdings=bool(task.period_length),
+        period=task.period_length,
         keeps_receipts=task.takes_cart and purpose.use != "history",
     )
-    parts = read_parts(source, file_options(columns))
-    if task.period_length and is_wide(parts, columns, purpose):
-        return read_wide(parts, columns, purpose)
-    return read_events(parts, columns, purpose)
+
+
+def inferred_options(
+    task: Task, given: ReadOptions, events: TableSource, items: TableSource | None, users: TableSource | None
+) -> tuple[ReadOptions, list[Question]]:
+    """What is `given`, with all that the files settle; and the questions. The other arguments are those of `prepare`."""
+    questions: list[Question] = []
+    with gathering(questions):
+        reading, _, _ = _read_all(task, given, Erased(), events, items, users)
+        in_question = {name for question in reading.questions for answer in question.answers for name in answer}
+        settled = reading.spec.model_dump(include=ReadOptions.model_fields.keys() - in_question)
+        return given.model_copy(update=settled), reading.questions
+    return given, questions
 
 
 def prepare(
     task: Task,
-    options: FitOptions,
+    given: ReadOptions,
     events: TableSource,
     items: TableSource | None,
     users: TableSource | None,
@@ -100,7 +99,7 @@ def prepare(
 
     Args:
         task: What is predicted, to be bound to the data.
-        options: How to read the log, and which checks to skip.
+        given: How to read the log, and which checks to lift.
         events: The log.
         items: The catalogue, if any.
         users: The users' attributes, if any.
@@ -108,11 +107,11 @@ def prepare(
         forget: The ids of further users to leave out and to record as erased.
     """
     check_log_fits("The log", stated_rows(events))
-    read = partial(_prepared, task, options, erased, forget)
+    read = partial(_prepared, task, given, erased, forget)
     with stage("Reading the log"):
         prepared = _by_a_worker(read, events, items, users) or read(events, items, users)
     logger.info("%s", prepared.account)
-    if not options.force:
+    if not given.accepts("period"):
         prepared.task.check(prepared.data)
     return prepared
 
@@ -128,35 +127,41 @@ def _by_a_worker(read: Callable[..., Prepared], *sources: TableSource | None) ->
 
 def _prepared(
     task: Task,
-    options: FitOptions,
+    given: ReadOptions,
     erased: Erased,
     forget: pl.Series | None,
     events: TableSource,
     items: TableSource | None,
     users: TableSource | None,
 ) -> Prepared:
-    reading = read_log(events, task, options.columns, Purpose(names_items=items is None))
+    reading, catalogue, user_table = _read_all(task, given, erased, events, items, users)
+    reading.answered()
     if forget is not None:
-        rows = reading.events if reading.presence is None else reading.presence
-        erased |= newly_erased(forget, Ids().extended(rows["user"]), erased)
-        del rows
+        erased |= newly_erased(forget, Ids().extended(reading.rows["user"]), erased)
     reading = without_erased(reading, erased)
-    if "time" in reading.events.columns and not options.all_dates:
-        reading = _without_strays(reading, task)
     if reading.events.is_empty():
         raise InputError("The log has no rows left without those of the erased users.")
-    catalogue = _catalogue(items, reading)
-    user_table = merged(reading.attributes, read_users(users, reading.columns, erased))
+    user_table = merged(reading.attributes, None if user_table is None else without_erased_rows(user_table, erased))
     task, data = task.bind(build_dataset(reading, catalogue, user_table, task.period_length, tuple(task.targets)))
     data = data.cut_off_at(task.now(data))
     return Prepared(task, data, _completed(reading.account, task, data), erased)
 
 
-def read_users(source: TableSource | None, columns: Columns, erased: Erased) -> pl.DataFrame | None:
-    """The users' attributes in `source`, read by the log's `columns`, without those who are `erased`."""
-    if source is None:
-        return None
-    table = read_attributes(source, "user", columns)
+def _read_all(
+    task: Task, given: ReadOptions, erased: Erased, events: TableSource, items: TableSource | None, users: TableSource | None
+) -> tuple[Reading, pl.DataFrame | None, pl.DataFrame | None]:
+    """The log, the catalogue and the users. The log has the questions about all three."""
+    reading = read_log(events, task, given, Purpose(names_items=items is None, erased=erased))
+    catalogue = user_table = None
+    with gathering(reading.questions):
+        catalogue = _catalogue(items, reading)
+    with gathering(reading.questions):
+        user_table = None if users is None else read_attributes(users, "user", reading.spec)
+    return reading, catalogue, user_table
+
+
+def without_erased_rows(table: pl.DataFrame, erased: Erased) -> pl.DataFrame:
+    """A `table` of users without those who are `erased`."""
     return table.filter(~erased.covers(table["user"])) if erased else table
 
 
@@ -166,7 +171,7 @@ def newly_erased(forget: pl.Series, users: Ids, erased: Erased) -> Erased:
     An id that they have only in another spelling is refused, unless it is `erased` already.
     """
     pending = forget.filter(~erased.covers(forget)).unique(maintain_order=True)
-    unknown = count_unmatched(pending, users, "--forget", "user")
+    unknown = count_unmatched(pending, users, "--forget", "user", any_affix=True)
     logger.info(f"Forgetting {counted(len(pending), 'more user')}, of whom the log has {len(pending) - unknown:,}")
     return Erased.of(forget, users.values)
 
@@ -175,23 +180,13 @@ def without_erased(reading: Reading, erased: Erased) -> Reading:
     """The `reading` without the `erased` users, of whom nothing is read again, whatever file still has them."""
     if not erased:
         return reading
-    rows = reading.events if reading.presence is None else reading.presence
-    reading.account.count(int(erased.covers(rows["user"]).sum()), "of erased users")
+    reading.account.count(int(erased.covers(reading.rows["user"]).sum()), "of erased users")
     return reading.filtered(lambda table: pl.Series(~erased.covers(table["user"])))
-
-
-def _without_strays(reading: Reading, task: Task) -> Reading:
-    rows = reading.events if reading.presence is None else reading.presence
-    if rows.is_empty():
-        return reading
-    period = period_of(rows, task.period_length) if task.period_length else None
-    kept = without_strays(rows, period, reading.account)
-    return reading if kept is rows else reading.between(kept["time"].min(), kept["time"].max())
 
 
 def _catalogue(items: TableSource | None, reading: Reading) -> pl.DataFrame | None:
     """In a wide log, a product that no one holds yet is still on offer."""
-    table = None if items is None else read_attributes(items, "item", reading.columns)
+    table = None if items is None else read_attributes(items, "item", reading.spec)
     if table is not None and table.is_empty():
         raise InputError(f"{named(items, 'The items table')} has no rows.")
     if reading.presence is None:
@@ -216,7 +211,7 @@ def _completed(account: Account, task: Task, data: Dataset) -> Account:
     elif not account.first:
         account.first = format_time(first)
         account.last = format_time(last)
-    buying = schema.owning if task.only_buying else buying_events(schema.events)
+    buying = schema.owning if task.only_buying else schema.events_meaning("buy")
     others = [name for name in schema.events if name not in buying]
     if not schema.has_events:
         account.buying = "every row that is kept" if task.verb == Task.verb else ""

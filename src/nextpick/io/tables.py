@@ -7,7 +7,6 @@ from dataclasses import replace
 import polars as pl
 
 from nextpick.data.account import Account
-from nextpick.data.columns import Columns
 from nextpick.data.ids import id_keys
 from nextpick.errors import InputError
 from nextpick.io.cells.numbers import Decimals, to_attribute
@@ -15,6 +14,8 @@ from nextpick.io.cells.times import without_zone
 from nextpick.io.cells.values import BadValue, as_text, is_text
 from nextpick.io.files.parts import FileOptions, Part
 from nextpick.io.files.sources import TableSource, read_parts
+from nextpick.options.reading import ReadOptions
+from nextpick.questions import OpenQuestions, Question
 from nextpick.runtime.long_tables import concatenated, distinct, renamed
 
 __all__ = ["TableSource", "read_table"]
@@ -27,9 +28,9 @@ def read_table(source: TableSource) -> pl.DataFrame:
     return stack([part.table for part in read_parts(source)])
 
 
-def file_options(columns: Columns) -> FileOptions:
-    """What `columns` says about the log's files."""
-    return FileOptions(columns.encoding, columns.header)
+def file_options(options: ReadOptions) -> FileOptions:
+    """What the `options` say about a log's files."""
+    return FileOptions(options.encoding, options.header)
 
 
 def stack(tables: Sequence[pl.DataFrame]) -> pl.DataFrame:
@@ -114,7 +115,8 @@ def naming_the_file(parts: Sequence[Part], originals: Mapping[str, str]) -> Iter
     except BadValue as bad:
         holders = (part.where for part in parts if _holds(part.table, bad))
         column = originals.get(bad.column, bad.column)
-        raise InputError(f"{next(holders, parts[0].where)}, column {column!r}: {bad.value!r} {bad}") from None
+        text = f"{next(holders, parts[0].where)}, column {column!r}: {bad.value!r} {bad}"
+        raise OpenQuestions([Question(text, bad.answers)]) if bad.answers else InputError(text) from None
     except pl.exceptions.PolarsError as error:
         raise InputError(f"{parts[0].where} cannot be read: {str(error).splitlines()[0]}") from error
 

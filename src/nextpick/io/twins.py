@@ -26,21 +26,19 @@ def find_twins(unknown: pl.Series, known: Ids) -> list[tuple[str, str]]:
 
 
 def find_affixed(unknown: pl.Series, known: Ids) -> list[tuple[str, str]]:
-    """The same pairs, if most unknown ids are known ones with a prefix or suffix more or less."""
+    """The same pairs for ids that differ in a prefix or suffix, by the kind of affix that gives the most."""
     keys = id_keys(unknown)
     known_keys = id_keys(known.values)
-    for affix in _AFFIXES:
-        for longer, shorter, unknown_is_longer in ((keys, known_keys, True), (known_keys, keys, False)):
-            parts = pl.DataFrame({"longer": longer, "affix": longer.str.extract(affix, 0)})
-            parts = parts.with_columns(shorter=longer.str.replace(affix, "")).drop_nulls()
-            pairs = parts.filter(pl.col("shorter").is_in(shorter.implode()))
-            pairs = pairs.filter(pl.len().over("affix") > len(keys) / 2)  # sizes such as -S and -XL are new products
-            if len(pairs):
-                return pairs.select(("longer", "shorter") if unknown_is_longer else ("shorter", "longer")).rows()
-    return []
+    found: list[list[tuple[str, str]]] = [[]]
+    for affix in _AFFIXES if len(keys) else ():
+        longer = pl.DataFrame([keys.alias("unknown"), keys.str.replace(affix, "").alias("known")])
+        shorter = pl.DataFrame([known_keys.str.replace(affix, "").alias("unknown"), known_keys.alias("known")])
+        found.append(longer.filter(pl.col("known").is_in(known_keys.implode())).rows())
+        found.append(shorter.filter(pl.col("unknown").is_in(keys.implode())).unique("unknown", maintain_order=True).rows())
+    return max(found, key=len)
 
 
-def count_unmatched(listed: pl.Series, known: Ids, where: str, noun: str) -> int:
+def count_unmatched(listed: pl.Series, known: Ids, where: str, noun: str, any_affix: bool = False) -> int:
     """How many of the listed ids the model lacks. One that it has in another spelling is refused.
 
     Args:
@@ -48,12 +46,14 @@ def count_unmatched(listed: pl.Series, known: Ids, where: str, noun: str) -> int
         known: The model's.
         where: What to call the list in an error.
         noun: Whose ids they are: "user" or "item".
+        any_affix: Whether one id with a prefix or suffix more or less is enough. Otherwise most must have it.
     """
     listed = listed.drop_nulls().unique(maintain_order=True)
     unknown = listed.filter(known.encode(listed) == UNKNOWN)
     twins = find_twins(unknown, known)
-    if not twins and 0 < len(unknown) == len(listed):
-        twins = find_affixed(unknown, known)
+    if not twins and (any_affix or len(unknown) == len(listed)):
+        affixed = find_affixed(unknown, known)
+        twins = affixed if any_affix or 2 * len(affixed) > len(listed) else []
     if twins:
         raise misspelt(twins, where, noun)
     return len(unknown)
@@ -89,8 +89,8 @@ def check_spelt_alike(table: pl.DataFrame, reference: pl.DataFrame, where: str, 
     check_users(table["user"], Ids().extended(reference["user"]), where, owner)
     known = Ids().extended(reference["item"])
     listed = table["item"].drop_nulls().unique(maintain_order=True)
-    has_no_match = len(listed) and (known.encode(listed) == UNKNOWN).all()
-    if twins := (has_no_match and find_affixed(listed, known)) or respelt(listed, known):
+    affixed = find_affixed(listed, known) if (known.encode(listed) == UNKNOWN).all() else []
+    if twins := affixed if 2 * len(affixed) > len(listed) else respelt(listed, known):
         raise misspelt(twins, where, "item", owner)
 
 

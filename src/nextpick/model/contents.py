@@ -92,6 +92,7 @@ def _write_side(folder: Path, ids: Ids, attributes: Attributes) -> Json:
         "coarse": attributes.coarse,
         "tags": attributes.tags,
         "title": attributes.title,
+        "complete": attributes.complete,
         "changes": changes and {name: tracked._asdict() for name, tracked in changes.tracked.items()},
     }
 
@@ -115,5 +116,6 @@ def _read_side(folder: Path, details: Json) -> tuple[Ids, Attributes]:
         tags=tuple(details["tags"]),
         title=details["title"],
         changes=changes,
+        complete=details["complete"],
     )
     return Ids(ids["id"]), attributes

@@ -11,7 +11,7 @@ from typing import Any
 from nextpick.errors import ModelError
 
 FORMAT = "nextpick-model"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MANIFEST = "manifest.json"
 KEPT_MANIFEST = ".manifest.json"  # in the previous model's content folder
 CONTENT = re.compile(r"content-[0-9a-f]{16}")

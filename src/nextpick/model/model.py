@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from pydantic import ValidationError
 
+from nextpick.data.account import Account
 from nextpick.data.dataset import Dataset
 from nextpick.data.erasure import Erased
 from nextpick.data.ids import UNKNOWN
@@ -75,6 +76,7 @@ class Model:
         forgot: Whether users were removed since it was loaded, so that signals cached beside it must go too.
         id: A digest of its files. It has none until it is saved.
         amends: The id of the stored model from which it differs only by erasure, and whose place it takes.
+        last_account: What became of the rows of its latest fit or update, if that was since it was loaded.
     """
 
     data: Dataset
@@ -88,6 +90,7 @@ class Model:
     forgot: bool = False
     id: str | None = None
     amends: str | None = None
+    last_account: Account | None = None
 
     @cached_property
     def features(self) -> frozenset[str]:
@@ -98,11 +101,6 @@ class Model:
     def has_chances(self) -> bool:
         """Whether its scores are chances, which those of a model that was trained in format 1 are not."""
         return all(head.calibration is not None for head in self.heads.values())
-
-    @property
-    def unused_columns(self) -> tuple[str, ...]:
-        """Those that its log had, and that it left out."""
-        return tuple(self.summary.account.unused_columns) if self.summary.account else ()
 
     def require_chances(self, job: str) -> None:
         """Refuse a `job` that needs scores which are chances, unless it `has_chances`."""

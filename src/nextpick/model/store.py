@@ -43,7 +43,7 @@ from nextpick.model.manifests import (
     read_previous,
     verify,
 )
-from nextpick.model.migrations import from_format_1
+from nextpick.model.migrations import from_format_1, from_format_2
 from nextpick.runtime.permissions import FOLDER_MODE, close_to_others, close_tree_to_others
 from nextpick.runtime.spill import check_disk
 from nextpick.runtime.store_urls import is_store_url
@@ -364,6 +364,8 @@ def _metadata(content: Path, manifest: Json) -> Json:
         metadata = from_format_1(manifest["metadata"])
     else:
         metadata = json.loads((content / _METADATA).read_bytes())
+    if manifest.get("format_version") in (1, 2):
+        metadata = from_format_2(metadata)
     return metadata | {"versions": manifest.get("versions", {}), "manifest": manifest}
 
 

@@ -54,6 +54,7 @@ class Summary(Settings):
     plan: list[str] = Field(default=[], description="What was measured of the log, and what was chosen for it.")
     notes: list[str] = Field(default=[], description="What the user should know about the fit.")
     account: Account | None = Field(default=None, description="What was read of the log, and what was left out.")
+    rows_last_time: int | None = Field(default=None, description="The rows of the last update that opened a day.")
     checkups: list[Checkup] = Field(default=[], description="Its scores at each update since the fit, earliest first.")
 
     @property

@@ -3,7 +3,10 @@
 from datetime import date
 from typing import Annotated, Literal
 
+from pydantic import field_validator
+
 from nextpick.options.base import PAIRS, Names, Options, option
+from nextpick.options.checks import CHECKS
 
 NONE = "none"  # in place of a column's name: the log has no such column, whatever its names suggest
 
@@ -77,6 +80,17 @@ class CheckOptions(Options):
 
     accept: Names = option("The checks to lift, by the names that their messages give.", "CHECK,CHECK", ())
     force: bool = option("Lift every check.", default=False)
+
+    @field_validator("accept")
+    @classmethod
+    def _names_checks(cls, names: Names) -> Names:
+        if unknown := [name for name in names if name not in CHECKS]:
+            raise ValueError(f"there is no check {unknown[0]!r}. Choose from {', '.join(CHECKS)}")
+        return names
+
+    def accepts(self, check: str) -> bool:
+        """Whether the `check` of this name is lifted."""
+        return self.force or check in self.accept
 
 
 class ReadOptions(CheckOptions, TableOptions, MeaningOptions, ColumnOptions, FileOptions):

@@ -8,15 +8,14 @@ from datetime import datetime, timedelta
 import numpy as np
 import polars as pl
 
-from nextpick.data.account import Account
 from nextpick.data.durations import DAY
-from nextpick.data.event_names import buying_events
 from nextpick.data.ids import UNKNOWN, Ids, as_ids
 from nextpick.errors import InputError
 from nextpick.inference.request import CodedRows, Request, check_takes_cart
-from nextpick.io.cells.numbers import Decimals
 from nextpick.io.cells.values import BadValue
-from nextpick.io.logs.cleaning import Cleaning, Purpose
+from nextpick.io.logs.applying import Application
+from nextpick.io.logs.readings import Purpose
+from nextpick.io.reading import for_task
 from nextpick.io.twins import find_twins, misspelt
 from nextpick.kernels.arrays import Array, Ragged, offsets_of, row_ids, row_ranges
 from nextpick.model.model import Model
@@ -79,6 +78,8 @@ def _check_newcomer(user: str, known: Ids) -> None:
 def _in_field(field: str) -> Iterator[None]:
     try:
         yield
+    except BadValue as bad:
+        raise InputError(f"{field}: {bad.value!r} {bad}") from None
     except InputError as error:
         raise InputError(f"{field}: {error}") from None
 
@@ -92,30 +93,20 @@ def _with_history(model: Model, request: Request, queries: Sequence[UserQuery]) 
     if UNKNOWN in item:
         items, item = items.extended_with_codes(as_ids(ids), loosely=True)
     rows = CodedRows(_event_table(model, events, query, request.codes), query, item)
-    schema = model.data.schema
+    application = Application(model.data.schema.spec, for_task(Purpose("history", model.data), model.pipeline.task))
     names = {event.event for event in events if event.event is not None}
-    known_names = schema.events if schema.has_events else buying_events(sorted(names))
-    if names <= set(known_names):
+    if all(map(application.keeps, names)):  # as in most requests, which are spared the time that Polars takes
         return request.with_history(model, items, rows, returns=None)
-    kept, returns = _sorted_out(model, rows)
-    return request.with_history(model, items, kept, returns)
+    kept = _sorted_out(application, rows)
+    returns = _coded(pl.concat(application.returns)) if application.returns else None
+    return request.with_history(model, items, _coded(kept), returns)
 
 
-def _sorted_out(model: Model, rows: CodedRows) -> tuple[CodedRows, CodedRows | None]:
-    """The events to keep, and the returns. Names that the model does not have are treated as a file's are."""
+def _sorted_out(application: Application, rows: CodedRows) -> pl.DataFrame:
     table = rows.table
     amounts = pl.col([name for name in ("price", "quantity") if name in table.columns]).cast(pl.Float32)
     names = pl.col("event").cast(pl.Enum(table["event"].unique().sort()))
-    table = table.with_columns(amounts, names, user=rows.query, item=rows.item)
-    purpose = Purpose("history", model.data, only_buying=model.pipeline.task.only_buying)
-    cleaning = Cleaning(model.data.schema.columns, purpose, Decimals(), Account())
-    try:
-        kept = cleaning.without_unwanted(table)
-    except BadValue as bad:
-        raise InputError(f"the event {bad.value!r} may or may not be a purchase.") from None
-    if not cleaning.returns:
-        return _coded(kept), None
-    return _coded(kept), _coded(pl.concat(cleaning.returns))
+    return application.sorted_out(table.with_columns(amounts, names, user=rows.query, item=rows.item))
 
 
 def _coded(table: pl.DataFrame) -> CodedRows:

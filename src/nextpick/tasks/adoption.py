@@ -11,6 +11,7 @@ from nextpick.data.schema import Period, Schema
 from nextpick.data.views import Queries
 from nextpick.errors import InputError
 from nextpick.kernels.arrays import Array, Ragged, row_ids
+from nextpick.options.checks import refuse
 from nextpick.tasks.base import Task
 from nextpick.tasks.folds import Cuts, Fold, folds_between
 from nextpick.tasks.schedule import Schedule, ScheduleOptions
@@ -51,10 +52,11 @@ class Adoption(Task):
             least = _usual_least(counts[:-1]) if data.presence is None else _WIDE_LEAST * counts[-2]
             if counts[-1] < least:
                 start = format_time(_period_start(data.schema, _last_period(data)))
-                raise InputError(
+                reason = (
                     f"The period from {start} looks incomplete: it has {counts[-1]:,} {noun}, against "
-                    f"{counts[-2]:,} before. Give the whole period or, if that is all of it, --force."
+                    f"{counts[-2]:,} before. Give the whole period, or leave it out with --until."
                 )
+                refuse({"period": reason})
 
     def now(self, data: Dataset) -> int:
         """The start of the period after the last one that was observed."""

@@ -10,7 +10,6 @@ from pydantic import Field, PositiveFloat
 
 from nextpick.data.dataset import Dataset
 from nextpick.data.durations import DAY
-from nextpick.data.event_names import Meaning, buying_events, meaning_of
 from nextpick.data.log import Log
 from nextpick.data.schema import Schema
 from nextpick.data.snapshot import Snapshot
@@ -18,6 +17,7 @@ from nextpick.data.views import Queries
 from nextpick.errors import InputError
 from nextpick.kernels.arrays import Array, Ragged
 from nextpick.metrics import Metric
+from nextpick.questions import OpenQuestions, Question
 from nextpick.settings import Settings
 from nextpick.tasks.folds import Cuts, Fold
 from nextpick.tasks.schedule import Schedule, ScheduleOptions
@@ -92,9 +92,9 @@ class Task(Settings):
         """What reasons say that a user did with an item of their history, in a log with this `schema`."""
         if not schema.has_events or not self.only_buying:
             return self.verb
-        if set(schema.owning) <= set(buying_events(schema.events)):
+        if set(schema.owning) <= set(schema.events_meaning("buy")):
             return self.verb
-        if all(meaning_of(name) is Meaning.VIEW for name in schema.owning):
+        if set(schema.owning) <= set(schema.events_meaning("view")):
             return "viewed"
         return "chose"
 
@@ -250,15 +250,10 @@ class Task(Settings):
             return tuple(name for name in schema.events if name in self.targets)
         if len(schema.events) == 1:
             return schema.events
-        buying = buying_events(schema.events)
-        doubtful = [name for name in schema.events if meaning_of(name) is Meaning.DOUBTFUL]
-        if buying and not doubtful:
+        if buying := schema.events_meaning("buy"):
             return buying
-        problem = f"{doubtful[0]!r} may or may not mean buying" if doubtful else "none of them says buying"
-        raise InputError(
-            f"The log has the events {', '.join(schema.events)}, and {problem}. "
-            f"Name those to predict with --targets, as in --targets {(buying or schema.events)[0]}."
-        )
+        text = f"The log has the events {', '.join(schema.events)}, and none means buying. Which is to be predicted?"
+        raise OpenQuestions([Question(text, [{"targets": {name: 1}} for name in reversed(schema.events)])])
 
     def _resolve_targets(self, schema: Schema) -> dict[str, float]:
         """The targets as the log spells them."""

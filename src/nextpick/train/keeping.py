@@ -10,7 +10,7 @@ from nextpick.model.model import Model
 from nextpick.runtime.progress import counted, logger, stage
 from nextpick.runtime.spill import remove_abandoned
 from nextpick.runtime.stored_files import mapping_if_need_be
-from nextpick.train.updating import without_erased_users
+from nextpick.train.updating import holds_erased_ids, without_erased_users
 
 
 def saved(model: Model, path: str | Path) -> Model:
@@ -59,7 +59,7 @@ def _erase_in_previous(path: str | Path) -> list[Path]:
 def _without_erased(path: str | Path) -> list[Path]:
     with mapping_if_need_be():
         previous = Model.load(path, previous=True)
-    if not previous.erased.covers(previous.data.users.values).any():
+    if not holds_erased_ids(previous):
         return []
     with stage("Erasing in the previous model"):
         purged = without_erased_users(previous)

@@ -76,7 +76,7 @@ def _one_step_each(setup: FitSetup) -> str | None:
     parts = setup.data.log.parts()
     if setup.task.takes_cart or any((part.first(part.step) != part.last(part.step)).any() for part in parts):
         return None
-    column = setup.data.schema.columns.user
+    column = setup.data.schema.spec.user_col
     return (
         f"each user has only one {setup.task.step_name}, so there is no next one to learn from "
         f"(if {column!r} is not the customer, name that column with --user-col)"

@@ -1,32 +1,38 @@
 """New events, users and items for a fitted model, or users to forget. The rankers stay as they are."""
 
 from dataclasses import dataclass, replace
+from typing import TypeVar, cast
 
 import numpy as np
 import polars as pl
 
-from nextpick.data.columns import Columns
 from nextpick.data.dataset import Dataset
-from nextpick.data.durations import format_time
+from nextpick.data.durations import DAY, format_time
 from nextpick.data.erasure import Erased
 from nextpick.data.size import Size
 from nextpick.errors import InputError
 from nextpick.io.building import extended_dataset
 from nextpick.io.files.sources import TableSource
-from nextpick.io.keyed import read_attributes
+from nextpick.io.keyed import Key, read_attributes
 from nextpick.io.lists import named
-from nextpick.io.logs import likeness
 from nextpick.io.logs.changes import merged
-from nextpick.io.logs.cleaning import Purpose
-from nextpick.io.logs.readings import Reading
-from nextpick.io.reading import newly_erased, read_log, read_users, without_erased
+from nextpick.io.logs.readings import Purpose, Reading
+from nextpick.io.logs.update_checks import Comparison
+from nextpick.io.reading import newly_erased, read_log, without_erased, without_erased_rows
+from nextpick.io.table_updates import TableUpdate
 from nextpick.model.model import Model
 from nextpick.model.pipeline import Pipeline
+from nextpick.options.checks import refuse
+from nextpick.options.reading import ReadOptions
+from nextpick.questions import OpenQuestions, Question, gathering
 from nextpick.runtime.memory import release_memory
 from nextpick.runtime.progress import counted, logger, stage
 from nextpick.signals import State
 from nextpick.train.checkups import with_checkup
 from nextpick.train.planning.memory import fitting_in_memory
+
+
+Said = TypeVar("Said", bound=ReadOptions)
 
 
 @dataclass(frozen=True)
@@ -39,9 +45,7 @@ class Update:
         users: User ids with their attributes.
         forget: The ids of users to erase.
         readmit: The ids of erased users whose rows may be read again.
-        given: Column names and reading options, which outrank the model's.
-        all_dates: Keep rows that are dated far from the rest.
-        force: Take rows that look incomplete, or unlike the model's log.
+        given: What the user says of these files, which outranks the model's spec.
     """
 
     events: TableSource | None = None
@@ -49,40 +53,31 @@ class Update:
     users: TableSource | None = None
     forget: pl.Series | None = None
     readmit: pl.Series | None = None
-    given: Columns = Columns()  # noqa: RUF009 (frozen)
-    all_dates: bool = False
-    force: bool = False
+    given: ReadOptions = ReadOptions()  # noqa: RUF009 (frozen)
 
 
 def updated(model: Model, update: Update) -> Model:
     """The `model` after the `update`. Events that it has already are skipped, so a repeated update changes nothing."""
     model = with_erasures(model, update.forget, update.readmit)
     before = model.data
-    columns = before.schema.columns.overridden(update.given)
-    reading = None if update.events is None else _read(model, update, columns)
-    items = None if update.items is None else read_attributes(update.items, "item", columns)
-    users = read_users(update.users, columns, model.erased)
-    if not update.force:
-        if items is not None:
-            likeness.check_spelling(items["item"], before.items, "item", named(update.items, "The items table"))
-        if users is not None:
-            likeness.check_spelling(users["user"], before.users, "user", named(update.users, "The users table"))
-        if items is not None:
-            likeness.check_attribute_names(items, before, named(update.items, "The items table"))
-    users_in_log = reading.attributes if reading else None
-    data = extended_dataset(before, reading, items, merged(users_in_log, users))
+    reading, tables = _read(model, update)
+    _check(model, reading, tables, update.given)
+    data = _extended(before, reading, tables, update.given)
     if reading is not None:
         logger.info("%s", reading.account)
-        if not update.force:
+        if not update.given.accepts("period"):
             model.pipeline.task.check(data)
+        model = replace(model, last_account=reading.account)
+        if data.log.span[1] // DAY > before.log.span[1] // DAY:
+            model = replace(model, summary=model.summary.model_copy(update={"rows_last_time": len(reading.rows)}))
     _report_growth(before, data)
-    if items is not None:
-        logger.info("Took the attributes of %s", counted(items["item"].n_unique(), "item"))
+    if "item" in tables:
+        logger.info("Took the attributes of %s", counted(tables["item"].rows["item"].n_unique(), "item"))
     del reading
     release_memory()
     model = with_checkup(model, data)
     model, data = _purged(model, data)
-    only_erases = update.events is None and update.items is None and update.users is None
+    only_erases = update.events is None and not tables
     return replace(_refitted(model, data), amends=(model.id or model.amends) if only_erases else None)
 
 
@@ -110,37 +105,59 @@ def without_erased_users(model: Model) -> Model:
     return model if data is model.data else _refitted(model, data)
 
 
-def _read(model: Model, update: Update, columns: Columns) -> Reading:
-    assert update.events is not None
+def _read(model: Model, update: Update) -> tuple[Reading | None, dict[Key, TableUpdate]]:
+    """The log and the tables, unless any of them raises a question."""
     data = model.data
-    purpose = Purpose("update", data, update.given, unused_columns=model.unused_columns)
-    with stage("Reading the log"):
-        reading = read_log(update.events, model.pipeline.task, columns, purpose)
-    reading = without_erased(reading, model.erased)
-    where = reading.where
-    rows = reading.events if reading.presence is None else reading.presence
-    if data.schema.calendar and "time" in rows.columns:
-        kept = rows if update.all_dates else likeness.without_late_strays(rows, data, reading.account)
-        if kept is not rows:
-            reading = reading.between(None, kept["time"].max()) if len(kept) else reading.filtered(_none)
-        if not (update.force or update.all_dates):
-            assumed = reading.day_month_open and not update.given.time_format
-            likeness.check_dates(kept, data, where, order_assumed=assumed)
-        if len(kept):
-            times = kept["time"].to_physical().sort()
-            reading.account.first = format_time(times[0])
-            reading.account.last = format_time(times[-1])
-    same_clock = ("time" in rows.columns) == data.schema.calendar
-    if not update.force and len(reading.events) and same_clock:
-        likeness.check_events_named(reading.events, data, where)
-        likeness.check_ids(reading.events, data, where)
-        likeness.check_overlap(reading.events, data, where)
-        likeness.check_prices(reading.events, data, where)
-    return reading
+    spec = data.schema.spec.overridden(update.given)
+    questions: list[Question] = []
+    reading = None
+    if update.events is not None:
+        purpose = Purpose("update", data, customers=data.users, erased=model.erased)
+        with stage("Reading the log"), gathering(questions):
+            reading = read_log(update.events, model.pipeline.task, update.given, purpose).answered()
+            reading = without_erased(reading, model.erased)
+    sides: dict[Key, tuple] = {
+        "item": (update.items, data.items, data.item_attributes),
+        "user": (update.users, data.users, data.user_attributes),
+    }
+    tables = {}
+    for key, (source, ids, stored) in sides.items():
+        if source is not None:
+            with gathering(questions):
+                rows = read_attributes(source, key, spec)
+                rows = without_erased_rows(rows, model.erased) if key == "user" else rows
+                tables[key] = TableUpdate(named(source, f"The {key}s table"), key, rows, ids, stored, spec)
+                questions += tables[key].questions()
+    if questions:
+        raise OpenQuestions(questions)
+    return reading, tables
 
 
-def _none(table: pl.DataFrame) -> pl.Series:
-    return pl.repeat(False, len(table), eager=True)
+def _check(model: Model, reading: Reading | None, tables: dict[Key, TableUpdate], given: ReadOptions) -> None:
+    reasons = {check: reason for table in tables.values() for check, reason in table.reasons().items()}
+    if reading is not None:
+        order_assumed = reading.day_month_open and given.time_format in (None, model.data.schema.spec.time_format)
+        comparison = Comparison(reading, model.data, order_assumed, model.summary.rows_last_time)
+        for name, check in comparison.checks().items():
+            if not given.accepts(name) and (reason := check()):
+                reasons[name] = f"{reading.where} is unlike the model's log: {reason}"
+    refuse({name: reason for name, reason in reasons.items() if not given.accepts(name)})
+
+
+def _extended(before: Dataset, reading: Reading | None, tables: dict[Key, TableUpdate], given: ReadOptions) -> Dataset:
+    """With the new rows, and with the answers that hold for later files too."""
+    spec = before.schema.spec
+    before = before.with_spec(spec.with_meanings_of(reading.spec if reading else spec.overridden(given)))
+    items, users = (tables[key].rows if key in tables else None for key in ("item", "user"))
+    data = extended_dataset(before, reading, items, merged(reading.attributes if reading else None, users))
+    if "item" in tables:
+        data = replace(data, item_attributes=tables["item"].scoped(data.item_attributes, data.items))
+    if "user" in tables:
+        data = replace(data, user_attributes=tables["user"].scoped(data.user_attributes, data.users))
+    if reading is not None and "time" in reading.rows.columns and len(reading.rows):
+        times = reading.rows["time"].to_physical()
+        reading.account.first, reading.account.last = (format_time(cast(int, own)) for own in (times.min(), times.max()))
+    return data
 
 
 def _report_growth(before: Dataset, data: Dataset) -> None:
@@ -155,12 +172,25 @@ def _report_growth(before: Dataset, data: Dataset) -> None:
         logger.info("Some new item ids are not numbers, so lists now give all item ids as text.")
 
 
+def holds_erased_ids(model: Model) -> bool:
+    """Whether the `model` has one of its erased users, or names one among its guests or customers."""
+    names_none = all(_without_erased_ids(own, model.erased) == own for own in (model.data.schema.spec, model.options.reading))
+    return not names_none or bool(model.erased.covers(model.data.users.values).any())
+
+
 def _purged(model: Model, data: Dataset) -> tuple[Model, Dataset]:
-    """The data without the erased users, and the model with a note that it had some."""
-    codes = np.flatnonzero(model.erased.covers(data.users.values))
-    if not len(codes):
+    """Both without the erased users. The model has a note that it had some."""
+    if not holds_erased_ids(replace(model, data=data)):
         return model, data
-    return replace(model, forgot=True), data.without_users(codes)
+    options = model.options.model_copy(update={"reading": _without_erased_ids(model.options.reading, model.erased)})
+    data = data.with_spec(_without_erased_ids(data.schema.spec, model.erased))
+    codes = np.flatnonzero(model.erased.covers(data.users.values))
+    return replace(model, options=options, forgot=True), data.without_users(codes)
+
+
+def _without_erased_ids(options: Said, erased: Erased) -> Said:
+    lists = {name: pl.Series(getattr(options, name), dtype=pl.String) for name in ("guests", "customers")}
+    return options.model_copy(update={name: tuple(ids.filter(~erased.covers(ids))) for name, ids in lists.items()})
 
 
 def _refitted(model: Model, data: Dataset) -> Model:

@@ -10,8 +10,25 @@ _ROUNDED = r"^\s*\d([.,]\d+)?[eE]\+\d\d\s*$|^\s*\d{17,}\.0\s*$"
 _ADVICE = "Export the column again as text."
 
 
-def present_ids(ids: pl.Series, typed: bool = True) -> pl.Series:
-    """The ids as given, with null for NaN and blanks. Marks such as NULL are missing only where nothing is `typed`."""
+def checked_ids(ids: pl.Series, typed: bool = True, may_be_rounded: bool = False) -> pl.Series:
+    """The `ids` with null for the missing ones. Those that have lost digits are refused, unless they `may_be_rounded`.
+
+    Marks such as NULL are missing only where nothing is `typed`.
+    """
+    ids = _present(ids, typed)
+    if not may_be_rounded:
+        _check_undamaged(ids)
+    return ids
+
+
+def in_case(users: pl.Series, case: str | None) -> pl.Series:
+    """The ids of some `users`, in lower case if that is their `case`."""
+    if case != "lower" or not is_text(users):
+        return users
+    return computed(users, lambda part: part.cast(pl.String).str.to_lowercase())
+
+
+def _present(ids: pl.Series, typed: bool) -> pl.Series:
     if ids.dtype.is_nested():
         example = as_text(ids.drop_nulls().head(1)).first()
         raise BadValue(ids.name, example, "is not a single id. Give each its own row.")
@@ -26,7 +43,7 @@ def present_ids(ids: pl.Series, typed: bool = True) -> pl.Series:
     return nulled(ids, texts.filter(texts.str.strip_chars().is_in(missing)))
 
 
-def check_undamaged(ids: pl.Series) -> None:
+def _check_undamaged(ids: pl.Series) -> None:
     """Refuse ids that have lost digits, since different ones would be taken for one."""
     if ids.dtype.is_float():
         limit = 2**53 if ids.dtype == pl.Float64 else 2**24  # from here on, whole numbers share a float

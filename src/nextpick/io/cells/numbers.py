@@ -1,5 +1,6 @@
 """Cells to numbers, with either decimal mark. Text is examined once for each distinct value."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -20,10 +21,6 @@ _CODE = r"^[+-]?0[0-9]|^[0-9]{19,}$|[0-9]\s+([0-9]{1,2}\b|[0-9]{4})"  # zero-pad
 _HEAD = 1000  # rows that rule most text columns out without a pass over the rest
 
 
-class DoubtfulMark(BadValue):
-    """A number such as 1.200, which neither its column nor its file settles."""
-
-
 @dataclass(frozen=True)
 class Decimals:
     """What a source says of its decimal mark, for a column that leaves it open."""
@@ -34,9 +31,12 @@ class Decimals:
     @cached_property
     def mark(self) -> str | None:
         """The given mark, or the one that the source's other columns leave no doubt of."""
-        if self.given:
-            return self.given
-        marks = {_only_mark(column) for part in self.parts for column in part.table} - {None}
+        return self.given or self.mark_of(column for part in self.parts for column in part.table)
+
+    @staticmethod
+    def mark_of(columns: Iterable[pl.Series]) -> str | None:
+        """The mark that some `columns` leave no doubt of."""
+        marks = set(map(_only_mark, columns)) - {None}
         return marks.pop() if len(marks) == 1 else None
 
     @property
@@ -80,9 +80,9 @@ def to_attribute(values: pl.Series, decimals: Decimals | None = None) -> pl.Seri
         return text
     try:
         return to_numbers(text, decimals)
-    except DoubtfulMark:
-        raise
     except BadValue as bad:
+        if bad.answers:
+            raise
         logger.info("Column %r is read as text, since it holds %r.", bad.column, bad.value)
         return text
 
@@ -98,8 +98,9 @@ def _settled_mark(distinct: pl.Series, bare: pl.Series, decimals: Decimals) -> s
     padded_beside_whole = (marked & bare.str.ends_with("0")).any() and not marked.all()
     if decimals.point_is_usual and not padded_beside_whole and not bare.str.contains(",").any():
         return "."
-    advice = "Give the file's decimal mark, as --decimal . or --decimal ,"
-    raise DoubtfulMark(distinct.name, distinct.filter(marked).min(), f"may have decimals or thousands. {advice}")
+    answers = [{"decimal": mark} for mark in (".," if bare.str.contains(",").any() else ",.")]
+    problem = "may have decimals or thousands. Which is the decimal mark?"
+    raise BadValue(distinct.name, distinct.filter(marked).min(), problem, answers)
 
 
 def _only_mark(values: pl.Series) -> str | None:

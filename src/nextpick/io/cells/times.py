@@ -3,6 +3,7 @@
 import re
 from functools import partial
 
+import numpy as np
 import polars as pl
 
 from nextpick.data.durations import DAY
@@ -74,6 +75,14 @@ def parse_times(values: pl.Series, time_format: str | None = None) -> tuple[pl.S
         spelt, time_format = _from_spellings(text.gather(left), time_format)
         times = times.scatter(left, spelt)
     return map_values(values, distinct, times), time_format
+
+
+def parse_own_times(values: pl.Series, time_format: str | None) -> pl.Series:
+    """The `values` of a table that may spell dates its own way. The log's `time_format` settles what is left open."""
+    try:
+        return parse_times(values)[0]
+    except BadValue:
+        return parse_times(values, time_format)[0]
 
 
 def _by_slices(values: pl.Series, time_format: str | None) -> tuple[pl.Series, str | None] | None:
@@ -265,6 +274,7 @@ def _settle_order(dates: pl.Series, text: pl.Series) -> str:
         order for order in orders if not readings[order].has_nulls() and not readings[order].equals(readings[best])
     ]
     if rivals:
-        choices = " or ".join(repr(order.replace("-", gap)) for order in [best, *rivals])
-        raise BadValue(text.name, example, f"does not tell the day from the month. Give --time-format {choices}.")
+        shortest_first = sorted([best, *rivals], key=lambda order: np.ptp(readings[order].to_physical().to_numpy()))
+        answers = [{"time_format": order.replace("-", gap)} for order in shortest_first]
+        raise BadValue(text.name, example, "does not tell the day from the month. Which comes first?", answers)
     return best.replace("-", gap)

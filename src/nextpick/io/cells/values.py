@@ -1,7 +1,10 @@
 """Cells as text, and the marks of a missing one. Text is examined once for each distinct value."""
 
+from collections.abc import Sequence
+
 import polars as pl
 
+from nextpick.questions import Answer
 from nextpick.runtime.long_tables import computed, distinct
 
 MISSING = ["", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "\\N"]
@@ -12,12 +15,13 @@ TRUTHS = {
 
 
 class BadValue(Exception):
-    """A cell that cannot be read. Whoever knows the file turns this into an InputError."""
+    """A cell that cannot be read. Whoever knows the file turns this into an InputError, or with `answers` a question."""
 
-    def __init__(self, column: str, value: object, problem: str) -> None:
+    def __init__(self, column: str, value: object, problem: str, answers: Sequence[Answer] = ()) -> None:
         super().__init__(problem)
         self.column = column
         self.value = value
+        self.answers = answers
 
 
 def is_text(values: pl.Series) -> bool:

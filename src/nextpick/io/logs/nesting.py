@@ -1,44 +1,86 @@
-"""Nested records to one row for each event: a session's events, an order's lines, or GA4's items."""
+"""An export's shape to rows that each stand alone: nested records, an order's later lines, and anonymous visits."""
 
 from contextlib import suppress
 from functools import partial
 
 import polars as pl
 
-from nextpick.data.columns import Columns, bare_name, find_named, usual_names
-from nextpick.errors import InputError
-from nextpick.runtime.long_tables import rewritten, without_columns
+from nextpick.data.columns import find_named, usual_names
+from nextpick.data.ids import id_keys
+from nextpick.data.vocabulary import bare_name
+from nextpick.io.cells.values import as_text
+from nextpick.io.layouts import Layout
+from nextpick.runtime.long_tables import computed, distinct, rewritten, without_columns
 
+VISITOR = "Visitor"  # with a capital, unlike any feature
 _LIST_NAMES = ("events", "items", "lineitems", "products", "lines")
 
 
-def flattened(table: pl.DataFrame, columns: Columns, where: str) -> pl.DataFrame:
+def flattened(table: pl.DataFrame, layout: Layout, item: str | None) -> pl.DataFrame:
     """The `table` with a record's fields as columns like `customer_id`, and a list of items or events as rows.
 
-    `columns` has what the user named, and errors call the table `where`.
+    The `layout` may name that list, and `item` is the user's name for the item column.
     """
-    if not _has_items(table.columns, columns):
-        for name in table.columns:
-            records = _as_records(table[name])
-            if records is not None and _has_items(list(records.dtype.inner.to_schema()), columns):  # type: ignore[attr-defined]
-                table = rewritten(table.with_columns(records), partial(_one_row_each, name=name, where=where))
-                break
-    for name, kind in table.schema.items():
-        if isinstance(kind, pl.Struct):
-            fields = [field.alias(f"{name}_{field.name}") for field in table[name].struct.unnest()]
-            table = without_columns(table, name).with_columns(
-                field for field in fields if field.name not in table.columns
-            )
+    table = _with_fields(table)
+    lists = [name for name in table.columns if name in layout.lines or not _has_items(table.columns, item)]
+    for name in lists:
+        records = _as_records(table[name])
+        if records is not None and _has_items(list(records.dtype.inner.to_schema()), item):  # type: ignore[attr-defined]
+            table = _with_fields(rewritten(table.with_columns(records), partial(_one_row_each, name=name)))
+            break
+    for name, others in layout.merged.items():
+        if sources := [own for own in (name, *others) if own in table.columns]:
+            merged = pl.coalesce(id_keys(as_text(table[own])) for own in sources)
+            table = table.with_columns(merged.alias(name))
     return table
 
 
-def holds_events(table: pl.DataFrame, columns: Columns) -> bool:
-    """Whether the table names items in a column of their own, or in nested records."""
-    return _has_items(table.columns, columns) or any(_as_records(column) is not None for column in table)
+def holds_events(table: pl.DataFrame, item: str | None) -> bool:
+    """Whether the `table` names items in nested records, or in a column: a usual one, or that called `item`."""
+    return _has_items(table.columns, item) or any(_as_records(column) is not None for column in table)
 
 
-def _has_items(names: list[str], columns: Columns) -> bool:
-    return bool(find_named(names, columns.item) or any(usual_names(names, "item")))
+def with_continued_orders(rows: pl.DataFrame) -> pl.DataFrame:
+    """Some exports give the customer and the date only on an order's first line."""
+    given_once = [name for name in ("user", "time") if name in rows.columns]
+    sign = given_once[-1]
+    if "basket" not in rows.columns or not rows[sign].has_nulls():
+        return rows
+    is_head = pl.col(sign).is_not_null()
+    continues = ~is_head & pl.col("basket").is_not_null() & (is_head.sum().over("basket") == 1)
+    return rows.with_columns(
+        pl.col(name).fill_null(pl.when(continues).then(pl.col(name).filter(is_head).first().over("basket")))
+        for name in given_once
+    )
+
+
+def with_visitors_as_users(rows: pl.DataFrame) -> pl.DataFrame:
+    """A row with no user goes to the one customer who signed in as its visitor, or else to the visitor."""
+    if VISITOR not in rows.columns:
+        return rows
+    if not rows["user"].has_nulls():
+        return without_columns(rows, VISITOR)
+    pairs = distinct(pl.DataFrame([rows["user"], rows[VISITOR]])).drop_nulls()
+    links = pl.DataFrame(list(map(id_keys, pairs))).unique().filter(pl.col(VISITOR).is_unique())
+
+    def users(part: pl.DataFrame) -> pl.Series:
+        visitors = id_keys(part[VISITOR]).replace(links[VISITOR], links["user"])
+        return id_keys(part["user"]).fill_null(visitors)
+
+    return without_columns(rows.with_columns(computed(rows, users)), VISITOR)
+
+
+def _has_items(names: list[str], item: str | None) -> bool:
+    return bool(find_named(names, item) or any(usual_names(names, "item")))
+
+
+def _with_fields(table: pl.DataFrame) -> pl.DataFrame:
+    for name, kind in table.schema.items():
+        if isinstance(kind, pl.Struct):
+            fields = [field.alias(f"{name}_{field.name}") for field in table[name].struct.unnest()]
+            new = [field for field in fields if field.name not in table.columns]
+            table = without_columns(table, name).with_columns(new)
+    return table
 
 
 def _as_records(values: pl.Series) -> pl.Series | None:
@@ -49,13 +91,16 @@ def _as_records(values: pl.Series) -> pl.Series | None:
     return values if getattr(values.dtype, "inner", None) == pl.Struct else None
 
 
-def _one_row_each(table: pl.DataFrame, name: str, where: str) -> pl.DataFrame:
+def _one_row_each(table: pl.DataFrame, name: str) -> pl.DataFrame:
     """Of two fields with one name the inner one keeps it, as a line's price counts and not its order's."""
     rows = table.explode(name, empty_as_null=True)
     fields = rows[name].struct.unnest()
     inner = {field.lower() for field in fields.columns}
-    outer = rows.drop(name).rename(lambda column: f"parent_{column}" if column.lower() in inner else column)
-    try:
-        return outer.hstack(fields)
-    except pl.exceptions.DuplicateError as error:
-        raise InputError(f"{where} uses one name both inside and outside {name!r}. Rename one.") from error
+    taken = inner | {column.lower() for column in rows.columns}
+
+    def outer_name(column: str) -> str:
+        if column.lower() not in inner:
+            return column
+        return f"outer_{column}" if f"parent_{column.lower()}" in taken else f"parent_{column}"
+
+    return rows.drop(name).rename(outer_name).hstack(fields)

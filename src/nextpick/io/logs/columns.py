@@ -1,0 +1,192 @@
+"""A log's files to one table of the columns that are used, under their canonical names."""
+
+from dataclasses import dataclass, field, replace
+
+import polars as pl
+
+from nextpick.data.account import Account
+from nextpick.data.columns import ROLES, find_named, listing, missing_column, usual_names
+from nextpick.data.read_spec import ReadSpec
+from nextpick.errors import InputError
+from nextpick.io.cells.ids import checked_ids
+from nextpick.io.files.parts import Part
+from nextpick.io.layouts import Layout, layout_for
+from nextpick.io.logs.applying import CLOCK, RATING
+from nextpick.io.logs.marks import find_marks, mark_column
+from nextpick.io.logs.meanings import examine_unused
+from nextpick.io.logs.nesting import VISITOR, flattened
+from nextpick.io.logs.readings import Purpose
+from nextpick.io.logs.roles import ALL_ROLES, TIME_OF_DAY, find_item_name, find_roles
+from nextpick.io.logs.shapes import check_shape_of_log
+from nextpick.io.tables import canonical_names, naming_the_file, without_totals
+from nextpick.options.reading import NONE, ReadOptions
+from nextpick.questions import Question
+from nextpick.runtime.long_tables import computed, spread_sample
+
+_CANONICAL = {"rating": RATING, "visitor": VISITOR, TIME_OF_DAY: CLOCK}
+
+
+@dataclass
+class Selection:
+    """Finds the columns of each part of a log in turn, and adds what it finds to the spec.
+
+    Attributes:
+        spec: What is known so far.
+        given: What the user says of these files. Those columns must be there, unlike a fitted model's.
+        purpose: Why the log is read.
+        account: Gets the columns that are used, and the others.
+        roles: The log's own name for each role that is played.
+        originals: The log's own name for each canonical one.
+        questions: About the columns.
+    """
+
+    spec: ReadSpec
+    given: ReadOptions
+    purpose: Purpose
+    account: Account
+    roles: dict[str, str] = field(default_factory=dict)
+    originals: dict[str, str] = field(default_factory=dict)
+    questions: list[Question] = field(default_factory=list)
+
+    def selected(self, given_parts: list[Part]) -> list[Part]:
+        """The `given_parts`, each with only the columns in use."""
+        layouts = [layout_for(part.table.columns) for part in given_parts]
+        parts = [
+            replace(part, table=flattened(part.table, layout, self.spec.item_col))
+            for part, layout in zip(given_parts, layouts, strict=True)
+        ]
+        self._check_named(parts)
+        self.account.rows = sum(len(part.table) for part in parts)
+        every_roles = list(map(self._roles_of, parts, layouts))
+        if not self.purpose.wide:
+            check_shape_of_log(parts, every_roles)
+        selected = list(map(self._in_use, parts, layouts, every_roles))
+        for part, roles in zip(parts, every_roles, strict=True):
+            for role in ("time", "order", "event"):
+                if (role in roles) != (role in self.roles):
+                    raise InputError(f"{part.where} has no column for the {role}, unlike another of the log's files.")
+        used = {name.lower() for name in self.account.columns}
+        unused = {name.lower(): name for part in parts for name in part.table.columns if name.lower() not in used}
+        self.account.unused_columns = list(unused.values())
+        return selected
+
+    def stand_ins(self, role: str) -> list[str]:
+        """The unused columns with a name that suits a `role`. An item's name may stand in for its id."""
+        tiers = usual_names(self.account.unused_columns, role)
+        names = [name for tier in tiers for name in tier]
+        if role == "item":
+            names += usual_names([*self.account.columns, *self.account.unused_columns], "name")[1]
+        return [name for name in names if name != self.roles.get(role)]
+
+    def _check_named(self, parts: list[Part]) -> None:
+        given = self.given
+        if given.time_col and given.order_col:
+            raise InputError("Give --time-col or --order-col, not both.")
+        if self.purpose.use == "history":
+            return
+        roles = [*ALL_ROLES, *["name"] * self.purpose.names_items]
+        named = [(getattr(given, f"{role}_col"), f"--{role}-col") for role in roles]
+        named += [(name, "--status-col") for name in given.status_col]
+        named += [(name, "--features") for name in given.features if self.purpose.use == "fit"]
+        for name, flag in named:
+            if name not in (None, NONE) and not any(find_named(part.table.columns, name) for part in parts):
+                raise InputError(f"{parts[0].where} has no column {name!r} ({flag}). {listing(parts[0].table.columns)}")
+
+    def _roles_of(self, part: Part, layout: Layout) -> dict[str, str]:
+        roles, questions = find_roles(part, layout, self.spec, self.purpose)
+        self._ask(questions)
+        return roles
+
+    def _ask(self, questions: list[Question]) -> None:
+        """Once, however many files raise them."""
+        asked = list(map(_subject, self.questions))
+        self.questions += [question for question in questions if _subject(question) not in asked]
+
+    def _in_use(self, part: Part, layout: Layout, roles: dict[str, str]) -> Part:
+        table = part.table
+        self._check_needed(part, roles)
+        self._adopt(layout)
+        marks = {} if self.purpose.wide else find_marks(table, layout, self.spec, self.given)
+        marks = {name: kind for name, kind in marks.items() if name not in roles.values() or kind == "net_quantity"}
+        known = {name.lower() for name in self.spec.marks}
+        new_marks = {name: kind for name, kind in marks.items() if name.lower() not in known}
+        self.spec = self.spec.changed(marks=self.spec.marks | new_marks)
+        features = self._features(table, roles, layout)
+        if not layout.header and not self.purpose.wide:
+            self._examine(part, roles, {*roles.values(), *marks, *features})
+        self.roles = roles | self.roles
+
+        canonical = canonical_names(table.columns, {}, reserved=ROLES)
+        columns = {_CANONICAL.get(role, role): name for role, name in roles.items() if role != "name"}
+        columns |= {mark_column(name): name for name in marks} | {canonical[name]: name for name in features}
+        self.originals = columns | self.originals
+        uses = dict.fromkeys(features, "feature") | dict.fromkeys(marks, "status")
+        for name, use in ({name: role.replace("_", " ") for role, name in roles.items()} | uses).items():
+            if name.lower() not in map(str.lower, self.account.columns):
+                self.account.columns[name] = next((role for role in ("name", *ROLES) if roles.get(role) == name), use)
+        return self._with_ids(replace(part, table=pl.DataFrame([table[own].alias(to) for to, own in columns.items()])))
+
+    def _check_needed(self, part: Part, roles: dict[str, str]) -> None:
+        needed = ["basket" if self.purpose.keeps_receipts and "basket" in roles else "user"]
+        needed += ["item"] * (not self.purpose.wide)
+        needed += ["time"] * (self.purpose.use != "truth" and "order" not in roles)
+        for role in needed:
+            if role not in roles:
+                hint = "" if part.typed or roles else " If that is a row of data, name the columns with --header."
+                raise InputError(f"{missing_column(part.table.columns, role, part.where)}{hint}")
+
+    def _adopt(self, layout: Layout) -> None:
+        """What a known export says counts unless the user says otherwise."""
+        spec = self.spec
+        self.spec = spec.changed(
+            events=layout.events | spec.events,
+            statuses=layout.statuses | spec.statuses,
+            guests=spec.guests or layout.guests,
+            time_format=spec.time_format or layout.time_format,
+        )
+
+    def _features(self, table: pl.DataFrame, roles: dict[str, str], layout: Layout) -> list[str]:
+        """The columns that are stored without a role. That of the items' names is added to the `roles`."""
+        free = [name for name in table.columns if name not in roles.values() or name == roles.get("rating")]
+        if self.purpose.wide:
+            return free
+        if self.purpose.fitted is not None:
+            canonical = canonical_names(table.columns, {}, reserved=ROLES)
+            return [name for name in free if {canonical[name], name.lower()} & {*self.purpose.fitted.further_columns}]
+        features = [name for own in self.spec.features if (name := find_named(free, own))]
+        if self.purpose.names_items and self.spec.name_col != NONE:
+            named = find_named(free, self.spec.name_col or self.roles.get("name"))
+            if name := named or find_item_name(spread_sample(table), roles, layout):
+                roles["name"] = name
+                features.append(name)
+        return features
+
+    def _examine(self, part: Part, roles: dict[str, str], used: set[str]) -> None:
+        """A column with no role may hold the events, or say which orders were cancelled."""
+        for column in part.table:
+            if column.name in used or column.name in self.spec.unused:
+                continue
+            open_roles = {"event"} if "event" not in roles and self.spec.event_col != NONE else set()
+            if not self.given.status_col and self.spec.status_col != (NONE,):
+                open_roles.add("status")
+            finding = examine_unused(column, part.where, self.spec, self.purpose, open_roles)
+            if isinstance(finding, Question):
+                self._ask([finding])
+            elif finding:
+                roles[finding] = column.name
+
+    def _with_ids(self, part: Part) -> Part:
+        table = part.table
+        if "user" not in table.columns:  # a till's receipts
+            table = table.with_columns(computed(table, lambda rows: pl.Series("user", dtype=pl.String).clear(len(rows))))
+        with naming_the_file([part], self.originals):
+            ids = [
+                checked_ids(table[name], part.typed, may_be_rounded=name in ("basket", VISITOR))
+                for name in ("user", "item", "basket", VISITOR)
+                if name in table.columns
+            ]
+        return without_totals(replace(part, table=table.with_columns(ids)), ("user", "item", "time"), self.account)
+
+
+def _subject(question: Question) -> set[str]:
+    return {str(value) for answer in question.answers for name, value in answer.items() if name.endswith("_col")}

@@ -1,0 +1,46 @@
+"""Files that do not have a row for each event. Each is a question, whose answer is the query that gives such rows."""
+
+import re
+from pathlib import PurePath
+
+from nextpick.data.columns import find_named, usual_names
+from nextpick.io.files.parts import Part
+from nextpick.questions import OpenQuestions, Question
+
+_NUMBERED_ITEM = re.compile(r"(?i)((line)?[\W_]*item|product|sku|article)[\W_]*(id[\W_]*)?\d+")
+_PACKED_ID = re.compile(r"\b(product_id|sku):")
+
+
+def check_shape_of_log(parts: list[Part], roles: list[dict[str, str]]) -> None:
+    """Ask about orders beside their lines, and about a column for each line. `roles` are those of the `parts`."""
+    orders = [(part, own) for part, own in zip(parts, roles, strict=True) if "user" in own and "item" not in own]
+    lines = [(part, own) for part, own in zip(parts, roles, strict=True) if "item" in own and "user" not in own]
+    if orders and lines:
+        _ask_to_join(orders[0][0], lines[0][0])
+    for part, own in zip(parts, roles, strict=True):
+        numbered = [name for name in part.table.columns if _NUMBERED_ITEM.fullmatch(name)]
+        if len(numbered) > 1 and own.get("item") in (None, *numbered):
+            _ask_to_stack(part, numbered)
+
+
+def _ask_to_join(orders: Part, lines: Part) -> None:
+    shared = [name for name in orders.table.columns if find_named(lines.table.columns, name) == name]
+    order_ids = [name for tier in usual_names(shared, "basket") for name in tier]
+    key = next(iter(order_ids or shared), "order_id")
+    query = f'SELECT * FROM {_table(orders)} JOIN {_table(lines)} USING ("{key}")'
+    text = f"{orders.where} has customers and no items, and {lines.where} has items and no customers. Join them."
+    raise OpenQuestions([Question(text, [{"query": query}])])
+
+
+def _ask_to_stack(part: Part, names: list[str]) -> None:
+    packed = _PACKED_ID.search(str(part.table[names[0]].drop_nulls().first()))
+    selects = []
+    for name in names:
+        item = f"SPLIT_PART(SPLIT_PART(\"{name}\", '{packed[0]}', 2), '|', 1)" if packed else f'"{name}"'
+        selects.append(f'SELECT *, {item} AS item FROM {_table(part)} WHERE "{name}" IS NOT NULL')
+    text = f"{part.where} has a column for each of an order's items: {', '.join(names)}. A log needs a row for each."
+    raise OpenQuestions([Question(text, [{"query": " UNION ALL ".join(selects), "item_col": "item"}])])
+
+
+def _table(part: Part) -> str:
+    return f'"{PurePath(part.where).name.partition(".")[0]}"'
