@@ -12,17 +12,17 @@ from pydantic import BaseModel
 import nextpick
 from nextpick.data.account import Account
 from nextpick.evaluation.report import Report
-from nextpick.inference.options import ListOptions
 from nextpick.model.info import Info
 from nextpick.model.summary import Checkup, Summary
+from nextpick.questions import Question
 
 PAGE = Path(__file__).with_name("python.md")
-RESULTS = (ListOptions, Summary, Checkup, Account, Info, Report)
+RESULTS = (Summary, Checkup, Account, Info, Report, Question)
 USE = ("Recommender", "compare", "Query", "write_lists")
 INTRODUCTION = """# Python reference
 
 `python docs/reference.py` writes this page from the docstrings. All names are imported from `nextpick`, but for
-those under "Options and results".
+those under "Results". [Options](options.md) lists what goes in `**options`.
 """
 
 
@@ -55,8 +55,6 @@ def entry(thing: Any) -> Iterator[str]:
         return
     if issubclass(thing, BaseModel):
         yield "\n".join(f"- `{key}`: {own.description}" for key, own in thing.model_fields.items() if own.description)
-    if thing is ListOptions:  # users give its fields, and never call it
-        return
     for key, member in vars(thing).items():
         function = inspect.unwrap(member) if isinstance(member, classmethod | staticmethod) else member
         if key.startswith(("_", "model_")):
@@ -72,7 +70,7 @@ def page() -> str:
     errors = [thing for thing in public.values() if inspect.isclass(thing) and issubclass(thing, Exception)]
     sections = {
         "Fitting, recommending and comparing": [public[name] for name in USE],
-        "Options and results": RESULTS,
+        "Results": RESULTS,
         "Errors": errors,
         "Signals of your own": [thing for name, thing in public.items() if name not in USE and thing not in errors],
     }

@@ -3,7 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from nextpick.errors import InputError, ModelError, NextpickError, OutdatedModel
+from nextpick.errors import InputError, MissingModel, ModelError, NextpickError, OutdatedModel, Refused
+from nextpick.questions import OpenQuestions
 
 if TYPE_CHECKING:
     from nextpick.data.snapshot import Snapshot
@@ -21,12 +22,15 @@ __all__ = [
     "Evidence",
     "FeatureGroup",
     "InputError",
+    "MissingModel",
     "ModelError",
     "NextpickError",
+    "OpenQuestions",
     "OutdatedModel",
     "Queries",
     "Query",
     "Recommender",
+    "Refused",
     "Signal",
     "Snapshot",
     "Source",

@@ -8,6 +8,7 @@ import polars as pl
 
 from nextpick.errors import require
 from nextpick.evaluation.report import check_folder
+from nextpick.options.fitting import Preset
 from nextpick.recommender import Recommender
 
 CREDIT = (
@@ -39,7 +40,7 @@ def demo_tables() -> tuple[pl.DataFrame, pl.DataFrame]:
     return events.filter(pl.col("time") < pl.datetime(2017, 12, 18)), items
 
 
-def report_demo(folder: Path, preset: str | None = None) -> str:
+def report_demo(folder: Path, preset: Preset | None = None) -> str:
     """Backtest a `preset` on the last week, save the report in `folder`, and return the text to print."""
     check_folder(folder)
     events, items = demo_tables()
@@ -48,7 +49,7 @@ def report_demo(folder: Path, preset: str | None = None) -> str:
     return "\n".join([str(report), f"Open {page}", "", CREDIT])
 
 
-def run_demo(preset: str | None = None) -> str:
+def run_demo(preset: Preset | None = None) -> str:
     """Fit a `preset`, and return the text to print: its summary, and a few customers' lists with their reasons."""
     events, items = demo_tables()
     model = _recommender(preset).fit(events, items=items)
@@ -63,7 +64,7 @@ def run_demo(preset: str | None = None) -> str:
     return "\n".join([*lines, "", CREDIT])
 
 
-def _recommender(preset: str | None) -> Recommender:
+def _recommender(preset: Preset | None) -> Recommender:
     return Recommender("purchase", horizon="7d", k=12, preset=preset)
 
 

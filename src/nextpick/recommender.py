@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from datetime import date
 from functools import wraps
 from pathlib import Path
-from typing import Any, Literal, Self, TypeVar, Unpack, cast
+from typing import Any, Self, TypeVar, Unpack, cast
 
 import polars as pl
 
+from nextpick import arguments
+from nextpick.arguments import RecipeSource
 from nextpick.data.account import Account
 from nextpick.data.erasure import Erased
 from nextpick.data.options import FitOptions
@@ -17,25 +18,22 @@ from nextpick.evaluation.backtest import Contest, backtest
 from nextpick.evaluation.concluding import by_method_name
 from nextpick.evaluation.report import Report
 from nextpick.inference import jobs
-from nextpick.inference.options import (
-    Conditions,
-    ItemArguments,
-    ListArguments,
-    ListOptions,
-    RuleArguments,
-    as_conditions,
-)
-from nextpick.inference.relations import By
-from nextpick.inference.shaping import Only
+from nextpick.inference.options import columns_for
 from nextpick.inference.tables import feature_frames
+from nextpick.io.databases.database import Query, is_url
 from nextpick.io.files.sources import TableSource
 from nextpick.io.id_lists import IdList, read_ids
-from nextpick.io.reading import Names, Prepared, given_columns, prepare
+from nextpick.io.reading import Prepared, given_columns, prepare
 from nextpick.metrics import Metric
 from nextpick.model import store
 from nextpick.model.info import Info, info_of
 from nextpick.model.model import Model
 from nextpick.model.summary import SERVED, Summary
+from nextpick.options.config import Config
+from nextpick.options.evaluating import EvaluateOptions
+from nextpick.options.fitting import Changes, RecommenderOptions, RunOptions, Sources, TaskChoice, TaskOptions, by_role
+from nextpick.options.lists import AudienceOptions, HistoryOptions, ListOptions, RankOptions, SimilarOptions
+from nextpick.options.reading import ReadOptions
 from nextpick.recipes import PRESETS, Recipe, load_recipe
 from nextpick.recipes.writing import as_toml
 from nextpick.runtime.executor import has_cluster
@@ -53,8 +51,6 @@ from nextpick.train.migrating import migrate
 from nextpick.train.planning.budget import TimeBudget
 from nextpick.train.updating import Update, updated
 
-Decimal = Literal[".", ","] | None
-RecipeSource = str | Path | Mapping[str, Any] | Recipe
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
@@ -62,9 +58,9 @@ def _within_its_memory(method: Method) -> Method:
     """Batches keep to it too, since their shards run with the settings of the call."""
 
     @wraps(method)
-    def bounded(self: "Recommender", *arguments: Any, **options: Any) -> Any:
+    def bounded(self: "Recommender", *given: Any, **options: Any) -> Any:
         with within_memory(self.memory):
-            return method(self, *arguments, **options)
+            return method(self, *given, **options)
 
     return cast(Method, bounded)
 
@@ -73,99 +69,83 @@ def _as_recipe(source: RecipeSource, task: str) -> Recipe:
     return source if isinstance(source, Recipe) else load_recipe(source, task)
 
 
+def _tables(events: object, items: object, users: object, forget: object) -> dict[str, object]:
+    return {"logs": events, "items": items, "users": users, "forget": forget}
+
+
+def _task_of(name: str, options: TaskOptions) -> Task:
+    fields = options.given()
+    if options.k is None and options.metric is not None:
+        fields["k"] = Metric.parse(options.metric, Task.model_fields["k"].default).k or None
+    task = make_task(name, **fields)
+    if task.measure.k > task.k:
+        raise InputError(f"The metric {task.measure} needs lists of {task.measure.k}, but k is {task.k}.")
+    return task
+
+
+def _check_products(task: Task, reading: ReadOptions) -> None:
+    if reading.products and not task.period_length:
+        raise InputError(f"--products belongs to --task adoption, not to {task.name}.")
+    if reading.products and reading.item_col:
+        raise InputError("Give --item-col for a long log or --products for a wide one, not both.")
+
+
+def with_query(logs: Any, reading: ReadOptions) -> Any:
+    """The `logs`, with the query of the `reading` attached to each that is a database URL."""
+    if isinstance(logs, list | tuple):
+        return [with_query(each, reading) for each in logs]
+    return Query(logs, reading.query) if reading.query and is_url(logs) else logs
+
+
 class Recommender:
     """Learns from an event log what each user will want next.
 
-    The arguments are those of `nextpick fit`.
-
     Args:
         task: "session", "purchase", "basket", "cart" or "adoption".
-        k: The length of a list.
-        horizon: How far ahead a purchase counts, such as "7d".
-        period: The period of an adoption, such as "1mo".
-        targets: The events to predict, with their weights.
-        metric: What to choose the model by, such as "map@12". With "f1", lists are sets.
-        only: List only items that the user has had, or has not.
-        preset: "fast", "balanced" or "best".
-        recipe: In place of a preset: a name, a file or a dict.
-        time_budget: About how long a fit may take, such as "10min". It picks a preset and scales it, or cuts the
-            preset or recipe that is given.
-        memory: A ceiling on the memory that its work takes, such as "4GB". By default, what the machine has.
         signals: Signals of your own to add to the preset or recipe, by name.
-        plugin: Modules or `.py` files to import first, for a recipe that names their kinds.
         columns: The log's own name for a role, as in `{"user": "CustomerID"}`. It may also hold `time_format`.
-        features: Further columns of the log to learn from and store.
-        products: The 0/1 columns of wide holdings, as in `"ind_*,loan"`.
-        guests: User ids that stand for no one customer, or "none".
-        header: The columns of a log that has no header.
-        encoding: That of text files which are not Unicode.
-        decimal: The decimal mark, for numbers like 1.200.
-        all_dates: Keep rows that are dated far from the rest.
-        force: Take rows that look incomplete.
-        seed: The same seed gives the same lists.
+        **options: Those of `nextpick fit`, such as `horizon="7d"` or `user_col="CustomerID"`.
     """
 
     def __init__(
         self,
         task: str,
         *,
-        k: int | None = None,
-        horizon: str | None = None,
-        period: str | None = None,
-        targets: Mapping[str, float] | None = None,
-        metric: str | None = None,
-        only: Only = None,
-        preset: str | None = None,
-        recipe: RecipeSource | None = None,
-        time_budget: str | None = None,
-        memory: str | None = None,
         signals: Mapping[str, Signal] | None = None,
-        plugin: PluginNames = None,
         columns: Mapping[str, str | None] | None = None,
-        features: Names = None,
-        products: Names = None,
-        guests: Names = None,
-        header: Names = None,
-        encoding: str | None = None,
-        decimal: Decimal = None,
-        all_dates: bool = False,
-        force: bool = False,
-        seed: int = 0,
+        **options: Unpack[arguments.RecommenderArguments],
     ) -> None:
-        import_plugins(plugin)
-        if k is None and metric is not None:
-            k = Metric.parse(metric, Task.model_fields["k"].default).k or None
-        self.task = make_task(task, k=k, horizon=horizon, period=period, targets=targets, metric=metric, only=only)
-        measure = self.task.measure
-        if measure.k > self.task.k:
-            raise InputError(f"The metric {measure} needs lists of {measure.k}, but k is {self.task.k}.")
-        if preset is not None and recipe is not None:
+        given = RecommenderOptions.of(**by_role(columns) | options)
+        import_plugins(given.plugin)
+        self.task = _task_of(task, given.part(TaskOptions))
+        if given.preset is not None and given.recipe is not None:
             raise InputError('Give a preset or a recipe, not both. A recipe can start with: extends = "best"')
-        if preset not in (None, *PRESETS):
-            raise InputError(f"There is no preset {preset!r}. Choose from {', '.join(PRESETS)}.")
-        source = recipe or preset or "balanced"
+        source = given.recipe or given.preset or "balanced"
         self.recipe = _as_recipe(source, task).with_signals(signals or {})
         self._recipe_name = Path(source).name if isinstance(source, str | Path) else None
         self.time_budget = None
-        if time_budget is not None:
-            presets = PRESETS if preset is None and recipe is None else ()
+        if given.time_budget is not None:
+            presets = PRESETS if given.preset is None and given.recipe is None else ()
             choices = {name: load_recipe(name, task).with_signals(signals or {}) for name in presets}
-            self.time_budget = TimeBudget(time_budget, choices)
-        self.memory = parse_memory(memory)
-        self.columns = given_columns(
-            columns,
-            features=features,
-            products=products,
-            guests=guests,
-            header=header,
-            encoding=encoding,
-            decimal=decimal,
-        )
-        self._check_products()
-        self.all_dates = all_dates
-        self.force = force
-        self.seed = seed
+            self.time_budget = TimeBudget(given.time_budget, choices)
+        self.memory = parse_memory(given.memory)
+        self.reading = given.part(ReadOptions)
+        _check_products(self.task, self.reading)
+        self.seed = given.seed
+        self._config = Config()
         self._model: Model | None = None
+
+    @classmethod
+    def from_config(cls, path: str | Path, **options: Unpack[arguments.RecommenderArguments]) -> Self:
+        """One that is set up as `nextpick fit --config` would be by the file at `path`. The `options` win over it.
+
+        `fit`, `evaluate` and `update` take their tables and options from the file, and lists follow its rules.
+        """
+        config = Config.read(path)
+        task = config.settled("fit", TaskChoice, {}).task
+        recommender = cls(task, **config.settled("fit", RecommenderOptions, options).given())
+        recommender._config = config
+        return recommender
 
     @property
     def model(self) -> Model:
@@ -197,7 +177,7 @@ class Recommender:
     @_within_its_memory
     def fit(
         self,
-        events: TableSource,
+        events: TableSource | None = None,
         items: TableSource | None = None,
         users: TableSource | None = None,
         *,
@@ -207,14 +187,14 @@ class Recommender:
         """Train, and score the result on held-out time.
 
         Args:
-            events: The log: a table, a file, a folder, a database query, or a list of those.
+            events: The log: a table, a file, a folder, a database query, or a list of those. Only a config spares it.
             items: The catalogue, with the items' attributes.
             users: The users' attributes.
             forget: Users to leave out, now and in later updates. So are those that it has forgotten before.
             replacing: The model folder that it is meant for. Users who are erased there are left out too.
         """
-        options = self._options()
-        prepared = prepare(self.task, options, events, items, users, self._erased(replacing), self._forgotten(forget))
+        sources = self._config.settled("fit", Sources, _tables(events, items, users, forget))
+        prepared = self._prepared(self.task, sources, replacing)
         if replacing is not None:
             store.check_room(replacing, LOG_BYTES * len(prepared.data.log))
         recipe, budget_lines = self._within_budget(prepared)
@@ -223,31 +203,23 @@ class Recommender:
         self._model = replace(
             model,
             summary=model.summary.model_copy(update=additions),
-            options=options,
+            options=self._options(),
             erased=prepared.erased,
             readmitted=self._readmitted,
-            forgot=forget is not None,
+            forgot=sources.forget is not None,
         )
         return self
 
     @_within_its_memory
     def evaluate(
         self,
-        events: TableSource,
+        events: TableSource | None = None,
         items: TableSource | None = None,
         users: TableSource | None = None,
         *,
-        folds: int | None = None,
-        cutoff: str | date | None = None,
         forget: IdList | None = None,
-        sample_ids: bool = False,
-        against: Sequence[TableSource] | Mapping[str, TableSource] | TableSource = (),
         beside: Sequence[RecipeSource] | RecipeSource = (),
-        seeds: int = 1,
-        margin: str | None = None,
-        audience: int | None = None,
-        audience_for: IdList | None = None,
-        **rules: Unpack[RuleArguments],
+        **options: Unpack[arguments.EvaluateArguments],
     ) -> Report:
         """Backtest these settings on windows that no choice has seen. No model is kept.
 
@@ -255,37 +227,30 @@ class Recommender:
             events: The log, as for `fit`.
             items: The catalogue.
             users: The users' attributes.
-            folds: The number of windows: 3 by default, and 1 after a `cutoff`.
-            cutoff: Score from this date, and not at the log's end.
             forget: Users to leave out.
-            sample_ids: Show the sample users' real ids in the page, and not numbers.
-            against: Other systems' lists, each with the date on which it was made. A dict gives them names.
             beside: Further presets or recipes to fit and score on the same windows.
-            seeds: Fit each with so many seeds, and widen the intervals by their spread.
-            margin: The catalogue's column with the profit on a unit.
-            audience: Also score audiences of so many users.
-            audience_for: The items that get one. By default, the 200 best sellers.
-            **rules: `allow`, `deny`, `where`, `max_per`, `eligible`, `exclude`, `mix`, `boost` and `not_within`, as for
-                `recommend`. They hold for the baselines too.
+            **options: Those of `nextpick evaluate`. The shop's rules hold for the baselines too. A dict as `against`
+                gives its tables names.
         """
-        if others := rules.keys() - RuleArguments.__annotations__.keys():
-            raise TypeError(f"evaluate takes no argument {min(others)!r}.")
-        task = self.task.sized_for(rules.get("mix"))
+        asked = self._config.settled("evaluate", EvaluateOptions, options)
+        sources = self._config.settled("evaluate", Sources, _tables(events, items, users, forget))
+        rules = asked.part(ListOptions)
+        task = self.task.sized_for(rules.mix)
         rivals = by_method_name([beside] if isinstance(beside, Mapping) else beside, "recipe")
         contest = Contest(
             recipes={name: _as_recipe(own, task.name) for name, own in rivals.items()},
             seed=self.seed,
-            seeds=seeds,
-            against=by_method_name(against, "table", taken=rivals),
-            rules=ListOptions(k=task.k, **rules),
-            margin=margin,
-            audience=audience,
-            audience_for=read_ids(audience_for, "item", self.columns),
-            folds=folds,
-            cutoff=cutoff,
-            sample_ids=sample_ids,
+            seeds=asked.seeds,
+            against=by_method_name(asked.against, "table", taken=rivals),
+            rules=rules.model_copy(update={"k": task.k}),
+            margin=asked.margin,
+            audience=asked.audience,
+            audience_for=read_ids(asked.audience_for, "item", given_columns(self.reading)),
+            folds=asked.folds,
+            cutoff=asked.cutoff,
+            sample_ids=asked.sample_ids,
         )
-        prepared = prepare(task, self._options(), events, items, users, self._erased(None), self._forgotten(forget))
+        prepared = self._prepared(task, sources, None)
         recipe, caveats = self._within_budget(prepared)
         if rivals and not caveats and self._recipe_name:
             caveats = [f"Of the recipes, {self._recipe_name} is the one that is judged, under the name {SERVED}."]
@@ -309,13 +274,7 @@ class Recommender:
         *,
         readmit: IdList | None = None,
         columns: Mapping[str, str | None] | None = None,
-        products: Names = None,
-        guests: Names = None,
-        header: Names = None,
-        encoding: str | None = None,
-        decimal: Decimal = None,
-        all_dates: bool = False,
-        force: bool = False,
+        **options: Unpack[arguments.UpdateArguments],
     ) -> Self:
         """Add to the data or erase users, and fit the signals again. The rankers stay as they are.
 
@@ -326,25 +285,28 @@ class Recommender:
             forget: Users to erase. Their rows are left out of every later file.
             readmit: Erased users whose rows may be read again.
             columns: As for a new `Recommender`, where these files differ from those of the fit.
-            products: Likewise.
-            guests: Likewise.
-            header: Likewise.
-            encoding: Likewise.
-            decimal: Likewise.
-            all_dates: Keep rows that are dated far from the model's.
-            force: Take events that are unlike the model's log.
+            **options: Those of `nextpick update`. The meanings that it takes as `--events` are `event_meanings` here.
         """
-        given = given_columns(
-            columns, products=products, guests=guests, header=header, encoding=encoding, decimal=decimal
+        tables = _tables(events, items, users, forget) | {"readmit": readmit}
+        changes = self._config.settled("update", Changes, tables)
+        named = {"events" if name == "event_meanings" else name: value for name, value in options.items()}
+        reading = self._config.settled("update", ReadOptions, by_role(columns) | named)
+        given = given_columns(reading)
+        columns_now = self.model.data.schema.columns.overridden(given)
+        forgotten = read_ids(changes.forget, "user", columns_now)
+        readmitted = read_ids(changes.readmit, "user", columns_now)
+        logs = with_query(changes.logs, reading)
+        update = Update(
+            logs, changes.items, changes.users, forgotten, readmitted, given, reading.all_dates, reading.force
         )
-        reading = self.model.data.schema.columns.overridden(given)
-        forgotten = read_ids(forget, "user", reading)
-        readmitted = read_ids(readmit, "user", reading)
-        self._model = updated(self.model, Update(events, items, users, forgotten, readmitted, given, all_dates, force))
+        self._model = updated(self.model, update)
         return self
 
     def recommend(
-        self, users: IdList | None = None, history: TableSource | None = None, **options: Unpack[ListArguments]
+        self,
+        users: IdList | None = None,
+        history: TableSource | None = None,
+        **options: Unpack[arguments.ListArguments],
     ) -> pl.DataFrame:
         """A table of `user`, `item`, `rank` and `score`, and `event` where there are several targets.
 
@@ -353,83 +315,56 @@ class Recommender:
         Args:
             users: Those to list for. By default, those in `cart` or `history`, or else every known user.
             history: Further events, of new sessions or known users.
-            **options: `cart`, `k`, `allow`, `deny`, `where`, `max_per`, `eligible`, `exclude`, `only`, `mix`, `boost`,
-                `not_within`, `with_`, `comes`, `explain`, `holdout`, `holdout_seed` and `encoding`, as the flags of
-                `nextpick recommend`.
+            **options: Those of `nextpick recommend`. `holdout` adds the column `held_out`.
         """
         return pl.concat(self.recommend_batches(users, history, **options))
 
     @_within_its_memory
     def recommend_batches(
-        self, users: IdList | None = None, history: TableSource | None = None, **options: Unpack[ListArguments]
+        self,
+        users: IdList | None = None,
+        history: TableSource | None = None,
+        **options: Unpack[arguments.ListArguments],
     ) -> Iterator[pl.DataFrame]:
-        """Like `recommend`, with the same arguments, a few hundred users at a time."""
-        return jobs.recommended(self.model, users, history, ListOptions(**options))
+        """Like `recommend`, with the same `users`, `history` and `options`, a few hundred users at a time."""
+        return jobs.recommended(self.model, users, history, self._config.settled("recommend", ListOptions, options))
 
     def rank(
-        self, pairs: TableSource, history: TableSource | None = None, **options: Unpack[ListArguments]
+        self, pairs: TableSource, history: TableSource | None = None, **options: Unpack[arguments.RankArguments]
     ) -> pl.DataFrame:
         """The given items in order for each user, with the columns and the scores of `recommend`.
 
         Args:
             pairs: A table of users and items.
             history: Further events of those users.
-            **options: As for `recommend`, but for `explain`. Without `k`, every item that passes the rules is kept.
+            **options: Those of `nextpick rank`. Without `k`, every item that passes the rules is kept.
         """
         return pl.concat(self.rank_batches(pairs, history, **options))
 
     @_within_its_memory
     def rank_batches(
-        self, pairs: TableSource, history: TableSource | None = None, **options: Unpack[ListArguments]
+        self, pairs: TableSource, history: TableSource | None = None, **options: Unpack[arguments.RankArguments]
     ) -> Iterator[pl.DataFrame]:
-        """Like `rank`, with the same arguments, a few hundred users at a time."""
-        return jobs.ranked(self.model, pairs, history, ListOptions(**options))
+        """Like `rank`, with the same `pairs`, `history` and `options`, a few hundred users at a time."""
+        asked = self._config.settled("rank", RankOptions, options)
+        return jobs.ranked(self.model, pairs, history, asked.part(ListOptions))
 
     @_within_its_memory
-    def audience(
-        self,
-        items: IdList | None = None,
-        *,
-        where: Conditions = (),
-        k: int = 100,
-        who: Conditions = (),
-        event: str | None = None,
-        deny: IdList | None = None,
-        eligible: Conditions = (),
-        exclude: TableSource | None = None,
-        only: Only = None,
-        not_within: str | None = None,
-        encoding: str | None = None,
-    ) -> pl.DataFrame:
+    def audience(self, items: IdList | None = None, **options: Unpack[arguments.AudienceArguments]) -> pl.DataFrame:
         """The likeliest users: `item`, `user`, `rank`, `score`, and the `expected_buyers` down to that rank.
 
         Args:
-            items: Each gets an audience.
-            where: In place of `items`: conditions on item attributes, for one audience of any item that passes.
-            k: The number of users in an audience.
-            who: Conditions on the users' attributes, like "age>=18".
-            event: The target whose chance counts. By default, the heaviest.
-            deny: Items that do not count.
-            eligible: As for `recommend`.
-            exclude: A table of users, and items for which they must not be picked.
-            only: "repeats" for users who have had the item, or "new" for the others.
-            not_within: Leave out users who had the item this lately, like "30d".
-            encoding: That of the given files, if they are not Unicode.
+            items: Each gets an audience. Without them, the items that pass `where` get one together.
+            **options: Those of `nextpick audience`.
         """
-        options = ListOptions(
-            where=as_conditions(where),
-            deny=deny,
-            eligible=eligible,
-            exclude=exclude,
-            only=only,
-            not_within=not_within,
-            encoding=encoding,
-        )
-        return jobs.audience(self.model, items, k, as_conditions(who), event, options)
+        return jobs.audience(self.model, items, self._config.settled("audience", AudienceOptions, options))
 
     @_within_its_memory
     def features(
-        self, users: IdList | None = None, history: TableSource | None = None, *, encoding: str | None = None
+        self,
+        users: IdList | None = None,
+        history: TableSource | None = None,
+        **options: Unpack[arguments.HistoryArguments],
     ) -> pl.DataFrame:
         """The candidates that `recommend` ranks: `user`, `item`, and a column for each feature.
 
@@ -438,43 +373,31 @@ class Recommender:
         Args:
             users: As for `recommend`.
             history: As for `recommend`.
-            encoding: That of the given files, if they are not Unicode.
+            **options: How to read them, as for `recommend`.
         """
-        columns = ListOptions(encoding=encoding).columns(self.model)
+        asked = self._config.settled("recommend", HistoryOptions, options)
+        columns = columns_for(self.model, asked.part(ListOptions))
         return pl.concat(feature_frames(*jobs.read_request(self.model, users, history, columns)))
 
     def similar(
-        self,
-        items: IdList | None = None,
-        k: int | None = None,
-        *,
-        by: By | None = None,
-        **rules: Unpack[ItemArguments],
+        self, items: IdList | None = None, k: int | None = None, **options: Unpack[arguments.SimilarArguments]
     ) -> pl.DataFrame:
         """A table of `item`, `similar`, `rank` and `score`. An item that nothing relates to has no rows.
 
         Args:
             items: Those to list for. By default, all.
             k: The most items in a list. By default, that of the fit.
-            by: "alike" for substitutes, "together" for the same basket, or "next" for what is bought later.
-                By default, the model's signals vote.
-            **rules: `allow`, `deny`, `where`, `max_per`, `with_` and `encoding`, as for `recommend`.
+            **options: Those of `nextpick similar`.
         """
-        return pl.concat(self.similar_batches(items, k, by=by, **rules))
+        return pl.concat(self.similar_batches(items, k, **options))
 
     @_within_its_memory
     def similar_batches(
-        self,
-        items: IdList | None = None,
-        k: int | None = None,
-        *,
-        by: By | None = None,
-        **rules: Unpack[ItemArguments],
+        self, items: IdList | None = None, k: int | None = None, **options: Unpack[arguments.SimilarArguments]
     ) -> Iterator[pl.DataFrame]:
-        """Like `similar`, with the same arguments, a few hundred items at a time."""
-        if others := rules.keys() - ItemArguments.__annotations__.keys():
-            raise TypeError(f"similar takes no argument {min(others)!r}.")
-        return jobs.similar(self.model, items, by, ListOptions(k=k, **rules))
+        """Like `similar`, with the same `items`, `k` and `options`, a few hundred items at a time."""
+        asked = self._config.settled("similar", SimilarOptions, {"k": k, **options})
+        return jobs.similar(self.model, items, asked.by, asked.part(ListOptions))
 
     @_within_its_memory
     def save(self, path: str | Path) -> None:
@@ -485,22 +408,33 @@ class Recommender:
         self._model = saved(self.model, path)
 
     @classmethod
-    def load(cls, path: str | Path, plugin: PluginNames = None, memory: str | None = None) -> Self:
+    def load(
+        cls,
+        path: str | Path,
+        plugin: PluginNames = None,
+        memory: str | None = None,
+        *,
+        config: str | Path | None = None,
+    ) -> Self:
         """The model in the folder at `path`, with the settings of its fit.
 
-        `plugin` names modules to import first, and `memory` is as for a new one.
+        `plugin` names modules to import first, `memory` is as for a new one, and a `config` as for `from_config`.
         """
-        import_plugins(plugin)
+        settings = Config.read(config)
+        means = settings.settled("recommend", RunOptions, {"plugin": plugin, "memory": memory})
+        memory = means.memory
+        import_plugins(means.plugin)
         may_map = memory is not None or has_cluster() or store.size_of(path) > memory_limit() // 2
         with within_memory(parse_memory(memory)), mapping_if_need_be(may_map):
             model = Model.load(path)
         options = model.options
         task = model.pipeline.task
-        loaded = cls(
-            task.name, recipe=model.pipeline.recipe, memory=memory, all_dates=options.all_dates, seed=options.seed
-        )
+        loaded = cls(task.name, recipe=model.pipeline.recipe, memory=memory)
         loaded.task = task
-        loaded.columns = options.columns
+        loaded.seed = options.seed
+        stored = by_role(options.columns.model_dump(exclude_defaults=True))
+        loaded.reading = ReadOptions.of(**stored, all_dates=options.all_dates or None)
+        loaded._config = settings
         loaded._model = model
         return loaded
 
@@ -530,7 +464,15 @@ class Recommender:
             return roll_back(path)
 
     def _options(self) -> FitOptions:
-        return FitOptions(columns=self.columns, all_dates=self.all_dates, force=self.force, seed=self.seed)
+        reading = self.reading
+        return FitOptions(
+            columns=given_columns(reading), all_dates=reading.all_dates, force=reading.force, seed=self.seed
+        )
+
+    def _prepared(self, task: Task, sources: Sources, replacing: str | Path | None) -> Prepared:
+        forget = read_ids(sources.forget, "user", given_columns(self.reading))
+        logs = with_query(sources.logs, self.reading)
+        return prepare(task, self._options(), logs, sources.items, sources.users, self._erased(replacing), forget)
 
     @property
     def _readmitted(self) -> Erased:
@@ -542,18 +484,9 @@ class Recommender:
             erased |= Erased(store.read_erased(folder))
         return erased - self._readmitted
 
-    def _forgotten(self, forget: IdList | None) -> pl.Series | None:
-        return read_ids(forget, "user", self.columns)
-
     def _within_budget(self, prepared: Prepared) -> tuple[Recipe, list[str]]:
         if self.time_budget is None:
             return self.recipe, []
         recipe, line = self.time_budget.plan(prepared.data, prepared.task, self.recipe)
         logger.info("%s", line)
         return recipe, [line]
-
-    def _check_products(self) -> None:
-        if self.columns.products and not self.task.period_length:
-            raise InputError(f"--products belongs to --task adoption, not to {self.task.name}.")
-        if self.columns.products and self.columns.item:
-            raise InputError("Give --item-col for a long log or --products for a wide one, not both.")

@@ -208,7 +208,7 @@ def test_a_loaded_model_fits_again_with_its_own_settings(tmp_path):
     model = fit_purchases(events, columns={"user": "who"}, features="store", seed=7)
     model.save(tmp_path)
     again = Recommender.load(tmp_path).fit(events)
-    assert (again.seed, again.columns) == (7, model.columns)
+    assert (again.seed, again.reading) == (7, model.reading)
     assert_frame_equal(again.recommend(), model.recommend())
 
 

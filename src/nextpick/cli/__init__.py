@@ -7,7 +7,9 @@ from typing import Annotated
 
 import typer
 
-from nextpick.cli import evaluating, models, serving, targeting, tools
+from nextpick.cli import evaluating, models, serving, starting, targeting, tools
+from nextpick.cli.flags import typer_command
+from nextpick.cli.outcomes import outcome_of
 from nextpick.cli.stopping import stopping_on_signals
 from nextpick.cli.strict import StrictCommand
 from nextpick.errors import NextpickError
@@ -24,6 +26,7 @@ app = typer.Typer(
 )
 for command in (
     tools.demo,
+    starting.init,
     models.fit,
     models.recommend,
     targeting.rank,
@@ -42,7 +45,7 @@ for command in (
     tools.kaggle,
     tools.recipe,
 ):
-    app.command(cls=StrictCommand)(command)
+    app.command(command.__name__, cls=StrictCommand)(typer_command(command.__name__, command))
 
 
 def _print_version(asked: bool) -> None:
@@ -77,4 +80,4 @@ def main(arguments: list[str] | None = None) -> None:
             app(arguments, prog_name="nextpick")
     except NextpickError as error:
         print(f"Error: {error}", file=sys.stderr)
-        sys.exit(1)
+        sys.exit(outcome_of(error).code)

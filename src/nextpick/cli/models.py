@@ -2,145 +2,80 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING
 
-from typer import Option
-
-from nextpick.cli import options as o
+from nextpick.cli.outcomes import print_success
 from nextpick.errors import InputError
+from nextpick.options import commands
+from nextpick.options.fitting import RecommenderOptions
+from nextpick.options.lists import ListOptions, SimilarOptions
 from nextpick.runtime.progress import logger, stage
 
 if TYPE_CHECKING:
     import polars as pl
 
 
-def fit(
-    logs: o.Logs,
-    task: o.TaskName,
-    out: Annotated[Path, Option(metavar="MODEL", help="The folder to write. An older model there is replaced.")],
-    query: o.Sql = None,
-    k: o.K = None,
-    items: o.Items = None,
-    users: o.Users = None,
-    forget: o.Forget = None,
-    horizon: o.Horizon = None,
-    period: o.Period = None,
-    targets: o.Targets = None,
-    metric: o.MetricName = None,
-    only: o.Only = None,
-    preset: o.Preset = None,
-    recipe: o.RecipeName = None,
-    time_budget: o.TimeBudget = None,
-    seed: o.Seed = 0,
-    plugin: o.Plugins = None,
-    memory: o.Memory = None,
-    scheduler: o.Scheduler = None,
-    shared: o.Shared = None,
-    user_col: o.UserCol = None,
-    item_col: o.ItemCol = None,
-    time_col: o.TimeCol = None,
-    order_col: o.OrderCol = None,
-    event_col: o.EventCol = None,
-    basket_col: o.BasketCol = None,
-    price_col: o.PriceCol = None,
-    quantity_col: o.QuantityCol = None,
-    status_col: o.StatusCol = None,
-    name_col: o.NameCol = None,
-    features: o.Features = None,
-    products: o.Products = None,
-    time_format: o.TimeFormat = None,
-    encoding: o.Encoding = None,
-    header: o.Header = None,
-    decimal: o.Decimal = None,
-    guests: o.Guests = None,
-    all_dates: o.AllDates = False,
-    force: o.Force = False,
-) -> None:
+def fit(options: commands.Fit) -> None:
     """Train on an event log, compare with simple baselines on held-out time, and save the model."""
-    options = o.recommender_options(locals())
     from nextpick import Recommender
     from nextpick.cluster import on_cluster
     from nextpick.compiling import compiling_ahead
     from nextpick.model import store
     from nextpick.signals.cache import reusing_signals
 
-    store.check_target(out)
-    with compiling_ahead(memory is None), on_cluster(scheduler, shared), reusing_signals(store.cache_of(out)):
-        recommender = Recommender(**options)
-        events = o.log_source(logs, query)
-        model = recommender.fit(events, items, users, forget=forget, replacing=out)
-        with stage(f"Saving {out}"):
-            model.save(out)
-    print(model.summary)
+    folder = options.model
+    store.check_target(folder)
+    with (
+        compiling_ahead(options.memory is None),
+        on_cluster(options.scheduler, options.shared),
+        reusing_signals(store.cache_of(folder)),
+    ):
+        model = Recommender(options.task, **options.given(RecommenderOptions))
+        model.fit(options.logs, options.items, options.users, forget=options.forget, replacing=folder)
+        with stage(f"Saving {folder}"):
+            model.save(folder)
+    if options.json_:
+        print_success(model.model, folder)
+    else:
+        print(model.summary)
 
 
-def recommend(
-    model: o.ModelFolder,
-    out: Annotated[str, Option(metavar="FILE|URL", help="A .parquet, .csv, .jsonl or .xlsx file, or a database URL.")],
-    table: Annotated[str | None, Option(metavar="NAME", help="The table to write, if --out is a database.")] = None,
-    users: Annotated[
-        str | None,
-        Option("--for", metavar="FILE", help="The users to list for, with any context of their next basket."),
-    ] = None,
-    history: Annotated[
-        str | None, Option(metavar="FILE", help="Further events, of new sessions or known users. Each gets a list.")
-    ] = None,
-    cart: o.Cart = None,
-    k: o.K = None,
-    allow: o.Allow = None,
-    deny: o.Deny = None,
-    where: o.Where = None,
-    max_per: o.MaxPer = None,
-    eligible: o.Eligible = None,
-    exclude: o.Exclude = None,
-    only: o.Only = None,
-    mix: o.Mix = None,
-    boost: o.Boost = None,
-    not_within: o.NotWithin = None,
-    with_: o.With = None,
-    comes: Annotated[bool, Option("--comes", help="Add the chance that the user takes any item.")] = False,
-    explain: Annotated[bool, Option("--explain", help="Add a reason to each recommendation.")] = False,
-    holdout: Annotated[
-        float | None, Option(metavar="0.1", help="Leave out this share of the users, always the same ones.")
-    ] = None,
-    held_out: Annotated[
-        str | None, Option(metavar="FILE", help="Where the lists that they would have got go, for `compare`.")
-    ] = None,
-    holdout_seed: Annotated[int, Option(metavar="N", help="Another one holds out other users.")] = 0,
-    encoding: o.Encoding = None,
-    plugin: o.Plugins = None,
-    memory: o.Memory = None,
-    scheduler: o.Scheduler = None,
-    shared: o.Shared = None,
-) -> None:
+def recommend(options: commands.Recommend) -> None:
     """Write lists: for every known user, unless --for, --cart or --history names others."""
-    options = o.list_options(locals())
     from nextpick import Recommender
     from nextpick.cluster import on_cluster
-    from nextpick.io.databases.database import is_url, write_lists
-    from nextpick.io.writing import check_destination, write_table
+    from nextpick.io.databases.database import write_lists
+    from nextpick.io.writing import write_table
 
-    if is_url(out) != (table is not None):
-        raise InputError("To write to a database, give both its URL as --out and a name as --table.")
-    if (holdout is None) != (held_out is None):
-        raise InputError("Give both --holdout and --held-out, as in --holdout 0.1 --held-out control.csv.")
-    if table is None:
-        check_destination(out)
-    if held_out is not None:
-        check_destination(held_out)
-        if Path(held_out).expanduser().resolve() == Path(out).expanduser().resolve():
-            raise InputError("--held-out and --out name the same file.")
-    with on_cluster(scheduler, shared):
-        batches = Recommender.load(model, plugin, memory).recommend_batches(users, history, **options)
-        if held_out is not None:
-            batches = _without_held_out(batches, held_out)
-        if table is None:
-            rows = write_table(batches, out)
-            destination = out
+    _check_destinations(options)
+    with on_cluster(options.scheduler, options.shared):
+        model = Recommender.load(options.model, options.plugin, options.memory)
+        batches = model.recommend_batches(options.for_, options.history, **options.given(ListOptions))
+        if options.held_out is not None:
+            batches = _without_held_out(batches, options.held_out)
+        if options.table is None:
+            rows = write_table(batches, options.out)
+            destination = options.out
         else:
-            rows = write_lists(batches, out, table)
-            destination = f"the table {table}"
+            rows = write_lists(batches, options.out, options.table)
+            destination = f"the table {options.table}"
     logger.info("Wrote %s rows to %s", f"{rows:,}", destination)
+
+
+def _check_destinations(options: commands.Recommend) -> None:
+    from nextpick.io.databases.database import is_url
+    from nextpick.io.writing import check_destination
+
+    if is_url(options.out) != (options.table is not None):
+        raise InputError("To write to a database, give both its URL as --out and a name as --table.")
+    if (options.holdout is None) != (options.held_out is None):
+        raise InputError("Give both --holdout and --held-out, as in --holdout 0.1 --held-out control.csv.")
+    if options.table is None:
+        check_destination(options.out)
+    if options.held_out is not None:
+        check_destination(options.held_out)
+        if Path(options.held_out).expanduser().resolve() == Path(options.out).expanduser().resolve():
+            raise InputError("--held-out and --out name the same file.")
 
 
 def _without_held_out(batches: Iterator["pl.DataFrame"], file: str) -> Iterator["pl.DataFrame"]:
@@ -156,30 +91,12 @@ def _without_held_out(batches: Iterator["pl.DataFrame"], file: str) -> Iterator[
     logger.info("Wrote %s rows that are held out to %s", f"{write_table(kept, file):,}", file)
 
 
-def similar(
-    model: o.ModelFolder,
-    out: o.OutFile,
-    by: Annotated[
-        Literal["alike", "together", "next"] | None,
-        Option(help="Substitutes, what goes in the same basket, or what is bought later. By default, a mix."),
-    ] = None,
-    items: Annotated[str | None, Option("--for", metavar="FILE", help="The items to list for, if not all.")] = None,
-    k: o.K = None,
-    allow: o.Allow = None,
-    deny: o.Deny = None,
-    where: o.Where = None,
-    max_per: o.MaxPer = None,
-    with_: o.With = None,
-    encoding: o.Encoding = None,
-    plugin: o.Plugins = None,
-    memory: o.Memory = None,
-) -> None:
+def similar(options: commands.Similar) -> None:
     """Write each item's related items."""
-    options = o.list_options(locals())
     from nextpick import Recommender
     from nextpick.io.writing import check_destination, write_table
 
-    check_destination(out)
-    batches = Recommender.load(model, plugin, memory).similar_batches(items, by=by, **options)
-    rows = write_table(batches, out)
-    logger.info("Wrote %s rows to %s", f"{rows:,}", out)
+    check_destination(options.out)
+    model = Recommender.load(options.model, options.plugin, options.memory)
+    rows = write_table(model.similar_batches(options.for_, **options.given(SimilarOptions)), options.out)
+    logger.info("Wrote %s rows to %s", f"{rows:,}", options.out)

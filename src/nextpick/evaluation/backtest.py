@@ -24,7 +24,7 @@ from nextpick.evaluation.tallies import CANDIDATES, MetricParts, Tally
 from nextpick.evaluation.window_fit import WindowFit, unit_amounts
 from nextpick.evaluation.windows import past_of, windows
 from nextpick.inference.audience import audience_size
-from nextpick.inference.options import ListOptions, RuleArguments
+from nextpick.inference.filters import Restrictions
 from nextpick.inference.shaping import check_shaping
 from nextpick.io.files.sources import TableSource
 from nextpick.io.twins import count_unmatched
@@ -32,6 +32,7 @@ from nextpick.kernels.arrays import Array
 from nextpick.model.model import Model
 from nextpick.model.pipeline import shards_of
 from nextpick.model.summary import BASELINES, SERVED
+from nextpick.options.lists import ListOptions, ShopRules
 from nextpick.rankers.base import weighted_total
 from nextpick.recipes import Recipe
 from nextpick.runtime.progress import stage
@@ -78,10 +79,8 @@ class Contest:
     @property
     def caveats(self) -> list[str]:
         """Which of the shop's rules apply, and to whom."""
-        unset = ListOptions()
-        names = [
-            name for name in RuleArguments.__annotations__ if getattr(self.rules, name) is not getattr(unset, name)
-        ]
+        rules = self.rules.given(ShopRules)
+        names = [name for name, rule in rules.items() if not isinstance(rule, tuple | dict) or rule]
         if not names:
             return []
         flags = ", ".join(f"--{name.replace('_', '-')}" for name in names)
@@ -193,7 +192,7 @@ class _Referee:
         if contest.margin is not None:
             unit_amounts(data.item_attributes, contest.margin)
         rules = contest.rules
-        rules.restrictions(data.schema.columns).check(data.items, data.item_attributes)
+        Restrictions.read(rules, data.schema.columns).check(data.items, data.item_attributes)
         check_shaping(task, data, rules.k, mix=rules.mix, boost=rules.boost, not_within=rules.not_within)
         incumbents = {name: Incumbent.read(name, own, data, task, len(folds)) for name, own in contest.against.items()}
         items = None

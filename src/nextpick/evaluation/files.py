@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Literal
+from typing import Unpack
 
 import numpy as np
 import polars as pl
 
+from nextpick.arguments import CompareArguments
 from nextpick.data.event_names import buying_events, paying_events
 from nextpick.data.ids import UNKNOWN, Ids
 from nextpick.errors import InputError
@@ -27,6 +28,9 @@ from nextpick.io.twins import check_spelt_alike, check_users
 from nextpick.kernels.arrays import Array, Ragged
 from nextpick.kernels.sparse import Scored
 from nextpick.metrics import Metric
+from nextpick.options.evaluating import CompareOptions
+from nextpick.options.fitting import by_role
+from nextpick.options.reading import ReadOptions
 from nextpick.runtime.progress import counted
 from nextpick.tasks.base import ANY
 
@@ -36,17 +40,9 @@ def compare(
     truth: TableSource,
     metric: str,
     *,
-    k: int | None = None,
-    targets: Mapping[str, float] | None = None,
     users: IdList | None = None,
-    history: TableSource | None = None,
-    items: TableSource | None = None,
-    margin: str | None = None,
-    held_out: TableSource | None = None,
     columns: Mapping[str, str | None] | None = None,
-    guests: Sequence[str] | str | None = None,
-    encoding: str | None = None,
-    decimal: Literal[".", ","] | None = None,
+    **options: Unpack[CompareArguments],
 ) -> Report:
     """Judge the first of some tables of lists against the best of the others, or read an experiment.
 
@@ -55,18 +51,14 @@ def compare(
             A dict gives them names.
         truth: What happened afterwards: users and items, with any event, price and quantity.
         metric: A name like "map@12".
-        k: Applies where the metric has no @k. By default, the longest list.
-        targets: The events to score apart, each with its weight.
         users: Everyone to score. By default, the users of all tables.
-        history: The log before the lists, by which users and items are put into segments.
-        items: The catalogue, for prices that the truth lacks and for the margin.
-        margin: The catalogue's column with the profit on a unit.
-        held_out: The lists that a random share of the users did not get, from `recommend`'s holdout.
         columns: A table's own name for a role, as in `{"user": "CustomerID"}`.
-        guests: The user ids that stand for guests in the truth, or "none". By default, they are recognised.
-        encoding: That of text files which are not Unicode.
-        decimal: The decimal mark, for numbers like 1.200.
+        **options: Those of `nextpick compare`. `k` applies where the metric has no @k, and is by default the length
+            of the longest list.
     """
+    asked = CompareOptions.of(**by_role(columns) | options)
+    k, targets, margin = asked.k, asked.targets, asked.margin
+    history, items, held_out = asked.history, asked.items, asked.held_out
     sources = by_method_name(lists, "table")
     is_experiment = held_out is not None
     if not sources or (len(sources) == 1) != is_experiment:
@@ -74,7 +66,7 @@ def compare(
     if is_experiment and history is not None:
         raise InputError("An experiment's report has no segments, so leave --history out.")
     Metric.parse(metric, 1 if k is None else k)  # before the files are read
-    given = given_columns(columns, guests=guests, encoding=encoding, decimal=decimal)
+    given = given_columns(asked.part(ReadOptions))
     if held_out is not None:
         sources |= by_method_name(held_out, "held-out table", taken=sources)
     tables = {name: read_lists(own, named(own, name), given) for name, own in sources.items()}

@@ -15,7 +15,7 @@ from nextpick.evaluation.incumbents import Incumbent
 from nextpick.evaluation.tallies import CANDIDATES, CEILING, MetricParts, Sales, Sums, Tally, add, real_items
 from nextpick.inference.answering import Inference, Recommendations, Shard
 from nextpick.inference.conditions import attribute_named
-from nextpick.inference.options import ListOptions
+from nextpick.inference.options import read_excluded, shaping_for
 from nextpick.inference.request import Request
 from nextpick.inference.shaping import Shaping
 from nextpick.kernels.arrays import NOTHING, Array, Ragged, positions_in_rows, row_ids
@@ -24,6 +24,7 @@ from nextpick.model.head import MAX_SET, Head
 from nextpick.model.model import Model
 from nextpick.model.retrieval import RULES, SELLERS
 from nextpick.model.summary import BASELINES, SERVED
+from nextpick.options.lists import ListOptions
 from nextpick.tasks.folds import Cuts
 from nextpick.train.fitted_fold import FittedFold
 
@@ -62,8 +63,8 @@ class WindowFit:
         """With the shop's `rules` checked against the `model`. See the class for the rest."""
         data = model.data
         everyone = replace(Request.of(model, np.arange(len(data.users)), None), users=data.users.values)
-        shaping = rules.shaping(model, data.items)
-        return cls(model, fitted_fold, shaping, rules.excluded(model, everyone), incumbents, margin)
+        shaping = shaping_for(model, rules, data.items)
+        return cls(model, fitted_fold, shaping, read_excluded(model, rules, everyone), incumbents, margin)
 
     def tally(self, name: str, cuts: Cuts) -> Tally:
         """Score every method on the queries in `cuts`. The report calls the window by this `name`."""

@@ -1,39 +1,47 @@
 """The shop's own rules on what may be recommended."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import polars as pl
 
 from nextpick.data.attributes import Attributes
+from nextpick.data.columns import Columns
 from nextpick.data.dataset import Dataset
 from nextpick.data.ids import UNKNOWN, Ids
 from nextpick.decide.item_filter import ItemFilter
 from nextpick.errors import InputError
 from nextpick.inference.conditions import attribute_named, passing, value_range
 from nextpick.inference.customers import Eligibility
+from nextpick.io.id_lists import read_ids
 from nextpick.io.twins import count_unmatched
 from nextpick.kernels.arrays import Array, offsets_of, positions_in_rows, row_ids
+from nextpick.options.lists import ShopRules
 
 
 @dataclass(frozen=True)
 class Restrictions:
-    """Rules that hold for every list.
+    """The rules on items that hold for every list, with their files read.
 
     Attributes:
+        rules: As they were given.
         allow: The ids of the only items that may be listed.
         deny: The ids of items that may not.
-        where: Conditions on item attributes, like `brand=a|b` or `price<10`. All must hold.
-        max_per: The most items in a list with the same value, by attribute.
-        eligible: Items that only some users may get, like `kind=loan if age>=18`.
     """
 
-    allow: pl.Series | None = None
-    deny: pl.Series | None = None
-    where: tuple[str, ...] = ()
-    max_per: Mapping[str, int] = field(default_factory=dict)
-    eligible: tuple[str, ...] = ()
+    rules: ShopRules
+    allow: pl.Series | None
+    deny: pl.Series | None
+
+    @classmethod
+    def read(cls, rules: ShopRules, columns: Columns) -> Self:
+        """The `rules`, with their files read by these `columns`."""
+        return cls(rules, read_ids(rules.allow, "item", columns), read_ids(rules.deny, "item", columns))
+
+    def but(self, **rules: object) -> Self:
+        """The same, with other values for some of the `rules` that name no file."""
+        return replace(self, rules=self.rules.model_copy(update=rules))
 
     def check(self, items: Ids, attributes: Attributes) -> dict[str, int]:
         """Refuse rules that cannot be meant for a model with these `items` and their `attributes`.
@@ -51,7 +59,7 @@ class Restrictions:
                 f"--allow names no item of the model: it has ids like {self.allow[0]!r}, "
                 f"and the model like {items.values[0]!r}."
             )
-        for condition in self.where:
+        for condition in self.rules.where:
             if not passing(condition, attributes, len(items)).any():
                 values = value_range(condition, attributes)
                 raise InputError(f"No item passes {condition!r}, so every list would be empty.{values}")
@@ -62,15 +70,15 @@ class Restrictions:
 
     def item_filter(self, items: Ids, attributes: Attributes) -> ItemFilter:
         """The rules as a filter of the `items`, by their `attributes`. Those that a request added have none."""
-        filters = self.where or self.allow is not None or self.deny is not None
+        filters = self.rules.where or self.allow is not None or self.deny is not None
         allowed = self.allowed(items, attributes) if filters else None
         nameable = None if self.deny is None else ~_mask(items, self.deny)[:-1]
-        if not self.max_per:
+        if not self.rules.max_per:
             return ItemFilter(allowed, nameable=nameable)
         groups = []
         caps: list[int] = []
-        for name, cap in self.max_per.items():
-            if not isinstance(cap, int) or cap < 1:
+        for name, cap in self.rules.max_per.items():
+            if cap < 1:
                 raise InputError(f"max_per for {name!r} must be a whole number above 0, not {cap!r}.")
             of_column = _groups(attributes.values_of(attribute_named(attributes, name, "max_per")))
             groups.append(np.where(of_column < 0, of_column, of_column + len(caps)))
@@ -79,14 +87,14 @@ class Restrictions:
 
     def eligibility(self, data: Dataset) -> tuple[Eligibility, ...]:
         """The rules in `eligible`, for the items and users of the `data`."""
-        return tuple(Eligibility.parse(rule, data) for rule in self.eligible)
+        return tuple(Eligibility.parse(rule, data) for rule in self.rules.eligible)
 
     def allowed(self, items: Ids, attributes: Attributes) -> Array:
         """A mask by code of the `items` that pass by their ids and `attributes`, with a last entry for any new item."""
         allowed = np.ones(len(items) + 1, bool) if self.allow is None else _mask(items, self.allow)
         if self.deny is not None:
             allowed &= ~_mask(items, self.deny)
-        for condition in self.where:
+        for condition in self.rules.where:
             allowed &= passing(condition, attributes, len(allowed))
         return allowed
 

@@ -15,11 +15,11 @@ from nextpick.inference.answering import Inference
 from nextpick.inference.audience import Audience, audience_frame, audience_size
 from nextpick.inference.customers import users_passing
 from nextpick.inference.holdout import with_holdout
-from nextpick.inference.options import ListOptions, report_unmatched
-from nextpick.inference.relations import By, Relations
+from nextpick.inference.options import columns_for, read_carts, read_excluded, report_unmatched, shaping_for
+from nextpick.inference.relations import Relations
 from nextpick.inference.request import Request
 from nextpick.inference.similar import Relating, similar_frames
-from nextpick.inference.tables import list_frames
+from nextpick.inference.tables import list_frames, shown_attributes
 from nextpick.io.building import extended_dataset
 from nextpick.io.files.sources import TableSource
 from nextpick.io.id_lists import IdList, read_id_table, read_ids
@@ -29,6 +29,7 @@ from nextpick.io.logs.readings import Reading
 from nextpick.io.reading import read_log
 from nextpick.io.twins import check_users, count_unmatched
 from nextpick.model.model import Model
+from nextpick.options.lists import AudienceOptions, By, ListOptions
 from nextpick.runtime.progress import counted, logger
 
 
@@ -36,14 +37,14 @@ def recommended(
     model: Model, users: IdList | None, history: TableSource | None, options: ListOptions
 ) -> Iterator[pl.DataFrame]:
     """The `model`'s lists by the `options`, for the `users` or else those with a cart or in the `history`."""
-    carts = options.carts(model)
+    carts = read_carts(model, options)
     if users is None and carts is not None:
-        model, request = read_request(model, carts["user"], history, options.columns(model), "--cart")
+        model, request = read_request(model, carts["user"], history, columns_for(model, options), "--cart")
     else:
-        model, request = read_request(model, users, history, options.columns(model))
+        model, request = read_request(model, users, history, columns_for(model, options))
     request = _with_carts(request, carts)
-    shaping = options.shaping(model, request.items)
-    inference = Inference(model, request, shaping, options.excluded(model, request), options.explain)
+    shaping = shaping_for(model, options, request.items)
+    inference = Inference(model, request, shaping, read_excluded(model, options, request), options.explain)
     return _frames(inference, options)
 
 
@@ -51,44 +52,32 @@ def ranked(
     model: Model, pairs: TableSource, history: TableSource | None, options: ListOptions
 ) -> Iterator[pl.DataFrame]:
     """Each user's items in `pairs`, in the `model`'s order given any further `history`, and by the `options`."""
-    if options.explain:
-        raise InputError("rank gives no reasons. Use recommend with --allow for those.")
-    table = read_pairs(pairs, options.columns(model))
-    model, request = read_request(model, table["user"], history, options.columns(model), "--pairs")
+    table = read_pairs(pairs, columns_for(model, options))
+    model, request = read_request(model, table["user"], history, columns_for(model, options), "--pairs")
     if unknown := count_unmatched(table["item"], request.items, "--pairs", "item"):
         logger.info("--pairs names %s that the model does not have. They are scored as new.", counted(unknown, "item"))
     request = replace(request, items=request.items.extended_with_codes(table["item"])[0])
-    request = _with_carts(request, options.carts(model))
+    request = _with_carts(request, read_carts(model, options))
     inference = Inference.of_given(
-        model, request, options.shaping(model, request.items), request.pairs(table), options.k
+        model, request, shaping_for(model, options, request.items), request.pairs(table), options.k
     )
-    inference = replace(inference, excluded=options.excluded(model, request))
+    inference = replace(inference, excluded=read_excluded(model, options, request))
     return _frames(inference, options)
 
 
-def audience(
-    model: Model, items: IdList | None, size: int, who: tuple[str, ...], event: str | None, options: ListOptions
-) -> pl.DataFrame:
-    """The likeliest users, by the arguments of `Recommender.audience`.
-
-    Args:
-        model: Scores them.
-        items: Each gets an audience. Without them, the items that pass the `where` of the options get one together.
-        size: The most users in an audience.
-        who: Conditions on the users' attributes.
-        event: The target, if not the heaviest.
-        options: Which items each user may be offered.
-    """
-    if items is None and not options.where:
+def audience(model: Model, items: IdList | None, asked: AudienceOptions) -> pl.DataFrame:
+    """The `model`'s likeliest users as `asked`: for each of the `items`, or else for any that passes its `where`."""
+    if items is None and not asked.where:
         raise InputError("Give the items with --for, or a group of them with --where.")
+    options = asked.part(ListOptions).model_copy(update={"k": None, "where": (*asked.offered, *asked.where)})
     data = model.data
     model.require_chances("audience")
     customers = ~is_receipt(data.users.values).to_numpy()
-    users = Audience.reachable(model, customers & users_passing(who, data, "who")[:-1])
+    users = Audience.reachable(model, customers & users_passing(asked.who, data, "who")[:-1])
     request = replace(Request.of(model, users, None), users=data.users.decode(users))
-    shaping = replace(options.shaping(model, data.items), k=audience_size(size))
-    finder = Audience(model, model.target_named(event), users, shaping, options.excluded(model, request))
-    ids = read_ids(items, "item", options.columns(model))
+    shaping = replace(shaping_for(model, options, data.items), k=audience_size(asked.k))
+    finder = Audience(model, model.target_named(asked.event), users, shaping, read_excluded(model, options, request))
+    ids = read_ids(items, "item", columns_for(model, options))
     if ids is None:
         return audience_frame(model, finder.of_group(), None)
     ids = ids.filter(id_keys(ids).is_first_distinct())
@@ -104,9 +93,9 @@ def audience(
 
 def similar(model: Model, items: IdList | None, by: By | None, options: ListOptions) -> Iterator[pl.DataFrame]:
     """The `model`'s related items for each of the `items` or for all, `by` one relation and within the `options`."""
-    asked = read_ids(items, "item", options.columns(model))
-    shaping = options.shaping(model, model.data.items)
-    shown = options.shown(model)
+    asked = read_ids(items, "item", columns_for(model, options))
+    shaping = shaping_for(model, options, model.data.items)
+    shown = shown_attributes(model.data.item_attributes, options.with_)
     relation = None if by is None else Relations.of(model).by(by)
     return similar_frames(model, asked, Relating(shaping.k, shaping.item_filter, relation), shown)
 
@@ -143,7 +132,8 @@ def read_request(
 
 
 def _frames(inference: Inference, options: ListOptions) -> Iterator[pl.DataFrame]:
-    frames = list_frames(inference, options.shown(inference.model), options.comes)
+    shown = shown_attributes(inference.model.data.item_attributes, options.with_)
+    frames = list_frames(inference, shown, options.comes)
     return with_holdout(frames, options.holdout, options.holdout_seed)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, NamedTuple, get_args
+from typing import NamedTuple, get_args
 
 import numpy as np
 
@@ -13,11 +13,11 @@ from nextpick.kernels.arrays import Array, row_ids
 from nextpick.kernels.rows import row_shares
 from nextpick.kernels.sparse import Scored, add_totals, grouped, sparse_matmul
 from nextpick.model.model import Model
+from nextpick.options.lists import By
 from nextpick.signals.covisit.pair_counting import count_pairs
 from nextpick.signals.covisit.patterns import Pattern
 from nextpick.signals.text import tf_idf
 
-By = Literal["alike", "together", "next"]
 Relation = Callable[[Array], Scored]  # from item codes to the scored items that each relates to, in no order
 
 _COUNTING = {"last": 2000, "once": True, "top": 300}  # once for a user, or a few wholesalers would decide every list

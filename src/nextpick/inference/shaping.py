@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import reduce
-from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -20,9 +19,9 @@ from nextpick.kernels.arrays import Array, Ragged, row_ids
 from nextpick.kernels.sparse import Scored
 from nextpick.model.model import Model
 from nextpick.model.retrieval import REPEATS, Retrieval
-from nextpick.tasks.base import MAX_K, Task
+from nextpick.options.lists import MAX_K, Kind
+from nextpick.tasks.base import Task
 
-Only = Literal["repeats", "new"] | None
 _KINDS = ("repeats", "new")
 
 
@@ -43,7 +42,7 @@ class Shaping:
     k: int
     item_filter: ItemFilter
     eligibility: tuple[Eligibility, ...] = ()
-    only: Only = None
+    only: Kind | None = None
     repeats: int | None = None
     boost: Array | None = None
     not_within: int | None = None
@@ -56,7 +55,7 @@ class Shaping:
         item_filter: ItemFilter,
         eligibility: tuple[Eligibility, ...] = (),
         *,
-        only: Only = None,
+        only: Kind | None = None,
         mix: Mapping[str, int] | None = None,
         boost: str | None = None,
         not_within: str | None = None,
@@ -168,7 +167,7 @@ def check_shaping(
     data: Dataset,
     k: int | None,
     *,
-    only: Only = None,
+    only: Kind | None = None,
     mix: Mapping[str, int] | None = None,
     boost: str | None = None,
     not_within: str | None = None,
@@ -185,9 +184,7 @@ def check_shaping(
         _check_not_within(data, not_within)
 
 
-def _check_only(task: Task, only: Only, mix: Mapping[str, int] | None) -> None:
-    if only not in (None, *_KINDS):
-        raise InputError(f"only must be repeats or new, not {only!r}.")
+def _check_only(task: Task, only: Kind | None, mix: Mapping[str, int] | None) -> None:
     if only and mix:
         raise InputError("Give only or mix, not both.")
     fitted = task.only
@@ -197,7 +194,7 @@ def _check_only(task: Task, only: Only, mix: Mapping[str, int] | None) -> None:
 
 def _check_mix(mix: Mapping[str, int], k: int | None) -> None:
     counts = mix.values()
-    if not set(mix) <= set(_KINDS) or not all(isinstance(count, int) and count >= 0 for count in counts):
+    if not set(mix) <= set(_KINDS) or min(counts) < 0:
         raise InputError(f"mix has {dict(mix)}. Write it like repeats=8,new=4.")
     if not 1 <= sum(counts) <= MAX_K:
         raise InputError(f"mix must add up to between 1 and {MAX_K} items, not {sum(counts)}.")

@@ -1,13 +1,11 @@
 """From what a user gives to a dataset for one task, with an account of what became of it."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import polars as pl
-from pydantic import ValidationError
 
 from nextpick.data.account import Account
 from nextpick.data.columns import Columns
@@ -31,13 +29,12 @@ from nextpick.io.logs.wide import is_wide, read_wide
 from nextpick.io.tables import file_options, stack
 from nextpick.io.twins import count_unmatched
 from nextpick.kernels.sparse import totals
+from nextpick.options.reading import ReadOptions
+from nextpick.questions import Question
 from nextpick.runtime.executor import has_cluster, one_task
 from nextpick.runtime.limits import check_log_fits
 from nextpick.runtime.progress import counted, logger, stage
-from nextpick.settings import explain_invalid
 from nextpick.tasks.base import Task
-
-Names = str | Iterable[str] | None  # a list, or one text with commas
 
 
 @dataclass(frozen=True)
@@ -50,19 +47,23 @@ class Prepared:
     erased: Erased
 
 
-def given_columns(columns: Mapping[str, str | None] | None, **options: Any) -> Columns:
-    """From `Recommender`'s arguments. Only what was given counts as set."""
-    given = {name: value for name, value in {**(columns or {}), **options}.items() if value is not None}
-    for name in given.keys() & {"features", "products", "guests", "header"}:
-        values = given[name].split(",") if isinstance(given[name], str) else given[name]
-        listed = [values] if isinstance(values, int) else values
-        given[name] = tuple(text for value in listed if (text := str(value).strip()))
-        if not given[name] and name != "features":
+def given_columns(given: ReadOptions) -> Columns:
+    """The options that `Columns` has, of those that are `given`."""
+    options = {name.removesuffix("_col"): value for name, value in given.given().items()}
+    for name in ("products", "guests", "header"):
+        if options.get(name) == ():
             raise InputError(f"--{name} names nothing. Write it like --{name} a,b.")
-    try:
-        return Columns.model_validate(given)
-    except ValidationError as error:
-        raise InputError(f"columns is not valid: {explain_invalid(error)}") from None
+    if "status" in options:
+        options["status"] = ",".join(options["status"])
+    return Columns.model_validate({name: options[name] for name in options.keys() & Columns.model_fields.keys()})
+
+
+def inferred_options(
+    task: Task, given: ReadOptions, events: TableSource, items: TableSource | None, users: TableSource | None
+) -> tuple[ReadOptions, list[Question]]:
+    """What was `given` with all that the `events`, `items` and `users` settle for a `task`, and what stays open."""
+    read_log(events, task, given_columns(given), Purpose(names_items=items is None))
+    return given, []
 
 
 def read_log(source: TableSource, task: Task, columns: Columns, purpose: Purpose) -> Reading:

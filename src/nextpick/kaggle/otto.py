@@ -44,7 +44,7 @@ def solve(model: Recommender, folder: Path) -> Iterator[pl.DataFrame]:
     test_events = read_sessions(test)  # first, so that a bad file fails before the long fit
     train_events = read_sessions(train)
     model.task = model.task.model_copy(update={"cut_from": _test_start(train_events, test_events, test)})
-    model.all_dates = True
+    model.reading = model.reading.model_copy(update={"all_dates": True})
     model.fit([train_events, test_events])
     test_sessions = test_events["user"].unique(maintain_order=True)
     return map(_submission_rows, model.recommend_batches(test_sessions))

@@ -8,7 +8,7 @@ from hashlib import blake2b
 from pathlib import Path
 from typing import Any
 
-from nextpick.errors import ModelError
+from nextpick.errors import MissingModel, ModelError
 
 FORMAT = "nextpick-model"
 FORMAT_VERSION = 2
@@ -43,10 +43,10 @@ def read_manifest(folder: Path) -> Json:
     try:
         if not folder.is_dir():
             reason = "it is a file, and a model is a folder" if folder.exists() else "there is no such folder"
-            raise ModelError(f"No model at {folder}: {reason}.")
+            raise MissingModel(f"No model at {folder}: {reason}.")
         return _checked(folder, json_object(folder / MANIFEST))
     except FileNotFoundError:
-        raise ModelError(f"No model at {folder}: it has no {MANIFEST}. Make one with `nextpick fit`.") from None
+        raise MissingModel(f"No model at {folder}: it has no {MANIFEST}. Make one with `nextpick fit`.") from None
     except OSError as error:
         raise ModelError(f"Cannot read the model in {folder}: {error}") from error
 
@@ -68,7 +68,7 @@ def _checked(folder: Path, manifest: Json | None) -> Json:
     if manifest is None:
         raise _damaged(folder, f"{MANIFEST} is not a JSON object")
     if manifest.get("format") != FORMAT:
-        raise ModelError(f"No model at {folder}: its {MANIFEST} was not written by nextpick.")
+        raise MissingModel(f"No model at {folder}: its {MANIFEST} was not written by nextpick.")
     stored = manifest.get("format_version")
     if isinstance(stored, int) and stored > FORMAT_VERSION:
         raise ModelError(

@@ -16,18 +16,19 @@ from nextpick.inference import jobs
 from nextpick.inference.answering import Inference
 from nextpick.inference.customers import Eligibility
 from nextpick.inference.filters import Restrictions, mask_of
-from nextpick.inference.options import ListOptions
 from nextpick.inference.relations import Relations
+from nextpick.inference.request import Request
 from nextpick.inference.shaping import Shaping
 from nextpick.inference.similar import Relating, related_items
 from nextpick.inference.tables import shown_attributes, shown_for
 from nextpick.kernels.arrays import Array, Ragged
 from nextpick.kernels.sparse import Scored
 from nextpick.model.model import Model
+from nextpick.options.lists import MAX_ENTRIES, MAX_K, AudienceOptions
 from nextpick.serve import messages
 from nextpick.serve.browsing import Browser
 from nextpick.serve.encoding import check_items, encode, item_lists
-from nextpick.tasks.base import MAX_K
+from nextpick.serve.rules import ServerRules
 
 Entries = list[dict[str, Any]]
 Caps = tuple[tuple[str, int], ...]
@@ -40,18 +41,18 @@ class Live:
     Attributes:
         model: The model that answers.
         browser: Looks up its products and customers.
-        restrictions: The shop's rules, which hold for every list.
+        rules: The shop's rules, which hold for every list.
         unmatched: How many ids in `allow` and in `deny` the model does not have, where there are any.
     """
 
-    def __init__(self, model: Model, restrictions: Restrictions) -> None:
+    def __init__(self, model: Model, rules: ServerRules) -> None:
         self.model = model
         self.browser = Browser(model)
-        self.restrictions = restrictions
-        self.unmatched = restrictions.check(model.data.items, model.data.item_attributes)
+        self.rules = rules
+        self.unmatched = rules.check(model)
         # Not a bound method: a cycle through self would keep a replaced model in memory.
-        self._usual_filter = lru_cache(32)(partial(_item_filter, model, restrictions))
-        self._eligibility = lru_cache(32)(partial(_eligibility, model, restrictions))
+        self._usual_filter = lru_cache(32)(partial(_item_filter, model, rules.restrictions))
+        self._eligibility = lru_cache(32)(partial(_eligibility, model, rules.restrictions))
         self._relations = Relations.of(model)
         attributes = model.data.item_attributes
         self._shown = lru_cache(32)(partial(shown_attributes, attributes))
@@ -60,8 +61,10 @@ class Live:
     def recommend(self, queries: Sequence[messages.UserQuery], options: messages.Options) -> list[Entries]:
         """One list for each of the `queries`, in their order. The `options` hold for all of them."""
         request, excluded = encode(self.model, queries)
-        shaping = self._shaping(options, request.items)
-        most = messages.MAX_EXPLAINED if options.explain else messages.MAX_ENTRIES
+        excluded = self._excluded(request, queries, excluded)
+        mix = self.rules.mix_for(options)
+        shaping = self._shaping(options, request.items, options.k if mix else options.k or self.rules.options.k, mix)
+        most = messages.MAX_EXPLAINED if options.explain else MAX_ENTRIES
         if len(queries) * shaping.k > most:
             raise InputError(f"queries: their number times k must be at most {most:,}.")
         return self._answers(Inference(self.model, request, shaping, excluded, options.explain), options)
@@ -70,28 +73,31 @@ class Live:
         """The `message`'s items, in order for its user."""
         request, excluded = encode(self.model, [message], message.items)
         given = item_lists(self.model, request, [message.items], "items")
-        inference = Inference.of_given(self.model, request, self._shaping(message, request.items), given, message.k)
-        return self._answers(replace(inference, excluded=excluded), message)[0]
+        shaping = self._shaping(message, request.items, message.k, message.mix)
+        inference = Inference.of_given(self.model, request, shaping, given, message.k)
+        return self._answers(replace(inference, excluded=self._excluded(request, [message], excluded)), message)[0]
 
     def audience(self, message: messages.AudienceRequest) -> Entries:
         """The likeliest users for the `message`'s items, within the shop's rules."""
-        if max(len(message.items), 1) * message.k > messages.MAX_ENTRIES:
-            raise InputError(f"items: their number times k must be at most {messages.MAX_ENTRIES:,}.")
+        if max(len(message.items), 1) * message.k > MAX_ENTRIES:
+            raise InputError(f"items: their number times k must be at most {MAX_ENTRIES:,}.")
         if not message.items and not message.where:
             raise InputError("Give items, or a group of them with where.")
         check_items(self.model, self.model.data.items, message.items, "items")
-        shop = self.restrictions
-        options = ListOptions(
-            allow=shop.allow,
-            deny=shop.deny,
-            where=(*shop.where, *message.where),
-            eligible=(*shop.eligible, *message.eligible),
-            only=message.only,
-            not_within=message.not_within,
-        )
+        shop = self.rules.options
+        of_shop = {
+            "allow": self.rules.restrictions.allow,
+            "deny": self.rules.restrictions.deny,
+            "exclude": self.rules.excluded and self.rules.excluded.table,
+            "offered": shop.where,
+            "eligible": (*shop.eligible, *message.eligible),
+            "only": message.only or shop.only,
+            "not_within": message.not_within or shop.not_within,
+        }
+        options = AudienceOptions.of(**message.given(AudienceOptions) | of_shop)
         items = as_ids(message.items) if message.items else None
         with _one_audience_at_a_time:
-            return jobs.audience(self.model, items, message.k, tuple(message.who), message.event, options).to_dicts()
+            return jobs.audience(self.model, items, options).to_dicts()
 
     def related(self, message: messages.SimilarRequest) -> Entries:
         """The items that are related to the `message`'s. Empty for an item that the model does not know."""
@@ -104,7 +110,7 @@ class Live:
         if message.exclude:
             excluded = check_items(model, items, message.exclude, "exclude")
             item_filter = item_filter.within(ItemFilter(~mask_of(excluded, items)))
-        k = message.k or model.pipeline.task.k
+        k = message.k or self.rules.options.k or model.pipeline.task.k
         relation = None if message.by is None else self._relations.by(message.by)
         lists = related_items(model, code, Relating(k, item_filter, relation))
         shown = shown_for(self._shown(tuple(message.with_)), lists.items)
@@ -146,17 +152,25 @@ class Live:
             return False
         return True
 
-    def _shaping(self, options: messages.Ordering, items: Ids) -> Shaping:
+    def _shaping(self, options: messages.Ordering, items: Ids, k: int | None, mix: dict[str, int]) -> Shaping:
+        """A request's `only`, `boost` and `not_within` take the place of the shop's."""
+        shop = self.rules.options
         return Shaping.of(
             self.model,
-            options.k,
+            k,
             self._item_filter(options, items),
             self._eligibility(tuple(options.eligible)),
-            only=options.only,
-            mix={str(kind): count for kind, count in options.mix.items()},
-            boost=options.boost,
-            not_within=options.not_within,
+            only=options.only or shop.only,
+            mix=mix,
+            boost=options.boost or shop.boost,
+            not_within=options.not_within or shop.not_within,
         )
+
+    def _excluded(self, request: Request, queries: Sequence[messages.UserQuery], own: Ragged | None) -> Ragged | None:
+        if self.rules.excluded is None:
+            return own
+        of_shop = self.rules.excluded.in_request(request, [query.user for query in queries])
+        return of_shop if own is None else of_shop.union(own)
 
     def _answers(self, inference: Inference, options: messages.Ordering) -> list[Entries]:
         if options.comes:
@@ -175,12 +189,12 @@ class Live:
             answers += _entries(inference.request.items, found.scored, columns)
         return answers
 
-    def _item_filter(self, shaping: messages.Shaping, items: Ids) -> ItemFilter:
+    def _item_filter(self, shaping: messages.Selection, items: Ids) -> ItemFilter:
         where = tuple(shaping.where)
         max_per = tuple(shaping.max_per.items())
         item_filter = self._usual_filter(where, max_per)
         if isinstance(items, Joined) and item_filter.allowed is not None:
-            restrictions = _combined(self.restrictions, where, ())
+            restrictions = _combined(self.rules.restrictions, where, ())
             item_filter = replace(item_filter, allowed=self._with_added(item_filter.allowed, items, restrictions))
         if shaping.allow is None:
             return item_filter
@@ -197,7 +211,7 @@ class Live:
 
 def _combined(shop: Restrictions, where: tuple[str, ...], max_per: Caps) -> Restrictions:
     """A request's conditions add to the shop's, and its caps replace the shop's."""
-    return replace(shop, where=shop.where + where, max_per=dict(max_per) or shop.max_per)
+    return shop.but(where=shop.rules.where + where, max_per=dict(max_per) or shop.rules.max_per)
 
 
 def _item_filter(model: Model, shop: Restrictions, where: tuple[str, ...], max_per: Caps) -> ItemFilter:
@@ -205,7 +219,7 @@ def _item_filter(model: Model, shop: Restrictions, where: tuple[str, ...], max_p
 
 
 def _eligibility(model: Model, shop: Restrictions, rules: tuple[str, ...]) -> tuple[Eligibility, ...]:
-    return replace(shop, eligible=shop.eligible + rules).eligibility(model.data)
+    return shop.but(eligible=shop.rules.eligible + rules).eligibility(model.data)
 
 
 def _entries(items: Ids, lists: Scored, columns: dict[str, list[Any]]) -> list[Entries]:

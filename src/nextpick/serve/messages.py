@@ -1,18 +1,18 @@
 """What requests and answers look like, with their limits."""
 
 from datetime import UTC, datetime
-from typing import Annotated, Literal
+from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictBool, StrictInt
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictInt
 
-from nextpick.inference.relations import By
-from nextpick.tasks.base import MAX_K
+from nextpick.options import lists
+from nextpick.options.base import Group, key_of, usage_of, with_fields
+from nextpick.options.lists import Text
 
 MAX_BODY = 2**20  # bytes
 MAX_HISTORY = 1000  # events per query
 MAX_BATCH = 1000  # queries per call
-MAX_ENTRIES = 100_000  # queries times k
-MAX_EXPLAINED = 1000  # the same, with reasons
+MAX_EXPLAINED = 1000  # queries times k, with reasons
 MAX_LISTED = 10_000  # ids in `allow` or `exclude`
 MAX_RANKED = 2000  # items to put in order
 MAX_AUDIENCES = 100  # items to find users for
@@ -24,18 +24,29 @@ def _in_utc(time: datetime) -> datetime:
     return time.astimezone(UTC).replace(tzinfo=None) if time.tzinfo else time
 
 
-Text = Annotated[str, Field(min_length=1, max_length=500)]
 Id = Text | Annotated[StrictInt, Field(ge=-(2**63), lt=2**64)]
 Time = Annotated[datetime, AfterValidator(_in_utc)]
 Amount = Annotated[float, Field(ge=0, le=1e30)]
 Context = Annotated[dict[Text, Annotated[float, Field(ge=-1e30, le=1e30)] | Text | None], Field(max_length=100)]
-Length = Annotated[StrictInt, Field(ge=1, le=MAX_K)]
 
 
 class Message(BaseModel):
     """The base of all requests. An unknown field is an error, so that no typing mistake passes."""
 
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(
+        extra="forbid", allow_inf_nan=False, frozen=True, validate_default=False, defer_build=False
+    )
+
+
+def _over_http(message: type[Group]) -> type[Group]:
+    """Gives the options that a `message` inherits the strict and limited types that they have in a request."""
+    fields = {}
+    for name, field in message.model_fields.items():
+        if (http := usage_of(field).http) is not None:
+            # Pydantic would copy an empty dict deeply for each request.
+            default: dict[str, Any] = {"default_factory": dict} if field.default == {} else {"default": field.default}
+            fields[name] = (http, Field(**default, alias=key_of(name), description=field.description))
+    return with_fields(message, fields)
 
 
 class Event(Message):
@@ -80,47 +91,23 @@ class ToModel(Message):
     )
 
 
-class Shaping(ToModel):
-    """How long a list is, and which items it may have."""
+@_over_http
+class Selection(lists.ItemColumns, lists.ItemRules, lists.ListLength, ToModel):
+    """How long a list is, which items it may have, and what is said of them."""
 
-    k: Length | None = Field(default=None, description="The most items in a list; by default the model's own k.")
     allow: Annotated[list[Id], Field(max_length=MAX_LISTED)] | None = Field(
         default=None, description="List only these items, within the server's own rules."
     )
-    where: list[Text] = Field(
-        default_factory=list, max_length=10, description="Conditions on item attributes, like price<10."
-    )
-    max_per: dict[Text, Length] = Field(
-        default_factory=dict, max_length=5, description="At most n items per value of an attribute."
-    )
 
 
-class Offering(ToModel):
-    """Which items a user may be offered, beside the server's own rules."""
-
-    event: Text | None = Field(None, description="The target to list for; by default the heaviest.")
-    eligible: list[Text] = Field(
-        default_factory=list, max_length=10, description="Items for some users only, like kind=loan if age>=18."
-    )
-    only: Literal["repeats", "new"] | None = Field(None, description="Only items that the user has had, or has not.")
-    not_within: Text | None = Field(None, description="Leave out what the user had this lately, like 30d.")
+@_over_http
+class Ordering(lists.UserColumns, lists.OrderRules, lists.UserRules, lists.Target, Selection):
+    """What a user's list or given items are chosen and ordered by."""
 
 
-class Ordering(Shaping, Offering):
-    """What lists and given items are ordered by, and what comes with them."""
-
-    mix: dict[Literal["repeats", "new"], Annotated[StrictInt, Field(ge=0, le=MAX_K)]] = Field(
-        default_factory=dict, description="How many items of each kind a list has."
-    )
-    boost: Text | None = Field(None, description="Order by the score times this numeric attribute of the item.")
-    with_: list[Text] = Field(default_factory=list, alias="with", max_length=20, description="Item attributes to add.")
-    comes: StrictBool = Field(default=False, description="Add the chance that the user takes any item.")
-
-
-class Options(Ordering):
+@_over_http
+class Options(lists.Reasons, Ordering):
     """What holds for every list of one request for recommendations."""
-
-    explain: StrictBool = Field(default=False, description="Add a reason to each item.")
 
 
 class ListRequest(UserQuery, Options):
@@ -139,23 +126,18 @@ class RankRequest(UserQuery, Ordering):
     items: list[Id] = Field(max_length=MAX_RANKED, description="Those to put in order. Without k, all are kept.")
 
 
-class AudienceRequest(Offering):
+@_over_http
+class AudienceRequest(lists.Targeting, lists.UserRules, lists.Target, ToModel):
     """The body of `POST /audience`."""
 
     items: list[Id] = Field(default_factory=list, max_length=MAX_AUDIENCES, description="Each gets an audience.")
-    where: list[Text] = Field(
-        default_factory=list, max_length=10, description="In place of items: one audience, for any item that passes."
-    )
-    who: list[Text] = Field(default_factory=list, max_length=10, description="Conditions on the users' attributes.")
-    k: Annotated[StrictInt, Field(ge=1, le=MAX_ENTRIES)] = Field(100, description="The users in an audience.")
 
 
-class SimilarRequest(Shaping):
+@_over_http
+class SimilarRequest(lists.Relation, Selection):
     """The body of `POST /similar`."""
 
     item: Id = Field(description="The item to find related ones for. An unknown one gets an empty list.")
-    by: By | None = Field(None, description="Substitutes, the same basket, or bought later. By default, a mix.")
-    with_: list[Text] = Field(default_factory=list, alias="with", max_length=20, description="Item attributes to add.")
     exclude: list[Id] = Field(
         default_factory=list, max_length=MAX_LISTED, description="Items that the list must not have."
     )

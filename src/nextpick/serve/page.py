@@ -8,9 +8,9 @@ from fastapi.responses import HTMLResponse
 from pydantic import Field
 
 from nextpick.model.model import Model
-from nextpick.serve.messages import Text, ToModel
+from nextpick.options.lists import MAX_K, Text
+from nextpick.serve.messages import ToModel
 from nextpick.serve.models import Models
-from nextpick.tasks.base import MAX_K
 
 _POLICY = "default-src 'none'; script-src 'self'; style-src 'unsafe-inline'; connect-src 'self'; frame-ancestors 'none'"
 _SHOWN = 40  # products, users, or events of a history

@@ -88,7 +88,7 @@ def _check(sources: Sources) -> None:
     """So that a mistake ends the command, with its reason."""
     model = Model.load(sources.model)
     try:
-        sources.restrictions(model)
+        sources.rules(model)
     except InputError as error:
         raise InputError(f"For the model {sources.name}: {error}" if sources.name else str(error)) from None
 

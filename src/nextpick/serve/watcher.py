@@ -7,62 +7,44 @@ import threading
 import time
 from pathlib import Path
 
-import polars as pl
-
 from nextpick.errors import NextpickError
-from nextpick.inference.filters import Restrictions
-from nextpick.io.keyed import read_keyed
 from nextpick.io.stores.listing import objects_stamp
 from nextpick.model.manifests import MANIFEST
 from nextpick.model.model import Model
+from nextpick.options.lists import ListLength, ListOptions, ShopRules
 from nextpick.runtime.memory import release_memory
 from nextpick.runtime.plugins import Plugin
 from nextpick.runtime.progress import counted, logger
 from nextpick.runtime.store_urls import StoreUrl, store_url
 from nextpick.serve.live import Live
-from nextpick.settings import Settings
+from nextpick.serve.rules import ServerRules
 
 POLL_SECONDS = 0.5
 _RETRY_POLLS = 120
 _STORE_POLL_SECONDS = 30  # a store charges for each request
 
 
-class Sources(Settings):
+class Sources(ShopRules, ListLength):
     """One model that a server serves, and its rules.
 
     Attributes:
         model: The model's folder.
         name: What requests call it, if the server has several.
-        allow: A table of the only items that may be listed.
-        deny: A table of items that may not.
-        where: Conditions on the items' attributes.
-        max_per: The most items in a list with one value, by attribute.
-        eligible: Items that only some users may get.
         plugins: What each worker imports first.
     """
 
     model: Path
     name: str = ""
-    allow: Path | None = None
-    deny: Path | None = None
-    where: tuple[str, ...] = ()
-    max_per: dict[str, int] = {}
-    eligible: tuple[str, ...] = ()
     plugins: tuple[Plugin, ...] = ()
 
-    def restrictions(self, model: Model) -> Restrictions:
+    @property
+    def files(self) -> list[Path]:
+        """Those that its rules name."""
+        return [Path(file) for file in (self.allow, self.deny, self.exclude) if file is not None]
+
+    def rules(self, model: Model) -> ServerRules:
         """The rules as their files stand now, checked against the `model`."""
-
-        def items(path: Path | None) -> pl.Series | None:
-            if path is None:
-                return None
-            table = read_keyed(path, "item", model.data.schema.columns, ids_only=True)
-            return table["item"]
-
-        restrictions = Restrictions(items(self.allow), items(self.deny), self.where, self.max_per, self.eligible)
-        restrictions.check(model.data.items, model.data.item_attributes)
-        restrictions.eligibility(model.data)
-        return restrictions
+        return ServerRules.read(self.part(ListOptions), model)
 
 
 class Watcher:
@@ -111,35 +93,35 @@ class Watcher:
         sources = self.sources
         return {
             "model": _stamp(sources.model / MANIFEST),
-            "lists": (_stamp(sources.allow), _stamp(sources.deny)),
+            "lists": tuple(map(_stamp, sources.files)),
         }
 
     def _load(self, part: str) -> None:
         if part == "model" or self.live is None:
             model = Model.load(self.sources.model)
-            live = Live(model, self._restrictions_for(model)).warm_up()
+            live = Live(model, self._rules_for(model)).warm_up()
             # Before /health turns 200, since it takes a tenth of a second.
             gc.unfreeze()
             gc.collect()
             gc.freeze()  # or full collections would walk the libraries' objects in the middle of requests
             self.live = live
             logger.info("Serving %s, whose id is %s", self.sources.model, model.id)
-        elif self.sources.allow or self.sources.deny:
-            self.live = Live(self.live.model, self.sources.restrictions(self.live.model))
+        elif self.sources.files:
+            self.live = Live(self.live.model, self.sources.rules(self.live.model))
             logger.info("Read the item lists")
         for name, count in self.live.unmatched.items():
             logger.info("--%s names %s that the model does not have.", name, counted(count, "item"))
 
-    def _restrictions_for(self, model: Model) -> Restrictions:
+    def _rules_for(self, model: Model) -> ServerRules:
         """Those on disk, which may have changed with the model. If they are refused, those in use."""
         try:
-            restrictions = self.sources.restrictions(model)
+            rules = self.sources.rules(model)
         except NextpickError:
             if self.live is None:
                 raise
-            return self.live.restrictions
+            return self.live.rules
         self.refused.pop("lists", None)
-        return restrictions
+        return rules
 
     def _watch(self) -> None:
         """A file is read once it has stood still for a poll, so that one which is being written is not."""
@@ -157,9 +139,7 @@ class Watcher:
             before = now
 
 
-def _stamp(path: Path | None) -> object:
-    if path is None:
-        return None
+def _stamp(path: Path) -> object:
     if url := store_url(path):
         return _store_stamp(url, time.monotonic() // _STORE_POLL_SECONDS)
     try:
@@ -169,7 +149,7 @@ def _stamp(path: Path | None) -> object:
     return status.st_ino, status.st_size, status.st_mtime_ns
 
 
-@functools.lru_cache(maxsize=2)  # the allow and the deny list
+@functools.lru_cache(maxsize=3)  # the files of allow, deny and exclude
 def _store_stamp(url: StoreUrl, period: float) -> object:
     """Asks the store once in each `period`."""
     return objects_stamp(url)

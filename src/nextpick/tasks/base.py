@@ -18,11 +18,11 @@ from nextpick.data.views import Queries
 from nextpick.errors import InputError
 from nextpick.kernels.arrays import Array, Ragged
 from nextpick.metrics import Metric
+from nextpick.options.lists import MAX_K
 from nextpick.settings import Settings
 from nextpick.tasks.folds import Cuts, Fold
 from nextpick.tasks.schedule import Schedule, ScheduleOptions
 
-MAX_K = 1000
 ANY = "*"  # the one target of a task that takes all owning events alike
 
 
