@@ -19,7 +19,6 @@ from nextpick.data.attribute_rows import (
     widened,
     with_dated_rows,
 )
-from nextpick.data.durations import HOUR
 from nextpick.data.ids import Ids
 from nextpick.data.item_changes import ALWAYS, AS_OF, ItemChanges
 from nextpick.data.tags import commonest_and_rarest, tag_lists
@@ -40,7 +39,6 @@ _TITLE_NAMES = (
 _SURE_TITLE_NAMES = _TITLE_NAMES[:3]  # a "type" may well hold tags
 _TAG_NAME = re.compile(r"(tags|categories|genres|keywords|labels|collections)$")
 _TITLE_VARIETY = 0.2  # of the most varied text's; a column with fewer values groups items
-_FARTHEST_ZONE = 14 * HOUR  # by which a time with no zone may be ahead of UTC
 RAREST = " (rarest)"  # ends the name of a tag column's second category
 
 
@@ -99,13 +97,21 @@ class Attributes:
             return self
         return replace(self, table=self.changes.applied(self.table, moment, for_features=False))
 
-    def in_force(self, moment: int) -> "Attributes":
-        """Like `as_of`, for the rules of lists that are asked for at the `moment`. A row of a later day says nothing."""
+    def in_force(self, moment: int, margin: int = 0) -> "Attributes":
+        """Like `as_of`, for rules. An item has no values if its first row is over a `margin` later than the `moment`."""
         if AS_OF not in self.table.columns:
             return self
-        table = self.as_of(moment).table
-        has_begun = (pl.col(AS_OF).to_physical() <= moment + _FARTHEST_ZONE).fill_null(True)
-        return replace(self, table=table.with_columns(pl.when(has_begun).then(pl.exclude(AS_OF))))
+        has_begun = (pl.col(AS_OF).to_physical() <= moment + margin).fill_null(True)
+        values = pl.exclude(AS_OF, self.title_column or AS_OF)
+        return replace(self, table=self.as_of(moment).table.with_columns(pl.when(has_begun).then(values)))
+
+    @cached_property
+    def dates(self) -> Array:
+        """The moments from which a catalogue's rows hold, rising."""
+        if AS_OF not in self.table.columns:
+            return np.zeros(0, np.int64)
+        dates = self.table[AS_OF].to_physical().drop_nulls()
+        return (dates if self.changes is None else dates.append(self.changes.rows["time"])).unique().sort().to_numpy()
 
     def only_listing(self, codes: Array) -> "Attributes":
         """After a complete table that has these `codes`."""

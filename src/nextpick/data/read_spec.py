@@ -34,6 +34,11 @@ class ReadSpec(ReadOptions):
     amount_decimal: Literal[".", ","] | None = None
     unused: tuple[str, ...] = ()
 
+    @classmethod
+    def said(cls, given: ReadOptions | None) -> Self:
+        """With only what the user has `given`, if anything."""
+        return cls() if given is None else cls().overridden(given)
+
     def column(self, role: str) -> str | None:
         """The name of the column that plays a `role`, such as "user", or NONE."""
         return getattr(self, f"{role}_col")

@@ -7,8 +7,8 @@ from typing import Literal
 
 import polars as pl
 
-from nextpick.data.columns import Columns
 from nextpick.data.ids import Ids
+from nextpick.data.read_spec import ReadSpec
 from nextpick.decide.fusion import reciprocal_rank
 from nextpick.errors import InputError
 from nextpick.io.lists import named, read_lists
@@ -16,6 +16,7 @@ from nextpick.io.submissions import Layout, layout_of
 from nextpick.io.tables import TableSource, read_table
 from nextpick.io.twins import misspelt, respelt
 from nextpick.kernels.arrays import slices
+from nextpick.options.reading import ReadOptions
 
 _KEYS_AT_ONCE = 50_000
 _ROUNDING = 1e-9
@@ -26,7 +27,7 @@ def blend(
     weights: Sequence[float] | None = None,
     by: Literal["rank", "vote"] = "rank",
     k: int | None = None,
-    columns: Columns | None = None,
+    reading: ReadOptions | None = None,
 ) -> pl.DataFrame:
     """Merge tables of recommendations. Remaining ties go to the earlier table.
 
@@ -36,7 +37,7 @@ def blend(
         weights: One for each table. By default, all are 1.
         by: By rank, an item gets weight / (10 + rank) from each list. By vote it gets the weight; ranks break ties.
         k: The length of a list. By default, that of the longest.
-        columns: The names of columns that are not recognised.
+        reading: The names of columns that are not recognised.
     """
     weights = _checked_weights(weights, len(sources))
     if by not in ("rank", "vote"):
@@ -56,7 +57,7 @@ def blend(
             ]
             raise InputError(f"{wheres[0]} is {kinds[0]}, and {where} is {kinds[1]}. Give files of one kind.")
     if layouts[0] is None:
-        lists = [read_lists(table, where, columns or Columns()) for table, where in zip(tables, wheres, strict=True)]
+        lists = [read_lists(table, where, ReadSpec.said(reading)) for table, where in zip(tables, wheres, strict=True)]
         _check_spelling(lists, wheres)
         return _blended(lists, weights, by, k)
     submissions = list(map(layouts[0].rows, tables, wheres))

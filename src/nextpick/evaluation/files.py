@@ -2,31 +2,33 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Literal
+from typing import Unpack
 
 import numpy as np
 import polars as pl
 
-from nextpick.data.event_names import buying_events, paying_events
+from nextpick.arguments import CompareArguments
 from nextpick.data.ids import UNKNOWN, Ids
+from nextpick.data.read_spec import ReadSpec
 from nextpick.errors import InputError
 from nextpick.evaluation import tallies
 from nextpick.evaluation.concluding import by_method_name, concluded
 from nextpick.evaluation.experiment import experiment
 from nextpick.evaluation.report import Report
-from nextpick.evaluation.scoring import Aligned, Event
+from nextpick.evaluation.scoring import Aligned, Event, purchases_alone
 from nextpick.evaluation.tallies import Sales, Sums, Tally, add, real_items
 from nextpick.io.files.sources import TableSource
 from nextpick.io.id_lists import IdList, read_ids
 from nextpick.io.keyed import read_attributes, read_pairs
-from nextpick.io.lists import IN_FILE_ORDER, is_ordered, named, read_lists
-from nextpick.io.reading import given_columns
-from nextpick.io.role_tables import events_of
+from nextpick.io.lists import IN_FILE_ORDER, events_of, is_ordered, named, read_lists
 from nextpick.io.truths import read_truth
 from nextpick.io.twins import check_spelt_alike, check_users
 from nextpick.kernels.arrays import Array, Ragged
 from nextpick.kernels.sparse import Scored
 from nextpick.metrics import Metric
+from nextpick.options.evaluating import CompareOptions
+from nextpick.options.fitting import by_role
+from nextpick.options.reading import ReadOptions
 from nextpick.runtime.progress import counted
 from nextpick.tasks.base import ANY
 
@@ -36,17 +38,9 @@ def compare(
     truth: TableSource,
     metric: str,
     *,
-    k: int | None = None,
-    targets: Mapping[str, float] | None = None,
     users: IdList | None = None,
-    history: TableSource | None = None,
-    items: TableSource | None = None,
-    margin: str | None = None,
-    held_out: TableSource | None = None,
     columns: Mapping[str, str | None] | None = None,
-    guests: Sequence[str] | str | None = None,
-    encoding: str | None = None,
-    decimal: Literal[".", ","] | None = None,
+    **options: Unpack[CompareArguments],
 ) -> Report:
     """Judge the first of some tables of lists against the best of the others, or read an experiment.
 
@@ -55,18 +49,14 @@ def compare(
             A dict gives them names.
         truth: What happened afterwards: users and items, with any event, price and quantity.
         metric: A name like "map@12".
-        k: Applies where the metric has no @k. By default, the longest list.
-        targets: The events to score apart, each with its weight.
         users: Everyone to score. By default, the users of all tables.
-        history: The log before the lists, by which users and items are put into segments.
-        items: The catalogue, for prices that the truth lacks and for the margin.
-        margin: The catalogue's column with the profit on a unit.
-        held_out: The lists that a random share of the users did not get, from `recommend`'s holdout.
         columns: A table's own name for a role, as in `{"user": "CustomerID"}`.
-        guests: The user ids that stand for guests in the truth, or "none". By default, they are recognised.
-        encoding: That of text files which are not Unicode.
-        decimal: The decimal mark, for numbers like 1.200.
+        **options: Those of `nextpick compare`. `k` applies where the metric has no @k, and is by default the length
+            of the longest list.
     """
+    asked = CompareOptions.of(**by_role(columns) | options)
+    k, targets, margin = asked.k, asked.targets, asked.margin
+    history, items, held_out = asked.history, asked.items, asked.held_out
     sources = by_method_name(lists, "table")
     is_experiment = held_out is not None
     if not sources or (len(sources) == 1) != is_experiment:
@@ -74,25 +64,24 @@ def compare(
     if is_experiment and history is not None:
         raise InputError("An experiment's report has no segments, so leave --history out.")
     Metric.parse(metric, 1 if k is None else k)  # before the files are read
-    given = given_columns(columns, guests=guests, encoding=encoding, decimal=decimal)
+    given = ReadSpec.said(asked.part(ReadOptions))
     if held_out is not None:
         sources |= by_method_name(held_out, "held-out table", taken=sources)
     tables = {name: read_lists(own, named(own, name), given) for name, own in sources.items()}
     truth_name = named(truth, "The truth table")
     everyone = read_ids(users, "user", given)
-    true_rows = read_truth(truth, truth_name, given, tables.values(), targets, everyone, priced=True)
+    true_rows, meanings = read_truth(truth, truth_name, given, tables.values(), targets or (), everyone)
     if true_rows.is_empty():
         raise InputError(f"{truth_name} has no rows to judge the lists by.")
     for name, table in tables.items():
         if table.is_empty():
             raise InputError(f"{name} has no lists.")
         check_spelt_alike(table, true_rows, name, "the truth")  # or it would lose for its zeros
-    caveats: list[str] = []
-    if "event" in true_rows.columns and not targets and not any("event" in own.columns for own in tables.values()):
-        true_rows, caveats = _purchases_alone(true_rows)
+    true_rows, caveats = purchases_alone(true_rows, meanings, tables.values(), targets)
+    paying = [event for event in events_of(true_rows) if meanings.event_meaning(event) == "buy"]
     aligned = Aligned.of(tables, true_rows, metric, k, targets, everyone)
-    heaviest = _heaviest(aligned)
-    money = _money(aligned, heaviest, None if items is None else read_attributes(items, "item", given), margin)
+    heaviest = _heaviest(aligned, paying)
+    money = _money(aligned, heaviest, paying, None if items is None else read_attributes(items, "item", given), margin)
     if is_experiment:
         sent, withheld = (own[heaviest] for own in aligned.lists.values())
         outcome = experiment(sent, withheld, aligned.truth(heaviest), money, aligned.metric.k)
@@ -112,17 +101,6 @@ def compare(
     return Report(replace(findings, caveats=caveats))
 
 
-def _purchases_alone(true_rows: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
-    """A raw export also has views and carts. With them comes a caveat, if any were left out."""
-    events = events_of(true_rows)
-    buying = buying_events(events)
-    if len(buying) in (0, len(events)):
-        return true_rows, []
-    others = ", ".join(event for event in events if event not in buying)
-    caveat = f"Of the truth's events, {' and '.join(buying)} counts, and not {others}. Choose others with --targets."
-    return true_rows.with_columns(pl.when(pl.col("event").is_in(buying)).then("item")), [caveat]
-
-
 def _absent_groups(aligned: Aligned, event: Event) -> list[str]:
     came = aligned.truth(event).lengths > 0
     return [
@@ -132,10 +110,9 @@ def _absent_groups(aligned: Aligned, event: Event) -> list[str]:
     ]
 
 
-def _heaviest(aligned: Aligned) -> Event:
+def _heaviest(aligned: Aligned, paying: list[str]) -> Event:
     """The event that the takings are about: of those with lists, the one that weighs most, and then a purchase."""
     judged = next(iter(aligned.lists.values()))
-    paying = paying_events([event for event in aligned.weights if event])
     return max(
         aligned.weights, key=lambda event: (len(judged[event].values) > 0, aligned.weights[event], event in paying)
     )
@@ -158,11 +135,13 @@ def _missing_lists(aligned: Aligned, event: Event) -> list[str]:
     ]
 
 
-def _money(aligned: Aligned, event: Event, catalogue: pl.DataFrame | None, margin: str | None) -> dict[str, Scored]:
+def _money(
+    aligned: Aligned, event: Event, paying: list[str], catalogue: pl.DataFrame | None, margin: str | None
+) -> dict[str, Scored]:
     """Nothing is spent on a view or a cart."""
     rows = aligned.true_rows[event]
     if "event" in rows.columns:
-        rows = rows.filter(pl.col("event").is_in(paying_events(rows["event"].unique().to_list())))
+        rows = rows.filter(pl.col("event").is_in(paying))
     quantity, price = (rows[name].to_numpy() if name in rows.columns else None for name in ("quantity", "price"))
     sales = Sales(
         query=rows["user"].to_numpy(writable=True), item=rows["item"].to_numpy(), quantity=quantity, price=price

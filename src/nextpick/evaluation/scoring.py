@@ -1,22 +1,22 @@
 """Score a table of recommendations, however it was made, against a table of what happened."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
-from nextpick.data.columns import Columns
 from nextpick.data.ids import UNKNOWN, Ids
+from nextpick.data.read_spec import ReadSpec
 from nextpick.errors import InputError
 from nextpick.io.id_lists import IdList, read_ids
-from nextpick.io.lists import named, read_lists
-from nextpick.io.role_tables import events_of
+from nextpick.io.lists import events_of, named, read_lists
 from nextpick.io.tables import TableSource
 from nextpick.io.truths import read_truth
 from nextpick.kernels.arrays import NOTHING, Ragged, offsets_of
 from nextpick.metrics import Metric
+from nextpick.options.reading import ReadOptions
 from nextpick.runtime.progress import logger
 
 Event = str | None  # None stands for all alike
@@ -102,7 +102,7 @@ def score(
     k: int | None = None,
     targets: Mapping[str, float] | None = None,
     users: IdList | None = None,
-    columns: Columns | None = None,
+    reading: ReadOptions | None = None,
 ) -> Score:
     """Compare recommendations with what happened.
 
@@ -113,15 +113,18 @@ def score(
         k: Applies where the metric has no @k. By default, the longest list.
         targets: The events to score apart, each with its weight.
         users: Everyone to score. By default, the users of both tables.
-        columns: The names of columns that are not recognised, and how to read the files.
+        reading: The names of columns that are not recognised, and how to read the files.
     """
-    columns = columns or Columns()
+    spec = ReadSpec.said(reading)
     Metric.parse(metric, 1 if k is None else k)  # before the files are read
     name = named(recs, "The recommendations table")
-    lists = {name: read_lists(recs, name, columns)}
-    everyone = read_ids(users, "user", columns)
+    lists = {name: read_lists(recs, name, spec)}
+    everyone = read_ids(users, "user", spec)
     truth_name = named(truth, "The truth table")
-    true_rows = read_truth(truth, truth_name, columns, lists.values(), targets, everyone, priced=False)
+    true_rows, meanings = read_truth(truth, truth_name, spec, lists.values(), targets or (), everyone)
+    true_rows, caveats = purchases_alone(true_rows, meanings, lists.values(), targets)
+    for caveat in caveats:
+        logger.info("%s", caveat)
     aligned = Aligned.of(lists, true_rows, metric, k, targets, everyone)
     weights = aligned.weights
     values = {}
@@ -133,6 +136,22 @@ def score(
     overall = sum(weight * values[event] for event, weight in weights.items()) / sum(weights.values())
     per_event = {event: value for event, value in values.items() if event is not None}
     return Score(aligned.metric, overall, per_event, int(counted.sum()))
+
+
+def purchases_alone(
+    true_rows: pl.DataFrame, spec: ReadSpec, lists: Collection[pl.DataFrame], targets: Mapping[str, float] | None
+) -> tuple[pl.DataFrame, list[str]]:
+    """The `true_rows` with no item in views and carts by their `spec`, and a caveat if there were any.
+
+    They stay where the `lists` or the `targets` name events.
+    """
+    events = events_of(true_rows)
+    buying = [event for event in events if spec.event_meaning(event) == "buy"]
+    if targets or any(map(events_of, lists)) or len(buying) in (0, len(events)):
+        return true_rows, []
+    others = ", ".join(event for event in events if event not in buying)
+    caveat = f"Of the truth's events, {' and '.join(buying)} counts, and not {others}. Choose others with --targets."
+    return true_rows.with_columns(pl.when(pl.col("event").is_in(buying)).then("item")), [caveat]
 
 
 def _event_weights(

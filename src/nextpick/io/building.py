@@ -12,19 +12,19 @@ from nextpick.data.columns import ROLES, find_named, listing
 from nextpick.data.dataset import Dataset
 from nextpick.data.durations import DAY, MONDAY, format_time, parse_duration
 from nextpick.data.encoding import Continued, begun, continued, encode_returns
-from nextpick.data.read_spec import ReadSpec
 from nextpick.data.ids import Ids, id_keys
 from nextpick.data.item_changes import AS_OF, ItemChanges
 from nextpick.data.log import Events, Log
+from nextpick.data.read_spec import ReadSpec
 from nextpick.data.schema import NO_EVENTS, Period, Schema
 from nextpick.data.sorting import Bucketed, by_partitions
 from nextpick.errors import InputError
-from nextpick.io.logs.readings import Reading
 from nextpick.io.logs.applying import name_counts
+from nextpick.io.logs.readings import Reading
 from nextpick.io.logs.roles import describes_items
-from nextpick.options.reading import NONE
 from nextpick.io.twins import find_twins, misspelt
 from nextpick.kernels.arrays import Ragged
+from nextpick.options.reading import NONE
 from nextpick.runtime.limits import check_log_fits, check_shape
 from nextpick.runtime.long_tables import distinct, without_columns
 from nextpick.runtime.memory import release_memory

@@ -10,9 +10,9 @@ import polars as pl
 
 from nextpick.data.account import Account
 from nextpick.data.columns import find_column, find_named, find_usual, listing
+from nextpick.data.ids import id_keys
 from nextpick.data.read_spec import ReadSpec
 from nextpick.data.vocabulary import bare_name
-from nextpick.data.ids import id_keys
 from nextpick.errors import InputError
 from nextpick.io.cells.ids import checked_ids, in_case
 from nextpick.io.cells.numbers import Decimals
@@ -111,7 +111,9 @@ def read_pairs(source: TableSource, spec: ReadSpec) -> pl.DataFrame:
 
 def _renamed(table: pl.DataFrame, spec: ReadSpec) -> pl.DataFrame:
     """A table that still has the old name needs no other column for it."""
-    names = {find_named(table.columns, new): old for new, old in spec.rename.items() if not find_named(table.columns, old)}
+    names = {
+        find_named(table.columns, new): old for new, old in spec.rename.items() if not find_named(table.columns, old)
+    }
     return table.rename({name: old for name, old in names.items() if name})
 
 

@@ -148,7 +148,12 @@ def _prepared(
 
 
 def _read_all(
-    task: Task, given: ReadOptions, erased: Erased, events: TableSource, items: TableSource | None, users: TableSource | None
+    task: Task,
+    given: ReadOptions,
+    erased: Erased,
+    events: TableSource,
+    items: TableSource | None,
+    users: TableSource | None,
 ) -> tuple[Reading, pl.DataFrame | None, pl.DataFrame | None]:
     """The log, the catalogue and the users. The log has the questions about all three."""
     reading = read_log(events, task, given, Purpose(names_items=items is None, erased=erased))

@@ -30,7 +30,7 @@ def read_table(source: TableSource) -> pl.DataFrame:
 
 def file_options(options: ReadOptions) -> FileOptions:
     """What the `options` say about a log's files."""
-    return FileOptions(options.encoding, options.header)
+    return FileOptions(options.encoding, options.header, query=options.query, sheet=options.sheet)
 
 
 def stack(tables: Sequence[pl.DataFrame]) -> pl.DataFrame:

@@ -47,7 +47,11 @@ def read_truth(
     parts = [replace(parts[0], where=where)] if len(parts) == 1 else parts
     reading = _read(parts, given, Purpose("truth", targets=wanted, customers=customers))
     has_purchases = "event" not in reading.events.columns or "buy" in reading.spec.events.values()
-    rows = _less_returns(reading) if reading.returns is not None and len(reading.events) and has_purchases else reading.events
+    rows = (
+        _less_returns(reading)
+        if reading.returns is not None and len(reading.events) and has_purchases
+        else reading.events
+    )
     rows = rows.select(name for name in ("user", "item", "event", "price", "quantity") if name in rows.columns)
     rows = rows.cast({"event": pl.String}) if "event" in rows.columns else rows
     reading.account.log_left_out(where)
@@ -73,7 +77,9 @@ def _read(parts: list[Part], given: ReadOptions, purpose: Purpose) -> Reading:
 def _less_returns(reading: Reading) -> pl.DataFrame:
     assert reading.returns is not None
     if not {"time", "order"} & set(reading.events.columns):  # a return then comes after every purchase
-        reading = replace(reading, events=reading.events.with_columns(order=0), returns=reading.returns.with_columns(order=1))
+        reading = replace(
+            reading, events=reading.events.with_columns(order=0), returns=reading.returns.with_columns(order=1)
+        )
     has_events = "event" in reading.events.columns
     data = build_dataset(replace(reading, spec=reading.spec.changed(name_col=None)))
     log = data.log

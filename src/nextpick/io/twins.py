@@ -34,7 +34,9 @@ def find_affixed(unknown: pl.Series, known: Ids) -> list[tuple[str, str]]:
         longer = pl.DataFrame([keys.alias("unknown"), keys.str.replace(affix, "").alias("known")])
         shorter = pl.DataFrame([known_keys.str.replace(affix, "").alias("unknown"), known_keys.alias("known")])
         found.append(longer.filter(pl.col("known").is_in(known_keys.implode())).rows())
-        found.append(shorter.filter(pl.col("unknown").is_in(keys.implode())).unique("unknown", maintain_order=True).rows())
+        found.append(
+            shorter.filter(pl.col("unknown").is_in(keys.implode())).unique("unknown", maintain_order=True).rows()
+        )
     return max(found, key=len)
 
 

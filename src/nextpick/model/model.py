@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from pydantic import ValidationError
 
 from nextpick.data.account import Account
 from nextpick.data.dataset import Dataset
+from nextpick.data.durations import HOUR
 from nextpick.data.erasure import Erased
 from nextpick.data.ids import UNKNOWN
 from nextpick.data.options import FitOptions
@@ -30,6 +32,8 @@ from nextpick.recipes import Recipe
 from nextpick.settings import explain_invalid
 from nextpick.tasks import TASKS
 from nextpick.tasks.base import ANY, Task
+
+_FARTHEST_ZONE = 14 * HOUR  # by which a fresh export's times may be ahead of UTC, if they name no zone
 
 
 class Ingredients(NamedTuple):
@@ -101,6 +105,16 @@ class Model:
     def has_chances(self) -> bool:
         """Whether its scores are chances, which those of a model that was trained in format 1 are not."""
         return all(head.calibration is not None for head in self.heads.values())
+
+    def at(self, moment: datetime | None) -> "Model":
+        """With the catalogue's rows that are in force at the `moment`, for rules. By default, that is now."""
+        items = self.data.item_attributes
+        in_force = items.in_force(_now(), _FARTHEST_ZONE) if moment is None else items.in_force(_milliseconds(moment))
+        return self if in_force is items else replace(self, data=replace(self.data, item_attributes=in_force))
+
+    def dates_passed(self) -> int:
+        """A number that rises whenever `at` would give other rows for now."""
+        return int(np.searchsorted(self.data.item_attributes.dates, [_now(), _now() + _FARTHEST_ZONE], "right").sum())
 
     def require_chances(self, job: str) -> None:
         """Refuse a `job` that needs scores which are chances, unless it `has_chances`."""
@@ -188,6 +202,14 @@ class Model:
         nobody = np.array([UNKNOWN], np.int32)
         context = {name: np.array([np.nan]) for name in task.known_context(self.data.schema)}
         return task.ask(self.data, self.data.log.take(nobody), nobody, self.now, context)
+
+
+def _now() -> int:
+    return _milliseconds(datetime.now(UTC))
+
+
+def _milliseconds(moment: datetime) -> int:
+    return int(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000)
 
 
 def stored_recipe(path: str | Path) -> Recipe:

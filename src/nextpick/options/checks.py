@@ -6,7 +6,18 @@ from nextpick.errors import Refused
 
 CHECKS = (
     *("missing-users", "missing-items", "missing-times", "missing-events", "conflicts", "period", "new-columns"),
-    *("volume", "gap", "day-month", "columns", "swapped-ids", "spelling", "new-items", "new-users", "overlap", "prices"),
+    *(
+        "volume",
+        "gap",
+        "day-month",
+        "columns",
+        "swapped-ids",
+        "spelling",
+        "new-items",
+        "new-users",
+        "overlap",
+        "prices",
+    ),
 )
 
 

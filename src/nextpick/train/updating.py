@@ -31,7 +31,6 @@ from nextpick.signals import State
 from nextpick.train.checkups import with_checkup
 from nextpick.train.planning.memory import fitting_in_memory
 
-
 Said = TypeVar("Said", bound=ReadOptions)
 
 
@@ -156,7 +155,9 @@ def _extended(before: Dataset, reading: Reading | None, tables: dict[Key, TableU
         data = replace(data, user_attributes=tables["user"].scoped(data.user_attributes, data.users))
     if reading is not None and "time" in reading.rows.columns and len(reading.rows):
         times = reading.rows["time"].to_physical()
-        reading.account.first, reading.account.last = (format_time(cast(int, own)) for own in (times.min(), times.max()))
+        reading.account.first, reading.account.last = (
+            format_time(cast(int, own)) for own in (times.min(), times.max())
+        )
     return data
 
 
@@ -174,7 +175,9 @@ def _report_growth(before: Dataset, data: Dataset) -> None:
 
 def holds_erased_ids(model: Model) -> bool:
     """Whether the `model` has one of its erased users, or names one among its guests or customers."""
-    names_none = all(_without_erased_ids(own, model.erased) == own for own in (model.data.schema.spec, model.options.reading))
+    names_none = all(
+        _without_erased_ids(own, model.erased) == own for own in (model.data.schema.spec, model.options.reading)
+    )
     return not names_none or bool(model.erased.covers(model.data.users.values).any())
 
 

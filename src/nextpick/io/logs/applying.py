@@ -110,7 +110,9 @@ class Application:
 
     def rules(self, rows: pl.DataFrame) -> list[Rule]:
         """The reasons to leave out some typed `rows`. Of several that fit a row, the first counts."""
-        missing = [role for role in ("user", "time", "order", "event") if role in rows.columns and rows[role].has_nulls()]
+        missing = [
+            role for role in ("user", "time", "order", "event") if role in rows.columns and rows[role].has_nulls()
+        ]
         rules = [Rule(NO_USER if role == "user" else f"with no {role}", pl.col(role).is_null()) for role in missing]
         if self.spec.since and "time" in rows.columns:
             rules.append(Rule(f"dated before {self.spec.since}", pl.col("time").dt.date() < self.spec.since))
@@ -159,7 +161,9 @@ class Application:
         meaning = str(self.spec.event_meaning(name))
         if meaning in _UNDOING_EVENTS:
             return Rule(f"with the event {name!r}", pl.col("event") == name, _UNDOING_EVENTS[meaning])
-        return Rule(f"with the event {name!r} ({meaning}), which the model does not learn from", pl.col("event") == name)
+        return Rule(
+            f"with the event {name!r} ({meaning}), which the model does not learn from", pl.col("event") == name
+        )
 
     def _rules_for_amounts(self, rows: pl.DataFrame) -> list[Rule]:
         amounts = [name for name in ("quantity", "price") if name in rows.columns]
@@ -211,7 +215,9 @@ def order_keys(rows: pl.DataFrame) -> list[pl.Expr]:
 def name_counts(values: pl.Series) -> dict[str, int]:
     """The rows of each name among the `values`, commonest first. Those that differ only in letter case are one."""
     spellings = _spellings(values)
-    return dict(spellings.group_by("name").agg(pl.col("len").sum()).sort("len", "name", descending=[True, False]).rows())
+    return dict(
+        spellings.group_by("name").agg(pl.col("len").sum()).sort("len", "name", descending=[True, False]).rows()
+    )
 
 
 def _within_its_order(kind: int | None, rows: pl.DataFrame) -> int | pl.Expr | None:

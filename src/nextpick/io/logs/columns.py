@@ -178,7 +178,9 @@ class Selection:
     def _with_ids(self, part: Part) -> Part:
         table = part.table
         if "user" not in table.columns:  # a till's receipts
-            table = table.with_columns(computed(table, lambda rows: pl.Series("user", dtype=pl.String).clear(len(rows))))
+            table = table.with_columns(
+                computed(table, lambda rows: pl.Series("user", dtype=pl.String).clear(len(rows)))
+            )
         with naming_the_file([part], self.originals):
             ids = [
                 checked_ids(table[name], part.typed, may_be_rounded=name in ("basket", VISITOR))

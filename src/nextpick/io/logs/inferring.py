@@ -39,13 +39,15 @@ def read_events(parts: list[Part], given: ReadOptions, purpose: Purpose) -> Read
         given: What the user says of them. It outranks the spec of a fitted model.
         purpose: Why it is read. A log that is not for a fit may be empty.
     """
-    spec = (purpose.fitted.schema.spec if purpose.fitted else ReadSpec()).overridden(given)
+    spec = purpose.fitted.schema.spec.overridden(given) if purpose.fitted else ReadSpec.said(given)
     filled = [part for part in parts if part.table.height]
     if not filled:
         if purpose.use == "fit":
             raise InputError(f"{parts[0].where} has no rows. {NEEDED}")
         step = {"order": pl.Int64()} if spec.order_col else {"time": TIME}
-        return Reading(parts[0].where, pl.DataFrame(schema={"user": pl.String, "item": pl.String, **step}), spec, Account())
+        return Reading(
+            parts[0].where, pl.DataFrame(schema={"user": pl.String, "item": pl.String, **step}), spec, Account()
+        )
     selection = Selection(spec, given, purpose, Account())
     selected = selection.selected(filled)
     application = Application(selection.spec, purpose, selection.account)
@@ -109,7 +111,9 @@ class _Inference:
         purpose = self.application.purpose
         if purpose.use == "history":
             return
-        self.application.spec, questions = settled_guests(rows["user"], self.application.spec, purpose, self._where("user"))
+        self.application.spec, questions = settled_guests(
+            rows["user"], self.application.spec, purpose, self._where("user")
+        )
         self.selection.questions += questions
         if purpose.use == "fit":
             self.selection.questions += doubted_ids(rows, self.selection.roles, self.said, self.parts[0].where)
@@ -144,8 +148,11 @@ class _Inference:
         self._change(events=spec.events | events)
         if unknown:
             text = f"{self._where('event')} has {meanings.shown(counts)}. {_what_is_meant(unknown)}"
-            self._ask(f"{text} One of buy, view, cart, interest, impression, dislike, void, return, ignore.",
-                      {"events": self.selection.given.events | events}, {"event_col": NONE})
+            self._ask(
+                f"{text} One of buy, view, cart, interest, impression, dislike, void, return, ignore.",
+                {"events": self.selection.given.events | events},
+                {"event_col": NONE},
+            )
 
     def _typed(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Dates or numbers that can be read in two ways are a question, and go on in the first."""
@@ -166,7 +173,9 @@ class _Inference:
     def _settle_statuses(self, rows: pl.DataFrame) -> None:
         """One question covers the unknown statuses, and the known ones that would void too much."""
         application = self.application
-        columns = [name for name, kind in application.spec.marks.items() if kind == "status" and mark_column(name) in rows]
+        columns = [
+            name for name, kind in application.spec.marks.items() if kind == "status" and mark_column(name) in rows
+        ]
         statuses: dict[str, Any] = {}
         texts = []
         for name in columns:
@@ -174,14 +183,18 @@ class _Inference:
             own, unknown = meanings.settled_statuses(counts, self.selection.spec, application.purpose)
             statuses |= own
             if unknown:
-                texts.append(f"{self._where(mark_column(name))} has {meanings.shown(counts)}. {_what_is_meant(unknown)}")
+                texts.append(
+                    f"{self._where(mark_column(name))} has {meanings.shown(counts)}. {_what_is_meant(unknown)}"
+                )
         self._change(statuses=application.spec.statuses | statuses)
         patchy = [mark_column(name) for name in columns if rows[mark_column(name)].has_nulls()]
         if patchy and application.spec.statuses_of_orders is None:
             stated = spread_sample(rows).group_by(order_keys(rows)).agg(stated=pl.col(patchy[0]).count() > 0)["stated"]
             self._change(statuses_of_orders=2 * stated.sum() > len(stated))
 
-        new_rules = [rule for rule in application.rules(rows) if rule.column and not self._was_said(rule.column, rule.status)]
+        new_rules = [
+            rule for rule in application.rules(rows) if rule.column and not self._was_said(rule.column, rule.status)
+        ]
         doubted = meanings.doubted_rules(application.with_orders_marks(rows), new_rules)
         standing = {}
         for rule in (rule for rule in new_rules if rule.description in doubted):
@@ -197,7 +210,11 @@ class _Inference:
         if texts:
             statuses = self.selection.given.statuses | statuses
             answers = [{"statuses": statuses}, *[{"statuses": statuses | standing}] * bool(standing)]
-            self._ask(f"{' '.join(texts)} A status means buy, void, return, failed or ignore.", *answers, {"status_col": [NONE]})
+            self._ask(
+                f"{' '.join(texts)} A status means buy, void, return, failed or ignore.",
+                *answers,
+                {"status_col": [NONE]},
+            )
 
     def _was_said(self, column: str, status: str | None) -> bool:
         if status is not None:

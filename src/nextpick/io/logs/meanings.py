@@ -41,9 +41,9 @@ def settled_events(counts: dict[str, int], spec: ReadSpec, purpose: Purpose) -> 
     for name, meaning in meanings.items():
         if meaning is None and purpose.is_target(name):
             meanings[name] = "interest"
-        elif meaning is None and len(counts) == 1 and is_first:  # it tells no row from another
-            meanings[name] = "buy"
-        elif is_first and name.lower() == "checkout" and "buy" not in meanings.values() and not spec.events:
+        elif (meaning is None and len(counts) == 1 and is_first) or (
+            is_first and name.lower() == "checkout" and "buy" not in meanings.values() and not spec.events
+        ):  # it tells no row from another
             meanings[name] = "buy"
     unknown = [name for name, meaning in meanings.items() if meaning is None]
     return {name: meaning or _hint(name) or "interest" for name, meaning in meanings.items()}, unknown
@@ -95,7 +95,9 @@ def ask_about_rating(ratings: pl.Series, where: str) -> Question | None:
     """From which of the `ratings`, in the column `where`, does a user like an item? None if they are all alike."""
     if ratings.drop_nulls().n_unique() < 2:
         return None
-    counts = {f"{value:g}": rows for value, rows in ratings.drop_nulls().round(0).value_counts().sort(ratings.name).rows()}
+    counts = {
+        f"{value:g}": rows for value, rows in ratings.drop_nulls().round(0).value_counts().sort(ratings.name).rows()
+    }
     spread = shown(counts) if len(counts) <= MAX_VALUES else f"{ratings.min():g} to {ratings.max():g}"  # type: ignore[str-bytes-safe]
     middle = (ratings.min() + ratings.max()) / 2  # type: ignore[operator]
     liking = ratings.filter(ratings > middle).min()

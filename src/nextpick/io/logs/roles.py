@@ -43,7 +43,9 @@ def find_roles(part: Part, layout: Layout, spec: ReadSpec, purpose: Purpose) -> 
             continue
         free = [name for name in table.columns if name not in found.values()]
         if role not in ("user", "item", "time", "order"):
-            free = [name for name in free if name not in spec.unused and not (purpose.fitted and name.lower() in spoken_for)]
+            free = [
+                name for name in free if name not in spec.unused and not (purpose.fitted and name.lower() in spoken_for)
+            ]
         of_layout = [name for own in layout.columns.get(role, ()) if (name := find_named(free, own))]
         filled = [name for name in of_layout if table[name].count() or role == "user"]
         candidates = (filled or of_layout)[:1] or _candidates(part, free, role, found, purpose)
@@ -159,7 +161,9 @@ def _numbers_rows(values: pl.Series) -> bool:
 def _rivals(part: Part, names: list[str], role: str) -> Question:
     table = spread_sample(part.table)
     names.sort(key=lambda name: -table[name].n_unique() if role == "item" else 0)
-    shown = [f"{name!r} ({table[name].n_unique():,} values, like {table[name].drop_nulls().first()!r})" for name in names]
+    shown = [
+        f"{name!r} ({table[name].n_unique():,} values, like {table[name].drop_nulls().first()!r})" for name in names
+    ]
     text = f"{part.where}: {' and '.join(shown)} could each be the {role} column. Which is?"
     return Question(text, [{f"{role}_col": name} for name in names])
 

@@ -131,14 +131,18 @@ class Comparison:
 
     def _swapped_ids(self) -> str | None:
         events = spread_sample(self.reading.events)
-        as_users, as_items = (np.mean(own.encode(events["item"]) != UNKNOWN) for own in (self.data.users, self.data.items))
+        as_users, as_items = (
+            np.mean(own.encode(events["item"]) != UNKNOWN) for own in (self.data.users, self.data.items)
+        )
         if as_users > 0.5 > 2 * as_items and np.mean(self.data.items.encode(events["user"]) != UNKNOWN) > 0.5:
             return "its items are the log's users, and its users the log's items."
         return None
 
     def _spelling(self) -> str | None:
         events = self.reading.events
-        return respelt_ids(events["item"], self.data.items, "item") or respelt_ids(events["user"], self.data.users, "user")
+        return respelt_ids(events["item"], self.data.items, "item") or respelt_ids(
+            events["user"], self.data.users, "user"
+        )
 
     def _new_ids(self, role: str) -> str | None:
         events = self.reading.events
@@ -174,7 +178,9 @@ class Comparison:
         is_past = events.time <= data.log.span[1]
         if TAG in events.values:  # an order's id also gives away a row that has moved past the log's end
             tags = events.values[TAG]
-            same_order = np.isin(fingerprints(own, tags.view(np.int32)), fingerprints(stored, tags_of(log).view(np.int32)))
+            same_order = np.isin(
+                fingerprints(own, tags.view(np.int32)), fingerprints(stored, tags_of(log).view(np.int32))
+            )
             is_past |= same_order & ~np.isnan(tags)
         repeated = np.isin(own, stored)[is_past]
         if repeated.sum() > _FEW and repeated.mean() > 0.5:

@@ -11,6 +11,7 @@ from nextpick.data.account import Account
 from nextpick.data.columns import ROLES, missing_column
 from nextpick.data.dataset import Dataset
 from nextpick.data.periods import last_held
+from nextpick.data.vocabulary import bare_name
 from nextpick.errors import InputError
 from nextpick.io.cells.numbers import Decimals, to_attribute
 from nextpick.io.cells.values import BadValue, as_text, distinct_text, map_values
@@ -21,7 +22,6 @@ from nextpick.io.logs.readings import Purpose, Reading
 from nextpick.io.tables import canonical_names, naming_the_file
 from nextpick.options.reading import ReadOptions
 from nextpick.questions import OpenQuestions, Question
-from nextpick.data.vocabulary import bare_name
 
 _KEYS = ("user", "time")
 _HELD = {"0": False, "0.0": False, "false": False, "1": True, "1.0": True, "true": True}
@@ -51,12 +51,18 @@ def as_long_log(reading: Reading, parts: Sequence[Part], fitted: Dataset | None)
     spelling = {name: spelling.get(name, name) for name in table.columns if name not in _KEYS}
     products = _product_columns(reading, spelling, fitted)
     wanted = set(map(bare_name, fitted.further_columns if fitted else reading.spec.features))
-    features = [name for name in spelling if name not in products and {bare_name(name), bare_name(spelling[name])} & wanted]
+    features = [
+        name for name in spelling if name not in products and {bare_name(name), bare_name(spelling[name])} & wanted
+    ]
     with naming_the_file([replace(parts[0], table=table)], spelling):
         held = table.select(*_KEYS, *(_as_held(table[name]) for name in products))
-        attributes = [packed(to_attribute(table[name], Decimals(tuple(parts), reading.spec.decimal))) for name in features]
+        attributes = [
+            packed(to_attribute(table[name], Decimals(tuple(parts), reading.spec.decimal))) for name in features
+        ]
     account.columns = {name: role for name, role in account.columns.items() if role != "feature"}
-    account.columns |= {spelling[name]: "product" for name in products} | {spelling[name]: "feature" for name in features}
+    account.columns |= {spelling[name]: "product" for name in products} | {
+        spelling[name]: "feature" for name in features
+    }
     account.unused_columns = [name for name in spelling.values() if name not in account.columns]
 
     item_of_column = {name: spelling[name] for name in products}
