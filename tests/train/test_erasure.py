@@ -1,5 +1,7 @@
 """Erasure holds until it is lifted, and the folder does not hold the id."""
 
+import shutil
+
 import polars as pl
 import pytest
 from shops import fit_purchases, purchases
@@ -48,10 +50,13 @@ def test_it_outlasts_a_fit_to_the_same_folder(folder, tmp_path, capsys):
     assert "8 left out: of erased users" in capsys.readouterr().err
 
 
-def test_it_outlasts_a_model_that_was_loaded_or_fitted_elsewhere(folder):
+def test_it_outlasts_a_model_that_was_loaded_or_fitted_elsewhere(folder, tmp_path):
     earlier = Recommender.load(folder)
+    of_a_copy = Recommender.load(shutil.copytree(folder, tmp_path / "copy"))
     erase(folder)
-    for model in (earlier, fit_purchases(SHOP.events)):
+    with pytest.raises(ModelError, match="has changed since"):
+        earlier.save(folder)
+    for model in (of_a_copy, fit_purchases(SHOP.events)):
         model.save(folder)
         assert not holds(folder)
         assert GONE not in model.recommend()["user"]

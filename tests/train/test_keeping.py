@@ -156,3 +156,27 @@ def test_every_task_is_scored_on_new_events(shop):
     model = shop.fit(events=shop.events.filter(~is_new))
     (checkup,) = model.update(shop.events.filter(is_new)).summary.checkups
     assert checkup.scores["nextpick"] > 0.6 * model.summary.overall("nextpick")
+
+
+def test_a_save_does_not_undo_an_update_that_came_after_the_load(folder, tmp_path, monkeypatch):
+    stale = Recommender.load(folder)
+    nightly = update(folder, LAST_WEEK)
+    monkeypatch.chdir(folder.parent)
+    for model in (stale, stale.update(LAST_WEEK.head(50), force=True)):
+        with pytest.raises(ModelError, match=r"has changed since.*Load the model again"):
+            model.save(folder.name)
+    stale.save(tmp_path / "elsewhere")
+    with pytest.raises(ModelError, match="has changed since"):
+        stale.save(folder)
+    assert Recommender.info(folder).id == nightly.id
+
+
+def test_a_model_may_be_saved_again_and_a_fresh_fit_replaces_any(folder):
+    model = Recommender.load(folder)
+    model.update(LAST_WEEK).save(folder)
+    model.update(forget=[GONE]).save(folder)
+    model.fit(PAST).save(folder)
+    assert Recommender.info(folder).id == model.id
+    update(folder, LAST_WEEK)
+    with pytest.raises(ModelError, match="has changed since"):
+        model.save(folder)

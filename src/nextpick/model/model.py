@@ -75,6 +75,7 @@ class Model:
         forgot: Whether users were removed since it was loaded, so that signals cached beside it must go too.
         id: A digest of its files. It has none until it is saved.
         amends: The id of the stored model from which it differs only by erasure, and whose place it takes.
+        origins: The id that it had in each folder when it was loaded from there, or last saved there.
     """
 
     data: Dataset
@@ -88,6 +89,7 @@ class Model:
     forgot: bool = False
     id: str | None = None
     amends: str | None = None
+    origins: dict[Path, str | None] = field(default_factory=dict)
 
     @cached_property
     def features(self) -> frozenset[str]:
@@ -146,7 +148,7 @@ class Model:
                 f"The model in {path} cannot be used as it is: {error}. "
                 f"To train it again on the log that it holds, run: nextpick migrate {shlex.quote(str(path))}"
             ) from None
-        return replace(model, erased=Erased(store.read_erased(path)))
+        return replace(model, erased=Erased(store.read_erased(path)), origins={store.resolved(path): model.id})
 
     def _write(self, folder: Path) -> Json:
         pipeline = self.pipeline

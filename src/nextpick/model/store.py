@@ -130,6 +130,11 @@ def current_id(path: str | Path) -> str | None:
     return None
 
 
+def resolved(path: str | Path) -> Path:
+    """The model's folder at `path`, in the one spelling that all paths to it share."""
+    return _local_folder(path).resolve()
+
+
 def has_previous(path: str | Path) -> bool:
     """Whether the manifest at `path` names a previous model, be it whole or not."""
     return "previous" in read_manifest(_local_folder(path))
@@ -178,7 +183,7 @@ def write_erased(path: str | Path, digests: frozenset[str]) -> None:
 
 def cache_of(path: str | Path) -> Path:
     """The folder for the signals that a later fit to `path` may reuse. It lies beside the model, and not in it."""
-    folder = _local_folder(path).resolve()
+    folder = resolved(path)
     return folder.parent / f".{folder.name}{_CACHE}"
 
 

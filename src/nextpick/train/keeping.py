@@ -16,10 +16,11 @@ from nextpick.train.updating import without_erased_users
 def saved(model: Model, path: str | Path) -> Model:
     """Save the `model` at `path`, and return what was saved.
 
-    That is without the users who were erased in that folder, also since the model was loaded. It is an error if
-    files that hold them remain there.
+    That is without the users who are erased in that folder. It is an error if files that hold them remain there,
+    or if the folder's model has changed since this one was loaded from it or last saved to it.
     """
     with store.writing(path):
+        _check_unchanged(model, path)
         erased_in_folder = Erased(store.read_erased(path))
         erased = (erased_in_folder | model.erased) - model.readmitted
         known_users = len(model.data.users)
@@ -31,7 +32,8 @@ def saved(model: Model, path: str | Path) -> Model:
         model_id, leftovers = model.save(path, "current" if amends else "next")
         if model.forgot or erased - erased_in_folder:
             _check_removed([*leftovers, *_erase_in_previous(path), *store.remove_cache(path)])
-    return replace(model, readmitted=Erased(), id=model_id, amends=None)
+    origins = model.origins | {store.resolved(path): model_id}
+    return replace(model, readmitted=Erased(), id=model_id, amends=None, origins=origins)
 
 
 def roll_back(path: str | Path) -> str:
@@ -43,6 +45,17 @@ def roll_back(path: str | Path) -> str:
             leftovers += _erase_in_previous(path)
         _check_removed(leftovers)
         return str(store.current_id(path))
+
+
+def _check_unchanged(model: Model, path: str | Path) -> None:
+    expected = model.origins.get(store.resolved(path))
+    current = store.current_id(path)
+    if expected and current and current != expected:
+        raise ModelError(
+            f"The model in {path} has changed since this one was loaded from it or saved to it: it was {expected}, "
+            f"and is now {current}. Saving would undo that change, so nothing was saved. "
+            "Load the model again and repeat your update, or save this one in another folder."
+        )
 
 
 def _erase_in_previous(path: str | Path) -> list[Path]:
