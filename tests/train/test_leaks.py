@@ -77,3 +77,34 @@ def test_a_backtest_leaves_them_out_of_every_window():
     task, data = prepare(events, "purchase", items, users)
     notes = backtest(data, task, Contest({"nextpick": quick()}, folds=1, cutoff=day(70).date()), Account()).notes
     assert sum("is left out of the features" in note for note in notes) >= 7
+
+
+def tiers(column):
+    """Three labels, whose order is not the alphabet's."""
+    place = pl.col(column).rank("max") / pl.len()
+    return (
+        pl.when(place > 0.8).then(pl.lit("gold")).when(place > 0.4).then(pl.lit("silver")).otherwise(pl.lit("bronze"))
+    )
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_texts_are_tested_as_numbers_are(seed):
+    events, items, users = shop(seed)
+    random = np.random.default_rng(seed)
+    users = users.sort("user").select(
+        "user",
+        x_segment=tiers("x_since"),
+        x_tier=tiers("x_spend"),
+        x_rfm=tiers("x_since") + tiers("x_orders"),
+        x_flag=pl.col("x_lapsed") == 1,
+        size=tiers("rate"),
+        cohort=tiers("joined"),
+        region=random.choice(list("NSEW"), len(users)),
+        town=np.char.add("town ", random.integers(0, 100, len(users)).astype(str)),
+    )
+    items = items.sort("item").select("item", colour=random.choice(["red", "blue", "green"], len(items)))
+    bound, data = prepare(events, "purchase", items, users)
+    cleaned, notes = without_leaks(data, bound.folds(data, 10))
+    assert set(cleaned.user_attributes.vocabularies) == {"size", "cohort", "region", "town"}
+    assert set(cleaned.item_attributes.vocabularies) == {"colour"}
+    assert len(notes) == 4

@@ -4,7 +4,6 @@ A true attribute, such as income, also tracks a whole log's totals better than a
 noisy. But its error falls no faster than the log grows, while that of a copied total all but vanishes.
 """
 
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Literal
 
@@ -63,10 +62,11 @@ def _note(side: Side, name: str, figure: str) -> str:
 
 def _leaks(data: Dataset, side: Side, attributes: Attributes, folds: list[Fold]) -> dict[str, str]:
     """The attributes that leak, each with the figure that it follows."""
-    columns = dict(_undated_columns(attributes))
-    if not columns:
+    names = _undated_features(attributes)
+    if not names:
         return {}
     whole = _figures(data, side, data.log.offsets[1:])
+    columns = _as_numbers(attributes, names, whole)
     leaks: dict[str, str] = {}
     for at in sorted({0, len(folds) // 2, len(folds) - 1}):
         past = _figures(data, side, folds[at].known)
@@ -76,18 +76,47 @@ def _leaks(data: Dataset, side: Side, attributes: Attributes, folds: list[Fold])
     return leaks
 
 
-def _undated_columns(attributes: Attributes) -> Iterator[tuple[str, Array]]:
-    """The features that are numbers or dates, as float64 by code."""
+def _undated_features(attributes: Attributes) -> list[str]:
     if attributes.dated:
-        return
+        return []
     changing = attributes.changes.names if attributes.changes else []
-    for name in (*attributes.numeric, *attributes.vocabularies):
-        if name in changing or name not in attributes.table.columns:
-            continue
-        column = attributes.table[name]
-        values = column if name in attributes.numeric else _as_times(column)
-        if values is not None:
-            yield name, values.cast(pl.Float64).to_numpy()
+    return [name for name in (*attributes.numeric, *attributes.vocabularies) if name not in changing]
+
+
+def _as_numbers(attributes: Attributes, names: list[str], whole: Figures) -> dict[str, Array]:
+    """Each feature as float64 by code. A category becomes a flag, which marks some of its values."""
+    rows = _sampled(attributes.listed & (whole[_COUNT] > 0))
+    if len(rows) < _FEWEST:
+        return {}
+    ranks = [_standard_ranks(figure[rows]) for figure in whole.values()]
+    columns = {}
+    for name in names:
+        if name in attributes.numeric:
+            columns[name] = attributes.table[name].cast(pl.Float64).to_numpy()
+        elif name in attributes.table and (times := _as_times(attributes.table[name])) is not None:
+            columns[name] = times.cast(pl.Float64).to_numpy()
+        else:
+            codes = attributes.categories[name][:-1] + 1  # a missing value is one like any
+            columns[name] = np.where(attributes.listed, np.isin(codes, _best_split(codes[rows], ranks)), np.nan)
+    return columns
+
+
+def _best_split(codes: Array, ranks: list[Array]) -> Array:
+    """The codes whose rows differ most from the others in one of the figures with these `ranks`, as a tree splits."""
+    sizes = np.bincount(codes)
+    splits = []
+    for figure in ranks:
+        sums = np.bincount(codes, figure)
+        order = np.argsort(sums / np.maximum(sizes, 1))
+        below = sizes[order].cumsum()
+        correlations = -sums[order].cumsum() / np.sqrt(np.maximum(below * (len(codes) - below), 1))
+        splits.append((correlations.max(), order[: correlations.argmax() + 1]))
+    return max(splits, key=lambda split: split[0])[1]
+
+
+def _sampled(is_usable: Array) -> Array:
+    rows = np.flatnonzero(is_usable)
+    return rows[:: len(rows) // _MOST + 1]
 
 
 def _as_times(column: pl.Series) -> pl.Series | None:
@@ -154,8 +183,7 @@ def _latest(codes: Array, times: Array, size: int) -> Array:
 
 def _followed_figure(values: Array, whole: Figures, past: Figures) -> str | None:
     """The figure of the `whole` log that the `values` follow clearly better than any of the `past`, if there is one."""
-    rows = np.flatnonzero(np.isfinite(values) & (past[_COUNT] > 0))
-    rows = rows[:: len(rows) // _MOST + 1]
+    rows = _sampled(np.isfinite(values) & (past[_COUNT] > 0))
     if len(rows) < _FEWEST or np.ptp(values[rows]) == 0:
         return None
     ranks = _standard_ranks(values[rows])
@@ -174,18 +202,21 @@ def _followed_figure(values: Array, whole: Figures, past: Figures) -> str | None
 def _closest(ranks: Array, figures: Figures, rows: Array) -> tuple[str, Array]:
     """The figure that explains the `ranks` best, and each row's squared error."""
     errors = {}
+    is_flag = len(np.unique(ranks)) == 2
     for name, figure in figures.items():
         guess = _standard_ranks(figure[rows])
-        if name.startswith(_LAST_TIME):
+        if is_flag or name.startswith(_LAST_TIME):
             guess = _in_steps_of(ranks, guess)
         slope = np.mean(ranks * guess)
+        if is_flag and not name.startswith(_LAST_TIME):  # or a few lucky rows would lower the error of all others
+            slope = np.sign(slope)
         errors[name] = (ranks - slope * guess) ** 2
     best = min(errors, key=lambda name: errors[name].mean())
     return best, errors[best]
 
 
 def _in_steps_of(ranks: Array, figure: Array) -> Array:
-    """The `figure`, made as coarse as the `ranks`, since a time is often given in months or as a flag "lapsed"."""
+    """The `figure`, made as coarse as the `ranks`, as a time that is given in months, or a flag "lapsed" or "VIP"."""
     direction = 1 if np.mean(ranks * figure) >= 0 else -1
     steps = np.sort(ranks)
     places = np.searchsorted(np.sort(direction * figure), direction * figure)
