@@ -180,3 +180,16 @@ def test_a_table_with_anything_but_our_lists_is_left_alone(url, database, table)
     with pytest.raises(InputError, match="left as it is"):
         write_lists(LISTS.head(1), url, table)
     assert database.execute(f"SELECT * FROM {table}").fetchall() == before
+
+
+def test_bytes_are_hexadecimal_and_documents_are_nested(url, monkeypatch):
+    monkeypatch.setattr("nextpick.io.databases.database._BATCH_ROWS", 1)
+    sql = """SELECT int4send(n) AS id, lines::jsonb, tags, other::jsonb FROM (VALUES
+        (1, '[]', NULL, '{}'),
+        (2, '[{"sku": "mug", "qty": 2}]', ARRAY['a', 'b'], '[1, {"a": 2}]'),
+        (255, NULL, ARRAY['c'], '"text"')) AS rows (n, lines, tags, other)"""
+    assert read_table(Query(url, sql)).drop("other").rows() == [
+        ("00000001", [], None),
+        ("00000002", [{"sku": "mug", "qty": 2}], ["a", "b"]),
+        ("000000ff", None, ["c"]),
+    ]

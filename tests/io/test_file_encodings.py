@@ -1,4 +1,4 @@
-"""Text in any encoding is read exactly, or refused with the flag that settles it."""
+"""Text in any encoding is read exactly, or raises the question that settles it."""
 
 import gzip
 import json
@@ -8,6 +8,7 @@ import pytest
 from nextpick import InputError
 from nextpick.io.files.parts import FileOptions
 from nextpick.io.files.sources import read_parts
+from nextpick.questions import OpenQuestions
 
 WESTERN = [
     "crème",
@@ -62,16 +63,18 @@ def test_an_accent_far_down_in_plain_compressed_and_json_files(tmp_path):
 
 
 @pytest.mark.parametrize(("encoding", "item"), OTHERS)
-def test_other_encodings_are_refused_until_they_are_named(tmp_path, encoding, item):
+def test_other_encodings_are_a_question_until_they_are_named(tmp_path, encoding, item):
     content = log_text(item).encode(encoding)
-    with pytest.raises(InputError, match=r"log.csv .*--encoding"):
+    with pytest.raises(OpenQuestions, match=r"(?s)log.csv .*--encoding"):
         last_item(tmp_path, content)
     assert last_item(tmp_path, content, encoding) == item
 
 
-def test_a_refusal_shows_the_readings(tmp_path):
-    with pytest.raises(InputError, match="--encoding windows-1251 reads 'молоко'"):
-        last_item(tmp_path, log_text("молоко").encode("cp1251"))
+def test_the_question_shows_the_readings_and_its_answer_works(tmp_path):
+    content = log_text("молоко").encode("cp1251")
+    with pytest.raises(OpenQuestions, match="windows-1251 reads 'молоко'") as raised:
+        last_item(tmp_path, content)
+    assert last_item(tmp_path, content, **raised.value.questions[0].answers[0]) == "молоко"
 
 
 @pytest.mark.parametrize("flag", [None, "cp1251"])

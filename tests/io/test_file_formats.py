@@ -2,6 +2,7 @@
 
 import bz2
 import gzip
+import io
 import json
 import lzma
 import zipfile
@@ -12,8 +13,15 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from nextpick import InputError
-from nextpick.io.files.sources import read_parts
+from nextpick.io.files.sources import read_parts, stated_rows
 from nextpick.io.tables import read_table
+
+
+def parquet(table):
+    stream = io.BytesIO()
+    table.write_parquet(stream)
+    return stream.getvalue()
+
 
 TABLE = pl.DataFrame({"user": ["ann", "bob"], "item": ["007", "7"]})
 CSV = TABLE.write_csv().encode()
@@ -29,6 +37,8 @@ FILES = {
     "log.csv.zst": pa.compress(CSV, "zstd", asbytes=True),
     "log.feather": TABLE.write_ipc(None).getvalue(),
     "log.arrows": TABLE.write_ipc_stream(None).getvalue(),
+    "000000_0": parquet(TABLE),
+    "parquet.csv": parquet(TABLE),
     "array.json": json.dumps(RECORDS, indent=2).encode(),
     "array.jsonl": json.dumps(RECORDS).encode(),
     "array.json.gz": gzip.compress(json.dumps(RECORDS).encode("utf-16")),
@@ -72,7 +82,7 @@ def test_a_file_that_was_cut_short(tmp_path, name):
         ("a.json", b'[{"item": 1}, 7]', "entry 2: 7 is not an object"),
         ("a.json", b'{"orders": [{"a": 1}], "refunds": [{"a": 1}]}', "several tables: orders, refunds"),
         ("a.zip", CSV, "a.zip cannot be read"),
-        ("a.csv", b"PK\x03\x04\x14\x00", "is not text, but an .xlsx workbook"),
+        ("a.csv", b"PK\x03\x04\x14\x00", "a.csv is not an .xlsx workbook, or is damaged"),
         ("a.xls", b"<html><table>", "is HTML or XML"),
         ("a.ods", b"PK", "Save it as .xlsx"),
         ("a.pdf", b"%PDF", "not a kind of file"),
@@ -136,3 +146,19 @@ def test_delimited_text_is_untyped_and_tells_its_separator(tmp_path):
 def test_an_array_with_nan_and_a_field_of_two_types(tmp_path):
     content = b'[{"item": 7, "price": NaN}, {"item": "007", "price": 2.5}]'
     assert read_table(saved(tmp_path, "a.json", content)).rows() == [("7", None), ("007", 2.5)]
+
+
+def test_parquet_files_without_an_extension_count_in_a_folder(tmp_path):
+    for name in ("20240501_101500_00007_abcde_1f0c", "part-00000.c000", "sales", "may.parquet"):
+        saved(tmp_path, name, parquet(TABLE))
+    saved(tmp_path, "LICENSE", b"Free, as in air")
+    saved(tmp_path, "2024_$folder$", b"")
+    assert read_table(tmp_path).height == stated_rows(tmp_path) == 8
+
+
+@pytest.mark.parametrize(("name", "content"), [("000001_0", CSV), ("june.orc", b"ORC")])
+def test_a_folders_table_that_cannot_be_read_is_not_skipped(tmp_path, name, content):
+    saved(tmp_path, "may.csv", CSV)
+    saved(tmp_path, name, content)
+    with pytest.raises(InputError, match=f"{name} is not a kind of file"):
+        read_table(tmp_path)

@@ -112,3 +112,19 @@ def test_iceberg_and_hudi_are_refused_by_name(tmp_path, name, marker, pattern):
     (tmp_path / "sales" / marker).write_text("{}")
     with pytest.raises(InputError, match=f"sales is an Apache {name} table"):
         read_parts(tmp_path / pattern)
+
+
+def test_a_delta_table_with_checkpoints_of_the_second_version(delta):
+    import deltalake
+
+    table = deltalake.DeltaTable(delta)
+    table.alter.add_feature(deltalake.TableFeatures.V2Checkpoint, allow_protocol_versions_increase=True)
+    table.create_checkpoint()
+    assert sorted(read_table(delta)["user"]) == ["NA", "ann"]
+
+
+def test_a_delta_table_that_has_lost_a_file(delta):
+    for file in delta.glob("event=buy/*.parquet"):
+        file.unlink()
+    with pytest.raises(InputError, match=r"sales .*cannot be read"):
+        read_parts(delta)

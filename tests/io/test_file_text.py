@@ -5,6 +5,7 @@ import pytest
 from nextpick import InputError
 from nextpick.io.files.parts import FileOptions
 from nextpick.io.files.sources import read_parts
+from nextpick.questions import OpenQuestions
 
 NAMES = ("user", "item", "rating", "time")
 
@@ -28,8 +29,9 @@ def read(folder, text, header=(), name="log.csv"):
     ],
 )
 def test_a_file_without_a_header_is_said_to_have_none_and_can_be_read_whole(tmp_path, text):
-    with pytest.raises(InputError, match=r"log.csv has no header.*--header user,item,rating,time"):
+    with pytest.raises(OpenQuestions, match=r"log.csv has no header") as raised:
         read(tmp_path, text)
+    assert raised.value.questions[0].answers == [{"header": list(NAMES)}]
     table = read(tmp_path, text, NAMES)
     assert table.columns == list(NAMES)
     assert table.height == 3
@@ -68,7 +70,9 @@ def test_real_headers_raise_no_alarm(tmp_path, text):
     assert read(tmp_path, text).columns == text.splitlines()[0].split(",")
 
 
-@pytest.mark.parametrize("text", ["007\n7\n", "108775001\n", "SKU-1\nSKU-22\n", "a@shop.invalid\nb@shop.invalid\n"])
+@pytest.mark.parametrize(
+    "text", ["007\n7\n", "108775001\n", "85123A\n71053\n", "SKU-1\nSKU-22\n", "a@shop.invalid\nb@shop.invalid\n"]
+)
 def test_a_list_of_ids_without_a_header(tmp_path, text):
     with pytest.raises(InputError, match="has no header: its first line"):
         read(tmp_path, text)
@@ -140,3 +144,11 @@ def test_zero_bytes_after_a_value_are_padding(tmp_path):
 def test_ditto_marks_do_not_join_two_rows(tmp_path):
     with pytest.raises(InputError, match="line 3: a quote"):
         read(tmp_path, log_with({(3, 3): '"', (4, 3): '"'}))
+
+
+@pytest.mark.parametrize("line", [2, 500])
+@pytest.mark.parametrize("others", [{}, {(7, 1): 'disc 7"'}], ids=["strict quoting", "loose quoting"])
+def test_a_huge_cell_in_any_row(tmp_path, line, others):
+    table = read(tmp_path, log_with({(line, 3): f'"{"x, " * 100_000}x"'} | others))
+    assert table.height == 1000
+    assert len(table["note"][line - 2]) == 300_001

@@ -1,15 +1,17 @@
 """Workbooks as people save them give the cells of the same log in a CSV file."""
 
-from datetime import datetime, time
+from datetime import datetime, time, timedelta
 
 import pytest
 import xlsxwriter
 import xlwt
 
 from nextpick import InputError
+from nextpick.io.cells.times import parse_times
 from nextpick.io.files.parts import FileOptions
 from nextpick.io.files.sources import read_parts
 from nextpick.io.tables import read_table
+from nextpick.questions import OpenQuestions
 from nextpick.runtime import limits
 
 HEADER = ["CustomerID", "StockCode", "InvoiceDate", "UnitPrice"]
@@ -25,8 +27,8 @@ EXPECTED = [
 ]
 
 
-def workbook(folder, *sheets, finish=None):
-    with xlsxwriter.Workbook(folder / "log.xlsx", {"default_date_format": "dd/mm/yy"}) as book:
+def workbook(folder, *sheets, finish=None, **options):
+    with xlsxwriter.Workbook(folder / "log.xlsx", {"default_date_format": "dd/mm/yy", **options}) as book:
         for rows in sheets:
             sheet = book.add_worksheet()
             for at, row in enumerate(rows):
@@ -73,7 +75,7 @@ def test_hidden_sheets_are_not_read(tmp_path):
 @pytest.mark.parametrize("sheets", [[ROWS], [[HEADER, ROWS[0]], ROWS[1:]], [[HEADER, *ROWS[:1]], ROWS[1:], []]])
 def test_a_sheet_without_a_header(tmp_path, sheets):
     path = workbook(tmp_path, *sheets)
-    with pytest.raises(InputError, match=r"has no header.*--header"):
+    with pytest.raises(OpenQuestions, match=r"(?s)has no header.*--header"):
         read_parts(path)
     assert read_parts(path, FileOptions(header=tuple(HEADER)))[0].table.rows() == EXPECTED
 
@@ -85,8 +87,10 @@ def test_long_numbers_show_that_they_were_rounded_and_long_texts_are_exact(tmp_p
     ]
 
 
-def test_a_time_of_day_has_no_date(tmp_path):
-    assert read_table(workbook(tmp_path, [["user", "time"], ["ann", time(8, 26)]])).rows() == [("ann", "08:26:00")]
+@pytest.mark.parametrize("date_1904", [False, True])
+def test_a_time_of_day_has_no_date(tmp_path, date_1904):
+    path = workbook(tmp_path, [["user", "date", "time"], ["ann", ROWS[1][2], time(8, 26)]], date_1904=date_1904)
+    assert read_table(path).rows() == [("ann", "2024-05-03 00:00:00", "08:26:00")]
 
 
 def test_a_workbook_of_the_old_kind(tmp_path):
@@ -119,3 +123,50 @@ def test_errors_name_the_cause(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "MAX_WORKBOOK_BYTES", 100)
     with pytest.raises(InputError, match="unpacks to"):
         read_table(tmp_path / "log.xlsx")
+
+
+SCRATCH = [["check one", "check two"], *[["big", "ok"]] * 9]
+PRODUCTS = [["sku", "colour"], *[["mug", "red"]] * 8]
+
+
+def test_the_sheet_with_the_wanted_ids_is_read_and_not_the_longest(tmp_path):
+    path = workbook(tmp_path, SCRATCH, [HEADER, *ROWS], PRODUCTS)
+    assert read_table(path).rows() == EXPECTED
+    assert read_parts(path, FileOptions(ids=("item",)))[0].table.columns == PRODUCTS[0]
+
+
+@pytest.mark.parametrize("other", [["customer", "sku", "returned"], ["Kunde", "Ware", "Tag"]])
+def test_sheets_that_fit_equally_are_a_question(tmp_path, other):
+    header = HEADER if "sku" in other else ["Wer", "Was", "Wann", "Preis"]
+    path = workbook(tmp_path, [other, ROWS[0][:3]], [header, *ROWS[:2]], [header, ROWS[2]])
+    with pytest.raises(OpenQuestions, match=r"'Sheet1' \(2 rows\), 'Sheet2' \(3 rows\)") as raised:
+        read_parts(path)
+    answers = raised.value.questions[0].answers
+    assert answers == [{"sheet": "Sheet2,Sheet3"}, {"sheet": "Sheet1"}]
+    assert read_parts(path, FileOptions(**answers[0]))[0].table.rows() == EXPECTED
+
+
+def test_a_sheet_is_named_in_any_letter_case_by_the_option_or_the_path(tmp_path):
+    path = workbook(tmp_path, [HEADER, *ROWS], PRODUCTS, SCRATCH)
+    assert read_parts(path, FileOptions(sheet="SHEET2"))[0].table.columns == PRODUCTS[0]
+    assert read_table(f"{path}#sheet2").columns == PRODUCTS[0]
+    with pytest.raises(InputError, match=r"no visible sheet 'Sales'.*'Sheet1' \(4 rows\), 'Sheet2'"):
+        read_parts(path, FileOptions(sheet="Sales"))
+    with pytest.raises(InputError, match=r"Name the sheet, as in .*log.xlsx#Sheet3") as raised:
+        read_parts(path, FileOptions(ids=("user",)))
+    assert "--sheet" not in str(raised.value)
+
+
+@pytest.mark.parametrize("swapped", [True, False])
+@pytest.mark.parametrize("spelling", ["%m-%d-%y", "%d/%m/%Y %H:%M"])
+def test_date_cells_beside_dates_that_stayed_text(tmp_path, caplog, swapped, spelling):
+    dates = [datetime(2024, 4, 1) + timedelta(days=days) for days in range(90)]
+
+    def cell(date):
+        if date.day > 12:
+            return date.strftime(spelling)
+        return date.replace(month=date.day, day=date.month) if swapped else date
+
+    table = read_table(workbook(tmp_path, [["user", "date"], *(["ann", cell(date)] for date in dates)]))
+    assert parse_times(table["date"])[0].to_list() == dates
+    assert ("day and month swapped" in caplog.text) == swapped

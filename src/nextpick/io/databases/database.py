@@ -1,9 +1,11 @@
 """A query's rows in, and lists out to a table. No message or object made here shows a password."""
 
 import itertools
+import json
+import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
@@ -16,7 +18,7 @@ import polars as pl
 from nextpick.errors import InputError, require
 from nextpick.io.databases.read_only import check_query, run_read_only
 from nextpick.runtime.limits import check_shape
-from nextpick.runtime.long_tables import Shelf, concatenated
+from nextpick.runtime.long_tables import Shelf, computed, concatenated
 from nextpick.runtime.permissions import close_to_others
 from nextpick.runtime.store_urls import is_store_url
 
@@ -30,10 +32,20 @@ _NO_FILE = re.compile(r":memory:|(md|motherduck|ducklake):|\w+://")
 
 @dataclass(frozen=True)
 class Query:
-    """A source whose rows come from a database."""
+    """A source whose rows an SQL query gives.
 
-    url: str = field(repr=False)
+    Attributes:
+        url: A database's URL. Or else a list of files and folders, each of which is a table by its name.
+        sql: One SELECT.
+    """
+
+    url: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] = field(repr=False)
     sql: str
+
+    @property
+    def is_over_files(self) -> bool:
+        """Whether it reads files. A text that names none counts as a URL, so that no error repeats its password."""
+        return not isinstance(self.url, str) or is_store_url(self.url) or os.path.exists(self.url)  # noqa: PTH110
 
 
 def is_url(value: object) -> bool:
@@ -43,10 +55,11 @@ def is_url(value: object) -> bool:
 
 def read_query(query: Query, shelf: Shelf | None = None) -> pl.DataFrame:
     """The `query`'s rows, on the `shelf`. It cannot write, and its transaction is never committed."""
-    url = _parsed(query.url)
+    url = _parsed(str(query.url))
     check_query(query.sql, url.get_backend_name())
     shelf = shelf or Shelf()
     frames = []
+    nested: set[str] = set()
     count = 0
     with _connected(url, read_only=True) as connection:
         result = run_read_only(connection, query.sql)
@@ -56,8 +69,15 @@ def read_query(query: Query, shelf: Shelf | None = None) -> pl.DataFrame:
         for rows in result.partitions(_BATCH_ROWS):
             count += len(rows)
             check_shape("The query", count, len(names))
-            frames.append(shelf.put(pl.DataFrame(list(map(_column, names, zip(*rows, strict=True))))))
-    return concatenated(frames) if frames else pl.DataFrame(schema=dict.fromkeys(names, pl.String))
+            columns = [_column(*named, nested) for named in zip(names, zip(*rows, strict=True), strict=True)]
+            frames.append(shelf.put(pl.DataFrame(columns)))
+    table = concatenated(frames) if frames else pl.DataFrame(schema=dict.fromkeys(names, pl.String))
+    for name in nested:
+        with suppress(pl.exceptions.PolarsError):  # documents that have no one shape stay text
+            table = table.with_columns(
+                computed(table[name], lambda rows: rows.str.json_decode(infer_schema_length=None))
+            )
+    return table
 
 
 def write_lists(lists: pl.DataFrame | Iterable[pl.DataFrame], url: str, table: str) -> int:
@@ -78,11 +98,20 @@ def write_lists(lists: pl.DataFrame | Iterable[pl.DataFrame], url: str, table: s
         return replace_lists(connection, table, first.schema, itertools.chain([first], frames))
 
 
-def _column(name: str, values: Sequence[Any]) -> pl.Series:
-    """UUIDs, exact decimals and the like become text, which loses no digit of an id."""
-    if not all(issubclass(kind, _PLAIN) for kind in set(map(type, values))):
-        values = [value if isinstance(value, _PLAIN) else str(value) for value in values]
+def _column(name: str, values: Sequence[Any], nested: set[str]) -> pl.Series:
+    """Lists and records become JSON, and their column's name goes into `nested`."""
+    kinds = set(map(type, values))
+    if kinds & {list, dict}:
+        nested.add(name)
+        values = [None if value is None else json.dumps(value, default=_text) for value in values]
+    elif not all(issubclass(kind, _PLAIN) for kind in kinds):
+        values = [value if isinstance(value, _PLAIN) else _text(value) for value in values]
     return pl.Series(name, values, strict=False)
+
+
+def _text(value: object) -> str:
+    """Of bytes, UUIDs, exact decimals and the like. It loses no digit of an id."""
+    return value.hex() if isinstance(value, bytes | memoryview) else str(value)
 
 
 @contextmanager

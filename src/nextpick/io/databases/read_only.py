@@ -40,14 +40,19 @@ _QUOTED = re.compile(r"""'[^']*'|"[^"]*"|`[^`]*`""")
 _UNSURE_QUOTING = re.compile(r"""[\\$#\[]|--|/[*/]|'''|\"\"\"|\bn?q'""", re.IGNORECASE)  # databases differ on these
 
 
+def check_select(text: str) -> None:
+    """Refuse a `text` that is plainly no SELECT."""
+    opening = _OPENING.match(text)
+    if opening is None or opening[1].lower() not in _READING:
+        raise InputError("A query may only read. Give one statement that starts with SELECT or WITH.")
+
+
 def check_query(text: str, backend: str) -> None:
     """Refuse a `text` that is plainly no SELECT, or would write in spite of a read-only connection.
 
     It needs no connection: `backend` names the kind of database.
     """
-    opening = _OPENING.match(text)
-    if opening is None or opening[1].lower() not in _READING:
-        raise InputError("A query may only read. Give one statement that starts with SELECT or WITH.")
+    check_select(text)
     if backend in _SIDE_EFFECTS:
         if found := re.search(_SIDE_EFFECTS[backend], text, re.IGNORECASE | re.DOTALL):
             raise InputError(f"A query may only read, and {found[1]} can write.")

@@ -6,43 +6,68 @@ from pathlib import PurePath
 from typing import TypeVar
 
 from nextpick.errors import InputError
-from nextpick.io.files.columnar import read_arrow, read_parquet
+from nextpick.io.files.columnar import ARROW_MAGIC, read_arrow, read_parquet
 from nextpick.io.files.compression import extension, unpacked
 from nextpick.io.files.file import File
-from nextpick.io.files.json_files import read_json, read_json_lines
+from nextpick.io.files.json_files import read_json
 from nextpick.io.files.parts import FileOptions, Part
+from nextpick.io.files.sheet_cells import XLS_MAGIC
 from nextpick.io.files.text import read_delimited
-from nextpick.io.files.workbooks import read_workbook, read_xls
+from nextpick.io.files.workbooks import read_workbook
 from nextpick.runtime.progress import logger
 
 AnyPath = TypeVar("AnyPath", bound=PurePath)
+Reader = Callable[[File, FileOptions], Part]
 
-PARQUET = (".parquet", ".pq")
 ARCHIVE = ".zip"
 KINDS = ".csv, .tsv, .json and .jsonl (each also compressed), .xlsx, .xls, .parquet, .arrow and .zip files"
 
 _RECBOLE_SIDE_TABLES = (".item", ".user")
-_READERS: dict[str, Callable[[File, FileOptions], Part]] = {
+_READERS: dict[str, Reader] = {
     **dict.fromkeys([".csv", ".tsv", ".tab", ".psv", ".txt", ".dat", ".data"], read_delimited),
+    ".xls": read_delimited,  # shop systems give text this extension; a true workbook is known by its first bytes
     **dict.fromkeys([".inter", *_RECBOLE_SIDE_TABLES], read_delimited),
-    ".json": read_json,
-    **dict.fromkeys([".jsonl", ".ndjson"], read_json_lines),
-    **dict.fromkeys(PARQUET, read_parquet),
+    **dict.fromkeys([".json", ".jsonl", ".ndjson"], read_json),
+    **dict.fromkeys([".parquet", ".pq"], read_parquet),
     **dict.fromkeys([".arrow", ".arrows", ".feather", ".ipc"], read_arrow),
     **dict.fromkeys([".xlsx", ".xlsm"], read_workbook),
-    ".xls": read_xls,
 }
+_BY_FIRST_BYTES: dict[bytes, Reader] = {
+    b"PAR1\x15": read_parquet,
+    ARROW_MAGIC: read_arrow,
+    XLS_MAGIC: read_workbook,
+    b"PK\x03\x04": read_workbook,
+}
+# A lake's files may be called 000000_0 or part-0.c000. Those that cannot be read are refused, and not skipped.
+_LAKE_EXTENSION = re.compile(r"|\.c?\d\d.*|\.orc|\.avro|\.snappy")
 # What exports leave beside their tables.
-_DESCRIPTION = re.compile(r"(?i)(readme|licen[cs]e).*\.txt|(.*[-_.])?(manifest|metadata|schema|datapackage)\.json")
+_DESCRIPTION = re.compile(
+    r"(?i)(readme|licen[cs]e).*\.txt|(.*[-_.])?(manifest|metadata|schema|datapackage)(\.json)?|\w+sums"
+)
 
 
-def read_file(file: File, name: PurePath, options: FileOptions) -> Part:
-    """The table of one `file`, in the format that its `name` tells. The `options` go to that format's reader."""
-    if extension(name) in (".ods", ".xlsb", ".numbers"):
+def read_file(file: File, name: PurePath, options: FileOptions) -> Part | None:
+    """The table of one `file`, in the format that its first bytes tell, or else its `name`.
+
+    The `options` go to that format's reader. None for a marker or a note, such as `sales_$folder$` or `LICENSE`.
+    """
+    suffix = extension(name)
+    if suffix in (".ods", ".xlsb", ".numbers"):
         raise InputError(f"{file.where} is a kind of workbook that nextpick does not read. Save it as .xlsx or CSV.")
-    if extension(name) not in _READERS:
-        raise InputError(f"{file.where} is not a kind of file that nextpick reads. It reads {KINDS}.")
-    return _READERS[extension(name)](unpacked(file, name), options)
+    file = unpacked(file, name)
+    start = file.read(100)
+    if suffix == ".xls" and start.lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n").startswith(b"<"):
+        raise InputError(f"{file.where} is HTML or XML, not a workbook. Open it in Excel and save it as .xlsx.")
+    reader = next((read for magic, read in _BY_FIRST_BYTES.items() if start.startswith(magic)), _READERS.get(suffix))
+    if reader:
+        return reader(file, options)
+    if not start or not (suffix or re.search(r"\d", name.name)):  # the files of one table are numbered
+        logger.info("Skipped %s, which has no table's extension and is not Parquet.", file.where)
+        return None
+    raise InputError(
+        f"{file.where} is not a kind of file that nextpick reads. It reads {KINDS}. "
+        "If it is one of these, give it that extension. If it is no table, move it away."
+    )
 
 
 def is_hidden(path: PurePath) -> bool:
@@ -52,7 +77,7 @@ def is_hidden(path: PurePath) -> bool:
 
 def choose_tables(files: Sequence[AnyPath], where: object, quiet: bool = False) -> list[AnyPath]:
     """The `files` that hold rows of one table. Unless `quiet`, a message about `where` counts the others."""
-    tables = [file for file in files if _is_table(file)]
+    tables = list(filter(_is_table, files))
     if any(extension(file) == ".inter" for file in tables):
         tables = [file for file in tables if extension(file) not in _RECBOLE_SIDE_TABLES]
     # An archive that was unpacked in its place would count twice.
@@ -67,4 +92,6 @@ def choose_tables(files: Sequence[AnyPath], where: object, quiet: bool = False) 
 
 
 def _is_table(file: PurePath) -> bool:
-    return extension(file) in (*_READERS, ARCHIVE) and not _DESCRIPTION.fullmatch(file.name)
+    suffix = extension(file)
+    may_be_table = suffix in (*_READERS, ARCHIVE) or _LAKE_EXTENSION.fullmatch(suffix) is not None
+    return may_be_table and not _DESCRIPTION.fullmatch(file.name)

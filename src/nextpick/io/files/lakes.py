@@ -6,8 +6,9 @@ from pathlib import Path, PurePath
 import polars as pl
 
 from nextpick.errors import InputError, NextpickError, require
+from nextpick.io.files.columnar import read_arrow_table
 from nextpick.runtime.limits import check_shape
-from nextpick.runtime.long_tables import Shelf, batches
+from nextpick.runtime.long_tables import Shelf
 
 DELTA = "Delta"
 
@@ -49,9 +50,10 @@ def read_delta(folder: Path, shelf: Shelf) -> pl.DataFrame:
     except NextpickError as error:
         raise InputError(f"{folder} is a Delta table. {error}") from error
     try:
-        table = pl.scan_delta(deltalake.DeltaTable(folder.resolve()))
-        check_shape(folder, table.select(pl.len()).collect().item(), len(table.collect_schema()))
-        return shelf.stacked(batches(table))
+        table = deltalake.DeltaTable(folder.resolve())
+        check_shape(folder, table.count(), len(table.schema().fields))
+        # Polars' own reader lacks some of the format's features. With one partition, the rows have one order.
+        return read_arrow_table(table.scan(session_config={"datafusion.execution.target_partitions": "1"}), shelf)
     except deltalake.exceptions.DeltaError as error:
         reason = str(error).partition("\n")[0]
         raise InputError(f"{folder} is a Delta table that cannot be read: {reason}") from error

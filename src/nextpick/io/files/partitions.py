@@ -10,8 +10,8 @@ from urllib.parse import unquote
 
 import polars as pl
 
-from nextpick.data.columns import find_usual
 from nextpick.errors import InputError
+from nextpick.io.files.headers import roles_in
 from nextpick.io.files.parts import Part
 from nextpick.runtime.long_tables import Shelf, row_slices
 
@@ -41,7 +41,9 @@ def with_partitions(part: Part, partitions: Partitions, shelf: Shelf) -> Part:
         return part
     values = dict(partitions)
     by_lower_key = {key.lower(): value for key, value in partitions.items()}
-    if {"year", "month"} <= by_lower_key.keys() and not _has_time([*part.table.columns, *partitions]):
+    others = [name for name in (*part.table.columns, *partitions) if name.lower() not in ("month", "day", "hour")]
+    # Beside a time column, a date would only be a second candidate for it.
+    if {"year", "month"} <= by_lower_key.keys() and "time" not in roles_in(others):
         values["date"] = _date(by_lower_key, part.where)
     own = {name.lower() for name in part.table.columns}
     added = {key: pl.lit(value, pl.String) for key, value in values.items() if key.lower() not in own}
@@ -51,12 +53,6 @@ def with_partitions(part: Part, partitions: Partitions, shelf: Shelf) -> Part:
         part.table[rows].with_columns(**added).select(*added) for rows in row_slices(len(part.table))
     )
     return replace(part, table=part.table.with_columns(*columns), from_folders=tuple(added))
-
-
-def _has_time(names: list[str]) -> bool:
-    """Beside a time column, a date would only be a second candidate for it."""
-    others = [name for name in names if name.lower() not in ("year", "month", "day", "hour")]
-    return any(find_usual([name], "time", "") for name in others)
 
 
 def _date(partitions: Partitions, where: str) -> str | None:

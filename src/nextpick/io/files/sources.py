@@ -3,6 +3,7 @@
 import csv
 import lzma
 import os
+import re
 import zipfile
 import zlib
 from collections import Counter
@@ -19,14 +20,15 @@ from zlib_ng import zlib_ng
 from nextpick.errors import InputError
 from nextpick.io.databases.database import Query, is_url, read_query
 from nextpick.io.files.archives import archived_files
-from nextpick.io.files.columnar import parquet_shape
+from nextpick.io.files.columnar import read_arrow_table
 from nextpick.io.files.encodings import check_encoding_name
 from nextpick.io.files.file import File
 from nextpick.io.files.finding import Found, find_tables
-from nextpick.io.files.formats import ARCHIVE, PARQUET, read_file
+from nextpick.io.files.formats import ARCHIVE, KINDS, read_file
 from nextpick.io.files.lakes import read_delta
 from nextpick.io.files.partitions import Partitions, partitions_of, with_partitions
 from nextpick.io.files.parts import FileOptions, Part
+from nextpick.io.files.queries import run_query
 from nextpick.io.stores.downloads import downloaded_tables
 from nextpick.runtime.limits import check_shape, check_size
 from nextpick.runtime.long_tables import Shelf, batches, renamed
@@ -39,6 +41,8 @@ if TYPE_CHECKING:
 OneTableSource: TypeAlias = Union[str, os.PathLike[str], Query, pl.DataFrame, pl.LazyFrame, "pd.DataFrame", "pa.Table"]
 TableSource: TypeAlias = OneTableSource | Sequence[OneTableSource]
 
+_WITH_SHEET = re.compile(r"(?i)(.+\.xls[xm]?)#([^/\\]+)")  # shop.xlsx#Products
+
 # How the libraries say that their input is damaged.
 _FAILURES = (
     *(pl.exceptions.PolarsError, pl.exceptions.PanicException, csv.Error),
@@ -50,25 +54,22 @@ _FAILURES = (
 
 def stated_rows(source: TableSource) -> int:
     """The rows that Parquet files say they have, without reading them. What is amiss is left for `read_parts`."""
-    if isinstance(source, list | tuple):
-        return sum(map(stated_rows, source))
-    if isinstance(source, str | os.PathLike) and not is_url(source) and not is_store_url(source):
-        with suppress(*_FAILURES):
-            paths = [found.path for found in find_tables(Path(source).expanduser(), quiet=True) if not found.is_delta]
-            return sum(parquet_shape(File(str(path), path))[0] for path in paths if path.suffix.lower() in PARQUET)
-    return 0
+    import pyarrow.parquet as pq
+
+    rows = 0
+    for each in _listed(source):
+        for path, _, _ in files_of(each) or ():
+            with suppress(*_FAILURES):
+                rows += pq.read_metadata(path).num_rows
+    return rows
 
 
 def files_of(source: TableSource | None) -> list[tuple[Path, int, int]] | None:
     """The path, size and time of change of each file in the `source`, or None unless it is all readable local files."""
-    if source is None:
-        return []
-    if isinstance(source, list | tuple):
-        each = [files_of(own) for own in source]
-        return None if None in each else [file for files in each for file in files or ()]
-    if isinstance(source, str | os.PathLike) and not is_url(source) and not is_store_url(source):
+    sources = [] if source is None else _listed(source)
+    if all(_is_path(each) and not is_store_url(each) for each in sources):
         with suppress(*_FAILURES):
-            paths = [found.path for found in find_tables(Path(source).expanduser(), quiet=True)]
+            paths = [found.path for each in sources for found in find_tables(Path(each).expanduser(), quiet=True)]
             return [(path, path.stat().st_size, int(path.stat().st_mtime)) for path in paths]
     return None
 
@@ -83,52 +84,79 @@ def from_anywhere(source: TableSource) -> TableSource:
 def read_parts(source: TableSource | Part | Sequence[Part], options: FileOptions | None = None) -> list[Part]:
     """One part for each file, member of an archive, Delta table, query or frame in the `source`.
 
-    The `options` give the files' encoding and header, where the user named them.
+    With a query among the `options`, each database URL gives the query's rows. Without a URL, the query runs over the
+    files, and gives one part.
     """
     options = options or FileOptions()
     check_encoding_name(options.encoding)
+    sources = _listed(source)
+    if not sources:
+        raise InputError("No file or table was given.")
+    if sql := options.query:
+        if not any(is_url(each) or isinstance(each, Query | Part) for each in sources):
+            tables = [(str(each) if _is_path(each) else "log", _read_one(each, options)) for each in sources]
+            with _naming("The query"):
+                return [_checked(run_query(sql, tables, options.shelf))]
+        sources = [Query(each, sql) if is_url(each) else each for each in sources]
+    return [part for each in sources for part in _read_one(each, replace(options, query=None))]
+
+
+def _listed(source: Any) -> list[Any]:
+    return [own for each in source for own in _listed(each)] if isinstance(source, list | tuple) else [source]
+
+
+def _is_path(source: object) -> bool:
+    return isinstance(source, str | os.PathLike) and not is_url(source)
+
+
+def _read_one(source: Any, options: FileOptions) -> list[Part]:
     if isinstance(source, Part):
         return [source]
-    if isinstance(source, list | tuple):
-        if not source:
-            raise InputError("No file or table was given.")
-        return [part for each in source for part in read_parts(each, options)]
-    if url := store_url(source):
-        with _naming(str(url)), downloaded_tables(url) as copy:
-            return [replace(part, where=copy.with_urls(part.where)) for part in read_parts(copy.path, options)]
+    if isinstance(source, Query) and source.is_over_files:
+        return read_parts(source.url, replace(options, query=source.sql))
+    if _is_path(source):
+        return _read_path(source, options)
     if is_url(source):
         raise InputError(
             "A URL is not a file, unless it starts with s3://, gs:// or az://. "
             "To read a log from a database, add --query (in Python, use Query)."
         )
-    if isinstance(source, str | os.PathLike):
-        with _naming(str(source)):
-            tables = find_tables(Path(source).expanduser())
-            check_size(source, sum(found.path.stat().st_size for found in tables if not found.is_delta))
-        return [part for found in tables for part in _read_found(found, options)]
     where = "The query" if isinstance(source, Query) else "The table"
     with _naming(where):
         return [_checked(Part(where, _to_frame(source, options.shelf)))]
 
 
-def _read_found(found: Found, options: FileOptions) -> list[Part]:
+def _read_path(path: str | os.PathLike[str], options: FileOptions) -> list[Part]:
+    if match := _WITH_SHEET.fullmatch(str(path)):
+        path, options = match[1], replace(options, sheet=match[2])
+    if url := store_url(path):
+        with _naming(str(url)), downloaded_tables(url) as copy:
+            return [replace(part, where=copy.with_urls(part.where)) for part in _read_path(copy.path, options)]
+    with _naming(str(path)):
+        tables = find_tables(Path(path).expanduser())
+        check_size(path, sum(found.path.stat().st_size for found in tables if not found.is_delta))
+    parts = [part for found in tables for part in _read_found(found, options) if part]
+    if not parts:
+        raise InputError(f"{path} holds no tables. nextpick reads {KINDS}.")
+    return parts
+
+
+def _read_found(found: Found, options: FileOptions) -> Iterator[Part | None]:
     where = str(found.path)
     with _naming(where):
         if found.is_delta:
-            return [_checked(Part(where, read_delta(found.path, options.shelf)))]
-        if found.path.suffix.lower() != ARCHIVE:
-            return [_read_file(File(where, found.path), found.path, found.partitions, options)]
-        parts = []
-        for file, name in archived_files(found.path):
-            partitions = {**found.partitions, **partitions_of(name, PurePosixPath())}
-            parts.append(_read_file(file, name, partitions, options))
-        return parts
+            yield _checked(Part(where, read_delta(found.path, options.shelf)))
+        elif found.path.suffix.lower() == ARCHIVE:
+            for file, name in archived_files(found.path):
+                yield _read_file(file, name, {**found.partitions, **partitions_of(name, PurePosixPath())}, options)
+        else:
+            yield _read_file(File(where, found.path), found.path, found.partitions, options)
 
 
-def _read_file(file: File, name: PurePath, partitions: Partitions, options: FileOptions) -> Part:
+def _read_file(file: File, name: PurePath, partitions: Partitions, options: FileOptions) -> Part | None:
     with _naming(file.where):
-        part = _checked(read_file(file, name, options))
-        return with_partitions(part, partitions, options.shelf)
+        part = read_file(file, name, options)
+        return part and with_partitions(_checked(part), partitions, options.shelf)
 
 
 @contextmanager
@@ -163,13 +191,14 @@ def _to_frame(source: Any, shelf: Shelf) -> pl.DataFrame:
     if isinstance(source, pl.LazyFrame):
         return shelf.stacked(batches(source))
     if hasattr(source, "reset_index") and hasattr(source, "columns"):
-        return _from_pandas(source)
+        source = _pandas_as_arrow(source)
     if hasattr(source, "__arrow_c_stream__"):
-        return pl.DataFrame(source)
+        return read_arrow_table(source, shelf)
     raise InputError(f"Expected a path, or a Polars, pandas or Arrow table, but got a {type(source).__name__}.")
 
 
-def _from_pandas(frame: Any) -> pl.DataFrame:
+def _pandas_as_arrow(frame: Any) -> "pa.Table":
+    import pyarrow as pa
     from pandas.api.types import infer_dtype
 
     if levels := [name for name in frame.index.names if name is not None and name not in frame.columns]:
@@ -181,4 +210,5 @@ def _from_pandas(frame: Any) -> pl.DataFrame:
         if (kind := infer_dtype(column)) == "period"
         or (kind in ("mixed", "mixed-integer") and any(isinstance(cell, str | UUID) for cell in column))
     ]
-    return pl.from_pandas(frame.astype(dict.fromkeys(as_text, "string")).rename(columns=str))
+    frame = frame.astype(dict.fromkeys(as_text, "string")).rename(columns=str)
+    return pa.Table.from_pandas(frame, preserve_index=False)

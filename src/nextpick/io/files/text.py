@@ -3,13 +3,14 @@
 import csv
 import itertools
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from contextlib import suppress
 
 import polars as pl
 
 from nextpick.errors import InputError
 from nextpick.io.cells.values import MISSING
-from nextpick.io.files.encodings import check_utf8, read_as_utf8
+from nextpick.io.files.encodings import as_utf8
 from nextpick.io.files.file import File
 from nextpick.io.files.formulas import unescape_formulas
 from nextpick.io.files.headers import HEAD_ROWS, find_header, under_header
@@ -22,25 +23,58 @@ from nextpick.runtime.progress import logger
 _SEPARATORS = ",\t;|"
 _BATCH_ROWS = 100_000
 _MAX_HEADER_LINES = 20  # names that were wrapped in a spreadsheet take a few
-_OTHER_FORMATS = {
-    b"PK\x03\x04": "an .xlsx workbook or a .zip archive",
-    b"\xd0\xcf\x11\xe0": "an .xls workbook",
-    b"PAR1\x15": "a .parquet file",
-}
+_MAX_CELL_CHARACTERS = 2**26  # so that a quote which is never closed cannot fill the memory
 
 
 def read_delimited(file: File, options: FileOptions) -> Part:
     """The table of a CSV `file` or the like, with every column as String. `options` may give encoding and header."""
-    start = file.read(8)
-    for magic, kind in _OTHER_FORMATS.items():
-        if start.startswith(magic):
-            raise InputError(f"{file.where} is not text, but {kind}. Give it that extension.")
-    return read_as_utf8(lambda text: _read_utf8(text, options), file, options.encoding)
+    csv.field_size_limit(max(csv.field_size_limit(), _MAX_CELL_CHARACTERS))
+    file = as_utf8(file, options.encoding)
+    if _has_double_colons(_head(file)):
+        file = File.of_chunks(file.where, (lines.replace(b"::", b"\t") for lines in file.whole_lines()))
+    head = _head(file)
+    separator = max(_SEPARATORS, key=lambda candidate: _fit(head, candidate))
+    rows, spans = _head_rows(head, separator)
+    if not rows:
+        return Part(file.where, pl.DataFrame(), typed=False)
+    if len(spans[0]) > _MAX_HEADER_LINES:
+        raise _stray_quote(file, spans[0].start + 1, "it swallows the lines below")
+    names, first_row = find_header(rows, options.header, file.where)
+    check_shape(file.where, 0, len(names))
+    skip = spans[first_row - 1].stop if first_row else spans[0].start
+    if first_row > 1:
+        logger.info("%s: the rows start on line %d; the titles above them are skipped.", file.where, skip + 1)
+    if first_row and swallows_rows(names, separator, len(names)):
+        raise _stray_quote(file, spans[first_row - 1].start + 1, "it swallows the lines below")
+    schema = {str(number): pl.String for number in range(len(names))}
+    is_padded = any("\0" in line for line in head)  # as in fixed-width exports
+
+    def part_of(pieces: Iterator[pl.DataFrame]) -> Part:
+        table = options.shelf.stacked(_named(cells, names, is_padded, file.where) for cells in pieces)
+        return Part(file.where, table, typed=False, separator=separator)
+
+    if not any(line.endswith("\r") or f'{separator} "' in line for line in head):
+        scan = pl.scan_csv(
+            file.content,
+            has_header=False,
+            separator=separator,
+            skip_lines=skip,
+            schema=schema,
+            missing_columns="insert",
+            glob=False,
+        )
+        with suppress(pl.exceptions.PolarsError, csv.Error):
+            return part_of(_strict_cells(scan, file, separator))
+    # The slower reader takes loose quoting, and names the line that it cannot take.
+    loose = _loose_rows(file, separator, skip, len(names))
+    runs = itertools.chain([[]], iter(lambda: list(itertools.islice(loose, _BATCH_ROWS)), []))
+    return part_of(pl.DataFrame(run, schema, orient="row") for run in runs)
 
 
 def tidy(table: pl.DataFrame) -> pl.DataFrame:
     """Text cells stripped, marks such as NA as null, and no empty rows."""
-    return without_empty_rows(table.lazy().with_columns(_stripped()).collect())
+    stripped = pl.all().str.strip_chars()
+    return without_empty_rows(table.lazy().select(pl.when(~stripped.is_in(MISSING)).then(stripped)).collect())
 
 
 def without_empty_rows(table: pl.DataFrame) -> pl.DataFrame:
@@ -50,50 +84,10 @@ def without_empty_rows(table: pl.DataFrame) -> pl.DataFrame:
     return table
 
 
-def _stripped() -> pl.Expr:
-    stripped = pl.col(pl.String).str.strip_chars()
-    return pl.when(~stripped.is_in(MISSING)).then(stripped)
-
-
-def _read_utf8(file: File, options: FileOptions) -> Part:
-    head = _head(file)
-    if _has_double_colons(head):
-        file = File.of_chunks(file.where, (lines.replace(b"::", b"\t") for lines in file.whole_lines()))
-        head = _head(file)
-    separator = max(_SEPARATORS, key=lambda candidate: _fit(head, candidate))
-    rows, spans = _head_rows(head, separator)
-    if not rows:
-        return Part(file.where, pl.DataFrame(), typed=False)
-    if len(spans[0]) > _MAX_HEADER_LINES:
-        raise _stray_quote(file, spans[0].start + 1, "it swallows the lines below")
-    header = find_header(rows, options.header, file.where)
-    check_shape(file.where, 0, len(header.names))
-    first_row = header.first_data_row if header.is_given else header.first_data_row - 1
-    skip = spans[first_row].start
-    is_padded = any("\0" in line for line in head)  # as in fixed-width exports
-
-    def table_of(pieces: Iterator[pl.DataFrame]) -> pl.DataFrame:
-        rows = pieces if header.is_given else _without_first_row(pieces)
-        return options.shelf.stacked(_named(cells, header.names, is_padded, file.where) for cells in rows)
-
-    table = _read_cells(table_of, file, head, separator, skip, len(header.names))
-    if first_row:
-        logger.info("%s: the table starts on line %d; the lines above it are skipped.", file.where, skip + 1)
-    return Part(file.where, table, typed=False, separator=separator)
-
-
-def _without_first_row(pieces: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    for piece in pieces:
-        yield piece.slice(1)
-        if piece.height:
-            break
-    yield from pieces
-
-
 def _named(cells: pl.DataFrame, header: list[str], is_padded: bool, where: str) -> pl.DataFrame:
     if is_padded:
-        cells = tidy(cells.with_columns(pl.all().str.strip_chars_end("\0")))
-    table = under_header(without_empty_rows(cells), header, where)
+        cells = cells.select(pl.all().str.strip_chars_end("\0 "))
+    table = under_header(tidy(cells), header, where)
     escaped = [column.name for column in table if column.str.starts_with("'").any()]
     return table.with_columns(unescape_formulas(pl.col(name)) for name in escaped)
 
@@ -130,42 +124,14 @@ def _head_rows(head: list[str], separator: str) -> tuple[list[list[str]], list[r
     return rows, spans
 
 
-def _read_cells(
-    gather: Callable[[Iterator[pl.DataFrame]], pl.DataFrame],
-    file: File,
-    head: list[str],
-    separator: str,
-    skip: int,
-    width: int,
-) -> pl.DataFrame:
-    """Gather the stripped cells after the first `skip` lines. That includes the header, which has the full width."""
-    schema = {f"column_{number}": pl.String for number in range(1, width + 1)}
-    if not any(line.endswith("\r") or f'{separator} "' in line for line in head):
-        scan = pl.scan_csv(
-            file.content, has_header=False, separator=separator, skip_lines=skip, schema=schema, glob=False
-        )
-        try:
-            return gather(_strict_cells(scan, file, separator))
-        except (pl.exceptions.PolarsError, _SwallowedRows):
-            check_utf8(file)
-    # The slower reader takes loose quoting, and names the line that it cannot take.
-    rows = _loose_rows(file, separator, skip, width)
-    runs = itertools.chain([[]], iter(lambda: list(itertools.islice(rows, _BATCH_ROWS)), []))
-    return gather(pl.DataFrame(run, schema, orient="row").with_columns(_stripped()) for run in runs)
-
-
-class _SwallowedRows(Exception):
-    """A stray quote has made several rows into one."""
-
-
 def _strict_cells(scan: pl.LazyFrame, file: File, separator: str) -> Iterator[pl.DataFrame]:
     has_quotes = any(b'"' in chunk for chunk in file.chunks())
     has_lines = pl.any_horizontal(pl.all().str.contains("\n", literal=True))
     for cells in batches(scan):
         long_rows = cells.filter(has_lines).fill_null("").iter_rows() if has_quotes else ()
         if any(swallows_rows(row, separator, cells.width) for row in long_rows):
-            raise _SwallowedRows
-        yield cells.select(_stripped())
+            raise csv.Error("a stray quote has made several rows into one")
+        yield cells
 
 
 def _loose_rows(file: File, separator: str, skip: int, width: int) -> Iterator[list[str]]:
