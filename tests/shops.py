@@ -6,13 +6,17 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+import pytest
 
-from nextpick import Recommender
-from nextpick.data.columns import Columns
+from nextpick import OpenQuestions, Recommender
 from nextpick.data.dataset import Dataset
 from nextpick.data.erasure import Erased
-from nextpick.data.options import FitOptions
 from nextpick.io import reading
+from nextpick.io.files.sources import read_parts
+from nextpick.io.logs.inferring import read_events
+from nextpick.io.logs.readings import Purpose, Reading
+from nextpick.io.tables import file_options
+from nextpick.options.reading import ReadOptions
 from nextpick.recipes import Recipe
 from nextpick.tasks import make_task
 from nextpick.tasks.base import Task
@@ -62,9 +66,28 @@ def prepare(
     events: pl.DataFrame, task: str, items=None, users=None, features=(), **options: Any
 ) -> tuple[Task, Dataset]:
     """The task bound to the encoded log, as a fit would have them."""
-    settings = FitOptions(columns=Columns(features=features))
+    settings = ReadOptions(features=features)
     prepared = reading.prepare(make_task(task, **options), settings, events, items, users, Erased())
     return prepared.task, prepared.data
+
+
+def read(source, purpose: Purpose | None = None, **options: Any) -> Reading:
+    """A long log that raises no question, before it is encoded."""
+    given = ReadOptions.of(**options)
+    return read_events(read_parts(source, file_options(given)), given, purpose or Purpose()).answered()
+
+
+def asked(action, *arguments: Any, match: str, **options: Any) -> OpenQuestions:
+    """The questions that a call raises."""
+    with pytest.raises(OpenQuestions, match=match) as raised:
+        action(*arguments, **options)
+    return raised.value
+
+
+def fit_answered(events, *tables, match: str, **options: Any) -> Recommender:
+    """A quick model of a log that raises questions, with their first answers."""
+    answers = asked(fit_purchases, events, *tables, match=match, **options).likeliest
+    return fit_purchases(events, *tables, **options | answers)
 
 
 @dataclass(frozen=True)

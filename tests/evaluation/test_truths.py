@@ -7,10 +7,10 @@ from shops import prepare
 
 from nextpick import compare
 from nextpick.cli import main
-from nextpick.data.columns import Columns
 from nextpick.errors import InputError
 from nextpick.evaluation.scoring import score
 from nextpick.io.truths import read_truth
+from nextpick.options.reading import ReadOptions
 
 LISTS = pl.DataFrame({"user": ["a", "b"], "item": ["tea", "tea"]})
 RAW = {
@@ -102,6 +102,6 @@ def test_the_truth_keeps_the_purchases_that_a_log_keeps(columns):
     export = export.select("user", "item", "time", "event", "status", *columns)
     _, data = prepare(export, "purchase", horizon="7d")
     of_log = set(zip(data.users.decode(data.log.row), data.items.decode(data.log.item), strict=True))
-    truth = read_truth(export, "The truth", Columns(), [], None, None, priced=False)
+    truth = read_truth(export, "The truth", ReadOptions(), [], (), None)[0]
     assert set(truth.drop_nulls("item").select("user", "item").rows()) == of_log
     assert len(of_log) < export.filter(event="order", status="paid").select("user", "item").n_unique()

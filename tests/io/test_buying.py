@@ -8,7 +8,8 @@ from servers import items, served
 from shops import day, fit_purchases, holdings, lists, log_of, name, prepare, purchases, quick
 
 from nextpick import InputError, Recommender
-from nextpick.data.event_names import Meaning, event_roles, meaning_of, status_meaning
+from nextpick.data.read_spec import ReadSpec
+from nextpick.data.schema import Schema
 from nextpick.data.snapshot import Snapshot
 from nextpick.model.pipeline import Pipeline
 
@@ -35,35 +36,41 @@ def orders(*rows):
 @pytest.mark.parametrize(
     ("meaning", "names"),
     [
-        (Meaning.BUYING, "purchase,orders,Order Completed,placeOrder,buy,transaction,paid,checkout_completed,reorder"),
-        (Meaning.FAILED, "order_failed,unpaid,PaymentDeclined,abandoned_cart,cancel_checkout,not_purchased"),
-        (Meaning.UNDONE, "refund,Order Cancelled,returned,chargeback,dislike,thumbs_down,purchase_refund"),
-        (Meaning.VIEW, "view_item,pageview,clicks,view_order,return_visit"),
-        (Meaning.CART, "add_to_cart,addtocart,begin_checkout,add_payment_info,order_shipped,wishlist"),
-        (Meaning.DOUBTFUL, "order_inquiry,sale_alert"),
-        (Meaning.UNKNOWN, "like,read,border,wholesale,0"),
+        ("buy", "purchase,orders,Order Completed,placeOrder,buy,transaction,paid,checkout_completed,reorder"),
+        ("void", "order_failed,unpaid,PaymentDeclined,Order Cancelled"),
+        ("return", "refund,returned,chargeback,purchase_refund"),
+        ("dislike", "dislike,thumbs_down"),
+        ("view", "view_item,pageview,clicks"),
+        ("cart", "add_to_cart,addtocart,begin_checkout,add_payment_info"),
+        ("interest", "like,wishlist"),
+        (None, "abandoned_cart,cancel_checkout,not_purchased,view_order,return_visit,order_shipped"),
+        (None, "order_inquiry,sale_alert,read,border,wholesale,0"),
     ],
 )
-def test_what_names_mean(meaning, names):
-    assert {own: meaning_of(own) for own in names.split(",")} == dict.fromkeys(names.split(","), meaning)
+def test_only_a_whole_name_has_a_meaning(meaning, names):
+    assert {own: ReadSpec().event_meaning(own) for own in names.split(",")} == dict.fromkeys(names.split(","), meaning)
 
 
 @pytest.mark.parametrize(
     ("meaning", "statuses"),
     [
-        (Meaning.UNDONE, "voided,Cancelled - no stock,wc-refunded,canceled,storniert,charged_back,Credit Note"),
-        (Meaning.FAILED, "failed,checkout-draft,unpaid,payment_timeout,fraudulent"),
-        (Meaning.BUYING, "paid,partially_refunded,wc-completed,pending,on-hold,not cancelled,No Refund"),
-        (Meaning.BUYING, "Return rejected,Return window expired,Delivery attempt failed,Completed - no error"),
+        ("void", "voided,canceled,storniert"),
+        ("return", "wc-refunded,charged_back,Credit Note"),
+        ("failed", "failed,checkout-draft"),
+        ("buy", "paid,partially_refunded,wc-completed,pending,on-hold"),
+        (None, "Cancelled - no stock,unpaid,payment_timeout,fraudulent,not cancelled,No Refund,closed"),
+        (None, "Return rejected,Return window expired,Delivery attempt failed,Completed - no error"),
     ],
 )
-def test_what_statuses_mean(meaning, statuses):
-    assert {own: status_meaning(own) for own in statuses.split(",")} == dict.fromkeys(statuses.split(","), meaning)
+def test_only_a_whole_status_has_a_meaning(meaning, statuses):
+    found = {own: ReadSpec().status_meaning(own) for own in statuses.split(",")}
+    assert found == dict.fromkeys(statuses.split(","), meaning)
 
 
-def test_roles_follow_the_names_and_not_how_common_they_are():
-    assert event_roles(["purchase", "view", "add_to_cart"]) == ("order", "click", "cart")
-    assert event_roles(["a", "b", "c"]) == ("click", "cart", "order")
+def test_roles_follow_the_meanings_and_not_how_common_they_are():
+    assert Schema(events=("purchase", "view", "add_to_cart")).roles == ("order", "click", "cart")
+    unclear = ReadSpec(events=dict.fromkeys("abc", "interest"))
+    assert Schema(spec=unclear, events=("a", "b", "c")).roles == ("click", "cart", "order")
 
 
 def shopify(rows):

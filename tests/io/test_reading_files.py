@@ -5,11 +5,11 @@ import gzip
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
+from shops import read
 
-from nextpick.data.columns import Columns
+from nextpick.data.read_spec import ReadSpec
 from nextpick.errors import InputError
 from nextpick.io.keyed import read_keyed
-from nextpick.io.logs.events import read_events
 from nextpick.io.tables import read_table
 
 HEADER = "user,item,time,price,note\n"
@@ -45,7 +45,7 @@ def saved(folder, text, name="log.csv"):
     ],
 )
 def test_spellings_of_one_file(tmp_path, text):
-    events = read_events(saved(tmp_path, text), Columns(features=["note"])).events
+    events = read(saved(tmp_path, text), features=["note"]).events
     assert events.columns == ["user", "item", "time", "price", "note"]
     assert events.drop("time").rows() == [
         ("ann", "007", 2.5, "a, b"),
@@ -68,7 +68,7 @@ def test_spellings_of_one_file(tmp_path, text):
 )
 def test_errors_name_the_cause(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
-        read_events(saved(tmp_path, text), Columns())
+        read(saved(tmp_path, text))
 
 
 @pytest.mark.parametrize("name", ["a.parquet", "a.jsonl", "a.csv.gz", "a.xlsx"])
@@ -113,15 +113,18 @@ def test_frames_of_other_libraries():
 
 def test_keyed_table(tmp_path):
     text = "Product,SKU,Colour,Size,Date\nMug,007,09,1.5,20240501\nPen,7,10,,\nLost,,11,2,\nPen,7,10,3,\n"
-    items = read_keyed(saved(tmp_path, text), "item", Columns())
+    items = read_keyed(saved(tmp_path, text), "item", ReadSpec())
     assert items.columns == ["item", "time", "colour", "product", "size"]
     assert items.drop("time").rows() == [("007", "09", "Mug", 1.5), ("7", "10", "Pen", None), ("7", "10", "Pen", 3)]
     assert str(items["time"][0]) == "2024-05-01 00:00:00"
 
 
 def test_keyed_lists(tmp_path):
-    assert read_keyed(saved(tmp_path, "ref\n007\n\n7\n"), "user", Columns(user="Ref"))["user"].to_list() == ["007", "7"]
-    assert read_keyed(saved(tmp_path, ",item\n0,a\n1,b\n"), "item", Columns()).rows() == [("a",), ("b",)]
-    assert read_keyed(saved(tmp_path, "item\n"), "item", Columns(item="sku")).shape == (0, 1)
+    assert read_keyed(saved(tmp_path, "ref\n007\n\n7\n"), "user", ReadSpec(user_col="Ref"))["user"].to_list() == [
+        "007",
+        "7",
+    ]
+    assert read_keyed(saved(tmp_path, ",item\n0,a\n1,b\n"), "item", ReadSpec()).rows() == [("a",), ("b",)]
+    assert read_keyed(saved(tmp_path, "item\n"), "item", ReadSpec(item_col="sku")).shape == (0, 1)
     with pytest.raises(InputError, match="has no header"):
-        read_keyed(saved(tmp_path, "007\n7\n"), "item", Columns())
+        read_keyed(saved(tmp_path, "007\n7\n"), "item", ReadSpec())

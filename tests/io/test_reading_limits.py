@@ -5,11 +5,9 @@ from datetime import timedelta
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
-from shops import day, prepare, sessions
+from shops import day, prepare, read, sessions
 
 from nextpick import InputError
-from nextpick.data.columns import Columns
-from nextpick.io.logs.events import read_events
 from nextpick.runtime import limits
 
 
@@ -19,7 +17,7 @@ def test_sizes_past_a_limit_are_refused(tmp_path, monkeypatch, extension, limit,
     getattr(sessions(5).events, f"write_{extension}")(tmp_path / f"log.{extension}")
     monkeypatch.setattr(limits, limit, 2)
     with pytest.raises(InputError, match=f"log.{extension} .* {message}; the limit is"):
-        read_events(tmp_path / f"log.{extension}", Columns())
+        read(tmp_path / f"log.{extension}")
 
 
 def test_a_bot_at_the_end_of_the_log_barely_moves_the_split():
@@ -35,8 +33,8 @@ def test_a_bot_keeps_its_latest_events_and_is_counted():
     people = sessions().events.head(3000)
     times = pl.datetime_range(day(1), day(1) + timedelta(seconds=29_999), "1s", eager=True)
     bot = times.to_frame("time").select(user=pl.lit("bot"), item=pl.lit("i01"), time="time", event=pl.lit("click"))
-    reading = read_events(pl.concat([people, bot]).sample(fraction=1, shuffle=True, seed=0), Columns())
+    reading = read(pl.concat([people, bot]).sample(fraction=1, shuffle=True, seed=0))
     events = reading.events
     assert reading.account.left_out == {"of 1 user with an enormous history (bots), keeping the latest": 29_985}
-    assert_frame_equal(events, read_events(pl.concat([people, bot.tail(15)]), Columns()).events, check_row_order=False)
-    assert len(read_events(bot, Columns(user="user", item="item")).events) == 30_000
+    assert_frame_equal(events, read(pl.concat([people, bot.tail(15)])).events, check_row_order=False)
+    assert len(read(bot, user_col="user", item_col="item").events) == 30_000

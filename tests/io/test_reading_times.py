@@ -2,11 +2,9 @@ from datetime import UTC, date, datetime
 
 import polars as pl
 import pytest
+from shops import read
 
-from nextpick.data.columns import Columns
 from nextpick.errors import InputError
-from nextpick.io.logs.cleaning import Purpose
-from nextpick.io.logs.events import read_events
 
 DAY = datetime(2024, 5, 21)
 MOMENT = datetime(2024, 5, 21, 15, 30)
@@ -18,7 +16,7 @@ def log_of(times):
 
 
 def times_of(times, **columns):
-    events = read_events(log_of(times), Columns(**columns)).events
+    events = read(log_of(times), **columns).events
     assert events.schema["time"] == pl.Datetime("ms")
     return events["time"].to_list()
 
@@ -56,18 +54,17 @@ def test_one_day(value):
 
 def test_files_that_spell_times_differently():
     logs = [log_of([value]) for value in (MOMENT, EPOCH, EPOCH * 1000, "21/05/2024 15:30", MOMENT.replace(tzinfo=UTC))]
-    assert read_events(logs, Columns()).events["time"].to_list() == [MOMENT] * 5
+    assert read(logs).events["time"].to_list() == [MOMENT] * 5
 
 
 def test_day_and_month_are_settled_by_the_column_or_the_user():
-    with pytest.raises(InputError, match="--time-format '%d/%m/%Y' or '%m/%d/%Y'"):
+    with pytest.raises(InputError, match=r"(?s)--time-format %d/%m/%Y.*--time-format %m/%d/%Y"):
         times_of(["01/02/2024", "03/02/2024"])
     assert times_of(["01/02/2024 08:00"], time_format="%d/%m/%Y") == [datetime(2024, 2, 1, 8)]
     assert times_of(["12/1/10 8:26", "12/13/10 9:00"])[0] == datetime(2010, 12, 1, 8, 26)
-    reading = read_events([log_of(["01/02/2024"]), log_of(["13/02/2024"])], Columns())
-    events, columns = reading.events, reading.columns
-    assert events["time"][0] == datetime(2024, 2, 1)
-    later = read_events(log_of(["01/03/2024", "2024-03-02"]), columns, Purpose("history")).events
+    reading = read([log_of(["01/02/2024"]), log_of(["13/02/2024"])])
+    assert reading.events["time"][0] == datetime(2024, 2, 1)
+    later = read(log_of(["01/03/2024", "2024-03-02"]), time_format=reading.spec.time_format).events
     assert later["time"].to_list() == [datetime(2024, 3, 1), datetime(2024, 3, 2)]
 
 

@@ -7,13 +7,12 @@ import polars as pl
 import pytest
 from every_signal import SETTINGS, installed, recipe_of
 from polars.testing import assert_frame_equal
-from shops import QUICK, SHOPS, K, lists, log_of, prepare, stocked
+from shops import QUICK, SHOPS, K, lists, log_of, prepare, read, stocked
 
 from nextpick import Recommender
 from nextpick.data.snapshot import Snapshot
 from nextpick.inference.request import Request
-from nextpick.io.logs.cleaning import Purpose
-from nextpick.io.logs.events import read_events
+from nextpick.io.logs.readings import Purpose
 from nextpick.model import pipeline
 from nextpick.model.model import Model
 from nextpick.model.pipeline import Pipeline
@@ -35,9 +34,7 @@ def alone(shop, recipe):
 
 
 def described(model: Model, users=None, history=None):
-    events = (
-        None if history is None else read_events(history, model.data.schema.columns, Purpose("history", model.data))
-    )
+    events = None if history is None else read(history, Purpose("history", model.data))
     request = Request.build(model, None if users is None else pl.DataFrame({"user": users}), events)
     return model.pipeline.candidates(request.queries(model, slice(0, len(request.codes))))
 

@@ -98,7 +98,7 @@ class Attributes:
         return replace(self, table=self.changes.applied(self.table, moment, for_features=False))
 
     def in_force(self, moment: int, margin: int = 0) -> "Attributes":
-        """Like `as_of`, for rules. An item has no values if its first row is over a `margin` later than the `moment`."""
+        """Like `as_of`, for rules. An item whose first row is over a `margin` after the `moment` has no values."""
         if AS_OF not in self.table.columns:
             return self
         has_begun = (pl.col(AS_OF).to_physical() <= moment + margin).fill_null(True)

@@ -46,7 +46,7 @@ def read_keyed(source: TableSource, key: Key, spec: ReadSpec, ids_only: bool = F
         spec: What the user said of the log's columns, whose names are tried first.
         ids_only: Whether to skip the other columns, so that nothing in them can stand in the way.
     """
-    given = read_parts(source, FileOptions(spec.encoding))
+    given = read_parts(source, FileOptions(spec.encoding, ids=(key,)))
     account = Account()
     parts: list[Part] = []
     originals: dict[str, str] = {}

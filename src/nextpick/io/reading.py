@@ -76,7 +76,7 @@ def for_task(purpose: Purpose, task: Task) -> Purpose:
 def inferred_options(
     task: Task, given: ReadOptions, events: TableSource, items: TableSource | None, users: TableSource | None
 ) -> tuple[ReadOptions, list[Question]]:
-    """What is `given`, with all that the files settle; and the questions. The other arguments are those of `prepare`."""
+    """What is `given`, with all that the files settle, and the questions. The arguments are those of `prepare`."""
     questions: list[Question] = []
     with gathering(questions):
         reading, _, _ = _read_all(task, given, Erased(), events, items, users)

@@ -89,7 +89,7 @@ class Watcher:
             release_memory()
 
     def stamps(self) -> dict[str, object]:
-        """For the model and for the lists, a value that changes when their files do, or a dated row comes into force."""
+        """For the model and for the lists, a value that changes with their files, or as a dated row takes effect."""
         sources = self.sources
         return {
             "model": _stamp(sources.model / MANIFEST),

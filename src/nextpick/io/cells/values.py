@@ -15,7 +15,7 @@ TRUTHS = {
 
 
 class BadValue(Exception):
-    """A cell that cannot be read. Whoever knows the file turns this into an InputError, or with `answers` a question."""
+    """A cell that cannot be read. Whoever knows the file makes an error of it, or with `answers` a question."""
 
     def __init__(self, column: str, value: object, problem: str, answers: Sequence[Answer] = ()) -> None:
         super().__init__(problem)

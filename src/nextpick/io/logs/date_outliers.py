@@ -32,7 +32,7 @@ def recent_days(data: Dataset) -> tuple[Array, Array]:
 
 
 def longest_pause(days: Array, period: str | None) -> int:
-    """The longest gap that is nothing unusual after these `days`, in a log with any `period`. Weekends are within it."""
+    """The longest usual gap after these `days`, in a log with any `period`. Weekends are within it."""
     usual = int(np.quantile(np.diff(days[-_RECENT_DAYS:]), 0.95, method="higher")) if len(days) > 1 else 1
     if period:
         return max(3 * parse_duration(period)[1] // (2 * DAY), usual)

@@ -57,7 +57,7 @@ def settled_statuses(counts: dict[str, int], spec: ReadSpec, purpose: Purpose) -
 
 
 def values_of(column: pl.Series, where: str, flag: str) -> dict[str, int]:
-    """The rows of each event or status in a `column`. Too many are an error that names `where` it is, and its `flag`."""
+    """The rows of each event or status in a `column`. Too many are an error that names `where`, and the `flag`."""
     counts = name_counts(column)
     if len(counts) > MAX_VALUES:
         raise InputError(
