@@ -12,9 +12,9 @@ from measuring import Row, nextpick, timed
 
 from nextpick import Query, write_lists
 from nextpick.data.erasure import Erased
-from nextpick.data.options import FitOptions
 from nextpick.io.reading import prepare
 from nextpick.io.writing import write_table
+from nextpick.options.reading import ReadOptions
 from nextpick.tasks import make_task
 
 TASK = ("--task", "purchase", "--horizon", "7d", "--preset", "fast")
@@ -62,7 +62,7 @@ def reading(log: Path, work: Path) -> dict[str, float]:
         "a workbook": work / "log.xlsx",
         "SQLite": Query(f"sqlite:///{work / 'log.db'}", "SELECT * FROM log"),
     }
-    read = partial(prepare, make_task("purchase"), FitOptions(), items=None, users=None, erased=Erased())
+    read = partial(prepare, make_task("purchase"), ReadOptions(), items=None, users=None, erased=Erased())
     return {f"reading {name}": timed(partial(read, source), runs=2)[1] for name, source in sources.items()}
 
 

@@ -13,10 +13,12 @@ from measuring import Row, timed
 from scipy.sparse import csr_matrix
 from self_joins import Join, with_duckdb, with_polars
 
-from nextpick.data.columns import Columns
 from nextpick.data.snapshot import Snapshot
 from nextpick.io.building import build_dataset
-from nextpick.io.logs.events import read_events
+from nextpick.io.files.sources import read_parts
+from nextpick.io.logs.inferring import read_events
+from nextpick.io.logs.readings import Purpose
+from nextpick.options.reading import ReadOptions
 from nextpick.recipes import load_recipe
 from nextpick.runtime.executor import thread_count
 from nextpick.signals.covisit.pair_counting import count_pairs
@@ -27,7 +29,7 @@ ONE_PATTERN = Pattern(last=30, window="1d", type_weights={"click": 1, "cart": 6,
 
 
 def snapshot_of(log: Path) -> Snapshot:
-    data = build_dataset(read_events(log, Columns()))
+    data = build_dataset(read_events(read_parts(log), ReadOptions(), Purpose()))
     return Snapshot.of(data, int(data.log.time.max()) + 1)
 
 

@@ -14,7 +14,6 @@ import polars as pl
 from measuring import Row
 
 from nextpick.data.erasure import Erased
-from nextpick.data.options import FitOptions
 from nextpick.data.views import Candidates
 from nextpick.io.reading import Prepared, prepare
 from nextpick.kernels.arrays import Ragged
@@ -22,6 +21,7 @@ from nextpick.kernels.sparse import Scored
 from nextpick.kernels.vectors import same_for_all
 from nextpick.metrics import Metric
 from nextpick.model.pipeline import Pipeline
+from nextpick.options.reading import ReadOptions
 from nextpick.recipes import load_recipe
 from nextpick.tasks import make_task
 
@@ -35,7 +35,7 @@ def fitted(prepared: Prepared, **towers: object) -> Pipeline:
 
 
 def read(*tables: object) -> Prepared:
-    return prepare(make_task("purchase"), FitOptions(), *tables, Erased())
+    return prepare(make_task("purchase"), ReadOptions(), *tables, Erased())
 
 
 def photos(folder: Path) -> Iterator[Row]:

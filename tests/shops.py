@@ -84,10 +84,10 @@ def asked(action, *arguments: Any, match: str, **options: Any) -> OpenQuestions:
     return raised.value
 
 
-def fit_answered(events, *tables, match: str, **options: Any) -> Recommender:
+def fit_answered(log, *tables, match: str, **options: Any) -> Recommender:
     """A quick model of a log that raises questions, with their first answers."""
-    answers = asked(fit_purchases, events, *tables, match=match, **options).likeliest
-    return fit_purchases(events, *tables, **options | answers)
+    answers = asked(fit_purchases, log, *tables, match=match, **options).likeliest
+    return fit_purchases(log, *tables, **options | answers)
 
 
 @dataclass(frozen=True)
@@ -209,6 +209,6 @@ SHOPS = {
 }
 
 
-def fit_purchases(events, items=None, users=None, **options: Any) -> Recommender:
+def fit_purchases(log, items=None, users=None, **options: Any) -> Recommender:
     """A quick model of the purchase task."""
-    return Recommender("purchase", **{"k": K, "recipe": quick(), **options}).fit(events, items, users)
+    return Recommender("purchase", **{"k": K, "recipe": quick(), **options}).fit(log, items, users)

@@ -27,8 +27,10 @@ RAW = {
     "epoch times": "user,item,time,qty\na,tea,1736000000,-1\na,tea,1736000900,1\nb,jam,1736000000,1",
     "a refund in two rows": "user,item,date,event,status\na,tea,2025-01-01,order,refunded\n"
     "a,tea,2025-01-02,refund,refunded\na,tea,2025-01-03,order,paid\nb,jam,2025-01-03,order,paid",
-    "words for prices": "user,item,price\na,tea,ask us\nb,jam,$1\nb,tea,$2\nb,tea,-$2",
-    "two prices": "user,item,unit_price,item_price\na,tea,2,2\nb,jam,1,1",
+    "currency signs": "user,item,price\na,tea,\nb,jam,$1\nb,tea,$2\nb,tea,-$2",
+    "dates that no return needs": "user,item,date\na,tea,01/02/2025\nb,jam,02/02/2025",
+    "later lines of an order": "user,item,date,order_id\na,unknown,2025-01-01,1\n,tea,,1\nb,jam,2025-01-02,2",
+    "views beside purchases": "user,item,event\na,tea,purchase\nb,tea,view\nb,jam,purchase",
     "a refund beside views": "user,item,event\na,tea,view\na,tea,refund\nb,jam,view",
 }
 
@@ -38,6 +40,20 @@ def test_guests_and_undone_purchases_are_no_truth(text, tmp_path):
     (tmp_path / "truth.csv").write_text(text)
     found = score(LISTS, tmp_path / "truth.csv", "recall")
     assert (found.value, found.users) == (0.5, 2)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("user,item,price\na,tea,ask us\nb,jam,$1", "column 'price': 'ask us' is not a number"),
+        ("user,item,unit_price,item_price\na,tea,2,2\nb,jam,1,1", "could each be the price column"),
+    ],
+)
+def test_prices_that_a_log_could_not_have_can_be_declined(text, message, tmp_path):
+    (tmp_path / "truth.csv").write_text(text)
+    with pytest.raises(InputError, match=message):
+        score(LISTS, tmp_path / "truth.csv", "recall")
+    assert score(LISTS, tmp_path / "truth.csv", "recall", reading=ReadOptions(price_col="none")).value == 0.5
 
 
 def test_what_the_lists_or_the_targets_name_is_kept():
@@ -51,7 +67,8 @@ def test_what_the_lists_or_the_targets_name_is_kept():
 
 def test_a_customer_who_looks_like_a_guest_can_be_kept(tmp_path, capsys):
     truth = pl.DataFrame({"user": [0, *range(500, 530)], "item": "tea"})
-    assert score(truth[1:], truth, "recall").users == 30
+    with pytest.raises(InputError, match="--guests 0"):
+        score(truth[1:], truth, "recall")
     assert score(truth[1:], truth, "recall", users=truth["user"].to_list()).users == 31
     truth.write_csv(tmp_path / "truth.csv")
     truth[1:].write_csv(tmp_path / "lists.csv")
@@ -78,7 +95,8 @@ def test_a_truth_with_only_a_header_has_nobody_to_score(tmp_path):
 @pytest.mark.parametrize(("events", "revenue"), [(["like"], None), (["shipped", "delivered"], 6), (["rent"], 6)])
 def test_revenue_is_that_of_the_event_that_was_paid_for(events, revenue):
     truth = pl.concat(LISTS.with_columns(event=pl.lit(event), price=3) for event in events)
-    assert compare([LISTS, LISTS], truth, "map").metrics["takings"]["truth"]["revenue"] == revenue
+    meanings = {"shipped": "buy", "delivered": "ignore"}
+    assert compare([LISTS, LISTS], truth, "map", events=meanings).metrics["takings"]["truth"]["revenue"] == revenue
 
 
 @pytest.mark.parametrize("columns", [(), ("order_id",), ("order_id", "qty"), ("qty",)])

@@ -12,9 +12,10 @@ from nextpick import Recommender
 from nextpick.cli import main
 
 RULES_ONLY = quick(signals={}, rankers={})
+UNTIL = day(50).date()
 MESSES = {
     "with no user": {"user": None},
-    "with the user 'guest'": {"user": "guest"},
+    "of guests": {"user": "guest"},
     "with no item": {"item": None},
     "with no time": {"time": None},
     "with no event": {"event": None},
@@ -43,8 +44,8 @@ def messy(seed):
         expected[kind] = int(random.integers(0, 12))
         for at in range(expected[kind]):
             rows.append(sound[at] | {"order_id": f"{kind}{at}"} | change)
-    expected["dated far"] = int(random.integers(0, 3))
-    rows += [sound[0] | {"time": day(150 + 100 * at)} for at in range(expected["dated far"])]
+    expected["dated after"] = int(random.integers(0, 3))
+    rows += [sound[0] | {"time": day(150 + 100 * at)} for at in range(expected["dated after"])]
     bought = [row for row in sound if row["event"] == "purchase"]
     expected["with the event 'refund'"] = expected["of purchases that"] = int(random.integers(0, 9))
     rows += [row | {"event": "refund", "time": day(50)} for row in bought[: expected["of purchases that"]]]
@@ -59,7 +60,7 @@ def test_every_row_of_a_messy_log_is_kept_or_reported(seed, tmp_path):
     table, expected, copies, sound = messy(seed)
     source = [table, tmp_path / "log.csv", [table[::2], table[1::2]]][seed % 3]
     table.write_csv(tmp_path / "log.csv")
-    model = fit_purchases(source, recipe=RULES_ONLY)
+    model = fit_purchases(source, recipe=RULES_ONLY, until=UNTIL)
     account = model.account
     assert account.rows == len(table) == account.kept + account.merged + sum(account.left_out.values())
     assert account.kept == len(model.model.data.log) == sound - expected.get("of purchases that", 0)
@@ -74,10 +75,10 @@ def test_an_update_adds_up_too_and_ends_with_the_log_of_one_fit(seed, caplog):
     table = messy(seed)[0]
     model = fit_purchases(table.filter(pl.col("time") < day(40)), recipe=RULES_ONLY)
     caplog.set_level("INFO", "nextpick")
-    model.update(table)
+    model.update(table, until=UNTIL)
     read, *parts = map(int, re.findall(r"(\d+) (?:rows read|left out|merged|kept)", caplog.text))
     assert read == len(table) == sum(parts)
-    assert len(model.model.data.log) == fit_purchases(table, recipe=RULES_ONLY).account.kept
+    assert len(model.model.data.log) == fit_purchases(table, recipe=RULES_ONLY, until=UNTIL).account.kept
 
 
 def test_a_wide_logs_rows_add_up():
@@ -85,7 +86,7 @@ def test_a_wide_logs_rows_add_up():
     wide = pl.DataFrame(
         [*rows, (None, day(0), 1, 1), (1, day(400), 1, 1)], ["user", "time", "card", "loan"], orient="row"
     )
-    account = Recommender("adoption", recipe=RULES_ONLY, products="card,loan").fit(wide).account
+    account = Recommender("adoption", recipe=RULES_ONLY, products="card,loan", until="2024-12-31").fit(wide).account
     assert (account.rows, account.kept, list(account.left_out.values())) == (152, 150, [1, 1])
 
 

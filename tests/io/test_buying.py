@@ -138,10 +138,7 @@ def test_a_woocommerce_export(clean):
         ("is_refunded", False, True),
         ("is_returned", "Nein", "Ja"),
         ("is_paid", True, False),
-        ("Returned", "Kept", "Returned"),
         ("status", None, "returned"),
-        ("status", "complete", "closed"),
-        ("Courier Status", "Shipped", "Cancelled"),
         ("Document Type", "Invoice", "Credit Note"),
         ("qty_refunded", 0, 1),
         ("amount", "$9.50", "-$9.50"),
@@ -151,6 +148,22 @@ def test_a_mark_on_one_line_voids_that_line_alone(column, fine, void, clean):
     beside_a_real_one = LOG.head(5).with_columns(pl.lit(void).alias(column), item=pl.lit("ghost"))
     events = pl.concat([LOG.with_columns(pl.lit(fine).alias(column)), beside_a_real_one], how="vertical_relaxed")
     assert_frame_equal(fit_purchases(events).recommend(), clean)
+
+
+@pytest.mark.parametrize(
+    ("column", "fine", "void", "meaning"),
+    [
+        ("Returned", "Kept", "Returned", "return"),
+        ("status", "complete", "closed", "return"),
+        ("Courier Status", "Shipped", "Cancelled", "void"),
+    ],
+)
+def test_a_mark_that_is_not_exact_is_a_question(column, fine, void, meaning, clean):
+    ghosts = LOG.head(5).with_columns(pl.lit(void).alias(column), item=pl.lit("ghost"))
+    events = pl.concat([LOG.with_columns(pl.lit(fine).alias(column)), ghosts])
+    asked(fit_purchases, events, match=f"{column}.* has '{fine}' in 800 rows; '{void}' in 5 rows")
+    model = fit_purchases(events, status_col=[column], statuses={fine: "buy", void: meaning})
+    assert_frame_equal(model.recommend(), clean)
 
 
 def test_a_net_quantity_of_zero_voids_that_line_alone():
@@ -166,8 +179,8 @@ def test_a_column_that_only_sounds_like_a_mark_voids_nothing(column, values):
 
 
 def test_a_date_on_many_rows_may_be_a_deadline():
-    with pytest.raises(InputError, match=r"'return_date': it would mark 100% of the rows.*--status-col"):
-        fit_purchases(LOG.with_columns(return_date=pl.col("time")))
+    events = LOG.with_columns(return_date=pl.col("time"))
+    assert fit_answered(events, match="'return_date' would mark 100% of the rows").account.kept == len(LOG)
 
 
 def test_a_holding_of_zero_is_not_held():
@@ -197,7 +210,10 @@ def test_a_return_with_only_a_date_finds_that_days_purchase():
 @pytest.mark.parametrize(("column", "value"), [("txn_type", "RETURN"), ("what", "view"), ("activity", "add_to_cart")])
 def test_an_update_of_one_kind_of_event_under_a_new_name_adds_no_purchase(column, value):
     new = log_of(("ann", "a", 54)).with_columns(pl.lit(value).alias(column))
-    assert len(fit_purchases(LOG).update(new).model.data.log) == len(LOG)
+    model = fit_purchases(LOG)
+    answers = asked(model.update, new, match=f"column '{column}' has '{value}' in 1 row").likeliest
+    answers.pop("events", None)
+    assert len(model.update(new, **answers).model.data.log) == len(LOG)
 
 
 def test_an_address_or_a_customers_status_voids_nothing():
@@ -214,11 +230,17 @@ def test_a_negative_event_is_no_purchase_however_common(negative, clean):
 
 
 @pytest.mark.parametrize("names", [("like", "read"), ("purchase", "order_inquiry"), ("1", "2")])
-def test_names_that_do_not_settle_it_ask_for_targets(names):
+def test_names_that_do_not_settle_it_are_a_question(names):
     events = LOG.with_columns(event=pl.Series(names * (len(LOG) // 2)))
-    with pytest.raises(InputError, match="--targets"):
-        fit_purchases(events)
-    assert fit_purchases(events, targets={names[0]: 1}).account.buying == f"{names[0]}, and not {names[1]}"
+    asked(fit_purchases, events, match=f"What do.*{names[1]}' mean")
+    meanings = f"{names[0]}=buy,{names[1]}=interest"
+    for answer in ({"events": meanings}, {"targets": {names[0]: 1}, "events": {names[1]: "view"}}):
+        assert fit_purchases(events, **answer).account.buying == f"{names[0]}, and not {names[1]}"
+
+
+def test_a_log_in_which_nothing_is_bought_asks_for_a_target():
+    events = LOG.with_columns(event=pl.Series(["view", "like"] * (len(LOG) // 2)))
+    assert fit_answered(events, match="none means buying").account.buying == "view, and not like"
 
 
 def test_a_negative_event_can_be_the_target():
@@ -270,11 +292,10 @@ def test_a_model_without_events_takes_only_purchases_from_an_update(caplog):
     caplog.set_level("INFO", "nextpick")
     rows = [("ann", "seen", 54, "view"), ("ann", "a", 54, "purchase"), ("ann", "b", 54, "purchase")]
     events = log_of(*rows, ("ann", "b", 55, "refund"))
-    for column in ("event", "what"):
-        assert history(fit_purchases(LOG).update(events.rename({"event": column})), "ann") == [("a", 1)]
-    assert "with the event 'view', which is no purchase" in caplog.text
-    with pytest.raises(InputError, match="'like' may or may not be a purchase"):
-        fit_purchases(LOG).update(log_of(*rows, ("ann", "b", 55, "like")))
+    assert history(fit_purchases(LOG).update(events), "ann") == [("a", 1)]
+    assert history(fit_purchases(LOG).update(events.rename({"event": "what"}), event_col="what"), "ann") == [("a", 1)]
+    assert "with the event 'view' (view), which the model does not learn from" in caplog.text
+    asked(fit_purchases(LOG).update, log_of(*rows, ("ann", "b", 55, "rent")), match="What does 'rent' mean")
 
 
 def test_a_model_with_events_needs_them_in_an_update():
@@ -283,7 +304,7 @@ def test_a_model_with_events_needs_them_in_an_update():
     new = log_of(("ann", "seen", 54, "view"), ("ann", "a", 54, "purchase"))
     with pytest.raises(InputError, match=r"no event column.*--event-col"):
         model.update(new.drop("event"))
-    assert lists(model.update(new.rename({"event": "what"})).recommend(["ann"])) == {"ann": ["a"]}
+    assert lists(model.update(new.rename({"event": "what"}), event_col="what").recommend(["ann"])) == {"ann": ["a"]}
 
 
 def test_a_history_is_sorted_out_alike_in_batch_and_over_http(tmp_path):

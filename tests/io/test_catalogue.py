@@ -86,7 +86,7 @@ def test_undated_rows_that_disagree_are_an_error(tmp_path):
 
 @pytest.mark.parametrize("text", ["item;price\ni01;1.200\ni02;950\ni03;7\n", "item,price\ni01,1.200\ni02,950\ni03,7\n"])
 def test_a_point_that_may_part_thousands_is_a_question(text, tmp_path):
-    with pytest.raises(InputError, match=r"column 'price': '1.200'.*--decimal"):
+    with pytest.raises(InputError, match=r"(?s)column 'price': '1.200'.*--decimal"):
         fit_purchases(LOG, saved(tmp_path, text))
     assert set(fit_purchases(LOG, saved(tmp_path, text), decimal=",").recommend(where="price<10")["item"]) == {"i03"}
 
@@ -205,7 +205,7 @@ def test_an_older_row_in_an_update_replaces_no_newer_one(tmp_path):
     fit_purchases(LOG, catalogue(stock=pl.int_range(ITEMS), date=date(2024, 3, 1))).save(tmp_path)
     model = Recommender.load(tmp_path).update(items=catalogue(stock=400, date=date(2024, 1, 1)))
     assert name(0) not in model.recommend(where="stock>0")["item"]
-    with pytest.raises(InputError, match="has the column 'qty_in_stock' and lacks 'stock'"):
+    with pytest.raises(InputError, match="has 'qty_in_stock' and lacks 'stock'"):
         model.update(items=catalogue(qty_in_stock=0))
 
 

@@ -6,15 +6,28 @@ import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
-from shops import K, day, fit_purchases, holdings, log_of, name, prepare, purchases, quick, sessions
+from shops import (
+    K,
+    asked,
+    day,
+    fit_answered,
+    fit_purchases,
+    holdings,
+    log_of,
+    name,
+    prepare,
+    purchases,
+    quick,
+    sessions,
+)
 
-from nextpick import InputError, Recommender
+from nextpick import InputError, Recommender, Refused
 
 LOG = purchases().events.drop("price")  # eight weeks, days 0 to 55
 
 
 def stray_count(model):
-    return sum(count for kind, count in model.account.left_out.items() if kind.startswith("dated far"))
+    return sum(count for kind, count in model.account.left_out.items() if kind.startswith("dated "))
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +59,7 @@ def clean():
     ],
 )
 def test_stray_dates_give_the_lists_of_the_log_without_them(strays, clean):
-    model = fit_purchases(pl.concat([LOG, log_of(*strays)]))
+    model = fit_answered(pl.concat([LOG, log_of(*strays)]), match="far from the rest")
     assert stray_count(model) == len(strays)
     assert model.account.last == "2024-02-25"
     assert_frame_equal(model.recommend(), clean)
@@ -55,20 +68,25 @@ def test_stray_dates_give_the_lists_of_the_log_without_them(strays, clean):
 def test_a_stray_date_does_not_move_the_folds_of_sessions():
     shop = sessions()
     stray = shop.events.head(1).with_columns(time=day(70))
-    assert_frame_equal(shop.fit(events=pl.concat([shop.events, stray])).recommend(), shop.fit().recommend())
+    events = pl.concat([shop.events, stray])
+    answer = asked(shop.fit, events=events, match="1 row dated 2024-03-11").likeliest
+    assert_frame_equal(shop.fit(events=events, **answer).recommend(), shop.fit().recommend())
 
 
 @pytest.mark.parametrize(("rows", "year"), [(1, 2024), (40, 2032)])
 def test_stray_rows_open_no_period_of_holdings(rows, year):
     shop = holdings()
     stray = shop.events.head(rows).with_columns(time=datetime(year, 8, 28))
-    assert_frame_equal(shop.fit(events=pl.concat([shop.events, stray])).recommend(), shop.fit().recommend())
+    events = pl.concat([shop.events, stray])
+    with pytest.raises(InputError, match="--until"):
+        shop.fit(events=events)
+    assert_frame_equal(shop.fit(events=events, until="2024-07-28").recommend(), shop.fit().recommend())
 
 
 def test_a_trickle_of_rows_dated_ahead_is_cut_off():
     busy = log_of(*[(f"u{user}", name(user + at), at) for user in range(100) for at in range(60)])
     ahead = log_of(*[("u1", name(1), at) for at in range(60, 100)])
-    assert prepare(pl.concat([busy, ahead]), "purchase")[1].log.time.max() <= day(62).timestamp() * 1000 + 86_400_000
+    assert asked(prepare, pl.concat([busy, ahead]), "purchase", match="37 rows").likeliest == {"until": day(62).date()}
 
 
 @pytest.mark.parametrize("days", [1, 21])
@@ -108,26 +126,28 @@ def test_a_day_that_has_barely_begun_is_no_fold():
 
 
 @pytest.mark.parametrize("later", [20, 150, 330])
-def test_a_stray_date_in_an_update_is_left_out(later):
+def test_a_stray_date_in_an_update_is_a_question(later):
     early, late = (LOG.filter(condition) for condition in (pl.col("time") < day(54), pl.col("time") >= day(54)))
     with_stray = pl.concat([late, log_of(("u0001", name(1), 55 + later))])
-    assert_frame_equal(
-        fit_purchases(early).update(with_stray).recommend(), fit_purchases(early).update(late).recommend()
-    )
+    model = fit_purchases(early)
+    answer = asked(model.update, with_stray, match="1 row dated").likeliest
+    assert_frame_equal(model.update(with_stray, **answer).recommend(), fit_purchases(early).update(late).recommend())
 
 
 @pytest.mark.parametrize("later", [150, 330])
 def test_an_update_of_one_stray_row_changes_nothing(later, clean):
-    assert_frame_equal(fit_purchases(LOG).update(log_of(("u0001", name(1), 55 + later))).recommend(), clean)
+    model = fit_purchases(LOG)
+    with pytest.raises(Refused, match=f"moves the clock by {later} days"):
+        model.update(log_of(("u0001", name(1), 55 + later)))
+    assert_frame_equal(model.recommend(), clean)
 
 
-def test_an_update_keeps_a_new_season_and_doubts_one_far_day():
-    season = LOG.filter(pl.col("time") < day(10)).with_columns(pl.col("time") + timedelta(days=256))
-    assert len(fit_purchases(LOG).update(season).model.data.log) == len(LOG) + len(season)
-    one_day = season.filter(pl.col("time") == day(256))
-    with pytest.raises(InputError, match=r"moves the clock by 201 days.*--force"):
-        fit_purchases(LOG).update(one_day)
-    assert len(fit_purchases(LOG).update(one_day, force=True).model.data.log) == len(LOG) + len(one_day)
+@pytest.mark.parametrize("days", [1, 10])
+def test_a_new_season_in_an_update_is_a_gap_until_that_is_accepted(days):
+    season = LOG.filter(pl.col("time") < day(days)).with_columns(pl.col("time") + timedelta(days=256))
+    with pytest.raises(Refused, match=r"(?s)moves the clock by 201 days.*--accept gap"):
+        fit_purchases(LOG).update(season)
+    assert len(fit_purchases(LOG).update(season, accept="gap").model.data.log) == len(LOG) + len(season)
 
 
 def views_and_purchases():

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
-from shops import K, day, fit_purchases, lists, log_of, name, purchases, quick
+from shops import K, day, fit_answered, fit_purchases, lists, log_of, name, purchases, quick
 
 from nextpick import InputError, Recommender
 
@@ -66,8 +66,9 @@ def test_features_names_more_columns():
     ],
 )
 def test_a_placeholder_user_is_guests(events, guest):
-    model = fit_purchases(pl.concat([events, events.with_columns(user=pl.lit(guest, events["user"].dtype))]))
-    assert model.account.left_out == {f"with the user '{guest}' (guests)": len(events)}
+    log = pl.concat([events, events.with_columns(user=pl.lit(guest, events["user"].dtype))])
+    model = fit_purchases(log) if guest == "guest" else fit_answered(log, match=f"'{guest}' in 800 rows")
+    assert model.account.left_out == {"of guests": len(events)}
     assert_frame_equal(model.recommend(), fit_purchases(events).recommend())
     model.update(events.tail(1).with_columns(user=pl.lit(guest)))
     assert len(model.model.data.users) == 100
@@ -75,12 +76,13 @@ def test_a_placeholder_user_is_guests(events, guest):
 
 def test_user_0_is_a_customer_unless_it_stands_out():
     assert fit_purchases(NUMBERED).account.left_out == {}
-    assert fit_purchases(pl.concat([NUMBERED, NUMBERED.with_columns(user=pl.lit(0, pl.Int64))])).account.users == 99
+    events = pl.concat([NUMBERED, NUMBERED.head(100).with_columns(user=pl.lit(0, pl.Int64))])
+    assert fit_answered(events, match="'0' in 108 rows").account.users == 99
 
 
 def test_one_user_with_half_of_the_rows_is_a_question(clean):
     events = pl.concat([LOG, LOG.with_columns(user=pl.lit("TILL7"))])
-    with pytest.raises(InputError, match=r"'TILL7' has 50% of the rows.*--guests TILL7.*--guests none"):
+    with pytest.raises(InputError, match=r"(?s)'TILL7' in 800 rows.*--guests TILL7.*--customers TILL7"):
         fit_purchases(events)
     assert_frame_equal(fit_purchases(events, guests="TILL7").recommend(), clean)
     assert fit_purchases(events, guests="none").account.users == 101
@@ -122,19 +124,21 @@ def test_binary_ids_become_hexadecimal():
 @pytest.mark.parametrize("column", ["Item #", "item", "item_no"])
 @pytest.mark.parametrize("number", [pl.lit(1), pl.int_range(1, pl.len() + 1).over("time")], ids=["one", "rising"])
 def test_a_line_number_is_not_the_item(column, number, clean):
-    assert_frame_equal(fit_purchases(LOG.rename({"item": "SKU"}).with_columns(number.alias(column))).recommend(), clean)
+    events = LOG.rename({"item": "SKU"}).with_columns(number.alias(column))
+    is_constant = events[column].n_unique() == 1
+    model = fit_purchases(events) if is_constant else fit_answered(events, match="could each be the item column")
+    assert_frame_equal(model.recommend(), clean)
 
 
 @pytest.mark.parametrize("role", ["user", "item"])
 def test_a_column_with_one_value_is_doubted(role):
-    with pytest.raises(InputError, match=f"every row has 'x'.*--{role}-col"):
+    with pytest.raises(InputError, match=f"(?s)every row has 'x'.*--{role}-col"):
         fit_purchases(LOG.with_columns(pl.lit("x").alias(role)))
 
 
 def test_a_mostly_empty_column_beside_a_full_one_is_a_question():
     events = LOG.rename({"user": "email"}).with_columns(customer_id=pl.when(pl.int_range(pl.len()) < 100).then("email"))
-    with pytest.raises(InputError, match="'customer_id' and 'email' could each be the user column"):
-        fit_purchases(events)
+    assert fit_answered(events, match="'customer_id' is empty in 88% of the rows").account.columns["email"] == "user"
 
 
 @pytest.mark.parametrize("clock", ["%H:%M:%S", "%-I:%M %p", None])
@@ -228,7 +232,7 @@ def test_a_column_that_numbers_the_rows_is_not_the_item(clean):
 
 @pytest.mark.parametrize("other", [{"account_id": pl.int_range(pl.len()) % 3}, {"session_id": pl.int_range(pl.len())}])
 def test_a_better_name_does_not_outweigh_better_values(other):
-    with pytest.raises(InputError, match="'email' could each be the user column"):
+    with pytest.raises(InputError, match="'email' .* could each be the user column"):
         fit_purchases(LOG.rename({"user": "email"}).with_columns(**other))
 
 

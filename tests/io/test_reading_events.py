@@ -39,7 +39,7 @@ def test_row_order_and_files_do_not_matter():
 
 def test_two_columns_that_fit():
     log = SHOP.with_columns(session_id=1)
-    with pytest.raises(InputError, match=r"'CustomerID' and 'session_id'.*--user-col"):
+    with pytest.raises(InputError, match=r"(?s)'CustomerID' .* and 'session_id'.*--user-col"):
         read(log)
     events = read(log.with_columns(user=5), user_col="session_id", features=["user"]).events
     assert events.select("user", "other_user").unique().rows() == [(1, 5)]
@@ -73,8 +73,8 @@ def test_event_names_and_missing_marks(dtype):
 
 def test_type_is_the_event_only_where_it_looks_like_one():
     assert read(SHOP.with_columns(type=pl.lit("mug"))).spec.event_col is None
-    nested = pl.DataFrame({"session": [1], "events": [[{"aid": 5, "ts": 1_714_521_600_000, "type": 0}]]})
-    assert read(nested).events.rows() == [(1, 5, datetime(2024, 5, 1), "0")]
+    nested = pl.DataFrame({"session": [1], "events": [[{"aid": 5, "ts": 1_714_521_600_000, "type": "clicks"}]]})
+    assert read(nested).events.rows() == [(1, 5, datetime(2024, 5, 1), "clicks")]
 
 
 def test_history_under_either_names_or_empty():

@@ -62,7 +62,7 @@ def test_spellings_of_one_file(tmp_path, text):
         (CLEAN + "di,8,2024-05-22,1,x,y\n", "line 5: 6 fields"),
         (HEADER + 'di,8,2024-05-22,1,"open\n' + "ed,9,2024-05-22,1,x\n", "line 2: a quote"),
         (CLEAN.replace("2.5", "about 2"), r"log.csv, column 'price': 'about 2'"),
-        (HEADER + 'ann,1,2024-05-13,"1,200",\n', "decimals or thousands.*--decimal"),
+        (HEADER + 'ann,1,2024-05-13,"1,200",\n', "(?s)decimals or thousands.*--decimal"),
         (CLEAN.replace("note", "User"), "two columns named 'user'"),
     ],
 )

@@ -11,11 +11,10 @@ from shops import lists
 from nextpick import Recommender
 from nextpick.cli import main
 from nextpick.data.erasure import Erased
-from nextpick.data.options import FitOptions
 from nextpick.data.periods import adoptions
 from nextpick.data.snapshot import Snapshot
 from nextpick.errors import InputError
-from nextpick.io.reading import given_columns, prepare
+from nextpick.io.reading import prepare
 from nextpick.kernels.arrays import row_ids
 from nextpick.signals.holdings import Holdings
 
@@ -45,7 +44,7 @@ def read(table, users=None, **options):
     if "item" not in getattr(table, "columns", ()):
         options = {"products": "card,loan"} | options
     model = Recommender("adoption", **options)
-    prepared = prepare(model.task, FitOptions(columns=given_columns(model.reading)), table, None, users, Erased())
+    prepared = prepare(model.task, model.reading, table, None, users, Erased())
     return prepared.task, prepared.data
 
 

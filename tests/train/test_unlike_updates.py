@@ -50,7 +50,7 @@ def test_the_rest_of_a_basket_joins_it():
 def test_a_file_that_is_unlike_the_log_is_refused_until_it_is_forced(change, reason):
     model = fit_purchases(EARLY)
     before = model.recommend()
-    with pytest.raises(InputError, match=f"unlike the model's log.*{reason}.*--force"):
+    with pytest.raises(InputError, match=f"(?s)unlike the model's log.*{reason}.*--accept"):
         model.update(LATE.with_columns(change))
     assert_frame_equal(model.recommend(), before)
     assert events_of(model.update(LATE.with_columns(change), force=True)) == len(LOG)
@@ -76,7 +76,7 @@ def test_part_of_a_months_holdings_is_refused(kept):
     is_last = pl.col("time") == pl.col("time").max()
     model = shop.fit(events=shop.events.filter(~is_last))
     part = shop.events.filter(is_last).filter(kept)
-    with pytest.raises(InputError, match=r"looks incomplete.*--force"):
+    with pytest.raises(InputError, match=r"(?s)looks incomplete.*--accept period"):
         model.update(part)
     model.update(part, force=True).update(forget=["u0001"])
     assert model.model.now > shop.events["time"].dt.epoch("ms").max()
@@ -89,12 +89,12 @@ def test_day_and_month_the_other_way_round_are_refused_and_update_takes_the_read
     fit_purchases(LOG.with_columns(pl.col("time").dt.to_string("%d/%m/%Y"))).save("model")
     rows = log_of(*[(f"u{user:04}", name(user), 0) for user in range(20)]).with_columns(time=pl.lit("03/01/2024"))
     rows.write_csv("march.csv")
-    with pytest.raises(SystemExit, match="1"):
+    with pytest.raises(SystemExit, match="4"):
         main(["update", "model", "march.csv"])
     assert "the other way round it would be 2024-03-01" in capsys.readouterr().err
     rows.rename({"user": "who"}).write_csv("march.csv")
     with pytest.raises(SystemExit, match="0"):
-        main(["update", "model", "march.csv", "--time-format", "%m/%d/%Y", "--user-col", "who"])
+        main(["update", "model", "march.csv", "--time-format", "%m/%d/%Y", "--user-col", "who", "--accept", "gap"])
     assert Recommender.load("model").model.now == pl.Series([day(61)]).dt.epoch("ms")[0]
 
 
@@ -104,7 +104,7 @@ def test_day_and_month_the_other_way_round_are_refused_and_update_takes_the_read
         (EARLY.with_columns(pl.col("time") + pl.duration(hours=1)), "would count twice"),
         (LATE.head(15).rename({"user": "item", "item": "user"}), "its items are the log's users"),
         (LATE.head(12).with_columns(item=pl.col("item").str.replace("i", "i-")), "another spelling"),
-        (LATE.with_columns(pl.col("time").dt.offset_by("-10y")), "long before the log begins"),
+        (LATE.with_columns(pl.col("time").dt.offset_by("-10y")), "dated 2014-02-19 to 2014-02-25, far from the rest"),
         (pl.concat([LATE, *[LATE.with_columns(user=pl.lit("TILL1"))] * 2]), "--guests TILL1"),
     ],
 )

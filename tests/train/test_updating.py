@@ -78,7 +78,7 @@ def test_a_forgotten_user_is_nowhere_in_the_folder(tmp_path):
 
 def test_two_updates_at_once_both_count(folder, tmp_path):
     for user in ("first", "second"):
-        pl.DataFrame({"user": user, "item": name(1), "time": day(70)}).write_parquet(tmp_path / f"{user}.parquet")
+        pl.DataFrame({"user": user, "item": name(1), "time": day(57)}).write_parquet(tmp_path / f"{user}.parquet")
     with ThreadPoolExecutor(2) as pool:
         runs = pool.map(lambda user: command("update", folder, tmp_path / f"{user}.parquet"), ("first", "second"))
     assert [run.returncode for run in runs] == [0, 0]
@@ -103,7 +103,7 @@ main(sys.argv[2:])
 def test_a_killed_command_leaves_a_whole_model(folder, tmp_path, verb, moment):
     Recommender.load(folder).update(log_of(("earlier", name(1), 58))).save(folder)  # so that one is removed
     log = tmp_path / "log.parquet"
-    log_of(("newcomer", name(1), 60), ("newcomer", name(1), 70)).write_parquet(log)
+    log_of(("newcomer", name(1), 60), ("newcomer", name(2), 61), ("regular", name(1), 50)).write_parquet(log)
     arguments = [folder, log] if verb == "update" else [log, "--task", "purchase", "--preset", "fast", "--out", folder]
     assert (
         subprocess.run([sys.executable, "-c", KILLED, str(moment), verb, *arguments], capture_output=True).returncode
@@ -117,7 +117,9 @@ def test_a_killed_command_leaves_a_whole_model(folder, tmp_path, verb, moment):
 def test_a_date_in_the_far_future_does_not_move_the_models_clock(folder):
     model = Recommender.load(folder)
     before = model.recommend(["someone"])
-    assert_frame_equal(model.update(log_of(("typo", name(1), 25_000))).recommend(["someone"]), before)
+    with pytest.raises(InputError, match="--accept gap"):
+        model.update(log_of(("typo", name(1), 25_000)))
+    assert_frame_equal(model.recommend(["someone"]), before)
 
 
 def test_part_of_a_period_of_holdings_is_refused():
