@@ -32,7 +32,7 @@ def messy(seed):
         {
             "user": f"u{random.integers(40)}",
             "item": name(random.integers(40)),
-            "time": day(at % 50),
+            "time": day(at % 50 + at / 1000),
             "order_id": str(at),
         }
         | {"event": random.choice(["view", "purchase"]), "status": "paid", "quantity": 1}

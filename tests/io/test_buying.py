@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 from servers import items, served
-from shops import day, fit_purchases, holdings, lists, log_of, name, prepare, purchases, quick
+from shops import asked, day, fit_answered, fit_purchases, holdings, lists, log_of, name, prepare, purchases, quick
 
 from nextpick import InputError, Recommender
 from nextpick.data.read_spec import ReadSpec

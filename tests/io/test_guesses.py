@@ -232,7 +232,7 @@ def test_a_column_that_numbers_the_rows_is_not_the_item(clean):
 
 @pytest.mark.parametrize("other", [{"account_id": pl.int_range(pl.len()) % 3}, {"session_id": pl.int_range(pl.len())}])
 def test_a_better_name_does_not_outweigh_better_values(other):
-    with pytest.raises(InputError, match="'email' .* could each be the user column"):
+    with pytest.raises(InputError, match=r"'email' .* could each be the user column"):
         fit_purchases(LOG.rename({"user": "email"}).with_columns(**other))
 
 

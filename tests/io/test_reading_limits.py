@@ -1,11 +1,9 @@
 """Input that is too large is refused, and enormous histories are cut."""
 
-from datetime import timedelta
-
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
-from shops import day, prepare, read, sessions
+from shops import asked, day, read, sessions
 
 from nextpick import InputError
 from nextpick.runtime import limits
@@ -20,21 +18,13 @@ def test_sizes_past_a_limit_are_refused(tmp_path, monkeypatch, extension, limit,
         read(tmp_path / f"log.{extension}")
 
 
-def test_a_bot_at_the_end_of_the_log_barely_moves_the_split():
+def test_a_robot_is_a_question_and_then_moves_no_split():
     people = sessions().events
     times = pl.datetime_range(day(27), day(28), "3s", eager=True)
     bot = times.to_frame("time").select(user=pl.lit("bot"), item=pl.lit("i01"), time="time", event=pl.lit("click"))
-    logs = (prepare(events, "session") for events in (people, pl.concat([people, bot])))
-    alone, together = (task.folds(data, 1)[0].now for task, data in logs)
-    assert timedelta(milliseconds=abs(together - alone)) < timedelta(hours=12)
-
-
-def test_a_bot_keeps_its_latest_events_and_is_counted():
-    people = sessions().events.head(3000)
-    times = pl.datetime_range(day(1), day(1) + timedelta(seconds=29_999), "1s", eager=True)
-    bot = times.to_frame("time").select(user=pl.lit("bot"), item=pl.lit("i01"), time="time", event=pl.lit("click"))
-    reading = read(pl.concat([people, bot]).sample(fraction=1, shuffle=True, seed=0))
-    events = reading.events
-    assert reading.account.left_out == {"of 1 user with an enormous history (bots), keeping the latest": 29_985}
-    assert_frame_equal(events, read(pl.concat([people, bot.tail(15)])).events, check_row_order=False)
-    assert len(read(bot, user_col="user", item_col="item").events) == 30_000
+    events = pl.concat([people, bot])
+    answer = asked(read, events, match="'bot' in 28,801 rows").likeliest
+    reading = read(events, **answer)
+    assert reading.account.left_out == {"of guests": len(bot)}
+    assert_frame_equal(reading.events, read(people).events)
+    assert len(read(events, customers="bot").events) == len(events)

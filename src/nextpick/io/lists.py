@@ -14,7 +14,7 @@ from nextpick.errors import InputError
 from nextpick.io.cells.ids import in_case
 from nextpick.io.cells.numbers import Decimals, to_numbers
 from nextpick.io.cells.times import are_date_numbers, looks_like_dates, parse_own_times
-from nextpick.io.cells.values import BadValue
+from nextpick.io.cells.values import BadValue, as_text
 from nextpick.io.files.parts import FileOptions
 from nextpick.io.files.sources import TableSource, read_parts
 from nextpick.io.tables import naming_the_file, stack
@@ -93,7 +93,7 @@ def _roles(given: pl.DataFrame, where: str, spec: ReadSpec, dated: bool) -> dict
 
 def _typed(column: pl.Series, role: str, spec: ReadSpec, decimals: Decimals) -> pl.Series:
     if column.dtype.is_nested():
-        raise BadValue(column.name, column.dtype, "is not one value a row.")
+        raise BadValue(column.name, as_text(column).drop_nulls().first(), "is not a single value.")
     if role == "time":
         return parse_own_times(column, spec.time_format)
     if column.dtype.is_float():

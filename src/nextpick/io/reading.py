@@ -106,7 +106,8 @@ def prepare(
         erased: The users who were forgotten earlier, whose rows are left out.
         forget: The ids of further users to leave out and to record as erased.
     """
-    check_log_fits("The log", stated_rows(events))
+    if given.query is None:
+        check_log_fits("The log", stated_rows(events))
     read = partial(_prepared, task, given, erased, forget)
     with stage("Reading the log"):
         prepared = _by_a_worker(read, events, items, users) or read(events, items, users)

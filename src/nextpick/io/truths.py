@@ -77,9 +77,8 @@ def _read(parts: list[Part], given: ReadOptions, purpose: Purpose) -> Reading:
 def _less_returns(reading: Reading) -> pl.DataFrame:
     assert reading.returns is not None
     if not {"time", "order"} & set(reading.events.columns):  # a return then comes after every purchase
-        reading = replace(
-            reading, events=reading.events.with_columns(order=0), returns=reading.returns.with_columns(order=1)
-        )
+        events = reading.events.with_columns(order=pl.lit(0, pl.Int64))
+        reading = replace(reading, events=events, returns=reading.returns.with_columns(order=pl.lit(1, pl.Int64)))
     has_events = "event" in reading.events.columns
     data = build_dataset(replace(reading, spec=reading.spec.changed(name_col=None)))
     log = data.log
