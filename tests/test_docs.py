@@ -26,3 +26,9 @@ def test_links_lead_to_a_file_and_a_heading(page):
 def test_the_reference_is_up_to_date():
     written = (ROOT / "docs" / "python.md").read_text(encoding="utf-8")
     assert runpy.run_path(str(ROOT / "docs" / "reference.py"))["page"]() == written, "Run: python docs/reference.py"
+
+
+def test_what_follows_from_the_options_is_up_to_date():
+    script = runpy.run_path(str(ROOT / "docs" / "options.py"))
+    for file, text in ((script["PAGE"], script["page"]()), (script["MODULE"], script["module"]())):
+        assert file.read_text(encoding="utf-8") == text, "Run: python docs/options.py"

@@ -24,17 +24,16 @@ from nextpick.io.databases.database import Query, is_url
 from nextpick.io.files.sources import TableSource
 from nextpick.io.id_lists import IdList, read_ids
 from nextpick.io.reading import Prepared, given_columns, prepare
-from nextpick.metrics import Metric
 from nextpick.model import store
 from nextpick.model.info import Info, info_of
 from nextpick.model.model import Model
 from nextpick.model.summary import SERVED, Summary
 from nextpick.options.config import Config
 from nextpick.options.evaluating import EvaluateOptions
-from nextpick.options.fitting import Changes, RecommenderOptions, RunOptions, Sources, TaskChoice, TaskOptions, by_role
+from nextpick.options.fitting import Changes, RecommenderOptions, RunOptions, Sources, TaskChoice, by_role
 from nextpick.options.lists import AudienceOptions, HistoryOptions, ListOptions, RankOptions, SimilarOptions
 from nextpick.options.reading import ReadOptions
-from nextpick.recipes import PRESETS, Recipe, load_recipe
+from nextpick.recipes import Recipe
 from nextpick.recipes.writing import as_toml
 from nextpick.runtime.executor import has_cluster
 from nextpick.runtime.limits import LOG_BYTES
@@ -43,12 +42,11 @@ from nextpick.runtime.plugins import PluginNames, import_plugins
 from nextpick.runtime.progress import logger
 from nextpick.runtime.stored_files import mapping_if_need_be
 from nextpick.signals import Signal
-from nextpick.tasks import make_task
 from nextpick.tasks.base import Task
 from nextpick.train import train
+from nextpick.train.choices import as_recipe, chosen_budget, chosen_recipe, chosen_task
 from nextpick.train.keeping import roll_back, saved
 from nextpick.train.migrating import migrate
-from nextpick.train.planning.budget import TimeBudget
 from nextpick.train.updating import Update, updated
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -65,29 +63,8 @@ def _within_its_memory(method: Method) -> Method:
     return cast(Method, bounded)
 
 
-def _as_recipe(source: RecipeSource, task: str) -> Recipe:
-    return source if isinstance(source, Recipe) else load_recipe(source, task)
-
-
 def _tables(events: object, items: object, users: object, forget: object) -> dict[str, object]:
     return {"logs": events, "items": items, "users": users, "forget": forget}
-
-
-def _task_of(name: str, options: TaskOptions) -> Task:
-    fields = options.given()
-    if options.k is None and options.metric is not None:
-        fields["k"] = Metric.parse(options.metric, Task.model_fields["k"].default).k or None
-    task = make_task(name, **fields)
-    if task.measure.k > task.k:
-        raise InputError(f"The metric {task.measure} needs lists of {task.measure.k}, but k is {task.k}.")
-    return task
-
-
-def _check_products(task: Task, reading: ReadOptions) -> None:
-    if reading.products and not task.period_length:
-        raise InputError(f"--products belongs to --task adoption, not to {task.name}.")
-    if reading.products and reading.item_col:
-        raise InputError("Give --item-col for a long log or --products for a wide one, not both.")
 
 
 def with_query(logs: Any, reading: ReadOptions) -> Any:
@@ -117,20 +94,11 @@ class Recommender:
     ) -> None:
         given = RecommenderOptions.of(**by_role(columns) | options)
         import_plugins(given.plugin)
-        self.task = _task_of(task, given.part(TaskOptions))
-        if given.preset is not None and given.recipe is not None:
-            raise InputError('Give a preset or a recipe, not both. A recipe can start with: extends = "best"')
-        source = given.recipe or given.preset or "balanced"
-        self.recipe = _as_recipe(source, task).with_signals(signals or {})
-        self._recipe_name = Path(source).name if isinstance(source, str | Path) else None
-        self.time_budget = None
-        if given.time_budget is not None:
-            presets = PRESETS if given.preset is None and given.recipe is None else ()
-            choices = {name: load_recipe(name, task).with_signals(signals or {}) for name in presets}
-            self.time_budget = TimeBudget(given.time_budget, choices)
+        self.task = chosen_task(task, given)
+        self.recipe, self._recipe_name = chosen_recipe(task, given, signals or {})
+        self.time_budget = chosen_budget(task, given, signals or {})
         self.memory = parse_memory(given.memory)
         self.reading = given.part(ReadOptions)
-        _check_products(self.task, self.reading)
         self.seed = given.seed
         self._config = Config()
         self._model: Model | None = None
@@ -193,7 +161,7 @@ class Recommender:
             forget: Users to leave out, now and in later updates. So are those that it has forgotten before.
             replacing: The model folder that it is meant for. Users who are erased there are left out too.
         """
-        sources = self._config.settled("fit", Sources, _tables(events, items, users, forget))
+        sources = self._sources("fit", _tables(events, items, users, forget))
         prepared = self._prepared(self.task, sources, replacing)
         if replacing is not None:
             store.check_room(replacing, LOG_BYTES * len(prepared.data.log))
@@ -233,22 +201,17 @@ class Recommender:
                 gives its tables names.
         """
         asked = self._config.settled("evaluate", EvaluateOptions, options)
-        sources = self._config.settled("evaluate", Sources, _tables(events, items, users, forget))
+        sources = self._sources("evaluate", _tables(events, items, users, forget))
         rules = asked.part(ListOptions)
         task = self.task.sized_for(rules.mix)
         rivals = by_method_name([beside] if isinstance(beside, Mapping) else beside, "recipe")
         contest = Contest(
-            recipes={name: _as_recipe(own, task.name) for name, own in rivals.items()},
+            recipes={name: as_recipe(own, task.name) for name, own in rivals.items()},
             seed=self.seed,
-            seeds=asked.seeds,
+            options=asked,
             against=by_method_name(asked.against, "table", taken=rivals),
             rules=rules.model_copy(update={"k": task.k}),
-            margin=asked.margin,
-            audience=asked.audience,
             audience_for=read_ids(asked.audience_for, "item", given_columns(self.reading)),
-            folds=asked.folds,
-            cutoff=asked.cutoff,
-            sample_ids=asked.sample_ids,
         )
         prepared = self._prepared(task, sources, None)
         recipe, caveats = self._within_budget(prepared)
@@ -468,6 +431,11 @@ class Recommender:
         return FitOptions(
             columns=given_columns(reading), all_dates=reading.all_dates, force=reading.force, seed=self.seed
         )
+
+    def _sources(self, command: str, tables: dict[str, object]) -> Sources:
+        if tables["logs"] is None and not self._config.sets(command, "logs"):
+            raise InputError(f"{command} needs the events: give them to it, or as logs in a config.")
+        return self._config.settled(command, Sources, tables)
 
     def _prepared(self, task: Task, sources: Sources, replacing: str | Path | None) -> Prepared:
         forget = read_ids(sources.forget, "user", given_columns(self.reading))

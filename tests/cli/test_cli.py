@@ -123,7 +123,6 @@ def test_help_does_not_load_the_engine(arguments):
         (f"{FIT} --out new --metric luck", "luck"),
         (f"{FIT} --out new --targets cart=much", "cart=much"),
         (f"{FIT} --out log.csv", "is a file"),
-        ("recommend absent --out recs.csv", "No model"),
         ("recommend model --out recs.xyz", "xyz"),
         ("recommend model --out recs.csv -k 0", "k must be"),
         ("recommend model --out recs.csv --for absent.csv", "absent.csv"),

@@ -90,7 +90,7 @@ def test_a_model_with_nothing_to_go_on_says_so(by, reason):
 
 
 def test_an_unknown_relation_is_refused(model):
-    with pytest.raises(InputError, match="one of alike, together, next"):
+    with pytest.raises(InputError, match="'alike', 'together' or 'next'"):
         model.similar(by="best")
 
 

@@ -1,8 +1,7 @@
 """The order of work in a backtest: for each window, whole fits on what came before it, and then their scores."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from datetime import date
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -32,6 +31,7 @@ from nextpick.kernels.arrays import Array
 from nextpick.model.model import Model
 from nextpick.model.pipeline import shards_of
 from nextpick.model.summary import BASELINES, SERVED
+from nextpick.options.evaluating import BacktestOptions
 from nextpick.options.lists import ListOptions, ShopRules
 from nextpick.rankers.base import weighted_total
 from nextpick.recipes import Recipe
@@ -53,28 +53,30 @@ _TOO_SHORT = "The log is too short to hold a window out and still learn from wha
 class Contest:
     """What is judged, beside what, and how.
 
-    The first of the `recipes` is named `SERVED`, and is the one that is judged. `Recommender.evaluate` has the rest.
+    Attributes:
+        recipes: By name. The first is named `SERVED`, and is the one that is judged.
+        seed: The first of the fits' seeds.
+        options: The windows, and what else is scored.
+        against: Other systems' lists, by name.
+        rules: The shop's, with the length of a list.
+        audience_for: The ids of the items that get an audience, if they were given.
     """
 
     recipes: Mapping[str, Recipe]
-    seed: int = 0
-    seeds: int = 1
-    against: Mapping[str, TableSource] = field(default_factory=dict)
-    rules: ListOptions = field(default_factory=ListOptions)
-    margin: str | None = None
-    audience: int | None = None
-    audience_for: pl.Series | None = None
-    folds: int | None = None
-    cutoff: str | date | None = None
-    sample_ids: bool = False
+    seed: int
+    options: BacktestOptions
+    against: Mapping[str, TableSource]
+    rules: ListOptions
+    audience_for: pl.Series | None
 
     def __post_init__(self) -> None:
-        if not isinstance(self.seeds, int | np.integer) or not 1 <= self.seeds <= MAX_SEEDS:
-            raise InputError(f"--seeds must be a count between 1 and {MAX_SEEDS}, not {self.seeds}.")
-        if self.audience is None and self.audience_for is not None:
+        options = self.options
+        if not 1 <= options.seeds <= MAX_SEEDS:
+            raise InputError(f"--seeds must be a count between 1 and {MAX_SEEDS}, not {options.seeds}.")
+        if options.audience is None and self.audience_for is not None:
             raise InputError("--audience-for needs the size of an audience, as in --audience 200.")
-        if self.audience is not None:
-            audience_size(self.audience)
+        if options.audience is not None:
+            audience_size(options.audience)
 
     @property
     def caveats(self) -> list[str]:
@@ -111,7 +113,7 @@ def backtest(data: Dataset, task: Task, contest: Contest, account: Account) -> B
         contest: The recipes, the alternatives and the windows.
         account: What was read of the log, for the report.
     """
-    folds, caveats = windows(data, task, contest.folds, contest.cutoff)
+    folds, caveats = windows(data, task, contest.options.folds, contest.options.cutoff)
     data, leak_notes = without_leaks(data, folds)  # a window's own fit cannot see where the export ended
     referee = _Referee.of(data, task, contest, folds)
     trials = referee.trials(folds)
@@ -123,14 +125,14 @@ def backtest(data: Dataset, task: Task, contest: Contest, account: Account) -> B
     caveats += contest.caveats
     caveats += [caveat for incumbent in referee.incumbents.values() for caveat in incumbent.caveats]
     caveats += [caveat for trial in reversed(trials) for caveat in trial.caveats]
-    if contest.folds and len(findings.folds) < contest.folds:
+    if contest.options.folds and len(findings.folds) < contest.options.folds:
         caveats.append(
-            f"The log has room for {len(findings.folds)} of the {contest.folds} windows that were asked for."
+            f"The log has room for {len(findings.folds)} of the {contest.options.folds} windows that were asked for."
         )
     if not data.schema.calendar:
         notes.append("The log has no calendar, so time is held out per user only: other users' later events are seen.")
-    if contest.seeds > 1:
-        notes.append(f"Scores and gains are means over {contest.seeds} seeds. All else comes from the first.")
+    if contest.options.seeds > 1:
+        notes.append(f"Scores and gains are means over {contest.options.seeds} seeds. All else comes from the first.")
     notes += [note for trial in reversed(trials) for note in trial.notes]
 
     recipe = contest.recipes[SERVED]
@@ -142,7 +144,7 @@ def backtest(data: Dataset, task: Task, contest: Contest, account: Account) -> B
     audience_scores = compare("Audiences", audiences, task.targets) if audiences else None
     if audiences and audience_scores is None:
         caveats.append("Nobody bought the audiences' items in the windows, so the audiences have no score.")
-    if contest.margin is not None and findings.takings[SERVED].margin is None:
+    if contest.options.margin is not None and findings.takings[SERVED].margin is None:
         caveats.append("There is no margin to show: the target is no purchase, or no item that was bought has one.")
     return Backtest(
         **vars(replace(findings, caveats=caveats)),
@@ -150,7 +152,7 @@ def backtest(data: Dataset, task: Task, contest: Contest, account: Account) -> B
         best_baseline=max(BASELINES, key=findings.overall.scores.__getitem__),
         ranked=bool(features),
         audiences=audience_scores,
-        audience_size=contest.audience,
+        audience_size=contest.options.audience,
         candidate_recall=breakdowns.recall(sums, CANDIDATES),
         sources=breakdowns.sources(sums, recipe, list_count),
         families=breakdowns.families(features, recipe),
@@ -158,7 +160,7 @@ def backtest(data: Dataset, task: Task, contest: Contest, account: Account) -> B
         calibration=breakdowns.calibration(sums),
         hits=[trial.hits for trial in reversed(trials)],
         story=data_profile(data, [trial.fold for trial in trials], account),
-        samples=trials[0].samples if contest.sample_ids else anonymous(trials[0].samples),
+        samples=trials[0].samples if contest.options.sample_ids else anonymous(trials[0].samples),
     )
 
 
@@ -189,8 +191,8 @@ class _Referee:
         """What can be refused without a fit is refused now."""
         for recipe in contest.recipes.values():
             recipe.as_installed()
-        if contest.margin is not None:
-            unit_amounts(data.item_attributes, contest.margin)
+        if contest.options.margin is not None:
+            unit_amounts(data.item_attributes, contest.options.margin)
         rules = contest.rules
         Restrictions.read(rules, data.schema.columns).check(data.items, data.item_attributes)
         check_shaping(task, data, rules.k, mix=rules.mix, boost=rules.boost, not_within=rules.not_within)
@@ -237,7 +239,7 @@ class _Referee:
         if model is None:
             return None
         fitted_fold = FittedFold(replace(self.data, schema=model.data.schema), model.pipeline, fold)
-        return WindowFit.of(model, fitted_fold, self.contest.rules, self.incumbents, self.contest.margin)
+        return WindowFit.of(model, fitted_fold, self.contest.rules, self.incumbents, self.contest.options.margin)
 
     def _trial(self, name: str, fold: Fold, with_samples: bool) -> _Trial | None:
         contest = self.contest
@@ -255,8 +257,8 @@ class _Referee:
         importances = [model.heads[target].importance() for target in self.task.targets]
         hits = count_hits(window_fit.fitted_fold, model.heads, _HIT_QUERIES, contest.seed)
         audiences = None
-        if contest.audience is not None:
-            audiences = audience_tally(name, window_fit, all_cuts, contest.audience, self.audience_items)
+        if contest.options.audience is not None:
+            audiences = audience_tally(name, window_fit, all_cuts, contest.options.audience, self.audience_items)
         return _Trial(
             fold=fold,
             samples=samples(window_fit, cuts, contest.seed) if with_samples else [],
@@ -283,7 +285,7 @@ class _Referee:
         parts: MetricParts = {target: {} for target in first.parts}
         sums = dict(first.sums)
         for name in contest.recipes:
-            by_seed = [tally(name, offset) for offset in range(contest.seeds)]
+            by_seed = [tally(name, offset) for offset in range(contest.options.seeds)]
             sums |= {(topic, name): values for (topic, own), values in by_seed[0].sums.items() if own == SERVED}
             for target, by_method in parts.items():
                 by_method[name] = np.stack([own.parts[target][SERVED] for own in by_seed])

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, get_args
+from typing import NamedTuple
 
 import numpy as np
 
@@ -56,8 +56,6 @@ class Relations:
 
     def by(self, name: By) -> Relation:
         """The relation with this `name`, or an error that says why there is nothing to go on."""
-        if name not in get_args(By):
-            raise InputError(f"by must be one of {', '.join(get_args(By))}, not {name!r}.")
         if name == "alike":
             if not self._likenesses:
                 raise _nothing(name, "no items share words, a category or other items that go with them. Give --items")

@@ -138,7 +138,8 @@ def _statements(path: Path) -> Iterator[dict[str, Any]]:
             raise InputError(f"{path}, line {number - len(lines) + 1}, is not valid TOML: {reason}. {_QUOTE}") from None
         if is_header:
             header = text
-        yield statement if is_header or not header else tomllib.loads(header + text)
+        elif statement:
+            yield tomllib.loads(header + text)
         lines = []
     if lines:
         raise InputError(f"{path}, line {number - len(lines) + 1}: a quote or a bracket is never closed.")
@@ -204,9 +205,10 @@ def _check_kind(option: FieldInfo, value: Any, where: str) -> None:
 
 
 def _repeated(name: str, option: FieldInfo, first: Any, second: Any, where: str) -> Any:
-    if first is False or not adds_up(name, option):
+    are_tables = isinstance(first, dict) and isinstance(second, dict)  # whose lines come one by one
+    if not are_tables and (first is False or not adds_up(name, option)):
         raise InputError(f"{where} is given twice. Keep one.")
-    for key in first.keys() & second.keys() if isinstance(first, dict) else ():
+    for key in first.keys() & second.keys() if are_tables else ():
         if first[key] != second[key]:
             raise InputError(f"{where} has both {first[key]} and {second[key]} for {key!r}. Keep one.")
     return added(first, second)

@@ -44,5 +44,6 @@ class ComparisonOptions(Margin, Catalogue, Measure):
     held_out: Table = option("The lists that `recommend --holdout` kept back, for an experiment.", "FILE")
 
 
-class CompareOptions(ReadOptions, ComparisonOptions):
+@borrowing(ReadOptions)
+class CompareOptions(ComparisonOptions):
     """The options of `compare`."""
