@@ -84,7 +84,9 @@ def row(name: str, field: FieldInfo, commands: list[str]) -> str:
     usage = usage_of(field)
     choices = [text for text in accepted(field.annotation) if text.startswith("Literal")] if not usage.metavar else []
     value = usage.metavar or "".join(choices).removeprefix("Literal[").removesuffix("]").replace('", "', "|").strip('"')
-    flag = flag_of(name, field) if usage.positional else f"{flag_of(name, field)} {value}".strip()
+    flag = f"{flag_of(name, field)} {value}".strip()
+    if usage.positional:
+        flag = value + "..." * usage.repeated
     key = f"**`{key_of(name)}`**" if name in TOP_LEVEL and usage.top_level is True else f"`{key_of(name)}`"
     default = f" By default, `{field.default}`." if field.default and not field.is_required() else ""
     cells = [f"`{flag}`", key, f"{field.description}{default}", ", ".join(commands + ["HTTP"] * bool(usage.http))]

@@ -92,7 +92,8 @@ class Recommender:
         columns: Mapping[str, str | None] | None = None,
         **options: Unpack[arguments.RecommenderArguments],
     ) -> None:
-        given = RecommenderOptions.of(**by_role(columns) | options)
+        self._config = Config()
+        given = self._config.settled("fit", RecommenderOptions, by_role(columns) | options)
         import_plugins(given.plugin)
         self.task = chosen_task(task, given)
         self.recipe, self._recipe_name = chosen_recipe(task, given, signals or {})
@@ -100,7 +101,6 @@ class Recommender:
         self.memory = parse_memory(given.memory)
         self.reading = given.part(ReadOptions)
         self.seed = given.seed
-        self._config = Config()
         self._model: Model | None = None
 
     @classmethod

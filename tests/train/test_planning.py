@@ -178,7 +178,7 @@ def test_a_budget_reaches_the_fit_and_its_summary():
 
 @pytest.mark.parametrize("length", ["soon", 600])
 def test_a_budget_must_be_a_length_of_time(length):
-    with pytest.raises(InputError, match=f"--time-budget is {length!r}. Write it like"):
+    with pytest.raises(InputError, match=r"time.budget.* Write it like .*10min"):
         Recommender("purchase", time_budget=length)
 
 

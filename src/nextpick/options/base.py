@@ -144,6 +144,9 @@ def checked(field: FieldInfo, value: Any, where: str) -> Any:
         problem = error.errors()[0]
         choices = re.findall(r"'(.*?)'", problem.get("ctx", {}).get("expected", ""))
         hint = near_match(str(problem["input"]), choices)
+        example = usage_of(field).metavar or ""
+        if problem["type"] == "string_type" and example[:1].isdigit():  # a number without its unit
+            hint = f" Write it like {example}."
         reason = explain_invalid(error).partition("\n")[0].removesuffix(".")
         raise InputError(f"{where}: {reason}.{hint}") from None
 

@@ -167,7 +167,7 @@ class Compare(_ToReport, _OnTruth, ComparisonOptions):
 
     lists: Table = option(
         "Files of lists. The first is judged against the best of the others.",
-        "LISTS...",
+        "LISTS",
         ...,
         positional=True,
         repeated=True,
@@ -186,7 +186,7 @@ class Serve(Command, Plugins, ShopRules, ListLength, ServerOptions):
 
     model: Annotated[dict[str, str], BeforeValidator(_by_name), Field(min_length=1), PATH] = option(
         "A model's folder, or several, as in home=m1 cart=m2.",
-        "MODEL...",
+        "MODEL",
         ...,
         positional=True,
         repeated=True,
@@ -206,7 +206,7 @@ class Upkeep(RunOptions, _OfModel):
 class Blend(_ToFile):
     """The options of `nextpick blend`."""
 
-    recs: Table = option("Lists with the columns user, item and rank.", "RECS...", ..., positional=True, repeated=True)
+    recs: Table = option("Lists with the columns user, item and rank.", "RECS", ..., positional=True, repeated=True)
     weights: Annotated[list[float] | None, BeforeValidator(_as_numbers)] = option("One for each file.", "2,1")
     by: Literal["rank", "vote"] = option("Add up reciprocal ranks, or count the lists with an item.", default="rank")
     k: int | None = option("Items per list. By default, as in the longest.", "N", flag="-k")

@@ -41,7 +41,7 @@ class Sources(Catalogue):
 
     logs: Table = option(
         "Files or folders of CSV, Parquet, JSON Lines or xlsx, also in s3://, gs:// or az://, or a database URL.",
-        "LOG...",
+        "LOG",
         ...,
         positional=True,
         repeated=True,
@@ -53,7 +53,7 @@ class Sources(Catalogue):
 class Changes(Sources):
     """The tables."""
 
-    logs: Table = option("New events; known ones are skipped.", "LOG...", positional=True, repeated=True)
+    logs: Table = option("New events; known ones are skipped.", "LOG", positional=True, repeated=True)
     readmit: IdTable = option("Erased users whose rows may be read again.", "FILE")
 
 
