@@ -63,10 +63,10 @@ def lists(recs: pl.DataFrame) -> dict[Any, list]:
 
 
 def prepare(
-    events: pl.DataFrame, task: str, items=None, users=None, features=(), **options: Any
+    events: pl.DataFrame, task: str, items=None, users=None, features=(), until=None, **options: Any
 ) -> tuple[Task, Dataset]:
     """The task bound to the encoded log, as a fit would have them."""
-    settings = ReadOptions(features=features)
+    settings = ReadOptions(features=features, until=until)
     prepared = reading.prepare(make_task(task, **options), settings, events, items, users, Erased())
     return prepared.task, prepared.data
 

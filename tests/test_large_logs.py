@@ -107,14 +107,14 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_of_an_untidy_log_streams_to_the_same_events(form, task, monkeypatch, tmp_path):
     rows = untidy_sales()
-    expected = prepare(rows, task)[1]
+    expected = prepare(rows, task, until="2025-01-01")[1]
     path = tmp_path / f"sales.{form}"
     source = FORMS[form](rows, path)
     scratch = tmp_path / "scratch"
     scratch.mkdir()
     monkeypatch.setenv("TMPDIR", str(scratch))
     cramp(monkeypatch)
-    data = prepare(path if source is None else source, task)[1]
+    data = prepare(path if source is None else source, task, until="2025-01-01")[1]
     assert len(expected.settled) and data.settled.equals(expected.settled)
     assert data.log.equals(expected.log) and data.schema == expected.schema
     assert data.users.values.equals(expected.users.values) and data.items.values.equals(expected.items.values)
@@ -128,7 +128,7 @@ def test_an_update_gives_the_same_log_and_the_same_account(monkeypatch, caplog):
         model = Recommender("purchase", recipe=quick(rankers={})).fit(rows.head(3500))
         caplog.clear()
         with caplog.at_level("INFO", "nextpick"):
-            model.update(rows.tail(900), forget=["c007"])
+            model.update(rows.tail(900), forget=["c007"], until="2025-01-01")
         return model, [line for line in caplog.messages if "rows read" in line]
 
     expected, account = updated()
@@ -182,10 +182,10 @@ def test_events_past_the_four_billionth_are_counted_and_asked_about_like_others(
 
 def test_what_only_a_late_row_shows_counts_for_all_rows(monkeypatch, tmp_path):
     rows = [
-        {"user": at % 90, "item": at % 31, "time": 1_700_000_000 + at, "what": "view", "page": {"id": 1}}
+        {"user": at % 90, "item": at % 31, "time": 1_700_000_000 + at, "type": "view", "page": {"id": 1}}
         for at in range(3000)
     ]
-    rows[1501] |= {"what": "purchase", "page": {"coupon": "new", "id": 2}}
+    rows[1501] |= {"type": "purchase", "page": {"coupon": "new", "id": 2}}
     (tmp_path / "log.jsonl").write_text("\n".join(map(json.dumps, rows)))
     pl.DataFrame(rows).drop("page").write_csv(tmp_path / "log.csv")
     expected = prepare(tmp_path / "log.jsonl", "session")[1]

@@ -1,7 +1,6 @@
 """What the data leaves open. All questions are asked together, each with answers that are ready to paste."""
 
 import shlex
-import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ import tomli_w
 
 from nextpick.errors import InputError
 
+_OF_THESE_FILES = ("until", "force")  # in a config, these must not reach the files of later updates
 Answer = Mapping[str, Any]  # options by name, as `Recommender` takes them
 
 
@@ -30,7 +30,8 @@ class Question:
         lines = [self.text]
         for number, answer in enumerate(self.answers):
             lines.append(f"  {'or' if number else '  '} {as_flags(answer)}")
-            lines.append(textwrap.indent(f"in the config: {as_config(answer)}", " " * 9))
+            first, *others = as_config(answer).split("\n")
+            lines += [f"{'in the config:':>23} {first}", *(" " * 24 + line for line in others)]
         return "\n".join(lines)
 
 
@@ -84,8 +85,12 @@ def as_flags(answer: Answer) -> str:
 
 
 def as_config(answer: Answer) -> str:
-    """An `answer` as lines of TOML, one for each option."""
-    return "\n".join(f"{name} = {_inline(value)}" for name, value in answer.items())
+    """An `answer` as lines of TOML."""
+    lines = []
+    for name, value in answer.items():
+        tables = ("fit.", "evaluate.") if name in _OF_THESE_FILES else ("",)
+        lines += [f"{table}{name} = {_inline(value)}" for table in tables]
+    return "\n".join(lines)
 
 
 def _inline(value: Any) -> str:

@@ -188,8 +188,8 @@ def test_other_exit_codes(capsys):
 
 
 def test_the_answers_to_two_questions_may_name_one_flag():
-    assert run("init shop/log.csv --task purchase --user-col who --accept a --accept b,c") == 0
-    assert tomllib.loads(Path("nextpick.toml").read_text())["accept"] == ["a", "b", "c"]
+    assert run("init shop/log.csv --task purchase --user-col who --accept gap --accept volume,prices") == 0
+    assert tomllib.loads(Path("nextpick.toml").read_text())["accept"] == ["gap", "volume", "prices"]
 
 
 def test_python_names_a_mistaken_argument():

@@ -32,7 +32,8 @@ def test_sorting_merging_and_steps(size, with_baskets):
         assert histories_of(log) == [[Event(k[4], k[1], k[3]) for k in keys if k[0] == user] for user in range(5)]
         assert log.step.tolist() == [steps[key[0]].index(key[1:3]) for key in keys]
         assert log.values["quantity"].tolist() == [sum(quantity for quantity, _ in same[key]) for key in keys]
-        assert log.values["price"].tolist() == [max(price for _, price in same[key]) for key in keys]
+        spent = [sum(quantity * price for quantity, price in same[key]) for key in keys]
+        assert log.values["price"] * log.values["quantity"] == pytest.approx(spent)
 
 
 @pytest.mark.parametrize("with_baskets", [False, True])

@@ -101,7 +101,7 @@ def test_targets_are_weighed_and_a_missing_list_is_named():
     found = compare([full, half], truth, "recall@3", targets={"a": 3, "b": 1}).metrics
     assert found["overall"]["scores"]["table 1"] == score(full, truth, "recall@3", targets={"a": 3, "b": 1}).value
     with pytest.raises(InputError, match="table 2 has no lists"):
-        compare([full, half.clear()], truth, "recall@3")
+        compare([full, half.clear()], TRUTH, "recall@3")
     unpriced = compare([full, half], TRUTH.with_columns(price=pl.col("item").replace(0, None)), "recall@3")
     assert "leaves out 300 true items for which no price" in str(unpriced)
     assert "table 2 has no list for 150 of the 300 users who count" in found["caveats"][0]

@@ -141,7 +141,8 @@ def test_all_questions_come_together_and_their_answers_can_be_pasted(tmp_path, m
     with pytest.raises(SystemExit, match="0"):
         main([*command, *printed.partition("The first answers together: ")[2].split()])
     answers = asked(fit_purchases, "log.csv", "items.csv", match="5 questions").likeliest
-    assert tomllib.loads(as_config(answers)) == answers
+    bound = {"until": answers.pop("until")}
+    assert tomllib.loads(as_config(answers | bound)) == answers | {"fit": bound, "evaluate": bound}
 
 
 SHOPIFY_HEADER = (
@@ -184,16 +185,34 @@ def test_a_shop_with_few_skus_is_asked():
     assert fit_purchases(export, accept="missing-items").account.items == 18
 
 
-def test_a_visitor_is_a_user_and_one_who_signs_in_is_one_user(clean):
-    signed_in = (pl.col("user") < "u0060") & (pl.col("time") > day(20))
-    export = LOG.select(
+def ga4():
+    """Most visitors sign in during the seventh week, and are anonymous before and after."""
+    signed_in = (pl.col("user") < "u0060") & pl.col("time").is_between(day(42), day(48))
+    return LOG.select(
         event_timestamp=pl.col("time").dt.epoch("us"),
         event_name=pl.lit("purchase"),
         user_id=pl.when(signed_in).then("user"),
         user_pseudo_id=pl.when(pl.col("user") < "u0060").then(pl.format("device {}", "user")).otherwise("user"),
         items=pl.concat_list(pl.struct(item_id="item")),
     )
-    assert_frame_equal(fit_purchases(export).recommend(), clean)
+
+
+def test_a_visitor_is_a_user_and_one_who_signs_in_is_one_user(clean):
+    assert_frame_equal(fit_purchases(ga4()).recommend(), clean)
+
+
+def test_a_visitor_who_signs_in_later_brings_the_stored_events_along(tmp_path):
+    export = ga4()
+    model = fit_purchases(export.filter(LOG["time"] < day(42)))
+    model.update(export.filter(LOG["time"].is_between(day(35), day(48)))).save(tmp_path)
+    data = Recommender.load(tmp_path).update(export.filter(LOG["time"] > day(48))).model.data
+    stored = zip(data.users.decode(data.log.row), data.items.decode(data.log.item), strict=True)
+    assert sorted(stored) == sorted(LOG.select("user", "item").rows())
+
+
+def test_an_erased_customer_leaves_no_sign_in():
+    sign_ins = fit_purchases(ga4()).update(forget=["u0001"]).model.data.sign_ins
+    assert (len(sign_ins), "u0001" in sign_ins["user"]) == (59, False)
 
 
 def test_etsys_export():

@@ -52,13 +52,13 @@ def test_the_manifest_holds_nothing_from_the_data(tmp_path):
     assert manifest["nextpick_version"] == version("nextpick")
 
 
-def test_a_save_turns_format_1_into_format_2(tmp_path):
+def test_a_save_turns_format_1_into_the_latest(tmp_path):
     folder = Path(shutil.copytree(RELEASED / "adoption" / "model", tmp_path / "model"))
     old = manifest_of(folder)
     heads = {target: head | {"calibration": None, "turnout": None} for target, head in old["metadata"]["heads"].items()}
     assert store.load(folder, lambda _, metadata: metadata["heads"]) == heads
     Recommender.load(folder).save(folder)
-    assert manifest_of(folder)["format_version"] == 2
+    assert manifest_of(folder)["format_version"] == 3
     assert "metadata" not in manifest_of(folder)
     assert manifest_of(folder)["previous"] == old["content"]
     assert store.load(folder, lambda _, metadata: metadata["signals"]) == old["metadata"]["signals"]

@@ -53,11 +53,11 @@ def test_a_snapshot_has_no_later_value():
     assert snapshot.items.numbers["price"][:3] == pytest.approx([8, 3, NAN], nan_ok=True)
 
 
-def cheap(model):
-    return set(model.recommend(["nobody"], where="price<5")["item"])
+def cheap(model, when=56):
+    return set(model.recommend(["nobody"], where="price<5", at=day(when))["item"])
 
 
-def test_filters_follow_the_cutoff_through_saving_and_updates(tmp_path):
+def test_filters_follow_the_day_through_saving_and_updates(tmp_path):
     fit_purchases(LOG, prices(*PAST, (0, 60, 9), (2, 0, 9), (2, 56, 1)), recipe=RECIPE).save(tmp_path)
     model = Recommender.load(tmp_path)
     assert cheap(model) == {name(0), name(1), name(2)}
@@ -67,7 +67,7 @@ def test_filters_follow_the_cutoff_through_saving_and_updates(tmp_path):
     model.update(items=pl.DataFrame({"item": [name(0)], "colour": "red"}))
     assert cheap(model) == {name(0), name(1), name(3), "new"}
     model.update(log_of(("u0001", name(5), 61)).with_columns(price=6.0)).save(tmp_path)
-    assert cheap(Recommender.load(tmp_path)) == {name(3), "new"}
+    assert cheap(Recommender.load(tmp_path), 62) == {name(3), "new"}
     assert set(model.recommend(["nobody"], where="colour=red")["item"]) == {name(0), name(2), "new"}
 
 
@@ -75,6 +75,7 @@ def test_an_update_may_bring_the_first_dated_rows():
     model = fit_purchases(LOG, prices(*PAST[3:]).drop("date"), recipe=RECIPE)
     model.update(items=prices((0, 50, 9), (0, 60, 1)))
     assert cheap(model) == {name(1)}
+    assert cheap(model, 60) == {name(0), name(1)}
 
 
 @pytest.mark.parametrize("kind", [pl.Boolean, pl.Int8])

@@ -133,7 +133,7 @@ def test_attributes_are_read_as_of_the_period(form):
 
 def test_products_must_be_named_since_flags_look_like_them():
     table = PANEL.with_columns(Active=True, age=40, Unsold=0)
-    with pytest.raises(InputError, match=r"0/1 columns: card, loan, Active, Unsold\..*--products"):
+    with pytest.raises(InputError, match=r"--products card,loan,Active,Unsold"):
         read(table, products=None)
     _, data = read(table, products="c*d, loan, unsold")
     assert data.items.values.sort().to_list() == ["Unsold", "card", "loan"]

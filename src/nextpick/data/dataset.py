@@ -28,6 +28,7 @@ class Dataset:
     item_attributes: Attributes
     presence: Ragged | None = None  # each user's observed periods, where a missing one is unknown and not empty
     settled: Log | None = None  # the returns, and the purchases that they took back: known, but in no history
+    sign_ins: pl.DataFrame | None = None  # the distinct pairs of an anonymous id and a user who had it
 
     @cached_property
     def pace(self) -> Pace | None:
@@ -75,6 +76,10 @@ class Dataset:
         kept[codes] = False
         rows = np.flatnonzero(kept)
         log = self.log.take(rows)
+        sign_ins = self.sign_ins
+        if sign_ins is not None:
+            names_one = [np.isin(self.users.encode(column), codes) for column in sign_ins]
+            sign_ins = sign_ins.filter(~np.logical_or(*names_one))
         labels = {}
         for name, known in self.schema.labels.items():
             vocabulary = Ids(pl.Series(known, dtype=pl.String))
@@ -88,4 +93,5 @@ class Dataset:
             user_attributes=self.user_attributes.only(kept),
             presence=None if self.presence is None else self.presence.take(rows),
             settled=None if self.settled is None else self.settled.take(rows),
+            sign_ins=sign_ins,
         )

@@ -11,13 +11,14 @@ from nextpick.data.baskets import TAG
 from nextpick.data.columns import ROLES, find_named, listing
 from nextpick.data.dataset import Dataset
 from nextpick.data.durations import DAY, MONDAY, format_time, parse_duration
-from nextpick.data.encoding import Continued, begun, continued, encode_returns
-from nextpick.data.ids import Ids, id_keys
+from nextpick.data.encoding import Continued, begun, continued, encode_returns, numbered
+from nextpick.data.ids import UNKNOWN, Ids, id_keys
 from nextpick.data.item_changes import AS_OF, ItemChanges
 from nextpick.data.log import Events, Log
 from nextpick.data.read_spec import ReadSpec
 from nextpick.data.schema import NO_EVENTS, Period, Schema
 from nextpick.data.sorting import Bucketed, by_partitions
+from nextpick.data.visitors import VISITOR, with_visits_moved
 from nextpick.errors import InputError
 from nextpick.io.logs.applying import name_counts
 from nextpick.io.logs.readings import Reading
@@ -84,7 +85,10 @@ def build_dataset(
     if reading.presence is not None:
         observed = _observed(reading.presence, schema, user_ids).union(Ragged(log.offsets, log.step))
     _count(reading, result, is_update=False)
-    return Dataset(schema, user_ids, item_ids, log, user_attributes, item_attributes, observed, result.settled)
+    sign_ins = _sign_ins_of(reading.sign_ins, user_ids)
+    return Dataset(
+        schema, user_ids, item_ids, log, user_attributes, item_attributes, observed, result.settled, sign_ins
+    )
 
 
 def extended_dataset(
@@ -104,12 +108,21 @@ def extended_dataset(
     for table in (frame, presence, users):
         if table is not None:
             user_ids = user_ids.extended(table["user"])
+    if reading is not None and reading.sign_ins is not None:  # a stored visitor may sign in on a row with no item
+        was_here = data.users.encode(reading.sign_ins[VISITOR]) != UNKNOWN
+        user_ids = user_ids.extended(reading.sign_ins["user"].filter(was_here))
     item_ids = data.items
     for table in (frame, items):
         if table is not None:
             item_ids = item_ids.extended(table["item"])
     log = data.log.padded(len(user_ids))
     settled = None if data.settled is None else data.settled.padded(len(user_ids))
+    sign_ins = _sign_ins_of(
+        data.sign_ins if reading is None or reading.sign_ins is None else reading.sign_ins, user_ids
+    )
+    if sign_ins is not None:
+        log = numbered(with_visits_moved(log, sign_ins, user_ids), data.schema)
+        settled = settled and with_visits_moved(settled, sign_ins, user_ids)
     log_end = data.log.span[1] if data.schema.calendar and items is not None else None
     item_attributes = data.item_attributes.with_catalogue(items, item_ids, log_end)
     if presence is not None:  # a wide row says all that is held in its period
@@ -134,7 +147,12 @@ def extended_dataset(
             if table is not None:
                 observed = observed.union(_observed(table, data.schema, user_ids))
     user_attributes = data.user_attributes.with_rows(users, "user", user_ids)
-    return Dataset(data.schema, user_ids, item_ids, log, user_attributes, item_attributes, observed, settled)
+    return Dataset(data.schema, user_ids, item_ids, log, user_attributes, item_attributes, observed, settled, sign_ins)
+
+
+def _sign_ins_of(sign_ins: pl.DataFrame | None, users: Ids) -> pl.DataFrame | None:
+    """No id is stored that an erasure would not find among the users."""
+    return None if sign_ins is None else sign_ins.filter(users.encode(sign_ins["user"]) != UNKNOWN)
 
 
 def _observed(table: pl.DataFrame, schema: Schema, users: Ids) -> Ragged:

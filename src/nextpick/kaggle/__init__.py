@@ -13,6 +13,7 @@ from nextpick.io.stores.downloads import local_path
 from nextpick.io.writing import check_destination, write_table
 from nextpick.kaggle import hm, instacart, otto, santander
 from nextpick.model.summary import Summary
+from nextpick.options.reading import NONE
 from nextpick.recommender import Recommender
 from nextpick.runtime.memory import within_memory
 from nextpick.runtime.progress import logger
@@ -58,7 +59,7 @@ def submit(name: str, folder: str | Path, out: str | Path, **options: Any) -> Su
         raise InputError(f"{store_url(out) or out} must end in .csv, as Kaggle wants.")
     check_destination(out)
     competition = COMPETITIONS[name]
-    model = competition.recommender(**options)
+    model = competition.recommender(**options, guests=NONE, all_dates=True)  # the organisers have cleaned the files
     model.recipe.check()
     with local_path(folder) as files, within_memory(model.memory):
         rows = write_table(competition.solve(model, files), out)

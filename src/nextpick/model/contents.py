@@ -15,12 +15,16 @@ from nextpick.model.manifests import Json
 from nextpick.runtime.stored_files import read_array, read_bytes, write_array
 
 _LOG_ARRAYS = ("offsets", "item", "time", "event", "step")
+_SIGN_INS = "sign-ins.parquet"
 _VALUES = "values."  # starts the name of a log's further column
 
 
 def write_dataset(folder: Path, data: Dataset) -> Json:
     """Write the `data` into the `folder`, and return the metadata that `read_dataset` needs."""
+    if data.sign_ins is not None:
+        data.sign_ins.write_parquet(folder / _SIGN_INS)
     return {
+        "sign_ins": data.sign_ins is not None,
         "schema": data.schema.model_dump(),
         "users": _write_side(folder / "users", data.users, data.user_attributes),
         "items": _write_side(folder / "items", data.items, data.item_attributes),
@@ -43,6 +47,7 @@ def read_dataset(folder: Path, metadata: Json) -> Dataset:
         item_attributes=item_attributes,
         presence=metadata["presence"] and Ragged(**read_arrays(folder / "presence", metadata["presence"])),
         settled=_read_log(folder / "settled", metadata["settled"]) if metadata["settled"] else None,
+        sign_ins=pl.read_parquet(read_bytes(folder / _SIGN_INS)) if metadata["sign_ins"] else None,
     )
 
 

@@ -47,6 +47,7 @@ def from_format_2(metadata: dict[str, Any]) -> dict[str, Any]:
     reading = _as_options(options["columns"]) | {"all_dates": options.get("all_dates", False)}
     return metadata | {
         "schema": schema | {"spec": spec},
+        "sign_ins": False,
         "options": {"reading": reading, "seed": options.get("seed", 0)},
         "summary": summary | {"account": summary.get("account") and account | {"left_out": left_out}},
         "users": metadata["users"] | {"complete": False},

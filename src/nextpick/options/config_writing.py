@@ -11,10 +11,9 @@ from nextpick.options.base import mark_of, usage_of
 from nextpick.options.commands import TopLevel
 from nextpick.options.lists import ShopRules
 from nextpick.options.locations import Location, each_password, each_text
-from nextpick.questions import Answer, Question, as_config
+from nextpick.questions import Question, as_config
 
 _PASSWORD_VARIABLE = "NEXTPICK_DB_PASSWORD"
-_OF_THESE_FILES = ("until", "force")  # which must not reach the files of later updates
 _WIDTH = 118
 _INTRODUCTION = f"""\
 # Give this file to any command with --config. A flag wins over it, and its paths are relative to its folder.
@@ -65,21 +64,15 @@ def config_text(options: Mapping[str, Any], questions: Sequence[Question]) -> st
     for place, names in groupby(sorted(fields, key=places.__getitem__), places.__getitem__):
         lines = [f"# == {titles[place] if place else 'The model'}", ""]
         for name in names:
-            lines += [*_comment(fields[name].description or ""), *_lines({name: options[name]})]
+            lines += [*_comment(fields[name].description or ""), as_config({name: options[name]})]
         sections.append("\n".join(lines))
     sections.append(_OUTPUTS)
     if questions:
         sections.append("# == Open questions\n# Take the # from one answer to each. The likeliest is first: check it.")
     for number, question in enumerate(questions, 1):
-        answers = ["\n".join(f"# {line}" for line in _lines(answer)) for answer in question.answers]
+        answers = ["\n".join(f"# {line}" for line in as_config(answer).split("\n")) for answer in question.answers]
         sections.append("\n".join([*_comment(f"{number}. {question.text}"), "\n# or\n".join(answers)]))
     return "\n\n".join(sections) + "\n"
-
-
-def _lines(options: Answer) -> Iterator[str]:
-    for name, value in options.items():
-        for table in ("fit.", "evaluate.") if name in _OF_THESE_FILES else ("",):
-            yield table + as_config({name: value})
 
 
 def _comment(text: str) -> Iterator[str]:

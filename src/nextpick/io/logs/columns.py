@@ -7,6 +7,7 @@ import polars as pl
 from nextpick.data.account import Account
 from nextpick.data.columns import ROLES, find_named, listing, missing_column, usual_names
 from nextpick.data.read_spec import ReadSpec
+from nextpick.data.visitors import VISITOR
 from nextpick.errors import InputError
 from nextpick.io.cells.ids import checked_ids
 from nextpick.io.files.parts import Part
@@ -14,7 +15,7 @@ from nextpick.io.layouts import Layout, layout_for
 from nextpick.io.logs.applying import CLOCK, RATING
 from nextpick.io.logs.marks import find_marks, mark_column
 from nextpick.io.logs.meanings import examine_unused
-from nextpick.io.logs.nesting import VISITOR, flattened
+from nextpick.io.logs.nesting import flattened
 from nextpick.io.logs.readings import Purpose
 from nextpick.io.logs.roles import ALL_ROLES, TIME_OF_DAY, find_item_name, find_roles
 from nextpick.io.logs.shapes import check_shape_of_log
@@ -85,6 +86,8 @@ class Selection:
         if self.purpose.use == "history":
             return
         roles = [*ALL_ROLES, *["name"] * self.purpose.names_items]
+        if self.purpose.use == "truth":  # these may be the names in the lists
+            roles = [role for role in roles if role not in ("user", "item", "event")]
         named = [(getattr(given, f"{role}_col"), f"--{role}-col") for role in roles]
         named += [(name, "--status-col") for name in given.status_col]
         named += [(name, "--features") for name in given.features if self.purpose.use == "fit"]

@@ -8,6 +8,7 @@ import polars as pl
 from nextpick.data.account import Account
 from nextpick.data.columns import ROLES
 from nextpick.data.read_spec import ReadSpec, meaning_in
+from nextpick.data.visitors import VISITOR
 from nextpick.errors import InputError
 from nextpick.io.cells.ids import in_case
 from nextpick.io.cells.numbers import Decimals
@@ -76,8 +77,11 @@ class _Inference:
         application = self.application
         purpose = application.purpose
         with self._naming_the_file():
-            rows = with_visitors_as_users(with_continued_orders(stack([part.table for part in self.parts])))
-            rows = rows.with_columns(in_case(rows["user"], self.said.user_case))
+            rows = with_continued_orders(stack([part.table for part in self.parts]))
+            rows = rows.with_columns(
+                in_case(rows[name], self.said.user_case) for name in ("user", VISITOR) if name in rows
+            )
+            rows, sign_ins = with_visitors_as_users(rows, purpose.fitted.sign_ins if purpose.fitted else None)
             self._settle_users(rows)
             rows = application.identified(rows)
             self._settle_events(rows)
@@ -93,7 +97,7 @@ class _Inference:
         returns = concatenated(application.returns) if application.returns else None
         where = self.parts[0].where
         reading = Reading(where, rows, self._stored_spec(), application.account, self.selection.questions, returns)
-        return replace(reading, asked=application.asked, day_month_open=day_month_open)
+        return replace(reading, asked=application.asked, sign_ins=sign_ins, day_month_open=day_month_open)
 
     def _naming_the_file(self) -> Any:
         return naming_the_file(self.parts, self.selection.originals)

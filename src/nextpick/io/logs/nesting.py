@@ -7,12 +7,12 @@ import polars as pl
 
 from nextpick.data.columns import find_named, usual_names
 from nextpick.data.ids import id_keys
+from nextpick.data.visitors import VISITOR, sole_customers
 from nextpick.data.vocabulary import bare_name
 from nextpick.io.cells.values import as_text
 from nextpick.io.layouts import Layout
 from nextpick.runtime.long_tables import computed, distinct, rewritten, without_columns
 
-VISITOR = "Visitor"  # with a capital, unlike any feature
 _LIST_NAMES = ("events", "items", "lineitems", "products", "lines")
 
 
@@ -54,20 +54,27 @@ def with_continued_orders(rows: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def with_visitors_as_users(rows: pl.DataFrame) -> pl.DataFrame:
-    """A row with no user goes to the one customer who signed in as its visitor, or else to the visitor."""
+def with_visitors_as_users(
+    rows: pl.DataFrame, earlier: pl.DataFrame | None
+) -> tuple[pl.DataFrame, pl.DataFrame | None]:
+    """Each of the `rows` that has no user goes to the one customer who signed in as its visitor, or to the visitor.
+
+    With them come all sign-ins, theirs and the `earlier` ones, as distinct pairs of a visitor and a user.
+    """
     if VISITOR not in rows.columns:
-        return rows
-    if not rows["user"].has_nulls():
-        return without_columns(rows, VISITOR)
-    pairs = distinct(pl.DataFrame([rows["user"], rows[VISITOR]])).drop_nulls()
-    links = pl.DataFrame(list(map(id_keys, pairs))).unique().filter(pl.col(VISITOR).is_unique())
+        return rows, earlier
+    pairs = distinct(pl.DataFrame([rows[VISITOR], rows["user"]])).drop_nulls()
+    sign_ins = pl.DataFrame(list(map(id_keys, pairs)))
+    sign_ins = (sign_ins if earlier is None else pl.concat([earlier, sign_ins])).unique().sort(pl.all())
+    links = sole_customers(sign_ins)
 
     def users(part: pl.DataFrame) -> pl.Series:
         visitors = id_keys(part[VISITOR]).replace(links[VISITOR], links["user"])
         return id_keys(part["user"]).fill_null(visitors)
 
-    return without_columns(rows.with_columns(computed(rows, users)), VISITOR)
+    if rows["user"].has_nulls():
+        rows = rows.with_columns(computed(rows, users))
+    return without_columns(rows, VISITOR), sign_ins
 
 
 def _has_items(names: list[str], item: str | None) -> bool:

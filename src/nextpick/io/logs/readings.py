@@ -71,6 +71,7 @@ class Reading:
     presence: pl.DataFrame | None = None  # of a wide log: the user and time of each observed row
     attributes: pl.DataFrame | None = None  # of a wide log: the users', dated
     asked: pl.Series | None = None  # of a history or a truth: its users, also those whose rows are all left out
+    sign_ins: pl.DataFrame | None = None  # the visitors with the users that they signed in as, a model's too
     day_month_open: bool = False  # whether the dates are spelt with day and month before the year
 
     @property
@@ -86,7 +87,7 @@ class Reading:
 
     def filtered(self, keep: Callable[[pl.DataFrame], pl.Series]) -> "Reading":
         """With only the rows that `keep` marks in each table. The caller accounts for the others."""
-        tables = {name: getattr(self, name) for name in ("events", "returns", "presence", "attributes")}
+        tables = {name: getattr(self, name) for name in ("events", "returns", "presence", "attributes", "sign_ins")}
         kept: dict[str, Any] = {
             name: filtered(table, keep(table)) for name, table in tables.items() if table is not None
         }

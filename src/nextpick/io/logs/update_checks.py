@@ -81,6 +81,8 @@ class Comparison:
         if not self.reading.account.rows:
             return "it has no rows."
         rows = self.reading.rows
+        if rows.is_empty() and (until := self.reading.spec.until):
+            return f"it has no rows up to {until} (--until)."
         if "time" not in rows.columns or not self.data.schema.calendar or self.data.schema.period:
             return None
         whole_days = self._stored[1][:-1]

@@ -1,0 +1,44 @@
+"""Anonymous visitors who sign in. The visitor's events are then the customer's, also those that are stored already."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+
+from nextpick.data.ids import UNKNOWN, Ids
+from nextpick.data.log import Events, Log
+from nextpick.kernels.arrays import Array
+
+VISITOR = "Visitor"  # the column of anonymous ids. It has a capital, unlike any feature
+
+
+def sole_customers(sign_ins: pl.DataFrame) -> pl.DataFrame:
+    """Of the distinct pairs of a visitor and a user in `sign_ins`, those of visitors who are only one customer."""
+    return sign_ins.filter(pl.col(VISITOR).is_unique(), pl.col(VISITOR) != pl.col("user"))
+
+
+def with_visits_moved(log: Log, sign_ins: pl.DataFrame, users: Ids) -> Log:
+    """The `log` of these `users`, with the events of each visitor in `sign_ins` in the row of its sole customer."""
+    links = sole_customers(sign_ins)
+    visitor = users.encode(links[VISITOR])
+    customer = users.encode(links["user"])
+    moves = (visitor != UNKNOWN) & (customer != UNKNOWN) & (log.lengths[visitor] > 0)
+    if not moves.any():
+        return log
+    visits = log.take(visitor[moves])
+    arriving = _as_events(visits, customer[moves][visits.row])
+
+    def parts() -> Iterator[Log]:
+        for rows in log.partitions:
+            part = log.part(rows)
+            own = _as_events(part, part.row + np.int32(rows.start))
+            staying = own.where(~np.isin(own.row, visitor[moves]))
+            added = arriving.where((rows.start <= arriving.row) & (arriving.row < rows.stop))
+            row, *columns = map(np.concatenate, zip(staying.columns, added.columns, strict=True))
+            yield own.with_columns([row - np.int32(rows.start), *columns]).to_log(part.rows)
+
+    return Log.joined(parts(), log.rows, len(log))
+
+
+def _as_events(log: Log, row: Array) -> Events:
+    return Events(row, log.item, log.time, log.event, log.step, log.values)
