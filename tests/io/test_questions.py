@@ -192,7 +192,7 @@ def ga4():
         event_timestamp=pl.col("time").dt.epoch("us"),
         event_name=pl.lit("purchase"),
         user_id=pl.when(signed_in).then("user"),
-        user_pseudo_id=pl.when(pl.col("user") < "u0060").then(pl.format("device {}", "user")).otherwise("user"),
+        user_pseudo_id=pl.when(pl.col("user") < "u0060").then(pl.col("user").hash().cast(pl.String)).otherwise("user"),
         items=pl.concat_list(pl.struct(item_id="item")),
     )
 

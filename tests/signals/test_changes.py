@@ -66,7 +66,7 @@ def test_filters_follow_the_day_through_saving_and_updates(tmp_path):
     model.update(items=pl.DataFrame({"item": [name(2), "new"], "price": [20, 1], "colour": "red"}))
     model.update(items=pl.DataFrame({"item": [name(0)], "colour": "red"}))
     assert cheap(model) == {name(0), name(1), name(3), "new"}
-    model.update(log_of(("u0001", name(5), 61)).with_columns(price=6.0)).save(tmp_path)
+    model.update(log_of(("u0001", name(5), 61)).with_columns(price=6.0), accept="gap").save(tmp_path)
     assert cheap(Recommender.load(tmp_path), 62) == {name(3), "new"}
     assert set(model.recommend(["nobody"], where="colour=red")["item"]) == {name(0), name(2), "new"}
 

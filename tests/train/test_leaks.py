@@ -8,9 +8,6 @@ import pytest
 from shops import day, fit_purchases, log_of, prepare, quick
 
 from nextpick import Recommender
-from nextpick.data.account import Account
-from nextpick.evaluation.backtest import Contest, backtest
-from nextpick.options.evaluating import EvaluateOptions
 from nextpick.train.leaks import without_leaks
 
 DAYS = 140
@@ -75,10 +72,8 @@ def test_a_fit_says_so_and_filters_and_updates_keep_to_it(tmp_path):
 
 def test_a_backtest_leaves_them_out_of_every_window():
     events, items, users = shop()
-    task, data = prepare(events, "purchase", items, users)
-    notes = backtest(
-        data, task, Contest({"nextpick": quick()}, options=EvaluateOptions(folds=1, cutoff=day(70).date())), Account()
-    ).notes
+    report = Recommender("purchase", recipe=quick()).evaluate(events, items, users, folds=1, cutoff=day(70).date())
+    notes = report.findings.notes
     assert sum("is left out of the features" in note for note in notes) >= 7
 
 

@@ -12,7 +12,7 @@ from nextpick.data.dataset import Dataset
 from nextpick.data.durations import DAY
 from nextpick.data.encoding import encode_events
 from nextpick.data.ids import UNKNOWN, Ids
-from nextpick.data.overlap import is_known
+from nextpick.data.overlap import appended
 from nextpick.io.logs.date_outliers import as_date, longest_pause, recent_days, rows_by_day
 from nextpick.io.logs.readings import Reading
 from nextpick.io.twins import find_affixed, find_twins
@@ -174,7 +174,7 @@ class Comparison:
         log = data.log.take(users[compared])
         events = encode_events(older, data.schema, row.astype(np.int32), data.items.encode(older["item"]))
         events = events.where(compared[row])
-        events = events.where(~is_known(events, log))
+        events = events.where(appended(log, events, data.settled and data.settled.take(users[compared]))[1])
         own = fingerprints(events.row, events.item, events.event, events.time // DAY)
         stored = fingerprints(log.row, log.item, log.event, log.time // DAY)
         is_past = events.time <= data.log.span[1]

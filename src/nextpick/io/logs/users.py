@@ -13,9 +13,7 @@ from nextpick.questions import Question
 from nextpick.runtime.long_tables import computed, counted
 
 # A word that is surely no customer's id is asked about at once; an id that only may be, once it stands out.
-_NO_ID = (
-    r"(?i)^(-1|0{8}-[0-]{27}|\W+|undefined|unknown|deleted|redacted|cash.?(sale|customer)?|no.?(customer|e?.?mail))$"
-)
+_NO_ID = r"(?i)^(-1|0{8}-[0-]{27}|\W+|undefined|unknown|deleted|redacted|cash.?(sale|customer)?|no.?customer)$"
 _MAY_BE_NO_ID = (
     r"(?i)^(0+|-\d|9{4,}|none|null|default|pos|till)$|guest|anonym|unknown|walk.?in|cash|no.?(e?.?mail|reply)"
 )
