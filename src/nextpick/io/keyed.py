@@ -14,7 +14,7 @@ from nextpick.data.ids import id_keys
 from nextpick.data.read_spec import ReadSpec
 from nextpick.data.vocabulary import bare_name
 from nextpick.errors import InputError
-from nextpick.io.cells.ids import checked_ids, in_case
+from nextpick.io.cells.ids import NO_ITEM, checked_ids, in_case, without_placeholders
 from nextpick.io.cells.numbers import Decimals
 from nextpick.io.cells.times import parse_own_times
 from nextpick.io.cells.values import BadValue, is_text
@@ -129,7 +129,8 @@ def _with_products_values(table: pl.DataFrame) -> pl.DataFrame:
 
 def _ids(part: Part, key: str, original: str, spec: ReadSpec) -> pl.Series:
     with naming_the_file([part], {key: original}):
-        return in_case(checked_ids(part.table[key], part.typed), spec.user_case if key == "user" else None)
+        ids = checked_ids(part.table[key], part.typed)
+    return in_case(ids, spec.user_case) if key == "user" else without_placeholders(ids, NO_ITEM)
 
 
 def _id_column(part: Part, key: Key, spec: ReadSpec) -> str:

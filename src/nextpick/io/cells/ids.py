@@ -6,6 +6,7 @@ from nextpick.io.cells.values import MISSING, BadValue, as_text, is_text
 from nextpick.runtime.long_tables import computed, distinct, nulled
 
 NOT_SET = "(not set)"  # Google Analytics' null
+NO_ITEM = r"(?i)^\s*([-?.`]+|unknown|undefined|custom amount)\s*$"
 _ROUNDED = r"^\s*\d([.,]\d+)?[eE]\+\d\d\s*$|^\s*\d{17,}\.0\s*$"
 _ADVICE = "Export the column again as text."
 
@@ -19,6 +20,14 @@ def checked_ids(ids: pl.Series, typed: bool = True, may_be_rounded: bool = False
     if not may_be_rounded:
         _check_undamaged(ids)
     return ids
+
+
+def without_placeholders(ids: pl.Series, placeholder: str) -> pl.Series:
+    """The `ids` with null for those that match the pattern `placeholder`."""
+    if not is_text(ids):
+        return ids
+    texts = distinct(ids).cast(pl.String)
+    return nulled(ids, texts.filter(texts.str.contains(placeholder)))
 
 
 def in_case(users: pl.Series, case: str | None) -> pl.Series:

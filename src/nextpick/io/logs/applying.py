@@ -10,17 +10,17 @@ from nextpick.data.ids import UNKNOWN, Ids, id_keys
 from nextpick.data.read_spec import WANTING, ReadSpec
 from nextpick.data.receipts import with_receipts_as_users
 from nextpick.data.returns import CANCELLED, RETURNED, VOIDED
+from nextpick.io.cells.ids import NO_ITEM, without_placeholders
 from nextpick.io.cells.numbers import Decimals, to_numbers
 from nextpick.io.cells.times import parse_times, with_time_of_day
-from nextpick.io.cells.values import MISSING, BadValue, distinct_text, is_text
+from nextpick.io.cells.values import MISSING, BadValue, is_text
 from nextpick.io.logs.marks import mark_column, marked
 from nextpick.io.logs.readings import Purpose
-from nextpick.runtime.long_tables import computed, counted, distinct, filtered, nulled, rewritten, without_columns
+from nextpick.runtime.long_tables import computed, counted, distinct, filtered, rewritten, without_columns
 
 RATING = "Rating"  # these have a capital, unlike any feature
 CLOCK = "Time of day"
 NO_USER = "with no user (guests)"
-_NO_ITEM = r"(?i)^\s*([-?.]+|unknown|undefined|custom amount)\s*$"
 _NO_BASKET = r"(?i)^(\W*(none|null|nan|n\W?a|undefined|unknown|not.?set)?\W*|-1)$"
 _OF_A_RETURN = ("user", "item", "time", "order", "basket", "quantity")
 _UNDOING_EVENTS = {"return": RETURNED, "dislike": RETURNED, "void": CANCELLED}
@@ -59,7 +59,7 @@ class Application:
     def identified(self, rows: pl.DataFrame) -> pl.DataFrame:
         """The `rows` that have a customer and an item."""
         if "basket" in rows.columns:
-            rows = rows.with_columns(_without(rows["basket"], _NO_BASKET))
+            rows = rows.with_columns(without_placeholders(rows["basket"], _NO_BASKET))
         if not self._keeps_receipts(rows):
             rows = self.account.drop(rows, rows["user"].is_null(), NO_USER)
             rows = self.account.drop(rows, self._of_guests(rows["user"]), "of guests")
@@ -67,7 +67,7 @@ class Application:
             self.asked = rows["user"]
         if self.purpose.wide:
             return rows
-        rows = rows.with_columns(_without(rows["item"], _NO_ITEM))
+        rows = rows.with_columns(without_placeholders(rows["item"], NO_ITEM))
         no_item = rows["item"].is_null()
         if {"event", "basket"} <= set(rows.columns) and no_item.any():  # a refund may name its order alone
             events = _as_names(rows["event"])
@@ -225,13 +225,6 @@ def _within_its_order(kind: int | None, rows: pl.DataFrame) -> int | pl.Expr | N
     if kind != CANCELLED:
         return kind
     return pl.when(pl.col("basket").is_null()).then(VOIDED).otherwise(kind) if "basket" in rows.columns else VOIDED
-
-
-def _without(ids: pl.Series, placeholder: str) -> pl.Series:
-    if not is_text(ids):
-        return ids
-    texts = distinct_text(ids)
-    return nulled(ids, texts.filter(texts.str.contains(placeholder)))
 
 
 def _order_numbers(values: pl.Series) -> pl.Series:
