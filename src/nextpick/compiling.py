@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from nextpick.errors import NextpickError
+from nextpick.kernels.cache import is_kept
 from nextpick.kernels.signatures import STAGES, Call, recorded_calls
 from nextpick.runtime.executor import thread_count
 from nextpick.runtime.memory import memory_limit
@@ -23,15 +24,18 @@ def compile_all() -> int:
     for compiler, error in zip(compilers, errors, strict=True):
         if compiler.returncode:
             raise NextpickError(f"Compiling stopped with status {compiler.returncode}. {error[-1000:]}")
-    if any(call.kernel._cache.is_empty for call in calls):
-        raise NextpickError("The kernels cannot be kept. Set NUMBA_CACHE_DIR to a folder that can be written.")
+    if not all(is_kept(call.kernel) for call in calls):
+        raise NextpickError(
+            "The kernels cannot be kept. Set NUMBA_CACHE_DIR to a folder that can be written. "
+            "If it can, this version of Numba keeps them in a way that nextpick does not know: install an earlier one."
+        )
     return len(calls)
 
 
 @contextmanager
 def compiling_ahead(wanted: bool = True) -> Iterator[None]:
     """If this is a first fit, and that is `wanted`, the other cores compile what the block will need later."""
-    is_first = wanted and _calls("fit")[0].kernel._cache.is_empty
+    is_first = wanted and not is_kept(_calls("fit")[0].kernel)
     with _compilers("fit", _affordable() - 1 if is_first else 0):
         yield
 

@@ -9,7 +9,8 @@ import sys
 import pytest
 
 import nextpick
-from nextpick.kernels.cache import KernelCache, kernel_digest
+from nextpick.kernels.cache import KernelCache
+from nextpick.kernels.digests import kernel_digest
 
 FILES = {
     "__init__.py": "",
@@ -57,11 +58,11 @@ class Package:
         assert old in file.read_text()
         file.write_text(file.read_text().replace(old, new))
 
-    def call(self, **variables):
+    def call(self, before="", **variables):
         """The kernel's result, and whether it came from the cache."""
         inherited = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}
         environment = inherited | {"XDG_CACHE_HOME": str(self.root / "home"), **variables}
-        printed = subprocess.check_output([sys.executable, "-B", "-c", CALL], cwd=self.root, env=environment)
+        printed = subprocess.check_output([sys.executable, "-B", "-c", before + CALL], cwd=self.root, env=environment)
         result, hits = map(int, printed.split())
         return result, bool(hits)
 
@@ -118,6 +119,22 @@ def test_the_home_is_used_if_the_install_cannot_be_and_nothing_if_neither_can(pa
     assert not package.entries()
     assert package.call() == (1030, False)
     assert package.call() == (1030, True)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "del caching.CompileResultCacheImpl",
+        "del caching.InTreeCacheLocator",
+        "del caching.Cache._load_overload",
+        "del caching.Cache._index_key",
+        "del runtime.rtsys",
+    ],
+)
+def test_a_numba_with_other_internals_only_compiles_again(package, change):
+    package.call()
+    loaded = "import numba; numba.njit(lambda: 1)(); from numba.core import caching, runtime; "
+    assert package.call(loaded + change) == (1030, False)
 
 
 def test_all_that_the_packages_kernels_use_can_be_followed():

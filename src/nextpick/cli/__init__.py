@@ -77,7 +77,7 @@ def main(arguments: list[str] | None = None) -> None:
         _spare_collections()
     try:
         with stopping_on_signals(), show_progress():
-            app(arguments, prog_name="nextpick")
+            app(arguments, prog_name="nextpick", windows_expand_args=False)  # or a quoted glob is several arguments
     except NextpickError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(outcome_of(error).code)

@@ -9,7 +9,7 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from nextpick.kernels.cache import KernelCache
+from nextpick.kernels.cache import give_cache
 
 Array = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -52,7 +52,7 @@ def fused_kernel(function: Function) -> Function:
 
 def _cached(function: Function, **options: Any) -> Function:
     compiled = numba.njit(**_KERNEL_OPTIONS, **options)(function)
-    compiled._cache = KernelCache(compiled)  # where `cache=True` would put Numba's own
+    give_cache(compiled)
     return cast(Function, compiled)
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
+from nextpick.errors import require
 from nextpick.kernels.arrays import Array, Ragged, row_ids
 from nextpick.neural.histories import Histories
 from nextpick.neural.settings import Ranking
@@ -29,8 +30,7 @@ class Graph:
     def __init__(self, path: Path) -> None:
         # ONNX Runtime reports its use to Microsoft, unless this is set before it starts.
         os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-        import onnxruntime
-
+        onnxruntime = require("onnxruntime", "neural-serving")
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # shards and requests already run side by side
         options.enable_mem_pattern = False  # it would keep a plan for every shape of input that it meets

@@ -69,8 +69,8 @@ def scratch_folder(parent: Path, prefix: str) -> Iterator[Path]:
 
 @contextmanager
 def scratch_file() -> Iterator[Path]:
-    """A path for a library that writes only to paths. On Linux it is in memory, and needs no writable folder."""
-    if sys.platform == "linux" and _OWN_DESCRIPTORS.is_dir():
+    """A path for a library that writes only to paths. Where it can be, it is in memory and needs no folder."""
+    if hasattr(os, "memfd_create") and _OWN_DESCRIPTORS.is_dir():
         with os.fdopen(os.memfd_create("nextpick-scratch"), "rb") as file:
             yield _OWN_DESCRIPTORS / str(file.fileno())
     else:
@@ -145,7 +145,7 @@ def _try_lock(descriptor: int) -> bool:
 
 
 def _open_unnamed(folder: Path) -> BinaryIO | None:
-    if sys.platform == "linux" and _OWN_DESCRIPTORS.is_dir():
+    if hasattr(os, "O_TMPFILE") and _OWN_DESCRIPTORS.is_dir():
         with suppress(OSError):  # not every file system can
             return os.fdopen(os.open(folder, os.O_TMPFILE | os.O_WRONLY, FILE_MODE), "wb")
     return None
