@@ -192,6 +192,8 @@ class AudienceArguments(TypedDict, total=False):
     not_within: str | None
     exclude: TableSource | None
     at: str | date | None
+    holdout: float | None
+    holdout_seed: int | None
     offered: str | Iterable[str] | None
     encoding: str | None
 
@@ -227,6 +229,8 @@ class CompareArguments(TypedDict, total=False):
     margin: str | None
     history: TableSource | None
     held_out: TableSource | None
+    holdout_seed: int | None
+    where: str | Iterable[str] | None
     query: str | None
     sheet: str | None
     header: str | Iterable[str] | None

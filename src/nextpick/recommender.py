@@ -307,7 +307,7 @@ class Recommender:
 
         Args:
             items: Each gets an audience. Without them, the items that pass `where` get one together.
-            **options: Those of `nextpick audience`.
+            **options: Those of `nextpick audience`. `holdout` adds the column `held_out`.
         """
         return jobs.audience(self.model, items, self._config.settled("audience", AudienceOptions, options))
 

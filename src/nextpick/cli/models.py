@@ -1,18 +1,12 @@
 """Commands that make or use a model."""
 
-from collections.abc import Iterator
-from pathlib import Path
-from typing import TYPE_CHECKING
-
+from nextpick.cli.holdouts import check_held_out, without_held_out
 from nextpick.cli.outcomes import print_success
 from nextpick.errors import InputError
 from nextpick.options import commands
 from nextpick.options.fitting import RecommenderOptions
 from nextpick.options.lists import ListOptions, SimilarOptions
 from nextpick.runtime.progress import logger, stage
-
-if TYPE_CHECKING:
-    import polars as pl
 
 
 def fit(options: commands.Fit) -> None:
@@ -52,7 +46,7 @@ def recommend(options: commands.Recommend) -> None:
         model = Recommender.load(options.model, options.plugin, options.memory)
         batches = model.recommend_batches(options.for_, options.history, **options.given(ListOptions))
         if options.held_out is not None:
-            batches = _without_held_out(batches, options.held_out)
+            batches = without_held_out(batches, options.held_out)
         if options.table is None:
             rows = write_table(batches, options.out)
             destination = options.out
@@ -68,27 +62,9 @@ def _check_destinations(options: commands.Recommend) -> None:
 
     if is_url(options.out) != (options.table is not None):
         raise InputError("To write to a database, give both its URL as --out and a name as --table.")
-    if (options.holdout is None) != (options.held_out is None):
-        raise InputError("Give both --holdout and --held-out, as in --holdout 0.1 --held-out control.csv.")
+    check_held_out(options)
     if options.table is None:
         check_destination(options.out)
-    if options.held_out is not None:
-        check_destination(options.held_out)
-        if Path(options.held_out).expanduser().resolve() == Path(options.out).expanduser().resolve():
-            raise InputError("--held-out and --out name the same file.")
-
-
-def _without_held_out(batches: Iterator["pl.DataFrame"], file: str) -> Iterator["pl.DataFrame"]:
-    """The others go to the `file` before the last batch ends, so that no lists are sent without their control."""
-    from nextpick.io.writing import write_table
-    from nextpick.runtime.long_tables import Shelf
-
-    shelf = Shelf()
-    kept = []
-    for batch in batches:
-        kept.append(shelf.put(batch.filter("held_out").drop("held_out")))
-        yield batch.filter(held_out=False).drop("held_out")
-    logger.info("Wrote %s rows that are held out to %s", f"{write_table(kept, file):,}", file)
 
 
 def similar(options: commands.Similar) -> None:

@@ -1,5 +1,6 @@
 """Commands that start from given items: their order for a user, and their likeliest users."""
 
+from nextpick.cli.holdouts import check_held_out, without_held_out
 from nextpick.options import commands
 from nextpick.options.lists import AudienceOptions, RankOptions
 from nextpick.runtime.progress import logger
@@ -23,9 +24,12 @@ def audience(options: commands.Audience) -> None:
     from nextpick.io.writing import check_destination, write_table
 
     check_destination(options.out)
+    check_held_out(options)
     with on_cluster(options.scheduler, options.shared):
         model = Recommender.load(options.model, options.plugin, options.memory)
         table = model.audience(options.for_, **options.given(AudienceOptions))
+    if options.held_out is not None:
+        (table,) = without_held_out([table], options.held_out)
     rows = write_table([table], options.out)
     buyers = table["score"].sum()
     logger.info("Wrote %s rows to %s, with %s expected buyers", f"{rows:,}", options.out, f"{buyers:,.0f}")

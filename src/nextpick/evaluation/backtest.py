@@ -19,6 +19,7 @@ from nextpick.evaluation.data_profile import data_profile
 from nextpick.evaluation.findings import Backtest, Sample, WindowHits
 from nextpick.evaluation.incumbents import Incumbent
 from nextpick.evaluation.samples import anonymous, samples
+from nextpick.evaluation.scope import task_scope
 from nextpick.evaluation.tallies import CANDIDATES, MetricParts, Tally
 from nextpick.evaluation.window_fit import WindowFit, unit_amounts
 from nextpick.evaluation.windows import past_of, windows
@@ -118,10 +119,11 @@ def backtest(data: Dataset, task: Task, contest: Contest, account: Account) -> B
     referee = _Referee.of(data, task, contest, folds)
     trials = referee.trials(folds)
     tallies = [trial.tally for trial in reversed(trials)]
-    findings = concluded(tallies, task.targets, str(task.measure), task.horizon_in_words, leak_notes)
+    findings = concluded(tallies, task_scope(task, data.schema), str(task.measure), leak_notes)
     if findings is None:
         raise InputError(f"{_TOO_SHORT} Give a longer log, a shorter --horizon or --period, or a later --cutoff.")
     notes = findings.notes
+    caveats += findings.caveats
     caveats += contest.caveats
     caveats += [caveat for incumbent in referee.incumbents.values() for caveat in incumbent.caveats]
     caveats += [caveat for trial in reversed(trials) for caveat in trial.caveats]
@@ -131,6 +133,8 @@ def backtest(data: Dataset, task: Task, contest: Contest, account: Account) -> B
         )
     if not data.schema.calendar:
         notes.append("The log has no calendar, so time is held out per user only: other users' later events are seen.")
+    if account.merged and findings.takings[SERVED].revenue is not None:
+        notes.append("An item's lines in one order are added up. One with no price counts at the price of the others.")
     if contest.options.seeds > 1:
         notes.append(f"Scores and gains are means over {contest.options.seeds} seeds. All else comes from the first.")
     notes += [note for trial in reversed(trials) for note in trial.notes]
@@ -160,7 +164,7 @@ def backtest(data: Dataset, task: Task, contest: Contest, account: Account) -> B
         calibration=breakdowns.calibration(sums),
         hits=[trial.hits for trial in reversed(trials)],
         story=data_profile(data, [trial.fold for trial in trials], account),
-        samples=trials[0].samples if contest.options.sample_ids else anonymous(trials[0].samples),
+        samples=trials[0].samples if contest.options.sample_ids else anonymous(trials[0].samples, findings.scope.query),
     )
 
 
@@ -218,7 +222,7 @@ class _Referee:
                 trial = self._trial(name, fold, with_samples=not trials)
                 if trial:
                     tally = self._with_other_fits(trial.tally, fold)
-                    trials.append(replace(trial, tally=tally, caveats=caveats[number]))
+                    trials.append(replace(trial, tally=tally, caveats=[*caveats[number], *trial.caveats]))
         return trials
 
     def _cuts(self, fold: Fold) -> tuple[Cuts, Cuts]:
@@ -250,10 +254,9 @@ class _Referee:
         model = window_fit.model
         notes = [name + note.removeprefix("Note") for note in model.summary.notes]
         notes += [f"{name}: {line}." for line in model.summary.plan if line.startswith("Plan")]
+        caveats = []
         if len(cuts) < len(all_cuts):
-            notes.append(
-                f"{name}: a random {len(cuts):,} of {len(all_cuts):,} queries were scored, and counted in the sums."
-            )
+            caveats = [f"{name}: all counts and totals are of a random {len(cuts):,} of the {len(all_cuts):,} queries."]
         importances = [model.heads[target].importance() for target in self.task.targets]
         hits = count_hits(window_fit.fitted_fold, model.heads, _HIT_QUERIES, contest.seed)
         audiences = None
@@ -267,7 +270,7 @@ class _Referee:
             hits=WindowHits(name, hits.predicted, hits.real),
             importance=weighted_total(importances, list(self.task.targets.values())),
             notes=notes,
-            caveats=[],
+            caveats=caveats,
         )
 
     def _with_other_fits(self, first: Tally, fold: Fold) -> Tally:
@@ -284,11 +287,14 @@ class _Referee:
 
         parts: MetricParts = {target: {} for target in first.parts}
         sums = dict(first.sums)
+        takings = {topic: dict(by_method) for topic, by_method in first.takings.items()}
         for name in contest.recipes:
             by_seed = [tally(name, offset) for offset in range(contest.options.seeds)]
             sums |= {(topic, name): values for (topic, own), values in by_seed[0].sums.items() if own == SERVED}
+            for topic, by_method in takings.items():
+                by_method[name] = by_seed[0].takings[topic][SERVED]
             for target, by_method in parts.items():
                 by_method[name] = np.stack([own.parts[target][SERVED] for own in by_seed])
         for target, by_method in parts.items():
             by_method |= {method: own for method, own in first.parts[target].items() if method != SERVED}
-        return replace(first, parts=parts, sums=sums)
+        return replace(first, parts=parts, sums=sums, takings=takings)

@@ -5,13 +5,13 @@ import math
 import numpy as np
 
 from nextpick.evaluation.findings import Bin, Kind, Reach, SourceRecall, Takings
-from nextpick.evaluation.tallies import CANDIDATES, TRUTH, Sums, Tally
+from nextpick.evaluation.money import MARGIN, REVENUE
+from nextpick.evaluation.tallies import CANDIDATES, HITS, LISTED, TRUTH, Sums, Tally, concat_parts
 from nextpick.inference.explain import feature_family
 from nextpick.model.summary import SERVED
 from nextpick.recipes import Recipe
 
 _BANDS = ("top 1%", "next 9%", "the rest")
-_MONEY = ("revenue", "margin")
 _MIN_BIN = 20
 # The axes of the sums for "kinds".
 _LISTED, _HITS = range(2)
@@ -43,13 +43,27 @@ def sources(sums: Sums, recipe: Recipe, queries: int) -> list[SourceRecall]:
     return sorted(recalls, key=lambda source: -source.recall)
 
 
-def takings(sums: Sums, method: str) -> Takings:
-    """What the lists of a `method` got in the `sums`."""
-    customers, listed, hits, with_a_hit = sums["takings", method].tolist()
-    money = {name: round(float(sums[name, method]), 2) if (name, method) in sums else None for name in _MONEY}
-    return Takings(
-        customers, _share(listed, customers), _share(hits, customers), _share(with_a_hit, customers), **money
-    )
+def takings(tallies: list[Tally], amounts: list[str]) -> dict[str, Takings]:
+    """What each method's lists got in the `tallies`, and the truth. Of money, only these `amounts` are known."""
+    by_query = concat_parts([tally.takings for tally in tallies])
+    came = by_query[HITS][TRUTH] > 0
+    users = np.concatenate([tally.user[(tally.takings[HITS][TRUTH] > 0) & ~tally.is_guest] for tally in tallies])
+    customers = len(np.unique(users))
+
+    def total(name: str, method: str) -> float | None:
+        return round(float(by_query[name][method].sum()), 2) if name in amounts else None
+
+    return {
+        method: Takings(
+            customers=customers,
+            listed=_share(by_query[LISTED][method][came].sum(), came.sum()),
+            hits=_share(by_query[HITS][method].sum(), came.sum()),
+            with_a_hit=_share((by_query[HITS][method] > 0).sum(), came.sum()),
+            revenue=total(REVENUE, method),
+            margin=total(MARGIN, method),
+        )
+        for method in (*tallies[0].methods, TRUTH)
+    }
 
 
 def kinds(sums: Sums, methods: list[str]) -> list[Kind]:

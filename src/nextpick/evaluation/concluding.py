@@ -1,30 +1,33 @@
 """From the windows' tallies to the findings that a backtest and a comparison of files share."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import PurePath
 from typing import Any
 
+import numpy as np
+
 from nextpick.evaluation import breakdowns
 from nextpick.evaluation.comparing import compare, segments, verdict
-from nextpick.evaluation.findings import Findings
-from nextpick.evaluation.tallies import CANDIDATES, CEILING, COUNTED, TRUTH, Sums, Tally, add
+from nextpick.evaluation.earnings import against_the_verdict
+from nextpick.evaluation.findings import Findings, Scope
+from nextpick.evaluation.money import PriceCounts, known_amounts, money_caveats, unknown_items
+from nextpick.evaluation.tallies import CANDIDATES, CEILING, COUNTED, HITS, TRUTH, Sums, Tally, add
 from nextpick.model.summary import BASELINES, LABELS, SERVED
 
 _RESERVED = (SERVED, *LABELS, CANDIDATES, CEILING, COUNTED, TRUTH)
 
 
-def concluded(
-    tallies: list[Tally], weights: Mapping[str, float], metric: str, horizon: str, notes: list[str]
-) -> Findings | None:
+def concluded(tallies: list[Tally], scope: Scope, metric: str, notes: list[str]) -> Findings | None:
     """None if the metric counts no query.
 
     Args:
         tallies: Earliest first.
-        weights: By target.
+        scope: What they count.
         metric: Its name.
-        horizon: When an item had to be taken, in words.
         notes: What the reader should know.
     """
+    weights = scope.weights
     overall = compare("Overall", tallies, weights) if tallies else None
     if overall is None:
         return None
@@ -32,17 +35,26 @@ def concluded(
     methods = tallies[0].methods
     rival = max(methods[1:], key=overall.scores.__getitem__)
     outcome, sentences = verdict(overall, folds, rival, metric)
-    if rival in BASELINES and (contestants := [method for method in methods[1:] if method not in BASELINES]):
+    contestants = [method for method in methods[1:] if method not in BASELINES]
+    if rival in BASELINES and contestants:
         sentences += " " + verdict(overall, folds, max(contestants, key=overall.scores.__getitem__), metric)[1]
+    price_counts: PriceCounts = sum((tally.price_counts for tally in tallies), Counter())
+    amounts = known_amounts(price_counts)
+    if objections := against_the_verdict(tallies, amounts, [rival, *contestants], outcome):
+        sentences = " ".join([sentences, *objections])
+        outcome = "mixed" if outcome in ("better", "worse") else outcome
     sums = summed(tallies)
     knows_history = tallies[0].history is not None
     return Findings(
         metric=metric,
-        horizon=horizon if len(weights) == 1 else f"{horizon}, by the event {max(weights, key=weights.__getitem__)!r}",
+        horizon=scope.horizon if scope.event is None else f"{scope.horizon}, by the event {scope.event!r}",
+        scope=scope,
         verdict=sentences,
         outcome=outcome,
         best_alternative=rival,
-        takings={method: breakdowns.takings(sums, method) for method in (*methods, TRUTH)},
+        takings=breakdowns.takings(tallies, amounts),
+        takings_lists=sum(int(np.count_nonzero(tally.takings[HITS][TRUTH])) for tally in tallies),
+        unknown=unknown_items(price_counts),
         overall=overall,
         folds=folds,
         segments=segments(tallies, weights),
@@ -50,7 +62,7 @@ def concluded(
         kinds=breakdowns.kinds(sums, methods) if knows_history else [],
         reach={method: breakdowns.reach(tallies, method) for method in (*methods, TRUTH)} if knows_history else {},
         notes=notes,
-        caveats=[],
+        caveats=money_caveats(price_counts),
     )
 
 

@@ -8,6 +8,7 @@ from nextpick.data.account import Account
 from nextpick.data.dataset import Dataset
 from nextpick.data.durations import MONDAY, format_time, milliseconds
 from nextpick.data.periods import count_adoptions
+from nextpick.data.receipts import is_receipt
 from nextpick.data.schema import Period
 from nextpick.evaluation.findings import DataProfile, Season
 from nextpick.inference.explain import item_title
@@ -46,7 +47,7 @@ def data_profile(data: Dataset, folds: list[Fold], account: Account) -> DataProf
     bars = _bars_by_time(data, folds) if data.schema.calendar else _bars_by_step(data)
     return DataProfile(
         events=len(log),
-        users=int(np.count_nonzero(log.lengths)),
+        users=int(np.count_nonzero(log.lengths[~is_receipt(data.users.values).to_numpy()])),
         items=int(np.count_nonzero(totals(log.item, None, len(data.items)))),
         step=bars.step,
         volume=dict(zip(bars.names, bars.events.tolist(), strict=True)),

@@ -2,41 +2,48 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Unpack
+from typing import NamedTuple, Unpack
 
 import numpy as np
 import polars as pl
 
 from nextpick.arguments import CompareArguments
+from nextpick.data.attributes import Attributes
+from nextpick.data.columns import find_column
 from nextpick.data.ids import UNKNOWN, Ids
 from nextpick.data.read_spec import ReadSpec
 from nextpick.errors import InputError
 from nextpick.evaluation import tallies
 from nextpick.evaluation.concluding import by_method_name, concluded
-from nextpick.evaluation.experiment import experiment
+from nextpick.evaluation.experiment import Groups, experiment
+from nextpick.evaluation.findings import Experiment
+from nextpick.evaluation.money import Money, Sales, money_caveats
 from nextpick.evaluation.report import Report
+from nextpick.evaluation.scope import truth_scope
 from nextpick.evaluation.scoring import Aligned, Event, purchases_alone
-from nextpick.evaluation.tallies import Sales, Sums, Tally, add, real_items
-from nextpick.io.files.sources import TableSource
+from nextpick.evaluation.splits import doubt_about_split
+from nextpick.evaluation.tallies import Sums, Tally, add, real_items
+from nextpick.inference.audience import EXPECTED_BUYERS
+from nextpick.inference.conditions import passing
+from nextpick.io.files.parts import FileOptions
+from nextpick.io.files.sources import TableSource, read_parts
 from nextpick.io.id_lists import IdList, read_ids
 from nextpick.io.keyed import read_attributes, read_pairs
 from nextpick.io.lists import IN_FILE_ORDER, events_of, is_ordered, named, read_lists
 from nextpick.io.truths import read_truth
 from nextpick.io.twins import check_spelt_alike, check_users
 from nextpick.kernels.arrays import Array, Ragged
-from nextpick.kernels.sparse import Scored
 from nextpick.metrics import Metric
 from nextpick.options.evaluating import CompareOptions
 from nextpick.options.fitting import by_role
 from nextpick.options.reading import ReadOptions
-from nextpick.runtime.progress import counted
 from nextpick.tasks.base import ANY
 
 
 def compare(
     lists: Sequence[TableSource] | Mapping[str, TableSource],
     truth: TableSource,
-    metric: str,
+    metric: str | None = None,
     *,
     users: IdList | None = None,
     columns: Mapping[str, str | None] | None = None,
@@ -45,29 +52,34 @@ def compare(
     """Judge the first of some tables of lists against the best of the others, or read an experiment.
 
     Args:
-        lists: Two or more tables of users and items, with any rank or score and event. With `held_out`, only one.
-            A dict gives them names.
+        lists: Two or more tables of users and items, with any rank or score and event. A dict gives them names.
+            With `held_out`, only one, which may also be a table of audiences.
         truth: What happened afterwards: users and items, with any event, price and quantity.
-        metric: A name like "map@12".
+        metric: A name like "map@12". An experiment needs none.
         users: Everyone to score. By default, the users of all tables.
         columns: A table's own name for a role, as in `{"user": "CustomerID"}`.
         **options: Those of `nextpick compare`. `k` applies where the metric has no @k, and is by default the length
             of the longest list.
     """
     asked = CompareOptions.of(**by_role(columns) | options)
-    k, targets, margin = asked.k, asked.targets, asked.margin
-    history, items, held_out = asked.history, asked.items, asked.held_out
+    k, targets, history, held_out = asked.k, asked.targets, asked.history, asked.held_out
     sources = by_method_name(lists, "table")
     is_experiment = held_out is not None
     if not sources or (len(sources) == 1) != is_experiment:
         raise InputError("Give two or more files of lists to compare, or one with the --held-out lists beside it.")
     if is_experiment and history is not None:
         raise InputError("An experiment's report has no segments, so leave --history out.")
+    if not is_experiment and (asked.where or asked.holdout_seed is not None):
+        raise InputError("--where and --holdout-seed are for an experiment, so give its --held-out file too.")
+    if not is_experiment and metric is None:
+        raise InputError("To compare files of lists, give a --metric, such as map@12.")
+    metric = metric or "recall"  # of which an experiment reads only the k
     Metric.parse(metric, 1 if k is None else k)  # before the files are read
     given = ReadSpec.said(asked.part(ReadOptions))
     if held_out is not None:
         sources |= by_method_name(held_out, "held-out table", taken=sources)
-    tables = {name: read_lists(own, named(own, name), given) for name, own in sources.items()}
+    files = {name: _read_file(own, named(own, name), given, is_experiment) for name, own in sources.items()}
+    tables = {name: file.table for name, file in files.items()}
     truth_name = named(truth, "The truth table")
     everyone = read_ids(users, "user", given)
     true_rows, meanings = read_truth(truth, truth_name, given, tables.values(), targets or (), everyone)
@@ -81,24 +93,71 @@ def compare(
     paying = [event for event in events_of(true_rows) if meanings.event_meaning(event) == "buy"]
     aligned = Aligned.of(tables, true_rows, metric, k, targets, everyone)
     heaviest = _heaviest(aligned, paying)
-    money = _money(aligned, heaviest, paying, None if items is None else read_attributes(items, "item", given), margin)
+    catalogue = _catalogue(asked.items, given, aligned.items)
+    money = _money(aligned, heaviest, paying, catalogue, asked.margin)
     if is_experiment:
-        sent, withheld = (own[heaviest] for own in aligned.lists.values())
-        outcome = experiment(sent, withheld, aligned.truth(heaviest), money, aligned.metric.k)
-        return Report(replace(outcome, caveats=[*caveats, *_absent_groups(aligned, heaviest)]))
+        is_campaign = any(file.is_audience for file in files.values())
+        outcome = _experiment(aligned, heaviest, money, catalogue, asked, 0 if is_campaign else aligned.metric.k)
+        return Report(replace(outcome, caveats=[*outcome.caveats, *caveats]))
 
     caveats += _missing_lists(aligned, heaviest)
     caveats += [f"{name} {IN_FILE_ORDER}." for name, table in tables.items() if not is_ordered(table)]
-    if "revenue" in money and (unpriced := len(aligned.truth(heaviest).values) - len(money["revenue"].items)):
-        caveats.append(f"The revenue leaves out {counted(unpriced, 'true item')} for which no price was paid.")
-    notes = []
+    notes = ["Every row of --history is an event, whatever its kind, and makes its item a repeat for its user."]
     if history is None:
-        notes.append("Give the earlier log as --history, to see new, light and heavy users, repeats and coverage.")
+        notes = ["Give the earlier log as --history, to see new, light and heavy users, repeats and coverage."]
     tally = _tally(aligned, heaviest, money, None if history is None else read_pairs(history, given))
     weights = {event or ANY: weight for event, weight in aligned.weights.items()}
-    findings = concluded([tally], weights, str(aligned.metric), "in the time that the truth covers", notes)
+    findings = concluded([tally], truth_scope(weights, heaviest), str(aligned.metric), notes)
     assert findings is not None  # `Aligned` has found someone to score
-    return Report(replace(findings, caveats=caveats))
+    return Report(replace(findings, caveats=[*caveats, *findings.caveats]))
+
+
+class _File(NamedTuple):
+    """The rows of a file of lists, or of audiences."""
+
+    table: pl.DataFrame
+    is_audience: bool
+
+
+def _read_file(source: TableSource, where: str, spec: ReadSpec, is_experiment: bool) -> _File:
+    """A file with no items, such as a group's audience, can still say who was in an experiment."""
+    parts = read_parts(source, FileOptions(spec.encoding))
+    columns = parts[0].table.columns
+    if is_experiment and columns and find_column(columns, "item", spec, where) is None:
+        parts = [replace(part, table=part.table.with_columns(item=pl.lit(None, pl.String))) for part in parts]
+    return _File(read_lists(parts, where, spec), EXPECTED_BUYERS in columns)
+
+
+def _experiment(
+    aligned: Aligned, event: Event, money: Money, catalogue: Attributes, asked: CompareOptions, k: int
+) -> Experiment:
+    """The first `k` places of a list count, or with 0 all."""
+    sent, held_out = (own[event] for own in aligned.lists.values())
+    groups = Groups(sent.lengths > 0, held_out.lengths > 0)
+    ids = aligned.users.values
+    doubt = doubt_about_split(ids.filter(groups.sent), ids.filter(groups.held_out), asked.holdout_seed)
+    truth = aligned.truth(event)
+    listed = real_items(sent, k).union(real_items(held_out, k))
+    hits = _campaign_hits(listed, truth, catalogue, asked.where)
+    outcome = experiment(groups, hits, truth, money, doubt)
+    caveats = [*outcome.caveats, *_absent_groups(aligned, event), *money_caveats(money.counts)]
+    if hits is None:
+        caveats.append("The files name no items. To count those of the campaign, give --items and its --where.")
+    if event is not None:
+        caveats.append(f"Only the event {event!r} counts as taking an item.")
+    return replace(outcome, caveats=caveats)
+
+
+def _campaign_hits(listed: Ragged, truth: Ragged, catalogue: Attributes, where: Sequence[str]) -> Ragged | None:
+    """The true items that were `listed`, or else that pass the conditions in `where`. None if neither names any."""
+    if not where:
+        return tallies.hits_of(listed, truth) if len(listed.values) else None
+    if len(listed.values):
+        raise InputError("These files name their items, so leave --where out. It is for the audience of a group.")
+    if not catalogue.table.width:
+        raise InputError("--where needs the catalogue as --items.")
+    passes = np.all([passing(condition, catalogue, len(catalogue.listed)) for condition in where], axis=0)
+    return truth.where(passes[truth.values])
 
 
 def _absent_groups(aligned: Aligned, event: Event) -> list[str]:
@@ -135,9 +194,7 @@ def _missing_lists(aligned: Aligned, event: Event) -> list[str]:
     ]
 
 
-def _money(
-    aligned: Aligned, event: Event, paying: list[str], catalogue: pl.DataFrame | None, margin: str | None
-) -> dict[str, Scored]:
+def _money(aligned: Aligned, event: Event, paying: list[str], catalogue: Attributes, margin: str | None) -> Money:
     """Nothing is spent on a view or a cart."""
     rows = aligned.true_rows[event]
     if "event" in rows.columns:
@@ -146,24 +203,34 @@ def _money(
     sales = Sales(
         query=rows["user"].to_numpy(writable=True), item=rows["item"].to_numpy(), quantity=quantity, price=price
     )
-    margins = None if margin is None else _by_item(catalogue, margin.strip().lower(), aligned.items)
+    margins = None if margin is None else _by_item(catalogue, margin.strip().lower())
     if margin is not None and margins is None:
         raise InputError(f"--margin needs --items with a column of numbers called {margin!r}.")
-    return sales.money(len(aligned.users), len(aligned.items), _by_item(catalogue, "price", aligned.items), margins)
+    return sales.money(len(aligned.users), len(aligned.items), _by_item(catalogue, "price"), margins)
 
 
-def _by_item(catalogue: pl.DataFrame | None, name: str, items: Ids) -> Array | None:
-    """None if there is no such column of numbers. Of dated rows, the latest counts."""
-    if catalogue is None or name not in catalogue.columns or not catalogue[name].dtype.is_numeric():
+def _catalogue(source: TableSource | None, spec: ReadSpec, items: Ids) -> Attributes:
+    """A row for each of the `items`, and then the catalogue's others. Of dated rows, the latest counts."""
+    if source is None:
+        return Attributes(pl.DataFrame(), np.zeros(len(items), bool))
+    rows = read_attributes(source, "item", spec)
+    if "time" in rows.columns:
+        rows = rows.sort("time").unique("item", keep="last", maintain_order=True)
+    items = items.extended(rows["item"])
+    codes = pl.DataFrame({"item": np.arange(len(items), dtype=np.int32)})
+    table = codes.join(rows.with_columns(item=items.encode(rows["item"])), on="item", how="left", maintain_order="left")
+    return Attributes(table.drop("item"), np.ones(len(items), bool))
+
+
+def _by_item(catalogue: Attributes, name: str) -> Array | None:
+    """None if there is no such column of numbers."""
+    table = catalogue.table
+    if name not in table.columns or not table[name].dtype.is_numeric():
         return None
-    if "time" in catalogue.columns:
-        catalogue = catalogue.sort("time").unique("item", keep="last")
-    values = np.full(len(items) + 1, np.nan)  # the last takes the items that no table names
-    values[items.encode(catalogue["item"])] = catalogue[name].cast(pl.Float64).to_numpy()
-    return values
+    return table[name].cast(pl.Float64).to_numpy()
 
 
-def _tally(aligned: Aligned, heaviest: Event, money: dict[str, Scored], history: pl.DataFrame | None) -> Tally:
+def _tally(aligned: Aligned, heaviest: Event, money: Money, history: pl.DataFrame | None) -> Tally:
     users = len(aligned.users)
     n_items = len(aligned.items)
     owned = Ragged.empty(users)
@@ -190,5 +257,5 @@ def _tally(aligned: Aligned, heaviest: Event, money: dict[str, Scored], history:
         listed = {name: real_items(own, aligned.metric.k) for name, own in lists.items()}
         add(sums, tallies.contents(listed, truth, owned, n_items))
         if event == heaviest:
-            add(sums, tallies.takings(listed, truth, money, n_items))
-    return Tally("All users", np.arange(users), lengths, parts, best_sellers, sums)
+            takings = tallies.takings(listed, truth, money)
+    return Tally("All users", np.arange(users), lengths, parts, best_sellers, sums, takings, money.counts)

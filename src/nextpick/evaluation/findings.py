@@ -13,6 +13,27 @@ class Gain:
     low: float
     high: float
 
+    @property
+    def outcome(self) -> str:
+        """Better, worse, same or unclear."""
+        if self.low == self.high == 0:
+            return "same"
+        if self.low <= 0 <= self.high:
+            return "unclear"
+        return "better" if self.low > 0 else "worse"
+
+
+@dataclass(frozen=True)
+class Scope:
+    """What the figures count."""
+
+    query: str  # what gets a list: a customer, a session or a cart
+    item: str  # what can be true: an item, a new item or a repeat
+    horizon: str  # when it had to be taken, in words
+    event: str | None  # the target of the takings and the samples, if events are told apart
+    weights: dict[str, float]  # each target's share of the metric
+    rules: list[str]  # how queries and true items were chosen, in sentences
+
 
 @dataclass(frozen=True)
 class Comparison:
@@ -29,9 +50,9 @@ class Comparison:
 
 @dataclass(frozen=True)
 class Takings:
-    """What one method's lists got, among the customers who took any item."""
+    """What one method's lists got, among the queries with a true item."""
 
-    customers: int
+    customers: int  # distinct ones over all windows. A guest's receipt is none
     listed: float  # items a list
     hits: float  # a list
     with_a_hit: float  # the share of the customers
@@ -127,8 +148,9 @@ class Sample:
     """One user's list beside what they went on to do. Items are given by their titles."""
 
     user: str
-    events: int
+    events: int  # before the query, without its cart
     history: list[str]  # the latest distinct items
+    cart: list[str] | None  # all that was in it, in a task that has carts
     picks: list[Pick]
     missed: list[str]
     true_items: int
@@ -140,10 +162,13 @@ class Findings:
 
     metric: str
     horizon: str  # when an item had to be taken, in words
+    scope: Scope
     verdict: str
-    outcome: str  # better, worse, same or unclear
+    outcome: str  # better, worse, mixed, same or unclear
     best_alternative: str
     takings: dict[str, Takings]  # by method and for the truth, of the heaviest target
+    takings_lists: int  # those that the takings are of: one for each window in which a customer took an item
+    unknown: dict[str, int]  # how many true items the revenue and the margin leave out, for want of an amount
     overall: Comparison
     folds: list[Comparison]  # earliest first
     segments: list[Comparison]
@@ -184,10 +209,11 @@ class Effect:
 
 @dataclass(frozen=True)
 class Experiment:
-    """Customers who got their lists, beside a random share who did not."""
+    """Customers who got their lists, beside others who did not."""
 
     verdict: str
     outcome: str
+    random: bool  # whether --holdout drew the groups. If not, the effects are mere differences
     sent: int  # customers
     held_out: int
     effects: dict[str, Effect]

@@ -36,18 +36,21 @@ def samples(window_fit: WindowFit, cuts: Cuts, seed: int) -> list[Sample]:
     served = window_fit.explained(queries, target)
     lists = served.scored
     reasons = iter(served.reasons or ())
+    carts = [[]] * len(chosen) if chosen.cart is None else chosen.cart.to_lists()
 
     shown = []
     for query, (listed, true) in enumerate(zip(lists.lists.to_lists(), truths[target].to_lists(), strict=True)):
-        history = queries.history.take(np.array([query])).item[::-1].tolist()
+        history = data.log.item[data.log.offsets[chosen.user[query]] : chosen.seen[query]][::-1].tolist()
+        cart = carts[query]
         latest = list(dict.fromkeys(history))[:_SHOWN_ITEMS]
         missed = [code for code in true if code not in listed][:_SHOWN_ITEMS]
-        titles = _titles(data, {*latest, *listed, *missed})
+        titles = _titles(data, {*latest, *cart, *listed, *missed})
         shown.append(
             Sample(
                 user=str(data.users.values[int(chosen.user[query])]),
                 events=len(history),
                 history=[titles[code] for code in latest],
+                cart=None if chosen.cart is None else [titles[code] for code in cart],
                 picks=[Pick(titles[code], next(reasons), code in true) for code in listed],
                 missed=[titles[code] for code in missed],
                 true_items=len(true),
@@ -56,18 +59,19 @@ def samples(window_fit: WindowFit, cuts: Cuts, seed: int) -> list[Sample]:
     return sorted(shown, key=lambda sample: sample.events)
 
 
-def anonymous(shown: list[Sample]) -> list[Sample]:
-    """The samples in `shown`, with a number in place of each user's id."""
-    return [replace(sample, user=f"Customer {number}") for number, sample in enumerate(shown, 1)]
+def anonymous(shown: list[Sample], noun: str) -> list[Sample]:
+    """The samples in `shown`, with the `noun` and a number in place of each user's id."""
+    return [replace(sample, user=f"{noun.capitalize()} {number}") for number, sample in enumerate(shown, 1)]
 
 
 def _spread_by_history(fitted_fold: FittedFold, pool: Cuts, target: str) -> Cuts:
     """A few of the queries that have a true item, at evenly spaced quantiles of their histories' lengths."""
-    queries, truths = fitted_fold.queries(pool)
+    truths = fitted_fold.queries(pool)[1]
     active = np.flatnonzero(truths[target].lengths)
     if not len(active):
         return pool[:0]
-    by_length = active[np.argsort(queries.history.lengths[active], kind="stable")]
+    lengths = pool.seen - fitted_fold.data.log.offsets[pool.user]
+    by_length = active[np.argsort(lengths[active], kind="stable")]
     quantiles = (np.arange(_USERS) + 0.5) / _USERS
     return pool[np.unique(by_length[(quantiles * len(active)).astype(int)])]
 

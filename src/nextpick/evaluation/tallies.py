@@ -1,18 +1,21 @@
 """What is kept of any lists beside their truth: some sums, and a few numbers a query."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from nextpick.evaluation.money import Money, PriceCounts
 from nextpick.kernels.arrays import NOTHING, Array, Ragged, positions_in_rows, row_ids
-from nextpick.kernels.sparse import Scored, grouped
 from nextpick.metrics import Metric
 
 CEILING = "ceiling"  # the candidates in the best possible order
 CANDIDATES = "candidates"
 TRUTH = "truth"
 COUNTED = "counted"  # the metric's denominator
+LISTED = "listed"
+HITS = "hits"
 
 Sums = dict[tuple[str, str], Array]
 # By target: each query's numerator by method, and its COUNTED. A method with several seeds has a row for each.
@@ -25,50 +28,24 @@ class Tally:
 
     kinds           by method: [listed, hits] x [new, repeat]
     items           by method: how often each item was listed
-    takings         by method: customers, their listed items, their hits, and those with a hit
-    revenue, margin by method: that of the hits
     source          by source: candidates, hits, and hits that it alone found
     calibration     of the model: [count, predicted, hits] x bins
     """
 
     name: str
     user: Array  # by query; for audiences, whose queries are items, the item
-    history: Array | None  # events by query, if the log is known
+    history: Array | None  # events by query, without its cart, if the log is known
     parts: MetricParts
     best_sellers: Array  # all items that were known just before the window
     sums: Sums = field(default_factory=dict)
+    takings: MetricParts = field(default_factory=dict)  # of the heaviest target, as the function of that name has them
+    price_counts: PriceCounts = field(default_factory=Counter)
+    is_guest: Array | np.bool_ = np.False_  # by query: whether its user is a receipt
 
     @property
     def methods(self) -> list[str]:
         """The one that is judged comes first."""
         return [method for method in next(iter(self.parts.values())) if method not in (CEILING, COUNTED)]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Sales:
-    """Rows of what was bought. An amount is NaN where it is not known, and None if none is."""
-
-    query: Array
-    item: Array
-    quantity: Array | None
-    price: Array | None  # of a unit
-
-    def money(self, queries: int, n_items: int, prices: Array | None, margins: Array | None) -> dict[str, Scored]:
-        """The revenue and the margin, if any is known, on each true item of so many `queries`, below `n_items`.
-
-        The catalogue's `prices` and `margins` are by item code. A row with no price of its own has the catalogue's.
-        """
-        unknown = np.full(len(self.item), np.nan, np.float32)
-        units = 1 if self.quantity is None else np.nan_to_num(self.quantity, nan=1)
-        price = unknown if self.price is None else self.price
-        if prices is not None:
-            price = np.where(np.isnan(price), prices[self.item], price)
-        margin = unknown if margins is None else margins[self.item]
-        return {
-            name: grouped(self.query, self.item, np.nan_to_num(amounts * units), queries).summed(n_items)
-            for name, amounts in (("revenue", price), ("margin", margin))
-            if not np.isnan(amounts).all()
-        }
 
 
 def metric_parts(lists: Mapping[str, Ragged], truth: Ragged, metric: Metric) -> dict[str, Array]:
@@ -99,17 +76,20 @@ def contents(lists: Mapping[str, Ragged], truth: Ragged, owned: Ragged, n_items:
     return sums
 
 
-def takings(lists: Mapping[str, Ragged], truth: Ragged, money: Mapping[str, Scored], n_items: int) -> Sums:
-    """What some `real_items` `lists` by method got of the `truth`, and of its `money`. Codes are below `n_items`."""
-    came = truth.lengths > 0
-    sums: Sums = {}
-    for method, listed in {**lists, TRUTH: truth}.items():
-        hits = listed.where(truth.contains(row_ids(listed.offsets), listed.values))
-        counts = [came.sum(), listed.lengths[came].sum(), len(hits.values), np.count_nonzero(hits.lengths)]
-        sums["takings", method] = np.array(counts)
-        for name, amounts in money.items():
-            sums[name, method] = np.array(amounts.lookup(hits, n_items).sum(dtype=np.float64))
-    return sums
+def hits_of(listed: Ragged, truth: Ragged) -> Ragged:
+    """The `listed` items that are in their row of the `truth`."""
+    return listed.where(truth.contains(row_ids(listed.offsets), listed.values))
+
+
+def takings(lists: Mapping[str, Ragged], truth: Ragged, money: Money) -> MetricParts:
+    """By topic and then by method, what each query's `real_items` `lists` got of the `truth` and of its `money`."""
+    everyone = {**lists, TRUTH: truth}
+    hits = {method: hits_of(listed, truth) for method, listed in everyone.items()}
+    return {
+        LISTED: {method: listed.lengths for method, listed in everyone.items()},
+        HITS: {method: own.lengths for method, own in hits.items()},
+        **{name: {method: money.on(own, name) for method, own in hits.items()} for name in money.amounts},
+    }
 
 
 def concat_parts(pieces: list[MetricParts]) -> MetricParts:

@@ -1,17 +1,21 @@
 """Ask a model, the baselines and the incumbents about one window, as `recommend` would with the shop's rules."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from nextpick.data.attributes import Attributes
+from nextpick.data.receipts import is_receipt
 from nextpick.data.views import Queries
 from nextpick.errors import InputError
 from nextpick.evaluation import tallies
 from nextpick.evaluation.incumbents import Incumbent
-from nextpick.evaluation.tallies import CANDIDATES, CEILING, MetricParts, Sales, Sums, Tally, add, real_items
+from nextpick.evaluation.money import Money, PriceCounts, Sales
+from nextpick.evaluation.tallies import CANDIDATES, CEILING, MetricParts, Sums, Tally, add, real_items
 from nextpick.inference.answering import Inference, Recommendations, Shard
 from nextpick.inference.conditions import attribute_named
 from nextpick.inference.options import read_excluded, shaping_for
@@ -28,6 +32,15 @@ from nextpick.tasks.folds import Cuts
 from nextpick.train.fitted_fold import FittedFold
 
 _CHANCE_EDGES = np.array([0.005, 0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9])
+
+
+class _ShardTally(NamedTuple):
+    """The fields of a `Tally` that each shard adds to."""
+
+    parts: MetricParts
+    sums: Sums
+    takings: MetricParts
+    price_counts: PriceCounts
 
 
 @dataclass(frozen=True)
@@ -67,14 +80,27 @@ class WindowFit:
 
     def tally(self, name: str, cuts: Cuts) -> Tally:
         """Score every method on the queries in `cuts`. The report calls the window by this `name`."""
-        shard_parts = []
+        data = self.fitted_fold.data
+        parts = []
+        takings = []
         sums: Sums = {}
-        for parts, shard_sums in self.fitted_fold.map(self._tally_shard, cuts, "Scoring the window"):
-            shard_parts.append(parts)
-            add(sums, shard_sums)
-        history = cuts.history_lengths(self.fitted_fold.data.log)
-        best_sellers = self.model.pipeline.states[RULES]["best_sellers"]
-        return Tally(name, cuts.user, history, tallies.concat_parts(shard_parts), best_sellers, sums)
+        price_counts: PriceCounts = Counter()
+        for shard in self.fitted_fold.map(self._tally_shard, cuts, "Scoring the window"):
+            parts.append(shard.parts)
+            takings.append(shard.takings)
+            add(sums, shard.sums)
+            price_counts += shard.price_counts
+        return Tally(
+            name=name,
+            user=cuts.user,
+            history=cuts.seen - data.log.offsets[cuts.user],
+            parts=tallies.concat_parts(parts),
+            best_sellers=self.model.pipeline.states[RULES]["best_sellers"],
+            sums=sums,
+            takings=tallies.concat_parts(takings),
+            price_counts=price_counts,
+            is_guest=is_receipt(data.users.decode(cuts.user)).to_numpy(),
+        )
 
     def explained(self, queries: Queries, target: str) -> Recommendations:
         """The model's lists for some `queries` and a `target`, with their reasons."""
@@ -91,7 +117,7 @@ class WindowFit:
         excluded = None if self.excluded is None else self.excluded.take(queries.user)
         return Inference(self._with_baselines, request, self.shaping, excluded)
 
-    def _tally_shard(self, cuts: Cuts) -> tuple[MetricParts, Sums]:
+    def _tally_shard(self, cuts: Cuts) -> _ShardTally:
         task = self.model.pipeline.task
         metric = task.measure
         queries, truths = self.fitted_fold.queries(cuts)
@@ -110,7 +136,7 @@ class WindowFit:
             for name, incumbent in self.incumbents.items():
                 lists[name] = incumbent.lists(queries, target, otherwise=baselines["sellers"])
             lists |= baselines
-            true_candidates = candidates.where(truth.contains(row_ids(candidates.offsets), candidates.values))
+            true_candidates = tallies.hits_of(candidates, truth)
             parts[target] = tallies.metric_parts({**lists, CEILING: true_candidates}, truth, metric)
 
             listed = {name: real_items(own, metric.k and self.shaping.k) for name, own in lists.items()}
@@ -119,8 +145,8 @@ class WindowFit:
             add(sums, {("calibration", SERVED): _calibration(served, truth, head.sets)})
             if target == self.model.target_named(None):
                 money = self._money(queries, cuts, target)
-                add(sums, tallies.takings(listed, truth, money, queries.n_items))
-        return parts, sums
+                takings = tallies.takings(listed, truth, money)
+        return _ShardTally(parts, sums, takings, money.counts)
 
     def _proposed_by(self, shard: Shard) -> dict[str, Array]:
         """By source, a mask of the candidates that it put forward."""
@@ -136,7 +162,7 @@ class WindowFit:
             for name, own in proposals.items()
         }
 
-    def _money(self, queries: Queries, cuts: Cuts, target: str) -> dict[str, Scored]:
+    def _money(self, queries: Queries, cuts: Cuts, target: str) -> Money:
         """Nothing is spent on a view or a cart."""
         task = self.model.pipeline.task
         schema = queries.schema

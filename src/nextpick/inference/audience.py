@@ -17,6 +17,7 @@ from nextpick.data.views import Candidates, Queries
 from nextpick.decide.expected_f1 import none_of
 from nextpick.errors import InputError
 from nextpick.inference.answering import rows_of
+from nextpick.inference.holdout import with_holdout
 from nextpick.inference.ranking import Ranking
 from nextpick.inference.request import Request
 from nextpick.inference.shaping import Shaping
@@ -26,9 +27,11 @@ from nextpick.kernels.sparse import Scored, grouped
 from nextpick.kernels.vectors import same_for_all
 from nextpick.model.model import Model
 from nextpick.model.retrieval import Retrieval
+from nextpick.options.lists import Holdout
 from nextpick.runtime.executor import distribute
 from nextpick.runtime.progress import track
 
+EXPECTED_BUYERS = "expected_buyers"  # the column by which a file of audiences is told from one of lists
 _KEEN_PER_PLACE = 5
 _FEWEST_KEEN = 1000
 _RULE_HALF_LIFE = 4  # in the task's units
@@ -205,8 +208,11 @@ def audience_size(k: int) -> int:
     return int(min(k, np.iinfo(np.int32).max))
 
 
-def audience_frame(model: Model, audiences: Scored, items: pl.Series | None) -> pl.DataFrame:
-    """A table of the `audiences` of the `model`'s users: one for each of the ids in `items`, or one for a group."""
+def audience_frame(model: Model, audiences: Scored, items: pl.Series | None, holdout: Holdout) -> pl.DataFrame:
+    """A table of the `audiences` of the `model`'s users: one for each of the ids in `items`, or one for a group.
+
+    With a `holdout`, the two groups keep their ranks, and each adds up its own expected buyers.
+    """
     frame = pl.DataFrame(
         {
             "item": row_ids(audiences.offsets),
@@ -215,5 +221,8 @@ def audience_frame(model: Model, audiences: Scored, items: pl.Series | None) -> 
             "score": audiences.scores,
         }
     )
-    frame = frame.with_columns(expected_buyers=pl.col("score").cast(pl.Float64).cum_sum().over("item").round(3))
+    (frame,) = with_holdout(iter([frame]), holdout)
+    held_out = [] if holdout.holdout is None else ["held_out"]
+    buyers = pl.col("score").cast(pl.Float64).cum_sum().over("item", *held_out).round(3)
+    frame = frame.select("item", "user", "rank", "score", buyers.alias(EXPECTED_BUYERS), *held_out)
     return frame.drop("item") if items is None else frame.with_columns(item=items.gather(frame["item"]))

@@ -13,7 +13,7 @@ from nextpick.errors import InputError
 from nextpick.inference.answering import Inference
 from nextpick.inference.audience import Audience, audience_frame, audience_size
 from nextpick.inference.customers import users_passing
-from nextpick.inference.holdout import with_holdout
+from nextpick.inference.holdout import check_share, with_holdout
 from nextpick.inference.options import read_carts, read_excluded, report_unmatched, shaping_for, spec_for
 from nextpick.inference.relations import Relations
 from nextpick.inference.request import Request
@@ -70,6 +70,7 @@ def audience(model: Model, items: IdList | None, asked: AudienceOptions) -> pl.D
     """The `model`'s likeliest users as `asked`: for each of the `items`, or else for any that passes its `where`."""
     if items is None and not asked.where:
         raise InputError("Give the items with --for, or a group of them with --where.")
+    check_share(asked)
     options = asked.part(ListOptions).model_copy(update={"k": None, "where": (*asked.offered, *asked.where)})
     model = model.at(options.at)
     data = model.data
@@ -81,7 +82,7 @@ def audience(model: Model, items: IdList | None, asked: AudienceOptions) -> pl.D
     finder = Audience(model, model.target_named(asked.event), users, shaping, read_excluded(model, options, request))
     ids = read_ids(items, "item", spec_for(model, options))
     if ids is None:
-        return audience_frame(model, finder.of_group(), None)
+        return audience_frame(model, finder.of_group(), None, asked)
     ids = ids.filter(id_keys(ids).is_first_distinct())
     report_unmatched("for", count_unmatched(ids, data.items, "--for", "item"))
     codes = data.items.encode(ids)
@@ -90,7 +91,7 @@ def audience(model: Model, items: IdList | None, asked: AudienceOptions) -> pl.D
     allowed = shaping.item_filter.allowed
     if allowed is not None and not allowed[codes[known]].any():
         raise InputError("None of the given items passes the rules, so every audience would be empty.")
-    return audience_frame(model, finder.of_items(codes[known]), ids.filter(known))
+    return audience_frame(model, finder.of_items(codes[known]), ids.filter(known), asked)
 
 
 def similar(model: Model, items: IdList | None, by: By | None, options: ListOptions) -> Iterator[pl.DataFrame]:
@@ -137,7 +138,7 @@ def read_request(
 def _frames(inference: Inference, options: ListOptions) -> Iterator[pl.DataFrame]:
     shown = shown_attributes(inference.model.data.item_attributes, options.with_)
     frames = list_frames(inference, shown, options.comes)
-    return with_holdout(frames, options.holdout, options.holdout_seed)
+    return with_holdout(frames, options)
 
 
 def _with_carts(request: Request, carts: pl.DataFrame | None) -> Request:

@@ -89,7 +89,6 @@ class _Listing(_ToFile, _OfModel):
 
 @borrowing(ReadOptions, but=_ONLY_OF_LOGS)
 class _OnTruth(Command):
-    metric: str = option("Such as map@12, recall@20, ndcg@10 or f1. `score` also takes otto.", "M", ...)
     for_: IdTable = option("Everyone to average over. By default, the users of all tables.", "FILE")
 
 
@@ -143,6 +142,7 @@ class Audience(_Listing, ClusterOptions, RunOptions, AudienceOptions):
     """The options of `nextpick audience`."""
 
     for_: IdTable = option("The items. Each gets an audience.", "FILE")
+    held_out: Annotated[str | None, PATH] = option("Where the users of the --holdout go, for `compare`.", "FILE")
 
 
 class Similar(_Listing, RunOptions, SimilarOptions):
@@ -173,6 +173,7 @@ class Compare(_ToReport, _OnTruth, ComparisonOptions):
         repeated=True,
     )
     truth: Table = option("What happened afterwards: users and items, with any prices.", "FILE", ...)
+    metric: str | None = option("Such as map@12, recall@20, ndcg@10 or f1. An experiment needs none.", "M")
 
 
 class Update(RunOptions, ReadOptions, Changes, _ToJson, _OfModel):
@@ -217,6 +218,7 @@ class Score(_OnTruth, Measure):
 
     recs: Table = option("Lists with the columns user, item and rank.", "RECS", ..., positional=True)
     truth: Table = option("What happened, with the columns user and item.", "TRUTH", ..., positional=True)
+    metric: str = option("Such as map@12, recall@20, ndcg@10, f1 or otto.", "M", ...)
 
 
 class Kaggle(Command, RunOptions, TrainingOptions):

@@ -3,7 +3,7 @@
 from datetime import date, datetime
 from typing import Annotated, Any
 
-from nextpick.options.base import Options, PythonType, borrowing, option
+from nextpick.options.base import Options, PythonType, Texts, borrowing, option
 from nextpick.options.fitting import Catalogue, Measure
 from nextpick.options.lists import ShopRules
 from nextpick.options.locations import PATH, IdTable, Table
@@ -41,7 +41,11 @@ class ComparisonOptions(Margin, Catalogue, Measure):
     """The report."""
 
     history: Table = option("The log before the lists, by which users and items are put into segments.", "FILE")
-    held_out: Table = option("The lists that `recommend --holdout` kept back, for an experiment.", "FILE")
+    held_out: Table = option("The lists or audiences that --holdout kept back, for an experiment.", "FILE")
+    holdout_seed: int | None = option("The one that drew them. By default, those below 10,000 are tried.", "N")
+    where: Texts = option(
+        "The items of a campaign whose audience is for a group.", "'category=toys'", (), repeated=True, top_level=False
+    )
 
 
 @borrowing(ReadOptions)

@@ -197,7 +197,7 @@ class SimilarOptions(Moment, ItemRules, ItemFiles, ItemColumns, Relation, ListLe
 
 
 @borrowing(ReadOptions, "encoding")
-class AudienceOptions(Moment, Exclusions, UserRules, ItemFiles, Target, Targeting):
+class AudienceOptions(Holdout, Moment, Exclusions, UserRules, ItemFiles, Target, Targeting):
     """The options of `audience`."""
 
     offered: Texts = option(

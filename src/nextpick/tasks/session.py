@@ -50,6 +50,10 @@ class Session(Task):
         """For the commonest event, only the next one counts."""
         return "later in the session"
 
+    def next_only(self, schema: Schema) -> str:
+        """The target of which only the next event counts: the commonest in a log with this `schema`."""
+        return next((name for name in schema.events if name in self.targets), ANY)
+
     def snapshot(self, data: Dataset, fold: Fold, seed: int) -> Snapshot:
         """In a competition, also the beginning of each session that the `fold` cuts, and none of its other events."""
         if self.cut_from is None:
@@ -93,8 +97,7 @@ class Session(Task):
     def _target_events(self, schema: Schema, future: Log, target: str) -> Array:
         """The commonest target is the next such event alone; the others are all that follow."""
         events = super()._target_events(schema, future, target)
-        commonest = next((name for name in schema.events if name in self.targets), ANY)
-        if target == commonest:
+        if target == self.next_only(schema):
             return in_first_step(future, events)
         return events
 

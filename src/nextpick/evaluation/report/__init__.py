@@ -66,10 +66,15 @@ class Report:
         columns = list(findings.folds)
         if len(columns) > 1:
             columns.append(findings.overall)
-        rows = [[findings.metric, *(column.name for column in columns)]]
+        rows = [[_heading(findings), *(column.name for column in columns)]]
         for method in findings.overall.scores:
             rows.append([LABELS.get(method, method), *(f"{column.scores[method]:.4f}" for column in columns)])
         return "\n".join([*aligned(rows), *_asides(findings), *findings.caveats, findings.verdict])
+
+
+def _heading(findings: Findings) -> str:
+    weights = findings.scope.weights
+    return findings.metric if len(weights) == 1 else f"{findings.metric}, weighted over {', '.join(weights)}"
 
 
 def _asides(findings: Findings) -> list[str]:
@@ -93,7 +98,7 @@ def _experiment_text(findings: Experiment) -> str:
             "For each customer",
             f"sent ({findings.sent:,})",
             f"held out ({findings.held_out:,})",
-            "95% interval of the gain",
+            f"95% interval of the {'gain' if findings.random else 'difference'}",
         ]
     ]
     for name, effect in findings.effects.items():

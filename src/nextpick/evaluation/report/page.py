@@ -6,19 +6,29 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from nextpick.evaluation.findings import Backtest, Experiment, Findings
 from nextpick.model.summary import BASELINES, LABELS, SERVED
+from nextpick.runtime.progress import counted
 
 _NAMES = {**LABELS, SERVED: "nextpick", "truth": "what really happened", "candidates": "among the candidates"}
 _TEMPLATES = {Backtest: "backtest.html", Findings: "comparison.html", Experiment: "experiment.html"}
+_PRECISION = (
+    "mean average precision. At each hit among the first {k}, take the share of hits in the list down to there. "
+    "Their sum is divided by the number of true items, or by {k} if there are more"
+)
 _MEANINGS = {
-    "recall": "the share of a customer's true items that are among the first {k} of their list, on average",
+    "recall": "the share of a {query}'s true items that are among the first {k} of the list",
     "pooled-recall": "all hits among the first {k} of the lists, as a share of the most that lists so long could have",
-    "map": "mean average precision: the share of a customer's true items that are among the first {k}, where a hit "
-    "counts for less the more misses stand above it",
-    "map-all": "mean average precision over the first {k}, where a hit counts for less the more misses stand above it. "
-    "Customers who took nothing count as 0, so it is small",
+    "map": _PRECISION,
+    "map-all": _PRECISION,
     "ndcg": "the hits among the first {k}, each worth less the lower it stands, as a share of a perfect list's",
-    "mrr": "one over the place of the first hit among the first {k}, on average",
-    "f1": "the balance of how much of a list was taken and how much of what was taken was listed",
+    "mrr": "one over the place of the first hit among the first {k}, or 0 without one",
+    "f1": "twice the hits of a list, over its length plus the number of true items. "
+    "To list nothing is a hit where nothing was taken",
+}
+_AVERAGED = "It is averaged over the {query}s with a true item."
+_AVERAGED_OTHERWISE = {
+    "pooled-recall": "",
+    "map-all": "It is averaged over all {query}s. Those with no true item count as 0, so it is small.",
+    "f1": "It is averaged over all {query}s.",
 }
 
 
@@ -46,6 +56,7 @@ def render(findings: Findings | Experiment, credit: str) -> str:
         percent=_percent,
         thousands="{:,}".format,
         money="{:,.0f}".format,
+        counted=counted,
         label=lambda method: _NAMES.get(method, method),
         colour=colour,
         meaning=_meaning,
@@ -56,13 +67,14 @@ def render(findings: Findings | Experiment, credit: str) -> str:
     )
 
 
-def _meaning(metric: str) -> str:
+def _meaning(metric: str, query: str) -> str:
     name, _, k = metric.partition("@")
-    return _MEANINGS[name].format(k=k)
+    return f"{_MEANINGS[name]}. {_AVERAGED_OTHERWISE.get(name, _AVERAGED)}".format(k=k, query=query)
 
 
 def _percent(share: float) -> str:
-    return f"{share:.1%}" if 0 < share < 0.0995 else f"{share:.0%}"
+    """What is nearly none or nearly all keeps a decimal."""
+    return f"{share:.1%}" if 0 < share < 0.0995 or 0.995 <= share < 1 else f"{share:.0%}"
 
 
 def _axis_end(highest: float) -> float:

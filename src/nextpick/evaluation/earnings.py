@@ -1,0 +1,42 @@
+"""Where money tells against the metric's verdict."""
+
+import numpy as np
+
+from nextpick.evaluation.comparing import MIN_QUERIES, margin_of
+from nextpick.evaluation.tallies import Tally, concat_parts
+from nextpick.model.summary import LABELS, SERVED
+
+
+def against_the_verdict(tallies: list[Tally], amounts: list[str], rivals: list[str], outcome: str) -> list[str]:
+    """A sentence for each amount in which the method that is behind on the metric earned more.
+
+    Args:
+        tallies: All windows.
+        amounts: Of the revenue and the margin, those that are known.
+        rivals: The methods that the report shows beside the judged one, with the best by the metric first.
+        outcome: By the metric.
+    """
+    judged = tallies[0].methods[0]
+    earned = concat_parts([tally.takings for tally in tallies])
+    draw = np.unique(np.concatenate([tally.user for tally in tallies]), return_inverse=True)[1]
+    sentences = []
+    for name in amounts:
+        by_user = {method: np.bincount(draw, earned[name][method]) for method in (judged, *rivals)}
+        totals = {method: round(float(own.sum()), 2) for method, own in by_user.items()}
+        ahead, behind = (rivals[0], judged) if outcome == "worse" else (judged, max(rivals, key=totals.__getitem__))
+        if totals[behind] <= totals[ahead]:
+            continue
+        gaps = by_user[behind] - by_user[ahead]
+        is_clear = len(gaps) >= MIN_QUERIES and gaps.mean() > margin_of(gaps, np.zeros(1))
+        sentences.append(
+            f"More {name} was on the lists of {_named(behind)} than on those of {_named(ahead)}: "
+            f"{totals[behind]:,.0f} against {totals[ahead]:,.0f}, "
+            f"a gap {'too large to be chance' if is_clear else 'that chance could explain'}."
+        )
+    return sentences
+
+
+def _named(method: str) -> str:
+    if method == SERVED:
+        return "the model"
+    return f"the rule ({LABELS[method]})" if method in LABELS else method
