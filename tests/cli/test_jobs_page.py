@@ -70,6 +70,12 @@ def test_the_campaign(table):
         assert audience["expected_buyers"].max() == pytest.approx(audience["score"].sum(), abs=0.01)
 
 
+def test_the_campaigns_holdout(table):
+    sent, control = table("sent"), table("control")
+    assert sorted(pl.concat([sent, control])["item", "user"].rows()) == sorted(table("campaign")["item", "user"].rows())
+    assert len(control) > 0 and set(sent["user"]).isdisjoint(control["user"])
+
+
 def test_the_product_page(table):
     assert table("ordered").filter(rank=1).select("user", "item").rows() == [("u0", "i4"), ("u2", "i2")]
     for widget in ("alike", "together", "next"):

@@ -1,4 +1,4 @@
-"""`compare`, and the experiment that follows `recommend --holdout`."""
+"""`compare`, on files of lists."""
 
 import json
 from pathlib import Path
@@ -6,14 +6,11 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-from shops import K, purchases
 
 from nextpick import InputError, compare
 from nextpick.cli import main
 from nextpick.evaluation.comparing import margin_of
-from nextpick.evaluation.experiment import experiment
 from nextpick.evaluation.scoring import score
-from nextpick.kernels.arrays import Ragged
 
 USERS = 300
 TRUTH = pl.DataFrame({"user": np.arange(USERS).repeat(2), "item": [0, 1] * USERS})
@@ -123,75 +120,40 @@ def test_what_cannot_be_compared_is_refused(change, options, message):
         compare([ours] if change is None else [ours, ours.with_columns(change)], TRUTH, "map@3", **options)
 
 
-@pytest.fixture(scope="module")
-def model():
-    return purchases().fit()
+@pytest.mark.parametrize(("cheap_first", "words"), [(True, "cheap beats dear"), (False, "dear falls behind cheap")])
+def test_lists_that_hit_more_and_earn_less_get_a_mixed_verdict(cheap_first, words):
+    dear = pl.DataFrame({"user": range(USERS), "item": [2] * USERS})
+    truth = pl.concat([TRUTH.with_columns(price=1), dear.with_columns(price=50)])
+    lists = [("cheap", TRUTH), ("dear", dear)]
+    found = compare(dict(lists if cheap_first else lists[::-1]), truth, "recall@2").findings
+    assert found.outcome == "mixed"
+    assert found.verdict.startswith(words)
+    assert "More revenue was on the lists of dear than on those of cheap: 15,000 against 600" in found.verdict
+    assert found.verdict.endswith("a gap too large to be chance.")
 
 
-def held_out(model, users, **options):
-    return set(model.recommend(users, k=1, **options).filter("held_out")["user"].cast(pl.String))
+def test_a_lead_in_money_that_rests_on_one_sale_is_called_possible_chance():
+    dear = pl.DataFrame({"user": range(USERS), "item": [2] * USERS})
+    truth = pl.concat([TRUTH.with_columns(price=1), dear[:1].with_columns(price=1000)])
+    assert compare([TRUTH, dear], truth, "map").findings.verdict.endswith("a gap that chance could explain.")
 
 
-def test_the_same_users_are_held_out_whoever_else_is_asked(model):
-    tenth = held_out(model, range(5000), holdout=0.1)
-    assert 430 < len(tenth) < 570
-    assert held_out(model, [f"{user:05}" for user in range(4999, 0, -2)], holdout=0.1) == {
-        user.zfill(5) for user in tenth if int(user) % 2
-    }
-    assert tenth < held_out(model, range(5000), holdout=0.2)
-    assert len(tenth & held_out(model, range(5000), holdout=0.1, holdout_seed=1)) < 90
-    with pytest.raises(InputError, match="between 0 and 1"):
-        model.recommend(holdout=10)
+def test_a_free_item_has_a_price_and_a_line_without_one_is_counted():
+    paid = TRUTH.with_columns(price=pl.col("item") * 4.0)
+    unpriced = paid.filter(item=1)[:7].with_columns(price=None)
+    assert not any("price" in caveat for caveat in compare([TRUTH, TRUTH], paid, "map").findings.caveats)
+    found = compare([TRUTH, TRUTH], pl.concat([paid, unpriced]), "map").findings
+    assert (found.takings["truth"].revenue, found.unknown) == (4 * USERS, {"revenue": 7})
+    items = pl.DataFrame({"item": [1], "price": [10]})
+    found = compare([TRUTH, TRUTH], pl.concat([paid, unpriced]), "map", items=items).findings
+    assert (found.takings["truth"].revenue, found.unknown) == (4 * USERS + 70, {"revenue": 0})
+    assert "The revenue takes the catalogue's price for 7 true items that had none." in found.caveats
 
 
-def test_the_command_keeps_held_out_lists_from_the_file_that_is_sent(model, tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    model.save("model")
-    run("recommend model --holdout 0.4 --out sent.csv --held-out control.csv")
-    sent, control = pl.read_csv("sent.csv"), pl.read_csv("control.csv")
-    assert (
-        set(control["user"])
-        == held_out(model, None, holdout=0.4)
-        == set(purchases().events["user"]) - set(sent["user"])
-    )
-    assert sent.columns == control.columns == ["user", "item", "rank", "score"]
-    assert len(sent) + len(control) == 100 * K
-
-    sent.filter(rank=1).with_columns(price=2).write_csv("sales.csv")
-    run("compare sent.csv --held-out control.csv --truth sales.csv --metric map --out r")
-    found = json.loads(Path("r/metrics.json").read_text())
-    assert (found["outcome"], found["effects"]["revenue"]["gain"]["value"]) == ("better", 2)
-    assert "raised the revenue" in capsys.readouterr().out
-    assert "The truth has no user of control.csv" in Path("r/report.html").read_text()
-    for wrong in ("--holdout 0.4", "--holdout 0.4 --held-out sent.csv"):
-        with pytest.raises(SystemExit, match="1"):
-            main(f"recommend model --out sent.csv {wrong}".split())
-
-
-@pytest.mark.parametrize("lift", [0, 0.2])
-def test_an_experiments_interval_holds_the_true_lift(lift):
-    random = np.random.default_rng(2)
-    lists = pl.DataFrame({"user": range(1000), "item": 0})
-    covered = []
-    for _ in range(200):
-        truth = lists.filter(random.random(1000) < 0.2 + lift * (np.arange(1000) >= 200))
-        found = compare([lists[200:]], truth, "map@1", held_out=lists[:200]).findings
-        gain = found.effects["listed items taken"].gain
-        covered.append(gain.low <= lift <= gain.high)
-        assert found.outcome == "better" or not lift
-    assert 0.91 <= np.mean(covered) <= 0.985
-
-
-def test_an_experiment_with_rare_hits_seldom_raises_an_alarm():
-    random = np.random.default_rng(3)
-    is_sent = np.arange(2000) >= 200
-    sent, held_out = (Ragged.of([[0] * int(is_in) for is_in in group]) for group in (is_sent, ~is_sent))
-    alarms = []
-    for _ in range(600):
-        buyers = np.flatnonzero(random.random(2000) < 0.01)
-        truth = Ragged.distinct(buyers, np.zeros(len(buyers), np.int32), 2000)
-        alarms.append(experiment(sent, held_out, truth, {}, 1).outcome in ("better", "worse"))
-    assert np.mean(alarms) <= 0.06
+def test_the_takings_name_the_event_that_they_are_of():
+    truth = pl.concat(TRUTH.with_columns(event=pl.lit(event)) for event in ("cart", "purchase"))
+    report = compare([TRUTH, TRUTH], truth, "map", targets={"cart": 1, "purchase": 1})
+    assert "(the event “purchase” alone)" in report.html
 
 
 def test_only_purchases_are_money_and_lists_for_them_are_judged_on_them():
@@ -220,6 +182,8 @@ def test_a_partial_return_lowers_the_revenue():
     ("options", "message"),
     [
         ({"columns": {"price": "Pries"}}, "has no column 'Pries'"),
+        ({"metric": None}, "give a --metric"),
+        ({"where": "shelf=tea"}, "are for an experiment"),
         ({"truth": TRUTH[:0], "metric": "f1"}, "no rows to judge"),
         ({"lists": [TRUTH[:10]], "held_out": TRUTH[10:], "history": TRUTH}, "leave --history out"),
     ],

@@ -1,6 +1,7 @@
 """A backtest against the incumbent, beside other recipes and seeds, and within the shop's rules."""
 
 import json
+from datetime import datetime
 from pathlib import Path
 
 import numpy as np
@@ -86,6 +87,25 @@ def test_an_incumbent_is_judged_by_the_lists_that_stood_before_each_window():
     found = evaluate(against=incumbent)
     assert (found["outcome"], found["best_alternative"]) == ("worse", "table 1")
     assert found["best_baseline"] in ("rules", "repeats", "sellers")
+
+
+def test_an_incumbent_that_earns_more_keeps_the_verdict_from_being_better():
+    rare = LAST_WEEK[::5].with_columns(item=pl.lit("piano"), price=5000.0)
+    found = evaluate(pl.concat([EVENTS, rare]), against={"old": dated(rare, 49)})
+    assert found["outcome"] == "mixed"
+    assert "The model beats" in found["verdict"]
+    assert "More revenue was on the lists of old than on those of the model: 100," in found["verdict"]
+
+
+def test_a_guests_receipt_is_a_cart_and_no_customer():
+    events = carts().events.with_columns(basket=pl.format("{}-{}", "user", pl.col("time").dt.ordinal_day()))
+    events = events.with_columns(user=pl.when(pl.col("user") < "u0150").then("user"))
+    found = Recommender("cart", k=K, recipe=quick()).evaluate(events, folds=1).metrics
+    latest = events.filter(pl.col("time") > datetime.fromisoformat(found["folds"][0]["name"].removeprefix("From ")))
+    latest = latest.filter(pl.col("item").n_unique().over("basket") > 1)
+    assert found["story"]["users"] == 150
+    assert found["takings_lists"] == latest["basket"].n_unique()
+    assert found["takings"]["truth"]["customers"] == latest["user"].drop_nulls().n_unique()
 
 
 def test_users_whom_the_incumbent_lacks_get_the_best_sellers():

@@ -1,5 +1,7 @@
 """The page, in a real browser."""
 
+import re
+
 import polars as pl
 import pytest
 from shops import K, purchases, quick
@@ -8,6 +10,19 @@ from nextpick import Recommender, compare
 
 MONEY = ("revenue", "margin")
 HOSTILE = '</title></svg><script>document.title="x"</script><img src=x onerror="document.title=1"> {{ 7*7 }} &amp; '
+BROKEN_WORDS = """() => {
+  const texts = document.createTreeWalker(document.querySelector("main"), NodeFilter.SHOW_TEXT);
+  const broken = [];
+  while (texts.nextNode()) {
+    for (const word of texts.currentNode.data.matchAll(/\\w+/g)) {
+      const range = new Range();
+      range.setStart(texts.currentNode, word.index);
+      range.setEnd(texts.currentNode, word.index + word[0].length);
+      if (range.getClientRects().length > 1) broken.push(word[0]);
+    }
+  }
+  return broken;
+}"""
 
 
 @pytest.fixture
@@ -61,14 +76,35 @@ def test_it_opens_in_a_managers_words(opened):
     assert f"{takings['nextpick'].hits:.2f} of {K}" in opening
     assert all(f"{getattr(takings[own], name):,.0f}" in opening for own in shown for name in MONEY)
     assert "does not measure what recommending causes" in opening
-    assert "mean average precision" in page.inner_text("#meaning")
+    assert f"divided by the number of true items, or by {K} if there are more" in page.inner_text("#meaning")
 
 
 def test_a_long_list_of_misses_says_how_many_there_are(opened):
     events = purchases().events
     wholesale = events.with_columns(item=pl.int_ranges(20)).explode("item").with_columns(pl.col("item").cast(pl.String))
     page = opened(Recommender("purchase", k=K, recipe=quick()).evaluate(wholesale, folds=1))
-    assert f"Missed: 8 of {20 - K}" in page.inner_text("#samples")
+    sample = page.locator("#samples article").first.inner_text()
+    assert f"true items: 20, of which {K} listed and {20 - K} missed" in sample
+    assert sample.endswith(f"and {20 - K - 8} more")
+
+
+def test_no_word_is_broken_on_a_phone(opened, backtested):
+    page = opened(backtested)
+    page.set_viewport_size({"width": 320, "height": 800})
+    assert page.evaluate(BROKEN_WORDS) == []
+
+
+def test_it_prints_on_a_few_sheets(opened, backtested):
+    sheets = re.findall(rb"/Type\s*/Page\b", opened(backtested).pdf(format="A4"))
+    assert 1 <= len(sheets) <= 4
+
+
+def test_a_mixed_verdict_has_both_colours(opened):
+    cheap = pl.DataFrame({"user": range(100), "item": 0, "price": 1})
+    dear = cheap[:50].with_columns(item=1, price=9).cast(cheap.schema)
+    page = opened(compare([cheap, dear], pl.concat([cheap, dear]), "map"))
+    background = page.locator("#verdict").evaluate("box => getComputedStyle(box).backgroundImage")
+    assert "rgb(20, 121, 74)" in background and "rgb(184, 53, 44)" in background
 
 
 @pytest.mark.parametrize("kind", ["backtest", "comparison", "experiment"])

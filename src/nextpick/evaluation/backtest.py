@@ -37,6 +37,7 @@ from nextpick.options.lists import ListOptions, ShopRules
 from nextpick.rankers.base import weighted_total
 from nextpick.recipes import Recipe
 from nextpick.runtime.progress import stage
+from nextpick.tasks.adoption import Adoption
 from nextpick.tasks.base import Task
 from nextpick.tasks.folds import Cuts, Fold
 from nextpick.train import train
@@ -126,6 +127,8 @@ def backtest(data: Dataset, task: Task, contest: Contest, account: Account) -> B
     caveats += findings.caveats
     caveats += contest.caveats
     caveats += [caveat for incumbent in referee.incumbents.values() for caveat in incumbent.caveats]
+    if referee.incumbents and (task.only or task.takes_cart or isinstance(task, Adoption)):
+        caveats.append(f"Items that do not count here stay in the lists of {', '.join(referee.incumbents)}, as misses.")
     caveats += [caveat for trial in reversed(trials) for caveat in trial.caveats]
     if contest.options.folds and len(findings.folds) < contest.options.folds:
         caveats.append(

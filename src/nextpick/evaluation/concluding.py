@@ -34,10 +34,11 @@ def concluded(tallies: list[Tally], scope: Scope, metric: str, notes: list[str])
     folds = [comparison for window in tallies if (comparison := compare(window.name, [window], weights))]
     methods = tallies[0].methods
     rival = max(methods[1:], key=overall.scores.__getitem__)
-    outcome, sentences = verdict(overall, folds, rival, metric)
+    measure = metric if len(overall.targets) == 1 else f"the weighted {metric}"
+    outcome, sentences = verdict(overall, folds, rival, measure)
     contestants = [method for method in methods[1:] if method not in BASELINES]
     if rival in BASELINES and contestants:
-        sentences += " " + verdict(overall, folds, max(contestants, key=overall.scores.__getitem__), metric)[1]
+        sentences += " " + verdict(overall, folds, max(contestants, key=overall.scores.__getitem__), measure)[1]
     price_counts: PriceCounts = sum((tally.price_counts for tally in tallies), Counter())
     amounts = known_amounts(price_counts)
     if objections := against_the_verdict(tallies, amounts, [rival, *contestants], outcome):

@@ -84,7 +84,5 @@ def money_caveats(counts: PriceCounts) -> list[str]:
         if items
     ]
     if items := counts[REVENUE, _FROM_CATALOGUE]:
-        caveats.append(
-            f"The revenue takes the catalogue's price for {counted(items, 'true item')} that had none."
-        )
+        caveats.append(f"The revenue takes the catalogue's price for {counted(items, 'true item')} that had none.")
     return caveats
