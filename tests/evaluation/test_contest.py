@@ -67,6 +67,12 @@ def test_the_takings_are_those_of_the_lists(standing):
     assert evaluate(EVENTS.drop("price"))["takings"]["nextpick"]["revenue"] is None
 
 
+@pytest.mark.parametrize("price", [0.0, None])
+def test_a_second_unit_that_is_free_or_has_no_price_adds_no_revenue(price):
+    events = pl.concat([EVENTS, EVENTS.with_columns(price=pl.lit(price, pl.Float64))])
+    assert evaluate(events)["takings"]["truth"]["revenue"] == LAST_WEEK["price"].sum()
+
+
 def dated(events, on, **changes):
     return events.select("user", "item", date=pl.lit(day(on))).with_columns(**changes)
 

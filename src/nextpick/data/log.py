@@ -275,15 +275,14 @@ def partitions_of(offsets: Array, weight: int = 1) -> list[slice]:
 
 
 def _merged_values(values: dict[str, Array], fresh: Array) -> dict[str, Array]:
-    """Those of runs of identical events. Quantities add up, and the price is the mean of the priced units."""
+    """Those of runs of identical events. Quantities add up, and the price keeps the sum of the priced lines."""
     units = values.get("quantity", np.ones(len(fresh), np.float32))
     merged = {name: _merged(column, fresh, add=False) for name, column in values.items()}
     merged["quantity"] = _merged(units, fresh, add=True)
     if "price" in values:
-        priced_units = np.where(np.isnan(values["price"]), 0, units)
-        spent = _merged(np.nan_to_num(values["price"].astype(np.float64)) * priced_units, fresh, add=True)
-        bought = _merged(priced_units.astype(np.float64), fresh, add=True)
-        np.divide(spent, bought, out=merged["price"], where=bought > 0, casting="same_kind")
+        spent = _merged(np.nan_to_num(values["price"].astype(np.float64) * units), fresh, add=True)
+        is_priced = ~np.isnan(merged["price"]) & (merged["quantity"] > 0)
+        np.divide(spent, merged["quantity"], out=merged["price"], where=is_priced, casting="same_kind")
     return merged
 
 

@@ -136,8 +136,6 @@ def backtest(data: Dataset, task: Task, contest: Contest, account: Account) -> B
         )
     if not data.schema.calendar:
         notes.append("The log has no calendar, so time is held out per user only: other users' later events are seen.")
-    if account.merged and findings.takings[SERVED].revenue is not None:
-        notes.append("An item's lines in one order are added up. One with no price counts at the price of the others.")
     if contest.options.seeds > 1:
         notes.append(f"Scores and gains are means over {contest.options.seeds} seeds. All else comes from the first.")
     notes += [note for trial in reversed(trials) for note in trial.notes]

@@ -74,6 +74,8 @@ def _meaning(metric: str, query: str) -> str:
 
 def _percent(share: float) -> str:
     """What is nearly none or nearly all keeps a decimal."""
+    if 0 < share < 0.0005:
+        return "<0.1%"
     return f"{share:.1%}" if 0 < share < 0.0995 or 0.995 <= share < 1 else f"{share:.0%}"
 
 
