@@ -44,6 +44,7 @@ class RecommenderArguments(TypedDict, total=False):
     rating_col: str | None
     visitor_col: str | None
     name_col: str | None
+    ignore_col: str | Iterable[str] | None
     features: str | Iterable[str] | None
     products: str | Iterable[str] | None
     events: Mapping[str, str] | str | None
@@ -107,6 +108,7 @@ class UpdateArguments(TypedDict, total=False):
     rating_col: str | None
     visitor_col: str | None
     name_col: str | None
+    ignore_col: str | Iterable[str] | None
     features: str | Iterable[str] | None
     products: str | Iterable[str] | None
     event_meanings: Mapping[str, str] | str | None
@@ -245,6 +247,7 @@ class CompareArguments(TypedDict, total=False):
     rating_col: str | None
     visitor_col: str | None
     name_col: str | None
+    ignore_col: str | Iterable[str] | None
     features: str | Iterable[str] | None
     products: str | Iterable[str] | None
     events: Mapping[str, str] | str | None

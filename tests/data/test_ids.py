@@ -93,3 +93,10 @@ def test_a_request_and_a_file_find_the_same_ids_in_other_spellings(known, expect
     asked = ["aB1", "7", " 07.0", "000", "0012", "Ab2", "70"]
     assert ids.encode_few_loosely(asked).tolist() == expected
     assert ids.encode_loosely(pl.Series(asked * 20)).tolist() == expected * 20
+
+
+def test_a_stored_address_in_two_letter_cases_keeps_both_codes():
+    ids = Ids(pl.Series(["Ann@x.org", "ann@x.org", "bob@x.org"]))
+    wanted = ["ann@x.org", "Ann@x.org", "BOB@x.org"]
+    assert ids.encode(pl.Series(wanted)).tolist() == [1, 0, 2]
+    assert ids.encode(pl.Series(wanted * 50)).tolist() == [1, 0, 2] * 50

@@ -230,10 +230,11 @@ def test_a_column_that_numbers_the_rows_is_not_the_item(clean):
         fit_purchases(events.drop("sku"))
 
 
-@pytest.mark.parametrize("other", [{"account_id": pl.int_range(pl.len()) % 3}, {"session_id": pl.int_range(pl.len())}])
-def test_a_better_name_does_not_outweigh_better_values(other):
+def test_a_better_name_does_not_outweigh_better_values(clean):
+    log = LOG.rename({"user": "email"})
+    assert_frame_equal(fit_purchases(log.with_columns(session_id=pl.int_range(pl.len()))).recommend(), clean)
     with pytest.raises(InputError, match=r"'email' .* could each be the user column"):
-        fit_purchases(LOG.rename({"user": "email"}).with_columns(**other))
+        fit_purchases(log.with_columns(account_id=pl.int_range(pl.len()) % 3))
 
 
 def test_a_date_of_joining_is_not_the_clock(clean):

@@ -297,3 +297,38 @@ def test_a_panel_without_products_is_asked_for_them():
     with pytest.raises(OpenQuestions) as raised:
         Recommender("adoption", k=K, recipe=quick()).fit(wide)
     assert raised.value.likeliest == {"products": ["card", "loan"]}
+
+
+@pytest.mark.parametrize(
+    ("column", "usual", "odd"),
+    [
+        ("Stan", "Zrealizowane", "Anulowane"),
+        ("outcome", "Delivered", "Not delivered - refunded"),
+        ("Storniert", "nein", "ja"),
+        ("is_cancel", 0, 1),
+        ("cancel_reason", "", "customer"),
+    ],
+)
+def test_cancellations_are_asked_about_under_any_name(column, usual, odd, clean):
+    log = with_ghosts(column, usual, odd)
+    answer = asked(fit_purchases, log, match=f"column '{column}'").likeliest
+    assert_frame_equal(fit_purchases(log, **answer).recommend(), clean)
+
+
+def test_declining_one_column_leaves_the_real_status_in_force(clean):
+    log = with_values("item_status", "Active", "Discontinued", log=with_ghosts("status", "paid", "cancelled"))
+    (question,) = asked(fit_purchases, log, match="'item_status'").questions
+    assert_frame_equal(fit_purchases(log, **question.answers[-1]).recommend(), clean)
+
+
+def test_a_funnel_in_unknown_words_is_a_question():
+    log = with_values("step", "ProductDetailView", "BasketAdd", "Conversion")
+    assert asked(read, log, match="what the user did").likeliest == {
+        "event_col": "step",
+        "events": {"ProductDetailView": "view", "BasketAdd": "cart", "Conversion": "buy"},
+    }
+
+
+def test_guests_are_found_in_lower_case_too():
+    log = LOG.with_columns(user=pl.when(ROW < 9).then(pl.lit("SHOP1")).otherwise("user"))
+    assert read(log, guests=["SHOP1"], user_case="lower").account.left_out == {"of guests": 9}

@@ -38,10 +38,11 @@ def test_row_order_and_files_do_not_matter():
 
 
 def test_two_columns_that_fit():
-    log = SHOP.with_columns(session_id=1)
-    with pytest.raises(InputError, match=r"(?s)'CustomerID' .* and 'session_id'.*--user-col"):
+    assert read(SHOP.with_columns(session_id=1)).spec.user_col == "CustomerID"
+    log = SHOP.with_columns(member_id=1)
+    with pytest.raises(InputError, match=r"(?s)'CustomerID' .* and 'member_id'.*--user-col"):
         read(log)
-    events = read(log.with_columns(user=5), user_col="session_id", features=["user"]).events
+    events = read(log.with_columns(user=5), user_col="member_id", features=["user"]).events
     assert events.select("user", "other_user").unique().rows() == [(1, 5)]
 
 

@@ -47,7 +47,7 @@ def test_a_new_column_is_no_event(model):
 
 def test_a_status_column_that_goes_missing_is_noticed():
     model = fit_purchases(EARLY.with_columns(status=pl.lit("paid")))
-    with pytest.raises(Refused, match="lacks the column 'status'"):
+    with pytest.raises(Refused, match="nothing in 'status'"):
         model.update(NIGHT)
 
 
@@ -210,3 +210,56 @@ def test_products_that_share_a_sku_are_one_short_question():
     questions = asked(fit_purchases, EARLY, table, match="'blank' has both")
     assert len(str(questions)) < 500
     assert len(fit_purchases(EARLY, table, **questions.likeliest).model.data.items) == ITEMS + 1
+
+
+@pytest.mark.parametrize("change", [{"quantity": -1}, {"user": pl.lit("guest")}, {"status": pl.lit("cancelled")}])
+def test_a_night_in_which_nothing_counts_is_refused(model, change):
+    with pytest.raises(InputError, match=r"none of its \d+ rows counts|would void 100%"):
+        model.update(NIGHT.with_columns(**change))
+
+
+def test_a_new_flag_that_would_void_rows_is_a_question(model):
+    night = NIGHT.with_columns(paid=ROW > 2)
+    answer = asked(model.update, night, match="column 'paid'").likeliest
+    assert events_of(model.update(night, **answer)) == len(EARLY) + len(NIGHT)
+
+
+def test_a_column_that_said_nothing_at_the_fit_is_looked_at_again():
+    model = fit_purchases(EARLY.with_columns(shipping=pl.lit("fulfilled"), refund=0))
+    night = NIGHT.with_columns(shipping=pl.when(ROW < 3).then(pl.lit("cancelled")).otherwise(pl.lit("fulfilled")))
+    night = night.with_columns(refund=12.5)
+    answer = asked(model.update, night, match="column 'shipping'").likeliest
+    assert events_of(model.update(night, **answer)) == len(EARLY) + len(NIGHT) - 3
+
+
+def test_the_last_orders_again_on_the_next_day_are_refused(model):
+    last = EARLY.filter(pl.col("time") >= day(41))
+    with pytest.raises(Refused, match="count twice"):
+        model.update(last.with_columns(pl.col("time") + timedelta(hours=16)))
+
+
+def test_a_renamed_column_is_known_by_its_words(model):
+    renamed = CUSTOMERS.select("user", opt_in="consent")
+    assert asked(model.update, users=renamed, match="renamed").likeliest == {"rename": {"opt_in": "consent"}}
+
+
+def test_an_end_date_does_not_date_an_items_row(model):
+    model.update(items=CATALOGUE.with_columns(effective_to=date(2099, 12, 31)))
+    assert_frame_equal(model.recommend(where="stock>0"), model.recommend())
+
+
+def test_a_visitor_with_a_customers_number_is_someone_else():
+    number = pl.col("user").str.slice(1).cast(pl.Int64)
+    log = EARLY.with_columns(user=pl.when(ROW > 0).then(number), visitor_id=pl.when(ROW > 0).then((number + 7) % 400))
+    model = fit_purchases(log.with_columns(pl.col("visitor_id").fill_null(999)))
+    before = model.recommend()
+    assert "visitor 999" in before["user"]
+    assert_frame_equal(model.update(items=CATALOGUE.select("item")).recommend(), before)
+
+
+def test_an_erased_customers_anonymous_rows_do_not_come_back():
+    model = fit_purchases(EARLY.with_columns(anonymous_id=pl.col("user").str.replace("u", "anon-")))
+    model.update(forget=["u0001", "anon-0002"])
+    assert not {"anon-0001", "anon-0002"} & set(model.model.data.sign_ins.to_series())
+    again = EARLY.filter(user="u0001").with_columns(user=None, anonymous_id=pl.lit("anon-0001"))
+    assert "anon-0001" not in model.update(again).model.data.users.values

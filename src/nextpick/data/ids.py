@@ -131,7 +131,7 @@ class Ids:
         if ids.dtype.is_integer() and self.values.dtype.is_integer():
             codes = self._by_number.find(every.cast(self.values.dtype, strict=False))
         else:
-            codes = self._by_key.find(id_keys(every))
+            codes = self._as_spelt(every, self._by_key.find(id_keys(every)))
         return codes[_positions(ids, every)]
 
     def encode_few(self, ids: Sequence[str | int | None]) -> Array:
@@ -141,7 +141,7 @@ class Ids:
             keys = id_keys(as_ids(keys)).to_list()
         if len(self) > _IN_DICTIONARY and self.values.dtype in (pl.Int32, pl.UInt32, pl.Int64, pl.UInt64):
             return np.array([self._search(key) for key in keys], np.int32)
-        return np.array([self._codes.get(key, UNKNOWN) for key in keys], np.int32)
+        return self._as_spelt(ids, np.array([self._codes.get(key, UNKNOWN) for key in keys], np.int32))
 
     def encode_loosely(self, ids: pl.Series) -> Array:
         """The codes of `ids`, give or take leading zeros and letter case."""
@@ -188,6 +188,19 @@ class Ids:
     @cached_property
     def _by_key(self) -> "_HashIndex":
         return _HashIndex(self._keys)
+
+    def _as_spelt(self, ids: Iterable[Any], codes: Array) -> Array:
+        if not self._twins:
+            return codes
+        return np.array([self._twins.get(own, code) for own, code in zip(ids, codes, strict=True)], np.int32)
+
+    @cached_property
+    def _twins(self) -> dict[str, int]:
+        """A model of format 1 or 2 may hold one e-mail address in two letter cases. Each keeps its own history."""
+        if self.values.dtype != pl.String or not self.values.str.contains("@", literal=True).any():
+            return {}
+        codes = self._keys.is_duplicated().arg_true()
+        return dict(zip(self.values.gather(codes), codes, strict=True))
 
     def _search(self, key: str | None) -> int:
         numbers, order = self._ascending

@@ -9,9 +9,9 @@ from nextpick.options.reading import NONE, EventMeaning, ReadOptions, StatusMean
 Mark = Literal["status", "flag", "paid", "date", "returned_quantity", "net_quantity", "amount"]
 
 WANTING = ("buy", "view", "cart", "interest")  # the meanings of the events that a log keeps
-_ADDING_UP = ("events", "statuses", "rename", "guests", "customers", "accept")  # a later answer adds to these
+_ADDING_UP = ("events", "statuses", "rename", "guests", "customers", "accept", "ignore_col")  # a later answer adds
 _LASTING = (
-    *(*_ADDING_UP, "marks", "status_col", "statuses_of_orders", "unused"),
+    *(*_ADDING_UP, "marks", "status_col", "statuses_of_orders", "visitors_apart", "unused"),
     *("liked_from", "items_are", "users_are"),
 )
 _LASTING_CHECKS = ("missing-users", "missing-items", "missing-times", "missing-events", "conflicts")
@@ -23,6 +23,7 @@ class ReadSpec(ReadOptions):
     Attributes:
         marks: How each column of `status_col` speaks.
         statuses_of_orders: Whether an empty status is that of another line of the order. None until one is empty.
+        visitors_apart: Whether visitors' ids have a prefix, since some are also customers' ids.
         time_of_day_col: The column of clock times that goes with a column of dates.
         amount_decimal: The decimal mark that the log's prices and quantities had.
         unused: The columns that were looked at, and have no role.
@@ -30,6 +31,7 @@ class ReadSpec(ReadOptions):
 
     marks: dict[str, Mark] = {}
     statuses_of_orders: bool | None = None
+    visitors_apart: bool = False
     time_of_day_col: str | None = None
     amount_decimal: Literal[".", ","] | None = None
     unused: tuple[str, ...] = ()
@@ -56,7 +58,10 @@ class ReadSpec(ReadOptions):
             changes[name] = old | new if isinstance(old, dict) else tuple(dict.fromkeys([*old, *new]))
         if given.customers and NONE not in self.guests:
             changes["guests"] = tuple(own for own in changes.get("guests", self.guests) if own not in given.customers)
-        return self.changed(**changes)
+        spec = self.changed(**changes)
+        if spec.user_case != "lower":
+            return spec
+        return spec.changed(guests=tuple(map(str.lower, spec.guests)), customers=tuple(map(str.lower, spec.customers)))
 
     def event_meaning(self, name: str) -> EventMeaning | None:
         """That of the event with this `name`, or None if that is a question."""

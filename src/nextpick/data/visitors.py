@@ -10,6 +10,7 @@ from nextpick.data.log import Events, Log
 from nextpick.kernels.arrays import Array
 
 VISITOR = "Visitor"  # the column of anonymous ids. It has a capital, unlike any feature
+VISITOR_PREFIX = "visitor "
 
 
 def sole_customers(sign_ins: pl.DataFrame) -> pl.DataFrame:
@@ -17,9 +18,8 @@ def sole_customers(sign_ins: pl.DataFrame) -> pl.DataFrame:
     return sign_ins.filter(pl.col(VISITOR).is_unique(), pl.col(VISITOR) != pl.col("user"))
 
 
-def with_visits_moved(log: Log, sign_ins: pl.DataFrame, users: Ids) -> Log:
-    """The `log` of these `users`, with the events of each visitor in `sign_ins` in the row of its sole customer."""
-    links = sole_customers(sign_ins)
+def with_visits_moved(log: Log, links: pl.DataFrame, users: Ids) -> Log:
+    """The `log` of these `users`, with the events of each visitor in `links` in the row of its customer."""
     visitor = users.encode(links[VISITOR])
     customer = users.encode(links["user"])
     moves = (visitor != UNKNOWN) & (customer != UNKNOWN) & (log.lengths[visitor] > 0)

@@ -18,7 +18,7 @@ from nextpick.data.log import Events, Log
 from nextpick.data.read_spec import ReadSpec
 from nextpick.data.schema import NO_EVENTS, Period, Schema
 from nextpick.data.sorting import Bucketed, by_partitions
-from nextpick.data.visitors import VISITOR, with_visits_moved
+from nextpick.data.visitors import VISITOR, sole_customers, with_visits_moved
 from nextpick.errors import InputError
 from nextpick.io.logs.applying import name_counts
 from nextpick.io.logs.readings import Reading
@@ -121,8 +121,10 @@ def extended_dataset(
         data.sign_ins if reading is None or reading.sign_ins is None else reading.sign_ins, user_ids
     )
     if sign_ins is not None:
-        log = numbered(with_visits_moved(log, sign_ins, user_ids), data.schema)
-        settled = settled and with_visits_moved(settled, sign_ins, user_ids)
+        links = sole_customers(sign_ins)
+        links = links if data.sign_ins is None else links.join(data.sign_ins, on=[VISITOR, "user"], how="anti")
+        log = numbered(with_visits_moved(log, links, user_ids), data.schema)
+        settled = settled and with_visits_moved(settled, links, user_ids)
     log_end = data.log.span[1] if data.schema.calendar and items is not None else None
     item_attributes = data.item_attributes.with_catalogue(items, item_ids, log_end)
     if presence is not None:  # a wide row says all that is held in its period
@@ -151,7 +153,7 @@ def extended_dataset(
 
 
 def _sign_ins_of(sign_ins: pl.DataFrame | None, users: Ids) -> pl.DataFrame | None:
-    """No id is stored that an erasure would not find among the users."""
+    """Those of stored users, so that an erasure finds them."""
     return None if sign_ins is None else sign_ins.filter(users.encode(sign_ins["user"]) != UNKNOWN)
 
 

@@ -35,6 +35,7 @@ _AS_OF = (
     re.compile("asof|validfrom|effective|snapshot|update|modified|exported"),
     re.compile("date|^dt$|^day$|^month$|at$"),
 )
+_SINCE = re.compile("asof(date)?|validfrom|effective(from|date)|(date|last)?(updated|modified)(at|on|date)?")
 
 
 def read_keyed(source: TableSource, key: Key, spec: ReadSpec, ids_only: bool = False) -> pl.DataFrame:
@@ -160,7 +161,8 @@ def _time_column(part: Part, ids: str, spec: ReadSpec, one_of_several: bool, key
     usual = find_column(names, "time", spec, part.where, last_resort=False)
     surest, vaguer = ([name for name in names if form.search(bare_name(name))] for form in _AS_OF)
     repeats = one_of_several or table[ids].n_unique() < table.height
-    candidates = [*surest * (repeats or key == "item"), *filter(None, [usual]), *vaguer * repeats]
+    surest = [name for name in surest if repeats or (key == "item" and _SINCE.fullmatch(bare_name(name)))]
+    candidates = [*surest, *filter(None, [usual]), *vaguer * repeats]
     return next((name for name in candidates if _are_times(table[name], spec)), None)
 
 

@@ -81,7 +81,8 @@ def inferred_options(
     with gathering(questions):
         reading, _, _ = _read_all(task, given, Erased(), events, items, users)
         in_question = {name for question in reading.questions for answer in question.answers for name in answer}
-        settled = reading.spec.model_dump(include=ReadOptions.model_fields.keys() - in_question)
+        left_open = {*in_question, "status_col"}  # to name some marks would switch off any others of a later file
+        settled = reading.spec.model_dump(include=ReadOptions.model_fields.keys() - left_open)
         return given.model_copy(update=settled), reading.questions
     return given, questions
 

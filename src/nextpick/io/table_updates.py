@@ -1,7 +1,8 @@
 """A new table of items or users beside the model's: the questions that it raises, and who is gone from it."""
 
 from dataclasses import dataclass
-from difflib import get_close_matches
+from difflib import SequenceMatcher
+from itertools import product
 
 import numpy as np
 import polars as pl
@@ -10,10 +11,13 @@ from nextpick.data.attributes import Attributes
 from nextpick.data.ids import UNKNOWN, Ids
 from nextpick.data.item_changes import AS_OF
 from nextpick.data.read_spec import ReadSpec
+from nextpick.io.cells.values import is_text
 from nextpick.io.keyed import Key
 from nextpick.io.logs.update_checks import respelt_ids
 from nextpick.questions import Question
 from nextpick.runtime.progress import counted, logger
+
+_MOST_GONE = 0.8  # of the model's ids; a table that lacks more has only changes
 
 
 @dataclass(frozen=True)
@@ -42,15 +46,20 @@ class TableUpdate:
         lacking = [name for name in old if name not in self.rows.columns]
         new = [name for name in self.rows.columns if name not in (self.key, "time", *old)]
         questions = []
-        if 0 < len(lacking) <= len(new) and not self.spec.accepts("new-columns"):
-            renames = {get_close_matches(name, new, n=1, cutoff=0)[0]: name for name in lacking}
+        pairs = sorted(product(new, lacking), key=lambda pair: self._likeness(*pair), reverse=True)
+        may_be_renamed = pairs and (len(lacking) <= len(new) or self._likeness(*pairs[0])[0])
+        if may_be_renamed and not self.spec.accepts("new-columns"):
+            renames: dict[str, str] = {}
+            for name, old_name in pairs:
+                if name not in renames and old_name not in renames.values():
+                    renames[name] = old_name
             text = (
                 f"{self.where} has {', '.join(map(repr, new))} and lacks {', '.join(map(repr, lacking))}. "
                 "Is a column renamed? If not, rules go on reading the old values."
             )
             questions.append(Question(text, [{"rename": renames}, {"accept": [*self.spec.accept, "new-columns"]}]))
         gone = self._gone()
-        may_be_whole = 2 * len(gone) < self.stored.listed.sum() and 2 * (len(lacking) - len(new)) < len(old)
+        may_be_whole = len(gone) < _MOST_GONE * self.stored.listed.sum() and 2 * (len(lacking) - len(new)) < len(old)
         if len(gone) and may_be_whole and not self._scope:
             fate = "withdrawn" if self.key == "item" else "in no audience"
             text = (
@@ -78,6 +87,13 @@ class TableUpdate:
     @property
     def _scope(self) -> str | None:
         return self.spec.items_are if self.key == "item" else self.spec.users_are
+
+    def _likeness(self, new: str, old: str) -> tuple[bool, bool, float]:
+        """Whether a new column has an old one's words, whether it is of its kind, and how alike their names are."""
+        ours, theirs = self.rows[new], self.stored.table[old]
+        are_words = all(is_text(own) or own.dtype == pl.Boolean for own in (ours, theirs))
+        shared = are_words and ours.cast(pl.String).is_in(theirs.cast(pl.String).unique().implode()).any()
+        return bool(shared), ours.dtype.is_numeric() == theirs.dtype.is_numeric(), SequenceMatcher(a=new, b=old).ratio()
 
     def _gone(self) -> pl.Series:
         codes = self.ids.encode(self.rows[self.key])

@@ -68,7 +68,9 @@ def _read(parts: list[Part], given: ReadOptions, purpose: Purpose) -> Reading:
         return read_events(parts, given, purpose).answered()
     except InputError:
         with suppress(InputError):
-            untimed = read_events(parts, given.model_copy(update={"time_col": NONE}), purpose).answered()
+            untimed = read_events(
+                parts, given.model_copy(update={"time_col": NONE, "order_col": NONE}), purpose
+            ).answered()
             if untimed.returns is None:
                 return untimed
         raise

@@ -9,7 +9,7 @@ from nextpick.options.base import usage_of
 from nextpick.options.locations import is_url
 from nextpick.options.reading import NONE
 
-_SETS = ("guests", "customers", "accept")
+_SETS = ("guests", "customers", "accept", "status_col", "ignore_col")
 _DISPLACED = {"preset": "recipe", "recipe": "preset", "mix": "k"}  # by each key, since the two cannot both be given
 _OPPOSITES = {"guests": "customers", "customers": "guests"}
 

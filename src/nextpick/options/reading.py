@@ -41,6 +41,7 @@ class ColumnOptions(Options):
     rating_col: str | None = option("How well the user liked the item, or none.", "NAME")
     visitor_col: str | None = option("The anonymous id that stands in for a missing user, or none.", "NAME")
     name_col: str | None = option("The items' names, in --items or else the log, or none.", "NAME")
+    ignore_col: Names = option("Columns of the log that mean nothing, whatever they look like.", "NAME,NAME", ())
     features: Names = option("Further columns of the log to learn from and store.", "COL,COL", ())
     products: Names = option("The product columns of wide holdings.", "'ind_*,loan'", ())
 

@@ -10,6 +10,7 @@ from nextpick.data.dataset import Dataset
 from nextpick.data.durations import DAY, format_time
 from nextpick.data.erasure import Erased
 from nextpick.data.size import Size
+from nextpick.data.visitors import VISITOR, sole_customers
 from nextpick.errors import InputError
 from nextpick.io.building import extended_dataset
 from nextpick.io.files.sources import TableSource
@@ -86,6 +87,9 @@ def with_erasures(model: Model, forget: pl.Series | None, readmit: pl.Series | N
     The erased users' data is still there.
     """
     erase = Erased() if forget is None else newly_erased(forget, model.data.users, model.erased)
+    if erase and model.data.sign_ins is not None:
+        links = sole_customers(model.data.sign_ins)
+        erase |= Erased.of(links[VISITOR].filter(erase.covers(links["user"])), model.data.users.values)
     lift = Erased()
     if readmit is not None:
         if erase.covers(readmit).any():
@@ -178,7 +182,8 @@ def holds_erased_ids(model: Model) -> bool:
     names_none = all(
         _without_erased_ids(own, model.erased) == own for own in (model.data.schema.spec, model.options.reading)
     )
-    return not names_none or bool(model.erased.covers(model.data.users.values).any())
+    visitors = [] if model.data.sign_ins is None else [model.data.sign_ins[VISITOR]]
+    return not names_none or any(model.erased.covers(ids).any() for ids in (model.data.users.values, *visitors))
 
 
 def _purged(model: Model, data: Dataset) -> tuple[Model, Dataset]:
@@ -187,6 +192,8 @@ def _purged(model: Model, data: Dataset) -> tuple[Model, Dataset]:
         return model, data
     options = model.options.model_copy(update={"reading": _without_erased_ids(model.options.reading, model.erased)})
     data = data.with_spec(_without_erased_ids(data.schema.spec, model.erased))
+    if data.sign_ins is not None:
+        data = replace(data, sign_ins=data.sign_ins.filter(~model.erased.covers(data.sign_ins[VISITOR])))
     codes = np.flatnonzero(model.erased.covers(data.users.values))
     return replace(model, options=options, forgot=True), data.without_users(codes)
 

@@ -43,6 +43,8 @@ def _present(ids: pl.Series, typed: bool) -> pl.Series:
         raise BadValue(ids.name, example, "is not a single id. Give each its own row.")
     if ids.dtype.is_float():
         return computed(ids, lambda part: part.fill_nan(None))
+    if ids.dtype == pl.Duration:
+        raise BadValue(ids.name, str(ids.drop_nulls().first()), "is a length of time, and no id.")
     if ids.dtype in (pl.Binary, pl.Object):
         ids = computed(ids, as_text)
     if not is_text(ids):

@@ -10,6 +10,7 @@ from nextpick.data.read_spec import ReadSpec
 from nextpick.data.visitors import VISITOR
 from nextpick.errors import InputError
 from nextpick.io.cells.ids import checked_ids
+from nextpick.io.cells.values import is_text
 from nextpick.io.files.parts import Part
 from nextpick.io.layouts import Layout, layout_for
 from nextpick.io.logs.applying import CLOCK, RATING
@@ -57,6 +58,7 @@ class Selection:
             for part, layout in zip(given_parts, layouts, strict=True)
         ]
         self._check_named(parts)
+        parts = [replace(part, table=self._without_ignored(part.table)) for part in parts]
         self.account.rows = sum(len(part.table) for part in parts)
         every_roles = list(map(self._roles_of, parts, layouts))
         if not self.purpose.wide:
@@ -69,6 +71,9 @@ class Selection:
         used = {name.lower() for name in self.account.columns}
         unused = {name.lower(): name for part in parts for name in part.table.columns if name.lower() not in used}
         self.account.unused_columns = list(unused.values())
+        filled = {column.name for part in parts for column in part.table if column.count()}
+        looked_at = [name for name in unused.values() if name in filled]
+        self.spec = self.spec.changed(unused=tuple(dict.fromkeys([*self.spec.unused, *looked_at])))
         return selected
 
     def stand_ins(self, role: str) -> list[str]:
@@ -81,7 +86,7 @@ class Selection:
 
     def _check_named(self, parts: list[Part]) -> None:
         given = self.given
-        if given.time_col and given.order_col:
+        if given.time_col not in (None, NONE) and given.order_col not in (None, NONE):
             raise InputError("Give --time-col or --order-col, not both.")
         if self.purpose.use == "history":
             return
@@ -94,6 +99,9 @@ class Selection:
         for name, flag in named:
             if name not in (None, NONE) and not any(find_named(part.table.columns, name) for part in parts):
                 raise InputError(f"{parts[0].where} has no column {name!r} ({flag}). {listing(parts[0].table.columns)}")
+
+    def _without_ignored(self, table: pl.DataFrame) -> pl.DataFrame:
+        return table.drop(name for own in self.spec.ignore_col if (name := find_named(table.columns, own)))
 
     def _roles_of(self, part: Part, layout: Layout) -> dict[str, str]:
         roles, questions = find_roles(part, layout, self.spec, self.purpose)
@@ -167,16 +175,26 @@ class Selection:
     def _examine(self, part: Part, roles: dict[str, str], used: set[str]) -> None:
         """A column with no role may hold the events, or say which orders were cancelled."""
         for column in part.table:
-            if column.name in used or column.name in self.spec.unused:
+            if column.name in used:
                 continue
-            open_roles = {"event"} if "event" not in roles and self.spec.event_col != NONE else set()
+            may_be_event = "event" not in roles and self.spec.event_col != NONE and column.name not in self.spec.unused
+            open_roles = {"event"} if may_be_event else set()
             if not self.given.status_col and self.spec.status_col != (NONE,):
                 open_roles.add("status")
             finding = examine_unused(column, part.where, self.spec, self.purpose, open_roles)
             if isinstance(finding, Question):
-                self._ask([finding])
+                self._ask([] if self._repeats_a_status(part.table, column) else [finding])
             elif finding:
                 roles[finding] = column.name
+
+    def _repeats_a_status(self, table: pl.DataFrame, column: pl.Series) -> bool:
+        """As Magento's `state` does."""
+        statuses = [find_named(table.columns, name) for name, kind in self.spec.marks.items() if kind == "status"]
+        return is_text(column) and any(
+            spread_sample(table.select(name, column.name)).unique()[name].is_unique().all()
+            for name in statuses
+            if name not in (None, column.name)
+        )
 
     def _with_ids(self, part: Part) -> Part:
         table = part.table

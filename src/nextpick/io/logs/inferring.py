@@ -8,7 +8,7 @@ import polars as pl
 from nextpick.data.account import Account
 from nextpick.data.columns import ROLES
 from nextpick.data.read_spec import ReadSpec, meaning_in
-from nextpick.data.visitors import VISITOR
+from nextpick.data.visitors import VISITOR, VISITOR_PREFIX
 from nextpick.errors import InputError
 from nextpick.io.cells.ids import in_case
 from nextpick.io.cells.numbers import Decimals
@@ -19,7 +19,7 @@ from nextpick.io.logs.applying import RATING, Application, name_counts, order_ke
 from nextpick.io.logs.columns import Selection
 from nextpick.io.logs.date_outliers import date_questions
 from nextpick.io.logs.marks import mark_column
-from nextpick.io.logs.nesting import with_continued_orders, with_visitors_as_users
+from nextpick.io.logs.nesting import has_shared_ids, with_continued_orders, with_visitors_as_users
 from nextpick.io.logs.readings import Purpose, Reading
 from nextpick.io.logs.roles import ENOUGH_ROWS, doubted_ids
 from nextpick.io.logs.users import settled_guests
@@ -81,7 +81,7 @@ class _Inference:
             rows = rows.with_columns(
                 in_case(rows[name], self.said.user_case) for name in ("user", VISITOR) if name in rows
             )
-            rows, sign_ins = with_visitors_as_users(rows, purpose.fitted.sign_ins if purpose.fitted else None)
+            rows, sign_ins = self._with_visitors(rows)
             self._settle_users(rows)
             rows = application.identified(rows)
             self._settle_events(rows)
@@ -111,6 +111,18 @@ class _Inference:
     def _change(self, **changes: Any) -> None:
         self.application.spec = self.application.spec.changed(**changes)
 
+    def _with_visitors(self, rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame | None]:
+        """Visitor 17 is not customer 17. Once two such ids meet, all visitors' get a prefix."""
+        fitted = self.application.purpose.fitted
+        earlier = fitted.sign_ins if fitted else None
+        if VISITOR not in rows.columns:
+            return rows, earlier
+        if not self.said.visitors_apart and has_shared_ids(rows, fitted):
+            self._change(visitors_apart=True)
+            earlier = None if earlier is None else earlier.with_columns(VISITOR_PREFIX + earlier[VISITOR])
+        prefix = VISITOR_PREFIX if self.application.spec.visitors_apart else ""
+        return with_visitors_as_users(rows, earlier, prefix)
+
     def _settle_users(self, rows: pl.DataFrame) -> None:
         purpose = self.application.purpose
         if purpose.use == "history":
@@ -137,6 +149,8 @@ class _Inference:
                 continue
             if (share := rows[role].null_count() / len(rows)) > most:
                 fuller = [{f"{role}_col": name} for name in self.selection.stand_ins(role)]
+                if role == "user":
+                    fuller += [{"visitor_col": own["user_col"]} for own in fuller]
                 text = (
                     f"{self._where(role)} is empty in {share:.0%} of the rows, which would be left out. "
                     f"Is that right, or is another column the {role} (--{role}-col)?"
@@ -182,11 +196,13 @@ class _Inference:
         ]
         statuses: dict[str, Any] = {}
         texts = []
+        asked_about = []
         for name in columns:
             counts = meanings.values_of(rows[mark_column(name)], self._where(mark_column(name)), "--status-col")
             own, unknown = meanings.settled_statuses(counts, self.selection.spec, application.purpose)
             statuses |= own
             if unknown:
+                asked_about.append(name)
                 texts.append(
                     f"{self._where(mark_column(name))} has {meanings.shown(counts)}. {_what_is_meant(unknown)}"
                 )
@@ -199,25 +215,28 @@ class _Inference:
         new_rules = [
             rule for rule in application.rules(rows) if rule.column and not self._was_said(rule.column, rule.status)
         ]
-        doubted = meanings.doubted_rules(application.with_orders_marks(rows), new_rules)
+        marks = application.spec.marks
+        gained = [name for name in marks.keys() - self.said.marks.keys() if marks[name] in ("flag", "paid", "date")]
+        is_update = application.purpose.use == "update"
+        doubted = meanings.doubted_rules(application.with_orders_marks(rows), new_rules, gained if is_update else ())
         standing = {}
         for rule in (rule for rule in new_rules if rule.description in doubted):
             where = self._where(mark_column(str(rule.column)))
             if rule.status is None:
-                others = [name for name in application.spec.marks if name != rule.column]
                 text = f"{where} would mark {doubted[rule.description]} as taken back. Does it mean that?"
-                self._ask(text, {"status_col": others or [NONE]}, {"status_col": [*others, rule.column]})
+                self._ask(text, {"ignore_col": [rule.column]}, {"status_col": list(marks)})
             else:
                 standing[rule.status] = "buy"
+                asked_about.append(str(rule.column))
                 text = f"{where} has {meanings.shown(name_counts(rows[mark_column(str(rule.column))]))}."
                 texts.append(f"{text} {rule.status!r} would void {doubted[rule.description]}. Does it mean that?")
         if texts:
             statuses = self.selection.given.statuses | statuses
-            answers = [{"statuses": statuses}, *[{"statuses": statuses | standing}] * bool(standing)]
+            answers = [*[{"statuses": statuses | standing}] * bool(standing), {"statuses": statuses}]
             self._ask(
                 f"{' '.join(texts)} A status means buy, void, return, failed or ignore.",
                 *answers,
-                {"status_col": [NONE]},
+                {"ignore_col": list(dict.fromkeys(asked_about))},
             )
 
     def _was_said(self, column: str, status: str | None) -> bool:
@@ -226,9 +245,12 @@ class _Inference:
         return column.lower() in map(str.lower, self.said.status_col)
 
     def _settle_ratings(self, rows: pl.DataFrame) -> None:
-        is_open = RATING in rows.columns and self.said.liked_from is None
-        if is_open and (question := meanings.ask_about_rating(rows[RATING], self._where(RATING))):
-            self.selection.questions.append(question)
+        if RATING not in rows.columns or self.said.liked_from is not None or not rows[RATING].count():
+            return
+        if rows[RATING].min() == rows[RATING].max() and self.application.purpose.use != "update":
+            self._change(liked_from=rows[RATING].min())  # a log of likes alone
+        else:
+            self.selection.questions.append(meanings.ask_about_rating(rows[RATING], self._where(RATING)))
 
     def _without_marks(self, rows: pl.DataFrame) -> pl.DataFrame:
         """The account first gets the events and statuses that stay."""
@@ -249,7 +271,6 @@ class _Inference:
         return spec.changed(
             **{f"{role}_col": name for role, name in self.selection.roles.items()},
             status_col=tuple(spec.marks) or spec.status_col,
-            unused=tuple(dict.fromkeys([*spec.unused, *account.unused_columns])),
         )
 
 

@@ -28,7 +28,7 @@ def find_marks(table: pl.DataFrame, layout: Layout, spec: ReadSpec, given: ReadO
     if given.status_col or spec.status_col == (NONE,):
         named = [name for own in spec.status_col if (name := find_named(table.columns, own))]
     elif not layout.marks:
-        named += [column.name for column in table if column.name not in spec.unused and _kind_of(column)]
+        named += [column.name for column in table if _kind_of(column)]
     return {name: stored.get(name) or _kind_of(table[name]) or "status" for name in named}
 
 
@@ -45,6 +45,8 @@ def marked(values: pl.Series, kind: Mark, quantity: pl.Series | None) -> pl.Seri
     if kind == "date":
         return map_values(values, texts, texts.str.contains(r"\d") & ~texts.str.contains(_NO_DATE))
     truths = _truths(texts)
+    if kind == "flag":  # a column of amounts paid back may have had only zeros at the fit
+        truths = truths.fill_null(texts.str.contains(r"\d").replace_strict({True: False}, default=None))
     if truths.has_nulls():
         raise BadValue(values.name, texts.filter(truths.is_null()).min(), "says neither yes nor no.")
     return map_values(values, texts, truths if kind == "flag" else ~truths)
@@ -64,4 +66,4 @@ def _is_below_zero(amounts: pl.Series) -> pl.Series:
     """However the numbers are spelt."""
     if amounts.dtype.is_numeric():
         return amounts < 0
-    return amounts.cast(pl.String).str.contains(r"^\D*[-\u2212]\D*[\d.,]*[1-9]")
+    return amounts.cast(pl.String).str.contains(r"^\D*[-\u2212(]\D*[\d.,]*[1-9]|[1-9][\d.,]*-\s*$")

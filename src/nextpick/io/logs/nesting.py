@@ -6,7 +6,8 @@ from functools import partial
 import polars as pl
 
 from nextpick.data.columns import find_named, usual_names
-from nextpick.data.ids import id_keys
+from nextpick.data.dataset import Dataset
+from nextpick.data.ids import Ids, id_keys
 from nextpick.data.visitors import VISITOR, sole_customers
 from nextpick.data.vocabulary import bare_name
 from nextpick.io.cells.values import as_text
@@ -54,27 +55,45 @@ def with_continued_orders(rows: pl.DataFrame) -> pl.DataFrame:
     )
 
 
+def has_shared_ids(rows: pl.DataFrame, fitted: Dataset | None) -> bool:
+    """Whether a visitor's id in the `rows` is also that of another customer, there or in the `fitted` data."""
+    pairs = _keyed_pairs(rows)
+    customers = [pairs["user"]]
+    if fitted is not None:
+        customers.append(id_keys(fitted.users.values) if fitted.sign_ins is None else fitted.sign_ins["user"])
+    their_own = pairs.filter(pl.col(VISITOR) == pl.col("user"))[VISITOR]
+    shared = pairs[VISITOR].is_in(pl.concat(customers).implode()) & ~pairs[VISITOR].is_in(their_own.implode())
+    return bool(shared.any())
+
+
 def with_visitors_as_users(
-    rows: pl.DataFrame, earlier: pl.DataFrame | None
-) -> tuple[pl.DataFrame, pl.DataFrame | None]:
+    rows: pl.DataFrame, earlier: pl.DataFrame | None, prefix: str
+) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Each of the `rows` that has no user goes to the one customer who signed in as its visitor, or to the visitor.
 
-    With them come all sign-ins, theirs and the `earlier` ones, as distinct pairs of a visitor and a user.
+    With them come all sign-ins, theirs and the `earlier` ones, as distinct pairs of a visitor and a user. Visitors'
+    ids get the `prefix`.
     """
-    if VISITOR not in rows.columns:
-        return rows, earlier
-    pairs = distinct(pl.DataFrame([rows[VISITOR], rows["user"]])).drop_nulls()
-    sign_ins = pl.DataFrame(list(map(id_keys, pairs)))
+    sign_ins = _keyed_pairs(rows).drop_nulls().with_columns((prefix + pl.col(VISITOR)).alias(VISITOR))
     sign_ins = (sign_ins if earlier is None else pl.concat([earlier, sign_ins])).unique().sort(pl.all())
     links = sole_customers(sign_ins)
+    signed_in = Ids(links[VISITOR])
+    customers = Ids(links["user"])
 
     def users(part: pl.DataFrame) -> pl.Series:
-        visitors = id_keys(part[VISITOR]).replace(links[VISITOR], links["user"])
-        return id_keys(part["user"]).fill_null(visitors)
+        anonymous = part["user"].is_null().arg_true()
+        visitors = prefix + id_keys(part[VISITOR].gather(anonymous))
+        return id_keys(part["user"]).scatter(
+            anonymous, customers.decode(signed_in.encode(visitors)).fill_null(visitors)
+        )
 
     if rows["user"].has_nulls():
         rows = rows.with_columns(computed(rows, users))
     return without_columns(rows, VISITOR), sign_ins
+
+
+def _keyed_pairs(rows: pl.DataFrame) -> pl.DataFrame:
+    return pl.DataFrame(list(map(id_keys, distinct(pl.DataFrame([rows[VISITOR], rows["user"]])))))
 
 
 def _has_items(names: list[str], item: str | None) -> bool:

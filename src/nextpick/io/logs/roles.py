@@ -126,13 +126,14 @@ def _candidates(part: Part, free: list[str], role: str, found: dict[str, str], p
     table = spread_sample(part.table)
     names = [name for name in names if part.table[name].count()] or names
     names = [name for name in names if _can_play(table, name, role, found) and name not in part.from_folders] or names
+    if role == "user" and purpose.only_buying:  # it is customers who come back to buy
+        names = [name for name in names if "session" not in name.lower()] or names
     best = next(kept for tier in tiers if (kept := [name for name in tier if name in names]))
     if role == "time":
         return _finest_of_same_times(table, best)
     if role not in ("user", "item"):
         return best
-    is_session = purpose.only_buying and "session" in best[0].lower()
-    return best + [name for name in names if name not in best and (is_session or _unrelated(table, best[0], name))]
+    return best + [name for name in names if name not in best and _unrelated(table, best[0], name)]
 
 
 def _can_play(table: pl.DataFrame, name: str, role: str, found: dict[str, str]) -> bool:

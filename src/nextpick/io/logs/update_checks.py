@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from nextpick.data.baskets import TAG, tags_of
+from nextpick.data.columns import find_named
 from nextpick.data.dataset import Dataset
 from nextpick.data.durations import DAY
 from nextpick.data.encoding import encode_events
@@ -85,6 +86,10 @@ class Comparison:
             return f"it has no rows up to {until} (--until)."
         if "time" not in rows.columns or not self.data.schema.calendar or self.data.schema.period:
             return None
+        returns = self.reading.returns
+        only_takes_back = returns is not None and rows_by_day(returns["time"])[0][-1] <= self._clock
+        if rows.is_empty() and self.reading.account.rows >= _ENOUGH and not only_takes_back:
+            return f"none of its {self.reading.account.rows:,} rows counts."
         whole_days = self._stored[1][:-1]
         new_days = int((self._days > self._clock).sum()) if len(rows) else 0
         if not len(whole_days) or (usual := np.median(whole_days)) < _ENOUGH:
@@ -125,10 +130,17 @@ class Comparison:
         if len(schema.events) > 1 and "event" not in self.reading.events.columns:
             reason = f"it has no event column to tell {', '.join(schema.events)} apart. Name it with --event-col."
             return f"{reason} Without one, every row would be {schema.owning[0]!r}."
-        used = self.reading.account.columns
-        statuses = [name for name, kind in schema.spec.marks.items() if kind == "status"]
-        if statuses and "status" not in used.values():
-            return f"it lacks the column {statuses[0]!r}, so cancelled orders would count. Name it with --status-col."
+        account = self.reading.account
+        stored = [name for name, kind in schema.spec.marks.items() if kind != "amount"]
+        may_be_empty = schema.spec.statuses_of_orders is not None
+        telling = [
+            name
+            for own, kind in self.reading.spec.marks.items()
+            if kind != "amount" and (name := find_named(list(account.columns), own))
+            if kind != "status" or may_be_empty or name in account.values
+        ]
+        if stored and not telling and not self.reading.spec.ignore_col:
+            return f"it has nothing in {stored[0]!r}, so cancelled orders would count. Name it with --status-col."
         return None
 
     def _swapped_ids(self) -> str | None:
@@ -166,7 +178,7 @@ class Comparison:
         data = self.data
         if not data.schema.calendar or data.schema.period:
             return None
-        older = spread_sample(self.reading.events.filter(pl.col("time").to_physical() // DAY <= self._clock))
+        older = spread_sample(self.reading.events.filter(pl.col("time").to_physical() // DAY <= self._clock + 1))
         if older.is_empty():
             return None
         users, row = np.unique(data.users.encode(older["user"]), return_inverse=True)
@@ -178,16 +190,19 @@ class Comparison:
         own = fingerprints(events.row, events.item, events.event, events.time // DAY)
         stored = fingerprints(log.row, log.item, log.event, log.time // DAY)
         is_past = events.time <= data.log.span[1]
+        repeated = np.isin(own, stored)
         if TAG in events.values:  # an order's id also gives away a row that has moved past the log's end
             tags = events.values[TAG]
-            same_order = np.isin(
-                fingerprints(own, tags.view(np.int32)), fingerprints(stored, tags_of(log).view(np.int32))
-            )
-            is_past |= same_order & ~np.isnan(tags)
-        repeated = np.isin(own, stored)[is_past]
+            own = fingerprints(events.row, events.item, events.event, tags.view(np.int32))
+            stored = fingerprints(log.row, log.item, log.event, tags_of(log).view(np.int32))
+            same_order = np.isin(own, stored) & ~np.isnan(tags)
+            if same_order.any() and same_order.mean() > 0.5:  # and not a few carts that stayed open over night
+                repeated |= same_order
+            is_past |= same_order & repeated
+        repeated = repeated[is_past]
         if repeated.sum() > _FEW and repeated.mean() > 0.5:
-            reason = f"{repeated.sum():,} of its rows have a stored purchase's user, item and day"
-            return f"{reason}, but another time or basket id, so they would count twice."
+            reason = f"{repeated.sum():,} of its rows have a stored purchase's user, item, and day or basket id"
+            return f"{reason}, but not its time and basket id, so they would count twice."
         return None
 
     def _prices(self) -> str | None:

@@ -17,8 +17,8 @@ _NO_ID = r"(?i)^(-1|0{8}-[0-]{27}|\W+|undefined|unknown|deleted|redacted|cash.?(
 _MAY_BE_NO_ID = (
     r"(?i)^(0+|-\d|9{4,}|none|null|default|pos|till)$|guest|anonym|unknown|walk.?in|cash|no.?(e?.?mail|reply)"
 )
-_STANDS_OUT = 3  # times the rows of the busiest other user
-_DOMINANT_SHARE = 0.4
+_STANDS_OUT = 3  # times the rows of a usual user
+_DOMINANT_SHARE = 0.2
 _ENORMOUS = 20_000  # rows
 _HUNDREDFOLD = 100
 _CLASHING_SHARE = 0.05  # of the ids; short random ones differ only in letter case now and then
@@ -78,8 +78,8 @@ def _is_unusual(counts: pl.DataFrame) -> pl.Expr:
     number = pl.col("user").cast(pl.Float64, strict=False) if counts["user"].dtype.is_numeric() else None
     number = pl.col("user").cast(pl.String).cast(pl.Float64, strict=False) if number is None else number
     lone_zero = (number == 0) & (number.filter(is_plain).min() > _HUNDREDFOLD).fill_null(True)
-    stands_out = (rows > _STANDS_OUT * rows.filter(is_plain).max()) & (2 * rows > ENOUGH_ROWS)
-    dominates = (rows > _DOMINANT_SHARE * rows.sum()) & (rows > _STANDS_OUT**2 * rows.top_k(2).min())
+    stands_out = (rows > rows.filter(is_plain).max()) & (rows > _STANDS_OUT * rows.median()) & (2 * rows > ENOUGH_ROWS)
+    dominates = (rows > _DOMINANT_SHARE * rows.sum()) & (rows > _STANDS_OUT**2 * rows.median())
     is_enormous = (rows > _ENORMOUS) & (rows > _HUNDREDFOLD * rows.median())
     is_huge = (rows > 2 * ENOUGH_ROWS) & (dominates | is_enormous)
     return pl.col("looks").is_in(["guest", "no id"]) | (~is_plain & (stands_out | lone_zero)) | is_huge
