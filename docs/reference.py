@@ -13,11 +13,11 @@ import nextpick
 from nextpick.data.account import Account
 from nextpick.evaluation.report import Report
 from nextpick.model.info import Info
-from nextpick.model.summary import Checkup, Summary
+from nextpick.model.summary import Checkup, HitCheck, Lead, Summary
 from nextpick.questions import Question
 
 PAGE = Path(__file__).with_name("python.md")
-RESULTS = (Summary, Checkup, Account, Info, Report, Question)
+RESULTS = (Summary, Checkup, HitCheck, Lead, Account, Info, Report, Question)
 USE = ("Recommender", "compare", "Query", "write_lists")
 INTRODUCTION = """# Python reference
 

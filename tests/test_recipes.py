@@ -179,3 +179,8 @@ def test_a_ranker_that_is_like_another_follows_it(load):
 def test_the_parts_of_the_released_best_can_still_be_changed(load, task, change):
     recipe = load(f'extends = "best"\n[tasks.{task}]\n{change}', task)
     assert task != "session" or recipe.signals["covisit"].patterns["far"].hops == 3
+
+
+def test_a_pattern_to_drop_must_fit_a_part():
+    with pytest.raises(InputError, match=r"'covisti\.\*' in plan\.drop fits none of its parts: .*covisit\.all"):
+        Recommender("purchase", recipe={"extends": "balanced", "plan": {"drop": ["covisti.*"]}})

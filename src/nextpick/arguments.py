@@ -135,6 +135,7 @@ class ListArguments(TypedDict, total=False):
     with_: str | Iterable[str] | None
     comes: bool | None
     explain: bool | None
+    reason_codes: bool | None
     allow: IdList | None
     deny: IdList | None
     where: str | Iterable[str] | None

@@ -229,10 +229,11 @@ class Recommender:
         forget: IdList | None = None,
         *,
         readmit: IdList | None = None,
+        retrain: bool | None = None,
         columns: Mapping[str, str | None] | None = None,
         **options: Unpack[arguments.UpdateArguments],
     ) -> Self:
-        """Add to the data or erase users, and fit the signals again. The rankers stay as they are.
+        """Add to the data or erase users, and fit the signals again. The chances are kept calibrated.
 
         Args:
             events: New events. Those that the model has are skipped.
@@ -240,17 +241,18 @@ class Recommender:
             users: New or changed attributes of users.
             forget: Users to erase. Their rows are left out of every later file.
             readmit: Erased users whose rows may be read again.
+            retrain: Whether to train the rankers again too, on the stored log.
             columns: As for a new `Recommender`, where these files differ from those of the fit.
             **options: Those of `nextpick update`. The meanings that it takes as `--events` are `event_meanings` here.
         """
-        tables = _tables(events, items, users, forget) | {"readmit": readmit}
+        tables = _tables(events, items, users, forget) | {"readmit": readmit, "retrain": retrain}
         changes = self._config.settled("update", Changes, tables)
         named = {"events" if name == "event_meanings" else name: value for name, value in options.items()}
         reading = self._config.settled("update", ReadOptions, by_role(columns) | named)
         spec = self.model.data.schema.spec.overridden(reading)
         forgotten = read_ids(changes.forget, "user", spec)
         readmitted = read_ids(changes.readmit, "user", spec)
-        update = Update(changes.logs, changes.items, changes.users, forgotten, readmitted, reading)
+        update = Update(changes.logs, changes.items, changes.users, forgotten, readmitted, reading, changes.retrain)
         self._model = updated(self.model, update)
         return self
 

@@ -5,6 +5,7 @@ import re
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
+from servers import served
 from shops import K, baskets, log_of, name, purchases, quick
 
 from nextpick import Recommender
@@ -46,10 +47,10 @@ def test_a_habit_is_counted_and_timed():
     assert reasons(model, "nobody")["milk"] == "the most popular lately"
 
 
-def test_a_session_names_its_rarer_events():
+def test_a_session_names_its_strongest_event():
     events = log_of(*[("s", "x", at / 24, event) for at, event in enumerate(["click", "click", "cart"])])
     model = Recommender("session", recipe=quick()).fit(events)
-    assert reasons(model, "s")["x"] == "viewed 3 times (cart: 1), just now"
+    assert reasons(model, "s")["x"] == "added to the cart once, just now"
 
 
 def test_sets_explain_their_nothing_too():
@@ -87,7 +88,7 @@ def test_a_category_reason_has_no_column_name_and_no_code(monkeypatch, column, v
     model = Recommender("purchase", k=K, recipe=quick(signals={"by": {"kind": "categories"}})).fit(events, items)
     monkeypatch.setattr("nextpick.inference.explain.reasons.drivers", lambda *_: {f"by.{column}.affinity": 1.0})
     assert reasons(model, "ann")["butter"] == f"bought {words}"
-    assert re.match("bought (another|a similar) item", reasons(model, "ann")["milk"])
+    assert reasons(model, "ann")["milk"].startswith("bought 20 times")
 
 
 def test_items_with_equal_sales_claim_no_place():
@@ -113,3 +114,35 @@ def test_a_denied_item_is_no_cause_but_one_that_is_only_filtered_out_is():
     model = with_a_cause("tobacco")
     assert model.recommend(["ann"], explain=True, allow=["B"])["reason"].item() == "often bought with tobacco"
     assert not model.recommend(["ann"], explain=True, deny=["tobacco"])["reason"].str.contains("tobacco").any()
+
+
+@pytest.mark.parametrize(
+    ("days", "reason"),
+    [([0, 2, 4, 6], "bought 4 times, last 50 days ago"), ([0, 1, 50], "bought 3 times, last 6 days ago")],
+    ids=["lapsed", "irregular"],
+)
+def test_a_rhythm_is_claimed_only_where_there_is_one(days, reason):
+    events = log_of(*[("ann", "tea", at) for at in days], ("bob", "milk", 55))
+    assert reasons(Recommender("purchase", k=K, recipe=quick()).fit(events), "ann")["tea"] == reason
+
+
+def test_codes_and_values_say_what_the_sentences_do():
+    buyers = [(f"b{at}", item, 7 * (at % 7 + later)) for at in range(35) for later, item in enumerate("AB")]
+    habit = [("ann", "A", 1 + 9 * at) for at in range(7)]
+    items = pl.DataFrame({"item": ["A", "B"], "title": ["tea", "bread"]})
+    model = Recommender("purchase", k=20, recipe=quick(rankers={}))
+    model.fit(pl.concat([purchases().events.drop("price"), log_of(*buyers, *habit)]), items)
+    rows = model.recommend(["ann"], reason_codes=True)
+    assert rows["reason_code"].str.len_chars().min() > 0
+    values = rows.select("item", "reason", "^reason_.*$").rows_by_key("item", unique=True)
+    assert values["A"] == ("bought 7 times, usually every 9 days, last 1 day ago", "bought", None, None, 7, None, 1, 9)
+    assert values["B"] == ("often bought with tea", "goes_with", "A", "tea", None, None, None, None)
+
+
+def test_a_history_without_times_is_given_none(tmp_path):
+    purchases().fit().save(tmp_path)
+    client, _ = served(tmp_path)
+    history = [{"item": name(3)}, {"item": name(3)}, {"item": name(4)}]
+    answer = client.post("/recommend", json={"history": history, "k": 50, "reason_codes": True}).json()
+    (entry,) = [entry for entry in answer["items"] if entry["item"] == name(3)]
+    assert (entry["reason"], entry["reason_code"], entry["reason_ago"]) == ("bought twice", "bought", None)

@@ -108,6 +108,7 @@ def test_our_own_choices_give_way(kind, params):
         ("lightgbm", {"eta": 0.1, "learning_rate": 0.2}, "one setting"),
         ("lightgbm", {"cat_feature": "0"}, "as a number"),
         ("lightgbm", {"linear_tree": True}, "cannot be used"),
+        ("catboost", {"per_float_feature_quantization": "0:nan_mode=Max"}, "cannot be used"),
         ("lightgbm", {"n_estimators": 2.5}, "whole number"),
         ("xgboost", {"num_leaves": 5, "verbosity": 0}, "no setting 'num_leaves'"),
         ("xgboost", {"lambdarank_pair_method": "mean"}, "no setting 'lambdarank_pair_method'"),

@@ -11,9 +11,9 @@ from nextpick.runtime.progress import logger, stage
 
 
 def update(options: commands.Update) -> None:
-    """Add events, users and items to a model, or remove users. Signals are refreshed, and the ranker stays."""
+    """Add events, users and items to a model, or remove users. Signals and chances are refreshed."""
     if not any(options.given(Changes).values()):
-        raise InputError("Give a log, --items, --users, --forget or --readmit.")
+        raise InputError("Give a log, --items, --users, --forget, --readmit or --retrain.")
     from nextpick import Recommender
     from nextpick.model import store
 
@@ -22,7 +22,15 @@ def update(options: commands.Update) -> None:
     with store.locked(options.model):
         model = Recommender.load(options.model, options.plugin, options.memory)
         before = Standing.of(model.model)
-        model.update(options.logs, options.items, options.users, options.forget, readmit=options.readmit, **reading)
+        model.update(
+            options.logs,
+            options.items,
+            options.users,
+            options.forget,
+            readmit=options.readmit,
+            retrain=options.retrain,
+            **reading,
+        )
         with stage(f"Saving {options.model}"):
             model.save(options.model)
         if options.json_:

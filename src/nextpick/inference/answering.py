@@ -16,6 +16,7 @@ from nextpick.kernels.sparse import Scored
 from nextpick.model.head import Head
 from nextpick.model.model import Model
 from nextpick.model.retrieval import Retrieval
+from nextpick.signals.common.reason import Reason
 
 
 class Recommendations(NamedTuple):
@@ -29,7 +30,7 @@ class Recommendations(NamedTuple):
 
     scored: Scored
     comes: Array
-    reasons: list[str] | None
+    reasons: list[Reason] | None
 
 
 class Shard(NamedTuple):
@@ -40,6 +41,7 @@ class Shard(NamedTuple):
     candidates: Candidates
     eligible: Array | None
     impossible: Ragged | None  # given items that the task rules out
+    undated: Ragged | None
 
 
 @dataclass(frozen=True)
@@ -84,16 +86,19 @@ class Inference:
         retrieval = self.model.pipeline.retrieve(queries, None if self.explained else self.model.features)
         shut_out = self.shaping.shut_out(queries, rows_of(self.excluded, rows))
         given = rows_of(self.given, rows)
+        undated = rows_of(self.request.undated, rows)
         if given is None:
             candidates = retrieval.described(self.shaping.further_candidates(retrieval, shut_out))
-            return Shard(retrieval, shut_out, candidates, self.shaping.eligible(queries, candidates, shut_out), None)
+            return Shard(
+                retrieval, shut_out, candidates, self.shaping.eligible(queries, candidates, shut_out), None, undated
+            )
         if (allowed := self.shaping.eligible(queries, Candidates(*given), shut_out)) is not None:
             given = given.where(allowed)
         is_possible = retrieval.possible(given)
         possible = given.where(is_possible)
         candidates = retrieval.described(possible)
         eligible = possible.contains(candidates.query, candidates.items)
-        return Shard(retrieval, shut_out, candidates, eligible, given.where(~is_possible))
+        return Shard(retrieval, shut_out, candidates, eligible, given.where(~is_possible), undated)
 
     def lists_by(self, shard: Shard, head: Head) -> Recommendations:
         """What a `head` lists for the queries of a `shard`. It must read no other features than the model's heads."""
@@ -120,7 +125,9 @@ class Inference:
             sources = list(retrieval.sources)
             items = self.request.items
             nameable = self.shaping.item_filter.nameable
-            reasons = explain(self.model, head, queries, ranking.candidates, scored, sources, items, nameable)
+            reasons = explain(
+                self.model, head, queries, ranking.candidates, scored, sources, items, nameable, shard.undated
+            )
         return Recommendations(scored, ranking.turnout, reasons)
 
 

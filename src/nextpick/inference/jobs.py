@@ -44,7 +44,7 @@ def recommended(
         model, request = read_request(model, users, history, options)
     request = _with_carts(request, carts)
     shaping = shaping_for(model, options, request.items)
-    inference = Inference(model, request, shaping, read_excluded(model, options, request), options.explain)
+    inference = Inference(model, request, shaping, read_excluded(model, options, request), options.explained)
     return _frames(inference, options)
 
 
@@ -136,7 +136,7 @@ def read_request(
 
 def _frames(inference: Inference, options: ListOptions) -> Iterator[pl.DataFrame]:
     shown = shown_attributes(inference.model.data.item_attributes, options.with_)
-    frames = list_frames(inference, shown, options.comes)
+    frames = list_frames(inference, shown, options.comes, options.reason_codes)
     return with_holdout(frames, options.holdout, options.holdout_seed)
 
 

@@ -33,12 +33,12 @@ class Ranking(NamedTuple):
         """The `head`'s ranking of `candidates` that the `pipeline` described for the `queries`."""
         scores = head.score(candidates)
         ordering = head.ordering(scores)
-        turnout = pipeline.turnout(head.turnout, queries)
+        turnout = pipeline.turnout(head.turnout, head.newcomers, queries)
         return cls(head, candidates, scores, ordering, head.chances(scores, ordering), turnout)
 
     @property
     def chances(self) -> Scored:
         """The chance that the user takes each candidate: the `score` that users see."""
-        if self.head.turnout is None:
+        if self.head.turnout is None and self.head.newcomers == 1:
             return self.if_any
         return self.if_any._replace(scores=self.if_any.scores * self.turnout[self.candidates.query])

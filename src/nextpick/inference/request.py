@@ -44,6 +44,7 @@ class Request:
         items: The model's ids, and then those that only these histories have.
         users: The ids as the caller spelt them. Only tables need them.
         cart: The items in each query's cart, if the caller gave any.
+        undated: The items that each query's history has with no time, which was filled in.
     """
 
     codes: Array
@@ -52,6 +53,7 @@ class Request:
     items: Ids
     users: pl.Series = field(default_factory=lambda: _UNNAMED)
     cart: Ragged | None = None
+    undated: Ragged | None = None
 
     @classmethod
     def of(cls, model: Model, codes: Array, context: pl.DataFrame | None) -> "Request":

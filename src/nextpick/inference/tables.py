@@ -15,16 +15,21 @@ from nextpick.kernels.sparse import Scored
 from nextpick.model.model import Model
 from nextpick.runtime.executor import distribute
 from nextpick.runtime.progress import track
+from nextpick.signals.common.reason import COLUMNS, reason_columns
 
-_OWN_COLUMNS = ("user", "item", "similar", "rank", "score", "event", "reason", "comes", "held_out")
+_OWN_COLUMNS = ("user", "item", "similar", "rank", "score", "event", "reason", "comes", "held_out", *COLUMNS)
 
 
-def list_frames(inference: Inference, shown: pl.DataFrame, comes: bool = False) -> Iterator[pl.DataFrame]:
-    """The `inference`'s lists, with the `shown_attributes` in `shown`, and the column `comes` if that is set."""
+def list_frames(
+    inference: Inference, shown: pl.DataFrame, comes: bool = False, reason_codes: bool = False
+) -> Iterator[pl.DataFrame]:
+    """The `inference`'s lists, with the `shown_attributes` in `shown`, and with `comes` and `reason_codes` if set."""
     if comes:
         inference.model.require_chances("comes")
     shards = inference.shards()
-    return track(distribute(partial(_list_frame, inference, shown, comes), shards), "Recommending", len(shards))
+    return track(
+        distribute(partial(_list_frame, inference, shown, comes, reason_codes), shards), "Recommending", len(shards)
+    )
 
 
 def feature_frames(model: Model, request: Request) -> Iterator[pl.DataFrame]:
@@ -51,7 +56,9 @@ def shown_for(shown: pl.DataFrame, items: Array) -> pl.DataFrame:
     return shown[np.where(items < 0, blank, np.minimum(items, blank))]
 
 
-def _list_frame(inference: Inference, shown: pl.DataFrame, comes: bool, rows: slice) -> pl.DataFrame:
+def _list_frame(
+    inference: Inference, shown: pl.DataFrame, comes: bool, reason_codes: bool, rows: slice
+) -> pl.DataFrame:
     lists = inference.lists(rows)
     request = inference.request
     every = Scored.concat([own.scored for own in lists.values()])
@@ -70,6 +77,8 @@ def _list_frame(inference: Inference, shown: pl.DataFrame, comes: bool, rows: sl
     if inference.explained:
         reasons = [reason for own in lists.values() for reason in own.reasons or ()]
         columns["reason"] = pl.Series(reasons, dtype=pl.String)
+        if reason_codes:
+            columns |= pl.DataFrame(reason_columns(reasons), schema=COLUMNS).to_dict()
     frame = pl.DataFrame(columns).with_columns(*shown_for(shown, every.items))
     return frame if len(lists) == 1 else frame[np.argsort(query, kind="stable")]
 

@@ -13,7 +13,7 @@ from nextpick.data.item_changes import AS_OF
 from nextpick.data.read_spec import ReadSpec
 from nextpick.io.cells.values import is_text
 from nextpick.io.keyed import Key
-from nextpick.io.logs.update_checks import respelt_ids
+from nextpick.io.logs.update_checks import ENOUGH, respelt_ids
 from nextpick.questions import Question
 from nextpick.runtime.progress import counted, logger
 
@@ -59,7 +59,8 @@ class TableUpdate:
             )
             questions.append(Question(text, [{"rename": renames}, {"accept": [*self.spec.accept, "new-columns"]}]))
         gone = self._gone()
-        may_be_whole = len(gone) < _MOST_GONE * self.stored.listed.sum() and 2 * (len(lacking) - len(new)) < len(old)
+        most_gone = _MOST_GONE if len(self.rows) >= ENOUGH else 0.5
+        may_be_whole = len(gone) < most_gone * self.stored.listed.sum() and 2 * (len(lacking) - len(new)) < len(old)
         if len(gone) and may_be_whole and not self._scope:
             fate = "withdrawn" if self.key == "item" else "in no audience"
             text = (

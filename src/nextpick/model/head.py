@@ -80,6 +80,7 @@ class Head:
         nothing: A second opinion on the chance of no true item, from the whole query.
         calibration: Turns the ordering into chances. A model of format 1 has none, and its scores are not chances.
         turnout: The chance that a query has a true item at all, which the items' chances take as given.
+        newcomers: That chance for a user with no history, in a task whose users may stay away.
     """
 
     scorers: list[Scorer] = field(default_factory=list)
@@ -92,6 +93,7 @@ class Head:
     nothing: Scorer | None = None
     calibration: Calibration | None = Calibration()  # noqa: RUF009 (frozen)
     turnout: Scorer | None = None
+    newcomers: float = 1.0
 
     @cached_property
     def features(self) -> frozenset[str]:

@@ -10,7 +10,7 @@ from nextpick.errors import ModelError
 from nextpick.model import store
 from nextpick.model.contents import read_sizes
 from nextpick.model.manifests import Json, bytes_of, id_of, read_previous
-from nextpick.model.summary import SERVED, Checkup, Summary, aligned
+from nextpick.model.summary import SERVED, Checkup, HitCheck, Lead, Summary, aligned
 from nextpick.settings import Settings
 
 _SHOWN_CHECKUPS = 14
@@ -42,6 +42,8 @@ class Info(Version):
     metric: str = Field(description="What the scores measure.")
     at_fit: Checkup | None = Field(description="Its scores on held-out time, unless the log was too short.")
     checkups: list[Checkup] = Field(description="Its scores on the new events of each update since, earliest first.")
+    lead: Lead | None = Field(description="That of the latest checkups together.")
+    hit_checks: list[HitCheck] = Field(description="Its predicted and real hits in whole folds since the fit.")
     previous: Version | None = Field(description="The model that `rollback` returns to.")
 
     @property
@@ -60,12 +62,17 @@ class Info(Version):
             "Rankers": ", ".join(self.rankers) or "none",
             "Holds": f"{self.events:,} events, {self.users:,} users, {self.items:,} items",
         }
-        return "\n".join([*(f"{name:10}{fact}" for name, fact in facts.items()), *self._trend()])
+        return "\n".join([*(f"{name:10}{fact}" for name, fact in facts.items()), *self._trend(), *self._hits()])
 
     def _trend(self) -> list[str]:
         labelled = [("Fit", self.at_fit), *(("Update", checkup) for checkup in self.checkups[-_SHOWN_CHECKUPS:])]
         rows = [_row(label, checkup) for label, checkup in labelled if checkup]
-        return ["", *aligned([["", "queries", self.metric, "best baseline", "lead"], *rows])] if rows else []
+        table = ["", *aligned([["", "queries", self.metric, "best baseline"], *rows])] if rows else []
+        return [*table, f"Lead: {self.lead}"] if self.lead else table
+
+    def _hits(self) -> list[str]:
+        rows = list(map(_hits_row, self.hit_checks[-_SHOWN_CHECKUPS:]))
+        return ["", *map(str.rstrip, aligned([["Hits", "predicted", "real", ""], *rows]))] if rows else []
 
 
 def info_of(path: str | Path) -> Info:
@@ -90,6 +97,8 @@ def _read(content: Path, metadata: Json) -> Info:
         metric=summary.metric,
         at_fit=summary.at_fit,
         checkups=summary.checkups,
+        lead=summary.lead,
+        hit_checks=summary.hit_checks,
         previous=None if previous is None else _version(previous, calendar),
     )
 
@@ -105,7 +114,12 @@ def _version(manifest: Json, calendar: bool) -> Version:
 
 
 def _row(label: str, checkup: Checkup) -> list[str]:
-    served = checkup.scores[SERVED]
-    baseline = checkup.best_baseline
-    lead = f"{served / baseline - 1:+.0%}" if baseline else ""
-    return [f"{label}, {checkup.window}", f"{checkup.queries:,}", f"{served:.4f}", f"{baseline:.4f}", lead]
+    scores = (checkup.scores[SERVED], checkup.best_baseline)
+    return [f"{label}, {checkup.window}", f"{checkup.queries:,}", *(f"{score:.4f}" for score in scores)]
+
+
+def _hits_row(check: HitCheck) -> list[str]:
+    verdict = "too high" if check.predicted > check.real else "too low"
+    if check.real:
+        verdict = f"{abs(check.predicted / check.real - 1):.0%} {verdict}"
+    return [check.window, f"{check.predicted:,.0f}", f"{check.real:,.0f}", verdict if check.is_off else ""]

@@ -115,16 +115,16 @@ class Pipeline:
         """All features that `queries` like these get."""
         return self._columns(queries, None).layout.names
 
-    def turnout(self, scorer: Scorer | None, queries: Queries) -> Array:
-        """The chance that each of the `queries` has a true item, by a head's `scorer` for that, or else 1."""
-        if scorer is None:
-            return np.ones(len(queries), np.float32)
-        key = ("turnout", scorer.features, *queries.context, *queries.traits)
-        if key not in self._layouts:
-            self._layouts[key] = turnout_layout(queries.blank(), scorer.features)
-        chances = sigmoid(scorer.score(turnout_rows(self._layouts[key], queries))).astype(np.float32)
+    def turnout(self, scorer: Scorer | None, newcomers: float, queries: Queries) -> Array:
+        """The chance that each of the `queries` has a true item, by a head's `scorer` and `newcomers` for that."""
+        chances = np.ones(len(queries), np.float32)
+        if scorer is not None:
+            key = ("turnout", scorer.features, *queries.context, *queries.traits)
+            if key not in self._layouts:
+                self._layouts[key] = turnout_layout(queries.blank(), scorer.features)
+            chances = sigmoid(scorer.score(turnout_rows(self._layouts[key], queries))).astype(np.float32)
         if self.task.may_stay_away:
-            chances[queries.history.lengths == 0] = 1  # nothing says whether a stranger comes
+            chances[queries.history.lengths == 0] = newcomers
         return chances
 
     def __getstate__(self) -> dict[str, Any]:

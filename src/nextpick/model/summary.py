@@ -1,5 +1,7 @@
 """What `fit` found on held-out time."""
 
+import math
+
 from pydantic import Field
 
 from nextpick.data.account import Account
@@ -13,6 +15,8 @@ LABELS = {
     "repeats": "recency-weighted repeats",
     "sellers": "best sellers",
 }
+_POOLED = 7  # checkups: a week of nightly ones
+_TOLERANCE = 0.15
 
 
 class Hits(Settings):
@@ -22,12 +26,38 @@ class Hits(Settings):
     real: float = Field(description="How many of the listed items were taken.")
 
 
+class HitCheck(Hits):
+    """The hits of a standing model's lists in one whole fold after its fit."""
+
+    window: str = Field(description="Which events were counted, in words.")
+
+    @property
+    def is_off(self) -> bool:
+        """Whether the scores missed by over 15%."""
+        return abs(self.predicted - self.real) > _TOLERANCE * self.real
+
+
+class Lead(Settings):
+    """How far the lists were above the best baseline in the latest checkups together, as a share of its score."""
+
+    checkups: int = Field(description="How many were pooled.")
+    share: float = Field(description="The lead.")
+    low: float | None = Field(description="The lower end of its 95% interval. Checkups of format 2 give none.")
+    high: float | None = Field(description="The upper end.")
+
+    def __str__(self) -> str:
+        interval = "" if self.low is None else f" (95% interval {self.low:+.0%} to {self.high:+.0%})"
+        updates = "update" if self.checkups == 1 else f"{self.checkups} updates together"
+        return f"{self.share:+.0%} over the best baseline in the last {updates}{interval}"
+
+
 class Checkup(Settings):
     """How a standing model scored on the events of an update, before it took them in."""
 
     window: str = Field(description="Which events were scored, in words.")
     queries: int = Field(description="How many queries were scored.")
     scores: dict[str, float] = Field(description="By method, over all targets.")
+    errors: dict[str, float] = Field(default={}, description="By baseline: the standard error of the lead over it.")
 
     @property
     def best_baseline(self) -> float:
@@ -56,6 +86,25 @@ class Summary(Settings):
     account: Account | None = Field(default=None, description="What was read of the log, and what was left out.")
     rows_last_time: int | None = Field(default=None, description="The rows of the last update that opened a day.")
     checkups: list[Checkup] = Field(default=[], description="Its scores at each update since the fit, earliest first.")
+    hit_checks: list[HitCheck] = Field(default=[], description="Its hits in whole folds since the fit, earliest first.")
+    calibrated_at: int | None = Field(default=None, description="The cutoff at which its chances were last renewed.")
+
+    @property
+    def lead(self) -> Lead | None:
+        """That of the latest `checkups`, each weighted by its queries."""
+        pooled = self.checkups[-_POOLED:]
+        total = sum(checkup.queries for checkup in pooled)
+        if not total:
+            return None
+        score = {name: sum(own.scores[name] * own.queries for own in pooled) / total for name in (SERVED, *BASELINES)}
+        best = max(BASELINES, key=score.__getitem__)
+        if not score[best]:
+            return None
+        share = score[SERVED] / score[best] - 1
+        if not all(own.errors for own in pooled):
+            return Lead(checkups=len(pooled), share=share, low=None, high=None)
+        margin = 1.96 * math.hypot(*(own.errors[best] * own.queries for own in pooled)) / total / score[best]
+        return Lead(checkups=len(pooled), share=share, low=share - margin, high=share + margin)
 
     @property
     def at_fit(self) -> Checkup | None:

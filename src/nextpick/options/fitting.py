@@ -55,6 +55,7 @@ class Changes(Sources):
 
     logs: Table = option("New events; known ones are skipped.", "LOG", positional=True, repeated=True)
     readmit: IdTable = option("Erased users whose rows may be read again.", "FILE")
+    retrain: bool = option("Train the rankers again too, on the stored log and with the stored recipe.", default=False)
 
 
 class TaskChoice(Options):

@@ -122,6 +122,12 @@ class Reasons(_Lists):
     """Whether lists are explained."""
 
     explain: bool = option("Add a reason to each item.", default=False, http=StrictBool)
+    reason_codes: bool = option("Add a reason, and its code and values too.", default=False, http=StrictBool)
+
+    @property
+    def explained(self) -> bool:
+        """Whether reasons are asked for in either way."""
+        return self.explain or self.reason_codes
 
 
 class Relation(_Lists):

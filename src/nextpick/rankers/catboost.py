@@ -26,7 +26,7 @@ _FIXED = {"grow_policy": "SymmetricTree", "nan_mode": "Min"}  # what SymmetricTr
 _ONLY_SYMMETRIC = "nextpick predicts with symmetric trees in which a missing value is the lowest"
 _LOGGING = ("logging_level", "verbose", "verbose_eval", "silent")
 _REFUSALS = {
-    _ONLY_SYMMETRIC: "max_leaves min_data_in_leaf",
+    _ONLY_SYMMETRIC: "max_leaves min_data_in_leaf per_float_feature_quantization",
     NO_CATEGORIES: (
         "cat_features text_features embedding_features one_hot_max_size simple_ctr combinations_ctr per_feature_ctr "
         "ctr_description ctr_target_border_count ctr_leaf_count_limit ctr_history_unit max_ctr_complexity "

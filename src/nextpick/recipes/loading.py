@@ -2,6 +2,7 @@
 
 import tomllib
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,9 @@ from pydantic import (
     ValidationError,
 )
 
+from nextpick.data.views import matches
 from nextpick.errors import InputError
+from nextpick.recipes.parts import parts_of
 from nextpick.recipes.recipe import Recipe
 from nextpick.settings import explain_invalid
 from nextpick.tasks import TASKS
@@ -56,7 +59,23 @@ def load_recipe(name: str | Path | Mapping[str, Any], task: str) -> Recipe:
         except ValidationError as error:
             other = "" if task_name == task else f" for the task {task_name}"
             raise InputError(f"The recipe {_called(name)} is not valid{other}:\n{explain_invalid(error)}") from None
+    _check_drops(list(recipes.values()), _called(name))
     return recipes[task]
+
+
+def _check_drops(by_task: list[Recipe], called: str) -> None:
+    """A pattern may be meant for another task's parts, also in a copy of a preset that was printed for one task."""
+    parts = dict.fromkeys(part.name for recipe in by_task for part in parts_of(recipe.signals))
+    for pattern in dict.fromkeys(pattern for recipe in by_task if recipe.plan for pattern in recipe.plan.drop):
+        if not any(matches(part, [pattern]) for part in parts) and pattern not in _drops_of_presets():
+            raise InputError(
+                f"In the recipe {called}, {pattern!r} in plan.drop fits none of its parts: {', '.join(parts)}."
+            )
+
+
+@cache
+def _drops_of_presets() -> set[str]:
+    return {pattern for name in PRESETS for pattern in _parsed(_locate(name, Path())).get("plan", {}).get("drop", ())}
 
 
 def _called(name: str | Path | Mapping[str, Any]) -> str:

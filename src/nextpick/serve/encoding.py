@@ -52,6 +52,14 @@ def encode(
     return request, item_lists(model, request, [query.exclude for query in queries], "exclude")
 
 
+def with_undated(request: Request, queries: Sequence[UserQuery]) -> Request:
+    """The `request` for these `queries`, with the items whose times were filled in, so that no reason cites them."""
+    undated = [[event.item for event in query.history if event.time is event.order is None] for query in queries]
+    query_of_item = row_ids(offsets_of([len(own) for own in undated]))
+    codes = request.items.extended_with_codes(as_ids(item for own in undated for item in own), loosely=True)[1]
+    return replace(request, undated=request.items_by_query(query_of_item, codes))
+
+
 def item_lists(model: Model, request: Request, lists: list[list[str | int]], field: str) -> Ragged:
     """The codes of the `lists` in a `field`, one for each row of a `request` to the `model`, less unknown items."""
     query_of_item = row_ids(offsets_of([len(own) for own in lists]))

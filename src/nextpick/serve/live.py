@@ -27,8 +27,9 @@ from nextpick.model.model import Model
 from nextpick.options.lists import MAX_ENTRIES, MAX_K, AudienceOptions
 from nextpick.serve import messages
 from nextpick.serve.browsing import Browser
-from nextpick.serve.encoding import check_items, encode, item_lists
+from nextpick.serve.encoding import check_items, encode, item_lists, with_undated
 from nextpick.serve.rules import ServerRules
+from nextpick.signals.common.reason import reason_columns
 
 Entries = list[dict[str, Any]]
 Caps = tuple[tuple[str, int], ...]
@@ -64,12 +65,13 @@ class Live:
         """One list for each of the `queries`, in their order. The `options` hold for all of them."""
         request, excluded = encode(self.model, queries)
         excluded = self._excluded(request, queries, excluded)
+        request = with_undated(request, queries) if options.explained else request
         mix = self.rules.mix_for(options)
         shaping = self._shaping(options, request.items, options.k if mix else options.k or self.rules.options.k, mix)
-        most = messages.MAX_EXPLAINED if options.explain else MAX_ENTRIES
+        most = messages.MAX_EXPLAINED if options.explained else MAX_ENTRIES
         if len(queries) * shaping.k > most:
             raise InputError(f"queries: their number times k must be at most {most:,}.")
-        return self._answers(Inference(self.model, request, shaping, excluded, options.explain), options)
+        return self._answers(Inference(self.model, request, shaping, excluded, options.explained), options)
 
     def rank(self, message: messages.RankRequest) -> Entries:
         """The `message`'s items, in order for its user."""
@@ -183,7 +185,9 @@ class Live:
             found = inference.lists(rows, [target])[target]
             columns: dict[str, list[Any]] = {}
             if found.reasons is not None:
-                columns["reason"] = found.reasons
+                columns["reason"] = list(map(str, found.reasons))
+                if isinstance(options, messages.Options) and options.reason_codes:
+                    columns |= reason_columns(found.reasons)
             if options.comes:
                 columns["comes"] = found.comes.repeat(found.scored.lists.lengths).tolist()
             if options.with_:

@@ -151,6 +151,7 @@ class Entry(BaseModel):
     reason: str | None = Field(
         default=None, description="Why the item is listed. Present only if `explain` was asked for."
     )
+    reason_code: str | None = Field(default=None, description="With `reason_codes`, as are its values `reason_*`.")
     comes: float | None = Field(default=None, description="The chance that the user takes any item, if asked for.")
 
 

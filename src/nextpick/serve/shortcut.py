@@ -55,6 +55,6 @@ class Shortcut:
             return None
         try:
             message = ListRequest.model_validate_json(body)
-            return None if message.explain else one_list(self._models, message)
+            return None if message.explained else one_list(self._models, message)
         except (ValidationError, InputError, HTTPException):
             return None

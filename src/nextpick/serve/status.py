@@ -64,6 +64,8 @@ class _ModelFacts(Collector):
         scores = GaugeMetricFamily(
             "nextpick_model_score", "The metric on held-out time at the fit, and on the latest update's new events"
         )
+        leads = GaugeMetricFamily("nextpick_model_lead", "The pooled lead over the best baseline, and its interval")
+        hits = GaugeMetricFamily("nextpick_model_hits", "Predicted and real hits in the latest whole fold")
         for name, watcher in self._models.watchers.items():
             if (live := watcher.live) is None:
                 continue
@@ -73,7 +75,13 @@ class _ModelFacts(Collector):
             cutoffs.add_sample(cutoffs.name, named, model.now / 1000 if model.data.schema.calendar else 0)
             for labels, score in _scores(model.summary):
                 scores.add_sample(scores.name, named | labels, score)
-        return [ids, cutoffs, scores]
+            if lead := model.summary.lead:
+                for bound, share in lead.model_dump(exclude={"checkups"}, exclude_none=True).items():
+                    leads.add_sample(leads.name, named | {"kind": bound}, share)
+            for check in model.summary.hit_checks[-1:]:
+                for kind, count in check.model_dump(exclude={"window"}).items():
+                    hits.add_sample(hits.name, named | {"kind": kind}, count)
+        return [ids, cutoffs, scores, leads, hits]
 
 
 def _scores(summary: Summary) -> Iterator[tuple[dict[str, str], float]]:

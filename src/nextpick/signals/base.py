@@ -92,6 +92,7 @@ class Signal(Registered):
         reason: What `--explain` says when it raised an item most. It may use {verb}, {signal}, and {item} for the item
             of the history behind it.
         reason_with_views: In place of `reason` where the log also has events that are not predicted.
+        reason_code: The code of that reason. By default, its kind.
         neighbour_weight: How much its `related_items` count in `similar`.
         tolerance: How far a state's features may differ between batches and machines, as a share of the feature's
             largest value or of 1. If it is above 0, a fit may also depend on the number of threads.
@@ -104,6 +105,7 @@ class Signal(Registered):
     family: ClassVar[str | None] = None
     reason: ClassVar[str | None] = None
     reason_with_views: ClassVar[str | None] = None
+    reason_code: ClassVar[str | None] = None
     neighbour_weight: ClassVar[float] = 0.0
     tolerance: ClassVar[float] = 0.0
     shards_itself: ClassVar[bool] = False
@@ -177,4 +179,4 @@ class Signal(Registered):
         template = self.reason or "favoured by {signal}"
         if evidence.has_views and self.reason_with_views:
             template = self.reason_with_views
-        return evidence.filled_in(template)
+        return evidence.filled_in(template, self.reason_code or self.kind)

@@ -18,6 +18,7 @@ from nextpick.signals.common.evidence import Evidence
 from nextpick.signals.common.state import item_features, ratio, store_columns, store_table, stored_column, stored_table
 
 _RECENT_STEPS = 3
+_MOST_TOLD = 20  # items; a category in which a user has more says nothing about one of them
 _UNSOLD_SHARE = np.float32(1e-4)  # lets an item that has not sold yet be found through its category
 
 # A category column's features, which are also the columns of a user's tally of one category.
@@ -110,7 +111,7 @@ class Categories(Signal):
         return groups
 
     def reasons(self, evidence: Evidence) -> list[str]:
-        """The category column that added most, of those in which the user has other items of the same value."""
+        """The category column that added most, of those in which the user has a few items like a new one."""
         listed = evidence.listed
         reasons = [""] * len(listed)
         best_gain = np.zeros(len(listed))
@@ -119,11 +120,12 @@ class Categories(Signal):
             added = [values for column, values in evidence.contributions.items() if column.startswith(f"{name}.")]
             gain = sum(added, np.zeros(len(listed)))
             category = listed.by_item(codes)
-            owned = _owned_alike(evidence.queries, listed, codes) - is_own
-            for at in np.flatnonzero((gain > best_gain) & (owned > 0) & (category >= 0)).tolist():
+            owned = _owned_alike(evidence.queries, listed, codes)
+            is_telling = ~is_own & (owned > 0) & (owned <= _MOST_TOLD)
+            for at in np.flatnonzero((gain > best_gain) & is_telling & (category >= 0)).tolist():
                 value = evidence.items.vocabularies[name].values[int(category[at])]
                 is_title = name == evidence.items.title_column and evidence.items.is_title(name)
-                reasons[at] = f"{evidence.verb} {others_in_words(int(owned[at]), name, str(value), is_title)}"
+                reasons[at] = others_in_words(evidence.verb, int(owned[at]), name, str(value), is_title)
                 best_gain[at] = gain[at]
         return reasons
 

@@ -16,6 +16,7 @@ from nextpick.kernels.sparse import Scored
 from nextpick.kernels.vectors import same_for_all
 from nextpick.signals.base import DeclaredSource, FeatureGroup, Signal, Source, State
 from nextpick.signals.common.evidence import Evidence
+from nextpick.signals.common.reason import Reason
 
 _FEATURES = ("now", "since", "change", "lowest_ahead", "highest_ahead", "change_ahead")
 _NOW, _SINCE, _CHANGE, _LOWEST, _HIGHEST, _CHANGE_AHEAD = range(len(_FEATURES))
@@ -89,12 +90,14 @@ class Changes(Signal):
             if _PROMOTION.search(name):
                 feature = "highest_ahead" if tracked.lead else "now"
                 is_on = _says_yes(evidence.listed.column(f"{prefix}.{feature}"), tracked)
-                reasons[is_on] = "on promotion"
+                reasons[is_on] = [Reason("on promotion", "promotion")] * is_on.sum()
             elif _PRICE.search(name) and tracked.levels is None:
                 feature = "change_ahead" if tracked.lead else "change"
                 cuts = -evidence.listed.column(f"{prefix}.{feature}")
                 is_cut = cuts >= _LEAST_CUT
-                reasons[is_cut] = [f"price down {cut:.0%}" for cut in cuts[is_cut]]
+                reasons[is_cut] = [
+                    Reason(f"price down {cut:.0%}", "price_down", cut=round(cut, 4)) for cut in cuts[is_cut].tolist()
+                ]
         return reasons.tolist()
 
     def _announced(self, state: State, queries: Queries) -> Source:

@@ -25,6 +25,7 @@ class Embeddings(VectorSignal, Retrieval):
     family = "similar content"
     reason = "similar to {item}"
     reason_with_views = reason
+    reason_code = "similar"
 
     top: PositiveInt = Field(default=30, description="Neighbours kept for each item.")
     leaf: int = Field(default=2048, ge=2, description="The most items that are all compared. More are split first.")

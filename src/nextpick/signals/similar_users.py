@@ -30,6 +30,7 @@ class SimilarUsers(Signal, Retrieval):
     family = "similar users"
     reason = "popular with others who {verb} {item}"
     reason_with_views = "popular with others who looked at {item}"
+    reason_code = "similar_users"
     neighbour_weight = 0.5  # it favours best sellers
 
     rows: Literal["users", "baskets"] = Field(

@@ -20,6 +20,7 @@ class Slist(LinearSignal):
     reads_attributes = False
     reason = "often follows {item}"
     reason_with_views = reason
+    reason_code = "follows"
 
     l2: PositiveFloat = Field(default=1, description="The ridge, in multiples of the pool's mean sum of squares.")
     half_life_steps: PositiveFloat = Field(

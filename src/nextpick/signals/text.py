@@ -26,6 +26,7 @@ class Text(Signal, Retrieval):
     kind: str = "text"
     family = "similar text"
     reason = "similar to {item}"
+    reason_code = "similar"
     neighbour_weight = 0.5  # it knows nothing of what users do
 
     words: PositiveInt = Field(default=100, description="How many of a history's heaviest words are looked up.")

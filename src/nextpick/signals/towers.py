@@ -29,6 +29,7 @@ class Towers(NeuralSignal, Network):
 
     kind: str = "towers"
     reason = "goes with {item}"
+    reason_code = "goes_with"
     neighbour_weight = 0.5  # with its sources and its vectors, it votes twice
 
     take: NonNegativeInt = Field(

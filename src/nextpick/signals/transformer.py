@@ -29,6 +29,7 @@ class Transformer(NeuralSignal, SequenceNetwork):
 
     kind: str = "transformer"
     reason = "often follows {item}"
+    reason_code = "follows"
 
     take: NonNegativeInt = Field(
         40, description="Candidates from the pool. 0 saves the search, and leaves the features."

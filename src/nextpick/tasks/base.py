@@ -94,7 +94,7 @@ class Task(Settings):
             return self.verb
         if set(schema.owning) <= set(schema.events_meaning("buy")):
             return self.verb
-        if set(schema.owning) <= set(schema.events_meaning("view")):
+        if set(schema.owning) & set(schema.events_meaning("view")):
             return "viewed"
         return "chose"
 
@@ -136,10 +136,13 @@ class Task(Settings):
         return Snapshot.of(data, fold.now, fold.known)
 
     def everyone(self, data: Dataset, fold: Fold, seed: int) -> Cuts:
-        """The `cuts` of a `fold` of the `data`, as a `seed` draws them, and one for each known user who stayed away."""
+        """The `cuts` of a `fold` of the `data`, as a `seed` draws them, and one for each user who stayed away.
+
+        Where users may, only those with a history count, since the others are in the log only because they came.
+        """
         if not self.may_stay_away:
             return self.cuts(data, fold, 1, seed)
-        user = np.flatnonzero(fold.end > data.log.offsets[:-1]).astype(np.int32)
+        user = np.flatnonzero(fold.known > data.log.offsets[:-1]).astype(np.int32)
         return Cuts(user, fold.known[user], fold.end[user])
 
     def schedule(self, data: Dataset, now: int, options: ScheduleOptions) -> Schedule:

@@ -7,14 +7,14 @@ import numpy as np
 from nextpick.data.dataset import Dataset
 from nextpick.data.durations import format_time
 from nextpick.model.model import Model
-from nextpick.model.summary import Checkup, Summary
+from nextpick.model.summary import BASELINES, SERVED, Checkup
 from nextpick.runtime.progress import logger, stage
 from nextpick.tasks.folds import Fold, folds_between
 from nextpick.train.fitted_fold import FittedFold
-from nextpick.train.validation import method_scores, score_validation
+from nextpick.train.validation import method_gains, score_validation
 
-_MOST_QUERIES = 3000
-_KEPT = 400  # checkups: over a year of nightly updates
+MOST_QUERIES = 3000
+KEPT = 400  # checkups: over a year of nightly updates
 
 
 def with_checkup(model: Model, data: Dataset) -> Model:
@@ -24,31 +24,36 @@ def with_checkup(model: Model, data: Dataset) -> Model:
         return model
     task = model.pipeline.task
     seed = model.options.seed
-    cuts = task.cuts(data, fold, 1, seed).sample(_MOST_QUERIES, seed)
+    cuts = task.cuts(data, fold, 1, seed).sample(MOST_QUERIES, seed)
     if not len(cuts):
         return model
-    # The update's attributes may tell of the very events that are predicted.
-    known_attributes = model.data.user_attributes.with_rows(None, "user", data.users)
-    fitted_fold = FittedFold(replace(data, user_attributes=known_attributes), model.pipeline, fold)
     metric = task.measure
     with stage("Scoring the model on the new events"):
-        answers = score_validation(fitted_fold, cuts, model.heads, context_share=0)
-        scores = {
-            target: method_scores(model.heads[target], own, metric)
-            for target, own in answers.items()
-            if len(own.truth.values)
-        }
-    if not scores:
+        answers = score_validation(standing_fold(model, data, fold), cuts, model.heads, context_share=0)
+        weights = {target: task.targets[target] for target, own in answers.items() if len(own.truth.values)}
+        by_target = [method_gains(model.heads[target], answers[target], metric) for target in weights]
+    if not weights:
         return model
-    by_target = Summary(metric=str(metric), weights=task.targets, scores=scores)
+    gains = {
+        method: np.average([own[method] for own in by_target], axis=0, weights=list(weights.values()))
+        for method in by_target[0]
+    }
     checkup = Checkup(
-        window=_in_words(data, fold),
+        window=in_words(data, fold),
         queries=len(cuts),
-        scores={method: by_target.overall(method) for method in next(iter(scores.values()))},
+        scores={method: float(own.sum()) for method, own in gains.items()},
+        errors={name: float(np.std(gains[SERVED] - gains[name]) * np.sqrt(len(cuts))) for name in BASELINES},
     )
     logger.info("The model's %s on the new events: %s", metric, checkup)
-    checkups = [*model.summary.checkups, checkup][-_KEPT:]
+    checkups = [*model.summary.checkups, checkup][-KEPT:]
     return replace(model, summary=model.summary.model_copy(update={"checkups": checkups}))
+
+
+def standing_fold(model: Model, data: Dataset, fold: Fold) -> FittedFold:
+    """A `fold` of the updated `data` that starts at the `model`'s cutoff, with the model's own signals."""
+    # The update's attributes may tell of the very events that are predicted.
+    known_attributes = model.data.user_attributes.with_rows(None, "user", data.users)
+    return FittedFold(replace(data, user_attributes=known_attributes), model.pipeline, fold)
 
 
 def _new_events(model: Model, data: Dataset) -> Fold | None:
@@ -61,7 +66,8 @@ def _new_events(model: Model, data: Dataset) -> Fold | None:
     return Fold(0, log.offsets[:-1] + stored, log.offsets[1:])
 
 
-def _in_words(data: Dataset, fold: Fold) -> str:
+def in_words(data: Dataset, fold: Fold) -> str:
+    """Which events of the `data` a `fold` has."""
     if not data.schema.calendar:
         return f"{(fold.end - fold.known).sum():,} events"
     latest = data.log.time[fold.end[fold.end > fold.known] - 1].max()

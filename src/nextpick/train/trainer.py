@@ -23,7 +23,7 @@ from nextpick.train.planning.memory import fitting_in_memory, with_fewer_negativ
 from nextpick.train.planning.planner import planned
 from nextpick.train.reporting import summarise, summarise_untrained
 from nextpick.train.sampling import CONTEXT_SHARE, ITEMS, QUERIES, ExamplesKey
-from nextpick.train.turnout import fit_turnouts
+from nextpick.train.turnout import fit_turnouts, newcomers_chance
 from nextpick.train.validation import ValidationSet, Verdict, judge, score_validation
 
 Fit = Callable[[], Scorer]
@@ -80,7 +80,10 @@ def _fit_heads(setup: FitSetup) -> tuple[dict[str, Head], Summary]:
         del latest_fold  # its signals would add to the peak of the refit
 
     heads = by_rules | _refit_heads(setup, judged, assignments)
-    served = {target: replace(head, turnout=turnouts[target].final) for target, head in heads.items()}
+    newcomers = newcomers_chance(setup.data, setup.task, setup.recent_folds[0])
+    served = {
+        target: replace(head, turnout=turnouts[target].final, newcomers=newcomers) for target, head in heads.items()
+    }
     return served, summarise(setup, len(cuts), verdicts, hits).model_copy(update={"plan": memory_lines})
 
 

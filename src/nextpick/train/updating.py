@@ -1,4 +1,4 @@
-"""New events, users and items for a fitted model, or users to forget. The rankers stay as they are."""
+"""New events, users and items for a fitted model, or users to forget."""
 
 from dataclasses import dataclass, replace
 from typing import TypeVar, cast
@@ -31,6 +31,8 @@ from nextpick.runtime.progress import counted, logger, stage
 from nextpick.signals import State
 from nextpick.train.checkups import with_checkup
 from nextpick.train.planning.memory import fitting_in_memory
+from nextpick.train.recalibrating import recalibrated
+from nextpick.train.trainer import train
 
 Said = TypeVar("Said", bound=ReadOptions)
 
@@ -46,6 +48,7 @@ class Update:
         forget: The ids of users to erase.
         readmit: The ids of erased users whose rows may be read again.
         given: What the user says of these files, which outranks the model's spec.
+        retrain: Whether to train the rankers again too.
     """
 
     events: TableSource | None = None
@@ -54,6 +57,7 @@ class Update:
     forget: pl.Series | None = None
     readmit: pl.Series | None = None
     given: ReadOptions = ReadOptions()  # noqa: RUF009 (frozen)
+    retrain: bool = False
 
 
 def updated(model: Model, update: Update) -> Model:
@@ -76,6 +80,10 @@ def updated(model: Model, update: Update) -> Model:
     del reading
     release_memory()
     model = with_checkup(model, data)
+    if update.retrain:
+        return _retrained(*_purged(model, data))
+    if update.events is not None:
+        model = recalibrated(model, data)
     model, data = _purged(model, data)
     only_erases = update.events is None and not tables
     return replace(_refitted(model, data), amends=(model.id or model.amends) if only_erases else None)
@@ -203,12 +211,28 @@ def _without_erased_ids(options: Said, erased: Erased) -> Said:
     return options.model_copy(update={name: tuple(ids.filter(~erased.covers(ids))) for name, ids in lists.items()})
 
 
+def _retrained(model: Model, data: Dataset) -> Model:
+    _check_not_empty(data)
+    task = model.pipeline.task
+    new = train(data.cut_off_at(task.now(data)), task, model.pipeline.recipe, model.options.seed)
+    logger.info("%s", new.summary)
+    of_the_log = {"account": model.summary.account, "rows_last_time": model.summary.rows_last_time}
+    summary = new.summary.model_copy(update=of_the_log)
+    return replace(
+        model, data=new.data, pipeline=new.pipeline, heads=new.heads, now=new.now, summary=summary, id=None, amends=None
+    )
+
+
+def _check_not_empty(data: Dataset) -> None:
+    if not len(data.log):
+        raise InputError("That would leave the model with no events. Delete its folder instead.")
+
+
 def _refitted(model: Model, data: Dataset) -> Model:
     recipe = model.pipeline.recipe
     task = model.pipeline.task
     recipe.check()
-    if not len(data.log):
-        raise InputError("That would leave the model with no events. Delete its folder instead.")
+    _check_not_empty(data)
     now = task.now(data)
     data = data.as_of(now)
     untouched = _untouched_states(model, data, now)

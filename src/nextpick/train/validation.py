@@ -91,20 +91,20 @@ def judge(head: Head, validation: ValidationSet, without_context: ValidationSet,
 
     Args:
         head: One target's rankers, as they were fitted.
-        validation: The queries to calibrate and choose on.
-        without_context: The same queries, none with its context. The reported scores come from these.
+        validation: The queries to calibrate on.
+        without_context: The same queries, none with its context. They choose, and give the scores.
         metric: What to choose by, and to report.
     """
     if head.scorers:
         head = _calibrated(head, validation, metric)
-    mix, baseline = _choose(head, validation, metric)
+    mix, baseline = _choose(head, without_context, metric)
 
     scores = method_scores(replace(head, mix=mix), without_context, metric)
     if head.scorers and mix != {MODEL: 1.0}:
         scores[MODEL] = float(without_context.gains(head, {MODEL: 1.0}, metric).sum())
     recall = without_context.label.sum() / max(len(without_context.truth.values), 1)
 
-    served = _with_chances(replace(head, mix=mix), validation)
+    served = with_chances(replace(head, mix=mix), validation)
     if MODEL not in mix:
         served = replace(served, scorers=[], weights=[])
     return Verdict(served, scores, float(recall), _note(head, mix, baseline))
@@ -112,17 +112,20 @@ def judge(head: Head, validation: ValidationSet, without_context: ValidationSet,
 
 def method_scores(head: Head, validation: ValidationSet, metric: Metric) -> dict[str, float]:
     """The `metric` on the `validation` queries, of what the `head` serves and of each baseline."""
+    return {name: float(gains.sum()) for name, gains in method_gains(head, validation, metric).items()}
+
+
+def method_gains(head: Head, validation: ValidationSet, metric: Metric) -> dict[str, Array]:
+    """Each query's part of the `method_scores` for the same arguments."""
     mixes = {SERVED: head.mix} | {name: {name: 1.0} for name in validation.scores.rules}
-    return {name: float(validation.gains(head, mix, metric).sum()) for name, mix in mixes.items()}
+    return {name: validation.gains(head, mix, metric) for name, mix in mixes.items()}
 
 
 def _choose(head: Head, validation: ValidationSet, metric: Metric) -> tuple[Mix, str]:
     """What to serve, and the best baseline."""
     gains = partial(validation.gains, head, metric=metric)
     by_baseline = {name: gains({name: 1.0}) for name in validation.scores.rules}
-    baseline = max(by_baseline, key=lambda name: by_baseline[name].sum())
-    if not _clearly_above(by_baseline[baseline], by_baseline[RULES]):
-        baseline = RULES
+    baseline = max(by_baseline, key=lambda name: (round(by_baseline[name].sum(), 9), name == RULES))
     if not head.scorers:
         return {baseline: 1.0}, baseline
 
@@ -148,8 +151,8 @@ def _calibrated(head: Head, validation: ValidationSet, metric: Metric) -> Head:
     return replace(head, nothing_scale=float((observed_empty + _NOTHING_PRIOR) / (expected_empty + _NOTHING_PRIOR)))
 
 
-def _with_chances(head: Head, validation: ValidationSet) -> Head:
-    """Calibrated on the queries whose share the head's turnout gives."""
+def with_chances(head: Head, validation: ValidationSet) -> Head:
+    """The `head`, calibrated on those `validation` queries whose share its turnout gives."""
     scores = validation.scores
     counted_queries = (validation.truth.lengths > 0) | head.sets
     counted = counted_queries[row_ids(scores.lists.offsets)]

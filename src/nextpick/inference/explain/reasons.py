@@ -10,7 +10,7 @@ from nextpick.data.attributes import Attributes
 from nextpick.data.ids import Ids
 from nextpick.data.views import Candidates, Queries
 from nextpick.inference.explain.drivers import NO_CAUSE, causes, drivers
-from nextpick.kernels.arrays import NOTHING, Array, offsets_of
+from nextpick.kernels.arrays import NOTHING, Array, Ragged, offsets_of
 from nextpick.kernels.sparse import Scored
 from nextpick.model.head import Head
 from nextpick.model.model import Model
@@ -20,8 +20,10 @@ from nextpick.recipes import Recipe
 from nextpick.signals.common.best_sellers import PopularitySignal, popularity_reasons
 from nextpick.signals.common.evidence import Evidence
 from nextpick.signals.common.own_history import OwnHistorySignal, own_history_reasons
+from nextpick.signals.common.reason import Reason
 
 _NO_REASON = ""
+_OFFERS = ("price_down", "promotion")
 _FORMULA_STARTS = ("=", "+", "-", "@")
 _CODE = re.compile(r"^\S*\d{3}\S*$|^\d+$")  # an id that is no name, such as 85123A
 
@@ -57,7 +59,8 @@ def explain(
     sources: list[str],
     items: Ids,
     allowed: Array | None = None,
-) -> list[str]:
+    undated: Ragged | None = None,
+) -> list[Reason]:
     """One reason for each entry of some lists.
 
     Args:
@@ -69,23 +72,32 @@ def explain(
         sources: The names of the sources that put candidates forward.
         items: The ids of all items in the queries.
         allowed: A mask by item code of the items that a reason may name. By default, all.
+        undated: For each query, the items that a caller's history had with no time.
     """
     is_item = lists.items != NOTHING
     chosen = lists.lists.where(is_item)
     positions = Scored(*found.lists, np.arange(len(found), dtype=np.float32))
     rows = positions.lookup(chosen, queries.n_items).astype(np.int64)
     listed = Candidates(*chosen, found.names, found.features.take(rows, axis=1))
-    reasons = np.full(len(is_item), "may well take none of these", object)
+    reasons = np.array([Reason("may well take none of these", "nothing")] * len(is_item), object)
     if len(listed):
-        explainer = _Explainer(model, queries, listed, items, allowed)
+        is_undated = (undated or Ragged.empty(len(queries))).contains(listed.query, listed.items)
+        explainer = _Explainer(model, queries, listed, items, allowed, is_undated)
         reasons[is_item] = explainer.reasons(drivers(head, listed, sources), sources)
     return [_as_plain_text(reason) for reason in reasons]
 
 
-def _as_plain_text(reason: str) -> str:
+def _as_plain_text(reason: Reason) -> Reason:
     """On one line, and never starting like a spreadsheet's formula, whatever a product is called."""
-    reason = " ".join(reason.replace("\0", " ").split())
-    return f"because {reason}" if reason.startswith(_FORMULA_STARTS) else reason
+    sentence = " ".join(reason.replace("\0", " ").split())
+    return Reason(
+        f"because {sentence}" if sentence.startswith(_FORMULA_STARTS) else sentence, reason.code, **reason.values
+    )
+
+
+def _says_more(of_history: Reason, other: Reason) -> bool:
+    """Of an item that the user keeps taking, only an offer is news."""
+    return not other or (of_history.values["count"] > 1 and other.code not in _OFFERS)
 
 
 @dataclass(frozen=True)
@@ -95,12 +107,15 @@ class _Explainer:
     listed: Candidates
     items: Ids
     allowed: Array | None
+    undated: Array
 
     def reasons(self, added: Contributions, sources: list[str]) -> list[str]:
-        """The first that is true of each item: a family's, its history, the source that found it, or its sales."""
+        """The first that is true of each item: a habit, a family's, its history, its source, or its sales."""
         reasons = self._by_strongest_family(added)
-        if (rows := reasons == _NO_REASON).any():
-            reasons[rows] = own_history_reasons(self._evidence(RULES, rows, {}))
+        of_history = own_history_reasons(self._evidence(RULES, np.ones(len(reasons), bool), {}))
+        for at, own in enumerate(of_history):
+            if isinstance(own, Reason) and _says_more(own, reasons[at]):
+                reasons[at] = own
         for source in sources:
             scores = self.listed.column(source)
             if (rows := (reasons == _NO_REASON) & (scores > 0)).any():
@@ -139,7 +154,10 @@ class _Explainer:
     def _ask(self, signal: str, rows: Array, added: Contributions) -> list[str]:
         evidence = self._evidence(signal, rows, added)
         if signal != RULES:
-            return self.model.pipeline.recipe.signals[signal].reasons(evidence)
+            own = self.model.pipeline.recipe.signals[signal]
+            return [
+                reason if getattr(reason, "code", "") else Reason(reason, own.kind) for reason in own.reasons(evidence)
+            ]
         return own_history_reasons(evidence) if REPEATS in added else popularity_reasons(evidence)
 
     def _evidence(self, signal: str, rows: Array, added: Contributions) -> Evidence:
@@ -156,6 +174,7 @@ class _Explainer:
             sales=pipeline.states[RULES]["sales"],
             best_sellers=pipeline.states[RULES]["best_sellers"],
             causes=partial(self._cause_titles, signal, queries, listed, frozenset(added)),
+            undated=self.undated[rows],
         )
 
     def _narrowed(self, rows: Array) -> tuple[Queries, Candidates]:
@@ -168,19 +187,20 @@ class _Explainer:
 
     def _cause_titles(
         self, signal: str, queries: Queries, listed: Candidates, wanted: frozenset[str], columns: list[str]
-    ) -> list[str | None]:
+    ) -> list[Reason | None]:
         names = [f"{signal}.{column}" for column in columns]
         codes = causes(self.model.pipeline, queries, listed, names, wanted, self.allowed)
         return list(map(self._cause_title, codes.tolist(), listed.items.tolist()))
 
-    def _cause_title(self, cause: int, item: int) -> str | None:
+    def _cause_title(self, cause: int, item: int) -> Reason | None:
         """What to call the `cause` in the reason for an `item`, which may be the same product in another colour."""
         if cause == NO_CAUSE:
             return None
         attributes = self.model.data.item_attributes
         title = item_title(attributes, self.items, cause)
-        if title == str(self.items.values[cause]) and _CODE.search(title):
-            return "an earlier choice"
+        values = {"item": str(self.items.values[cause]), "name": title}
+        if title == values["item"] and _CODE.search(title):
+            return Reason("an earlier choice", item=values["item"])
         if title == item_title(attributes, self.items, item):
-            return f"another version of {title}"
-        return title
+            return Reason(f"another version of {title}", **values)
+        return Reason(title, **values)

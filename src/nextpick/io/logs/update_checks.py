@@ -22,7 +22,7 @@ from nextpick.kernels.sparse import add_totals
 from nextpick.runtime.long_tables import distinct, spread_sample
 
 _FEW = 3  # ids or rows that may be so by chance
-_ENOUGH = 20  # ids or rows, to speak of a share
+ENOUGH = 20  # ids or rows, to speak of a share
 _ABOVE_USUAL = 0.75  # of the rows that usually have a known id
 _TENFOLD = 10
 _SMALL_SHARE = 0.2  # of a usual day's rows
@@ -88,11 +88,11 @@ class Comparison:
             return None
         returns = self.reading.returns
         only_takes_back = returns is not None and rows_by_day(returns["time"])[0][-1] <= self._clock
-        if rows.is_empty() and self.reading.account.rows >= _ENOUGH and not only_takes_back:
+        if rows.is_empty() and self.reading.account.rows >= ENOUGH and not only_takes_back:
             return f"none of its {self.reading.account.rows:,} rows counts."
         whole_days = self._stored[1][:-1]
         new_days = int((self._days > self._clock).sum()) if len(rows) else 0
-        if not len(whole_days) or (usual := np.median(whole_days)) < _ENOUGH:
+        if not len(whole_days) or (usual := np.median(whole_days)) < ENOUGH:
             return None
         least = min(_SMALL_SHARE * usual, whole_days.min() / 2) * new_days
         if len(rows) < min(least, _SMALL_SHARE * (self.rows_last_time or np.inf)):
@@ -163,7 +163,7 @@ class Comparison:
         known = self.data.users if role == "user" else self.data.items
         is_new = known.encode(events[role]) == UNKNOWN
         new = distinct(events[role].filter(is_new)).sort()
-        if len(new) < _ENOUGH or is_new.mean() < _ABOVE_USUAL:
+        if len(new) < ENOUGH or is_new.mean() < _ABOVE_USUAL:
             return None
         usual = _usual_new_share(self.data, role, int(np.ptp(self._days) + 1) * DAY)
         if 1 - is_new.mean() >= (1 - _ABOVE_USUAL) * (1 - usual) or usual > _ABOVE_USUAL:

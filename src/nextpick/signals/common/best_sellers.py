@@ -6,6 +6,7 @@ import numpy as np
 
 from nextpick.signals.base import Signal
 from nextpick.signals.common.evidence import Evidence
+from nextpick.signals.common.reason import Reason
 
 _POPULAR_SHARE = 0.1  # of the catalogue, within the counts below
 _LEAST_POPULAR = 5
@@ -35,13 +36,13 @@ def popularity_reasons(evidence: Evidence, last_resort: bool = False) -> list[st
 
     def reason(place: int, share: float) -> str:
         if not share:
-            return "yet to be discovered" if last_resort else ""
+            return Reason("yet to be discovered", "unsold") if last_resort else ""
         if place == 1:
-            return "the most popular lately"
+            return Reason("the most popular lately", "most_popular")
         if place <= _TOP_PLACES <= popular:
-            return f"one of the {_TOP_PLACES} most popular lately"
+            return Reason(f"one of the {_TOP_PLACES} most popular lately", "top", count=_TOP_PLACES)
         if place <= popular:
-            return "popular lately"
-        return "more from the range" if last_resort else ""
+            return Reason("popular lately", "popular")
+        return Reason("more from the range", "range") if last_resort else ""
 
     return list(map(reason, places.tolist(), sales.tolist()))

@@ -5,6 +5,7 @@ import string
 
 from nextpick.data.attributes import RAREST
 from nextpick.runtime.progress import counted
+from nextpick.signals.common.reason import Reason
 
 _LONGEST_NAME = 40  # characters; a longer value is a description
 _CODE_COLUMN = re.compile(r"(^|[_ ])(id|no|code|key|sku)$")
@@ -14,10 +15,11 @@ _NO_MEANING = re.compile(r"(?i)^(true|false|yes|no|.|none|null|n/?a|unknown|unde
 _SHOUTED = re.compile(r"[A-Z]{4}")  # shorter runs are initials
 
 
-def others_in_words(count: int, column: str, value: str, is_title: bool) -> str:
-    """Such as "2 other items in Dairy". A value that is a code, a flag or a description is not shown.
+def others_in_words(verb: str, count: int, column: str, value: str, is_title: bool) -> Reason:
+    """Such as "bought 2 other items in Dairy". A value that is a code, a flag or a description is not shown.
 
     Args:
+        verb: What the user did with them.
         count: How many other items have the value.
         column: The category's name, which is never shown.
         value: The value that they share.
@@ -25,14 +27,14 @@ def others_in_words(count: int, column: str, value: str, is_title: bool) -> str:
     """
     column = column.removesuffix(RAREST)
     if not _is_readable(column, value):
-        return "a similar item" if count == 1 else counted(count, "similar item")
+        others = "a similar item" if count == 1 else counted(count, "similar item")
+        return Reason(f"{verb} {others}", "same_kind", count=count)
     if is_title:
-        return f"{_others(count, 'version')} of {value}"
+        return Reason(f"{verb} {_others(count, 'version')} of {value}", "same_product", count=count, name=value)
     if _MAKER_COLUMN.search(column):
-        return f"{_others(count, 'item')} from {value}"
-    if value.isupper() and _SHOUTED.search(value):
-        value = string.capwords(value)
-    return f"{_others(count, 'item')} in {value}"
+        return Reason(f"{verb} {_others(count, 'item')} from {value}", "same_brand", count=count, name=value)
+    shown = string.capwords(value) if value.isupper() and _SHOUTED.search(value) else value
+    return Reason(f"{verb} {_others(count, 'item')} in {shown}", "same_category", count=count, name=value)
 
 
 def _others(count: int, noun: str) -> str:

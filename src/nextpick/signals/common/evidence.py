@@ -8,6 +8,7 @@ import numpy as np
 from nextpick.data.attributes import Attributes
 from nextpick.data.views import Candidates, Queries
 from nextpick.kernels.arrays import Array
+from nextpick.signals.common.reason import Reason
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Evidence:
         best_sellers: Item codes, best seller first.
         causes: Given a column for each listed item, names the item of its history that alone gives it the most
             there, or None.
+        undated: Marks the listed items that a caller's history had with no time.
     """
 
     signal: str
@@ -37,7 +39,8 @@ class Evidence:
     items: Attributes
     sales: Array
     best_sellers: Array
-    causes: Callable[[list[str]], list[str | None]]
+    causes: Callable[[list[str]], list[Reason | None]]
+    undated: Array
 
     @property
     def has_views(self) -> bool:
@@ -45,11 +48,14 @@ class Evidence:
         schema = self.queries.schema
         return len(schema.owning) < len(schema.events)
 
-    def filled_in(self, template: str) -> list[str]:
-        """The template for each listed item. One with {item} gives "" where no item of the history is the cause."""
+    def filled_in(self, template: str, code: str = "") -> list[str]:
+        """The `template` with its `code` for each listed item. One with {item} gives "" where nothing is the cause."""
         words = {"verb": self.verb, "signal": self.signal}
         if "{item}" not in template:
-            return [template.format(**words)] * len(self.listed)
+            return [Reason(template.format(**words), code)] * len(self.listed)
         names = list(self.contributions)
         strongest = [names[at] for at in np.argmax(list(self.contributions.values()), axis=0)]
-        return [template.format(item=title, **words) if title else "" for title in self.causes(strongest)]
+        return [
+            Reason(template.format(item=cause, **words), code, **cause.values) if cause else ""
+            for cause in self.causes(strongest)
+        ]

@@ -1,6 +1,8 @@
 """What a user's own history says of an item, in words."""
 
 from dataclasses import dataclass
+from itertools import pairwise
+from statistics import median
 from typing import ClassVar
 
 import numpy as np
@@ -9,11 +11,17 @@ from nextpick.data.durations import DAY, HOUR
 from nextpick.runtime.progress import counted
 from nextpick.signals.base import Signal
 from nextpick.signals.common.evidence import Evidence
-from nextpick.signals.common.slots import first_values, owning_slots, slot_statistics
+from nextpick.signals.common.reason import Reason
+from nextpick.signals.common.slots import owning_slots
 
 _SECOND = 1000
 _UNITS = (("day", DAY), ("hour", HOUR), ("minute", 60 * _SECOND), ("second", _SECOND))
 _PERIODS = {"1d": "day", "1w": "week", "7d": "week", "1mo": "month", "1q": "quarter", "1y": "year"}
+# By code, from the weakest sign of interest up.
+_VERBS = {"viewed": "viewed", "chosen": "chosen", "carted": "added to the cart", "bought": "bought", "held": "held"}
+_BY_MEANING = {"view": "viewed", "cart": "carted", "buy": "bought"}
+_NEAR = 2  # times a usual gap, either way
+_LAPSED = 3  # usual gaps without the item
 
 
 class OwnHistorySignal(Signal):
@@ -33,28 +41,31 @@ def own_history_reasons(evidence: Evidence) -> list[str]:
     """
     queries = evidence.queries
     history = queries.history
-    size = len(evidence.listed)
     words = _Wording.of(evidence)
     slots = owning_slots(queries, evidence.listed)
     ago = queries.now[history.row] - history.time if words.in_time else queries.steps_ago
-    ago = ago.astype(np.float32)
-    times, _, last = slot_statistics(slots, ago, size)
-    first = first_values(slots, ago, size)
-    rarer_events = {  # a cart or an order says more than the views around it
-        name: np.bincount(slots[(slots >= 0) & (history.event == code)], minlength=size)
-        for code, name in enumerate(queries.schema.events)
-        if name in queries.schema.owning[1:]
-    }
-    reasons = [""] * size
-    for at in np.flatnonzero(times).tolist():
-        kinds = ", ".join(f"{name}: {counts[at]:,}" for name, counts in rarer_events.items() if counts[at])
-        reasons[at] = words.sentence(int(times[at]), kinds, float(first[at]), float(last[at]))
+    deeds = _deeds(evidence)
+    strength = np.array([list(_VERBS).index(deed) for deed in deeds])[history.event]
+    own = np.flatnonzero(slots >= 0)
+    own = own[np.argsort(slots[own], kind="stable")]
+    reasons = [""] * len(evidence.listed)
+    for events in np.split(own, np.flatnonzero(np.diff(slots[own])) + 1) if len(own) else ():
+        slot = slots[events[0]]
+        events = events[strength[events] == strength[events].max()]  # an order says more than the views around it
+        reasons[slot] = words.reason(deeds[history.event[events[0]]], ago[events].tolist(), evidence.undated[slot])
     return reasons
+
+
+def _deeds(evidence: Evidence) -> list[str]:
+    """The reason's code for each event."""
+    schema = evidence.queries.schema
+    if not schema.has_events or schema.period:
+        return [evidence.verb if evidence.verb in _VERBS else "chosen"] * len(schema.events)
+    return [_BY_MEANING.get(str(schema.spec.event_meaning(name)), "chosen") for name in schema.events]
 
 
 @dataclass(frozen=True)
 class _Wording:
-    verb: str
     step: str
     in_periods: bool
     in_time: bool  # whether spans are milliseconds, and not steps
@@ -63,24 +74,25 @@ class _Wording:
     def of(cls, evidence: Evidence) -> "_Wording":
         schema = evidence.queries.schema
         if schema.period:
-            return cls(evidence.verb, _PERIODS.get(schema.period.length, "period"), in_periods=True, in_time=False)
-        return cls(evidence.verb, evidence.step_name, in_periods=False, in_time=schema.calendar)
+            return cls(_PERIODS.get(schema.period.length, "period"), in_periods=True, in_time=False)
+        return cls(evidence.step_name, in_periods=False, in_time=schema.calendar)
 
-    def sentence(self, times: int, kinds: str, first: float, last: float) -> str:
-        parts = [f"{self.verb} {self._how_often(times)}"]
-        if kinds:
-            parts[0] += f" ({kinds})"
-        if times > 2 and not self.in_periods:
-            cycle = (first - last) / (times - 1)
-            if cycle >= (DAY if self.in_time else 1):
-                parts.append(f"usually every {self._length(cycle).removeprefix('1 ')}")
+    def reason(self, deed: str, ago: list[int], undated: bool) -> Reason:
+        """`ago` has each time's distance from now, earliest first."""
+        done = f"{_VERBS[deed]} {self._how_often(len(ago))}"
+        if undated:
+            return Reason(done, deed, count=len(ago))
+        unit = DAY if self.in_time else 1
+        last = ago[-1]
+        parts = [done]
+        cycle = None if self.in_periods else _cycle(ago, unit)
+        if cycle:
+            parts.append(f"usually every {self._length(cycle).removeprefix('1 ')}")
         if self.in_time and last < _SECOND:
             parts.append("just now")
-        elif times > 1:
-            parts.append(f"last {self._length(last)} ago")
         else:
-            parts.append(f"{self._length(last)} ago")
-        return ", ".join(parts)
+            parts.append(f"{'last ' * (len(ago) > 1)}{self._length(last)} ago")
+        return Reason(", ".join(parts), deed, count=len(ago), ago=last / unit, every=cycle and cycle / unit)
 
     def _how_often(self, times: int) -> str:
         if self.in_periods:
@@ -92,3 +104,12 @@ class _Wording:
             return counted(round(span), self.step)
         name, size = next((unit for unit in _UNITS if span >= unit[1]), _UNITS[-1])
         return counted(round(span / size), name)
+
+
+def _cycle(ago: list[int], shortest: int) -> float | None:
+    """The median gap, if most gaps are near it and the habit has not lapsed."""
+    gaps = [earlier - later for earlier, later in pairwise(ago)]
+    if len(gaps) < 2 or (usual := median(gaps)) < shortest:
+        return None
+    regular = sum(usual / _NEAR <= gap <= usual * _NEAR for gap in gaps)
+    return usual if 2 * regular > len(gaps) and ago[-1] <= _LAPSED * usual else None

@@ -18,6 +18,7 @@ class RelatedItemsSignal(Signal):
     family = "related items"
     reason = "often {verb} with {item}"
     reason_with_views = "often goes with {item}"
+    reason_code = "goes_with"
     neighbour_weight = 1.0
 
 

@@ -13,6 +13,7 @@ from nextpick.rankers import Ranker
 from nextpick.rankers.boosted import Boosted
 from nextpick.rankers.network import NetworkRanker
 from nextpick.rankers.per_item import PerItem
+from nextpick.recipes.parts import parts_of
 from nextpick.runtime.memory import working_memory
 from nextpick.signals import Signal
 from nextpick.signals.common.aggregation import Aggregation
@@ -28,7 +29,6 @@ from nextpick.signals.towers import Towers
 from nextpick.signals.transformer import Transformer
 from nextpick.signals.word2vec import Word2Vec
 from nextpick.train.fit_setup import FitSetup
-from nextpick.train.planning.parts import parts_of
 
 _START = 2.5  # imports, the plan, the turnout and saving
 _PER_EVENT = 2e-7  # reading and saving

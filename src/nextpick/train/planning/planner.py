@@ -14,12 +14,12 @@ from nextpick.rankers import Examples
 from nextpick.rankers.boosted import Boosted
 from nextpick.rankers.network import NetworkRanker
 from nextpick.recipes import Planning
+from nextpick.recipes.parts import Part, parts_of, signals_of
 from nextpick.runtime.executor import single_threaded_blas
 from nextpick.runtime.progress import stage
 from nextpick.train.fit_setup import MIN_POSITIVE_QUERIES, FitSetup
 from nextpick.train.planning.choice import Choices
 from nextpick.train.planning.costs import Workload
-from nextpick.train.planning.parts import Part, parts_of, signals_of
 from nextpick.train.planning.probe import negatives_stood_for, probe
 from nextpick.train.planning.selection import Trial, select
 from nextpick.train.planning.sharing import DEEPEST, Proposers, Takes, shared, worth_of_rows

@@ -1,0 +1,58 @@
+"""Keep a standing model's scores true chances. How many people come, and how much they take, follows the season."""
+
+from dataclasses import replace
+
+from nextpick.data.dataset import Dataset
+from nextpick.data.durations import DAY
+from nextpick.model.model import Model
+from nextpick.model.summary import HitCheck
+from nextpick.runtime.progress import logger, stage
+from nextpick.train.checkups import KEPT, MOST_QUERIES, in_words, standing_fold
+from nextpick.train.collecting import fit_fold
+from nextpick.train.fit_setup import FitSetup
+from nextpick.train.hits import count_hits
+from nextpick.train.sampling import CONTEXT_SHARE
+from nextpick.train.turnout import fit_turnouts, newcomers_chance
+from nextpick.train.validation import score_validation, with_chances
+
+_WEEK = 7 * DAY
+
+
+def recalibrated(model: Model, data: Dataset) -> Model:
+    """The `model`, with its hits in the updated `data`'s last fold on record, and its chances learnt from that.
+
+    That waits for a whole fold, since a part of a horizon has only a part of its hits. No list changes.
+    """
+    task = model.pipeline.task
+    if not (data.schema.calendar and model.has_chances and len(data.log)):
+        return model
+    since = model.summary.calibrated_at or model.now
+    now = task.now(data)
+    setup = FitSetup(data, task, model.pipeline.recipe, model.options.seed)
+    due = task.moments_from(data, since, 1)[-1]
+    if model.summary.hit_checks:  # from now on the last fold is one that the rankers have not seen
+        due = min(due, since + _WEEK)
+    if now < due or not setup.recent_folds:
+        return _with_summary(model, calibrated_at=since)
+
+    fold = setup.recent_folds[0]
+    with stage("Renewing the chances"):
+        fitted_fold = standing_fold(model, data, fold) if fold.now == model.now else fit_fold(setup, 0)
+        hits = count_hits(fitted_fold, model.heads, MOST_QUERIES, setup.seed)
+        cuts = task.cuts(data, fold, 1, setup.derived_seed(0)).sample(MOST_QUERIES, setup.seed)
+        validation = score_validation(fitted_fold, cuts, model.heads, CONTEXT_SHARE)
+        turnouts = fit_turnouts(setup)
+    newcomers = newcomers_chance(data, task, fold)
+    heads = {
+        target: replace(with_chances(head, validation[target]), turnout=turnouts[target].final, newcomers=newcomers)
+        for target, head in model.heads.items()
+        if validation[target].label.any()
+    }
+    check = HitCheck(window=in_words(data, fold), **hits.model_dump())
+    logger.info(f"Hits from {check.window}: {check.predicted:,.0f} predicted by the scores, {check.real:,.0f} real")
+    model = replace(model, heads=model.heads | heads)
+    return _with_summary(model, calibrated_at=now, hit_checks=[*model.summary.hit_checks, check][-KEPT:])
+
+
+def _with_summary(model: Model, **changes: object) -> Model:
+    return replace(model, summary=model.summary.model_copy(update=changes))
