@@ -323,7 +323,7 @@ def test_a_competition_is_read_from_a_prefix(bucket, monkeypatch):
         yield read_csv(folder / "train.csv", {"user": pl.String, "item": pl.String})
 
     model = SimpleNamespace(recipe=SimpleNamespace(check=lambda: None), summary=None, memory=None)
-    monkeypatch.setitem(COMPETITIONS, "toy", Competition(lambda: model, solve))
+    monkeypatch.setitem(COMPETITIONS, "toy", Competition(lambda **_: model, solve))
     put(bucket, {"toy/train.csv": CSV, "other/test.csv": CSV})
     submit("toy", "s3://shop/toy", "s3://shop/submission.csv")
     assert get(bucket, "submission.csv").decode() == CSV

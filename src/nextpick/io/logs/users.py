@@ -16,9 +16,10 @@ from nextpick.runtime.long_tables import computed, counted
 _NO_ID = r"(?i)^(-1|0{8}-[0-]{27}|\W+|undefined|unknown|deleted|redacted|cash.?(sale|customer)?|no.?customer)$"
 _MAY_BE_NO_ID = (
     r"(?i)^(0+|-\d|9{4,}|none|null|default|pos|till)$|guest|anonym|unknown|walk.?in|cash|no.?(e?.?mail|reply)"
+    r"|laufkund|barverkauf|consumidor.?final|mostrador|comptoir"
 )
 _STANDS_OUT = 3  # times the rows of a usual user
-_DOMINANT_SHARE = 0.2
+_DOMINANT_SHARE = 0.4
 _ENORMOUS = 20_000  # rows
 _HUNDREDFOLD = 100
 _CLASHING_SHARE = 0.05  # of the ids; short random ones differ only in letter case now and then
