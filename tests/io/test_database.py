@@ -172,6 +172,39 @@ def test_views_on_the_lists_outlive_a_new_run(url, database):
     assert database.execute("SELECT count(*) FROM firsts").fetchone() == (1,)
 
 
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"reason": pl.lit("why")},
+        {"event": pl.lit("buy")},
+        {"user": pl.Series([7, 7, 8]), "item": pl.Series([1, None, 2])},
+    ],
+    ids=["reasons", "targets", "other ids"],
+)
+def test_grants_indexes_and_views_outlive_a_change_of_columns(url, database, change):
+    table = '"100% :lists"'
+    write_lists(LISTS, url, table.strip('"'))
+    database.execute(f"GRANT SELECT, UPDATE (item) ON {table} TO pg_monitor; CREATE INDEX by_item ON {table} (item)")
+    database.execute(f"CREATE VIEW scores AS SELECT score FROM {table}")
+    for lists in (LISTS.with_columns(**change), LISTS):
+        write_lists(lists, url, table.strip('"'))
+        assert_frame_equal(read_table(Query(url, f"SELECT * FROM {table} ORDER BY score DESC")), lists)
+        rights = "SELECT has_table_privilege(%s, %s, 'SELECT'), has_column_privilege(%s, %s, 'item', 'UPDATE')"
+        assert database.execute(rights, ["pg_monitor", table] * 2).fetchone() == (True, True)
+        assert database.execute("SELECT count(*), to_regclass('by_item')::text FROM scores").fetchone() == (
+            3,
+            "by_item",
+        )
+        with pytest.raises(psycopg.errors.UniqueViolation):
+            database.execute(f"INSERT INTO {table} SELECT * FROM {table}")
+
+
+def test_a_second_target_joins_the_key(url, database):
+    write_lists(LISTS, url, "lists")
+    both = pl.concat(LISTS.with_columns(event=pl.lit(event)) for event in ("cart", "buy"))
+    assert write_lists(both, url, "lists") == len(both)
+
+
 @pytest.mark.parametrize("table", ["sales", "lookalike", "annotated"])
 def test_a_table_with_anything_but_our_lists_is_left_alone(url, database, table):
     write_lists(LISTS, url, "annotated")

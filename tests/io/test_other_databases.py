@@ -14,6 +14,7 @@ import sqlalchemy as sql
 from servers import wait_until
 
 from nextpick import InputError, Query, write_lists
+from nextpick.io.databases import list_tables
 from nextpick.io.databases.database import read_query
 from nextpick.io.databases.read_only import check_query
 
@@ -196,6 +197,25 @@ def test_an_index_on_the_lists_outlives_a_new_run(url):
     execute(url, "CREATE INDEX by_score ON lists (score)")
     write_lists(LISTS, url, "lists")
     execute(url, "DROP INDEX by_score ON lists" if "pymysql" in url else "DROP INDEX by_score")
+
+
+def test_a_table_that_is_made_anew_says_that_its_indexes_go(url, caplog):
+    write_lists(LISTS, url, "lists")
+    write_lists(LISTS, url, "lists")
+    assert not caplog.text
+    write_lists(LISTS.with_columns(reason=pl.lit("why")), url, "lists")
+    assert "Add any indexes of your own again" in caplog.text
+
+
+def test_sql_server_gets_unicode_columns_and_an_older_table_does_not_pass_for_one():
+    engine = sql.create_mock_engine("mssql://", print)
+    engine.dialect.deprecate_large_types = True  # as it is once connected to SQL Server 2012 or later
+    table = list_tables._definition(engine, None, "lists", LISTS.schema)
+    types = {name: table.columns[name].type.compile(engine.dialect) for name in ("user", "event", "item")}
+    assert types == {"user": "NVARCHAR(512)", "event": "NVARCHAR(191)", "item": "NVARCHAR(max)"}
+    wanted = list_tables._families(engine.dialect, table)["user"]
+    assert list_tables._family(engine.dialect, sql.NVARCHAR(512)) == wanted
+    assert list_tables._family(engine.dialect, sql.VARCHAR(512)) != wanted
 
 
 @pytest.mark.parametrize("table", ["sales", "lookalike"])

@@ -11,19 +11,21 @@ import sqlalchemy as sql
 
 from nextpick.errors import InputError
 from nextpick.io.databases.read_only import MYSQL
+from nextpick.runtime.progress import logger
 
 _MARK = "nextpick_lists"  # starts the name of a constraint, by which a table is known to be ours
 _LIST_COLUMNS = {"user", "item", "rank", "score", "event", "reason"}
 _KEY = ("user", "event", "rank")  # also stops two writers from mixing their lists
 _KEY_LENGTHS = {"user": 512, "event": 191}  # where a key cannot be TEXT; MySQL's holds 3,072 bytes, 4 a character
 _TEXT_KEYS = ("postgresql", "sqlite", "duckdb")
+_FILES = ("sqlite", "duckdb")  # they have no grants, and cannot alter a key
 _BATCH_ROWS = 50_000
 
 
 def replace_lists(connection: sql.Connection, name: str, columns: pl.Schema, frames: Iterable[pl.DataFrame]) -> int:
     """Put these lists in the place of any that the table holds, and return their rows.
 
-    Emptying a table keeps its grants, indexes and views, so it is made anew only if its columns must change.
+    The table is emptied, and altered if its columns must change, which keeps its grants, indexes and views.
 
     Args:
         connection: Inside the caller's transaction.
@@ -41,16 +43,47 @@ def replace_lists(connection: sql.Connection, name: str, columns: pl.Schema, fra
         connection.exec_driver_sql("SET SESSION sql_mode = CONCAT_WS(',', NULLIF(@@sql_mode, ''), 'STRICT_ALL_TABLES')")
     target = _definition(connection, schema, table, columns)
     stored = _stored_columns(connection, target)
-    if stored == {column.name: _family(column.type) for column in target.columns}:
-        connection.execute(target.delete())
-        return _fill(connection, target, frames)
-    if is_mysql:
+    fits = stored == _families(connection.dialect, target)
+    is_remade = stored is not None and not fits and (is_mysql or connection.dialect.name in _FILES)
+    if is_remade:
+        logger.warning("The columns of %s change, so it is made anew. Add any indexes of your own again.", name)
+    if is_mysql and not fits:
         return _fill_and_swap(connection, target, columns, frames, exists=stored is not None)
-    if stored is not None:
-        connection.execute(target.delete())  # SQLite's driver starts its transaction only here
+    if stored is None:
+        target.create(connection)
+        return _fill(connection, target, frames)
+    connection.execute(target.delete())  # also before a DROP, since SQLite's driver starts its transaction only here
+    if is_remade:
         target.drop(connection)
-    target.create(connection)
+        target.create(connection)
+    elif not fits:
+        _alter(connection, target, stored)
     return _fill(connection, target, frames)
+
+
+def _alter(connection: sql.Connection, target: sql.Table, stored: dict[str, str]) -> None:
+    """Give an empty table that has the `stored` columns those of the `target`."""
+    dialect = connection.dialect
+    quoted = dialect.identifier_preparer.quote_identifier
+    wanted = _families(dialect, target)
+    changes = [f"DROP COLUMN {quoted(name)}" for name in stored if name not in wanted]
+    for column in target.columns:
+        definition = sql.schema.CreateColumn(column).compile(dialect=dialect)
+        if column.name not in stored:
+            changes.append(f"ADD {definition}")
+        elif stored[column.name] == wanted[column.name]:
+            continue
+        elif dialect.name == "postgresql":
+            changes.append(f"ALTER COLUMN {quoted(column.name)} TYPE {column.type.compile(dialect)} USING NULL")
+        else:
+            changes += [f"DROP COLUMN {quoted(column.name)}", f"ADD {definition}"]
+    if any(stored.get(name) != wanted.get(name) for name in _KEY):
+        if old_key := sql.inspect(connection).get_pk_constraint(target.name, target.schema)["name"]:
+            changes.insert(0, f"DROP CONSTRAINT {quoted(old_key)}")
+        changes.append(f"ADD PRIMARY KEY ({', '.join(quoted(column.name) for column in target.primary_key)})")
+    for change in changes:
+        # The dialect has doubled each percent sign in a name, as its driver wants.
+        connection.exec_driver_sql(f"ALTER TABLE {dialect.identifier_preparer.format_table(target)} {change}")
 
 
 def _definition(connection: sql.Connection, schema: str | None, table: str, columns: pl.Schema) -> sql.Table:
@@ -77,8 +110,8 @@ def _column_type(dialect: sql.Dialect, name: str, kind: pl.DataType) -> sql.type
     if kind.is_float():
         return sql.Double()
     if name in _KEY and dialect.name not in _TEXT_KEYS:
-        return sql.String(_KEY_LENGTHS[name])
-    return sql.Text()
+        return sql.Unicode(_KEY_LENGTHS[name])
+    return sql.UnicodeText()
 
 
 def _mark(dialect: sql.Dialect) -> sql.CheckConstraint:
@@ -117,7 +150,8 @@ def _describe(connection: sql.Connection, target: sql.Table) -> tuple[dict[str, 
     inspector = sql.inspect(connection)
     if not inspector.has_table(target.name, target.schema):
         return {}, []
-    columns = {column["name"]: _family(column["type"]) for column in inspector.get_columns(target.name, target.schema)}
+    described = inspector.get_columns(target.name, target.schema)
+    columns = {column["name"]: _family(connection.dialect, column["type"]) for column in described}
     checks = []
     with suppress(NotImplementedError):  # then no table is known to be ours
         checks = inspector.get_check_constraints(target.name, target.schema)
@@ -140,11 +174,17 @@ def _describe_on_duckdb(connection: sql.Connection, target: sql.Table) -> tuple[
     return columns, [text for (text,) in select("constraint_text FROM duckdb_constraints()")]
 
 
-def _family(kind: sql.types.TypeEngine[Any]) -> str:
+def _families(dialect: sql.Dialect, table: sql.Table) -> dict[str, str]:
+    return {column.name: _family(dialect, column.type) for column in table.columns}
+
+
+def _family(dialect: sql.Dialect, kind: sql.types.TypeEngine[Any]) -> str:
     if isinstance(kind, sql.Integer):
         return "integer"
     if isinstance(kind, sql.Float):
         return "float"
+    if dialect.name == "mssql" and not isinstance(kind, sql.Unicode | sql.UnicodeText):
+        return str(kind)  # its VARCHAR turns all that its code page lacks into question marks
     return "text" if isinstance(kind, sql.String) else str(kind)
 
 
@@ -171,7 +211,10 @@ def _insert_on_duckdb(connection: sql.Connection, target: sql.Table, frame: pl.D
 def _fill_and_swap(
     connection: sql.Connection, target: sql.Table, columns: pl.Schema, frames: Iterable[pl.DataFrame], exists: bool
 ) -> int:
-    """MySQL commits each CREATE and DROP at once, so the new table is filled under another name."""
+    """MySQL commits each CREATE and DROP at once, so the new table is filled under another name.
+
+    Its grants go by a table's name, so they pass to the new one.
+    """
     tag = f"{zlib.crc32(target.name.encode()):08x}"
     new = _definition(connection, target.schema, f"nextpick_new_{tag}", columns)
     old = _definition(connection, target.schema, f"nextpick_old_{tag}", columns)
