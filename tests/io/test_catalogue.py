@@ -164,17 +164,6 @@ def test_a_refused_rule_leaves_the_old_lists(padded, tmp_path, monkeypatch):
     assert old.read_text() == "yesterday's lists"
 
 
-@pytest.mark.parametrize(("text", "reason"), [("item\n", "names no item"), ("item\n101\n", "only as '0101'")])
-def test_a_server_keeps_its_old_list(padded, tmp_path, text, reason):
-    padded.save(tmp_path / "model")
-    client, watcher = served(tmp_path / "model", allow=saved(tmp_path, "item\n0101\nnew\n"))
-    assert client.get("/health").json()["unmatched"] == {"allow": 1}
-    saved(tmp_path, text)
-    refresh(watcher)
-    assert reason in client.get("/health").json()["refused"]["lists"]
-    assert items(client.post("/recommend", json={})) == ["0101"]
-
-
 @pytest.mark.parametrize("rule", [{"exclude": [101]}, {"allow": ["sku7"]}, {"where": ["shelf=doormat"]}])
 def test_a_request_with_a_misspelt_rule_is_refused(padded, tmp_path, rule):
     padded.save(tmp_path)

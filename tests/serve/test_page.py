@@ -4,13 +4,21 @@ import polars as pl
 import pytest
 from playwright.sync_api import expect
 from servers import running
-from shops import K, carts, lists, name, purchases, quick, sessions
+from shops import K, carts, fit_purchases, lists, name, purchases, quick, sessions
 
 from nextpick import Recommender
 
 TOKEN = "a-token-of-some-length"
 HOSTILE = "<img src=x onerror=\"document.title='broken'\">" + "W" * 120
 USER = "u0007"
+PATIENCE = 120_000  # milliseconds
+TITLES = {  # with what finds each
+    "Tin 50'S Christmas": "50\u2019s",
+    "Baker\u2019s Twine": "baker's",
+    "Crème Brûlée Dish": "creme",
+    "İSTANBUL Mug": "istanbul",
+    "Große Smørrebrød": "GROSSE smorrebrod",
+}
 SCREENS = {"phone": {"width": 360, "height": 640}, "desktop": {"width": 1280, "height": 720}}
 
 
@@ -19,8 +27,9 @@ def models():
     shop = purchases()
     sold = shop.items.select("item", title=pl.format("{} {}", "item", pl.lit(HOSTILE)))
     unsold = pl.select(item=pl.format("n{}", pl.int_range(100)), title=pl.format("Blue Teapot {}", pl.int_range(100)))
+    spelt = pl.DataFrame({"item": [f"s{at}" for at in range(len(TITLES))], "title": list(TITLES)})
     return {
-        "home": Recommender("purchase", k=K, recipe=quick()).fit(shop.events, pl.concat([sold, unsold])),
+        "home": Recommender("purchase", k=K, recipe=quick()).fit(shop.events, pl.concat([sold, unsold, spelt])),
         "cart": carts().fit(),
         "visit": sessions().fit(targets={"click": 0.2, "order": 0.8}),
     }
@@ -165,3 +174,72 @@ def test_a_cart_model_fills_a_cart_and_related_items_are_shown(page, models):
     cart = pl.DataFrame({"user": ["x"], "item": [name(3)]})
     expect_items(picks(page), lists(models["cart"].recommend(cart=cart))["x"])
     expect_items(page.locator("#related button"), models["cart"].similar([name(3)])["similar"])
+
+
+def test_a_search_needs_no_accents_and_takes_any_apostrophe(page):
+    for title, typed in TITLES.items():
+        page.fill("#search", typed)
+        expect(page.locator("#products button")).to_have_text([title])
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda page: page.fill("#user", USER),
+        lambda page: page.click("#another"),
+        lambda page: page.select_option("#model", "cart"),
+    ],
+    ids=["typed", "picked", "model"],
+)
+def test_a_click_does_not_pass_to_another_customer_or_model(page, change):
+    with page.expect_response("**/recommend"):
+        page.locator("#products button").first.click()
+    with page.expect_request("**/recommend") as asked:
+        change(page)
+    assert not {"history", "cart"} & {field for field, value in asked.value.post_data_json.items() if value}
+    expect(page.locator("#added button")).to_have_count(0)
+
+
+@pytest.mark.parametrize("box", ["#products", "#list"])
+def test_a_double_click_adds_one_product(page, box):
+    page.locator(f"{box} button").first.dblclick(delay=100)
+    expect(page.locator("#added button")).to_have_count(1)
+
+
+def test_what_is_in_the_cart_is_there_once_and_is_not_related(page, models):
+    page.select_option("#model", "cart")
+    expect(page.locator("#added-title")).to_have_text("In the cart")
+    first, *others = models["cart"].similar([name(3)], k=K + 1)["similar"]
+    for item in (name(3), first, name(3)):
+        page.locator(f"#products button[title={item}]").press("Enter")
+    expect(page.locator("#added button")).to_have_count(2)
+    expect_items(page.locator("#related button"), others)
+
+
+@pytest.mark.parametrize("route", ["**/recommend", "**/*"])
+def test_a_server_that_hangs_is_said_to(page, route):
+    page.route(route, lambda route: None)  # never answered
+    if route == "**/recommend":
+        page.locator("#products button").first.click()
+        expect(page.locator("#picks")).to_have_attribute("aria-busy", "true")
+    expect(page.locator("#problem")).to_contain_text("The server does not answer.", timeout=PATIENCE)
+    expect(picks(page)).to_have_count(0)
+    page.unroute(route)
+    expect(picks(page)).to_have_count(K, timeout=PATIENCE)
+    expect(page.locator("#problem")).to_be_empty()
+
+
+def test_an_untouched_page_follows_a_refit_and_an_erasure(browser, tmp_path):
+    fit_purchases(purchases().events).save(tmp_path)
+    with running(tmp_path) as (client, _), browser.new_page() as page:
+        page.goto(str(client.base_url))
+        page.fill("#user", USER)
+        expect(page.locator("#meaning")).to_contain_text("within 7 days")
+        refit = Recommender("purchase", k=K, horizon="14d", recipe=quick()).fit(purchases().events)
+        refit.save(tmp_path)
+        expect(page.locator("#meaning")).to_contain_text("within 14 days", timeout=PATIENCE)
+        expect(page.locator("#about")).to_contain_text(refit.id)
+        expect(page.locator("#past button")).not_to_have_count(0)
+        refit.update(forget=[USER]).save(tmp_path)
+        expect(page.locator("#who")).to_contain_text("This id is unknown", timeout=PATIENCE)
+        expect(page.locator("#past button")).to_have_count(0)

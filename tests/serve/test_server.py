@@ -2,6 +2,7 @@
 
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -21,6 +22,23 @@ def test_another_address_needs_a_token(tmp_path, monkeypatch):
     monkeypatch.setattr("uvicorn.run", lambda *_, **__: pytest.fail("it must not listen"))
     with pytest.raises(InputError, match="NEXTPICK_TOKEN"):
         serve([Sources(model=tmp_path)], "0.0.0.0", 8000, 1)
+
+
+def test_a_connection_outlasts_a_balancers(tmp_path, monkeypatch):
+    purchases().fit().save(tmp_path)
+    settings = {}
+    monkeypatch.setattr("uvicorn.run", lambda _, **given: settings.update(given))
+    monkeypatch.setattr("nextpick.serve.server._leave_signals_to_uvicorn", lambda: None)
+    monkeypatch.setenv("NEXTPICK_SERVING", "")
+    serve([Sources(model=tmp_path)], "127.0.0.1", 8000, 1)
+    assert settings["timeout_keep_alive"] > 600
+
+
+def test_without_a_token_a_request_as_nginx_passes_it_on_is_refused(tmp_path):
+    purchases().fit().save(tmp_path)
+    with running(tmp_path) as (client, _), socket.create_connection(("127.0.0.1", client.base_url.port)) as proxy:
+        proxy.sendall(b"GET /metrics HTTP/1.0\r\nHost: 127.0.0.1:8000\r\nConnection: close\r\n\r\n")
+        assert proxy.recv(1000).split()[1] == b"403"
 
 
 @pytest.mark.parametrize("workers", [1, 2])

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 from fastapi.testclient import TestClient
 from servers import items, refresh, served
-from shops import K, holdings, lists, name, purchases, quick, sessions
+from shops import K, carts, holdings, lists, name, purchases, quick, sessions
 
 from nextpick import Recommender
 from nextpick.serve import messages
@@ -170,6 +170,49 @@ def test_a_token_guards_all_that_shows_customers(folder):
 def test_without_a_token_only_local_host_names_are_answered(client):
     assert client.post("/recommend", json={}, headers={"Host": "shop.example"}).status_code == 403
     assert client.post("/recommend", json={}, headers={"Host": "localhost:8000"}).status_code == 200
+
+
+@pytest.mark.parametrize("scheme", ["bearer ", "BEARER  "])
+def test_the_scheme_has_no_letter_case_but_the_token_has(folder, scheme):
+    client = served(folder, TOKEN)[0]
+    assert client.post("/recommend", json={}, headers={"Authorization": scheme + TOKEN}).status_code == 200
+    assert client.post("/recommend", json={}, headers={"Authorization": scheme + TOKEN.upper()}).status_code == 401
+
+
+@pytest.mark.parametrize(
+    "header",
+    ["X-Forwarded-For", "X-Forwarded-Proto", "Forwarded", "Via", "X-Real-IP", "CF-Connecting-IP", "Origin", "Referer"],
+)
+def test_a_proxy_needs_the_token(client, folder, user, header):
+    headers = {header: "https://shop.example"}
+    refused = client.post("/page/customer", json={"user": user}, headers=headers)
+    assert refused.status_code == 403 and refused.json()["detail"].startswith(header.lower())
+    assert client.get("/health", headers=headers).status_code == 200
+    headers["Authorization"] = f"Bearer {TOKEN}"
+    assert served(folder, TOKEN)[0].post("/page/customer", json={"user": user}, headers=headers).status_code == 200
+
+
+def test_the_servers_own_page_is_no_proxy(client):
+    headers = {"Origin": "http://localhost:8000", "Referer": "http://127.0.0.1:8000/"}
+    assert client.post("/recommend", json={}, headers=headers).status_code == 200
+
+
+def test_the_answer_names_what_the_model_did_not_use(client):
+    views = {"history": [{"item": name(3), "event": "view"}, {"item": name(4), "event": "view"}]}
+    unused = ["history: 2 events of the type 'view', which the model does not learn from."]
+    assert client.post("/recommend", json=views).json()["unused"] == unused
+    assert client.post("/rank", json=views | {"items": [name(1)]}).json()["unused"] == unused
+    used = {"history": [{"item": name(3), "event": event, "price": 2} for event in ("purchase", "refund")]}
+    together = client.post("/recommend/batch", json={"queries": [used, views]}).json()["lists"]
+    assert [answer.get("unused") for answer in together] == [None, unused]
+    others = {"history": [{"item": name(3), "quantity": 2}], "time": "2025-01-01T00:00:00"}
+    assert [own.split(":")[0] for own in client.post("/recommend", json=others).json()["unused"]] == ["history", "time"]
+
+
+def test_the_answer_counts_the_unknown_items_of_a_cart(tmp_path):
+    carts().fit().save(tmp_path)
+    answer = served(tmp_path)[0].post("/recommend", json={"cart": [name(3), "gift"]}).json()
+    assert answer["unused"] == ["cart: 1 item that the model does not have."]
 
 
 def test_metrics_count_requests_and_logs_hold_no_history(folder, user, caplog):

@@ -25,8 +25,13 @@ _RESULTS_PER_THREAD = 3  # in flight, so that one slow shard leaves no thread id
 _BYTES_PER_THREAD = 150 * 10**6  # for one shard, and those results
 _cluster: ContextVar[RemoteMap | None] = ContextVar("cluster", default=None)
 _threads: ContextVar[int | None] = ContextVar("threads", default=None)
+_stop: ContextVar[threading.Event | None] = ContextVar("stop", default=None)
 _blas_lock = threading.Lock()
 _blas_limits: list[Any] = []
+
+
+class Stopped(Exception):
+    """Work was given up, since nobody waits for it any more."""
 
 
 def thread_count() -> int:
@@ -48,6 +53,16 @@ def using_threads(count: int) -> Iterator[None]:
         yield
     finally:
         _threads.reset(token)
+
+
+@contextmanager
+def stopping_on(stop: threading.Event) -> Iterator[None]:
+    """Once `stop` is set, the block's work on this machine raises `Stopped` in place of its next shard."""
+    token = _stop.set(stop)
+    try:
+        yield
+    finally:
+        _stop.reset(token)
 
 
 def _core_count() -> int:
@@ -76,6 +91,8 @@ def _map_in_context(
     context: Context, function: Callable[[Shard], Result], todo: list[Shard], threads: int
 ) -> Iterator[Result]:
     def watched(shard: Shard) -> Result:
+        if (stop := _stop.get()) is not None and stop.is_set():
+            raise Stopped
         result = function(shard)
         check_ceiling()
         return result

@@ -7,12 +7,12 @@ from importlib.metadata import version
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
-from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry
 from pydantic_core import to_json
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
+from starlette.routing import Route
 
 from nextpick.errors import InputError
 from nextpick.serve import messages
@@ -20,6 +20,7 @@ from nextpick.serve.guard import Guard
 from nextpick.serve.live import Live
 from nextpick.serve.models import Models
 from nextpick.serve.page import add_page
+from nextpick.serve.queues import Queues
 from nextpick.serve.shortcut import Shortcut, one_list
 from nextpick.serve.status import Status
 from nextpick.serve.watcher import Watcher
@@ -27,10 +28,10 @@ from nextpick.serve.watcher import Watcher
 _PROBLEMS: dict[int | str, dict[str, Any]] = {
     400: {"model": messages.Problem, "description": "The body cannot be read."},
     401: {"model": messages.Problem, "description": "The token is missing or wrong."},
-    403: {"model": messages.Problem, "description": "There is no token, and the host is not localhost."},
+    403: {"model": messages.Problem, "description": "There is no token, and the request may come from elsewhere."},
     413: {"description": f"The body is over {messages.MAX_BODY:,} bytes."},
     422: {"model": messages.Problem, "description": "The detail names the field that is wrong."},
-    503: {"model": messages.Problem, "description": "The model is still warming up."},
+    503: {"model": messages.Problem, "description": "The model is warming up, or the queue is full."},
 }
 
 
@@ -52,14 +53,17 @@ def create_app(watchers: Sequence[Watcher], token: str | None = None) -> FastAPI
 
     # The interactive docs are off because they load scripts from the internet.
     app = FastAPI(title="nextpick", version=version("nextpick"), lifespan=lifespan, docs_url=None, redoc_url=None)
-    app.add_middleware(RequestBodyLimitMiddleware, max_body_size=messages.MAX_BODY)
-    app.add_middleware(Shortcut, models=models)
-    app.add_middleware(Guard, token=token, registry=registry)
     app.add_exception_handler(RequestValidationError, _invalid)
     app.add_exception_handler(InputError, _invalid)
     _add_lists(app, models)
     _add_status(app, models, status)
     add_page(app, models)
+    routes = {route.path for route in app.routes if isinstance(route, Route)}
+    # A request meets the last of these first.
+    app.add_middleware(Queues)
+    app.add_middleware(RequestBodyLimitMiddleware, max_body_size=messages.MAX_BODY)
+    app.add_middleware(Shortcut, models=models)
+    app.add_middleware(Guard, token=token, routes=routes, registry=registry)
     return app
 
 
@@ -73,13 +77,13 @@ def _add_lists(app: FastAPI, models: Models) -> None:
     def recommend_batch(message: messages.BatchRequest) -> Response:
         """One list for each query, in their order."""
         live = models.live(message.model)
-        return _answer(live, lists=[{"items": items} for items in live.recommend(message.queries, message)])
+        return _answer(live, lists=live.lists(message.queries, message))
 
     @app.post("/rank", response_model=messages.ItemList, responses=_PROBLEMS)
-    async def rank(message: messages.RankRequest) -> Response:
+    def rank(message: messages.RankRequest) -> Response:
         """The given items, in order for one user."""
         live = models.live(message.model)
-        return _answer(live, items=live.rank(message))
+        return _answer(live, **live.rank(message))
 
     @app.post("/audience", response_model=messages.Members, responses=_PROBLEMS)
     def audience(message: messages.AudienceRequest) -> Response:
@@ -88,25 +92,24 @@ def _add_lists(app: FastAPI, models: Models) -> None:
         return _answer(live, users=live.audience(message))
 
     @app.post("/similar", response_model=messages.ItemList, responses=_PROBLEMS)
-    async def similar(message: messages.SimilarRequest) -> Response:
+    def similar(message: messages.SimilarRequest) -> Response:
         """Items related to one item."""
         live = models.live(message.model)
-        if message.by is None:
-            return _answer(live, items=live.related(message))
-        related = await run_in_threadpool(live.related, message)  # the first one counts the whole log
-        return _answer(live, items=related)
+        return _answer(live, items=live.related(message))
 
 
 def _add_status(app: FastAPI, models: Models, status: Status) -> None:
     @app.get("/health", responses={503: _PROBLEMS[503]})
     async def health() -> dict[str, Any]:
-        """200 once every model answers at full speed. `refused` says why newer files are not in use.
+        """200 once every model answers at full speed. `refused` says why files are not in use as they stand.
 
         `model_id` is that of the first model, and `unmatched` counts the ids in the server's item lists that it does
-        not have. `models` has both for each model with a name.
+        not have. `models` has both for each model with a name. `status` is `degraded` while anything is refused.
         """
         named = {name: _health_of(models.live(name)) for name in models.names}
-        return {"status": "ok", **_health_of(models.live()), "refused": models.refused, "models": named}
+        refused = models.refused
+        state = "degraded" if refused else "ok"
+        return {"status": state, **_health_of(models.live()), "refused": refused, "models": named}
 
     @app.get("/metrics", response_class=PlainTextResponse, responses={code: _PROBLEMS[code] for code in (401, 403)})
     def metrics() -> Response:
@@ -115,7 +118,7 @@ def _add_status(app: FastAPI, models: Models, status: Status) -> None:
 
 
 def _health_of(live: Live) -> dict[str, Any]:
-    return {"model_id": live.model.id, "unmatched": live.unmatched}
+    return {"model_id": live.model.id, "unmatched": live.rules.unmatched}
 
 
 def _answer(live: Live, **content: object) -> Response:

@@ -15,6 +15,13 @@ from nextpick.model.model import Model
 from nextpick.model.retrieval import RULES
 
 _MOST_WORDS = 10  # of a search
+_APOSTROPHES = "['`\u00b4\u02bc\u2018\u2019\u2032]"
+_ACCENTS = "[\u0300-\u036f]"  # not the marks of other scripts, which tell words apart
+_PLAIN_FORMS = {
+    **{"ß": "ss", "æ": "ae", "œ": "oe", "ø": "o", "ł": "l", "đ": "d", "ς": "\u03c3", "\u0131": "i"},
+    **dict.fromkeys("\u201c\u201d\u201e", '"'),
+    **dict.fromkeys("\u2010\u2013\u2014\u2212", "-"),
+}
 
 
 class Browser:
@@ -37,10 +44,10 @@ class Browser:
     def search(self, text: str, most: int) -> dict[str, Any]:
         """How many products have every word of the `text` in their name or id, and at `most` so many of them.
 
-        One whose id is the text comes first, and then those that sell best.
+        Letter case, accents and apostrophes do not count. One whose id is the text comes first, then the best sellers.
         """
         codes = self._by_sales
-        if words := text.lower().split()[:_MOST_WORDS]:
+        if words := _folded(pl.Series([text]))[0].split()[:_MOST_WORDS]:
             has_words = pl.all_horizontal(self._searched.str.contains(word, literal=True) for word in words)
             codes = codes[pl.select(has_words).to_series().to_numpy()[codes]]
             codes = codes[np.argsort(codes != self._data.items.encode_few([text])[0], kind="stable")]
@@ -79,7 +86,7 @@ class Browser:
         titles = self._data.item_attributes.titles
         if titles is not None:
             texts = texts + " " + titles.fill_null("")
-        return texts.str.to_lowercase()
+        return _folded(texts)
 
     def _ids(self, codes: Array) -> list[str]:
         return self._data.items.decode(codes).cast(pl.String).to_list()
@@ -87,3 +94,9 @@ class Browser:
     def _products(self, codes: Array) -> list[dict[str, str]]:
         items = self._ids(codes)
         return [{"item": item, "name": name} for item, name in zip(items, self.names(items), strict=True)]
+
+
+def _folded(texts: pl.Series) -> pl.Series:
+    """The `texts` as they would be typed in haste, on any keyboard."""
+    letters = texts.str.replace_all(_APOSTROPHES, "").str.normalize("NFKD").str.to_lowercase()
+    return letters.str.replace_all(_ACCENTS, "").str.replace_many(_PLAIN_FORMS).str.normalize("NFC")

@@ -68,6 +68,11 @@ def check_items(model: Model, items: Ids, listed: Sequence[str | int], field: st
     return codes
 
 
+def history_application(model: Model) -> Application:
+    """What sorts out the events that are sent to the `model`, as it does those in a file of `--history`."""
+    return Application(model.data.schema.spec, for_task(Purpose("history", model.data), model.pipeline.task))
+
+
 def _check_newcomer(user: str, known: Ids) -> None:
     codes = known.encode_few_loosely([user])
     if codes[0] != UNKNOWN:
@@ -93,7 +98,7 @@ def _with_history(model: Model, request: Request, queries: Sequence[UserQuery]) 
     if UNKNOWN in item:
         items, item = items.extended_with_codes(as_ids(ids), loosely=True)
     rows = CodedRows(_event_table(model, events, query, request.codes), query, item)
-    application = Application(model.data.schema.spec, for_task(Purpose("history", model.data), model.pipeline.task))
+    application = history_application(model)
     names = {event.event for event in events if event.event is not None}
     if all(map(application.keeps, names)):  # as in most requests, which are spared the time that Polars takes
         return request.with_history(model, items, rows, returns=None)

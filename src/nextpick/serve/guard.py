@@ -1,7 +1,9 @@
-"""What stands before every route: the token, the host name, and the counters."""
+"""What stands before every route: the token or the signs of a stranger, and the counters."""
 
 import hmac
 import ipaddress
+import re
+from collections.abc import Collection
 from functools import cache, lru_cache
 from time import perf_counter
 from urllib.parse import urlsplit
@@ -13,6 +15,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 TOKEN_VARIABLE = "NEXTPICK_TOKEN"
 _OPEN = ("/", "/page.js", "/health", "/openapi.json")  # they hold nothing about customers
+_PROXY_HEADER = re.compile(r"forwarded|^via$|^x-(envoy|original)-|(real|client|connecting)-?ip$")
 _BUCKETS = (0.001, 0.002, 0.003, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5)
 
 
@@ -29,13 +32,15 @@ class Guard:
 
     Args:
         app: What answers the requests that pass.
-        token: The bearer token to ask for. Without one, only requests that name this machine pass.
+        token: The bearer token to ask for. Without one, only requests from this machine itself pass.
+        routes: The paths to count by. A caller's own could be any number.
         registry: Where the counters are kept.
     """
 
-    def __init__(self, app: ASGIApp, token: str | None, registry: CollectorRegistry) -> None:
+    def __init__(self, app: ASGIApp, token: str | None, routes: Collection[str], registry: CollectorRegistry) -> None:
         self.app = app
-        self.expected = token and f"Bearer {token}".encode()
+        self.token = token and token.encode()
+        self.routes = routes
         self.requests = Counter("nextpick_requests", "Requests answered", ["route", "status"], registry=registry)
         self.seconds = Histogram(
             "nextpick_request_seconds", "Time to answer", ["route"], registry=registry, buckets=_BUCKETS
@@ -57,7 +62,7 @@ class Guard:
             responder = self._refusal(scope) or self.app
             return await responder(scope, receive, noting)
         finally:
-            route = getattr(scope.get("route"), "path", "other")  # never the caller's own path, which is unbounded
+            route = scope["path"] if scope["path"] in self.routes else "other"
             requests, seconds = self._series(route, status)
             requests.inc()
             seconds.observe(perf_counter() - started)
@@ -66,22 +71,37 @@ class Guard:
         if scope["path"] in _OPEN:
             return None
         headers = Headers(scope=scope)
-        if self.expected:
-            given = headers.get("authorization", "").encode("latin-1")
-            if hmac.compare_digest(given, self.expected):
+        if self.token:
+            scheme, _, given = headers.get("authorization", "").partition(" ")
+            if scheme.lower() == "bearer" and hmac.compare_digest(given.strip().encode("latin-1"), self.token):
                 return None
             return JSONResponse(
                 {"detail": "authorization: send Bearer and the token."}, 401, {"WWW-Authenticate": "Bearer"}
             )
-        # A web page could otherwise point its own domain at this machine, and read lists from the visitor's browser.
-        if _names_this_machine(headers.get("host", "")):
-            return None
-        return JSONResponse({"detail": f"host: without {TOKEN_VARIABLE}, only localhost is answered."}, 403)
+        if sign := _sign_of_stranger(headers, scope["http_version"]):
+            detail = f"{sign}: without {TOKEN_VARIABLE}, only localhost is answered, and never through a proxy."
+            return JSONResponse({"detail": detail}, 403)
+        return None
+
+
+def _sign_of_stranger(headers: Headers, http_version: str) -> str | None:
+    """What shows that a request may come from elsewhere, though its connection is from this machine."""
+    # A web page could otherwise point its own domain at this machine, and read lists from the visitor's browser.
+    if not _names_this_machine(f"//{headers.get('host', '')}"):
+        return "host"
+    if http_version == "1.0":  # nginx adds no header by default, but most of its versions speak this
+        return "HTTP/1.0"
+    for name, value in headers.items():
+        if _PROXY_HEADER.search(name):
+            return name
+        if name in ("origin", "referer") and not _names_this_machine(value):  # a browser names the proxy's address
+            return name
+    return None
 
 
 @lru_cache(16)
-def _names_this_machine(host_header: str) -> bool:
+def _names_this_machine(url: str) -> bool:
     try:
-        return is_loopback(urlsplit(f"//{host_header}").hostname or "")
+        return is_loopback(urlsplit(url).hostname or "")
     except ValueError:
         return False

@@ -1,7 +1,7 @@
 """A loaded model with the shop's lists, ready to answer. It never changes: a reload makes a new one."""
 
-import threading
 from collections.abc import Sequence
+from contextvars import Context
 from dataclasses import replace
 from functools import cached_property, lru_cache, partial
 from itertools import pairwise
@@ -25,25 +25,25 @@ from nextpick.kernels.arrays import Array, Ragged
 from nextpick.kernels.sparse import Scored
 from nextpick.model.model import Model
 from nextpick.options.lists import MAX_ENTRIES, MAX_K, AudienceOptions
+from nextpick.runtime.executor import map_shards, thread_count, using_threads
 from nextpick.serve import messages
 from nextpick.serve.browsing import Browser
 from nextpick.serve.encoding import check_items, encode, item_lists
 from nextpick.serve.rules import ServerRules
+from nextpick.serve.unused import unused_parts
 
 Entries = list[dict[str, Any]]
 Caps = tuple[tuple[str, int], ...]
-_one_audience_at_a_time = threading.Lock()  # each goes through all users, on all cores
 
 
 class Live:
-    """Answers requests. Rules that cannot be meant are refused when it is made, and not in a request.
+    """Answers requests.
 
     Attributes:
         stored: The model as it was loaded.
         model: The same, with the catalogue's rows that were in force when this was made.
         browser: Looks up its products and customers.
         rules: The shop's rules, which hold for every list.
-        unmatched: How many ids in `allow` and in `deny` the model does not have, where there are any.
     """
 
     def __init__(self, model: Model, rules: ServerRules) -> None:
@@ -51,7 +51,6 @@ class Live:
         self.model = model = model.at(None)
         self.browser = Browser(model)
         self.rules = rules
-        self.unmatched = rules.check(model)
         # Not a bound method: a cycle through self would keep a replaced model in memory.
         self._usual_filter = lru_cache(32)(partial(_item_filter, model, rules.restrictions))
         self._eligibility = lru_cache(32)(partial(_eligibility, model, rules.restrictions))
@@ -71,13 +70,18 @@ class Live:
             raise InputError(f"queries: their number times k must be at most {most:,}.")
         return self._answers(Inference(self.model, request, shaping, excluded, options.explain), options)
 
-    def rank(self, message: messages.RankRequest) -> Entries:
-        """The `message`'s items, in order for its user."""
+    def lists(self, queries: Sequence[messages.UserQuery], options: messages.Options) -> list[dict[str, Any]]:
+        """What `recommend` gives for the `queries` and `options`, each with what was `unused` of its query."""
+        return list(map(self._with_unused, self.recommend(queries, options), queries))
+
+    def rank(self, message: messages.RankRequest) -> dict[str, Any]:
+        """The `message`'s items, in order for its user, and what was `unused` of it."""
         request, excluded = encode(self.model, [message], message.items)
         given = item_lists(self.model, request, [message.items], "items")
         shaping = self._shaping(message, request.items, message.k, message.mix)
         inference = Inference.of_given(self.model, request, shaping, given, message.k)
-        return self._answers(replace(inference, excluded=self._excluded(request, [message], excluded)), message)[0]
+        inference = replace(inference, excluded=self._excluded(request, [message], excluded))
+        return self._with_unused(self._answers(inference, message)[0], message)
 
     def audience(self, message: messages.AudienceRequest) -> Entries:
         """The likeliest users for the `message`'s items, within the shop's rules."""
@@ -88,9 +92,7 @@ class Live:
         check_items(self.model, self.model.data.items, message.items, "items")
         shop = self.rules.options
         of_shop = {
-            "allow": self.rules.restrictions.allow,
-            "deny": self.rules.restrictions.deny,
-            "exclude": self.rules.excluded and self.rules.excluded.table,
+            **self.rules.known_to(self.model),
             "offered": shop.where,
             "eligible": (*shop.eligible, *message.eligible),
             "only": message.only or shop.only,
@@ -98,7 +100,7 @@ class Live:
         }
         options = AudienceOptions.of(**message.given(AudienceOptions) | of_shop)
         items = as_ids(message.items) if message.items else None
-        with _one_audience_at_a_time:
+        with using_threads(max(1, thread_count() // 2)):  # the other cores go on answering
             return jobs.audience(self.model, items, options).to_dicts()
 
     def related(self, message: messages.SimilarRequest) -> Entries:
@@ -113,7 +115,8 @@ class Live:
             excluded = check_items(model, items, message.exclude, "exclude")
             item_filter = item_filter.within(ItemFilter(~mask_of(excluded, items)))
         k = message.k or self.rules.options.k or model.pipeline.task.k
-        relation = None if message.by is None else self._relations.by(message.by)
+        # Outside the request's context, so that the count is kept for the next caller if this one hangs up.
+        relation = None if message.by is None else Context().run(self._relations.by, message.by)
         lists = related_items(model, code, Relating(k, item_filter, relation))
         shown = shown_for(self._shown(tuple(message.with_)), lists.items)
         return _entries(items, lists, shown.to_dict(as_series=False))[0]
@@ -154,6 +157,10 @@ class Live:
             return False
         return True
 
+    def _with_unused(self, entries: Entries, query: messages.UserQuery) -> dict[str, Any]:
+        unused = unused_parts(self.model, query)
+        return {"items": entries, "unused": unused} if unused else {"items": entries}
+
     def _shaping(self, options: messages.Ordering, items: Ids, k: int | None, mix: dict[str, int]) -> Shaping:
         """A request's `only`, `boost` and `not_within` take the place of the shop's."""
         shop = self.rules.options
@@ -179,8 +186,7 @@ class Live:
             self.model.require_chances("comes")
         target = self.model.target_named(options.event)
         answers: list[Entries] = []
-        for rows in inference.shards():
-            found = inference.lists(rows, [target])[target]
+        for found in map_shards(lambda rows: inference.lists(rows, [target])[target], inference.shards(), threads=1):
             columns: dict[str, list[Any]] = {}
             if found.reasons is not None:
                 columns["reason"] = found.reasons

@@ -10,6 +10,8 @@ from nextpick.options.base import Group, key_of, usage_of, with_fields
 from nextpick.options.lists import Text
 
 MAX_BODY = 2**20  # bytes
+SMALL_BODY = 2**13  # bytes; a larger one waits apart from the quick requests
+SHORT_LIST = 100  # items; so does a request for a longer one
 MAX_HISTORY = 1000  # events per query
 MAX_BATCH = 1000  # queries per call
 MAX_EXPLAINED = 1000  # queries times k, with reasons
@@ -180,6 +182,9 @@ class Items(BaseModel):
     """One list."""
 
     items: list[Entry] = Field(description="Best first.")
+    unused: list[str] = Field(
+        default_factory=list, description="What was sent that the model cannot use, by field. Absent if it used all."
+    )
 
 
 class ItemList(Items, Answer):

@@ -27,7 +27,7 @@ class Models:
 
     @property
     def refused(self) -> dict[str, str]:
-        """Why files on disk are not in use, by part: `model` or `lists`, after the model's name if it has one."""
+        """Why files on disk are not in use as they stand, by part: `model` or `lists`, after any model's name."""
         return {
             f"{name}.{part}" if name else part: reason
             for name, watcher in self.watchers.items()

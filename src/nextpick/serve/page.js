@@ -1,6 +1,8 @@
 // Ids, names and reasons are users' text: they only ever go into textContent.
 const RETRY_MS = 1000;
 const TYPING_MS = 200;
+const WATCH_MS = 1000;
+const TIMEOUT_MS = 5000;
 
 const byId = (id) => document.getElementById(id);
 const element = (tag, properties) => Object.assign(document.createElement(tag), properties);
@@ -8,6 +10,7 @@ const option = (value) => element("option", { value, textContent: value });
 
 let about = null; // the chosen model's facts, once they have come
 let added = []; // the products in the cart, or taken just now
+let failed = null; // the part whose problem is shown
 
 class Refusal extends Error {
   constructor(status, detail) {
@@ -16,13 +19,15 @@ class Refusal extends Error {
   }
 }
 
+// Without a `body`, it is a GET.
 async function call(path, body) {
   const token = byId("token").value.trim();
   if (/[^ -~]/.test(token)) throw new Refusal(401);
   const response = await fetch(path, {
-    method: "POST",
+    method: body ? "POST" : "GET",
     headers: { "Content-Type": "application/json", ...(token && { Authorization: `Bearer ${token}` }) },
-    body: JSON.stringify({ ...body, model: byId("model").value || null }),
+    body: body && JSON.stringify({ ...body, model: byId("model").value || null }),
+    signal: AbortSignal.timeout(TIMEOUT_MS),
   });
   const text = await response.text();
   if (!response.ok) throw new Refusal(response.status, text.startsWith("{") ? JSON.parse(text).detail : text);
@@ -39,18 +44,24 @@ function part(load, clear) {
     try {
       const draw = await load();
       if (turn !== latest) return;
-      byId("problem").textContent = "";
+      if (failed === show) byId("problem").textContent = "";
       draw();
     } catch (error) {
       if (turn !== latest) return;
       clear();
+      failed = show;
       if (report(error)) timer = setTimeout(run, RETRY_MS, turn);
     }
   }
-  return (delay = 0) => {
+  function show(delay = 0) {
+    show.cancel();
+    timer = setTimeout(run, delay, latest);
+  }
+  show.cancel = () => {
     clearTimeout(timer);
-    timer = setTimeout(run, delay, ++latest);
+    latest += 1;
   };
+  return show;
 }
 
 // Says what went wrong, and returns whether it may pass by itself.
@@ -85,8 +96,14 @@ function fill(id, children) {
   (buttons[Math.min(place, buttons.length - 1)] ?? box).focus({ preventScroll: true });
 }
 
+// The second click of a double click may land on another button, since the first one moves them.
+function button(textContent, title, act) {
+  return element("button", { textContent, title, onclick: (click) => click.detail < 2 && act() });
+}
+
 function productButton({ item, name }) {
-  return element("button", { textContent: name, title: item, onclick: () => setAdded([...added, { item, name }]) });
+  const others = () => (about?.takesCart ? added.filter((product) => product.item !== item) : added);
+  return button(name, item, () => setAdded([...others(), { item, name }]));
 }
 
 function line(first, last) {
@@ -120,11 +137,13 @@ function drawCustomer(customer) {
 
 function clearPicks() {
   fill("list", []);
+  byId("picks").ariaBusy = false;
   byId("relations").hidden = true;
   drawCustomer(null);
 }
 
 const showPicks = part(async () => {
+  byId("picks").ariaBusy = true;
   const user = byId("user").value.trim() || null;
   const items = added.map(({ item }) => item);
   const taken = about.takesCart ? { cart: items } : { history: items.map((item) => ({ item })) };
@@ -133,11 +152,12 @@ const showPicks = part(async () => {
   const [answer, customer, related] = await Promise.all([
     call("recommend", { user, ...taken, event, explain: true }),
     user && call("page/customer", { user }),
-    anchor && call("similar", { item: anchor.item }).then((found) => withNames(found.items)),
+    anchor && call("similar", { item: anchor.item, exclude: items }).then((found) => withNames(found.items)),
   ]);
   const picks = await withNames(answer.items);
   return () => {
-    byId("about").textContent = `${about.task} model ${answer.model_id}`;
+    if (answer.model_id !== about.modelId) return readModel();
+    byId("picks").ariaBusy = false;
     drawCustomer(customer);
     fill("list", picks.map(pickRow));
     byId("anchor").textContent = anchor ? anchor.name : "";
@@ -157,14 +177,17 @@ const showProducts = part(async () => {
 }, () => fill("products", []));
 
 const showModel = part(async () => {
-  const facts = await call("page/about");
+  const facts = await call("page/about", {});
   return () => {
     about = facts;
+    byId("about").textContent = `${about.task} model ${about.modelId}`;
     byId("login").hidden = true;
     byId("panes").hidden = false;
     if (!byId("model").length) byId("model").append(...about.models.map(option));
     byId("model").hidden = about.models.length < 2;
+    const event = byId("event").value;
     byId("event").replaceChildren(...about.events.map(option));
+    if (about.events.includes(event)) byId("event").value = event;
     byId("event").hidden = about.events.length < 2;
     byId("users").replaceChildren(...about.users.map(option));
     byId("added-title").textContent = about.takesCart ? "In the cart" : "Just now";
@@ -174,26 +197,55 @@ const showModel = part(async () => {
   };
 }, clearPicks);
 
-function setAdded(products) {
-  added = products;
-  byId("hint").hidden = added.length > 0;
-  fill("added", added.map(({ name }, at) =>
-    element("button", { textContent: name, title: "Remove", onclick: () => setAdded(added.toSpliced(at, 1)) })));
-  if (about) showPicks();
+// Nothing of the old model stays meanwhile: its scores may mean something else, and a customer may have been erased.
+function readModel() {
+  about = null;
+  if (failed !== showModel) byId("problem").textContent = "";
+  showPicks.cancel();
+  showProducts.cancel();
+  clearPicks();
+  byId("users").replaceChildren();
+  byId("about").textContent = byId("meaning").textContent = "";
+  showModel();
 }
 
-// The list goes at once, so that it never stands under another customer's id.
+// Notices a new model, or a server that has stopped answering, while nobody touches the page.
+async function watchModel() {
+  const watched = about;
+  try {
+    const health = watched && (await call("health"));
+    const served = health?.models[byId("model").value] ?? health;
+    if (watched && watched === about && served.model_id !== about.modelId) readModel();
+  } catch (error) {
+    if (watched === about && !error.status) {
+      failed = showModel;
+      report(error);
+      readModel();
+    }
+  }
+  setTimeout(watchModel, WATCH_MS);
+}
+
+function setAdded(products, delay = 0) {
+  added = products;
+  byId("hint").hidden = added.length > 0;
+  fill("added", added.map(({ name }, at) => button(name, "Remove", () => setAdded(added.toSpliced(at, 1)))));
+  if (about) showPicks(delay);
+}
+
+// The list and the clicks go at once, so that neither stands under another customer's id.
 function userChanged(delay) {
   clearPicks();
-  if (about) showPicks(delay);
+  setAdded([], delay);
 }
 
 byId("user").oninput = () => userChanged(TYPING_MS);
 byId("search").oninput = () => about && showProducts(TYPING_MS);
-byId("event").onchange = () => showPicks();
+byId("event").onchange = () => about && showPicks();
 byId("model").onchange = () => {
-  clearPicks();
-  showModel();
+  byId("event").replaceChildren();
+  setAdded([]);
+  readModel();
 };
 byId("another").onclick = () => {
   const users = about?.users ?? [];
@@ -202,8 +254,7 @@ byId("another").onclick = () => {
 };
 byId("clear").onclick = () => {
   byId("user").value = byId("search").value = "";
-  clearPicks();
-  setAdded([]);
+  userChanged(0);
   if (about) showProducts();
 };
 byId("login").onsubmit = (event) => {
@@ -211,3 +262,4 @@ byId("login").onsubmit = (event) => {
   showModel();
 };
 showModel();
+watchModel();

@@ -1,9 +1,10 @@
 """The routes of the try-it page. Its lists come from the public routes, like any caller's."""
 
+from functools import partial
 from importlib.resources import files
 from typing import Any
 
-from fastapi import APIRouter, FastAPI, Response
+from fastapi import FastAPI, Response
 from fastapi.responses import HTMLResponse
 from pydantic import Field
 
@@ -33,22 +34,24 @@ def add_page(app: FastAPI, models: Models) -> None:
     package = files("nextpick.serve")
     html = (package / "page.html").read_bytes()
     script = (package / "page.js").read_bytes()
-    router = APIRouter(include_in_schema=False)
+    get = partial(app.get, include_in_schema=False)
+    post = partial(app.post, include_in_schema=False)
 
-    @router.get("/")
+    @get("/")
     async def page() -> Response:
         return HTMLResponse(html, headers={"Content-Security-Policy": _POLICY})
 
-    @router.get("/page.js")
+    @get("/page.js")
     async def page_script() -> Response:
         return Response(script, media_type="text/javascript")
 
-    @router.post("/page/about")
+    @post("/page/about")
     def about(message: ToModel) -> dict[str, Any]:
         live = models.live(message.model)
         task = live.model.pipeline.task
         return {
             "models": models.names,
+            "modelId": live.model.id,
             "task": task.name,
             "events": sorted(task.targets, key=task.targets.__getitem__, reverse=True),
             "takesCart": task.takes_cart,
@@ -58,19 +61,17 @@ def add_page(app: FastAPI, models: Models) -> None:
             "users": live.browser.some_users(_SHOWN),
         }
 
-    @router.post("/page/search")
+    @post("/page/search")
     def search(message: _Search) -> dict[str, Any]:
         return models.live(message.model).browser.search(message.text, _SHOWN)
 
-    @router.post("/page/customer")
+    @post("/page/customer")
     def customer(message: _Customer) -> dict[str, Any]:
         return models.live(message.model).browser.customer(message.user, _SHOWN)
 
-    @router.post("/page/names")
+    @post("/page/names")
     def names(message: _Names) -> list[str]:
         return models.live(message.model).browser.names(message.items)
-
-    app.include_router(router)
 
 
 def _score_in_words(model: Model) -> str:

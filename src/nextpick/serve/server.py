@@ -34,7 +34,8 @@ _SOURCES_VARIABLE = "NEXTPICK_SERVING"  # workers are new processes, and learn w
 _ALL_SOURCES = TypeAdapter(list[Sources])
 _METRICS_PREFIX = "nextpick-metrics-"
 _MIN_TOKEN = 16
-_GRACE_SECONDS = 20
+_GRACE_SECONDS = 15  # for open requests; the rest of the documented 20 is for their last shards and the exit
+_KEEP_ALIVE_SECONDS = 620  # a balancer that keeps a connection longer than the server does may send into a closed one
 
 
 def serve(sources: list[Sources], host: str, port: int, workers: int) -> None:
@@ -55,6 +56,8 @@ def serve(sources: list[Sources], host: str, port: int, workers: int) -> None:
     with _shared_metrics(workers):
         url_host = f"[{host}]" if ":" in host else host
         logger.info("Listening on http://%s:%d", url_host, port)
+        if _token() is None:
+            logger.info("Set %s before you put a proxy in front of it.", TOKEN_VARIABLE)
         _leave_signals_to_uvicorn()
         uvicorn.run(
             f"{__name__}:worker_app",
@@ -65,6 +68,7 @@ def serve(sources: list[Sources], host: str, port: int, workers: int) -> None:
             access_log=False,
             proxy_headers=False,  # nothing reads the caller's address
             log_level="warning",
+            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
             timeout_graceful_shutdown=_GRACE_SECONDS,
             timeout_worker_healthcheck=120,  # compiling kernels can hold up a worker's answer to its parent
         )
@@ -86,9 +90,11 @@ def worker_app() -> FastAPI:
 
 def _check(sources: Sources) -> None:
     """So that a mistake ends the command, with its reason."""
-    model = Model.load(sources.model)
+    model = Model.load(sources.model).at(None)
     try:
-        sources.rules(model)
+        rules = sources.rules(model)
+        rules.check(model)
+        rules.check_leaves_items(model)
     except InputError as error:
         raise InputError(f"For the model {sources.name}: {error}" if sources.name else str(error)) from None
 

@@ -30,7 +30,7 @@ class Status:
         self._registry = registry
         self._refused = Gauge(
             "nextpick_refused_files",
-            "Of the models and the item lists, how many are not in use, in the worker that refuses the most",
+            "Of the models and the item lists, how many are not in use as they stand, in the worst worker",
             registry=registry,
             multiprocess_mode="livemax",
         )

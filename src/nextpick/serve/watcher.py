@@ -2,12 +2,13 @@
 
 import functools
 import gc
+import glob
 import itertools
+import os
 import threading
 import time
 from pathlib import Path
 
-from nextpick.errors import NextpickError
 from nextpick.io.stores.listing import objects_stamp
 from nextpick.model.manifests import MANIFEST
 from nextpick.model.model import Model
@@ -17,6 +18,7 @@ from nextpick.runtime.plugins import Plugin
 from nextpick.runtime.progress import counted, logger
 from nextpick.runtime.store_urls import StoreUrl, store_url
 from nextpick.serve.live import Live
+from nextpick.serve.rule_files import RuleFiles, read_rule_files, reason_of
 from nextpick.serve.rules import ServerRules
 
 POLL_SECONDS = 0.5
@@ -42,9 +44,10 @@ class Sources(ShopRules, ListLength):
         """Those that its rules name."""
         return [Path(file) for file in (self.allow, self.deny, self.exclude) if file is not None]
 
-    def rules(self, model: Model) -> ServerRules:
-        """The rules as their files stand now, checked against the `model`."""
-        return ServerRules.read(self.part(ListOptions), model.at(None))
+    def rules(self, model: Model, before: RuleFiles | None = None) -> ServerRules:
+        """The rules for the `model` as their files stand now. What was read `before` stands in for a bad file."""
+        options = self.part(ListOptions)
+        return ServerRules.of(options, read_rule_files(options, model.data, before), model.at(None))
 
 
 class Watcher:
@@ -53,7 +56,7 @@ class Watcher:
     Attributes:
         sources: The files and rules to serve.
         live: None until the first warm-up ends. Replacing it is atomic, so no request sees half a change.
-        refused: Why the files on disk are not the ones in use, by part: `model` or `lists`.
+        refused: Why the files on disk are not in use as they stand, by part: `model` or `lists`.
     """
 
     def __init__(self, sources: Sources) -> None:
@@ -82,9 +85,8 @@ class Watcher:
             self._tried[part] = stamp
             try:
                 self._load(part)
-                self.refused.pop(part, None)
             except Exception as error:  # whatever is wrong with the new files, the old ones go on serving
-                self.refused[part] = str(error) if isinstance(error, NextpickError) else type(error).__name__
+                self.refused[part] = reason_of(error)
                 logger.warning("Not using the new %s: %s", part, self.refused[part])
             release_memory()
 
@@ -93,35 +95,36 @@ class Watcher:
         sources = self.sources
         return {
             "model": _stamp(sources.model / MANIFEST),
-            "lists": (*map(_stamp, sources.files), self.live.stored.dates_passed() if self.live else 0),
+            "lists": (*map(_table_stamp, sources.files), self.live.stored.dates_passed() if self.live else 0),
         }
 
     def _load(self, part: str) -> None:
+        before = None if self.live is None else self.live.rules.files
         if part == "model" or self.live is None:
             model = Model.load(self.sources.model)
-            live = Live(model, self._rules_for(model)).warm_up()
+            live = Live(model, self.sources.rules(model, before))  # the files may have changed with the model
+            live.rules.check(live.model)
+            live.warm_up()
             # Before /health turns 200, since it takes a tenth of a second.
             gc.unfreeze()
             gc.collect()
             gc.freeze()  # or full collections would walk the libraries' objects in the middle of requests
             self.live = live
+            self.refused.pop("model", None)
             logger.info("Serving %s, whose id is %s", self.sources.model, model.id)
         elif self.sources.files or self.live.stored.dates_passed():
-            self.live = Live(self.live.stored, self.sources.rules(self.live.stored))
+            self.live = Live(self.live.stored, self.sources.rules(self.live.stored, before))
             logger.info("Read the item lists")
-        for name, count in self.live.unmatched.items():
-            logger.info("--%s names %s that the model does not have.", name, counted(count, "item"))
+        self._report(self.live.rules)
 
-    def _rules_for(self, model: Model) -> ServerRules:
-        """Those on disk, which may have changed with the model. If they are refused, those in use."""
-        try:
-            rules = self.sources.rules(model)
-        except NextpickError:
-            if self.live is None:
-                raise
-            return self.live.rules
-        self.refused.pop("lists", None)
-        return rules
+    def _report(self, rules: ServerRules) -> None:
+        for name, count in rules.unmatched.items():
+            logger.info("--%s names %s that the model does not have.", name, counted(count, "item"))
+        if rules.problems:
+            self.refused["lists"] = " ".join(rules.problems)
+            logger.warning("Lists may show less than was meant: %s", self.refused["lists"])
+        else:
+            self.refused.pop("lists", None)
 
     def _watch(self) -> None:
         """A file is read once it has stood still for a poll, so that one which is being written is not."""
@@ -139,9 +142,17 @@ class Watcher:
             before = now
 
 
-def _stamp(path: Path) -> object:
+def _table_stamp(path: Path) -> object:
+    """A rule's table may also be a folder or a pattern, whose own time says nothing of its files."""
     if url := store_url(path):
         return _store_stamp(url, time.monotonic() // _STORE_POLL_SECONDS)
+    name = os.path.expanduser(path)  # noqa: PTH111 (Path's raises for an unknown user)
+    patterns = (glob.escape(name), f"{glob.escape(name)}/**", name)
+    files = {file for pattern in patterns for file in glob.glob(pattern, recursive=True)}  # noqa: PTH207 (may be absolute)
+    return {file: _stamp(Path(file)) for file in files}
+
+
+def _stamp(path: Path) -> object:
     try:
         status = path.stat()
     except OSError:
