@@ -134,3 +134,19 @@ def test_the_files_of_a_folder_or_a_pattern_are_followed(folder, files, tmp_path
     files(deny="item\ni01\ni02\n")
     refresh(watcher)
     assert shown(client) == ALL - {"i01", "i02"}
+
+
+def test_whole_number_ids_fare_alike_and_an_empty_list_holds_back_no_model(files, tmp_path):
+    events = purchases().events.with_columns(pl.col("user", "item").str.slice(1).cast(int))
+    fit_purchases(events).save(tmp_path / "model")
+    pl.DataFrame({"user": [1, 900], "item": [1, 900]}).write_parquet(sent := tmp_path / "sent.parquet")
+    sources = files(allow="item\n1\n2\n3\n", deny="item\n002\n")
+    client, watcher = served(tmp_path / "model", exclude=sent, **sources)
+    sent.write_text("1,3")
+    refresh(watcher)
+    assert items(client.post("/recommend", json={"user": 1})) == [3]
+    files(allow="item\n")
+    newer = fit_purchases(events.head(-1))
+    newer.save(tmp_path / "model")
+    refresh(watcher)
+    assert client.post("/recommend", json={}).json() == {"items": [], "model_id": newer.id}
