@@ -44,6 +44,7 @@ class RecommenderArguments(TypedDict, total=False):
     rating_col: str | None
     visitor_col: str | None
     name_col: str | None
+    ignore_col: str | Iterable[str] | None
     features: str | Iterable[str] | None
     products: str | Iterable[str] | None
     events: Mapping[str, str] | str | None
@@ -107,6 +108,7 @@ class UpdateArguments(TypedDict, total=False):
     rating_col: str | None
     visitor_col: str | None
     name_col: str | None
+    ignore_col: str | Iterable[str] | None
     features: str | Iterable[str] | None
     products: str | Iterable[str] | None
     event_meanings: Mapping[str, str] | str | None
@@ -133,6 +135,7 @@ class ListArguments(TypedDict, total=False):
     with_: str | Iterable[str] | None
     comes: bool | None
     explain: bool | None
+    reason_codes: bool | None
     allow: IdList | None
     deny: IdList | None
     where: str | Iterable[str] | None
@@ -249,6 +252,7 @@ class CompareArguments(TypedDict, total=False):
     rating_col: str | None
     visitor_col: str | None
     name_col: str | None
+    ignore_col: str | Iterable[str] | None
     features: str | Iterable[str] | None
     products: str | Iterable[str] | None
     events: Mapping[str, str] | str | None

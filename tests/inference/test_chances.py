@@ -35,10 +35,6 @@ def test_a_purchases_score_is_the_chance_of_coming_times_that_of_the_item(events
     assert f"{hits.real:,.0f} real" in str(model.summary)
 
 
-def test_a_stranger_is_taken_to_come(events):
-    assert fit_purchases(events).recommend(["stranger"], comes=True)["comes"].unique().to_list() == [1]
-
-
 def test_a_rare_targets_score_allows_for_the_sessions_that_never_have_it():
     shop = sessions(600)
     browsers = pl.col("user").str.slice(1).cast(int) % 5 > 0

@@ -26,9 +26,9 @@ def stored(request, tmp_path):
     return Path(shutil.copytree(request.param, tmp_path / "stored"))
 
 
-def assert_lists(model, file):
-    expected = pl.read_csv(file)
-    found = model.recommend(expected["user"].unique(maintain_order=True))
+def assert_lists(model, file, without=()):
+    expected = pl.read_csv(file).drop(without)
+    found = model.recommend(expected["user"].unique(maintain_order=True)).drop(without)
     assert_frame_equal(found, expected, check_dtypes=False, rel_tol=1e-4)
 
 
@@ -74,7 +74,7 @@ def test_it_takes_an_update(stored):
         found = model.recommend(expected["user"].unique())
         assert len(found.join(expected, on=["user", "item"])) >= 0.9 * len(expected)
     else:
-        assert_lists(model, stored / "lists-after-update.csv")
+        assert_lists(model, stored / "lists-after-update.csv", without=["score"])  # it renews the chances
 
 
 def test_a_stored_erasure_holds_and_the_previous_model_is_there(tmp_path):

@@ -52,6 +52,14 @@ def encode(
     return request, item_lists(model, request, [query.exclude for query in queries], "exclude")
 
 
+def with_undated(request: Request, queries: Sequence[UserQuery]) -> Request:
+    """The `request` for these `queries`, with the items whose times were filled in, so that no reason cites them."""
+    undated = [[event.item for event in query.history if event.time is event.order is None] for query in queries]
+    query_of_item = row_ids(offsets_of([len(own) for own in undated]))
+    codes = request.items.extended_with_codes(as_ids(item for own in undated for item in own), loosely=True)[1]
+    return replace(request, undated=request.items_by_query(query_of_item, codes))
+
+
 def item_lists(model: Model, request: Request, lists: list[list[str | int]], field: str) -> Ragged:
     """The codes of the `lists` in a `field`, one for each row of a `request` to the `model`, less unknown items."""
     query_of_item = row_ids(offsets_of([len(own) for own in lists]))
@@ -66,6 +74,11 @@ def check_items(model: Model, items: Ids, listed: Sequence[str | int], field: st
     if unknown and (twins := find_twins(as_ids(unknown), model.data.items)):
         raise misspelt(twins, field, "item")
     return codes
+
+
+def history_application(model: Model) -> Application:
+    """What sorts out the events that are sent to the `model`, as it does those in a file of `--history`."""
+    return Application(model.data.schema.spec, for_task(Purpose("history", model.data), model.pipeline.task))
 
 
 def _check_newcomer(user: str, known: Ids) -> None:
@@ -93,7 +106,7 @@ def _with_history(model: Model, request: Request, queries: Sequence[UserQuery]) 
     if UNKNOWN in item:
         items, item = items.extended_with_codes(as_ids(ids), loosely=True)
     rows = CodedRows(_event_table(model, events, query, request.codes), query, item)
-    application = Application(model.data.schema.spec, for_task(Purpose("history", model.data), model.pipeline.task))
+    application = history_application(model)
     names = {event.event for event in events if event.event is not None}
     if all(map(application.keeps, names)):  # as in most requests, which are spared the time that Polars takes
         return request.with_history(model, items, rows, returns=None)

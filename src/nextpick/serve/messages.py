@@ -10,6 +10,8 @@ from nextpick.options.base import Group, key_of, usage_of, with_fields
 from nextpick.options.lists import Text
 
 MAX_BODY = 2**20  # bytes
+SMALL_BODY = 2**13  # bytes; a larger one waits apart from the quick requests
+SHORT_LIST = 100  # items; so does a request for a longer one
 MAX_HISTORY = 1000  # events per query
 MAX_BATCH = 1000  # queries per call
 MAX_EXPLAINED = 1000  # queries times k, with reasons
@@ -151,6 +153,7 @@ class Entry(BaseModel):
     reason: str | None = Field(
         default=None, description="Why the item is listed. Present only if `explain` was asked for."
     )
+    reason_code: str | None = Field(default=None, description="With `reason_codes`, as are its values `reason_*`.")
     comes: float | None = Field(default=None, description="The chance that the user takes any item, if asked for.")
 
 
@@ -180,6 +183,9 @@ class Items(BaseModel):
     """One list."""
 
     items: list[Entry] = Field(description="Best first.")
+    unused: list[str] = Field(
+        default_factory=list, description="What was sent that the model cannot use, by field. Absent if it used all."
+    )
 
 
 class ItemList(Items, Answer):
