@@ -319,8 +319,8 @@ def test_the_calibration_and_the_hits_that_were_promised(worked):
     expected = bins.filter(pl.col("count") >= 20).sort("predicted").drop("bin").to_dicts()
     assert worked.found["calibration"] == [pytest.approx(own, rel=1e-4) for own in expected]
     for window, hits in enumerate(worked.found["hits"]):
-        everyone = pl.concat([own.filter(window=window)["user"] for own in (worked.history, worked.future)]).unique()
-        lists = worked.recommended(window, "nextpick", everyone if worked.case.task == "purchase" else None)
+        known = worked.history.filter(window=window)["user"].unique()
+        lists = worked.recommended(window, "nextpick", known if worked.case.task == "purchase" else None)
         assert (hits["predicted"], hits["real"]) == pytest.approx((lists["score"].sum(), lists["hit"].sum()), abs=0.06)
 
 
