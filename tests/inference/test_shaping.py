@@ -151,6 +151,11 @@ def test_http_ranks_and_finds_audiences_within_the_servers_rules(model, folder):
     found = client.post("/audience", json={"items": ["i07", "i03"], "k": 5}).json()["users"]
     assert found == model.audience(["i07"], k=5, who="age>=40").to_dicts()
     assert client.post("/audience", json={}).status_code == 422
+    split = {"k": 40, "holdout": 0.5, "holdout_seed": 3}
+    found = client.post("/audience", json={"items": ["i07"], **split}).json()["users"]
+    assert found == model.audience(["i07"], who="age>=40", **split).to_dicts()
+    assert {member["held_out"] for member in found} == {True, False}
+    assert client.post("/audience", json={"items": ["i07"], "holdout": 1.5}).status_code == 422
 
 
 def test_a_flag_that_is_yes_or_blank_can_pick_users_and_be_withdrawn():

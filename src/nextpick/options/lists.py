@@ -3,7 +3,7 @@
 from datetime import date, datetime, time
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import BeforeValidator, Field, StrictBool, StrictInt
+from pydantic import BeforeValidator, Field, StrictBool, StrictFloat, StrictInt
 
 from nextpick.options.base import PAIRS, Names, Options, PythonType, Texts, borrowing, option
 from nextpick.options.locations import IdTable, Table
@@ -178,8 +178,10 @@ class Carts(_Lists):
 class Holdout(Options):
     """An experiment."""
 
-    holdout: float | None = option("Hold out this share of the users, always the same ones.", "0.1")
-    holdout_seed: int = option("Another one holds out other users.", "N", 0)
+    holdout: float | None = option(
+        "Hold out this share of the users, always the same ones.", "0.1", http=StrictFloat | None
+    )
+    holdout_seed: int = option("Another one holds out other users.", "N", 0, http=StrictInt)
 
 
 class ListOptions(HistoryOptions, Holdout, Moment, ShopRules, Reasons, UserColumns, ItemColumns, Carts, ListLength):

@@ -129,7 +129,7 @@ class RankRequest(UserQuery, Ordering):
 
 
 @_over_http
-class AudienceRequest(lists.Targeting, lists.UserRules, lists.Target, ToModel):
+class AudienceRequest(lists.Holdout, lists.Targeting, lists.UserRules, lists.Target, ToModel):
     """The body of `POST /audience`."""
 
     items: list[Id] = Field(default_factory=list, max_length=MAX_AUDIENCES, description="Each gets an audience.")
@@ -165,6 +165,7 @@ class Member(BaseModel):
     rank: int = Field(description="The user's place in the audience, from 1.")
     score: float = Field(description="The chance that the user takes the item.")
     expected_buyers: float = Field(description="The sum of the scores down to this rank.")
+    held_out: bool | None = Field(default=None, description="With `holdout`, whether to leave the user alone.")
 
 
 class Answer(BaseModel):
