@@ -14,7 +14,7 @@ import polars as pl
 from measuring import Row
 
 from nextpick.data.erasure import Erased
-from nextpick.data.views import Candidates
+from nextpick.data.queries import Candidates
 from nextpick.io.reading import Prepared, prepare
 from nextpick.kernels.arrays import Ragged
 from nextpick.kernels.sparse import Scored

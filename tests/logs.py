@@ -10,9 +10,9 @@ import pytest
 from nextpick.data.attributes import Attributes
 from nextpick.data.durations import DAY, HOUR
 from nextpick.data.log import Log
+from nextpick.data.queries import Candidates, Queries
 from nextpick.data.schema import Schema
 from nextpick.data.snapshot import Snapshot
-from nextpick.data.views import Candidates, Queries
 from nextpick.kernels.arrays import Ragged, offsets_of
 from nextpick.kernels.sparse import Scored
 from nextpick.model.feature_layout import FeatureLayout

@@ -11,12 +11,12 @@ import httpx2
 from fastapi.testclient import TestClient
 
 from nextpick.serve.app import create_app
-from nextpick.serve.watcher import Sources, Watcher
+from nextpick.serve.watcher import ModelSource, Watcher
 
 
 def served(folder, token=None, **sources):
     """A client and its watcher. Nothing polls: a test calls `refresh` after it has changed a file."""
-    watcher = Watcher(Sources(model=folder, **sources))
+    watcher = Watcher(ModelSource(model=folder, **sources))
     refresh(watcher)
     return TestClient(create_app([watcher], token), base_url="http://127.0.0.1"), watcher
 

@@ -7,9 +7,9 @@ from nextpick.errors import InputError, MissingModel, ModelError, NextpickError,
 from nextpick.questions import OpenQuestions
 
 if TYPE_CHECKING:
+    from nextpick.data.queries import Candidates, Queries
     from nextpick.data.snapshot import Snapshot
-    from nextpick.data.views import Candidates, Queries
-    from nextpick.evaluation.files import compare
+    from nextpick.evaluation.list_comparison import compare
     from nextpick.io.databases.database import Query, write_lists
     from nextpick.recommender import Recommender
     from nextpick.signals import DeclaredSource, Evidence, FeatureGroup, Signal, Source
@@ -43,7 +43,7 @@ _MODULES = {
     **dict.fromkeys(("Query", "write_lists"), "io.databases.database"),
     "compare": "evaluation.files",
     "Snapshot": "data.snapshot",
-    **dict.fromkeys(("Candidates", "Queries"), "data.views"),
+    **dict.fromkeys(("Candidates", "Queries"), "data.queries"),
     **dict.fromkeys(("DeclaredSource", "Evidence", "FeatureGroup", "Signal", "Source"), "signals"),
 }
 

@@ -12,11 +12,11 @@ from nextpick import arguments
 from nextpick.arguments import RecipeSource
 from nextpick.data.account import Account
 from nextpick.data.erasure import Erased
-from nextpick.data.options import FitOptions
+from nextpick.data.fit_options import FitOptions
 from nextpick.data.read_spec import ReadSpec
 from nextpick.errors import InputError, NextpickError
+from nextpick.evaluation.aggregation import by_method_name
 from nextpick.evaluation.backtest import Contest, backtest
-from nextpick.evaluation.concluding import by_method_name
 from nextpick.evaluation.report import Report
 from nextpick.inference import jobs
 from nextpick.inference.tables import feature_frames
@@ -43,10 +43,10 @@ from nextpick.runtime.stored_files import mapping_if_need_be
 from nextpick.signals import Signal
 from nextpick.tasks.base import Task
 from nextpick.train import train
-from nextpick.train.choices import as_recipe, chosen_budget, chosen_recipe, chosen_task
-from nextpick.train.keeping import roll_back, saved
 from nextpick.train.migrating import migrate
-from nextpick.train.updating import Update, updated
+from nextpick.train.resolved_options import as_recipe, chosen_budget, chosen_recipe, chosen_task
+from nextpick.train.saving import roll_back, saved
+from nextpick.train.updating import UpdateInputs, updated
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -217,8 +217,8 @@ class Recommender:
                 recipes[name], line = only_cutting.plan(prepared.data, prepared.task, rival)
                 caveats.append(f"{name}: {line}")
         contest = replace(contest, recipes=recipes)
-        findings = backtest(prepared.data, prepared.task, contest, prepared.account)
-        return Report(replace(findings, caveats=[*caveats, *findings.caveats]))
+        results = backtest(prepared.data, prepared.task, contest, prepared.account)
+        return Report(replace(results, caveats=[*caveats, *results.caveats]))
 
     @_within_its_memory
     def update(
@@ -252,7 +252,9 @@ class Recommender:
         spec = self.model.data.schema.spec.overridden(reading)
         forgotten = read_ids(changes.forget, "user", spec)
         readmitted = read_ids(changes.readmit, "user", spec)
-        update = Update(changes.logs, changes.items, changes.users, forgotten, readmitted, reading, changes.retrain)
+        update = UpdateInputs(
+            changes.logs, changes.items, changes.users, forgotten, readmitted, reading, changes.retrain
+        )
         self._model = updated(self.model, update)
         return self
 

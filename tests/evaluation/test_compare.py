@@ -9,7 +9,7 @@ import pytest
 
 from nextpick import InputError, compare
 from nextpick.cli import main
-from nextpick.evaluation.comparing import margin_of
+from nextpick.evaluation.paired_comparison import margin_of
 from nextpick.evaluation.scoring import score
 
 USERS = 300

@@ -11,9 +11,9 @@ from shops import ITEMS, K, day, holdings, lists, log_of, prepare, purchases, qu
 
 from nextpick import InputError, Recommender
 from nextpick.cli import main
+from nextpick.evaluation.accumulators import CEILING, COUNTED, Accumulator
 from nextpick.evaluation.backtest import fit_before
-from nextpick.evaluation.comparing import compare, verdict
-from nextpick.evaluation.tallies import CEILING, COUNTED, Tally
+from nextpick.evaluation.paired_comparison import compare, verdict
 from nextpick.evaluation.windows import past_of
 from nextpick.kernels.arrays import Ragged
 
@@ -85,7 +85,7 @@ def test_intervals_are_paired_and_count_a_user_once():
     random = np.random.default_rng(0)
     theirs, gain = random.random(400), random.normal(0.002, 0.05, 400)
     parts = dict.fromkeys(("nextpick", "rules", CEILING), theirs) | {"nextpick": theirs + gain, COUNTED: np.ones(400)}
-    window = Tally("", np.arange(400), np.ones(400), {"*": parts}, np.zeros(0))
+    window = Accumulator("", np.arange(400), np.ones(400), {"*": parts}, np.zeros(0))
     once, twice = (compare("", [window] * count, {"*": 1}) for count in (1, 2))
     assert once.gains["rules"].high == pytest.approx(gain.mean() + 1.966 * gain.std(ddof=1) / 20, rel=1e-3)
     assert twice.gains["rules"].high == pytest.approx(once.gains["rules"].high)
@@ -95,7 +95,7 @@ def test_intervals_are_paired_and_count_a_user_once():
 def test_seeds_that_disagree_widen_the_interval():
     def gain(by_seed):
         parts = {"nextpick": np.array(by_seed)[:, None] + np.zeros(400), "rules": np.zeros(400), COUNTED: np.ones(400)}
-        return compare("", [Tally("", np.arange(400), None, {"*": parts}, np.zeros(0))], {"*": 1}).gains["rules"]
+        return compare("", [Accumulator("", np.arange(400), None, {"*": parts}, np.zeros(0))], {"*": 1}).gains["rules"]
 
     assert gain([0.02, 0.02, 0.02]).low == pytest.approx(0.02)
     assert gain([0.01, 0.02, 0.03]).low == pytest.approx(0.02 - 4.303 * 0.01 / 3**0.5, rel=1e-2)

@@ -106,8 +106,8 @@ def with_a_cause(cause, items=None):
 
 def test_a_cause_is_not_named_by_its_code_or_as_if_it_were_the_item():
     assert reasons(with_a_cause("85123A"), "ann")["B"] == "often bought with an earlier choice"
-    twins = pl.DataFrame({"item": ["A", "B"], "title": "Tilly"})
-    assert reasons(with_a_cause("A", twins), "ann")["B"] == "often bought with another version of Tilly"
+    variants = pl.DataFrame({"item": ["A", "B"], "title": "Tilly"})
+    assert reasons(with_a_cause("A", variants), "ann")["B"] == "often bought with another version of Tilly"
 
 
 def test_a_denied_item_is_no_cause_but_one_that_is_only_filtered_out_is():

@@ -6,7 +6,7 @@ import json
 import pytest
 
 from nextpick import InputError
-from nextpick.io.files.parts import FileOptions
+from nextpick.io.files.parts import FileSettings
 from nextpick.io.files.sources import read_parts
 from nextpick.questions import OpenQuestions
 
@@ -44,7 +44,7 @@ def log_text(item, plain_rows=3):
 
 def last_item(folder, content, encoding=None, name="log.csv"):
     (folder / name).write_bytes(content)
-    (part,) = read_parts(folder / name, FileOptions(encoding=encoding))
+    (part,) = read_parts(folder / name, FileSettings(encoding=encoding))
     return part.table["item"][-1]
 
 

@@ -10,7 +10,7 @@ from polars.testing import assert_frame_equal
 from shops import K, purchases, quick
 
 from nextpick import InputError, Query, Recommender
-from nextpick.io.files.parts import FileOptions
+from nextpick.io.files.parts import FileSettings
 from nextpick.io.files.sources import read_parts
 
 ORDERS = "Order_ID,customer,date\n1,007,2024-05-01\n2,7,2024-05-02\n"
@@ -29,7 +29,7 @@ def shop(tmp_path):
 
 
 def rows(source, sql):
-    (part,) = read_parts(source, FileOptions(query=sql))
+    (part,) = read_parts(source, FileSettings(query=sql))
     return sorted(part.table.rows())
 
 
@@ -95,7 +95,7 @@ def test_a_query_reaches_no_other_file(shop, tmp_path, sql):
 
 def test_the_result_is_read_as_its_files_are(tmp_path):
     (tmp_path / "log.csv").write_text("user;price\nann;1,5\n")
-    (part,) = read_parts(tmp_path / "log.csv", FileOptions(query="SELECT * FROM log"))
+    (part,) = read_parts(tmp_path / "log.csv", FileSettings(query="SELECT * FROM log"))
     assert (part.typed, part.separator) == (False, ";")
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from nextpick import InputError
-from nextpick.io.files.parts import FileOptions
+from nextpick.io.files.parts import FileSettings
 from nextpick.io.files.sources import read_parts
 from nextpick.questions import OpenQuestions
 
@@ -12,7 +12,7 @@ NAMES = ("user", "item", "rating", "time")
 
 def read(folder, text, header=(), name="log.csv"):
     (folder / name).write_bytes(text.encode())
-    (part,) = read_parts(folder / name, FileOptions(header=header))
+    (part,) = read_parts(folder / name, FileSettings(header=header))
     return part.table
 
 

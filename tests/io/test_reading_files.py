@@ -9,7 +9,7 @@ from shops import read
 
 from nextpick.data.read_spec import ReadSpec
 from nextpick.errors import InputError
-from nextpick.io.keyed import read_keyed
+from nextpick.io.keyed_tables import read_keyed
 from nextpick.io.tables import read_table
 
 HEADER = "user,item,time,price,note\n"

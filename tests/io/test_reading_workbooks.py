@@ -8,7 +8,7 @@ import xlwt
 
 from nextpick import InputError
 from nextpick.io.cells.times import parse_times
-from nextpick.io.files.parts import FileOptions
+from nextpick.io.files.parts import FileSettings
 from nextpick.io.files.sources import read_parts
 from nextpick.io.tables import read_table
 from nextpick.questions import OpenQuestions
@@ -77,7 +77,7 @@ def test_a_sheet_without_a_header(tmp_path, sheets):
     path = workbook(tmp_path, *sheets)
     with pytest.raises(OpenQuestions, match=r"(?s)has no header.*--header"):
         read_parts(path)
-    assert read_parts(path, FileOptions(header=tuple(HEADER)))[0].table.rows() == EXPECTED
+    assert read_parts(path, FileSettings(header=tuple(HEADER)))[0].table.rows() == EXPECTED
 
 
 def test_long_numbers_show_that_they_were_rounded_and_long_texts_are_exact(tmp_path):
@@ -132,7 +132,7 @@ PRODUCTS = [["sku", "colour"], *[["mug", "red"]] * 8]
 def test_the_sheet_with_the_wanted_ids_is_read_and_not_the_longest(tmp_path):
     path = workbook(tmp_path, SCRATCH, [HEADER, *ROWS], PRODUCTS)
     assert read_table(path).rows() == EXPECTED
-    assert read_parts(path, FileOptions(ids=("item",)))[0].table.columns == PRODUCTS[0]
+    assert read_parts(path, FileSettings(ids=("item",)))[0].table.columns == PRODUCTS[0]
 
 
 @pytest.mark.parametrize("other", [["customer", "sku", "returned"], ["Kunde", "Ware", "Tag"]])
@@ -143,17 +143,17 @@ def test_sheets_that_fit_equally_are_a_question(tmp_path, other):
         read_parts(path)
     answers = raised.value.questions[0].answers
     assert answers == [{"sheet": "Sheet2,Sheet3"}, {"sheet": "Sheet1"}]
-    assert read_parts(path, FileOptions(**answers[0]))[0].table.rows() == EXPECTED
+    assert read_parts(path, FileSettings(**answers[0]))[0].table.rows() == EXPECTED
 
 
 def test_a_sheet_is_named_in_any_letter_case_by_the_option_or_the_path(tmp_path):
     path = workbook(tmp_path, [HEADER, *ROWS], PRODUCTS, SCRATCH)
-    assert read_parts(path, FileOptions(sheet="SHEET2"))[0].table.columns == PRODUCTS[0]
+    assert read_parts(path, FileSettings(sheet="SHEET2"))[0].table.columns == PRODUCTS[0]
     assert read_table(f"{path}#sheet2").columns == PRODUCTS[0]
     with pytest.raises(InputError, match=r"no visible sheet 'Sales'.*'Sheet1' \(4 rows\), 'Sheet2'"):
-        read_parts(path, FileOptions(sheet="Sales"))
+        read_parts(path, FileSettings(sheet="Sales"))
     with pytest.raises(InputError, match=r"Name the sheet, as in .*log.xlsx#Sheet3") as raised:
-        read_parts(path, FileOptions(ids=("user",)))
+        read_parts(path, FileSettings(ids=("user",)))
     assert "--sheet" not in str(raised.value)
 
 

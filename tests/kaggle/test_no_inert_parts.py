@@ -16,8 +16,8 @@ from nextpick.model.pipeline import Pipeline
 from nextpick.recipes import Recipe, recipe_text
 from nextpick.tasks.folds import Cuts
 from nextpick.train import train
-from nextpick.train.collecting import collect
 from nextpick.train.fit_setup import FitSetup
+from nextpick.train.fold_examples import collect
 from nextpick.train.sampling import ITEMS
 
 LOGS = {

@@ -10,8 +10,8 @@ from nextpick.cli import main
 from nextpick.data.durations import DAY
 from nextpick.kaggle import COMPETITIONS, otto, submit
 from nextpick.recipes import load_recipe
-from nextpick.train.collecting import collect
 from nextpick.train.fit_setup import FitSetup
+from nextpick.train.fold_examples import collect
 from nextpick.train.sampling import ITEMS
 
 TYPES = ("clicks", "carts", "orders")

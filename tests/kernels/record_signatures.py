@@ -15,7 +15,7 @@ from nextpick.evaluation.scoring import score
 from nextpick.kernels.cache import KernelCache
 from nextpick.kernels.signatures import FILE, STAGES, spelt
 from nextpick.recipes import load_recipe
-from nextpick.serve.watcher import Sources, Watcher
+from nextpick.serve.watcher import ModelSource, Watcher
 
 calls = []
 load_overload = KernelCache.load_overload
@@ -34,7 +34,7 @@ def fit(shop, preset):
 def use(model, shop):
     with tempfile.TemporaryDirectory() as folder:
         model.save(folder)
-        watcher = Watcher(Sources(model=folder))
+        watcher = Watcher(ModelSource(model=folder))
         watcher.refresh(watcher.stamps())
         assert not watcher.refused, watcher.refused
         model = Recommender.load(folder)

@@ -11,7 +11,7 @@ from shops import fit_purchases, purchases
 from nextpick import FeatureGroup, InputError, Signal
 from nextpick.inference.request import Request
 from nextpick.model.feature_layout import FeatureLayout
-from nextpick.runtime.kinds import Kinds
+from nextpick.runtime.registry import Kinds
 
 QUERIES = queries_of([[], []], 0)
 CANDIDATES = candidates_of([[3, 4], [5]])

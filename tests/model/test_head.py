@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from nextpick.data.views import Candidates
+from nextpick.data.queries import Candidates
 from nextpick.decide.item_filter import ItemFilter
 from nextpick.errors import ModelError
 from nextpick.model.head import MODEL, Head

@@ -11,12 +11,12 @@ from shops import ITEMS, day, lists, log_of, name, prepare, purchases, quick, se
 
 from nextpick import InputError, NextpickError, Recommender
 from nextpick.data.durations import DAY
+from nextpick.data.queries import Candidates
 from nextpick.data.schema import Schema
 from nextpick.data.snapshot import Snapshot
-from nextpick.data.views import Candidates
 from nextpick.model.pipeline import Pipeline
 from nextpick.neural.pairs import TrainingPairs
-from nextpick.neural.settings import Content, Network
+from nextpick.neural.settings import Content, TowerSettings
 from nextpick.rankers.column import ColumnScorer
 from nextpick.signals.item_content import category_codes
 from nextpick.signals.towers import Towers
@@ -35,7 +35,7 @@ def recipe_of(column, **settings):
 
 def pairs_of(events, users=None, **settings):
     task, data = prepare(events, "purchase", users=users, horizon="1d")
-    return TrainingPairs(Snapshot.of(data, task.now(data)), np.arange(len(data.items)), Network(**settings))
+    return TrainingPairs(Snapshot.of(data, task.now(data)), np.arange(len(data.items)), TowerSettings(**settings))
 
 
 def batches(pairs):

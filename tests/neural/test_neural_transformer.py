@@ -9,7 +9,7 @@ from shops import log_of as table_of
 
 from nextpick import Recommender
 from nextpick.data.durations import DAY, HOUR
-from nextpick.neural.sequence.examples import Examples
+from nextpick.neural.sequence.examples import SequenceWindows
 from nextpick.neural.sequence.serving import next_step_vectors
 from nextpick.signals.transformer import Transformer
 
@@ -20,7 +20,7 @@ SMALL = {"width": 16, "epochs": 30, "batch": 256, "negatives": 32, "dropout": 0,
 
 def test_every_step_but_a_users_first_is_predicted_once_from_the_one_before():
     histories = random_histories(0)
-    examples = Examples(snapshot_of(histories, now=100 * DAY), Transformer(history=3, batch=8))
+    examples = SequenceWindows(snapshot_of(histories, now=100 * DAY), Transformer(history=3, batch=8))
     found = []
     for numbers in examples.epoch(np.random.default_rng(0), in_order=True):
         batch = examples.batch(numbers)

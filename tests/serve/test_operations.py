@@ -10,7 +10,7 @@ from shops import carts, day, fit_purchases, lists, name, purchases
 from nextpick import Recommender
 from nextpick.cli import main
 from nextpick.serve.app import create_app
-from nextpick.serve.watcher import Sources, Watcher
+from nextpick.serve.watcher import ModelSource, Watcher
 
 EVENTS = purchases().events
 REQUESTS = {
@@ -66,7 +66,7 @@ def test_the_metrics_have_the_scores_of_the_fit_and_of_the_latest_update(home):
 def test_one_server_holds_several_models(home, tmp_path):
     cart = carts().fit()
     cart.save(tmp_path / "cart")
-    watchers = [Watcher(Sources(name=own, model=tmp_path / own)) for own in ("home", "cart")]
+    watchers = [Watcher(ModelSource(name=own, model=tmp_path / own)) for own in ("home", "cart")]
     client = TestClient(create_app(watchers), base_url="http://127.0.0.1")
     refresh(watchers[0])
     assert client.get("/health").status_code == 503

@@ -13,8 +13,8 @@ from servers import items, served, wait_until
 from shops import K, name, purchases
 
 from nextpick.runtime.executor import map_shards
-from nextpick.serve.live import Live
 from nextpick.serve.queues import PLACES
+from nextpick.serve.served_model import ServedModel
 
 AUDIENCE = {"items": [name(1)]}
 
@@ -44,12 +44,12 @@ def server(folder, monkeypatch):
 
 @contextmanager
 def holding(monkeypatch, method, when=lambda *_: True):
-    """Makes a method of `Live` work through shards until the block ends, and notes each call's start and end."""
+    """Makes a method of `ServedModel` work through shards until the block ends, and notes each call's start and end."""
     work = SimpleNamespace(started=[], ended=[])
     released = threading.Event()
-    original = getattr(Live, method)
+    original = getattr(ServedModel, method)
 
-    def held(live, *arguments):
+    def held(served, *arguments):
         if when(*arguments):
             work.started.append(arguments)
             try:
@@ -57,9 +57,9 @@ def holding(monkeypatch, method, when=lambda *_: True):
                     pass
             finally:
                 work.ended.append(arguments)
-        return original(live, *arguments)
+        return original(served, *arguments)
 
-    monkeypatch.setattr(Live, method, held)
+    monkeypatch.setattr(ServedModel, method, held)
     try:
         yield work
     finally:

@@ -7,7 +7,7 @@ from shops import ITEMS, fit_purchases, name, purchases
 
 from nextpick import InputError
 from nextpick.serve.server import serve
-from nextpick.serve.watcher import Sources
+from nextpick.serve.watcher import ModelSource
 
 USER = "u0001"
 ALL = set(map(name, range(ITEMS)))
@@ -113,7 +113,7 @@ def test_files_that_leave_no_item_give_empty_lists(folder, files, change):
 def test_with_nothing_to_fall_back_on_it_does_not_start(folder, files, monkeypatch, texts, reason):
     monkeypatch.setattr("uvicorn.run", lambda *_, **__: pytest.fail("it must not listen"))
     with pytest.raises(InputError, match=reason):
-        serve([Sources(model=folder, **files(**texts))], "127.0.0.1", 8000, 1)
+        serve([ModelSource(model=folder, **files(**texts))], "127.0.0.1", 8000, 1)
 
 
 def test_a_new_model_is_served_within_a_bad_files_rules(files, tmp_path):

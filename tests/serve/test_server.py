@@ -14,14 +14,14 @@ from shops import K, baskets, purchases
 
 from nextpick import InputError, Recommender
 from nextpick.serve.server import serve
-from nextpick.serve.watcher import Sources
+from nextpick.serve.watcher import ModelSource
 
 
 def test_another_address_needs_a_token(tmp_path, monkeypatch):
     monkeypatch.delenv("NEXTPICK_TOKEN", raising=False)
     monkeypatch.setattr("uvicorn.run", lambda *_, **__: pytest.fail("it must not listen"))
     with pytest.raises(InputError, match="NEXTPICK_TOKEN"):
-        serve([Sources(model=tmp_path)], "0.0.0.0", 8000, 1)
+        serve([ModelSource(model=tmp_path)], "0.0.0.0", 8000, 1)
 
 
 def test_a_connection_outlasts_a_balancers(tmp_path, monkeypatch):
@@ -30,7 +30,7 @@ def test_a_connection_outlasts_a_balancers(tmp_path, monkeypatch):
     monkeypatch.setattr("uvicorn.run", lambda _, **given: settings.update(given))
     monkeypatch.setattr("nextpick.serve.server._leave_signals_to_uvicorn", lambda: None)
     monkeypatch.setenv("NEXTPICK_SERVING", "")
-    serve([Sources(model=tmp_path)], "127.0.0.1", 8000, 1)
+    serve([ModelSource(model=tmp_path)], "127.0.0.1", 8000, 1)
     assert settings["timeout_keep_alive"] > 600
 
 
@@ -79,15 +79,15 @@ def workers_of(process):
 
 def test_a_copy_over_the_served_model_does_no_harm(tmp_path):
     purchases().fit().save(tmp_path / "release")
-    live = shutil.copytree(tmp_path / "release", tmp_path / "live")
-    request = {"user": Recommender.load(live).model.data.users.values[0]}
-    with running(live) as (client, _):
+    served = shutil.copytree(tmp_path / "release", tmp_path / "live")
+    request = {"user": Recommender.load(served).model.data.users.values[0]}
+    with running(served) as (client, _):
         expected = items(client.post("/recommend", json=request))
-        for file in live.rglob("*.*"):  # as `cp` leaves each when it has just opened it
+        for file in served.rglob("*.*"):  # as `cp` leaves each when it has just opened it
             file.write_bytes(b"")
         wait_until(lambda: client.get("/health").json()["refused"])
         assert items(client.post("/recommend", json=request)) == expected
-        shutil.copytree(tmp_path / "release", live, dirs_exist_ok=True)
+        shutil.copytree(tmp_path / "release", served, dirs_exist_ok=True)
         wait_until(lambda: not client.get("/health").json()["refused"])
         assert items(client.post("/recommend", json=request)) == expected
 

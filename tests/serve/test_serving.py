@@ -10,7 +10,7 @@ from shops import K, carts, holdings, lists, name, purchases, quick, sessions
 from nextpick import Recommender
 from nextpick.serve import messages
 from nextpick.serve.app import create_app
-from nextpick.serve.watcher import Sources, Watcher
+from nextpick.serve.watcher import ModelSource, Watcher
 
 TOKEN = "a-token-of-some-length"
 
@@ -151,7 +151,7 @@ def test_limits_on_size(client):
 
 
 def test_health_waits_for_the_warm_up(folder):
-    watcher = Watcher(Sources(model=folder))
+    watcher = Watcher(ModelSource(model=folder))
     client = TestClient(create_app([watcher]), base_url="http://127.0.0.1")
     assert [client.get("/health").status_code, client.post("/recommend", json={}).status_code] == [503, 503]
     refresh(watcher)
@@ -252,7 +252,7 @@ def test_a_bad_model_is_refused_while_the_old_one_serves(folder, user, change, r
     assert items(client.post("/recommend", json={"user": user})) == before
     assert reason in client.get("/health").json()["refused"]["model"]
     purchases().fit(k=3).save(folder / "other")
-    watcher.sources = Sources(model=folder / "other")
+    watcher.sources = ModelSource(model=folder / "other")
     refresh(watcher)
     assert len(items(client.post("/recommend", json={"user": user}))) == 3
     assert client.get("/health").json()["refused"] == {}

@@ -6,7 +6,7 @@ from logs import CODES, Event, assert_rows, candidates_of, product, queries_of, 
 
 from nextpick.data.durations import DAY, milliseconds
 from nextpick.signals.common.aggregation import AGGREGATIONS, Aggregation
-from nextpick.signals.common.table_use import TableUse
+from nextpick.signals.common.item_item_scoring import TableUse
 
 NOW = 20 * DAY
 OPTIONS = {

@@ -9,7 +9,7 @@ from shops import ITEMS, day, fit_purchases, log_of, name, prepare, purchases, q
 from nextpick import Recommender
 from nextpick.data.durations import DAY
 from nextpick.data.snapshot import Snapshot
-from nextpick.signals.changes import Changes
+from nextpick.signals.catalogue_changes import CatalogueChanges
 
 LOG = purchases().events  # its cutoff is day 56
 RECIPE = quick(signals={"changes": {"kind": "changes", "take": 4}, "by": {"kind": "categories"}})
@@ -26,9 +26,9 @@ def features_on(number, items):
     """Those of the first item on a day, from a snapshot that is older."""
     task, data = prepare(LOG, "purchase", items)
     now = task.now(data) + (number - 56) * DAY
-    state = Changes().fit(Snapshot.of(data, now - 7 * DAY))
+    state = CatalogueChanges().fit(Snapshot.of(data, now - 7 * DAY))
     queries = queries_of([[]], now, ITEMS, data.schema)
-    found = features_of(Changes(), state, queries, candidates_of([[0]]))
+    found = features_of(CatalogueChanges(), state, queries, candidates_of([[0]]))
     return {key.removeprefix("price."): float(values[0]) for key, values in found.items()}
 
 

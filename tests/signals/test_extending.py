@@ -10,7 +10,7 @@ from shops import ITEMS, log_of, name, purchases, quick
 
 from nextpick import InputError, ModelError, Recommender, Signal, Source
 from nextpick.rankers import Ranker, Scorer
-from nextpick.runtime.kinds import Kinds
+from nextpick.runtime.registry import Kinds
 
 PAGE = Path(__file__).parents[2] / "docs" / "extending.md"
 

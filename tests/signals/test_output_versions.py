@@ -14,8 +14,8 @@ import pytest
 from every_signal import SETTINGS, installed, recipe_of
 from shops import SHOPS, quick, stocked
 
+from nextpick.data.queries import Candidates
 from nextpick.data.snapshot import Snapshot
-from nextpick.data.views import Candidates
 from nextpick.kernels.vectors import same_for_all
 from nextpick.model.pipeline import Pipeline
 from nextpick.model.retrieval import RULES

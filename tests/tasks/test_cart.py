@@ -9,8 +9,8 @@ from shops import ITEMS, QUICK, K, carts, day, lists, name, prepare, purchases, 
 
 from nextpick import InputError, Recommender
 from nextpick.cli import main
+from nextpick.data.queries import Candidates
 from nextpick.data.snapshot import Snapshot
-from nextpick.data.views import Candidates
 from nextpick.kernels.arrays import Ragged
 from nextpick.model.pipeline import Pipeline
 from nextpick.model.summary import SERVED

@@ -14,7 +14,7 @@ from shops import day, prepare, purchases, quick, sessions
 
 from nextpick import InputError, NextpickError, Recommender, Signal
 from nextpick.data import log
-from nextpick.data.shape import Shape
+from nextpick.data.log_statistics import Shape
 from nextpick.data.size import Size
 from nextpick.data.snapshot import Snapshot
 from nextpick.recipes import load_recipe
@@ -130,7 +130,7 @@ def test_parquet_files_that_cannot_fit_are_refused_before_they_are_read(tmp_path
 
 
 def test_training_rows_are_sampled_to_the_memory(monkeypatch):
-    monkeypatch.setattr("nextpick.train.collecting.working_memory", lambda held: 10**5)
+    monkeypatch.setattr("nextpick.train.fold_examples.working_memory", lambda held: 10**5)
     summary = sessions(1000).fit().summary
     assert "trains on 192 of" in summary.plan[-1] and summary.scores
     assert summary.plan[-1].startswith("Memory of")
@@ -141,7 +141,7 @@ def test_seeds_share_the_disk_and_not_the_memory(monkeypatch, free_disk):
         summary = sessions(1000).fit(recipe=quick(training={"folds": 1, "seeds": seeds})).summary
         return [line for line in summary.plan if "trains on" in line]
 
-    monkeypatch.setattr("nextpick.train.collecting.working_memory", lambda held: 3 * 10**6)
+    monkeypatch.setattr("nextpick.train.fold_examples.working_memory", lambda held: 3 * 10**6)
     assert not cuts(seeds=1) and not cuts(seeds=5)
     monkeypatch.setattr(spill, "memory_for_arrays", lambda: 10**6)
     free_disk(5 * 10**6)

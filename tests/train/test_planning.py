@@ -13,9 +13,9 @@ from nextpick.rankers import Examples
 from nextpick.recipes import PRESETS, load_recipe
 from nextpick.train.planning import planner
 from nextpick.train.planning.budget import TimeBudget
-from nextpick.train.planning.choice import Choices
+from nextpick.train.planning.candidate_quotas import Proposers, shared
+from nextpick.train.planning.conditional_logit import Choices
 from nextpick.train.planning.selection import Trial, select
-from nextpick.train.planning.sharing import Proposers, shared
 
 FORWARD = QUICK["signals"]["pairs"]
 BACKWARD = {"kind": "covisit", "patterns": {"before": {"direction": "backward", "distance": 1, "features": ["last"]}}}
@@ -203,9 +203,9 @@ def test_an_offer_that_cannot_be_probed_is_refused(name, kind, message):
 
 def test_a_backtest_names_what_each_plan_added_and_its_family():
     recipe = quick(signals=HISTORY, plan={"offers": {"forward": FORWARD}})
-    findings = Recommender("purchase", k=K, recipe=recipe).evaluate(purchases(200).events, folds=1).findings
-    assert "related items" in findings.families
-    assert any("Plan: adds forward.next" in note for note in findings.notes)
+    results = Recommender("purchase", k=K, recipe=recipe).evaluate(purchases(200).events, folds=1).findings
+    assert "related items" in results.families
+    assert any("Plan: adds forward.next" in note for note in results.notes)
 
 
 @pytest.mark.parametrize(("given", "message"), [("[training]\nfolds = 1", "not TOML text"), (".", "is a folder")])

@@ -7,11 +7,11 @@ from typing import Annotated
 
 import typer
 
-from nextpick.cli import evaluating, models, serving, starting, targeting, tools
+from nextpick.cli import evaluating, init, models, serving, targeting, tools
+from nextpick.cli.exit_codes import outcome_of
 from nextpick.cli.flags import typer_command
-from nextpick.cli.outcomes import outcome_of
-from nextpick.cli.stopping import stopping_on_signals
-from nextpick.cli.strict import StrictCommand
+from nextpick.cli.interrupts import stopping_on_signals
+from nextpick.cli.repeated_flags import StrictCommand
 from nextpick.errors import NextpickError
 from nextpick.runtime.progress import show_progress
 
@@ -26,7 +26,7 @@ app = typer.Typer(
 )
 for command in (
     tools.demo,
-    starting.init,
+    init.init,
     models.fit,
     models.recommend,
     targeting.rank,

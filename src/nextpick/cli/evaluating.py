@@ -33,11 +33,11 @@ def evaluate(options: commands.Evaluate) -> None:
 
 def compare(options: commands.Compare) -> None:
     """Compare any files of lists on one truth, or read the outcome of a holdout, and write a report to show."""
-    from nextpick.evaluation import files
+    from nextpick.evaluation import list_comparison
     from nextpick.evaluation.report import check_folder
 
     check_folder(options.out)
     given = options.given(CompareOptions)
-    report = files.compare(options.lists, options.truth, options.metric, users=options.for_, **given)
+    report = list_comparison.compare(options.lists, options.truth, options.metric, users=options.for_, **given)
     logger.info("Wrote %s", report.save(options.out))
     print(report)

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 import typer
 from pydantic.fields import FieldInfo
 
-from nextpick.cli.outcomes import reporting_failure
+from nextpick.cli.exit_codes import reporting_failure
 from nextpick.model.manifests import MANIFEST
 from nextpick.options.base import checked, flag_of, usage_of
 from nextpick.options.commands import COMMANDS, Command

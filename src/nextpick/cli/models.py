@@ -1,7 +1,7 @@
 """Commands that make or use a model."""
 
+from nextpick.cli.exit_codes import print_success
 from nextpick.cli.holdouts import check_held_out, without_held_out
-from nextpick.cli.outcomes import print_success
 from nextpick.errors import InputError
 from nextpick.options import commands
 from nextpick.options.fitting import RecommenderOptions

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from nextpick.cli.outcomes import Standing, print_success
+from nextpick.cli.exit_codes import Standing, print_success
 from nextpick.errors import InputError
 from nextpick.options import commands
 from nextpick.options.fitting import Changes
@@ -78,12 +78,12 @@ def serve(options: commands.Serve) -> None:
     """Answer requests for lists over HTTP, and pick up changes to the model and to the files of the rules."""
     from nextpick.runtime.plugins import import_plugins, imported_plugins
     from nextpick.serve.server import serve
-    from nextpick.serve.watcher import Sources
+    from nextpick.serve.watcher import ModelSource
 
     import_plugins(options.plugin)
-    rules = options.given(Sources) | {"plugins": imported_plugins()}
+    rules = options.given(ModelSource) | {"plugins": imported_plugins()}
     sources = [
-        Sources.of(**rules | {"name": name, "model": Path(folder).expanduser()})
+        ModelSource.of(**rules | {"name": name, "model": Path(folder).expanduser()})
         for name, folder in options.model.items()
     ]
     serve(sources, options.host, options.port, options.workers)

@@ -16,7 +16,7 @@ import polars as pl
 from nextpick.errors import require
 from nextpick.runtime import spill
 from nextpick.runtime.plugins import import_plugin, imported_plugins
-from nextpick.runtime.spill import Location
+from nextpick.runtime.spill import FileRegion
 
 _WORTH_A_FILE = 2**16  # bytes of an array that every task reads
 
@@ -37,7 +37,7 @@ class Publisher:
             _dump(function, stream, self._reference)
         return path
 
-    def _reference(self, part: Any) -> Location | Path | None:
+    def _reference(self, part: Any) -> FileRegion | Path | None:
         if isinstance(part, pl.Series) and part.dtype != pl.Object and part.estimated_size() >= _WORTH_A_FILE:
             return self._copy(part, part.to_frame().write_ipc)
         if not _is_array(part, _WORTH_A_FILE):
@@ -45,7 +45,7 @@ class Publisher:
         location = spill.location_of(part)
         if location is not None and location.path.parent == self._folder:
             return location
-        return Location(self._copy(part, part.tofile), 0, part.shape, part.dtype)
+        return FileRegion(self._copy(part, part.tofile), 0, part.shape, part.dtype)
 
     def _copy(self, part: object, write: Callable[[Any], object]) -> Path:
         if id(part) not in self._copies:
@@ -64,8 +64,8 @@ def _is_array(part: object, least_bytes: int) -> bool:
     return isinstance(part, np.ndarray) and part.nbytes >= least_bytes and not part.dtype.hasobject
 
 
-def _opened(reference: Location | Path) -> np.ndarray | pl.Series:
-    return reference.mapped() if isinstance(reference, Location) else pl.read_ipc(reference.read_bytes()).to_series()
+def _opened(reference: FileRegion | Path) -> np.ndarray | pl.Series:
+    return reference.mapped() if isinstance(reference, FileRegion) else pl.read_ipc(reference.read_bytes()).to_series()
 
 
 def load_function(path: Path) -> Callable[[Any], Any]:

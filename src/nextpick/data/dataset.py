@@ -10,7 +10,7 @@ from nextpick.data.attributes import Attributes
 from nextpick.data.columns import ROLES
 from nextpick.data.ids import Ids
 from nextpick.data.log import Log
-from nextpick.data.pace import Pace, pace_of
+from nextpick.data.popularity_turnover import Pace, pace_of
 from nextpick.data.read_spec import ReadSpec
 from nextpick.data.schema import Schema
 from nextpick.kernels.arrays import Array, Ragged

@@ -28,7 +28,7 @@ class Settlement:
     taken_back: Log  # the purchases that it lost whole
 
 
-class _Rows(NamedTuple):
+class _Lines(NamedTuple):
     """Purchases or returns, as the kernel reads them."""
 
     time: Array
@@ -47,8 +47,8 @@ def take_back(log: Log, returns: Log, is_purchase: Array, settled: Log | None = 
     """
     units = log.values["quantity"].copy() if "quantity" in log.values else np.ones(len(log), np.float32)
     kept = np.ones(len(log), bool)
-    purchases = _Rows(log.time, tags_of(log), units)
-    returned = _Rows(returns.time, tags_of(returns), returns.values["quantity"])
+    purchases = _Lines(log.time, tags_of(log), units)
+    returned = _Lines(returns.time, tags_of(returns), returns.values["quantity"])
     returns_basket = (returns.item == WHOLE_BASKET) & (returns.event == RETURNED)
     kinds = np.where(returns_basket, np.int8(CANCELLED), returns.event)
     names_its_order = _names_a_purchase(returns, log)
@@ -102,7 +102,7 @@ def _purchases_in_reach(log: Log, returns: Log, is_purchase: Array) -> tuple[Arr
 
 @kernel
 def _take_back(
-    purchases: _Rows, returns: _Rows, kinds: Array, positions: Array, starts: Array, ends: Array, kept: Array
+    purchases: _Lines, returns: _Lines, kinds: Array, positions: Array, starts: Array, ends: Array, kept: Array
 ) -> None:
     """Lowers the purchases' units, and clears `kept` where none is left."""
     for index in range(len(kinds)):
@@ -123,7 +123,7 @@ def _take_back(
 
 
 @helper
-def _matches(kind: int, purchases: _Rows, at: int, returns: _Rows, index: int, any_basket: bool) -> bool:
+def _matches(kind: int, purchases: _Lines, at: int, returns: _Lines, index: int, any_basket: bool) -> bool:
     wait = returns.time[index] - purchases.time[at]
     same_basket = purchases.tag[at] == returns.tag[index]
     if kind == VOIDED:

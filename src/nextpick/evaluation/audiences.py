@@ -6,9 +6,9 @@ import numpy as np
 
 from nextpick.data.receipts import is_receipt
 from nextpick.errors import InputError
-from nextpick.evaluation.tallies import Tally, metric_parts
+from nextpick.evaluation.accumulators import Accumulator, metric_parts
 from nextpick.evaluation.window_fit import WindowFit
-from nextpick.inference.audience import Audience, audience_size
+from nextpick.inference.audience import AudienceFinder, audience_size
 from nextpick.kernels.arrays import Array, Ragged, row_ids
 from nextpick.metrics import Metric
 from nextpick.model.retrieval import RULES
@@ -18,8 +18,8 @@ from nextpick.tasks.folds import Cuts
 _BEST_SELLERS = 200  # get an audience, unless the user names the items
 
 
-def audience_tally(name: str, window_fit: WindowFit, cuts: Cuts, size: int, items: Array | None) -> Tally:
-    """The model beside `Audience.by_rule`, with an item for each query and its users for a list.
+def audience_tally(name: str, window_fit: WindowFit, cuts: Cuts, size: int, items: Array | None) -> Accumulator:
+    """The model beside `AudienceFinder.by_rule`, with an item for each query and its users for a list.
 
     Args:
         name: What the report calls the window.
@@ -38,13 +38,15 @@ def audience_tally(name: str, window_fit: WindowFit, cuts: Cuts, size: int, item
         allowed = window_fit.shaping.item_filter.allowed
         items = (best_sellers if allowed is None else best_sellers[allowed[best_sellers]])[:_BEST_SELLERS]
     target = model.target_named(None)
-    users = Audience.reachable(model, ~is_receipt(model.data.users.values).to_numpy())
+    users = AudienceFinder.reachable(model, ~is_receipt(model.data.users.values).to_numpy())
     excluded = None if window_fit.excluded is None else window_fit.excluded.take(users)
     shaping = replace(window_fit.shaping, k=audience_size(size), repeats=None)
-    audience = Audience(model, target, users, shaping, excluded)
+    audience = AudienceFinder(model, target, users, shaping, excluded)
     picked = {SERVED: audience.of_items(items).lists, RULES: audience.by_rule(items).lists}
     buyers = _buyers(window_fit, cuts[np.isin(cuts.user, users)], target).take(items)
-    return Tally(name, items, None, {target: metric_parts(picked, buyers, Metric("pooled-recall", size))}, best_sellers)
+    return Accumulator(
+        name, items, None, {target: metric_parts(picked, buyers, Metric("pooled-recall", size))}, best_sellers
+    )
 
 
 def _buyers(window_fit: WindowFit, cuts: Cuts, target: str) -> Ragged:

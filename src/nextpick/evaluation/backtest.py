@@ -12,22 +12,22 @@ from nextpick.data.durations import format_time
 from nextpick.data.ids import UNKNOWN
 from nextpick.errors import InputError
 from nextpick.evaluation import breakdowns
+from nextpick.evaluation.accumulators import CANDIDATES, Accumulator, MetricParts
+from nextpick.evaluation.aggregation import concluded, summed
 from nextpick.evaluation.audiences import audience_tally
-from nextpick.evaluation.comparing import compare
-from nextpick.evaluation.concluding import concluded, summed
 from nextpick.evaluation.data_profile import data_profile
-from nextpick.evaluation.findings import Backtest, Sample, WindowHits
 from nextpick.evaluation.incumbents import Incumbent
+from nextpick.evaluation.paired_comparison import compare
+from nextpick.evaluation.results import Backtest, Sample, WindowHits
 from nextpick.evaluation.samples import anonymous, samples
 from nextpick.evaluation.scope import task_scope
-from nextpick.evaluation.tallies import CANDIDATES, MetricParts, Tally
 from nextpick.evaluation.window_fit import WindowFit, unit_amounts
 from nextpick.evaluation.windows import past_of, windows
 from nextpick.inference.audience import audience_size
 from nextpick.inference.filters import Restrictions
 from nextpick.inference.shaping import check_shaping
 from nextpick.io.files.sources import TableSource
-from nextpick.io.twins import count_unmatched
+from nextpick.io.id_variants import count_unmatched
 from nextpick.kernels.arrays import Array
 from nextpick.model.model import Model
 from nextpick.model.pipeline import shards_of
@@ -97,8 +97,8 @@ class _Trial:
     """All that is kept of one window's models."""
 
     fold: Fold
-    tally: Tally
-    audiences: Tally | None
+    tally: Accumulator
+    audiences: Accumulator | None
     hits: WindowHits
     importance: dict[str, float]
     notes: list[str]
@@ -120,19 +120,19 @@ def backtest(data: Dataset, task: Task, contest: Contest, account: Account) -> B
     referee = _Referee.of(data, task, contest, folds)
     trials = referee.trials(folds)
     tallies = [trial.tally for trial in reversed(trials)]
-    findings = concluded(tallies, task_scope(task, data.schema), str(task.measure), leak_notes)
-    if findings is None:
+    results = concluded(tallies, task_scope(task, data.schema), str(task.measure), leak_notes)
+    if results is None:
         raise InputError(f"{_TOO_SHORT} Give a longer log, a shorter --horizon or --period, or a later --cutoff.")
-    notes = findings.notes
-    caveats += findings.caveats
+    notes = results.notes
+    caveats += results.caveats
     caveats += contest.caveats
     caveats += [caveat for incumbent in referee.incumbents.values() for caveat in incumbent.caveats]
     if referee.incumbents and (task.only or task.takes_cart or isinstance(task, Adoption)):
         caveats.append(f"Items that do not count here stay in the lists of {', '.join(referee.incumbents)}, as misses.")
     caveats += [caveat for trial in reversed(trials) for caveat in trial.caveats]
-    if contest.options.folds and len(findings.folds) < contest.options.folds:
+    if contest.options.folds and len(results.folds) < contest.options.folds:
         caveats.append(
-            f"The log has room for {len(findings.folds)} of the {contest.options.folds} windows that were asked for."
+            f"The log has room for {len(results.folds)} of the {contest.options.folds} windows that were asked for."
         )
     if not data.schema.calendar:
         notes.append("The log has no calendar, so time is held out per user only: other users' later events are seen.")
@@ -149,12 +149,12 @@ def backtest(data: Dataset, task: Task, contest: Contest, account: Account) -> B
     audience_scores = compare("Audiences", audiences, task.targets) if audiences else None
     if audiences and audience_scores is None:
         caveats.append("Nobody bought the audiences' items in the windows, so the audiences have no score.")
-    if contest.options.margin is not None and findings.takings[SERVED].margin is None:
+    if contest.options.margin is not None and results.takings[SERVED].margin is None:
         caveats.append("There is no margin to show: the target is no purchase, or no item that was bought has one.")
     return Backtest(
-        **vars(replace(findings, caveats=caveats)),
+        **vars(replace(results, caveats=caveats)),
         task=task.name,
-        best_baseline=max(BASELINES, key=findings.overall.scores.__getitem__),
+        best_baseline=max(BASELINES, key=results.overall.scores.__getitem__),
         ranked=bool(features),
         audiences=audience_scores,
         audience_size=contest.options.audience,
@@ -165,7 +165,7 @@ def backtest(data: Dataset, task: Task, contest: Contest, account: Account) -> B
         calibration=breakdowns.calibration(sums),
         hits=[trial.hits for trial in reversed(trials)],
         story=data_profile(data, [trial.fold for trial in trials], account),
-        samples=trials[0].samples if contest.options.sample_ids else anonymous(trials[0].samples, findings.scope.query),
+        samples=trials[0].samples if contest.options.sample_ids else anonymous(trials[0].samples, results.scope.query),
     )
 
 
@@ -274,12 +274,12 @@ class _Referee:
             caveats=caveats,
         )
 
-    def _with_other_fits(self, first: Tally, fold: Fold) -> Tally:
+    def _with_other_fits(self, first: Accumulator, fold: Fold) -> Accumulator:
         """The tally of the first recipe and seed, with those of the other recipes and seeds."""
         contest = self.contest
         cuts = self._cuts(fold)[1]
 
-        def tally(name: str, offset: int) -> Tally:
+        def tally(name: str, offset: int) -> Accumulator:
             if (name, offset) == (SERVED, 0):
                 return first
             window_fit = self._window_fit(fold, contest.recipes[name], contest.seed + offset)

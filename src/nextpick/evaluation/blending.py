@@ -11,10 +11,10 @@ from nextpick.data.ids import Ids
 from nextpick.data.read_spec import ReadSpec
 from nextpick.decide.fusion import reciprocal_rank
 from nextpick.errors import InputError
+from nextpick.io.id_variants import misspelt, respelt
 from nextpick.io.lists import named, read_lists
-from nextpick.io.submissions import Layout, layout_of
+from nextpick.io.submissions import SubmissionFormat, layout_of
 from nextpick.io.tables import TableSource, read_table
-from nextpick.io.twins import misspelt, respelt
 from nextpick.kernels.arrays import slices
 from nextpick.options.reading import ReadOptions
 
@@ -70,12 +70,12 @@ def _check_spelling(tables: list[pl.DataFrame], wheres: list[str]) -> None:
     for role in ("user", "item"):
         known = [Ids().extended(table[role]) for table in tables]
         for first, second in combinations(range(len(tables)), 2):
-            if twins := respelt(known[second].values, known[first]):
-                raise misspelt(twins, wheres[second], role, wheres[first])
+            if variants := respelt(known[second].values, known[first]):
+                raise misspelt(variants, wheres[second], role, wheres[first])
 
 
 def _blended_submissions(
-    layout: Layout, submissions: list[pl.DataFrame], weights: Sequence[float], by: str, k: int | None
+    layout: SubmissionFormat, submissions: list[pl.DataFrame], weights: Sequence[float], by: str, k: int | None
 ) -> pl.DataFrame:
     """A few keys at a time, since a row for each item would take gigabytes."""
     keys = pl.concat([rows[layout.key] for rows in submissions]).unique(maintain_order=True).to_frame()

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from nextpick.evaluation.findings import Bin, Kind, Reach, SourceRecall, Takings
+from nextpick.evaluation.accumulators import CANDIDATES, HITS, LISTED, TRUTH, Accumulator, Sums, concat_parts
 from nextpick.evaluation.money import MARGIN, REVENUE
-from nextpick.evaluation.tallies import CANDIDATES, HITS, LISTED, TRUTH, Sums, Tally, concat_parts
+from nextpick.evaluation.results import Bin, Kind, Reach, SourceRecall, Takings
 from nextpick.inference.explain import feature_family
 from nextpick.model.summary import SERVED
 from nextpick.recipes import Recipe
@@ -43,7 +43,7 @@ def sources(sums: Sums, recipe: Recipe, queries: int) -> list[SourceRecall]:
     return sorted(recalls, key=lambda source: -source.recall)
 
 
-def takings(tallies: list[Tally], amounts: list[str]) -> dict[str, Takings]:
+def takings(tallies: list[Accumulator], amounts: list[str]) -> dict[str, Takings]:
     """What each method's lists got in the `tallies`, and the truth. Of money, only these `amounts` are known."""
     by_query = concat_parts([tally.takings for tally in tallies])
     came = by_query[HITS][TRUTH] > 0
@@ -82,7 +82,7 @@ def kinds(sums: Sums, methods: list[str]) -> list[Kind]:
     ]
 
 
-def reach(tallies: list[Tally], method: str) -> Reach:
+def reach(tallies: list[Accumulator], method: str) -> Reach:
     """How much of the catalogue a `method` listed in the `tallies`. Items are banded by sales before each window."""
     distinct_items = []
     by_band = np.zeros(len(_BANDS))

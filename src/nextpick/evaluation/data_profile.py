@@ -10,7 +10,7 @@ from nextpick.data.durations import MONDAY, format_time, milliseconds
 from nextpick.data.periods import count_adoptions
 from nextpick.data.receipts import is_receipt
 from nextpick.data.schema import Period
-from nextpick.evaluation.findings import DataProfile, Season
+from nextpick.evaluation.results import DataProfile, Season
 from nextpick.inference.explain import item_title
 from nextpick.kernels.arrays import Array
 from nextpick.kernels.sparse import totals
@@ -24,7 +24,7 @@ _EXAMINED_ITEMS = 2000
 _SHOWN_ITEMS = 8
 
 
-class _Bars(NamedTuple):
+class _VolumeChart(NamedTuple):
     """The chart of the log's volume."""
 
     step: str  # what one bar covers
@@ -58,7 +58,7 @@ def data_profile(data: Dataset, folds: list[Fold], account: Account) -> DataProf
     )
 
 
-def _bars_by_time(data: Dataset, folds: list[Fold]) -> _Bars:
+def _bars_by_time(data: Dataset, folds: list[Fold]) -> _VolumeChart:
     log = data.log
     period = data.schema.period or _period(data, _MOST_BARS)
     first, starts = _numbered(period, data)
@@ -67,7 +67,7 @@ def _bars_by_time(data: Dataset, folds: list[Fold]) -> _Bars:
     latest = folds[0]
     first_held_out = folds[-1].now
     last_held_out = int(log.time[latest.end[latest.end > latest.known] - 1].max())
-    return _Bars(
+    return _VolumeChart(
         step=_STEPS.get(period.length, period.length),
         names=[format_time(start) for start in starts],
         events=np.asarray(events),
@@ -75,13 +75,13 @@ def _bars_by_time(data: Dataset, folds: list[Fold]) -> _Bars:
     )
 
 
-def _bars_by_step(data: Dataset) -> _Bars:
+def _bars_by_step(data: Dataset) -> _VolumeChart:
     bars = min(int(data.log.step.max()) + 1, _MOST_BARS)
     events = sum(np.bincount(np.minimum(part.step, bars - 1), minlength=bars) for part in data.log.parts())
     names = [f"step {bar + 1}" for bar in range(bars)]
     if len(names) == _MOST_BARS:
         names[-1] += "+"
-    return _Bars("step of a user's history", names, np.asarray(events), held_out=[False] * len(names))
+    return _VolumeChart("step of a user's history", names, np.asarray(events), held_out=[False] * len(names))
 
 
 def _period(data: Dataset, most: int) -> Period:

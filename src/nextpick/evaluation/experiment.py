@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from nextpick.errors import InputError
-from nextpick.evaluation.comparing import ALPHA, MIN_QUERIES, margin_of
-from nextpick.evaluation.findings import Effect, Experiment, Gain
 from nextpick.evaluation.money import Money, known_amounts
+from nextpick.evaluation.paired_comparison import ALPHA, MIN_QUERIES, margin_of
+from nextpick.evaluation.results import Effect, Experiment, Gain
 from nextpick.kernels.arrays import Array, Ragged
 
 LISTED = "listed items taken"

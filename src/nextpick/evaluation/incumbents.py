@@ -8,11 +8,11 @@ import polars as pl
 from nextpick.data.dataset import Dataset
 from nextpick.data.durations import format_span, format_time
 from nextpick.data.ids import UNKNOWN
-from nextpick.data.views import Queries
+from nextpick.data.queries import Queries
 from nextpick.errors import InputError
 from nextpick.io.files.sources import TableSource
+from nextpick.io.id_variants import check_users, count_unmatched
 from nextpick.io.lists import IN_FILE_ORDER, events_of, is_ordered, read_lists
-from nextpick.io.twins import check_users, count_unmatched
 from nextpick.kernels.arrays import NOTHING, Array, Ragged, offsets_of
 from nextpick.kernels.sparse import Scored
 from nextpick.tasks.base import ANY, Task

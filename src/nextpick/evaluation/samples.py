@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from nextpick.data.dataset import Dataset
-from nextpick.evaluation.findings import Pick, Sample
+from nextpick.evaluation.results import Pick, Sample
 from nextpick.evaluation.window_fit import WindowFit
 from nextpick.inference.explain import item_title
 from nextpick.kernels.arrays import NOTHING

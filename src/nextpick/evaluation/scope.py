@@ -1,7 +1,7 @@
 """Which events are a report's true items, in words."""
 
 from nextpick.data.schema import Schema
-from nextpick.evaluation.findings import Scope
+from nextpick.evaluation.results import Scope
 from nextpick.tasks.adoption import Adoption
 from nextpick.tasks.base import ANY, Task
 from nextpick.tasks.session import Session

@@ -9,13 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from nextpick.data.attributes import Attributes
+from nextpick.data.queries import Queries
 from nextpick.data.receipts import is_receipt
-from nextpick.data.views import Queries
 from nextpick.errors import InputError
-from nextpick.evaluation import tallies
+from nextpick.evaluation import accumulators
+from nextpick.evaluation.accumulators import CANDIDATES, CEILING, Accumulator, MetricParts, Sums, add, real_items
 from nextpick.evaluation.incumbents import Incumbent
 from nextpick.evaluation.money import Money, PriceCounts, Sales
-from nextpick.evaluation.tallies import CANDIDATES, CEILING, MetricParts, Sums, Tally, add, real_items
 from nextpick.inference.answering import Inference, Recommendations, Shard
 from nextpick.inference.conditions import attribute_named
 from nextpick.inference.options import read_excluded, shaping_for
@@ -34,8 +34,8 @@ from nextpick.train.fitted_fold import FittedFold
 _CHANCE_EDGES = np.array([0.005, 0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9])
 
 
-class _ShardTally(NamedTuple):
-    """The fields of a `Tally` that each shard adds to."""
+class _ShardSums(NamedTuple):
+    """The fields of a `Accumulator` that each shard adds to."""
 
     parts: MetricParts
     sums: Sums
@@ -78,7 +78,7 @@ class WindowFit:
         shaping = shaping_for(model, rules, data.items)
         return cls(model, fitted_fold, shaping, read_excluded(model, rules, everyone), incumbents, margin)
 
-    def tally(self, name: str, cuts: Cuts) -> Tally:
+    def tally(self, name: str, cuts: Cuts) -> Accumulator:
         """Score every method on the queries in `cuts`. The report calls the window by this `name`."""
         data = self.fitted_fold.data
         parts = []
@@ -90,14 +90,14 @@ class WindowFit:
             takings.append(shard.takings)
             add(sums, shard.sums)
             price_counts += shard.price_counts
-        return Tally(
+        return Accumulator(
             name=name,
             user=cuts.user,
             history=cuts.seen - data.log.offsets[cuts.user],
-            parts=tallies.concat_parts(parts),
+            parts=accumulators.concat_parts(parts),
             best_sellers=self.model.pipeline.states[RULES]["best_sellers"],
             sums=sums,
-            takings=tallies.concat_parts(takings),
+            takings=accumulators.concat_parts(takings),
             price_counts=price_counts,
             is_guest=is_receipt(data.users.decode(cuts.user)).to_numpy(),
         )
@@ -117,7 +117,7 @@ class WindowFit:
         excluded = None if self.excluded is None else self.excluded.take(queries.user)
         return Inference(self._with_baselines, request, self.shaping, excluded)
 
-    def _tally_shard(self, cuts: Cuts) -> _ShardTally:
+    def _tally_shard(self, cuts: Cuts) -> _ShardSums:
         task = self.model.pipeline.task
         metric = task.measure
         queries, truths = self.fitted_fold.queries(cuts)
@@ -136,17 +136,17 @@ class WindowFit:
             for name, incumbent in self.incumbents.items():
                 lists[name] = incumbent.lists(queries, target, otherwise=baselines["sellers"])
             lists |= baselines
-            true_candidates = tallies.hits_of(candidates, truth)
-            parts[target] = tallies.metric_parts({**lists, CEILING: true_candidates}, truth, metric)
+            true_candidates = accumulators.hits_of(candidates, truth)
+            parts[target] = accumulators.metric_parts({**lists, CEILING: true_candidates}, truth, metric)
 
             listed = {name: real_items(own, metric.k and self.shaping.k) for name, own in lists.items()}
-            add(sums, tallies.contents({**listed, CANDIDATES: candidates}, truth, queries.owned, queries.n_items))
+            add(sums, accumulators.contents({**listed, CANDIDATES: candidates}, truth, queries.owned, queries.n_items))
             add(sums, _sources(proposed_by, truth.contains(shard.candidates.query, shard.candidates.items)))
             add(sums, {("calibration", SERVED): _calibration(served, truth, head.sets)})
             if target == self.model.target_named(None):
                 money = self._money(queries, cuts, target)
-                takings = tallies.takings(listed, truth, money)
-        return _ShardTally(parts, sums, takings, money.counts)
+                takings = accumulators.takings(listed, truth, money)
+        return _ShardSums(parts, sums, takings, money.counts)
 
     def _proposed_by(self, shard: Shard) -> dict[str, Array]:
         """By source, a mask of the candidates that it put forward."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextpick.data.views import Candidates, Queries
+from nextpick.data.queries import Candidates, Queries
 from nextpick.inference.explain import explain
 from nextpick.inference.ranking import Ranking
 from nextpick.inference.request import Request
@@ -128,7 +128,7 @@ class Inference:
             reasons = explain(
                 self.model, head, queries, ranking.candidates, scored, sources, items, nameable, shard.undated
             )
-        return Recommendations(scored, ranking.turnout, reasons)
+        return Recommendations(scored, ranking.propensity, reasons)
 
 
 def rows_of(lists: Ragged | None, rows: slice) -> Ragged | None:
@@ -140,7 +140,7 @@ def _with_chances(listed: Scored, ranking: Ranking, queries: Queries) -> Scored:
     if not ranking.head.sets:
         return listed._replace(scores=ranking.chances.lookup(listed.lists, queries.n_items))
     is_item = listed.items != NOTHING
-    stays_away = 1 - ranking.turnout[row_ids(listed.offsets)]
+    stays_away = 1 - ranking.propensity[row_ids(listed.offsets)]
     scores = stays_away + (1 - stays_away) * listed.scores  # right for NOTHING
     scores[is_item] = ranking.chances.lookup(listed.lists.where(is_item), queries.n_items)
     return listed._replace(scores=scores)

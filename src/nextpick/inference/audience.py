@@ -13,7 +13,7 @@ from typing import TypeVar
 import numpy as np
 import polars as pl
 
-from nextpick.data.views import Candidates, Queries
+from nextpick.data.queries import Candidates, Queries
 from nextpick.decide.expected_f1 import none_of
 from nextpick.errors import InputError
 from nextpick.inference.answering import rows_of
@@ -41,7 +41,7 @@ Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
-class Audience:
+class AudienceFinder:
     """Some users of a model, from whom to pick.
 
     Attributes:
@@ -129,7 +129,7 @@ class Audience:
                 eligible_users += counts
                 yield pairs
 
-    def _among(self, rows: Array) -> "Audience":
+    def _among(self, rows: Array) -> "AudienceFinder":
         return replace(self, users=self.users[rows], excluded=self.excluded and self.excluded.take(rows))
 
     def _queries(self, rows: slice) -> Queries:
@@ -184,7 +184,7 @@ class Audience:
         retrieval, shut_out = self._retrieved(rows)
         ranking = self._ranking(retrieval, self.shaping.further_candidates(retrieval, shut_out))
         in_group = ranking.if_any.where(self._eligible(retrieval.queries, ranking.candidates, shut_out))
-        chances = (ranking.turnout * (1 - none_of(in_group))).astype(np.float32)
+        chances = (ranking.propensity * (1 - none_of(in_group))).astype(np.float32)
         users = Scored(np.array([0, len(chances)]), self.users[rows], chances)
         return users.where(in_group.lists.lengths > 0)
 

@@ -13,9 +13,9 @@ from nextpick.data.read_spec import ReadSpec
 from nextpick.decide.item_filter import ItemFilter
 from nextpick.errors import InputError
 from nextpick.inference.conditions import attribute_named, passing, value_range
-from nextpick.inference.customers import Eligibility
+from nextpick.inference.eligibility import Eligibility
 from nextpick.io.id_lists import read_ids
-from nextpick.io.twins import count_unmatched
+from nextpick.io.id_variants import count_unmatched
 from nextpick.kernels.arrays import Array, offsets_of, positions_in_rows, row_ids
 from nextpick.options.lists import ShopRules
 

@@ -11,8 +11,8 @@ from nextpick.data.ids import UNKNOWN, Ids, id_keys
 from nextpick.data.receipts import is_receipt
 from nextpick.errors import InputError
 from nextpick.inference.answering import Inference
-from nextpick.inference.audience import Audience, audience_frame, audience_size
-from nextpick.inference.customers import users_passing
+from nextpick.inference.audience import AudienceFinder, audience_frame, audience_size
+from nextpick.inference.eligibility import users_passing
 from nextpick.inference.holdout import check_share, with_holdout
 from nextpick.inference.options import read_carts, read_excluded, report_unmatched, shaping_for, spec_for
 from nextpick.inference.relations import Relations
@@ -22,10 +22,10 @@ from nextpick.inference.tables import list_frames, shown_attributes
 from nextpick.io.building import extended_dataset
 from nextpick.io.files.sources import TableSource
 from nextpick.io.id_lists import IdList, read_id_table, read_ids
-from nextpick.io.keyed import read_pairs
+from nextpick.io.id_variants import check_users, count_unmatched
+from nextpick.io.keyed_tables import read_pairs
 from nextpick.io.logs.readings import Purpose, Reading
 from nextpick.io.reading import read_log
-from nextpick.io.twins import check_users, count_unmatched
 from nextpick.model.model import Model
 from nextpick.options.lists import AudienceOptions, By, ListOptions
 from nextpick.options.reading import ReadOptions
@@ -76,10 +76,12 @@ def audience(model: Model, items: IdList | None, asked: AudienceOptions) -> pl.D
     data = model.data
     model.require_chances("audience")
     customers = ~is_receipt(data.users.values).to_numpy()
-    users = Audience.reachable(model, customers & users_passing(asked.who, data, "who")[:-1])
+    users = AudienceFinder.reachable(model, customers & users_passing(asked.who, data, "who")[:-1])
     request = replace(Request.of(model, users, None), users=data.users.decode(users))
     shaping = replace(shaping_for(model, options, data.items), k=audience_size(asked.k))
-    finder = Audience(model, model.target_named(asked.event), users, shaping, read_excluded(model, options, request))
+    finder = AudienceFinder(
+        model, model.target_named(asked.event), users, shaping, read_excluded(model, options, request)
+    )
     ids = read_ids(items, "item", spec_for(model, options))
     if ids is None:
         return audience_frame(model, finder.of_group(), None, asked)

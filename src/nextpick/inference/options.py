@@ -7,8 +7,8 @@ from nextpick.data.read_spec import ReadSpec
 from nextpick.inference.filters import Restrictions
 from nextpick.inference.request import Request, check_takes_cart
 from nextpick.inference.shaping import Shaping
-from nextpick.io.keyed import read_pairs
-from nextpick.io.twins import check_users, count_unmatched
+from nextpick.io.id_variants import check_users, count_unmatched
+from nextpick.io.keyed_tables import read_pairs
 from nextpick.kernels.arrays import Ragged
 from nextpick.model.model import Model
 from nextpick.options.lists import ListOptions

@@ -31,7 +31,7 @@ _CATEGORY_WEIGHT = 0.5
 _COMPANION_WEIGHT = 0.5
 
 
-class _Likeness(NamedTuple):
+class _Similarity(NamedTuple):
     """One kind of evidence that items are alike: the cosine of their terms, such as words."""
 
     terms_by_item: Scored
@@ -57,9 +57,9 @@ class Relations:
     def by(self, name: By) -> Relation:
         """The relation with this `name`, or an error that says why there is nothing to go on."""
         if name == "alike":
-            if not self._likenesses:
+            if not self._similarities:
                 raise _nothing(name, "no items share words, a category or other items that go with them. Give --items")
-            return _Substitutes(self._likenesses, self._together, self.snapshot.n_items)
+            return _Substitutes(self._similarities, self._together, self.snapshot.n_items)
         if name == "together":
             if not len(self._together.items):
                 raise _nothing(name, "no basket in the log has two items. If it has orders, fit with --basket-col")
@@ -90,7 +90,7 @@ class Relations:
         return pairs._replace(scores=cosines.astype(np.float32)).where(others)
 
     @cached_property
-    def _likenesses(self) -> list[_Likeness]:
+    def _similarities(self) -> list[_Similarity]:
         """Those for which some items share a term."""
         companions = self._together if len(self._together.items) else self._later
         weighted = [
@@ -98,8 +98,8 @@ class Relations:
             (self._categories(), _CATEGORY_WEIGHT),
             (companions.top(_COMPANIONS), _COMPANION_WEIGHT),
         ]
-        likenesses = [self._indexed(terms, weight) for terms, weight in weighted if len(terms.items)]
-        return [likeness for likeness in likenesses if (likeness.items_by_term.lists.lengths > 1).any()]
+        similarities = [self._indexed(terms, weight) for terms, weight in weighted if len(terms.items)]
+        return [similarity for similarity in similarities if (similarity.items_by_term.lists.lengths > 1).any()]
 
     def _words(self) -> Scored:
         texts = self.snapshot.items.texts
@@ -119,26 +119,26 @@ class Relations:
         _, term, members = np.unique(values, return_inverse=True, return_counts=True)
         return grouped(item.astype(np.int32), term, np.log1p(n_items / members[term]), n_items)
 
-    def _indexed(self, terms: Scored, weight: float) -> _Likeness:
+    def _indexed(self, terms: Scored, weight: float) -> _Similarity:
         """Where a term has too many items, those that sell stay."""
         unit = terms._replace(scores=np.sqrt(row_shares(terms.offsets, terms.scores**2)))
         postings = grouped(unit.items, row_ids(unit.offsets), unit.scores, int(unit.items.max()) + 1)
         kept = postings._replace(scores=self.snapshot.sales[postings.items]).top(_ITEMS_PER_TERM)
-        return _Likeness(unit, kept._replace(scores=postings.lookup(kept.lists, self.snapshot.n_items)), weight)
+        return _Similarity(unit, kept._replace(scores=postings.lookup(kept.lists, self.snapshot.n_items)), weight)
 
 
 @dataclass(frozen=True)
 class _Substitutes:
-    """The mean of the likenesses, less the share by which two items are bought together."""
+    """The mean of the similarities, less the share by which two items are bought together."""
 
-    likenesses: list[_Likeness]
+    similarities: list[_Similarity]
     together: Scored
     n_items: int
 
     def __call__(self, codes: Array) -> Scored:
-        all_weights = sum(likeness.weight for likeness in self.likenesses)
+        all_weights = sum(similarity.weight for similarity in self.similarities)
         parts = []
-        for terms_by_item, items_by_term, weight in self.likenesses:
+        for terms_by_item, items_by_term, weight in self.similarities:
             cosines = sparse_matmul(terms_by_item.take(codes), items_by_term, self.n_items)
             parts.append((row_ids(cosines.offsets), cosines.items, cosines.scores * (weight / all_weights)))
         row, item, share = (np.concatenate(column) for column in zip(*parts, strict=True))

@@ -9,8 +9,8 @@ import polars as pl
 from nextpick.data.encoding import continued, encode_events, encode_returns, encode_values
 from nextpick.data.ids import UNKNOWN, Ids, id_keys
 from nextpick.data.log import Log
+from nextpick.data.queries import Queries
 from nextpick.data.receipts import is_receipt
-from nextpick.data.views import Queries
 from nextpick.errors import InputError
 from nextpick.io.logs.readings import Reading
 from nextpick.kernels.arrays import Array, Ragged, row_ranges

@@ -9,11 +9,11 @@ import polars as pl
 
 from nextpick.data.dataset import Dataset
 from nextpick.data.durations import milliseconds
-from nextpick.data.views import Candidates, Queries
+from nextpick.data.queries import Candidates, Queries
 from nextpick.decide.item_filter import ItemFilter
 from nextpick.errors import InputError
 from nextpick.inference.conditions import attribute_named
-from nextpick.inference.customers import Eligibility
+from nextpick.inference.eligibility import Eligibility
 from nextpick.inference.ranking import Ranking
 from nextpick.kernels.arrays import Array, Ragged, row_ids
 from nextpick.kernels.sparse import Scored

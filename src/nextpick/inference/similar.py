@@ -9,13 +9,13 @@ import polars as pl
 
 from nextpick.data.ids import UNKNOWN, id_keys
 from nextpick.data.log import Log
-from nextpick.data.views import Queries
+from nextpick.data.queries import Queries
 from nextpick.decide.fusion import scaled_reciprocal_rank
 from nextpick.decide.item_filter import ItemFilter
 from nextpick.errors import InputError
 from nextpick.inference.relations import Relation
 from nextpick.inference.tables import shown_for
-from nextpick.io.twins import count_unmatched
+from nextpick.io.id_variants import count_unmatched
 from nextpick.kernels.arrays import Array, Ragged, positions_in_rows, row_ids, slices
 from nextpick.kernels.sparse import Scored, grouped
 from nextpick.kernels.vectors import same_for_all, similarities

@@ -20,10 +20,10 @@ from nextpick.data.schema import NO_EVENTS, Period, Schema
 from nextpick.data.sorting import Bucketed, by_partitions
 from nextpick.data.visitors import VISITOR, sole_customers, with_visits_moved
 from nextpick.errors import InputError
+from nextpick.io.id_variants import find_variants, misspelt
 from nextpick.io.logs.applying import name_counts
 from nextpick.io.logs.readings import Reading
 from nextpick.io.logs.roles import describes_items
-from nextpick.io.twins import find_twins, misspelt
 from nextpick.kernels.arrays import Ragged
 from nextpick.options.reading import NONE
 from nextpick.runtime.limits import check_log_fits, check_shape
@@ -297,9 +297,9 @@ def _with_listed(ids: Ids, listed: pl.Series, key: str) -> Ids:
             f"and the log like {ids.values[0]!r}."
         )
     strangers = ids.values.filter(Ids().extended(listed).encode(ids.values) < 0)
-    twins = find_twins(listed.filter(ids.encode(listed) < 0).unique(maintain_order=True), Ids(strangers))
-    if len(twins) >= max(_MIN_TWINS, len(strangers) / 2):
-        raise misspelt(twins, f"The {key}s table", key)
+    variants = find_variants(listed.filter(ids.encode(listed) < 0).unique(maintain_order=True), Ids(strangers))
+    if len(variants) >= max(_MIN_TWINS, len(strangers) / 2):
+        raise misspelt(variants, f"The {key}s table", key)
     return ids.extended(listed).sorted()
 
 

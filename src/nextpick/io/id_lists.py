@@ -12,7 +12,7 @@ from nextpick.io.cells.ids import checked_ids, in_case
 from nextpick.io.cells.values import BadValue
 from nextpick.io.databases.database import Query, is_url
 from nextpick.io.files.sources import TableSource
-from nextpick.io.keyed import Key, read_keyed
+from nextpick.io.keyed_tables import Key, read_keyed
 from nextpick.runtime.store_urls import is_store_url
 
 IdList = TableSource | Iterable[str | int]  # a table with the id column, or the ids themselves

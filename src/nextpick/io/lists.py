@@ -15,7 +15,7 @@ from nextpick.io.cells.ids import in_case
 from nextpick.io.cells.numbers import Decimals, to_numbers
 from nextpick.io.cells.times import are_date_numbers, looks_like_dates, parse_own_times
 from nextpick.io.cells.values import BadValue, as_text
-from nextpick.io.files.parts import FileOptions
+from nextpick.io.files.parts import FileSettings
 from nextpick.io.files.sources import TableSource, read_parts
 from nextpick.io.tables import naming_the_file, stack
 from nextpick.options.reading import NONE
@@ -34,7 +34,7 @@ def read_lists(source: TableSource, where: str, spec: ReadSpec = _USUAL_NAMES, d
     Rows come by rank, else by score, else in the file's order. A null item means "nothing". The names in the `spec`
     are tried first.
     """
-    parts = read_parts(source, FileOptions(spec.encoding))
+    parts = read_parts(source, FileSettings(spec.encoding))
     parts = [replace(parts[0], where=where)] if len(parts) == 1 else parts
     given = stack([part.table for part in parts])
     roles = _roles(given, where, spec, dated)

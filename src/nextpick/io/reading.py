@@ -15,14 +15,14 @@ from nextpick.data.ids import Ids
 from nextpick.errors import InputError
 from nextpick.io.building import build_dataset
 from nextpick.io.files.sources import TableSource, files_of, from_anywhere, read_parts, stated_rows
-from nextpick.io.keyed import read_attributes
+from nextpick.io.id_variants import count_unmatched
+from nextpick.io.keyed_tables import read_attributes
 from nextpick.io.lists import named
-from nextpick.io.logs.changes import merged
 from nextpick.io.logs.inferring import NEEDED, read_events
 from nextpick.io.logs.readings import Purpose, Reading
-from nextpick.io.logs.wide import as_long_log, is_wide
+from nextpick.io.logs.user_attribute_changes import merged
+from nextpick.io.logs.wide_holdings import as_long_log, is_wide
 from nextpick.io.tables import file_options, stack
-from nextpick.io.twins import count_unmatched
 from nextpick.kernels.sparse import totals
 from nextpick.options.reading import ReadOptions
 from nextpick.questions import Question, gathering

@@ -10,7 +10,7 @@ NO_REORDER = "None"  # Instacart's item for an order with no reorder
 _LIST_MARKS = r"[\[\]'\",]"  # as pandas writes a list: ['a', 'b']
 
 
-class Layout(NamedTuple):
+class SubmissionFormat(NamedTuple):
     """One competition's submission.
 
     Attributes:
@@ -59,16 +59,16 @@ def _as_text(column: pl.Series, where: str) -> pl.Series:
         raise InputError(f"{where}, column {column.name!r}: it needs text, but holds {column.dtype}.") from None
 
 
-OTTO = Layout("OTTO", "session_type", "labels")
+OTTO = SubmissionFormat("OTTO", "session_type", "labels")
 LAYOUTS = (
     OTTO,
-    Layout("H&M", "customer_id", "prediction"),
-    Layout("Instacart", "order_id", "products", is_set=True),
-    Layout("Santander", "ncodpers", "added_products"),
+    SubmissionFormat("H&M", "customer_id", "prediction"),
+    SubmissionFormat("Instacart", "order_id", "products", is_set=True),
+    SubmissionFormat("Santander", "ncodpers", "added_products"),
 )
 
 
-def layout_of(table: pl.DataFrame) -> Layout | None:
+def layout_of(table: pl.DataFrame) -> SubmissionFormat | None:
     """The competition whose submission the `table` is, by its header."""
     names = sorted(name.lower() for name in table.columns)
     return next((layout for layout in LAYOUTS if names == sorted([layout.key, layout.items])), None)

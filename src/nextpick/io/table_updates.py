@@ -12,7 +12,7 @@ from nextpick.data.ids import UNKNOWN, Ids
 from nextpick.data.item_changes import AS_OF
 from nextpick.data.read_spec import ReadSpec
 from nextpick.io.cells.values import is_text
-from nextpick.io.keyed import Key
+from nextpick.io.keyed_tables import Key
 from nextpick.io.logs.update_checks import ENOUGH, respelt_ids
 from nextpick.questions import Question
 from nextpick.runtime.progress import counted, logger
@@ -46,8 +46,8 @@ class TableUpdate:
         lacking = [name for name in old if name not in self.rows.columns]
         new = [name for name in self.rows.columns if name not in (self.key, "time", *old)]
         questions = []
-        pairs = sorted(product(new, lacking), key=lambda pair: self._likeness(*pair), reverse=True)
-        may_be_renamed = pairs and (len(lacking) <= len(new) or self._likeness(*pairs[0])[0])
+        pairs = sorted(product(new, lacking), key=lambda pair: self._similarity(*pair), reverse=True)
+        may_be_renamed = pairs and (len(lacking) <= len(new) or self._similarity(*pairs[0])[0])
         if may_be_renamed and not self.spec.accepts("new-columns"):
             renames: dict[str, str] = {}
             for name, old_name in pairs:
@@ -89,7 +89,7 @@ class TableUpdate:
     def _scope(self) -> str | None:
         return self.spec.items_are if self.key == "item" else self.spec.users_are
 
-    def _likeness(self, new: str, old: str) -> tuple[bool, bool, float]:
+    def _similarity(self, new: str, old: str) -> tuple[bool, bool, float]:
         """Whether a new column has an old one's words, whether it is of its kind, and how alike their names are."""
         ours, theirs = self.rows[new], self.stored.table[old]
         are_words = all(is_text(own) or own.dtype == pl.Boolean for own in (ours, theirs))

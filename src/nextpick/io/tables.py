@@ -12,7 +12,7 @@ from nextpick.errors import InputError
 from nextpick.io.cells.numbers import Decimals, to_attribute
 from nextpick.io.cells.times import without_zone
 from nextpick.io.cells.values import BadValue, as_text, is_text
-from nextpick.io.files.parts import FileOptions, Part
+from nextpick.io.files.parts import FileSettings, Part
 from nextpick.io.files.sources import TableSource, read_parts
 from nextpick.options.reading import ReadOptions
 from nextpick.questions import OpenQuestions, Question
@@ -28,9 +28,9 @@ def read_table(source: TableSource) -> pl.DataFrame:
     return stack([part.table for part in read_parts(source)])
 
 
-def file_options(options: ReadOptions) -> FileOptions:
+def file_options(options: ReadOptions) -> FileSettings:
     """What the `options` say about a log's files."""
-    return FileOptions(options.encoding, options.header, query=options.query, sheet=options.sheet)
+    return FileSettings(options.encoding, options.header, query=options.query, sheet=options.sheet)
 
 
 def stack(tables: Sequence[pl.DataFrame]) -> pl.DataFrame:

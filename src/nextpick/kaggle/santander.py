@@ -5,7 +5,7 @@ from pathlib import Path
 
 import polars as pl
 
-from nextpick.io.logs.changes import changes_only, packed
+from nextpick.io.logs.user_attribute_changes import changes_only, packed
 from nextpick.kaggle.files import Types, joined_lists, read_csv
 from nextpick.recommender import Recommender
 from nextpick.runtime.progress import logger

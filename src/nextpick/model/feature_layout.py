@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextpick.data.views import Candidates, Queries, matches
+from nextpick.data.queries import Candidates, Queries, matches
 from nextpick.errors import InputError
 from nextpick.kernels.arrays import Array
 from nextpick.signals.base import FeatureGroup

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from nextpick.data.pool import Pool
-from nextpick.data.views import Candidates
+from nextpick.data.queries import Candidates
 from nextpick.decide.calibration import Calibration, log_shares, sigmoid
 from nextpick.decide.expected_f1 import best_sets, none_of
 from nextpick.decide.fusion import fuse_orderings
@@ -79,7 +79,7 @@ class Head:
         nothing_scale: Corrects the product of the items' (1 - p), since items are not independent.
         nothing: A second opinion on the chance of no true item, from the whole query.
         calibration: Turns the ordering into chances. A model of format 1 has none, and its scores are not chances.
-        turnout: The chance that a query has a true item at all, which the items' chances take as given.
+        propensity: The chance that a query has a true item at all, which the items' chances take as given.
         newcomers: That chance for a user with no history, in a task whose users may stay away.
     """
 
@@ -92,7 +92,7 @@ class Head:
     nothing_scale: float = 1.0
     nothing: Scorer | None = None
     calibration: Calibration | None = Calibration()  # noqa: RUF009 (frozen)
-    turnout: Scorer | None = None
+    propensity: Scorer | None = None
     newcomers: float = 1.0
 
     @cached_property
@@ -147,7 +147,7 @@ class Head:
         return scores.pool.in_order_of(ordering.scores, self._probabilities(scores))
 
     def chances(self, scores: CandidateScores, ordering: Scored) -> Scored:
-        """The chance of each candidate in `scores`, with its `ordering`, given what `turnout` is the chance of."""
+        """The chance of each candidate in `scores`, with its `ordering`, given what `propensity` is the chance of."""
         if self.calibration is None:
             return ordering
         return ordering._replace(scores=self.calibration.apply(self.rough_chances(scores, ordering)))
@@ -189,8 +189,8 @@ class Head:
             details["nothing"] = save_scorer(self.nothing, stem)
         if self.calibration is not None:
             details["calibration"] = asdict(self.calibration)
-        if self.turnout is not None:
-            details["turnout"] = save_scorer(self.turnout, stem.with_name(f"{stem.name}-turnout"))
+        if self.propensity is not None:
+            details["propensity"] = save_scorer(self.propensity, _propensity_stem(stem))
         return details
 
     @classmethod
@@ -201,8 +201,8 @@ class Head:
             values["nothing"] = load_scorer(stem, details["nothing"])
         if details["calibration"] is not None:
             values["calibration"] = Calibration(**details["calibration"])
-        if details["turnout"] is not None:
-            values["turnout"] = load_scorer(stem.with_name(f"{stem.name}-turnout"), details["turnout"])
+        if details["propensity"] is not None:
+            values["propensity"] = load_scorer(_propensity_stem(stem), details["propensity"])
         return cls(**values)
 
     @property
@@ -244,6 +244,10 @@ def whole_queries(candidates: Candidates, names: tuple[str, ...]) -> Candidates:
         names=tuple(f"{name}.{statistic}" for statistic in ("max", "sum") for name in names),
         features=np.concatenate([maxima, sums]),
     )
+
+
+def _propensity_stem(stem: Path) -> Path:
+    return stem.with_name(f"{stem.name}-turnout")  # as released formats name it
 
 
 def _log_odds(scorer: Scorer, candidates: Candidates) -> Array:

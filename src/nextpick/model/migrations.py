@@ -48,11 +48,16 @@ def from_format_2(metadata: dict[str, Any]) -> dict[str, Any]:
     return metadata | {
         "schema": schema | {"spec": spec},
         "sign_ins": False,
+        "heads": {target: _with_propensity(head) for target, head in metadata["heads"].items()},
         "options": {"reading": reading, "seed": options.get("seed", 0)},
         "summary": summary | {"account": summary.get("account") and account | {"left_out": left_out}},
         "users": metadata["users"] | {"complete": False},
         "items": metadata["items"] | {"complete": False},
     }
+
+
+def _with_propensity(head: dict[str, Any]) -> dict[str, Any]:
+    return {"propensity" if name == "turnout" else name: value for name, value in head.items()}
 
 
 def _as_options(columns: dict[str, Any]) -> dict[str, Any]:

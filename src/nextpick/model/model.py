@@ -15,17 +15,17 @@ from nextpick.data.account import Account
 from nextpick.data.dataset import Dataset
 from nextpick.data.durations import HOUR
 from nextpick.data.erasure import Erased
+from nextpick.data.fit_options import FitOptions
 from nextpick.data.ids import UNKNOWN
-from nextpick.data.options import FitOptions
-from nextpick.data.views import Queries
+from nextpick.data.queries import Queries
 from nextpick.errors import InputError, ModelError, OutdatedModel
 from nextpick.model import store
 from nextpick.model.contents import read_arrays, read_dataset, write_arrays, write_dataset
 from nextpick.model.head import Head, features_read
 from nextpick.model.manifests import Json, id_of
 from nextpick.model.pipeline import Pipeline
+from nextpick.model.propensity import propensity_layout
 from nextpick.model.summary import Summary
-from nextpick.model.turnout import turnout_layout
 from nextpick.model.versions import check_features, check_signal_versions, part_versions
 from nextpick.rankers.base import features_of
 from nextpick.recipes import Recipe
@@ -195,8 +195,8 @@ class Model:
         )
         blank = model._strangers_query()
         check_features(model.features, model.pipeline.feature_names(blank))
-        turnouts = [head.turnout for head in model.heads.values() if head.turnout is not None]
-        check_features(features_of(turnouts), turnout_layout(blank).names)
+        propensities = [head.propensity for head in model.heads.values() if head.propensity is not None]
+        check_features(features_of(propensities), propensity_layout(blank).names)
         return model
 
     def _strangers_query(self) -> Queries:

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from nextpick.data.dataset import Dataset
+from nextpick.data.queries import Candidates, Queries
 from nextpick.data.size import Size
 from nextpick.data.snapshot import Snapshot
-from nextpick.data.views import Candidates, Queries
 from nextpick.decide.calibration import sigmoid
 from nextpick.kernels.arrays import Array
 from nextpick.model.feature_layout import FeatureLayout
-from nextpick.model.retrieval import FUSED, REPEATS, RULES, SELLERS, BestSellers, Columns, Retrieval
-from nextpick.model.turnout import turnout_layout, turnout_rows
+from nextpick.model.propensity import propensity_layout, propensity_rows
+from nextpick.model.retrieval import FUSED, REPEATS, RULES, SELLERS, BestSellers, FeaturePlan, Retrieval
 from nextpick.rankers import Scorer
 from nextpick.recipes import Recipe
 from nextpick.runtime import spill
@@ -115,14 +115,14 @@ class Pipeline:
         """All features that `queries` like these get."""
         return self._columns(queries, None).layout.names
 
-    def turnout(self, scorer: Scorer | None, newcomers: float, queries: Queries) -> Array:
+    def propensity(self, scorer: Scorer | None, newcomers: float, queries: Queries) -> Array:
         """The chance that each of the `queries` has a true item, by a head's `scorer` and `newcomers` for that."""
         chances = np.ones(len(queries), np.float32)
         if scorer is not None:
-            key = ("turnout", scorer.features, *queries.context, *queries.traits)
+            key = ("propensity", scorer.features, *queries.context, *queries.traits)
             if key not in self._layouts:
-                self._layouts[key] = turnout_layout(queries.blank(), scorer.features)
-            chances = sigmoid(scorer.score(turnout_rows(self._layouts[key], queries))).astype(np.float32)
+                self._layouts[key] = propensity_layout(queries.blank(), scorer.features)
+            chances = sigmoid(scorer.score(propensity_rows(self._layouts[key], queries))).astype(np.float32)
         if self.task.may_stay_away:
             chances[queries.history.lengths == 0] = newcomers
         return chances
@@ -144,13 +144,13 @@ class Pipeline:
             items = items[:0]
         return BestSellers(items, max(self.task.k, self.recipe.candidates.popular), state["sales"], places)
 
-    def _columns(self, queries: Queries, wanted: Wanted) -> Columns:
+    def _columns(self, queries: Queries, wanted: Wanted) -> FeaturePlan:
         key = (wanted, *queries.context, *queries.traits)
         if key not in self._layouts:
             self._layouts[key] = self._new_columns(queries.blank(), wanted)
         return self._layouts[key]
 
-    def _new_columns(self, blank: Queries, wanted: Wanted) -> Columns:
+    def _new_columns(self, blank: Queries, wanted: Wanted) -> FeaturePlan:
         sources = []
         groups = []
         for name, signal in self.recipe.signals.items():
@@ -159,7 +159,7 @@ class Pipeline:
             groups += named_feature_groups(name, signal, state, blank)
         scores = [FUSED, SELLERS, REPEATS, *(source.name for source in sources)]
         layout = FeatureLayout.of(scores, groups, wanted, self.recipe.candidates.rivals)
-        return Columns({source.name: source for source in sources}, layout)
+        return FeaturePlan({source.name: source for source in sources}, layout)
 
 
 def shards_of(candidates: Array | int, history_lengths: Array) -> list[slice]:

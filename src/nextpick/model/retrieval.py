@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nextpick.data.pool import Pool
-from nextpick.data.views import Candidates, Queries
+from nextpick.data.queries import Candidates, Queries
 from nextpick.decide.fusion import BEST_SELLERS_WEIGHT, fuse_sources, reciprocal_rank
 from nextpick.kernels.arrays import Array, Ragged, row_ids
 from nextpick.kernels.sparse import Scored
@@ -19,7 +19,7 @@ SELLERS = f"{RULES}.sellers"
 FUSED = f"{RULES}.fused"
 
 
-class Columns(NamedTuple):
+class FeaturePlan(NamedTuple):
     """The signals' sources by their whole names, and the features to compute."""
 
     sources: dict[str, DeclaredSource]
@@ -76,12 +76,17 @@ class Retrieval:
     blocked: Ragged
     sources: dict[str, Source]
     best_sellers: BestSellers
-    columns: Columns
+    columns: FeaturePlan
     pool: Proposals
 
     @classmethod
     def of(
-        cls, queries: Queries, blocked: Ragged, sources: dict[str, Source], best_sellers: BestSellers, columns: Columns
+        cls,
+        queries: Queries,
+        blocked: Ragged,
+        sources: dict[str, Source],
+        best_sellers: BestSellers,
+        columns: FeaturePlan,
     ) -> "Retrieval":
         """With the pool that follows from the other attributes."""
         pool = _proposals(sources, best_sellers, None, blocked, queries.n_items)

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 
 from nextpick.errors import OutdatedModel
-from nextpick.model import turnout
+from nextpick.model import propensity
 from nextpick.model.head import Head
 from nextpick.model.retrieval import RULES
 from nextpick.rankers import Scorer
@@ -35,9 +35,9 @@ def check_features(read: Collection[str], given: Collection[str]) -> None:
 
 
 def _scorers_of(head: Head) -> list[Scorer]:
-    return [scorer for scorer in (*head.scorers, head.nothing, head.turnout) if scorer is not None]
+    return [scorer for scorer in (*head.scorers, head.nothing, head.propensity) if scorer is not None]
 
 
 def _signal_versions(recipe: Recipe) -> dict[str, int]:
-    signals = (*recipe.signals.values(), *turnout.SIGNALS.values())
+    signals = (*recipe.signals.values(), *propensity.SIGNALS.values())
     return {RULES: recipe.candidates.version} | {signal.kind: signal.version for signal in signals}

@@ -38,7 +38,7 @@ class Dense(nn.Linear):
         """Do nothing, where `nn.Linear` would draw from the global generator."""
 
 
-class Perceptron(nn.Module):
+class TwoLayers(nn.Module):
     """Two layers with a ReLU between them.
 
     Args:
@@ -119,7 +119,7 @@ class ItemTower(nn.Module):
         self.narrowings = nn.ModuleList(Dense(own, min(own, width // 2), random) for own in self.modalities)
         crossed = width + sum(layer.out_features for layer in self.narrowings) + statistics
         self.mix = DeepCross(crossed, width, random)
-        self.target = Perceptron(
+        self.target = TwoLayers(
             hidden=Dense(width + statistics, width, random),
             out=Dense(width, width, random, gain=0.3),
         )
@@ -153,7 +153,7 @@ class QueryTower(nn.Module):
 
     def __init__(self, width: int, random: np.random.Generator) -> None:
         super().__init__()
-        self.edge = Perceptron(
+        self.edge = TwoLayers(
             hidden=Dense(EDGE_FEATURES, _EDGE_WIDTH, random),
             out=Dense(_EDGE_WIDTH, 1, random, gain=0.1, bias=3.0),  # well above 0, where the ReLU lets it learn
         )

@@ -12,7 +12,7 @@ from nextpick.data.snapshot import Snapshot
 from nextpick.kernels.arrays import Array, Ragged, row_ids, run_starts, spans
 from nextpick.neural.histories import Histories
 from nextpick.neural.item_stats import STATISTICS, RunningItemStats
-from nextpick.neural.settings import Network
+from nextpick.neural.settings import TowerSettings
 
 _JITTER = 0.15  # of the log's length: enough to part a session's pairs, while the latest still come last
 
@@ -37,7 +37,7 @@ class TrainingPairs:
         settings: The networks' settings.
     """
 
-    def __init__(self, snapshot: Snapshot, items: Array, settings: Network) -> None:
+    def __init__(self, snapshot: Snapshot, items: Array, settings: TowerSettings) -> None:
         schema = snapshot.schema
         position = np.zeros(snapshot.n_items, np.int32)
         position[items] = np.arange(len(items))

@@ -15,7 +15,7 @@ from nextpick.neural.pairs import PairBatch
 from nextpick.neural.retrieval import ADAM_BETAS, TwoTowers, renumber
 from nextpick.neural.sampling import gumbel_top_k, inclusion_chance
 from nextpick.neural.serving import candidate_features
-from nextpick.neural.settings import Ranking
+from nextpick.neural.settings import AttentionSettings
 
 _LISTS_PER_STEP = 32
 _PAIRS_AT_ONCE = 20_000  # whose lists are held, and shuffled together
@@ -48,7 +48,7 @@ class RankingExamples(NamedTuple):
 
 
 @torch.no_grad()
-def draw_examples(towers: TwoTowers, batch: PairBatch, settings: Ranking) -> list[RankingExamples]:
+def draw_examples(towers: TwoTowers, batch: PairBatch, settings: AttentionSettings) -> list[RankingExamples]:
     """The lists of a batch that have a positive, in groups of one training step each.
 
     Args:
@@ -91,7 +91,9 @@ def draw_examples(towers: TwoTowers, batch: PairBatch, settings: Ranking) -> lis
     return [examples.take(with_positive[part]) for part in slices(len(with_positive), _LISTS_PER_STEP)]
 
 
-def _draw_negatives(cosines: Array, is_negative: Array, settings: Ranking, random: np.random.Generator) -> Array:
+def _draw_negatives(
+    cosines: Array, is_negative: Array, settings: AttentionSettings, random: np.random.Generator
+) -> Array:
     """Draw in proportion to the cubed cosine. The result is how many items each stands for, and 0 if not drawn."""
     cubes = np.maximum(cosines, _MIN_COSINE) ** 3
     drawn, rates = gumbel_top_k(cubes * is_negative, settings.negatives, random)
@@ -107,7 +109,7 @@ class RankerTrainer:
         random: Draws the first weights and the order of the steps.
     """
 
-    def __init__(self, settings: Ranking, pairs: int, random: np.random.Generator) -> None:
+    def __init__(self, settings: AttentionSettings, pairs: int, random: np.random.Generator) -> None:
         self._settings = settings
         self._pairs = pairs
         self._random = random
@@ -148,7 +150,7 @@ class RankerTrainer:
             self._optimiser.zero_grad()
 
 
-def _loss(ranker: AttentionRanker, examples: RankingExamples, settings: Ranking) -> Tensor:
+def _loss(ranker: AttentionRanker, examples: RankingExamples, settings: AttentionSettings) -> Tensor:
     offsets = examples.candidates.offsets
     histories = examples.histories
     history = np.concatenate([examples.vectors[histories.items], histories.edges], axis=1)

@@ -14,7 +14,7 @@ import numpy as np
 from nextpick.errors import require
 from nextpick.kernels.arrays import Array, Ragged, row_ids
 from nextpick.neural.histories import Histories
-from nextpick.neural.settings import Ranking
+from nextpick.neural.settings import AttentionSettings
 
 GRAPHS = Path(__file__).parent / "graphs"
 RANKER_PREFIX = "ranker."  # of the ranker's weights in a state
@@ -94,7 +94,12 @@ def candidate_features(
 
 
 def ranker_scores(
-    state: Mapping[str, Array], histories: Histories, candidates: Ragged, cosines: Array, ranking: Ranking, n_items: int
+    state: Mapping[str, Array],
+    histories: Histories,
+    candidates: Ragged,
+    cosines: Array,
+    ranking: AttentionSettings,
+    n_items: int,
 ) -> Array:
     """The ranker's score for each candidate.
 

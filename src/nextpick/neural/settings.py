@@ -35,7 +35,7 @@ class Content(Settings):
         return bool(self.text_encoders or self.image_encoders or self.tokenizer)
 
 
-class Ranking(Settings):
+class AttentionSettings(Settings):
     """The cross-attention ranker on top of the towers."""
 
     loss: Literal["approx-ndcg", "rank-difference", "squared-rank-difference"] = Field(
@@ -60,7 +60,7 @@ class Ranking(Settings):
         return self
 
 
-class Network(Settings):
+class TowerSettings(Settings):
     """The two towers and their training."""
 
     width: int = Field(64, ge=2, le=1024, description="The width of the item and query vectors.")
@@ -71,7 +71,7 @@ class Network(Settings):
     cross: Literal["sum", "side-by-side"] = Field(
         "sum", description="What DCNv2 crosses: the sum of the id and the content, or each modality beside the others."
     )
-    ranking: Ranking | Literal[False] = Field(False, description="A table switches the ranker on.")
+    ranking: AttentionSettings | Literal[False] = Field(False, description="A table switches the ranker on.")
 
     pairs: Literal["day", "step"] = Field(
         "day", description="What is predicted from all before it. A log without a calendar always uses steps."

@@ -11,13 +11,13 @@ from nextpick.neural.pairs import TrainingPairs
 from nextpick.neural.ranking import RankerTrainer
 from nextpick.neural.retrieval import ItemInputs, TowerTrainer, TwoTowers
 from nextpick.neural.serving import RANKER_PREFIX
-from nextpick.neural.settings import Network
+from nextpick.neural.settings import TowerSettings
 
 _LAST_RATE_FACTOR = 0.3  # the learning rates fall to this share by the last epoch
 
 
 @using_device()
-def train(snapshot: Snapshot, items: Array, inputs: ItemInputs, settings: Network) -> dict[str, Array]:
+def train(snapshot: Snapshot, items: Array, inputs: ItemInputs, settings: TowerSettings) -> dict[str, Array]:
     """Weights by name, and tables by item code. Empty if the snapshot has nothing to learn from.
 
     Args:

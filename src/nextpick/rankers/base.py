@@ -9,11 +9,11 @@ from typing import Any, ClassVar
 import numpy as np
 from pydantic import Field, PositiveFloat
 
-from nextpick.data.views import Candidates
+from nextpick.data.queries import Candidates
 from nextpick.errors import InputError, ModelError, OutdatedModel
 from nextpick.kernels.arrays import Array
 from nextpick.rankers.examples import Examples
-from nextpick.runtime.kinds import Kinds, Registered
+from nextpick.runtime.registry import Kinds, Registered
 
 Json = dict[str, Any]
 

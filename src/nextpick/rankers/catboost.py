@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import Field
 from pydantic_core import from_json
 
-from nextpick.data.views import Candidates
+from nextpick.data.queries import Candidates
 from nextpick.errors import InputError
 from nextpick.kernels.arrays import Array
 from nextpick.rankers.boosted import Boosted, patience

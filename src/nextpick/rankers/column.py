@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from pydantic import Field
 
-from nextpick.data.views import Candidates
+from nextpick.data.queries import Candidates
 from nextpick.errors import InputError
 from nextpick.kernels.arrays import Array
 from nextpick.rankers.base import Job, Json, Ranker, Scorer

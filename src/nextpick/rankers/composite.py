@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from nextpick.data.views import Candidates
+from nextpick.data.queries import Candidates
 from nextpick.kernels.arrays import Array, weighted_sum
 from nextpick.rankers.base import Json, Scorer, features_of, load_scorers, save_scorers, weighted_total
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nextpick.data.views import Candidates
+from nextpick.data.queries import Candidates
 from nextpick.kernels.arrays import Array, offsets_of
 from nextpick.runtime import spill
 from nextpick.runtime.memory import release_memory

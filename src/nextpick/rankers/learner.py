@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from pydantic import Field
 
-from nextpick.data.views import matches
+from nextpick.data.queries import matches
 from nextpick.errors import InputError
 from nextpick.kernels.arrays import Array
 from nextpick.rankers.base import Job, Ranker

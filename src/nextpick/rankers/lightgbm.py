@@ -4,7 +4,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from nextpick.data.views import Candidates
+from nextpick.data.queries import Candidates
 from nextpick.errors import InputError, require
 from nextpick.kernels.arrays import Array
 from nextpick.rankers.boosted import Boosted, patience

@@ -9,7 +9,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import BeforeValidator, Field, PositiveInt, SerializeAsAny
 
-from nextpick.data.views import Candidates
+from nextpick.data.queries import Candidates
 from nextpick.errors import InputError
 from nextpick.kernels.arrays import Array, weighted_sum
 from nextpick.rankers.base import Job, Json, Ranker, Scorer, features_of, load_scorers, save_scorers, weighted_total

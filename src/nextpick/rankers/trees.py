@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nextpick.data.views import Candidates
+from nextpick.data.queries import Candidates
 from nextpick.kernels.arrays import Array
 from nextpick.rankers.base import Json, Scorer
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from nextpick.data.views import Candidates
+from nextpick.data.queries import Candidates
 from nextpick.errors import InputError, require
 from nextpick.kernels.arrays import Array
 from nextpick.rankers.boosted import Boosted, patience

@@ -10,7 +10,7 @@ from pydantic import (
     ValidationError,
 )
 
-from nextpick.data.views import matches
+from nextpick.data.queries import matches
 from nextpick.errors import InputError
 from nextpick.recipes.parts import parts_of
 from nextpick.recipes.recipe import Recipe

@@ -4,12 +4,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from nextpick.signals import Signal
-from nextpick.signals.common.table_use import Retrieval
+from nextpick.signals.common.item_item_scoring import ItemItemSettings
 from nextpick.signals.covisit.signal import Covisit
 
 
 @dataclass(frozen=True)
-class Part:
+class RecipePart:
     """One signal, or one pattern of it.
 
     Attributes:
@@ -31,9 +31,9 @@ class Part:
     def take(self) -> int:
         """The candidates from each of its sources, or 0 if it has no such number that a plan can change."""
         settings = self.signal.patterns[self.pattern] if isinstance(self.signal, Covisit) else self.signal
-        return settings.take if isinstance(settings, Retrieval) and not settings.grow else 0
+        return settings.take if isinstance(settings, ItemItemSettings) and not settings.grow else 0
 
-    def taking(self, take: int) -> "Part":
+    def taking(self, take: int) -> "RecipePart":
         """With another `take`."""
         change: dict[str, object] = {"take": take}
         if isinstance(self.signal, Covisit):
@@ -45,19 +45,19 @@ class Part:
         return feature.startswith(f"{self.name}.")
 
 
-def parts_of(signals: Mapping[str, Signal]) -> list[Part]:
+def parts_of(signals: Mapping[str, Signal]) -> list[RecipePart]:
     """Those of a recipe's `signals`, in order."""
     parts = []
     for name, signal in signals.items():
         if not isinstance(signal, Covisit):
-            parts.append(Part(name, signal))
+            parts.append(RecipePart(name, signal))
             continue
         for pattern, settings in signal.patterns.items():
-            parts.append(Part(name, signal.model_copy(update={"patterns": {pattern: settings}}), pattern))
+            parts.append(RecipePart(name, signal.model_copy(update={"patterns": {pattern: settings}}), pattern))
     return parts
 
 
-def signals_of(parts: Iterable[Part]) -> dict[str, Signal]:
+def signals_of(parts: Iterable[RecipePart]) -> dict[str, Signal]:
     """The inverse of `parts_of`, for any of the `parts` that it gave."""
     signals: dict[str, Signal] = {}
     for part in parts:

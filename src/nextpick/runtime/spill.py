@@ -45,7 +45,7 @@ class _Mapping(mmap.mmap):
     is_taken_over = False
 
 
-class Location(NamedTuple):
+class FileRegion(NamedTuple):
     """Where an array lies in a file."""
 
     path: Path
@@ -168,7 +168,7 @@ def loaded(path: Path) -> np.ndarray:
     stored = np.load(path, mmap_mode="r")
     if not stored.flags.c_contiguous:
         return copy_on_disk(stored)
-    return Location(path, stored.offset, stored.shape, stored.dtype).mapped()
+    return FileRegion(path, stored.offset, stored.shape, stored.dtype).mapped()
 
 
 def copy_on_disk(array: np.ndarray) -> np.ndarray:
@@ -204,7 +204,7 @@ def scratch_stream(size: int, path: Path | None = None) -> Iterator[BinaryIO]:
         yield file
 
 
-def location_of(array: np.ndarray) -> Location | None:
+def location_of(array: np.ndarray) -> FileRegion | None:
     """Where the `array` lies, if that is one run of a named file. What was written to it is then in the file."""
     mapping = _mapping_of(array)
     if mapping is None or mapping.path is None or not array.flags.c_contiguous:
@@ -212,10 +212,10 @@ def location_of(array: np.ndarray) -> Location | None:
     if mapping.removal is not None:
         mapping.flush()  # or another machine might not see it
     offset = array.ctypes.data - np.frombuffer(mapping, np.uint8).ctypes.data
-    return Location(mapping.path, offset, array.shape, array.dtype)
+    return FileRegion(mapping.path, offset, array.shape, array.dtype)
 
 
-def hand_over(array: np.ndarray) -> Location:
+def hand_over(array: np.ndarray) -> FileRegion:
     """Where the `array` or a copy of it lies in the shared folder, in a file that is left for `take_over`."""
     mapping = _mapping_of(array)
     if mapping is None or mapping.removal is None or (location := location_of(array)) is None:
@@ -224,7 +224,7 @@ def hand_over(array: np.ndarray) -> Location:
     return location
 
 
-def take_over(location: Location) -> np.ndarray:
+def take_over(location: FileRegion) -> np.ndarray:
     """The array at a `location` that was handed over. Its file is deleted once nothing uses it."""
     with _lock:
         mapping = next((own for own in _mappings if own.is_taken_over and own.path == location.path), None)

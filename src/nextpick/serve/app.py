@@ -17,10 +17,10 @@ from starlette.routing import Route
 from nextpick.errors import InputError
 from nextpick.serve import messages
 from nextpick.serve.guard import Guard
-from nextpick.serve.live import Live
 from nextpick.serve.models import Models
 from nextpick.serve.page import add_page
 from nextpick.serve.queues import Queues
+from nextpick.serve.served_model import ServedModel
 from nextpick.serve.shortcut import Shortcut, one_list
 from nextpick.serve.status import Status
 from nextpick.serve.watcher import Watcher
@@ -76,26 +76,26 @@ def _add_lists(app: FastAPI, models: Models) -> None:
     @app.post("/recommend/batch", response_model=messages.ItemLists, responses=_PROBLEMS)
     def recommend_batch(message: messages.BatchRequest) -> Response:
         """One list for each query, in their order."""
-        live = models.live(message.model)
-        return _answer(live, lists=live.lists(message.queries, message))
+        served = models.served(message.model)
+        return _answer(served, lists=served.lists(message.queries, message))
 
     @app.post("/rank", response_model=messages.ItemList, responses=_PROBLEMS)
     def rank(message: messages.RankRequest) -> Response:
         """The given items, in order for one user."""
-        live = models.live(message.model)
-        return _answer(live, **live.rank(message))
+        served = models.served(message.model)
+        return _answer(served, **served.rank(message))
 
     @app.post("/audience", response_model=messages.Members, responses=_PROBLEMS)
     def audience(message: messages.AudienceRequest) -> Response:
         """The likeliest users for each of some items, or for any item of a group. It goes through all users."""
-        live = models.live(message.model)
-        return _answer(live, users=live.audience(message))
+        served = models.served(message.model)
+        return _answer(served, users=served.audience(message))
 
     @app.post("/similar", response_model=messages.ItemList, responses=_PROBLEMS)
     def similar(message: messages.SimilarRequest) -> Response:
         """Items related to one item."""
-        live = models.live(message.model)
-        return _answer(live, items=live.related(message))
+        served = models.served(message.model)
+        return _answer(served, items=served.related(message))
 
 
 def _add_status(app: FastAPI, models: Models, status: Status) -> None:
@@ -106,10 +106,10 @@ def _add_status(app: FastAPI, models: Models, status: Status) -> None:
         `model_id` is that of the first model, and `unmatched` counts the ids in the server's item lists that it does
         not have. `models` has both for each model with a name. `status` is `degraded` while anything is refused.
         """
-        named = {name: _health_of(models.live(name)) for name in models.names}
+        named = {name: _health_of(models.served(name)) for name in models.names}
         refused = models.refused
         state = "degraded" if refused else "ok"
-        return {"status": state, **_health_of(models.live()), "refused": refused, "models": named}
+        return {"status": state, **_health_of(models.served()), "refused": refused, "models": named}
 
     @app.get("/metrics", response_class=PlainTextResponse, responses={code: _PROBLEMS[code] for code in (401, 403)})
     def metrics() -> Response:
@@ -117,12 +117,12 @@ def _add_status(app: FastAPI, models: Models, status: Status) -> None:
         return Response(status.scrape(), media_type=CONTENT_TYPE_LATEST)
 
 
-def _health_of(live: Live) -> dict[str, Any]:
-    return {"model_id": live.model.id, "unmatched": live.rules.unmatched}
+def _health_of(served: ServedModel) -> dict[str, Any]:
+    return {"model_id": served.model.id, "unmatched": served.rules.unmatched}
 
 
-def _answer(live: Live, **content: object) -> Response:
-    return _json({**content, "model_id": live.model.id})
+def _answer(served: ServedModel, **content: object) -> Response:
+    return _json({**content, "model_id": served.model.id})
 
 
 def _json(content: object, status: int = 200) -> Response:

@@ -13,10 +13,10 @@ from nextpick.data.ids import UNKNOWN, Ids, as_ids
 from nextpick.errors import InputError
 from nextpick.inference.request import CodedRows, Request, check_takes_cart
 from nextpick.io.cells.values import BadValue
+from nextpick.io.id_variants import find_variants, misspelt
 from nextpick.io.logs.applying import Application
 from nextpick.io.logs.readings import Purpose
 from nextpick.io.reading import for_task
-from nextpick.io.twins import find_twins, misspelt
 from nextpick.kernels.arrays import Array, Ragged, offsets_of, row_ids, row_ranges
 from nextpick.model.model import Model
 from nextpick.serve.messages import Event, UserQuery
@@ -71,8 +71,8 @@ def check_items(model: Model, items: Ids, listed: Sequence[str | int], field: st
     """The codes in `items` of those `listed` in a `field`. One that the `model` has in another spelling is refused."""
     codes = items.encode_few(listed)
     unknown = [item for item, code in zip(listed, codes.tolist(), strict=True) if code == UNKNOWN]
-    if unknown and (twins := find_twins(as_ids(unknown), model.data.items)):
-        raise misspelt(twins, field, "item")
+    if unknown and (variants := find_variants(as_ids(unknown), model.data.items)):
+        raise misspelt(variants, field, "item")
     return codes
 
 

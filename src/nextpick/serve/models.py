@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from fastapi import HTTPException
 
 from nextpick.errors import InputError
-from nextpick.serve.live import Live
+from nextpick.serve.served_model import ServedModel
 from nextpick.serve.watcher import Watcher
 
 
@@ -34,13 +34,13 @@ class Models:
             for part, reason in watcher.refused.copy().items()
         }
 
-    def live(self, name: str | None = None) -> Live:
+    def served(self, name: str | None = None) -> ServedModel:
         """The model with this `name`. Until it has warmed up, the request ends with a 503."""
         watcher = self._first if name is None else self.watchers.get(name)
         if watcher is None:
             raise InputError(f"model: this server has {', '.join(self.names) or 'no named model'}, and not {name!r}.")
-        live = watcher.live
-        if live is None:
+        served = watcher.served
+        if served is None:
             reason = " ".join(watcher.refused.copy().values()) or "The model is warming up."
             raise HTTPException(503, reason, {"Retry-After": "1"})
-        return live
+        return served

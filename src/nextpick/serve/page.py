@@ -47,31 +47,31 @@ def add_page(app: FastAPI, models: Models) -> None:
 
     @post("/page/about")
     def about(message: ToModel) -> dict[str, Any]:
-        live = models.live(message.model)
-        task = live.model.pipeline.task
+        served = models.served(message.model)
+        task = served.model.pipeline.task
         return {
             "models": models.names,
-            "modelId": live.model.id,
+            "modelId": served.model.id,
             "task": task.name,
             "events": sorted(task.targets, key=task.targets.__getitem__, reverse=True),
             "takesCart": task.takes_cart,
-            "relatesItems": live.relates_items,
-            "hasChances": live.model.has_chances,
-            "scoreMeans": _score_in_words(live.model),
-            "users": live.browser.some_users(_SHOWN),
+            "relatesItems": served.relates_items,
+            "hasChances": served.model.has_chances,
+            "scoreMeans": _score_in_words(served.model),
+            "users": served.browser.some_users(_SHOWN),
         }
 
     @post("/page/search")
     def search(message: _Search) -> dict[str, Any]:
-        return models.live(message.model).browser.search(message.text, _SHOWN)
+        return models.served(message.model).browser.search(message.text, _SHOWN)
 
     @post("/page/customer")
     def customer(message: _Customer) -> dict[str, Any]:
-        return models.live(message.model).browser.customer(message.user, _SHOWN)
+        return models.served(message.model).browser.customer(message.user, _SHOWN)
 
     @post("/page/names")
     def names(message: _Names) -> list[str]:
-        return models.live(message.model).browser.names(message.items)
+        return models.served(message.model).browser.names(message.items)
 
 
 def _score_in_words(model: Model) -> str:

@@ -13,7 +13,7 @@ from nextpick.data.dataset import Dataset
 from nextpick.data.ids import UNKNOWN, Ids, id_keys
 from nextpick.errors import NextpickError
 from nextpick.io.id_lists import read_ids
-from nextpick.io.keyed import read_pairs
+from nextpick.io.keyed_tables import read_pairs
 from nextpick.options.lists import ListOptions
 from nextpick.runtime.progress import logger
 

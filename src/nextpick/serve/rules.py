@@ -12,7 +12,7 @@ from nextpick.errors import InputError
 from nextpick.inference.filters import Restrictions
 from nextpick.inference.request import Request
 from nextpick.inference.shaping import check_shaping, list_length
-from nextpick.io.twins import check_users, count_unmatched, find_affixed
+from nextpick.io.id_variants import check_users, count_unmatched, find_affixed
 from nextpick.kernels.arrays import Ragged, row_ids
 from nextpick.model.model import Model
 from nextpick.options.lists import ListOptions

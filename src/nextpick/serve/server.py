@@ -28,17 +28,17 @@ from nextpick.runtime.stored_files import share_with_siblings
 from nextpick.serve.app import create_app
 from nextpick.serve.guard import TOKEN_VARIABLE, is_loopback
 from nextpick.serve.status import METRICS_FOLDER
-from nextpick.serve.watcher import Sources, Watcher
+from nextpick.serve.watcher import ModelSource, Watcher
 
 _SOURCES_VARIABLE = "NEXTPICK_SERVING"  # workers are new processes, and learn what to serve from this
-_ALL_SOURCES = TypeAdapter(list[Sources])
+_ALL_SOURCES = TypeAdapter(list[ModelSource])
 _METRICS_PREFIX = "nextpick-metrics-"
 _MIN_TOKEN = 16
 _GRACE_SECONDS = 15  # for open requests; the rest of the documented 20 is for their last shards and the exit
 _KEEP_ALIVE_SECONDS = 620  # a balancer that keeps a connection longer than the server does may send into a closed one
 
 
-def serve(sources: list[Sources], host: str, port: int, workers: int) -> None:
+def serve(sources: list[ModelSource], host: str, port: int, workers: int) -> None:
     """Answer requests until a signal says to stop.
 
     Args:
@@ -88,7 +88,7 @@ def worker_app() -> FastAPI:
     return create_app([Watcher(own) for own in sources], _token())
 
 
-def _check(sources: Sources) -> None:
+def _check(sources: ModelSource) -> None:
     """So that a mistake ends the command, with its reason."""
     model = Model.load(sources.model).at(None)
     try:

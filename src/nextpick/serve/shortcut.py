@@ -14,8 +14,8 @@ _JSON = (b"content-type", b"application/json")
 
 def one_list(models: Models, message: ListRequest) -> bytes:
     """The body of the answer to a `message`, from one of the `models`."""
-    live = models.live(message.model)
-    return to_json({**live.lists([message], message)[0], "model_id": live.model.id})
+    served = models.served(message.model)
+    return to_json({**served.lists([message], message)[0], "model_id": served.model.id})
 
 
 class Shortcut:

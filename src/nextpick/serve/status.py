@@ -67,9 +67,9 @@ class _ModelFacts(Collector):
         leads = GaugeMetricFamily("nextpick_model_lead", "The pooled lead over the best baseline, and its interval")
         hits = GaugeMetricFamily("nextpick_model_hits", "Predicted and real hits in the latest whole fold")
         for name, watcher in self._models.watchers.items():
-            if (live := watcher.live) is None:
+            if (served := watcher.served) is None:
                 continue
-            model = live.model
+            model = served.model
             named = {"model": name} if name else {}
             ids.add_sample(ids.name, named | {"id": str(model.id)}, 1)
             cutoffs.add_sample(cutoffs.name, named, model.now / 1000 if model.data.schema.calendar else 0)

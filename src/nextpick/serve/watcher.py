@@ -17,16 +17,16 @@ from nextpick.runtime.memory import release_memory
 from nextpick.runtime.plugins import Plugin
 from nextpick.runtime.progress import counted, logger
 from nextpick.runtime.store_urls import StoreUrl, store_url
-from nextpick.serve.live import Live
 from nextpick.serve.rule_files import RuleFiles, read_rule_files, reason_of
 from nextpick.serve.rules import ServerRules
+from nextpick.serve.served_model import ServedModel
 
 POLL_SECONDS = 0.5
 _RETRY_POLLS = 120
 _STORE_POLL_SECONDS = 30  # a store charges for each request
 
 
-class Sources(ShopRules, ListLength):
+class ModelSource(ShopRules, ListLength):
     """One model that a server serves, and its rules.
 
     Attributes:
@@ -55,13 +55,13 @@ class Watcher:
 
     Attributes:
         sources: The files and rules to serve.
-        live: None until the first warm-up ends. Replacing it is atomic, so no request sees half a change.
+        served: None until the first warm-up ends. Replacing it is atomic, so no request sees half a change.
         refused: Why the files on disk are not in use as they stand, by part: `model` or `lists`.
     """
 
-    def __init__(self, sources: Sources) -> None:
+    def __init__(self, sources: ModelSource) -> None:
         self.sources = sources
-        self.live: Live | None = None
+        self.served: ServedModel | None = None
         self.refused: dict[str, str] = {}
         self._tried: dict[str, object] = {}
         self._stopping = threading.Event()
@@ -95,27 +95,27 @@ class Watcher:
         sources = self.sources
         return {
             "model": _stamp(sources.model / MANIFEST),
-            "lists": (*map(_table_stamp, sources.files), self.live.stored.dates_passed() if self.live else 0),
+            "lists": (*map(_table_stamp, sources.files), self.served.stored.dates_passed() if self.served else 0),
         }
 
     def _load(self, part: str) -> None:
-        before = None if self.live is None else self.live.rules.files
-        if part == "model" or self.live is None:
+        before = None if self.served is None else self.served.rules.files
+        if part == "model" or self.served is None:
             model = Model.load(self.sources.model)
-            live = Live(model, self.sources.rules(model, before))  # the files may have changed with the model
-            live.rules.check(live.model)
-            live.warm_up()
+            served = ServedModel(model, self.sources.rules(model, before))  # the files may have changed with the model
+            served.rules.check(served.model)
+            served.warm_up()
             # Before /health turns 200, since it takes a tenth of a second.
             gc.unfreeze()
             gc.collect()
             gc.freeze()  # or full collections would walk the libraries' objects in the middle of requests
-            self.live = live
+            self.served = served
             self.refused.pop("model", None)
             logger.info("Serving %s, whose id is %s", self.sources.model, model.id)
-        elif self.sources.files or self.live.stored.dates_passed():
-            self.live = Live(self.live.stored, self.sources.rules(self.live.stored, before))
+        elif self.sources.files or self.served.stored.dates_passed():
+            self.served = ServedModel(self.served.stored, self.sources.rules(self.served.stored, before))
             logger.info("Read the item lists")
-        self._report(self.live.rules)
+        self._report(self.served.rules)
 
     def _report(self, rules: ServerRules) -> None:
         for name, count in rules.unmatched.items():

@@ -2,10 +2,9 @@
 
 from nextpick.signals import (  # noqa: F401
     activity,
-    aftermath,
     cart,
+    catalogue_changes,
     categories,
-    changes,
     ease,
     embeddings,
     factors,
@@ -15,11 +14,12 @@ from nextpick.signals import (  # noqa: F401
     popularity,
     similar_users,
     slist,
-    tallies,
     text,
     towers,
+    traffic_since_seen,
     transformer,
     visits,
+    window_counts,
     word2vec,
 )
 from nextpick.signals.base import DeclaredSource, FeatureGroup, Features, Signal, Source, State

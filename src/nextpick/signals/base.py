@@ -6,13 +6,13 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 from pydantic import Field, PositiveInt
 
+from nextpick.data.queries import Candidates, Queries
 from nextpick.data.size import Size
 from nextpick.data.snapshot import Snapshot
-from nextpick.data.views import Candidates, Queries
 from nextpick.errors import InputError
 from nextpick.kernels.arrays import Array, Ragged
 from nextpick.kernels.sparse import Scored, grouped
-from nextpick.runtime.kinds import Kinds, Registered
+from nextpick.runtime.registry import Kinds, Registered
 from nextpick.signals.common.evidence import Evidence
 
 State = dict[str, Array]  # all that a signal learns; plain arrays, so that they can be saved and shared

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextpick.data.views import Candidates, Queries
+from nextpick.data.queries import Candidates, Queries
 from nextpick.kernels.arrays import Array, row_ids
 from nextpick.kernels.rows import row_maxima, row_means, row_shares, row_sums
 from nextpick.kernels.sparse import Scored
 from nextpick.signals.base import FeatureGroup, State
-from nextpick.signals.common.own_history import OwnHistorySignal
+from nextpick.signals.common.history_reasons import OwnHistorySignal
 
 _HALF_LIFE_STEPS = 4
 

@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveInt
 
+from nextpick.data.queries import Candidates, Queries
 from nextpick.data.size import Size
 from nextpick.data.snapshot import Snapshot
-from nextpick.data.views import Candidates, Queries
 from nextpick.kernels.arrays import Array, kernel, row_ids, scratch
 from nextpick.kernels.sparse import Scored, grouped, sparse_matmul, unmark
 from nextpick.signals.base import DeclaredSource, FeatureGroup, Signal, Source, State
 from nextpick.signals.common.aggregation import AGGREGATIONS, AnyAggregation
-from nextpick.signals.common.category_words import others_in_words
+from nextpick.signals.common.category_reasons import others_in_words
 from nextpick.signals.common.evidence import Evidence
 from nextpick.signals.common.state import item_features, ratio, store_columns, store_table, stored_column, stored_table
 

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from nextpick.data.views import Candidates, Queries
+from nextpick.data.queries import Candidates, Queries
 from nextpick.errors import InputError
 from nextpick.kernels.arrays import Array
 from nextpick.signals.base import DeclaredSource, FeatureGroup, Signal, Source, State

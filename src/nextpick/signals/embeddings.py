@@ -6,19 +6,19 @@ import numpy as np
 import polars as pl
 from pydantic import Field, PositiveInt
 
+from nextpick.data.queries import Queries
 from nextpick.data.size import Size
 from nextpick.data.snapshot import Snapshot
-from nextpick.data.views import Queries
 from nextpick.kernels.arrays import Array
 from nextpick.kernels.sparse import Scored, grouped
 from nextpick.signals.base import DeclaredSource, FeatureGroup, State
+from nextpick.signals.common.item_item_scoring import ItemItemSettings
 from nextpick.signals.common.matrix import unit_rows
 from nextpick.signals.common.related import VectorSignal
 from nextpick.signals.common.state import store_table, stored_table
-from nextpick.signals.common.table_use import Retrieval
 
 
-class Embeddings(VectorSignal, Retrieval):
+class Embeddings(VectorSignal, ItemItemSettings):
     """Cosines with the history, and the nearest items to it, by the catalogue's columns of vectors."""
 
     kind: str = "embeddings"

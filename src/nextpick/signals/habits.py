@@ -9,14 +9,14 @@ from pydantic import Field
 
 from nextpick.data.durations import DAY, HOUR
 from nextpick.data.log import Log
+from nextpick.data.queries import Candidates, Queries
 from nextpick.data.schema import Schema
 from nextpick.data.size import Size
 from nextpick.data.snapshot import Snapshot
-from nextpick.data.views import Candidates, Queries
 from nextpick.kernels.arrays import Array, kernel
 from nextpick.kernels.rows import row_sums
 from nextpick.signals.base import FeatureGroup, State
-from nextpick.signals.common.own_history import OwnHistorySignal
+from nextpick.signals.common.history_reasons import OwnHistorySignal
 from nextpick.signals.common.slots import first_values, history_slots, slot_statistics
 from nextpick.signals.common.state import ratio
 

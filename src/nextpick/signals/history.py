@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextpick.data.views import Candidates, Queries
+from nextpick.data.queries import Candidates, Queries
 from nextpick.kernels.arrays import Array, inlined, kernel, scratch
 from nextpick.kernels.sparse import unmark
 from nextpick.signals.base import FeatureGroup, State
-from nextpick.signals.common.own_history import OwnHistorySignal
+from nextpick.signals.common.history_reasons import OwnHistorySignal
 from nextpick.signals.common.slots import NO_SLOT, history_slots, slot_statistics
 
 _STEP_HALF_LIVES = (1.0, 4.0, 32.0)

@@ -6,15 +6,15 @@ import numpy as np
 from pydantic import Field, NonNegativeInt
 
 from nextpick.data.periods import adoptions, last_held
+from nextpick.data.queries import Candidates, Queries
 from nextpick.data.size import Size
 from nextpick.data.snapshot import Snapshot
-from nextpick.data.views import Candidates, Queries
 from nextpick.kernels.arrays import Array, Ragged, fingerprints, kernel
 from nextpick.kernels.rows import row_sums
 from nextpick.kernels.sparse import Scored, grouped, sparse_matmul
 from nextpick.kernels.vectors import same_for_all
 from nextpick.signals.base import FeatureGroup, State
-from nextpick.signals.common.own_history import OwnHistorySignal
+from nextpick.signals.common.history_reasons import OwnHistorySignal
 from nextpick.signals.common.slots import owning_slots
 from nextpick.signals.common.state import item_features, ratio, store_columns, store_table, stored_column, stored_table
 

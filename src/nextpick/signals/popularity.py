@@ -6,15 +6,15 @@ import numpy as np
 from pydantic import Field
 
 from nextpick.data.durations import Duration, in_units
+from nextpick.data.queries import Candidates, Queries
 from nextpick.data.size import Size
 from nextpick.data.snapshot import Snapshot
-from nextpick.data.views import Candidates, Queries
 from nextpick.kernels.arrays import Array, kernel
 from nextpick.kernels.prefetch import prefetch
 from nextpick.kernels.vectors import pooled
 from nextpick.signals.base import FeatureGroup, State
 from nextpick.signals.common.aggregation import AGGREGATIONS
-from nextpick.signals.common.best_sellers import PopularitySignal
+from nextpick.signals.common.sales_reasons import PopularitySignal
 from nextpick.signals.common.state import item_features, ratio, store_columns, stored_column
 
 _HALF_LIVES = (0.125, 0.5, 2.0, 8.0)  # in the schema's units; each is four times the one before

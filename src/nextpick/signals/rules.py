@@ -5,8 +5,8 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveFloat
 
+from nextpick.data.queries import Queries
 from nextpick.data.snapshot import Snapshot
-from nextpick.data.views import Queries
 from nextpick.kernels.arrays import Array, kernel
 from nextpick.kernels.sparse import Scored
 from nextpick.settings import Settings

@@ -7,22 +7,22 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from nextpick.data.durations import Span, in_units
+from nextpick.data.queries import Queries
 from nextpick.data.size import Size
 from nextpick.data.snapshot import Snapshot
-from nextpick.data.views import Queries
 from nextpick.kernels.arrays import Array, Ragged, offsets_of, row_ids
 from nextpick.kernels.rows import row_shares, row_sums
 from nextpick.kernels.sparse import Scored, grouped, sparse_matmul
 from nextpick.signals.base import DeclaredSource, Signal, Source, State
 from nextpick.signals.common.aggregation import Aggregation
+from nextpick.signals.common.item_item_scoring import ItemItemSettings
 from nextpick.signals.common.matrix import profiles
 from nextpick.signals.common.state import store_table, stored_table
-from nextpick.signals.common.table_use import Retrieval
 
 _OFFERED_HALF_LIVES = 7  # older events would weigh under 1%, and take most of the time
 
 
-class SimilarUsers(Signal, Retrieval):
+class SimilarUsers(Signal, ItemItemSettings):
     """Matches a history with other users', and passes their items on."""
 
     kind: str = "similar-users"

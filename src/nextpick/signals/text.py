@@ -6,21 +6,21 @@ import numpy as np
 import polars as pl
 from pydantic import Field, PositiveInt
 
+from nextpick.data.queries import Queries
 from nextpick.data.size import Size
 from nextpick.data.snapshot import Snapshot
-from nextpick.data.views import Queries
 from nextpick.kernels.arrays import Array, offsets_of, row_ids
 from nextpick.kernels.rows import row_shares
 from nextpick.kernels.sparse import Scored, grouped, sparse_matmul
 from nextpick.signals.base import DeclaredSource, Signal, Source, State
 from nextpick.signals.common.aggregation import Aggregation
+from nextpick.signals.common.item_item_scoring import ItemItemSettings
 from nextpick.signals.common.state import store_table, stored_table
-from nextpick.signals.common.table_use import Retrieval
 
 _MOST_WORDS = 200  # of one item's text
 
 
-class Text(Signal, Retrieval):
+class Text(Signal, ItemItemSettings):
     """TF-IDF over the catalogue's words and word pairs."""
 
     kind: str = "text"

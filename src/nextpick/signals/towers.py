@@ -6,16 +6,16 @@ import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from nextpick.data.durations import Span, in_units
+from nextpick.data.queries import Candidates, Queries
 from nextpick.data.size import Size
 from nextpick.data.snapshot import Snapshot
-from nextpick.data.views import Candidates, Queries
 from nextpick.errors import require
 from nextpick.kernels.arrays import Array, Ragged
 from nextpick.kernels.sparse import Scored
 from nextpick.kernels.vectors import similarities
 from nextpick.neural.histories import Histories
 from nextpick.neural.serving import has_ranker, query_vectors, ranker_scores
-from nextpick.neural.settings import Network
+from nextpick.neural.settings import TowerSettings
 from nextpick.neural.startup import TORCH_BYTES, load_torch
 from nextpick.signals.base import DeclaredSource, FeatureGroup, Source, State
 from nextpick.signals.common.nearest import nearest, with_gap_and_rank
@@ -24,7 +24,7 @@ from nextpick.signals.factors import Factors
 from nextpick.signals.item_content import category_vectors, content_columns
 
 
-class Towers(NeuralSignal, Network):
+class Towers(NeuralSignal, TowerSettings):
     """Proposes the items nearest to a history's vector, and scores candidates by their cosine and by the ranker."""
 
     kind: str = "towers"

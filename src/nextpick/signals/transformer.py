@@ -5,9 +5,9 @@ from functools import partial
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveInt
 
+from nextpick.data.queries import Candidates, Queries
 from nextpick.data.size import Size
 from nextpick.data.snapshot import Snapshot
-from nextpick.data.views import Candidates, Queries
 from nextpick.kernels.arrays import Array, Ragged
 from nextpick.kernels.sparse import Scored
 from nextpick.kernels.vectors import similarities

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nextpick.data.durations import DAY
-from nextpick.data.views import Candidates, Queries
+from nextpick.data.queries import Candidates, Queries
 from nextpick.kernels.arrays import Array, kernel
 from nextpick.signals.activity import UserSignal
 from nextpick.signals.base import FeatureGroup, State

@@ -13,10 +13,10 @@ from nextpick.kernels.arrays import Array, Ragged, runs_of, slices
 from nextpick.kernels.sparse import Scored, grouped
 from nextpick.runtime.executor import map_shards, thread_count
 from nextpick.signals.base import DeclaredSource, State
+from nextpick.signals.common.item_item_scoring import ItemItemSettings
 from nextpick.signals.common.matrix import unit_rows
 from nextpick.signals.common.related import VectorSignal
 from nextpick.signals.common.state import store_table, stored_table
-from nextpick.signals.common.table_use import Retrieval
 
 EXACT_UP_TO = 10_000  # items; above this the search probes the nearest clusters only
 _PROBED_CLUSTERS = 8
@@ -25,7 +25,7 @@ _WORDS_AT_ONCE = 100_000
 _MOST_EPOCHS = 50  # that `min_events` can ask for
 
 
-class Word2Vec(VectorSignal, Retrieval):
+class Word2Vec(VectorSignal, ItemItemSettings):
     """Skip-gram vectors, with each history as a sentence of items."""
 
     kind: str = "word2vec"

@@ -7,8 +7,8 @@ from nextpick.data.dataset import Dataset
 from nextpick.data.durations import Duration, format_time, milliseconds, spelt_out
 from nextpick.data.log import Log
 from nextpick.data.periods import last_held
+from nextpick.data.queries import Queries
 from nextpick.data.schema import Period, Schema
-from nextpick.data.views import Queries
 from nextpick.errors import InputError
 from nextpick.kernels.arrays import Array, Ragged, row_ids
 from nextpick.options.checks import refuse

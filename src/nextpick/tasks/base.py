@@ -11,9 +11,9 @@ from pydantic import Field, PositiveFloat
 from nextpick.data.dataset import Dataset
 from nextpick.data.durations import DAY
 from nextpick.data.log import Log
+from nextpick.data.queries import Queries
 from nextpick.data.schema import Schema
 from nextpick.data.snapshot import Snapshot
-from nextpick.data.views import Queries
 from nextpick.errors import InputError
 from nextpick.kernels.arrays import Array, Ragged
 from nextpick.metrics import Metric

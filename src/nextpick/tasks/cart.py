@@ -5,8 +5,8 @@ import numpy as np
 from nextpick.data.dataset import Dataset
 from nextpick.data.durations import DAY
 from nextpick.data.log import Log
+from nextpick.data.queries import Queries
 from nextpick.data.schema import Schema
-from nextpick.data.views import Queries
 from nextpick.errors import InputError
 from nextpick.kernels.arrays import Array, Ragged, fingerprints, positions_in_rows, row_ids, uniform
 from nextpick.tasks.base import in_first_step

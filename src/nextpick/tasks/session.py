@@ -8,7 +8,7 @@ from pydantic import Field
 from nextpick.data.dataset import Dataset
 from nextpick.data.durations import DAY
 from nextpick.data.log import Log
-from nextpick.data.pace import Pace
+from nextpick.data.popularity_turnover import Pace
 from nextpick.data.schema import Schema
 from nextpick.data.snapshot import Snapshot
 from nextpick.kernels.arrays import Array, spans, uniform

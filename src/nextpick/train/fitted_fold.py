@@ -8,7 +8,7 @@ import numpy as np
 
 from nextpick.data.dataset import Dataset
 from nextpick.data.log import Log
-from nextpick.data.views import Queries
+from nextpick.data.queries import Queries
 from nextpick.kernels.arrays import Array, Ragged, uniform
 from nextpick.model.pipeline import Pipeline
 from nextpick.runtime.executor import distribute

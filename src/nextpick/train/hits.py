@@ -43,6 +43,8 @@ def _shard_hits(fitted_fold: FittedFold, heads: dict[str, Head], cuts: Cuts) -> 
         listed = lists.lists.where(lists.items != NOTHING)
         query = row_ids(listed.offsets)
         chances = head.chances(scores, head.ordering(scores)).lookup(listed, queries.n_items)
-        totals[0] += np.sum(chances * pipeline.turnout(head.turnout, head.newcomers, queries)[query], dtype=np.float64)
+        totals[0] += np.sum(
+            chances * pipeline.propensity(head.propensity, head.newcomers, queries)[query], dtype=np.float64
+        )
         totals[1] += truths[target].contains(query, listed.values).sum()
     return totals

@@ -9,7 +9,7 @@ from nextpick.model import store
 from nextpick.model.model import Ingredients, Model
 from nextpick.runtime.stored_files import mapping_if_need_be
 from nextpick.train import train
-from nextpick.train.keeping import saved
+from nextpick.train.saving import saved
 
 
 def migrate(path: str | Path) -> bool:

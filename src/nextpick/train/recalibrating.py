@@ -7,12 +7,12 @@ from nextpick.data.durations import DAY
 from nextpick.model.model import Model
 from nextpick.model.summary import HitCheck
 from nextpick.runtime.progress import logger, stage
-from nextpick.train.checkups import KEPT, MOST_QUERIES, in_words, standing_fold
-from nextpick.train.collecting import fit_fold
 from nextpick.train.fit_setup import FitSetup
+from nextpick.train.fold_examples import fit_fold
 from nextpick.train.hits import count_hits
+from nextpick.train.monitoring import KEPT, MOST_QUERIES, in_words, standing_fold
+from nextpick.train.propensity import fit_propensities, newcomers_chance
 from nextpick.train.sampling import CONTEXT_SHARE
-from nextpick.train.turnout import fit_turnouts, newcomers_chance
 from nextpick.train.validation import score_validation, with_chances
 
 _WEEK = 7 * DAY
@@ -41,10 +41,12 @@ def recalibrated(model: Model, data: Dataset) -> Model:
         hits = count_hits(fitted_fold, model.heads, MOST_QUERIES, setup.seed)
         cuts = task.cuts(data, fold, 1, setup.derived_seed(0)).sample(MOST_QUERIES, setup.seed)
         validation = score_validation(fitted_fold, cuts, model.heads, CONTEXT_SHARE)
-        turnouts = fit_turnouts(setup)
+        propensities = fit_propensities(setup)
     newcomers = newcomers_chance(data, task, fold)
     heads = {
-        target: replace(with_chances(head, validation[target]), turnout=turnouts[target].final, newcomers=newcomers)
+        target: replace(
+            with_chances(head, validation[target]), propensity=propensities[target].final, newcomers=newcomers
+        )
         for target, head in model.heads.items()
         if validation[target].label.any()
     }

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextpick.data.views import Candidates
+from nextpick.data.queries import Candidates
 from nextpick.decide.fusion import RANK_OFFSET
 from nextpick.kernels.arrays import Array, Ragged, fingerprints, uniform
 from nextpick.kernels.rows import row_shares

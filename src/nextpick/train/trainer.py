@@ -15,15 +15,15 @@ from nextpick.recipes import Recipe
 from nextpick.runtime.executor import distribute, one_task, single_threaded_blas
 from nextpick.runtime.progress import stage, track
 from nextpick.tasks.base import Task
-from nextpick.train.collecting import collect
 from nextpick.train.fit_setup import Assignment, FitSetup
+from nextpick.train.fold_examples import collect
 from nextpick.train.hits import count_hits
 from nextpick.train.leaks import without_leaks
 from nextpick.train.planning.memory import fitting_in_memory, with_fewer_negatives
 from nextpick.train.planning.planner import planned
-from nextpick.train.reporting import summarise, summarise_untrained
+from nextpick.train.propensity import fit_propensities, newcomers_chance
 from nextpick.train.sampling import CONTEXT_SHARE, ITEMS, QUERIES, ExamplesKey
-from nextpick.train.turnout import fit_turnouts, newcomers_chance
+from nextpick.train.summarising import summarise, summarise_untrained
 from nextpick.train.validation import ValidationSet, Verdict, judge, score_validation
 
 Fit = Callable[[], Scorer]
@@ -65,8 +65,11 @@ def _fit_heads(setup: FitSetup) -> tuple[dict[str, Head], Summary]:
     trained = _train_heads(setup, assignments, examples)
 
     with stage("Learning who comes"):
-        turnouts = one_task(partial(fit_turnouts, setup))
-    heads = {target: replace(head, turnout=turnouts[target].validated) for target, head in (by_rules | trained).items()}
+        propensities = one_task(partial(fit_propensities, setup))
+    heads = {
+        target: replace(head, propensity=propensities[target].validated)
+        for target, head in (by_rules | trained).items()
+    }
     cuts = setup.validation_cuts(trained=bool(trained))
     with stage("Validating"):
         validation = score_validation(latest_fold, cuts, heads, CONTEXT_SHARE)
@@ -82,7 +85,8 @@ def _fit_heads(setup: FitSetup) -> tuple[dict[str, Head], Summary]:
     heads = by_rules | _refit_heads(setup, judged, assignments)
     newcomers = newcomers_chance(setup.data, setup.task, setup.recent_folds[0])
     served = {
-        target: replace(head, turnout=turnouts[target].final, newcomers=newcomers) for target, head in heads.items()
+        target: replace(head, propensity=propensities[target].final, newcomers=newcomers)
+        for target, head in heads.items()
     }
     return served, summarise(setup, len(cuts), verdicts, hits).model_copy(update={"plan": memory_lines})
 

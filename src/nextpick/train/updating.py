@@ -14,11 +14,11 @@ from nextpick.data.visitors import VISITOR, sole_customers
 from nextpick.errors import InputError
 from nextpick.io.building import extended_dataset
 from nextpick.io.files.sources import TableSource
-from nextpick.io.keyed import Key, read_attributes
+from nextpick.io.keyed_tables import Key, read_attributes
 from nextpick.io.lists import named
-from nextpick.io.logs.changes import merged
 from nextpick.io.logs.readings import Purpose, Reading
-from nextpick.io.logs.update_checks import Comparison
+from nextpick.io.logs.update_checks import UpdateChecks
+from nextpick.io.logs.user_attribute_changes import merged
 from nextpick.io.reading import newly_erased, read_log, without_erased, without_erased_rows
 from nextpick.io.table_updates import TableUpdate
 from nextpick.model.model import Model
@@ -29,7 +29,7 @@ from nextpick.questions import OpenQuestions, Question, gathering
 from nextpick.runtime.memory import release_memory
 from nextpick.runtime.progress import counted, logger, stage
 from nextpick.signals import State
-from nextpick.train.checkups import with_checkup
+from nextpick.train.monitoring import with_checkup
 from nextpick.train.planning.memory import fitting_in_memory
 from nextpick.train.recalibrating import recalibrated
 from nextpick.train.trainer import train
@@ -38,7 +38,7 @@ Said = TypeVar("Said", bound=ReadOptions)
 
 
 @dataclass(frozen=True)
-class Update:
+class UpdateInputs:
     """What a user gives to `update`.
 
     Attributes:
@@ -60,7 +60,7 @@ class Update:
     retrain: bool = False
 
 
-def updated(model: Model, update: Update) -> Model:
+def updated(model: Model, update: UpdateInputs) -> Model:
     """The `model` after the `update`. Events that it has already are skipped, so a repeated update changes nothing."""
     model = with_erasures(model, update.forget, update.readmit)
     before = model.data
@@ -116,7 +116,7 @@ def without_erased_users(model: Model) -> Model:
     return model if data is model.data else _refitted(model, data)
 
 
-def _read(model: Model, update: Update) -> tuple[Reading | None, dict[Key, TableUpdate]]:
+def _read(model: Model, update: UpdateInputs) -> tuple[Reading | None, dict[Key, TableUpdate]]:
     """The log and the tables, unless any of them raises a question."""
     data = model.data
     spec = data.schema.spec.overridden(update.given)
@@ -148,7 +148,7 @@ def _check(model: Model, reading: Reading | None, tables: dict[Key, TableUpdate]
     reasons = {check: reason for table in tables.values() for check, reason in table.reasons().items()}
     if reading is not None:
         order_assumed = reading.day_month_open and given.time_format in (None, model.data.schema.spec.time_format)
-        comparison = Comparison(reading, model.data, order_assumed, model.summary.rows_last_time)
+        comparison = UpdateChecks(reading, model.data, order_assumed, model.summary.rows_last_time)
         for name, check in comparison.checks().items():
             if not given.accepts(name) and (reason := check()):
                 reasons[name] = f"{reading.where} is unlike the model's log: {reason}"

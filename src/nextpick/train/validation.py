@@ -152,7 +152,7 @@ def _calibrated(head: Head, validation: ValidationSet, metric: Metric) -> Head:
 
 
 def with_chances(head: Head, validation: ValidationSet) -> Head:
-    """The `head`, calibrated on those `validation` queries whose share its turnout gives."""
+    """The `head`, calibrated on those `validation` queries whose share its propensity gives."""
     scores = validation.scores
     counted_queries = (validation.truth.lengths > 0) | head.sets
     counted = counted_queries[row_ids(scores.lists.offsets)]

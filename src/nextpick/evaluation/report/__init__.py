@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from nextpick.errors import InputError
-from nextpick.evaluation.findings import Backtest, Experiment, Findings
+from nextpick.evaluation.results import Backtest, Experiment, Results
 from nextpick.io.stores.uploads import check_upload, uploading
 from nextpick.model.summary import LABELS, aligned
 from nextpick.runtime.permissions import FOLDER_MODE
@@ -25,7 +25,7 @@ class Report:
         credit: A line for the page's foot, such as the data's source.
     """
 
-    findings: Findings | Experiment
+    findings: Results | Experiment
     credit: str = ""
 
     @property
@@ -60,51 +60,51 @@ class Report:
         return folder / "report.html"
 
     def __repr__(self) -> str:
-        findings = self.findings
-        if isinstance(findings, Experiment):
-            return _experiment_text(findings)
-        columns = list(findings.folds)
+        results = self.findings
+        if isinstance(results, Experiment):
+            return _experiment_text(results)
+        columns = list(results.folds)
         if len(columns) > 1:
-            columns.append(findings.overall)
-        rows = [[_heading(findings), *(column.name for column in columns)]]
-        for method in findings.overall.scores:
+            columns.append(results.overall)
+        rows = [[_heading(results), *(column.name for column in columns)]]
+        for method in results.overall.scores:
             rows.append([LABELS.get(method, method), *(f"{column.scores[method]:.4f}" for column in columns)])
-        return "\n".join([*aligned(rows), *_asides(findings), *findings.caveats, findings.verdict])
+        return "\n".join([*aligned(rows), *_asides(results), *results.caveats, results.verdict])
 
 
-def _heading(findings: Findings) -> str:
-    weights = findings.scope.weights
-    return findings.metric if len(weights) == 1 else f"{findings.metric}, weighted over {', '.join(weights)}"
+def _heading(results: Results) -> str:
+    weights = results.scope.weights
+    return results.metric if len(weights) == 1 else f"{results.metric}, weighted over {', '.join(weights)}"
 
 
-def _asides(findings: Findings) -> list[str]:
+def _asides(results: Results) -> list[str]:
     lines = [
         f"{method} by seed: {', '.join(f'{score:.4f}' for score in scores)}"
-        for method, scores in findings.overall.seeds.items()
+        for method, scores in results.overall.seeds.items()
     ]
-    if not isinstance(findings, Backtest):
-        return lines + findings.notes
-    if findings.audiences is not None:
-        ours, rules = findings.audiences.scores.values()
+    if not isinstance(results, Backtest):
+        return lines + results.notes
+    if results.audiences is not None:
+        ours, rules = results.audiences.scores.values()
         lines.append(
-            f"Audiences of {findings.audience_size:,} held {ours:.1%} of the buyers, and a simple rule's {rules:.1%}."
+            f"Audiences of {results.audience_size:,} held {ours:.1%} of the buyers, and a simple rule's {rules:.1%}."
         )
     return lines
 
 
-def _experiment_text(findings: Experiment) -> str:
+def _experiment_text(results: Experiment) -> str:
     rows = [
         [
             "For each customer",
-            f"sent ({findings.sent:,})",
-            f"held out ({findings.held_out:,})",
-            f"95% interval of the {'gain' if findings.random else 'difference'}",
+            f"sent ({results.sent:,})",
+            f"held out ({results.held_out:,})",
+            f"95% interval of the {'gain' if results.random else 'difference'}",
         ]
     ]
-    for name, effect in findings.effects.items():
+    for name, effect in results.effects.items():
         interval = f"{effect.gain.low:+,.3f} to {effect.gain.high:+,.3f}"
         rows.append([name, f"{effect.sent:,.3f}", f"{effect.held_out:,.3f}", interval])
-    return "\n".join([*aligned(rows), *findings.caveats, findings.verdict])
+    return "\n".join([*aligned(rows), *results.caveats, results.verdict])
 
 
 def check_folder(folder: str | Path) -> None:

@@ -4,12 +4,12 @@ import math
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from nextpick.evaluation.findings import Backtest, Experiment, Findings
+from nextpick.evaluation.results import Backtest, Experiment, Results
 from nextpick.model.summary import BASELINES, LABELS, SERVED
 from nextpick.runtime.progress import counted
 
 _NAMES = {**LABELS, SERVED: "nextpick", "truth": "what really happened", "candidates": "among the candidates"}
-_TEMPLATES = {Backtest: "backtest.html", Findings: "comparison.html", Experiment: "experiment.html"}
+_TEMPLATES = {Backtest: "backtest.html", Results: "comparison.html", Experiment: "experiment.html"}
 _PRECISION = (
     "mean average precision. At each hit among the first {k}, take the share of hits in the list down to there. "
     "Their sum is divided by the number of true items, or by {k} if there are more"
@@ -32,9 +32,9 @@ _AVERAGED_OTHERWISE = {
 }
 
 
-def render(findings: Findings | Experiment, credit: str) -> str:
-    """The page for some `findings`, with a line of `credit` at its foot."""
-    judged = None if isinstance(findings, Experiment) else next(iter(findings.overall.scores))
+def render(results: Results | Experiment, credit: str) -> str:
+    """The page for some `results`, with a line of `credit` at its foot."""
+    judged = None if isinstance(results, Experiment) else next(iter(results.overall.scores))
 
     def colour(method: str) -> str:
         if method == judged:
@@ -62,8 +62,8 @@ def render(findings: Findings | Experiment, credit: str) -> str:
         meaning=_meaning,
         axis_end=_axis_end,
     )
-    return environment.get_template(_TEMPLATES[type(findings)]).render(
-        vars(findings), judged=judged, baselines=BASELINES, credit=credit
+    return environment.get_template(_TEMPLATES[type(results)]).render(
+        vars(results), judged=judged, baselines=BASELINES, credit=credit
     )
 
 

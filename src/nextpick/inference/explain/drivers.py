@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from nextpick.data.log import Log
-from nextpick.data.views import Candidates, Queries
+from nextpick.data.queries import Candidates, Queries
 from nextpick.decide.fusion import BEST_SELLERS_WEIGHT, reciprocal_rank
 from nextpick.kernels.arrays import Array, Ragged, row_ids
 from nextpick.kernels.sparse import grouped

@@ -8,7 +8,7 @@ import numpy as np
 
 from nextpick.data.attributes import Attributes
 from nextpick.data.ids import Ids
-from nextpick.data.views import Candidates, Queries
+from nextpick.data.queries import Candidates, Queries
 from nextpick.inference.explain.drivers import NO_CAUSE, causes, drivers
 from nextpick.kernels.arrays import NOTHING, Array, Ragged, offsets_of
 from nextpick.kernels.sparse import Scored
@@ -17,10 +17,10 @@ from nextpick.model.model import Model
 from nextpick.model.pipeline import signal_of
 from nextpick.model.retrieval import REPEATS, RULES, SELLERS
 from nextpick.recipes import Recipe
-from nextpick.signals.common.best_sellers import PopularitySignal, popularity_reasons
 from nextpick.signals.common.evidence import Evidence
-from nextpick.signals.common.own_history import OwnHistorySignal, own_history_reasons
+from nextpick.signals.common.history_reasons import OwnHistorySignal, own_history_reasons
 from nextpick.signals.common.reason import Reason
+from nextpick.signals.common.sales_reasons import PopularitySignal, popularity_reasons
 
 _NO_REASON = ""
 _OFFERS = ("price_down", "promotion")

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from nextpick.io.files.file import File
-from nextpick.io.files.parts import FileOptions, Part
+from nextpick.io.files.parts import FileSettings, Part
 from nextpick.runtime.limits import check_shape
 from nextpick.runtime.long_tables import Shelf, batches
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 ARROW_MAGIC = b"ARROW1\0\0"
 
 
-def read_parquet(file: File, options: FileOptions) -> Part:
+def read_parquet(file: File, options: FileSettings) -> Part:
     """The table of one Parquet `file`, on the shelf of the `options`."""
     import pyarrow as pa
     import pyarrow.parquet as pq
@@ -35,7 +35,7 @@ def read_parquet(file: File, options: FileOptions) -> Part:
     return Part(file.where, options.shelf.stacked(batches(scan)))
 
 
-def read_arrow(file: File, options: FileOptions) -> Part:
+def read_arrow(file: File, options: FileSettings) -> Part:
     """The table of an Arrow `file`, also called Feather, or of a saved Arrow stream, on the `options`' shelf."""
     import pyarrow as pa
 

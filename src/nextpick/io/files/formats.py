@@ -10,14 +10,14 @@ from nextpick.io.files.columnar import ARROW_MAGIC, read_arrow, read_parquet
 from nextpick.io.files.compression import extension, unpacked
 from nextpick.io.files.file import File
 from nextpick.io.files.json_files import read_json
-from nextpick.io.files.parts import FileOptions, Part
+from nextpick.io.files.parts import FileSettings, Part
 from nextpick.io.files.sheet_cells import XLS_MAGIC
 from nextpick.io.files.text import read_delimited
 from nextpick.io.files.workbooks import read_workbook
 from nextpick.runtime.progress import logger
 
 AnyPath = TypeVar("AnyPath", bound=PurePath)
-Reader = Callable[[File, FileOptions], Part]
+Reader = Callable[[File, FileSettings], Part]
 
 ARCHIVE = ".zip"
 KINDS = ".csv, .tsv, .json and .jsonl (each also compressed), .xlsx, .xls, .parquet, .arrow and .zip files"
@@ -46,7 +46,7 @@ _DESCRIPTION = re.compile(
 )
 
 
-def read_file(file: File, name: PurePath, options: FileOptions) -> Part | None:
+def read_file(file: File, name: PurePath, options: FileSettings) -> Part | None:
     """The table of one `file`, in the format that its first bytes tell, or else its `name`.
 
     The `options` go to that format's reader. None for a marker or a note, such as `sales_$folder$` or `LICENSE`.

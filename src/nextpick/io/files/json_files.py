@@ -12,7 +12,7 @@ import polars as pl
 from nextpick.errors import InputError
 from nextpick.io.files.encodings import as_utf8
 from nextpick.io.files.file import File
-from nextpick.io.files.parts import FileOptions, Part
+from nextpick.io.files.parts import FileSettings, Part
 from nextpick.io.files.text import without_empty_rows
 from nextpick.runtime.limits import check_read_whole
 from nextpick.runtime.long_tables import Shelf, batches
@@ -24,7 +24,7 @@ _LINES_EXTENSION = re.compile(r"(?i)\.(jsonl|ndjson)(\.\w+)?$")
 _parse = json.JSONDecoder(parse_constant=lambda _: None).decode  # which takes the NaN that Python writes
 
 
-def read_json(file: File, options: FileOptions) -> Part:
+def read_json(file: File, options: FileSettings) -> Part:
     """The table of a `file` with one object a line, an array of objects, or one object that wraps a table.
 
     The `options` give its encoding and its shelf.

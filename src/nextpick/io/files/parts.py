@@ -11,7 +11,7 @@ LOG_IDS = ("user", "item")
 
 
 @dataclass(frozen=True)
-class FileOptions:
+class FileSettings:
     """What a file does not always say about itself, and where the rows of all files are put."""
 
     encoding: str | None = None  # of files that are not Unicode

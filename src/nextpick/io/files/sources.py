@@ -27,7 +27,7 @@ from nextpick.io.files.finding import Found, find_tables
 from nextpick.io.files.formats import ARCHIVE, KINDS, read_file
 from nextpick.io.files.lakes import read_delta
 from nextpick.io.files.partitions import Partitions, partitions_of, with_partitions
-from nextpick.io.files.parts import FileOptions, Part
+from nextpick.io.files.parts import FileSettings, Part
 from nextpick.io.files.queries import run_query
 from nextpick.io.stores.downloads import downloaded_tables
 from nextpick.runtime.limits import check_shape, check_size
@@ -81,13 +81,13 @@ def from_anywhere(source: TableSource) -> TableSource:
     return Path(cast(str, source)).expanduser().absolute()
 
 
-def read_parts(source: TableSource | Part | Sequence[Part], options: FileOptions | None = None) -> list[Part]:
+def read_parts(source: TableSource | Part | Sequence[Part], options: FileSettings | None = None) -> list[Part]:
     """One part for each file, member of an archive, Delta table, query or frame in the `source`.
 
     With a query among the `options`, each database URL gives the query's rows. Without a URL, the query runs over the
     files, and gives one part.
     """
-    options = options or FileOptions()
+    options = options or FileSettings()
     check_encoding_name(options.encoding)
     sources = _listed(source)
     if not sources:
@@ -109,7 +109,7 @@ def _is_path(source: object) -> bool:
     return isinstance(source, str | os.PathLike) and not is_url(source)
 
 
-def _read_one(source: Any, options: FileOptions) -> list[Part]:
+def _read_one(source: Any, options: FileSettings) -> list[Part]:
     if isinstance(source, Part):
         return [source]
     if isinstance(source, Query) and source.is_over_files:
@@ -126,7 +126,7 @@ def _read_one(source: Any, options: FileOptions) -> list[Part]:
         return [_checked(Part(where, _to_frame(source, options.shelf)))]
 
 
-def _read_path(path: str | os.PathLike[str], options: FileOptions) -> list[Part]:
+def _read_path(path: str | os.PathLike[str], options: FileSettings) -> list[Part]:
     if match := _WITH_SHEET.fullmatch(str(path)):
         path, options = match[1], replace(options, sheet=match[2])
     if url := store_url(path):
@@ -141,7 +141,7 @@ def _read_path(path: str | os.PathLike[str], options: FileOptions) -> list[Part]
     return parts
 
 
-def _read_found(found: Found, options: FileOptions) -> Iterator[Part | None]:
+def _read_found(found: Found, options: FileSettings) -> Iterator[Part | None]:
     where = str(found.path)
     with _naming(where):
         if found.is_delta:
@@ -153,7 +153,7 @@ def _read_found(found: Found, options: FileOptions) -> Iterator[Part | None]:
             yield _read_file(File(where, found.path), found.path, found.partitions, options)
 
 
-def _read_file(file: File, name: PurePath, partitions: Partitions, options: FileOptions) -> Part | None:
+def _read_file(file: File, name: PurePath, partitions: Partitions, options: FileSettings) -> Part | None:
     with _naming(file.where):
         part = read_file(file, name, options)
         return part and with_partitions(_checked(part), partitions, options.shelf)

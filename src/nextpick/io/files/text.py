@@ -14,7 +14,7 @@ from nextpick.io.files.encodings import as_utf8
 from nextpick.io.files.file import File
 from nextpick.io.files.formulas import unescape_formulas
 from nextpick.io.files.headers import HEAD_ROWS, find_header, under_header
-from nextpick.io.files.parts import FileOptions, Part
+from nextpick.io.files.parts import FileSettings, Part
 from nextpick.io.files.quotes import swallows_rows
 from nextpick.runtime.limits import check_shape
 from nextpick.runtime.long_tables import batches
@@ -26,7 +26,7 @@ _MAX_HEADER_LINES = 20  # names that were wrapped in a spreadsheet take a few
 _MAX_CELL_CHARACTERS = 2**26  # so that a quote which is never closed cannot fill the memory
 
 
-def read_delimited(file: File, options: FileOptions) -> Part:
+def read_delimited(file: File, options: FileSettings) -> Part:
     """The table of a CSV `file` or the like, with every column as String. `options` may give encoding and header."""
     csv.field_size_limit(max(csv.field_size_limit(), _MAX_CELL_CHARACTERS))
     file = as_utf8(file, options.encoding)

@@ -8,7 +8,7 @@ import polars as pl
 from nextpick.errors import InputError
 from nextpick.io.files.file import File
 from nextpick.io.files.headers import HEAD_ROWS, find_header, header_position, roles_in, starts_with_data, under_header
-from nextpick.io.files.parts import LOG_IDS, FileOptions, Part
+from nextpick.io.files.parts import LOG_IDS, FileSettings, Part
 from nextpick.io.files.sheet_cells import load_sheets, with_true_dates
 from nextpick.questions import OpenQuestions, Question
 from nextpick.runtime.progress import counted, logger
@@ -16,7 +16,7 @@ from nextpick.runtime.progress import counted, logger
 Sheets = dict[str, pl.DataFrame]
 
 
-def read_workbook(file: File, options: FileOptions) -> Part:
+def read_workbook(file: File, options: FileSettings) -> Part:
     """The table in the `file`'s sheet that the `options` name, or that has their ids, or that is the only one."""
     sheets = load_sheets(file)
     if not sheets:
@@ -49,7 +49,7 @@ def read_workbook(file: File, options: FileOptions) -> Part:
     return Part(file.where, pl.DataFrame(), typed=False, sheets=tables)
 
 
-def _choose(sheets: Sheets, options: FileOptions, where: str) -> list[str]:
+def _choose(sheets: Sheets, options: FileSettings, where: str) -> list[str]:
     if options.sheet is not None:
         return _named(sheets, options.sheet, where)
     groups = _by_header(sheets, options.header)

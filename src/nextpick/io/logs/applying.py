@@ -14,8 +14,8 @@ from nextpick.io.cells.ids import NO_ITEM, without_placeholders
 from nextpick.io.cells.numbers import Decimals, to_numbers
 from nextpick.io.cells.times import parse_times, with_time_of_day
 from nextpick.io.cells.values import MISSING, BadValue, is_text
-from nextpick.io.logs.marks import mark_column, marked
 from nextpick.io.logs.readings import Purpose
+from nextpick.io.logs.status_columns import mark_column, marked
 from nextpick.runtime.long_tables import computed, counted, distinct, filtered, rewritten, without_columns
 
 RATING = "Rating"  # these have a capital, unlike any feature

@@ -14,12 +14,12 @@ from nextpick.io.cells.values import is_text
 from nextpick.io.files.parts import Part
 from nextpick.io.layouts import Layout, layout_for
 from nextpick.io.logs.applying import CLOCK, RATING
-from nextpick.io.logs.marks import find_marks, mark_column
 from nextpick.io.logs.meanings import examine_unused
 from nextpick.io.logs.nesting import flattened
 from nextpick.io.logs.readings import Purpose
+from nextpick.io.logs.reshaping_queries import check_shape_of_log
 from nextpick.io.logs.roles import ALL_ROLES, TIME_OF_DAY, find_item_name, find_roles
-from nextpick.io.logs.shapes import check_shape_of_log
+from nextpick.io.logs.status_columns import find_marks, mark_column
 from nextpick.io.tables import canonical_names, naming_the_file, without_totals
 from nextpick.options.reading import NONE, ReadOptions
 from nextpick.questions import Question
@@ -29,7 +29,7 @@ _CANONICAL = {"rating": RATING, "visitor": VISITOR, TIME_OF_DAY: CLOCK}
 
 
 @dataclass
-class Selection:
+class ColumnSelector:
     """Finds the columns of each part of a log in turn, and adds what it finds to the spec.
 
     Attributes:

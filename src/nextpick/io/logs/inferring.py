@@ -16,13 +16,13 @@ from nextpick.io.cells.times import TIME, has_day_month_dates
 from nextpick.io.files.parts import Part
 from nextpick.io.logs import meanings
 from nextpick.io.logs.applying import RATING, Application, name_counts, order_keys
-from nextpick.io.logs.columns import Selection
+from nextpick.io.logs.columns import ColumnSelector
 from nextpick.io.logs.date_outliers import date_questions
-from nextpick.io.logs.marks import mark_column
 from nextpick.io.logs.nesting import has_shared_ids, with_continued_orders, with_visitors_as_users
+from nextpick.io.logs.placeholder_users import settled_guests
 from nextpick.io.logs.readings import Purpose, Reading
 from nextpick.io.logs.roles import ENOUGH_ROWS, doubted_ids
-from nextpick.io.logs.users import settled_guests
+from nextpick.io.logs.status_columns import mark_column
 from nextpick.io.tables import naming_the_file, stack, with_attributes
 from nextpick.options.reading import NONE, ReadOptions
 from nextpick.questions import Answer, OpenQuestions, Question
@@ -49,7 +49,7 @@ def read_events(parts: list[Part], given: ReadOptions, purpose: Purpose) -> Read
         return Reading(
             parts[0].where, pl.DataFrame(schema={"user": pl.String, "item": pl.String, **step}), spec, Account()
         )
-    selection = Selection(spec, given, purpose, Account())
+    selection = ColumnSelector(spec, given, purpose, Account())
     selected = selection.selected(filled)
     application = Application(selection.spec, purpose, selection.account)
     return _Inference(filled, selected, selection, application, spec).reading()
@@ -69,7 +69,7 @@ class _Inference:
 
     given_parts: list[Part]
     parts: list[Part]
-    selection: Selection
+    selection: ColumnSelector
     application: Application
     said: ReadSpec
 

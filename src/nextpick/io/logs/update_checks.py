@@ -14,9 +14,9 @@ from nextpick.data.durations import DAY
 from nextpick.data.encoding import encode_events
 from nextpick.data.ids import UNKNOWN, Ids
 from nextpick.data.overlap import appended
+from nextpick.io.id_variants import find_affixed, find_variants
 from nextpick.io.logs.date_outliers import as_date, longest_pause, recent_days, rows_by_day
 from nextpick.io.logs.readings import Reading
-from nextpick.io.twins import find_affixed, find_twins
 from nextpick.kernels.arrays import Array, fingerprints
 from nextpick.kernels.sparse import add_totals
 from nextpick.runtime.long_tables import distinct, spread_sample
@@ -30,7 +30,7 @@ _COMPARED_EVENTS = 2_000_000  # stored ones, at most
 
 
 @dataclass(frozen=True)
-class Comparison:
+class UpdateChecks:
     """New rows beside a model's data. Each check gives the reason to refuse them, or None.
 
     Attributes:
@@ -227,13 +227,13 @@ def respelt_ids(ids: pl.Series, known: Ids, role: str) -> str | None:
     """
     every = Ids().extended(ids)
     new = every.values.filter(known.encode(every.values) == UNKNOWN)
-    for find in (find_twins, find_affixed):
-        twins = find(new, known)
-        own = every.encode(pl.Series([stored for _, stored in twins], dtype=pl.String))
-        twins = [pair for pair, code in zip(twins, own, strict=True) if code == UNKNOWN or find is find_twins]
-        if len(twins) >= max(_FEW, len(new) / 2, (find is find_affixed) * len(every) / 2):
-            given, stored = twins[0]
-            return f"{len(twins):,} of its {role}s are the log's in another spelling, as {given!r} is {stored!r}."
+    for find in (find_variants, find_affixed):
+        variants = find(new, known)
+        own = every.encode(pl.Series([stored for _, stored in variants], dtype=pl.String))
+        variants = [pair for pair, code in zip(variants, own, strict=True) if code == UNKNOWN or find is find_variants]
+        if len(variants) >= max(_FEW, len(new) / 2, (find is find_affixed) * len(every) / 2):
+            given, stored = variants[0]
+            return f"{len(variants):,} of its {role}s are the log's in another spelling, as {given!r} is {stored!r}."
     return None
 
 

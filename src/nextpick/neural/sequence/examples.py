@@ -21,7 +21,7 @@ class Batch(NamedTuple):
     targets: Ragged
 
 
-class Examples:
+class SequenceWindows:
     """The latest windows of a `snapshot`, as many and as long as the `settings` say."""
 
     def __init__(self, snapshot: Snapshot, settings: SequenceNetwork) -> None:

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from nextpick.neural.modules import Dense, Perceptron, unit_length
+from nextpick.neural.modules import Dense, TwoLayers, unit_length
 from nextpick.neural.sequence.settings import HEADS
 from nextpick.neural.sequence.steps import MARKS
 
@@ -29,7 +29,7 @@ class Block(nn.Module):
         self.value = Dense(width, width, random, gain=0.1)
         self.own_share = Dense(width, 1, random, gain=0.1)
         self.fading = nn.Parameter(torch.linspace(0.5, 1.5, HEADS))
-        self.perceptron = Perceptron(Dense(width, 2 * width, random), Dense(2 * width, width, random, gain=0.1))
+        self.perceptron = TwoLayers(Dense(width, 2 * width, random), Dense(2 * width, width, random, gain=0.1))
 
     def forward(self, steps: Tensor, marks: Tensor, distances: Tensor) -> Tensor:
         """New vectors for the `steps`, which are [windows, length, width], from their `marks` and `distances`."""

@@ -11,7 +11,7 @@ from nextpick.neural.devices import device, to_array, to_tensor, using_device
 from nextpick.neural.modules import Dense, sparse_embedding, stored_weights, unit_length
 from nextpick.neural.retrieval import ADAM_BETAS, ItemInputs, renumber
 from nextpick.neural.sampling import gumbel_top_k, inclusion_chance
-from nextpick.neural.sequence.examples import Batch, Examples
+from nextpick.neural.sequence.examples import Batch, SequenceWindows
 from nextpick.neural.sequence.modules import Block
 from nextpick.neural.sequence.serving import block_prefix
 from nextpick.neural.sequence.settings import SequenceNetwork
@@ -23,7 +23,7 @@ _CATEGORY_SHARE = 0.5  # of an id's learning rate
 _EMBEDDED_AT_ONCE = 65_536
 
 
-class Model(nn.Module):
+class SequenceModel(nn.Module):
     """The items' embedding and the blocks that the `settings` name, from `inputs` by item code and `random` weights."""
 
     def __init__(self, inputs: ItemInputs, settings: SequenceNetwork, random: np.random.Generator) -> None:
@@ -50,7 +50,7 @@ class Model(nn.Module):
 
 
 class Trainer:
-    """Trains a new `Model` on a `snapshot` a batch at a time. Its other arguments are the model's."""
+    """Trains a new `SequenceModel` on a `snapshot` a batch at a time. Its other arguments are the model's."""
 
     def __init__(
         self, snapshot: Snapshot, inputs: ItemInputs, settings: SequenceNetwork, random: np.random.Generator
@@ -62,7 +62,7 @@ class Trainer:
         self.n_items = len(counts)
         self.seen = np.flatnonzero(counts)  # so that no draw owes anything to items yet to come
         self.draw_weights = counts[self.seen] ** _DRAW_POWER
-        self.model = Model(inputs, settings, random).to(device())
+        self.model = SequenceModel(inputs, settings, random).to(device())
         self.hidden_ids = 0.0
         if settings.content and (inputs.content.shape[1] or inputs.categories):
             self.hidden_ids = settings.content.id_dropout
@@ -119,7 +119,7 @@ def train(snapshot: Snapshot, inputs: ItemInputs, settings: SequenceNetwork) -> 
 
     `inputs` are what the items start with, by code, and the `settings` are the network's.
     """
-    examples = Examples(snapshot, settings)
+    examples = SequenceWindows(snapshot, settings)
     if not len(examples):
         return {}
     random = np.random.default_rng(settings.seed)

@@ -16,8 +16,8 @@ _MOMENTUM = 0.9
 _SQUARES_MOMENTUM = 0.999
 
 
-class Lessons(NamedTuple):
-    """Queries to learn from. All but `offsets` are by row, and as in `TrainingRows`."""
+class Batches(NamedTuple):
+    """Queries to learn from. All but `offsets` are by row, and as in `Batches`."""
 
     offsets: Array
     inputs: Array  # [rows, features], packed
@@ -36,8 +36,8 @@ class Descent:
     weight_decay: float
     listwise: float
 
-    def run(self, start: Array, widths: tuple[int, ...], lessons: Lessons, seed: int) -> Array:
-        """One member's weights after training on the `lessons`, from those at the `start`.
+    def run(self, start: Array, widths: tuple[int, ...], training: Batches, seed: int) -> Array:
+        """One member's weights after training on the `training`, from those at the `start`.
 
         `widths` are those of its layers, and the `seed` shuffles the queries.
         """
@@ -45,11 +45,11 @@ class Descent:
         gradient, mean, mean_square = np.zeros((3, len(weights)), np.float32)
         layers = layers_of(weights, widths)
         layer_gradients = layers_of(gradient, widths)
-        batches = self._batches(len(lessons.offsets) - 1, seed)
+        batches = self._batches(len(training.offsets) - 1, seed)
         for step, (queries, rate) in enumerate(zip(batches, self._rates(len(batches)), strict=True), 1):
-            offsets, rows = spans(lessons.offsets[queries], lessons.offsets[queries + 1])
-            values = _forward(layers, unpacked(lessons.inputs, rows))
-            errors = loss_gradient(values.pop()[:, 0], offsets, rows, *lessons[2:], self.listwise)
+            offsets, rows = spans(training.offsets[queries], training.offsets[queries + 1])
+            values = _forward(layers, unpacked(training.inputs, rows))
+            errors = loss_gradient(values.pop()[:, 0], offsets, rows, *training[2:], self.listwise)
             _backward(layers, values, errors[:, None], layer_gradients)
             _adam_step(weights, gradient, mean, mean_square, step, rate, self.weight_decay)
         return weights
@@ -125,7 +125,7 @@ def loss_gradient(
         scores: The network's, for the batch's rows.
         offsets: Where each of the batch's queries starts.
         rows: The position of each of the batch's rows in the next four arrays.
-        label: As in `Lessons`.
+        label: As in `Batches`.
         sampling: Likewise.
         offset: Likewise.
         weight: Likewise.

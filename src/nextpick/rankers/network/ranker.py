@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
-from nextpick.data.views import Candidates
+from nextpick.data.queries import Candidates
 from nextpick.kernels.arrays import Array, offsets_of, slices
 from nextpick.rankers.base import Job, Json, Scorer
 from nextpick.rankers.composite import Shifted
 from nextpick.rankers.learner import Learner, TrainingRows, item_levels
-from nextpick.rankers.network.descent import Descent, Lessons
+from nextpick.rankers.network.descent import Batches, Descent
 from nextpick.rankers.network.perceptron import Perceptron
 from nextpick.rankers.network.scaling import Scaling, packed, unpacked
 from nextpick.runtime.executor import map_shards, single_threaded_blas
@@ -130,19 +130,19 @@ class NetworkRanker(Learner):
 
     def _learn(self, start: Network, train: TrainingRows, seed: int) -> Network:
         by_row = (train.label, train.sampling, train.offset, train.weight)
-        lessons = Lessons(
+        training = Batches(
             offsets_of(train.group_sizes), _packed_inputs(train, start.scaling), *np.array(by_row, np.float32)
         )
         descent = Descent(self.epochs, self.learning_rate, self.weight_decay, self.listwise)
         widths = start.perceptron.widths
 
         def train_member(member: int) -> Array:
-            return descent.run(start.perceptron.weights[member], widths, lessons, seed + member)
+            return descent.run(start.perceptron.weights[member], widths, training, seed + member)
 
         with single_threaded_blas():
             perceptron = Perceptron(widths, np.array(list(map_shards(train_member, range(self.members)))))
             sizes = np.abs(
-                perceptron.attribute(unpacked(lessons.inputs, _spaced(np.arange(len(train.rows)), _IMPORTANCE_ROWS)))
+                perceptron.attribute(unpacked(training.inputs, _spaced(np.arange(len(train.rows)), _IMPORTANCE_ROWS)))
             ).sum(axis=0)
         return replace(start, perceptron=perceptron, shares=(sizes / (sizes.sum() or 1)).tolist())
 

@@ -7,8 +7,8 @@ import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from nextpick.data.durations import Duration, Span, in_units, milliseconds
+from nextpick.data.queries import Queries
 from nextpick.data.schema import Schema
-from nextpick.data.views import Queries
 from nextpick.kernels.arrays import Array, kernel, scratch
 from nextpick.kernels.sparse import Scored
 from nextpick.settings import Settings

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nextpick.data.attributes import Attributes
-from nextpick.data.views import Candidates, Queries
+from nextpick.data.queries import Candidates, Queries
 from nextpick.kernels.arrays import Array
 from nextpick.signals.common.reason import Reason
 

@@ -6,21 +6,21 @@ from functools import partial
 import numpy as np
 from pydantic import Field, PositiveFloat
 
+from nextpick.data.queries import Queries
 from nextpick.data.size import Size
 from nextpick.data.snapshot import Snapshot
-from nextpick.data.views import Queries
 from nextpick.kernels.arrays import Array, kernel
 from nextpick.kernels.sparse import Scored
 from nextpick.kernels.vectors import pooled, same_for_all
 from nextpick.signals.base import DeclaredSource, Source, State
 from nextpick.signals.common.aggregation import Aggregation
+from nextpick.signals.common.item_item_scoring import ItemItemSettings
 from nextpick.signals.common.related import RelatedItemsSignal
-from nextpick.signals.common.table_use import Retrieval
 
 _SCALE_ROWS = 500  # the best sellers, whose weights set the scale
 
 
-class LinearSignal(RelatedItemsSignal, Retrieval):
+class LinearSignal(RelatedItemsSignal, ItemItemSettings):
     """A ridge regression of each best seller on the others. A subclass writes `_weights`."""
 
     pool: int = Field(

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from nextpick.data.views import Candidates, Queries
+from nextpick.data.queries import Candidates, Queries
 from nextpick.kernels.arrays import Array, Ragged, slices
 from nextpick.kernels.sparse import Scored
 from nextpick.kernels.vectors import same_for_all

@@ -4,7 +4,7 @@ from functools import partial
 
 from pydantic import Field
 
-from nextpick.data.views import Candidates, Queries
+from nextpick.data.queries import Candidates, Queries
 from nextpick.kernels.arrays import Array
 from nextpick.kernels.vectors import pooled, similarities
 from nextpick.signals.base import FeatureGroup, Signal, State

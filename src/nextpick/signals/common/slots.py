@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextpick.data.views import Candidates, Queries
+from nextpick.data.queries import Candidates, Queries
 from nextpick.kernels.arrays import Array, kernel, scratch
 from nextpick.kernels.sparse import mark, unmark
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nextpick.data.views import Candidates, Queries
+from nextpick.data.queries import Candidates, Queries
 from nextpick.kernels.arrays import Array
 from nextpick.kernels.sparse import Scored
 from nextpick.signals.base import FeatureGroup, State

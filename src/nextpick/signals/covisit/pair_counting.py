@@ -14,7 +14,7 @@ from nextpick.runtime.executor import distribute, one_task, thread_count
 from nextpick.signals.common.large_tables import TableFiller
 from nextpick.signals.covisit.pair_index import FOREVER, Index, build_index
 from nextpick.signals.covisit.pair_walk import COSINE, MAX, NONE, SUM, TOP, VARIES, PatternTables, masses, walk
-from nextpick.signals.covisit.patterns import Pattern, Selection
+from nextpick.signals.covisit.patterns import EventSelection, Pattern
 
 _SHARD_ENTRIES = 1_000_000
 _NORMS = {"none": NONE, "max": MAX, "sum": SUM, "cosine": COSINE, "pair-cosine": COSINE}
@@ -29,7 +29,7 @@ def count_pairs(snapshot: Snapshot, patterns: Sequence[Pattern]) -> list[Scored]
 
 def fill_tables(snapshot: Snapshot, patterns: Sequence[Pattern], neighbours: Sequence[TableFiller]) -> None:
     """`count_pairs` for the `snapshot` and the `patterns`, into one of the `neighbours` each."""
-    by_selection: dict[Selection, list[int]] = {}
+    by_selection: dict[EventSelection, list[int]] = {}
     for number, pattern in enumerate(patterns):
         by_selection.setdefault(pattern.selection, []).append(number)
     for selection, numbers in by_selection.items():
@@ -37,7 +37,7 @@ def fill_tables(snapshot: Snapshot, patterns: Sequence[Pattern], neighbours: Seq
 
 
 def _count_group(
-    snapshot: Snapshot, selection: Selection, patterns: Sequence[Pattern], neighbours: Sequence[TableFiller]
+    snapshot: Snapshot, selection: EventSelection, patterns: Sequence[Pattern], neighbours: Sequence[TableFiller]
 ) -> None:
     index = build_index(snapshot, selection)
     tables = _pattern_tables(snapshot, patterns)

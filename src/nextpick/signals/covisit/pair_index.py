@@ -14,7 +14,7 @@ from nextpick.kernels.sparse import add_totals
 from nextpick.runtime.executor import distribute, thread_count
 from nextpick.runtime.memory import working_memory
 from nextpick.runtime.spill import Filler
-from nextpick.signals.covisit.patterns import Selection
+from nextpick.signals.covisit.patterns import EventSelection
 
 # The int32 fields of a packed event. PLACE holds, from the highest bits down: how many of its visit's events follow
 # it, its step within the visit, and its event type.
@@ -51,7 +51,7 @@ class _Columns(NamedTuple):
 
 
 class _Filter(NamedTuple):
-    """A `Selection` in the kernel's terms."""
+    """A `EventSelection` in the kernel's terms."""
 
     event_types: Array  # a mask
     max_age: int  # milliseconds, like the gap
@@ -69,7 +69,7 @@ def unpack(occurrence: int) -> tuple[int, int, int]:
     return at - behind, at, at + ahead
 
 
-def build_index(snapshot: Snapshot, selection: Selection) -> Index:
+def build_index(snapshot: Snapshot, selection: EventSelection) -> Index:
     """Index the events of the `snapshot` that the `selection` keeps."""
     events = Filler(snapshot.n_events, np.int32, width=(2,))
     ages = Filler(snapshot.n_events, np.int32)
@@ -89,7 +89,7 @@ def build_index(snapshot: Snapshot, selection: Selection) -> Index:
     return Index(events.filled, ages.filled, offsets, occurrences.filled)
 
 
-def _packed(snapshot: Snapshot, selection: Selection, users: slice) -> tuple[Array, Array]:
+def _packed(snapshot: Snapshot, selection: EventSelection, users: slice) -> tuple[Array, Array]:
     """The selected events of some users, and their ages."""
     part = snapshot.part(users)
     log = part.log
@@ -107,7 +107,7 @@ def _occurrences(events: Array, offsets: Array, band: slice) -> Array:
     return occurrences
 
 
-def _filter_of(selection: Selection, schema: Schema) -> _Filter:
+def _filter_of(selection: EventSelection, schema: Schema) -> _Filter:
     max_age = _NO_LIMIT
     if selection.recent:
         max_age = round(in_units(selection.recent, schema.unit) * schema.unit)

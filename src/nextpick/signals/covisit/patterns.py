@@ -11,7 +11,7 @@ from nextpick.kernels.arrays import Array
 from nextpick.settings import Settings
 
 
-class Selection(Settings):
+class EventSelection(Settings):
     """Which events. Patterns that agree on all of this share one index."""
 
     events: tuple[str, ...] | None = Field(default=None, description="Only these event types, by name or role.")
@@ -26,7 +26,7 @@ class Selection(Settings):
     once: bool = Field(default=False, description="A pair counts once per user or visit, at its highest weight.")
 
 
-class Pattern(Selection):
+class Pattern(EventSelection):
     """One item-item table. A pair is an anchor, the item that is looked up, and a neighbour, the item that is found."""
 
     anchors: tuple[str, ...] | None = Field(default=None, description="The event types that an anchor may have.")
@@ -60,9 +60,9 @@ class Pattern(Selection):
     top: PositiveInt = Field(default=20, le=2000, description="The neighbours kept for each item.")
 
     @property
-    def selection(self) -> Selection:
+    def selection(self) -> EventSelection:
         """The keys that decide which index the pattern reads."""
-        return Selection(**{name: getattr(self, name) for name in Selection.model_fields})
+        return EventSelection(**{name: getattr(self, name) for name in EventSelection.model_fields})
 
     def type_table(self, schema: Schema) -> Array:
         """A pair's factor by [anchor's event, neighbour's event] of the `schema`; 0 for pairs that do not count."""

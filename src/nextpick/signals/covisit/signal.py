@@ -4,17 +4,17 @@ from typing import Any, Literal, cast
 
 from pydantic import Field, model_validator
 
+from nextpick.data.queries import Queries
 from nextpick.data.size import Size
 from nextpick.data.snapshot import Snapshot
-from nextpick.data.views import Queries
 from nextpick.kernels.arrays import Array, Ragged, positions_in_rows, slices
 from nextpick.kernels.sparse import Scored, sparse_matmul
 from nextpick.runtime.executor import distribute
 from nextpick.signals.base import DeclaredSource, FeatureGroup, State
+from nextpick.signals.common.item_item_scoring import TableUse
 from nextpick.signals.common.large_tables import Table, TableFiller
 from nextpick.signals.common.related import RelatedItemsSignal
 from nextpick.signals.common.state import store_table, stored_in_either_form
-from nextpick.signals.common.table_use import TableUse
 from nextpick.signals.covisit.pair_counting import fill_tables
 from nextpick.signals.covisit.patterns import Pattern
 

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 from nextpick.data.dataset import Dataset
 from nextpick.data.durations import format_span, milliseconds
-from nextpick.data.shape import Shape
+from nextpick.data.log_statistics import Shape
 from nextpick.errors import InputError
 from nextpick.neural.sequence.settings import SequenceNetwork
-from nextpick.neural.settings import Network
+from nextpick.neural.settings import TowerSettings
 from nextpick.rankers import Ranker
 from nextpick.rankers.boosted import Boosted
 from nextpick.rankers.network import NetworkRanker
@@ -108,7 +108,7 @@ def _within_log(recipe: Recipe, workload: Workload) -> Recipe:
     queries = min(recipe.training.queries, max(math.ceil(workload.queries), _FEWEST_QUERIES))
     steps = max(math.ceil(workload.shape.events / workload.shape.items_per_step), _FEWEST_QUERIES)
     signals = {
-        name: own.model_copy(update={"examples": min(own.examples, steps)}) if isinstance(own, Network) else own
+        name: own.model_copy(update={"examples": min(own.examples, steps)}) if isinstance(own, TowerSettings) else own
         for name, own in recipe.signals.items()
     }
     training = recipe.training.model_copy(update={"queries": queries})
@@ -139,7 +139,7 @@ def _scaled(recipe: Recipe, effort: float) -> Recipe:
 
 
 def _scaled_signal(signal: Signal, effort: float) -> Signal:
-    if not isinstance(signal, Network | SequenceNetwork):
+    if not isinstance(signal, TowerSettings | SequenceNetwork):
         return signal
     epochs = _times(signal.epochs, min(effort**0.5, _MOST_EPOCHS))
     return signal.model_copy(update={"examples": _times(signal.examples, effort, _FEWEST_QUERIES), "epochs": epochs})

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import singledispatch
 from typing import NamedTuple
 
-from nextpick.data.shape import Shape
+from nextpick.data.log_statistics import Shape
 from nextpick.rankers import Ranker
 from nextpick.rankers.boosted import Boosted
 from nextpick.rankers.network import NetworkRanker
@@ -23,14 +23,14 @@ from nextpick.signals.factors import Factors
 from nextpick.signals.holdings import Holdings
 from nextpick.signals.similar_users import SimilarUsers
 from nextpick.signals.slist import Slist
-from nextpick.signals.tallies import Tallies
 from nextpick.signals.text import Text
 from nextpick.signals.towers import Towers
 from nextpick.signals.transformer import Transformer
+from nextpick.signals.window_counts import WindowCounts
 from nextpick.signals.word2vec import Word2Vec
 from nextpick.train.fit_setup import FitSetup
 
-_START = 2.5  # imports, the plan, the turnout and saving
+_START = 2.5  # imports, the plan, the propensity and saving
 _PER_EVENT = 2e-7  # reading and saving
 _PER_SNAPSHOT_EVENT = 1.5e-8
 _PER_CANDIDATE = 2.5e-7  # all features that are not a signal's own work
@@ -150,7 +150,7 @@ def _features(signal: Signal) -> int:
         return sum(len(own.features) + 2 * len(own.retrieve) * bool(own.take) for own in signal.patterns.values())
     if isinstance(signal, Holdings):
         return 6 * signal.products
-    return _TALLIES_PER_WINDOW * len(signal.windows) if isinstance(signal, Tallies) else 0
+    return _TALLIES_PER_WINDOW * len(signal.windows) if isinstance(signal, WindowCounts) else 0
 
 
 def _training_seconds(ranker: Ranker, rows: float, refit: bool, workload: Workload) -> float:

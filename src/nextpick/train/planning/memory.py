@@ -4,9 +4,9 @@ import math
 from collections.abc import Mapping
 from dataclasses import replace
 
-from nextpick.data.shape import Shape
+from nextpick.data.log_statistics import Shape
+from nextpick.data.queries import matches
 from nextpick.data.size import Size
-from nextpick.data.views import matches
 from nextpick.errors import InputError
 from nextpick.model.pipeline import memory_need
 from nextpick.recipes import Recipe

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from nextpick.data.shape import Shape
-from nextpick.data.views import matches
+from nextpick.data.log_statistics import Shape
+from nextpick.data.queries import matches
 from nextpick.kernels.arrays import Array
 from nextpick.model.feature_layout import RANK
 from nextpick.model.retrieval import REPEATS, SELLERS
@@ -14,15 +14,15 @@ from nextpick.rankers import Examples
 from nextpick.rankers.boosted import Boosted
 from nextpick.rankers.network import NetworkRanker
 from nextpick.recipes import Planning
-from nextpick.recipes.parts import Part, parts_of, signals_of
+from nextpick.recipes.parts import RecipePart, parts_of, signals_of
 from nextpick.runtime.executor import single_threaded_blas
 from nextpick.runtime.progress import stage
 from nextpick.train.fit_setup import MIN_POSITIVE_QUERIES, FitSetup
-from nextpick.train.planning.choice import Choices
+from nextpick.train.planning.candidate_quotas import DEEPEST, Proposers, Takes, shared, worth_of_rows
+from nextpick.train.planning.conditional_logit import Choices
 from nextpick.train.planning.costs import Workload
 from nextpick.train.planning.probe import negatives_stood_for, probe
 from nextpick.train.planning.selection import Trial, select
-from nextpick.train.planning.sharing import DEEPEST, Proposers, Takes, shared, worth_of_rows
 
 PROBED_EVENTS = 3_000_000
 _FEWEST_FOLDS = 2
@@ -69,7 +69,7 @@ def sized(setup: FitSetup, shape: Shape) -> FitSetup:
     return replace(setup, recipe=recipe.model_copy(update={"training": training, "rankers": rankers}), fitted={})
 
 
-def _choose(setup: FitSetup, planning: Planning, shape: Shape, usual: list[Part]) -> list[Part]:
+def _choose(setup: FitSetup, planning: Planning, shape: Shape, usual: list[RecipePart]) -> list[RecipePart]:
     if len(setup.data.log) > PROBED_EVENTS:
         # In a sample, fewer users have met an item's neighbours. What fails there may still pay in the whole log.
         planning = planning.only_adding()
@@ -98,12 +98,12 @@ def _choose(setup: FitSetup, planning: Planning, shape: Shape, usual: list[Part]
     return [part.taking(takes[part.name]) if part.name in takes else part for part in chosen]
 
 
-def _repeats_exactly(part: Part) -> bool:
+def _repeats_exactly(part: RecipePart) -> bool:
     """A network's fit may depend on the threads, and a user's own signal on anything."""
     return part.signal.cacheable and not part.signal.tolerance
 
 
-def _probe(setup: FitSetup, parts: list[Part], planning: Planning) -> Examples | None:
+def _probe(setup: FitSetup, parts: list[RecipePart], planning: Planning) -> Examples | None:
     if planning.share:
         parts = [part.taking(DEEPEST * part.take) if part.take else part for part in parts]
     candidates = setup.recipe.candidates.model_copy(update={"rivals": ()})
@@ -111,11 +111,11 @@ def _probe(setup: FitSetup, parts: list[Part], planning: Planning) -> Examples |
     return probe(replace(setup, recipe=recipe), planning.queries)
 
 
-def _features_of(part: Part, examples: Examples) -> Array:
+def _features_of(part: RecipePart, examples: Examples) -> Array:
     return np.array([part.gives(name) for name in examples.names])
 
 
-def _takes(setup: FitSetup, parts: list[Part], examples: Examples, scores: Array) -> Takes:
+def _takes(setup: FitSetup, parts: list[RecipePart], examples: Examples, scores: Array) -> Takes:
     places = {part.name: _places(examples, part) for part in parts if part.take and _repeats_exactly(part)}
     places = {name: own for name, own in places.items() if np.isfinite(own).any()}
     usual = {part.name: part.take for part in parts if part.name in places}
@@ -125,7 +125,7 @@ def _takes(setup: FitSetup, parts: list[Part], examples: Examples, scores: Array
     return shared(Proposers(popular | (examples.column(REPEATS) > 0), places, stood_for, worth), usual, examples)
 
 
-def _places(examples: Examples, part: Part) -> Array:
+def _places(examples: Examples, part: RecipePart) -> Array:
     """Each row's best place in the part's sources."""
     places = np.full(len(examples), np.inf)
     for name in examples.names:
@@ -135,7 +135,7 @@ def _places(examples: Examples, part: Part) -> Array:
     return places
 
 
-def _in_words(usual: list[Part], chosen: list[Part]) -> str:
+def _in_words(usual: list[RecipePart], chosen: list[RecipePart]) -> str:
     before = {part.name: part.take for part in usual}
     after = {part.name: part.take for part in chosen}
     resized = [f"{take} candidates from {name}" for name, take in after.items() if before.get(name, take) != take]

@@ -7,8 +7,8 @@ from nextpick.model.retrieval import FUSED
 from nextpick.rankers import Examples, Ranker
 from nextpick.rankers.network import NetworkRanker
 from nextpick.runtime.executor import single_threaded_blas
-from nextpick.train.collecting import fit_fold
 from nextpick.train.fit_setup import FitSetup
+from nextpick.train.fold_examples import fit_fold
 from nextpick.train.sampling import ITEMS, Sampler
 
 _ENOUGH_QUERIES = 300  # with a true candidate; a small log needs several folds for them

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nextpick.kernels.arrays import Array
-from nextpick.train.planning.choice import Choices, Fit
+from nextpick.train.planning.conditional_logit import Choices, FittedLogit
 
 _CLEARLY_PAYS = 1.0  # standard errors above its price
 _CLEARLY_FAILS = 1.5  # below it
@@ -20,7 +20,7 @@ class Trial(NamedTuple):
     usual: bool  # whether it stays unless it clearly does not pay; an offer goes unless it clearly does
 
 
-def select(choices: Choices, trials: list[Trial]) -> tuple[set[str], Fit]:
+def select(choices: Choices, trials: list[Trial]) -> tuple[set[str], FittedLogit]:
     """The names of the `trials` that are kept, and the model of the `choices` with those.
 
     Offers are tried before usual parts, and dear ones before cheap ones. Each is judged by what the model loses

@@ -157,7 +157,7 @@ class Sample:
 
 
 @dataclass(frozen=True)
-class Findings:
+class Results:
     """What can be said of any lists. The first method in the scores is the one that is judged."""
 
     metric: str
@@ -180,7 +180,7 @@ class Findings:
 
 
 @dataclass(frozen=True)
-class Backtest(Findings):
+class Backtest(Results):
     """What a backtest adds, since it has the log and the model."""
 
     task: str

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 from pydantic import Field, NonNegativeInt
 
-from nextpick.data.views import Candidates, Queries
+from nextpick.data.queries import Candidates, Queries
 from nextpick.kernels.arrays import Array, kernel, scratch
 from nextpick.kernels.sparse import Scored, fetch_row, mark, sparse_matmul, unmark
 from nextpick.settings import Settings
@@ -17,7 +17,7 @@ _AHEAD = 3  # events between asking for their rows and using them
 _LONGEST_GROWTH = 500  # events; a longer history gets no more candidates
 
 
-class Retrieval(Settings):
+class ItemItemSettings(Settings):
     """The settings of a signal that finds candidates from the items of a history."""
 
     take: NonNegativeInt = Field(default=0, description="Candidates per query from each aggregation in `retrieve`.")
@@ -57,7 +57,7 @@ class Retrieval(Settings):
         return Source(summed, self.budget(queries))
 
 
-class TableUse(Retrieval):
+class TableUse(ItemItemSettings):
     """The settings of a table that also gives features."""
 
     features: tuple[AnyAggregation, ...] = Field(default=(), description="Aggregations that each give a feature.")

@@ -1,4 +1,4 @@
-"""From the windows' tallies to the findings that a backtest and a comparison of files share."""
+"""From the windows' sums to the results that a backtest and a comparison of files share."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 
 from nextpick.evaluation import breakdowns
-from nextpick.evaluation.comparing import compare, segments, verdict
-from nextpick.evaluation.earnings import against_the_verdict
-from nextpick.evaluation.findings import Findings, Scope
+from nextpick.evaluation.accumulators import CANDIDATES, CEILING, COUNTED, HITS, TRUTH, Accumulator, Sums, add
 from nextpick.evaluation.money import PriceCounts, known_amounts, money_caveats, unknown_items
-from nextpick.evaluation.tallies import CANDIDATES, CEILING, COUNTED, HITS, TRUTH, Sums, Tally, add
+from nextpick.evaluation.money_verdicts import against_the_verdict
+from nextpick.evaluation.paired_comparison import compare, segments, verdict
+from nextpick.evaluation.results import Results, Scope
 from nextpick.model.summary import BASELINES, LABELS, SERVED
 
 _RESERVED = (SERVED, *LABELS, CANDIDATES, CEILING, COUNTED, TRUTH)
 
 
-def concluded(tallies: list[Tally], scope: Scope, metric: str, notes: list[str]) -> Findings | None:
+def concluded(tallies: list[Accumulator], scope: Scope, metric: str, notes: list[str]) -> Results | None:
     """None if the metric counts no query.
 
     Args:
@@ -46,7 +46,7 @@ def concluded(tallies: list[Tally], scope: Scope, metric: str, notes: list[str])
         outcome = "mixed" if outcome in ("better", "worse") else outcome
     sums = summed(tallies)
     knows_history = tallies[0].history is not None
-    return Findings(
+    return Results(
         metric=metric,
         horizon=scope.horizon if scope.event is None else f"{scope.horizon}, by the event {scope.event!r}",
         scope=scope,
@@ -67,7 +67,7 @@ def concluded(tallies: list[Tally], scope: Scope, metric: str, notes: list[str])
     )
 
 
-def summed(tallies: list[Tally]) -> Sums:
+def summed(tallies: list[Accumulator]) -> Sums:
     """The sums of all `tallies`."""
     sums: Sums = {}
     for window in tallies:

@@ -16,9 +16,9 @@ from nextpick.errors import InputError
 from nextpick.io.cells.numbers import Decimals, to_attribute
 from nextpick.io.cells.values import BadValue, as_text, distinct_text, map_values
 from nextpick.io.files.parts import Part
-from nextpick.io.logs.changes import changes_only, packed
 from nextpick.io.logs.nesting import holds_events
 from nextpick.io.logs.readings import Purpose, Reading
+from nextpick.io.logs.user_attribute_changes import changes_only, packed
 from nextpick.io.tables import canonical_names, naming_the_file
 from nextpick.options.reading import ReadOptions
 from nextpick.questions import OpenQuestions, Question

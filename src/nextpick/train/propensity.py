@@ -9,7 +9,7 @@ import numpy as np
 
 from nextpick.data.dataset import Dataset
 from nextpick.model.pipeline import shards_of
-from nextpick.model.turnout import turnout_layout, turnout_rows
+from nextpick.model.propensity import propensity_layout, propensity_rows
 from nextpick.rankers import Examples, Job, Ranker, Scorer
 from nextpick.rankers.composite import Constant
 from nextpick.runtime.executor import map_shards
@@ -26,14 +26,14 @@ _LAPSED_SHARE = 0.2  # of the users
 _TREES = {"rounds": 150, "learning_rate": 0.08, "depth": 4, "column_share": 0.5, "all_queries": True}
 
 
-class Turnouts(NamedTuple):
+class Propensities(NamedTuple):
     """One target's models. None stands for a chance of 1."""
 
     validated: Scorer | None  # has not seen the latest fold, unless that is the only one
     final: Scorer | None
 
 
-def fit_turnouts(setup: FitSetup) -> dict[str, Turnouts]:
+def fit_propensities(setup: FitSetup) -> dict[str, Propensities]:
     """By target, from the `setup`'s recent folds."""
     shards = []
     for number, fold in enumerate(setup.recent_folds):
@@ -65,7 +65,7 @@ def newcomers_chance(data: Dataset, task: Task, fold: Fold) -> float:
 def _examples(setup: FitSetup, shard: tuple[int, Cuts]) -> dict[str, Examples]:
     number, cuts = shard
     queries, truths = cut_queries(setup.data, setup.task, setup.recent_folds[number], cuts, CONTEXT_SHARE)
-    rows = turnout_rows(turnout_layout(queries.blank()), queries)
+    rows = propensity_rows(propensity_layout(queries.blank()), queries)
     size = len(cuts)
     examples = Examples(
         offsets=rows.offsets,
@@ -85,15 +85,15 @@ def _examples(setup: FitSetup, shard: tuple[int, Cuts]) -> dict[str, Examples]:
     return {target: replace(examples, label=truth.lengths > 0) for target, truth in truths.items()}
 
 
-def _fit(examples: Examples, seed: int) -> Turnouts:
+def _fit(examples: Examples, seed: int) -> Propensities:
     if examples.label.all():
-        return Turnouts(None, None)
+        return Propensities(None, None)
     latest = examples.fold == 0
     everything = np.ones(len(examples), bool)
     if min(np.count_nonzero(examples.label[~latest] == outcome) for outcome in (False, True)) < _FEWEST:
         rate = Constant.prior(examples.label, np.ones(len(examples)))
-        return Turnouts(rate, rate)
+        return Propensities(rate, rate)
     ranker = Ranker.from_table({"kind": "catboost", **_TREES})
     assert isinstance(ranker, Ranker)
     validated = ranker.fit(Job(examples, ~latest, latest, seed))
-    return Turnouts(validated, ranker.fit(Job(examples, everything, None, seed, previous=validated)))
+    return Propensities(validated, ranker.fit(Job(examples, everything, None, seed, previous=validated)))

@@ -6,7 +6,7 @@ so it can learn from all who stayed away, and from a fold whose signals were nev
 
 import numpy as np
 
-from nextpick.data.views import Candidates, Queries
+from nextpick.data.queries import Candidates, Queries
 from nextpick.model.feature_layout import FeatureLayout
 from nextpick.signals import Signal
 from nextpick.signals.activity import Activity
@@ -16,13 +16,13 @@ from nextpick.signals.visits import Visits
 SIGNALS: dict[str, Signal] = {"activity": Activity(), "visits": Visits()}  # they learn nothing, and have no state
 
 
-def turnout_layout(blank: Queries, wanted: frozenset[str] | None = None) -> FeatureLayout:
+def propensity_layout(blank: Queries, wanted: frozenset[str] | None = None) -> FeatureLayout:
     """The `wanted` features, or all, of queries like the `blank` one."""
     groups = [group for name, signal in SIGNALS.items() for group in named_feature_groups(name, signal, {}, blank)]
     return FeatureLayout.of([], groups, wanted)
 
 
-def turnout_rows(layout: FeatureLayout, queries: Queries) -> Candidates:
-    """One row for each of the `queries`, with the features of a `turnout_layout`."""
+def propensity_rows(layout: FeatureLayout, queries: Queries) -> Candidates:
+    """One row for each of the `queries`, with the features of a `propensity_layout`."""
     one_each = Candidates(np.arange(len(queries) + 1), np.zeros(len(queries), np.int32))
     return layout.filled(queries, one_each, {})

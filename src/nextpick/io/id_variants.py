@@ -15,7 +15,7 @@ _AFFIXES = (
 )  # as in UK-85123, SKU85123, 85123-UK, gid://shop/85123 and SKU-85123
 
 
-def find_twins(unknown: pl.Series, known: Ids) -> list[tuple[str, str]]:
+def find_variants(unknown: pl.Series, known: Ids) -> list[tuple[str, str]]:
     """Pairs of an unknown id and a known one that differ only in leading zeros or letter case."""
     if unknown.is_empty() or not len(known):
         return []
@@ -52,12 +52,12 @@ def count_unmatched(listed: pl.Series, known: Ids, where: str, noun: str, any_af
     """
     listed = listed.drop_nulls().unique(maintain_order=True)
     unknown = listed.filter(known.encode(listed) == UNKNOWN)
-    twins = find_twins(unknown, known)
-    if not twins and (any_affix or len(unknown) == len(listed)):
+    variants = find_variants(unknown, known)
+    if not variants and (any_affix or len(unknown) == len(listed)):
         affixed = find_affixed(unknown, known)
-        twins = affixed if any_affix or 2 * len(affixed) > len(listed) else []
-    if twins:
-        raise misspelt(twins, where, noun)
+        variants = affixed if any_affix or 2 * len(affixed) > len(listed) else []
+    if variants:
+        raise misspelt(variants, where, noun)
     return len(unknown)
 
 
@@ -68,22 +68,22 @@ def check_users(listed: pl.Series, known: Ids, where: str, owner: str = "the log
     """
     distinct = listed.unique(maintain_order=True)
     unknown = distinct.filter(known.encode(distinct) == UNKNOWN)
-    if (twins := find_twins(unknown, known)) and 10 * len(twins) >= len(unknown):
-        raise misspelt(twins, where, "user", owner)
+    if (variants := find_variants(unknown, known)) and 10 * len(variants) >= len(unknown):
+        raise misspelt(variants, where, "user", owner)
 
 
 def respelt(listed: pl.Series, known: Ids) -> list[tuple[str, str]]:
-    """The twins among the distinct `listed` ids, if they show that their table spells ids unlike the `known` ones.
+    """The variants among the distinct `listed` ids, if they show that their table spells ids unlike the `known` ones.
 
-    Zeros are never lost by chance. Another letter case may be another product, so a few such twins are let pass.
+    Zeros are never lost by chance. Another letter case may be another product, so a few such variants are let pass.
     """
     unknown = listed.filter(known.encode(listed) == UNKNOWN)
-    twins = find_twins(unknown, known)
-    own = set(id_keys(listed)) if twins else set()
-    twins = [(given, twin) for given, twin in twins if twin not in own]  # a table with both tells them apart
-    if len(twins) > _CHANCE_TWINS * (len(listed) - len(unknown)):
-        return twins
-    return [(given, twin) for given, twin in twins if given.lower() != twin.lower()]
+    variants = find_variants(unknown, known)
+    own = set(id_keys(listed)) if variants else set()
+    variants = [(given, twin) for given, twin in variants if twin not in own]  # a table with both tells them apart
+    if len(variants) > _CHANCE_TWINS * (len(listed) - len(unknown)):
+        return variants
+    return [(given, twin) for given, twin in variants if given.lower() != twin.lower()]
 
 
 def check_spelt_alike(table: pl.DataFrame, reference: pl.DataFrame, where: str, owner: str) -> None:
@@ -92,14 +92,14 @@ def check_spelt_alike(table: pl.DataFrame, reference: pl.DataFrame, where: str, 
     known = Ids().extended(reference["item"])
     listed = table["item"].drop_nulls().unique(maintain_order=True)
     affixed = find_affixed(listed, known) if (known.encode(listed) == UNKNOWN).all() else []
-    if twins := affixed if 2 * len(affixed) > len(listed) else respelt(listed, known):
-        raise misspelt(twins, where, "item", owner)
+    if variants := affixed if 2 * len(affixed) > len(listed) else respelt(listed, known):
+        raise misspelt(variants, where, "item", owner)
 
 
-def misspelt(twins: list[tuple[str, str]], where: str, noun: str, owner: str = "the log") -> InputError:
-    """The error that shows the first of the `twins`: a `noun`'s id in `where`, and as its `owner` spells it."""
-    given, known = twins[0]
-    more = f" The same holds for {len(twins) - 1:,} more of its ids." if len(twins) > 1 else ""
+def misspelt(variants: list[tuple[str, str]], where: str, noun: str, owner: str = "the log") -> InputError:
+    """The error that shows the first of the `variants`: a `noun`'s id in `where`, and as its `owner` spells it."""
+    given, known = variants[0]
+    more = f" The same holds for {len(variants) - 1:,} more of its ids." if len(variants) > 1 else ""
     return InputError(
         f"{where} has the {noun} {given!r}, which {owner} has only as {known!r}.{more} "
         f"Spell ids as {owner} does: a spreadsheet drops leading zeros unless the column is text."

@@ -3,12 +3,12 @@ import pytest
 from logs import candidates_of, features_of, queries_of, random_histories, snapshot_of
 
 from nextpick.data.durations import DAY
-from nextpick.signals.aftermath import Aftermath
+from nextpick.signals.traffic_since_seen import TrafficSinceSeen
 
 
 @pytest.mark.parametrize(("marks", "error"), [(100, 1e-6), (4, 1 / 4)])
 def test_it_is_the_share_of_the_items_events_after_the_historys_last(marks, error):
-    histories, signal, items = random_histories(0), Aftermath(marks=marks), range(15)
+    histories, signal, items = random_histories(0), TrafficSinceSeen(marks=marks), range(15)
     state = signal.fit(snapshot_of(histories, 30 * DAY))
     found = features_of(signal, state, queries_of(histories, 30 * DAY, 15), candidates_of([items] * len(histories)))
     expected = []

@@ -23,7 +23,7 @@ MetricParts = dict[str, dict[str, Array]]
 
 
 @dataclass(frozen=True)
-class Tally:
+class Accumulator:
     """One window. The keys of `sums` are a topic and a name:
 
     kinds           by method: [listed, hits] x [new, repeat]

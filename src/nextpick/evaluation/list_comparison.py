@@ -13,25 +13,25 @@ from nextpick.data.columns import find_column
 from nextpick.data.ids import UNKNOWN, Ids
 from nextpick.data.read_spec import ReadSpec
 from nextpick.errors import InputError
-from nextpick.evaluation import tallies
-from nextpick.evaluation.concluding import by_method_name, concluded
+from nextpick.evaluation import accumulators
+from nextpick.evaluation.accumulators import Accumulator, Sums, add, real_items
+from nextpick.evaluation.aggregation import by_method_name, concluded
 from nextpick.evaluation.experiment import Groups, experiment
-from nextpick.evaluation.findings import Experiment
+from nextpick.evaluation.holdout_check import doubt_about_split
 from nextpick.evaluation.money import Money, Sales, money_caveats
 from nextpick.evaluation.report import Report
+from nextpick.evaluation.results import Experiment
 from nextpick.evaluation.scope import truth_scope
 from nextpick.evaluation.scoring import Aligned, Event, purchases_alone
-from nextpick.evaluation.splits import doubt_about_split
-from nextpick.evaluation.tallies import Sums, Tally, add, real_items
 from nextpick.inference.audience import EXPECTED_BUYERS
 from nextpick.inference.conditions import passing
-from nextpick.io.files.parts import FileOptions
+from nextpick.io.files.parts import FileSettings
 from nextpick.io.files.sources import TableSource, read_parts
 from nextpick.io.id_lists import IdList, read_ids
-from nextpick.io.keyed import read_attributes, read_pairs
+from nextpick.io.id_variants import check_spelt_alike, check_users
+from nextpick.io.keyed_tables import read_attributes, read_pairs
 from nextpick.io.lists import IN_FILE_ORDER, events_of, is_ordered, named, read_lists
 from nextpick.io.truths import read_truth
-from nextpick.io.twins import check_spelt_alike, check_users
 from nextpick.kernels.arrays import Array, Ragged
 from nextpick.metrics import Metric
 from nextpick.options.evaluating import CompareOptions
@@ -107,9 +107,9 @@ def compare(
         notes = ["Give the earlier log as --history, to see new, light and heavy users, repeats and coverage."]
     tally = _tally(aligned, heaviest, money, None if history is None else read_pairs(history, given))
     weights = {event or ANY: weight for event, weight in aligned.weights.items()}
-    findings = concluded([tally], truth_scope(weights, heaviest), str(aligned.metric), notes)
-    assert findings is not None  # `Aligned` has found someone to score
-    return Report(replace(findings, caveats=[*caveats, *findings.caveats]))
+    results = concluded([tally], truth_scope(weights, heaviest), str(aligned.metric), notes)
+    assert results is not None  # `Aligned` has found someone to score
+    return Report(replace(results, caveats=[*caveats, *results.caveats]))
 
 
 class _File(NamedTuple):
@@ -121,7 +121,7 @@ class _File(NamedTuple):
 
 def _read_file(source: TableSource, where: str, spec: ReadSpec, is_experiment: bool) -> _File:
     """A file with no items, such as a group's audience, can still say who was in an experiment."""
-    parts = read_parts(source, FileOptions(spec.encoding))
+    parts = read_parts(source, FileSettings(spec.encoding))
     columns = parts[0].table.columns
     if is_experiment and columns and find_column(columns, "item", spec, where) is None:
         parts = [replace(part, table=part.table.with_columns(item=pl.lit(None, pl.String))) for part in parts]
@@ -151,7 +151,7 @@ def _experiment(
 def _campaign_hits(listed: Ragged, truth: Ragged, catalogue: Attributes, where: Sequence[str]) -> Ragged | None:
     """The true items that were `listed`, or else that pass the conditions in `where`. None if neither names any."""
     if not where:
-        return tallies.hits_of(listed, truth) if len(listed.values) else None
+        return accumulators.hits_of(listed, truth) if len(listed.values) else None
     if len(listed.values):
         raise InputError("These files name their items, so leave --where out. It is for the audience of a group.")
     if not catalogue.table.width:
@@ -230,7 +230,7 @@ def _by_item(catalogue: Attributes, name: str) -> Array | None:
     return table[name].cast(pl.Float64).to_numpy()
 
 
-def _tally(aligned: Aligned, heaviest: Event, money: Money, history: pl.DataFrame | None) -> Tally:
+def _tally(aligned: Aligned, heaviest: Event, money: Money, history: pl.DataFrame | None) -> Accumulator:
     users = len(aligned.users)
     n_items = len(aligned.items)
     owned = Ragged.empty(users)
@@ -253,9 +253,9 @@ def _tally(aligned: Aligned, heaviest: Event, money: Money, history: pl.DataFram
     for event in aligned.weights:
         truth = aligned.truth(event)
         lists = {name: own[event] for name, own in aligned.lists.items()}
-        parts[event or ANY] = tallies.metric_parts(lists, truth, aligned.metric)
+        parts[event or ANY] = accumulators.metric_parts(lists, truth, aligned.metric)
         listed = {name: real_items(own, aligned.metric.k) for name, own in lists.items()}
-        add(sums, tallies.contents(listed, truth, owned, n_items))
+        add(sums, accumulators.contents(listed, truth, owned, n_items))
         if event == heaviest:
-            takings = tallies.takings(listed, truth, money)
-    return Tally("All users", np.arange(users), lengths, parts, best_sellers, sums, takings, money.counts)
+            takings = accumulators.takings(listed, truth, money)
+    return Accumulator("All users", np.arange(users), lengths, parts, best_sellers, sums, takings, money.counts)

@@ -5,12 +5,12 @@ from functools import partial
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveInt
 
+from nextpick.data.queries import Candidates, Queries
 from nextpick.data.size import Size
 from nextpick.data.snapshot import Snapshot
-from nextpick.data.views import Candidates, Queries
 from nextpick.kernels.arrays import Array, run_starts
 from nextpick.signals.base import FeatureGroup, State
-from nextpick.signals.common.own_history import OwnHistorySignal
+from nextpick.signals.common.history_reasons import OwnHistorySignal
 from nextpick.signals.common.slots import NO_SLOT, slot_statistics
 from nextpick.signals.common.state import ratio
 
@@ -19,7 +19,7 @@ _GAPS = ("gap.mean", "gap.deviation", "gap.longest", "gap.last", "gap.overdue")
 _OF_THE_USER = ("size.mean", "size.deviation", "size.largest", "items", "repeats")
 
 
-class Tallies(OwnHistorySignal):
+class WindowCounts(OwnHistorySignal):
     """The item, its categories and the user's baskets, each counted in several windows of steps."""
 
     kind: str = "tallies"

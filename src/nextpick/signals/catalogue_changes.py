@@ -8,9 +8,9 @@ import numpy as np
 from pydantic import Field, NonNegativeInt
 
 from nextpick.data.item_changes import Tracked
+from nextpick.data.queries import Candidates, Queries
 from nextpick.data.size import Size
 from nextpick.data.snapshot import Snapshot
-from nextpick.data.views import Candidates, Queries
 from nextpick.kernels.arrays import Array, inlined, kernel, offsets_of, run_starts
 from nextpick.kernels.sparse import Scored
 from nextpick.kernels.vectors import same_for_all
@@ -28,7 +28,7 @@ _YES = ("true", "yes", "y")
 _LEAST_CUT = 0.01  # of a price; a smaller one is not worth a word
 
 
-class Changes(Signal):
+class CatalogueChanges(Signal):
     """For each changing column of the catalogue: its value, its last change, and the values that are announced."""
 
     kind: str = "changes"

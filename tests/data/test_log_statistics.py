@@ -4,7 +4,7 @@ import pytest
 from shops import START, log_of, prepare, quick
 
 from nextpick.data.durations import HOUR
-from nextpick.data.shape import Shape
+from nextpick.data.log_statistics import Shape
 from nextpick.train.fit_setup import FitSetup
 
 

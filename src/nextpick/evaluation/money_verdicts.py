@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from nextpick.evaluation.comparing import MIN_QUERIES, margin_of
-from nextpick.evaluation.tallies import Tally, concat_parts
+from nextpick.evaluation.accumulators import Accumulator, concat_parts
+from nextpick.evaluation.paired_comparison import MIN_QUERIES, margin_of
 from nextpick.model.summary import LABELS, SERVED
 
 
-def against_the_verdict(tallies: list[Tally], amounts: list[str], rivals: list[str], outcome: str) -> list[str]:
+def against_the_verdict(tallies: list[Accumulator], amounts: list[str], rivals: list[str], outcome: str) -> list[str]:
     """A sentence for each amount in which the method that is behind on the metric earned more.
 
     Args:

@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from nextpick.evaluation.findings import Comparison, Gain
-from nextpick.evaluation.tallies import CEILING, COUNTED, Tally, concat_parts
+from nextpick.evaluation.accumulators import CEILING, COUNTED, Accumulator, concat_parts
+from nextpick.evaluation.results import Comparison, Gain
 from nextpick.kernels.arrays import Array
 from nextpick.model.summary import BASELINES, LABELS, SERVED
 
@@ -14,7 +14,7 @@ ALPHA = 0.05
 
 
 def compare(
-    name: str, tallies: list[Tally], weights: Mapping[str, float], keep: Callable[[Array], Array] | None = None
+    name: str, tallies: list[Accumulator], weights: Mapping[str, float], keep: Callable[[Array], Array] | None = None
 ) -> Comparison | None:
     """Every method's score, and the first one's gains. None if the metric counts no query.
 
@@ -91,7 +91,7 @@ def margin_of(first: Array, second: Array) -> float:
     return float(stdtrit(degrees, 1 - ALPHA / 2) * np.sqrt(variances.sum()))
 
 
-def segments(tallies: list[Tally], weights: Mapping[str, float]) -> list[Comparison]:
+def segments(tallies: list[Accumulator], weights: Mapping[str, float]) -> list[Comparison]:
     """`compare` the `tallies` with these `weights` for new, light and heavy users, parted at the median history."""
     if tallies[0].history is None:
         return []
@@ -156,7 +156,7 @@ def _in_words(rival: str, others: dict[str, float]) -> str:
     return f"the best alternative ({rival})" if is_best_of_several else rival
 
 
-def _histories(tallies: list[Tally]) -> Array:
+def _histories(tallies: list[Accumulator]) -> Array:
     return np.concatenate([tally.history for tally in tallies if tally.history is not None])
 
 

@@ -14,7 +14,7 @@ from nextpick.decide.item_filter import ItemFilter
 from nextpick.errors import InputError
 from nextpick.inference import jobs
 from nextpick.inference.answering import Inference
-from nextpick.inference.customers import Eligibility
+from nextpick.inference.eligibility import Eligibility
 from nextpick.inference.filters import Restrictions, mask_of
 from nextpick.inference.relations import Relations
 from nextpick.inference.request import Request
@@ -30,14 +30,14 @@ from nextpick.serve import messages
 from nextpick.serve.browsing import Browser
 from nextpick.serve.encoding import check_items, encode, item_lists, with_undated
 from nextpick.serve.rules import ServerRules
-from nextpick.serve.unused import unused_parts
+from nextpick.serve.unused_fields import unused_parts
 from nextpick.signals.common.reason import reason_columns
 
 Entries = list[dict[str, Any]]
 Caps = tuple[tuple[str, int], ...]
 
 
-class Live:
+class ServedModel:
     """Answers requests.
 
     Attributes:
@@ -123,7 +123,7 @@ class Live:
         shown = shown_for(self._shown(tuple(message.with_)), lists.items)
         return _entries(items, lists, shown.to_dict(as_series=False))[0]
 
-    def warm_up(self) -> "Live":
+    def warm_up(self) -> "ServedModel":
         """Load every kernel and fill every cache that a request could need."""
         items = self.browser.best_sellers(2)
         history = [messages.Event(item=item) for item in (*items, "(an unknown item)")]

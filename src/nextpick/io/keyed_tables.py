@@ -19,7 +19,7 @@ from nextpick.io.cells.numbers import Decimals
 from nextpick.io.cells.times import parse_own_times
 from nextpick.io.cells.values import BadValue, is_text
 from nextpick.io.cells.vectors import to_vectors
-from nextpick.io.files.parts import FileOptions, Part
+from nextpick.io.files.parts import FileSettings, Part
 from nextpick.io.files.sources import TableSource, read_parts
 from nextpick.io.layouts import layout_for
 from nextpick.io.lists import named
@@ -47,7 +47,7 @@ def read_keyed(source: TableSource, key: Key, spec: ReadSpec, ids_only: bool = F
         spec: What the user said of the log's columns, whose names are tried first.
         ids_only: Whether to skip the other columns, so that nothing in them can stand in the way.
     """
-    given = read_parts(source, FileOptions(spec.encoding, ids=(key,)))
+    given = read_parts(source, FileSettings(spec.encoding, ids=(key,)))
     account = Account()
     parts: list[Part] = []
     originals: dict[str, str] = {}
@@ -94,7 +94,7 @@ def read_attributes(source: TableSource, key: Key, spec: ReadSpec) -> pl.DataFra
 def read_pairs(source: TableSource, spec: ReadSpec) -> pl.DataFrame:
     """The users and items of a `source` such as a log or earlier lists. The names in the `spec` are tried first."""
     tables = []
-    for part in read_parts(source, FileOptions(spec.encoding)):
+    for part in read_parts(source, FileSettings(spec.encoding)):
         names = part.table.columns
         found = {key: find_column(names, key, spec, part.where) for key in _PAIR}
         if None in found.values():

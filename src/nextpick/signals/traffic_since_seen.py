@@ -5,16 +5,16 @@ from functools import partial
 import numpy as np
 from pydantic import Field
 
+from nextpick.data.queries import Candidates, Queries
 from nextpick.data.size import Size
 from nextpick.data.snapshot import Snapshot
-from nextpick.data.views import Candidates, Queries
 from nextpick.kernels.arrays import Array, kernel, offsets_of
 from nextpick.kernels.sparse import counting_order
 from nextpick.signals.base import FeatureGroup, State
-from nextpick.signals.common.best_sellers import PopularitySignal
+from nextpick.signals.common.sales_reasons import PopularitySignal
 
 
-class Aftermath(PopularitySignal):
+class TrafficSinceSeen(PopularitySignal):
     """The share of the item's events in the snapshot that are later than the history's last event.
 
     It is above zero only for a history that ends before the snapshot does: a customer who has been away, or a stored

@@ -7,7 +7,7 @@ from logs import baskets, candidates_of, features_of, queries_of, snapshot_of
 
 from nextpick.data.durations import DAY
 from nextpick.data.schema import Schema
-from nextpick.signals.tallies import Tallies
+from nextpick.signals.window_counts import WindowCounts
 
 SHOPPER = baskets({0: [0, 1], 1: [2], 2: [0, 2, 3], 3: [1], 4: [2], 5: [0]})
 AISLES = pl.DataFrame({"aisle": ["fruit", "fruit", "milk", "milk", "milk", "tea"]})
@@ -17,7 +17,7 @@ AISLES = pl.DataFrame({"aisle": ["fruit", "fruit", "milk", "milk", "milk", "tea"
 def found():
     """For the items 0, 3 and 5 of the shopper, and 0 of a newcomer."""
     histories = [SHOPPER, []]
-    signal = Tallies(windows=(2, 4, 50))
+    signal = WindowCounts(windows=(2, 4, 50))
     state = signal.fit(snapshot_of(histories, 6 * DAY, 6, Schema(), AISLES))
     return features_of(signal, state, queries_of(histories, 6 * DAY, 6, Schema()), candidates_of([[0, 3, 5], [0]]))
 

@@ -17,7 +17,7 @@ _FIRST_DAMPING = 0.1  # for each query; plain Newton steps overshoot to where th
 _DAMPING_FACTOR = 6
 
 
-class Fit(NamedTuple):
+class FittedLogit(NamedTuple):
     """A fitted model."""
 
     used: Array  # a mask of the features
@@ -54,7 +54,7 @@ class Choices:
         truth = row_shares(examples.offsets, examples.label.astype(np.float32))
         return cls(examples.offsets, inputs, truth, np.log(stood_for, dtype=np.float32))
 
-    def fit(self, used: Array, start: Array | None = None) -> Fit:
+    def fit(self, used: Array, start: Array | None = None) -> FittedLogit:
         """Damped Newton steps on the features in the mask `used`, from the weights at the `start` or from 0."""
         fit = self._at(used, np.zeros(len(used)) if start is None else start * used)
         damping = _FIRST_DAMPING * len(fit.losses) if start is None else _RIDGE
@@ -73,9 +73,9 @@ class Choices:
             gradient, hessian = self._slopes(fit)
         return fit
 
-    def _at(self, used: Array, weights: Array) -> Fit:
+    def _at(self, used: Array, weights: Array) -> FittedLogit:
         scores = self.inputs @ weights.astype(np.float32)
-        return Fit(used, weights, scores, -row_sums(self.offsets, self.truth * self._log_chances(scores)))
+        return FittedLogit(used, weights, scores, -row_sums(self.offsets, self.truth * self._log_chances(scores)))
 
     def _log_chances(self, scores: Array) -> Array:
         lengths = np.diff(self.offsets)
@@ -83,7 +83,7 @@ class Choices:
         shifted -= row_maxima(self.offsets, shifted).repeat(lengths)
         return shifted - np.log(row_sums(self.offsets, np.exp(shifted))).repeat(lengths)
 
-    def _slopes(self, fit: Fit) -> tuple[Array, Array]:
+    def _slopes(self, fit: FittedLogit) -> tuple[Array, Array]:
         from scipy.sparse import csr_array
 
         chances = np.exp(np.maximum(self._log_chances(fit.scores), -30))

@@ -6,7 +6,7 @@ import numpy as np
 
 from nextpick.data.dataset import Dataset
 from nextpick.data.log import Log
-from nextpick.data.pace import Pace
+from nextpick.data.popularity_turnover import Pace
 
 _MEASURED_EVENTS = 300_000
 
