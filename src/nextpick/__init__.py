@@ -41,7 +41,7 @@ __all__ = [
 _MODULES = {
     "Recommender": "recommender",
     **dict.fromkeys(("Query", "write_lists"), "io.databases.database"),
-    "compare": "evaluation.files",
+    "compare": "evaluation.list_comparison",
     "Snapshot": "data.snapshot",
     **dict.fromkeys(("Candidates", "Queries"), "data.queries"),
     **dict.fromkeys(("DeclaredSource", "Evidence", "FeatureGroup", "Signal", "Source"), "signals"),
