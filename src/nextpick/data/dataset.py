@@ -29,6 +29,7 @@ class Dataset:
     presence: Ragged | None = None  # each user's observed periods, where a missing one is unknown and not empty
     settled: Log | None = None  # the returns, and the purchases that they took back: known, but in no history
     sign_ins: pl.DataFrame | None = None  # the distinct pairs of an anonymous id and a user who had it
+    shown: Log | None = None  # the impressions, with each list as a step
 
     @cached_property
     def pace(self) -> Pace | None:
@@ -68,7 +69,8 @@ class Dataset:
     def with_sample_of_users(self, events: int) -> "Dataset":
         """With the histories of only some users, who have about so many `events`. All codes stay as they are."""
         rows = np.where(self.log.sampled_rows(events), np.arange(self.log.rows), -1)
-        return replace(self, log=self.log.take(rows), presence=self.presence and self.presence.take(rows))
+        shown = None if self.shown is None else self.shown.take(rows)
+        return replace(self, log=self.log.take(rows), presence=self.presence and self.presence.take(rows), shown=shown)
 
     def without_users(self, codes: Array) -> "Dataset":
         """Without the users of `codes`: their ids, events and attributes, and the values that they alone had."""
@@ -94,4 +96,5 @@ class Dataset:
             presence=None if self.presence is None else self.presence.take(rows),
             settled=None if self.settled is None else self.settled.take(rows),
             sign_ins=sign_ins,
+            shown=None if self.shown is None else self.shown.take(rows),
         )

@@ -148,6 +148,14 @@ class Log:
         _find_ends(self.offsets, self.time, time, ends)
         return ends
 
+    def during(self, start: int, end: int) -> "Log":
+        """A copy with the events from the time `start` to just before `end`."""
+        return self.between(self.before(start), self.before(end))
+
+    def first_from(self, rows: Array, times: Array) -> Array:
+        """Like `before`, for some `rows` that may repeat, each with its own entry of `times`."""
+        return _first_from(self.offsets, self.time, rows, times)
+
     def ages(self, nows: Array, unit: int) -> Array:
         """Each event's age at its row's entry of `nows`, as a float32 multiple of a `unit` of milliseconds."""
         return _ages(self.offsets, self.time, nows, unit)
@@ -331,6 +339,15 @@ def _find_ends(offsets: Array, time: Array, cutoff: int, ends: Array) -> None:
         while end > offsets[row] and time[end - 1] >= cutoff:
             end -= 1
         ends[row] = end
+
+
+@kernel
+def _first_from(offsets: Array, time: Array, rows: Array, times: Array) -> Array:
+    found = np.empty(len(rows), np.int64)
+    for at in range(len(rows)):
+        start = offsets[rows[at]]
+        found[at] = start + np.searchsorted(time[start : offsets[rows[at] + 1]], times[at])
+    return found
 
 
 @kernel

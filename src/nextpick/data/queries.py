@@ -12,7 +12,9 @@ from nextpick.data.ids import UNKNOWN
 from nextpick.data.log import Log
 from nextpick.data.pool import Pool
 from nextpick.data.schema import Schema
+from nextpick.data.stream import Stream
 from nextpick.kernels.arrays import Array, Ragged, row_ids
+from nextpick.kernels.sparse import Scored
 
 Value = TypeVar("Value")
 
@@ -31,6 +33,10 @@ class Queries:
         traits: The users' attributes by name, with categories as codes.
         presence: The observed periods before now, for a log in which a missing one is unknown.
         cart: For the cart task, the items in each query's cart, ascending. They are also its history's last step.
+        shown: What each query's user was shown before, if anything is known of that.
+        stream: Everyone's latest events, for running signals. Only its rows before `as_of` may be read.
+        as_of: How many of the stream's rows came before each query.
+        given: In training for the click task, the items to put in order, ascending, with their positions' attention.
     """
 
     schema: Schema
@@ -42,6 +48,10 @@ class Queries:
     traits: dict[str, Array] = field(default_factory=dict)
     presence: Ragged | None = None
     cart: Ragged | None = None
+    shown: Log | None = None
+    stream: Stream | None = None
+    as_of: Array | None = None
+    given: Scored | None = None
     _memo: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def __len__(self) -> int:
@@ -58,6 +68,9 @@ class Queries:
             traits={name: values[rows] for name, values in self.traits.items()},
             presence=self.presence and self.presence.take(rows),
             cart=self.cart and self.cart.take(rows),
+            shown=None if self.shown is None else self.shown.take(rows),
+            as_of=None if self.as_of is None else self.as_of[rows],
+            given=self.given and self.given.take(rows),
         )
 
     def blank(self) -> "Queries":
@@ -72,6 +85,10 @@ class Queries:
             traits={name: np.array([np.nan], np.float32) for name in self.traits},
             presence=self.presence and self.presence.take(nobody),
             cart=self.cart and self.cart.take(nobody),
+            shown=None,
+            stream=None,
+            as_of=None,
+            given=None,
         )
 
     @cached_property

@@ -41,6 +41,7 @@ class Schema(Settings):
     spec: ReadSpec = ReadSpec()
     calendar: bool = True
     baskets: bool = False  # whether a column names them
+    impressions: bool = False  # whether it had shown lists to learn from
     period: Period | None = None  # with periods, times are their starts and steps their numbers
     events: tuple[str, ...] = NO_EVENTS  # commonest first
     event_roles: tuple[str, ...] = ()  # stored, so that a later reading of the names changes no feature

@@ -115,7 +115,8 @@ class WindowFit:
     def _inference(self, queries: Queries) -> Inference:
         request = Request.of(self.model, queries.user, None)
         excluded = None if self.excluded is None else self.excluded.take(queries.user)
-        return Inference(self._with_baselines, request, self.shaping, excluded)
+        given = queries.given and queries.given.lists
+        return Inference(self._with_baselines, request, self.shaping, excluded, given=given)
 
     def _tally_shard(self, cuts: Cuts) -> _ShardSums:
         task = self.model.pipeline.task

@@ -54,7 +54,9 @@ def past_of(data: Dataset, fold: Fold) -> Dataset:
     users = data.user_attributes
     if users.dated:
         users = replace(users, table=users.table.filter(pl.col("time").to_physical() < fold.now))
-    return replace(data.as_of(fold.now), log=snapshot.log, presence=snapshot.presence, user_attributes=users)
+    shown = None if data.shown is None else data.shown.between(data.shown.offsets[:-1], data.shown.before(fold.now))
+    past = data.as_of(fold.now)
+    return replace(past, log=snapshot.log, presence=snapshot.presence, user_attributes=users, shown=shown)
 
 
 def _moment(cutoff: str | date) -> int:

@@ -8,9 +8,11 @@ import polars as pl
 
 from nextpick.data.encoding import continued, encode_events, encode_returns, encode_values
 from nextpick.data.ids import UNKNOWN, Ids, id_keys
-from nextpick.data.log import Log
+from nextpick.data.impressions import encode_impressions, latest_impressions, with_impressions
+from nextpick.data.log import Events, Log
 from nextpick.data.queries import Queries
 from nextpick.data.receipts import is_receipt
+from nextpick.data.stream import Stream
 from nextpick.errors import InputError
 from nextpick.io.logs.readings import Reading
 from nextpick.kernels.arrays import Array, Ragged, row_ranges
@@ -45,6 +47,9 @@ class Request:
         users: The ids as the caller spelt them. Only tables need them.
         cart: The items in each query's cart, if the caller gave any.
         undated: The items that each query's history has with no time, which was filled in.
+        shown: The stored impressions with the caller's, if there are any.
+        moments: When each query is asked, if not at the model's cutoff.
+        stream: Everyone's latest events, if a server has more of them than the model.
     """
 
     codes: Array
@@ -54,6 +59,9 @@ class Request:
     users: pl.Series = field(default_factory=lambda: _UNNAMED)
     cart: Ragged | None = None
     undated: Ragged | None = None
+    shown: Log | None = None
+    moments: Array | None = None
+    stream: Stream | None = None
 
     @classmethod
     def of(cls, model: Model, codes: Array, context: pl.DataFrame | None) -> "Request":
@@ -84,7 +92,17 @@ class Request:
             returned = items.extended_with_codes(undone["item"], loosely=True)[1]
             returned[returned >= len(items)] = UNKNOWN
             returns = CodedRows(undone, asked.encode(undone["user"]), returned)
+        if history.shown is not None:
+            shown = history.shown.filter(asked.encode(history.shown["user"]) != UNKNOWN)
+            items, shown_item = items.extended_with_codes(shown["item"], loosely=True)
+            request = request.with_shown(model, encode_impressions(shown, asked.encode(shown["user"]), shown_item))
         return request.with_history(model, items, CodedRows(events, query[query != UNKNOWN], item), returns)
+
+    def with_shown(self, model: Model, impressions: Events) -> "Request":
+        """With further `impressions` beside those that it or the `model` has."""
+        stored = model.data.shown
+        known = self.shown if self.shown is not None or stored is None else stored.take(self.codes)
+        return replace(self, shown=with_impressions(known, len(self.codes), impressions))
 
     def with_history(self, model: Model, items: Ids, events: CodedRows, returns: CodedRows | None) -> "Request":
         """Continue the `model`'s histories by those `events` that they do not have yet, less the `returns`.
@@ -115,7 +133,15 @@ class Request:
         context = {name: values[rows] for name, values in self.context.items()}
         new_items = len(self.items) - len(data.items)
         cart = self.cart and self.cart.take(np.arange(rows.start, rows.stop))
-        return model.pipeline.task.ask(data, history, user, model.now, context, new_items, cart)
+        now = model.now if self.moments is None else self.moments[rows]
+        queries = model.pipeline.task.ask(data, history, user, now, context, new_items, cart)
+        if (shown := data.shown if self.shown is None else self.shown) is not None:
+            own_rows = user if self.shown is None else np.arange(rows.start, rows.stop)
+            queries = replace(queries, shown=latest_impressions(shown, *row_ranges(shown.offsets, own_rows)))
+        if not model.pipeline.runs(data.schema):
+            return queries
+        stream = self.stream or model.stream
+        return replace(queries, stream=stream, as_of=np.full(len(user), stream.size))
 
     def shards(self, model: Model, outsiders: Array | int = 0) -> list[slice]:
         """Runs of rows that the `model` answers in bounded memory, with so many `outsiders` beside each pool."""

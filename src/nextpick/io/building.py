@@ -13,6 +13,7 @@ from nextpick.data.dataset import Dataset
 from nextpick.data.durations import DAY, MONDAY, format_time, parse_duration
 from nextpick.data.encoding import Continued, begun, continued, encode_returns, numbered
 from nextpick.data.ids import UNKNOWN, Ids, id_keys
+from nextpick.data.impressions import encode_impressions, with_impressions
 from nextpick.data.item_changes import AS_OF, ItemChanges
 from nextpick.data.log import Events, Log
 from nextpick.data.read_spec import ReadSpec
@@ -66,6 +67,7 @@ def build_dataset(
         reading.account.last = format_time(dated["time"].to_physical().max())  # type: ignore[arg-type]
     user_ids, user_attributes = _users(reading, users, schema)
     item_ids, item_attributes = _items(reading, items, described, schema)
+    shown = _shown(None, reading, user_ids, item_ids)
     events = Bucketed.of(frame, schema, user_ids, item_ids)
     for name in frame.columns:
         frame.drop_in_place(name)
@@ -80,6 +82,7 @@ def build_dataset(
     context = _basket_level(log)
     gaps = tuple(name for name in context if name in numbers and _is_gap(log, name))
     settled = {"numbers": numbers, "context": context, "gaps": gaps, "event_roles": schema.roles}
+    settled["impressions"] = shown is not None
     schema = schema.model_copy(update=settled)
     observed = None
     if reading.presence is not None:
@@ -87,7 +90,7 @@ def build_dataset(
     _count(reading, result, is_update=False)
     sign_ins = _sign_ins_of(reading.sign_ins, user_ids)
     return Dataset(
-        schema, user_ids, item_ids, log, user_attributes, item_attributes, observed, result.settled, sign_ins
+        schema, user_ids, item_ids, log, user_attributes, item_attributes, observed, result.settled, sign_ins, shown
     )
 
 
@@ -104,19 +107,21 @@ def extended_dataset(
     """
     frame = None if reading is None else reading.events
     presence = None if reading is None else reading.presence
+    impressions = None if reading is None else reading.shown
     user_ids = data.users
-    for table in (frame, presence, users):
+    for table in (frame, impressions, presence, users):
         if table is not None:
             user_ids = user_ids.extended(table["user"])
     if reading is not None and reading.sign_ins is not None:  # a stored visitor may sign in on a row with no item
         was_here = data.users.encode(reading.sign_ins[VISITOR]) != UNKNOWN
         user_ids = user_ids.extended(reading.sign_ins["user"].filter(was_here))
     item_ids = data.items
-    for table in (frame, items):
+    for table in (frame, impressions, items):
         if table is not None:
             item_ids = item_ids.extended(table["item"])
     log = data.log.padded(len(user_ids))
     settled = None if data.settled is None else data.settled.padded(len(user_ids))
+    shown = _shown(data.shown, reading, user_ids, item_ids)
     sign_ins = _sign_ins_of(
         data.sign_ins if reading is None or reading.sign_ins is None else reading.sign_ins, user_ids
     )
@@ -124,6 +129,7 @@ def extended_dataset(
         links = sole_customers(sign_ins)
         links = links if data.sign_ins is None else links.join(data.sign_ins, on=[VISITOR, "user"], how="anti")
         log = numbered(with_visits_moved(log, links, user_ids), data.schema)
+        shown = shown and with_visits_moved(shown, links, user_ids)
         settled = settled and with_visits_moved(settled, links, user_ids)
     log_end = data.log.span[1] if data.schema.calendar and items is not None else None
     item_attributes = data.item_attributes.with_catalogue(items, item_ids, log_end)
@@ -149,7 +155,24 @@ def extended_dataset(
             if table is not None:
                 observed = observed.union(_observed(table, data.schema, user_ids))
     user_attributes = data.user_attributes.with_rows(users, "user", user_ids)
-    return Dataset(data.schema, user_ids, item_ids, log, user_attributes, item_attributes, observed, settled, sign_ins)
+    return Dataset(
+        data.schema, user_ids, item_ids, log, user_attributes, item_attributes, observed, settled, sign_ins, shown
+    )
+
+
+def _shown(stored: Log | None, reading: Reading | None, users: Ids, items: Ids) -> Log | None:
+    """The `stored` impressions, with those of the `reading`."""
+    if reading is None or reading.shown is None:
+        return None if stored is None else stored.padded(len(users))
+    frame = reading.shown
+    added = encode_impressions(frame, users.encode(frame["user"]), items.encode(frame["item"]))
+    return with_impressions(stored, len(users), added)
+
+
+def _ids_in(reading: Reading, key: str) -> Ids:
+    """In one order, which must not tell which of them were only shown."""
+    ids = Ids().extended(reading.events[key])
+    return ids if reading.shown is None else ids.extended(reading.shown[key]).sorted()
 
 
 def _sign_ins_of(sign_ins: pl.DataFrame | None, users: Ids) -> pl.DataFrame | None:
@@ -246,7 +269,7 @@ def _title_among(names: list[str], spec: ReadSpec) -> str | None:
 
 
 def _users(reading: Reading, table: pl.DataFrame | None, schema: Schema) -> tuple[Ids, Attributes]:
-    ids = Ids().extended(reading.events["user"])
+    ids = _ids_in(reading, "user")
     if reading.presence is not None:
         ids = ids.extended(reading.presence["user"])
     if table is None:
@@ -262,7 +285,7 @@ def _users(reading: Reading, table: pl.DataFrame | None, schema: Schema) -> tupl
 def _items(
     reading: Reading, table: pl.DataFrame | None, described: list[str], schema: Schema
 ) -> tuple[Ids, Attributes]:
-    ids = Ids().extended(reading.events["item"])
+    ids = _ids_in(reading, "item")
     columns = pl.DataFrame()
     listed = np.zeros(len(ids), bool)
     changes = None

@@ -70,6 +70,7 @@ def for_task(purpose: Purpose, task: Task) -> Purpose:
         only_buying=task.only_buying,
         period=task.period_length,
         keeps_receipts=task.takes_cart and purpose.use != "history",
+        keeps_shown=purpose.keeps_shown or task.follows_moments,
     )
 
 

@@ -30,6 +30,7 @@ def write_dataset(folder: Path, data: Dataset) -> Json:
         "items": _write_side(folder / "items", data.items, data.item_attributes),
         "log": _write_log(folder / "log", data.log),
         "settled": None if data.settled is None else _write_log(folder / "settled", data.settled),
+        "shown": None if data.shown is None else _write_log(folder / "shown", data.shown),
         "presence": data.presence and write_arrays(folder / "presence", data.presence._asdict()),
     }
 
@@ -47,6 +48,7 @@ def read_dataset(folder: Path, metadata: Json) -> Dataset:
         item_attributes=item_attributes,
         presence=metadata["presence"] and Ragged(**read_arrays(folder / "presence", metadata["presence"])),
         settled=_read_log(folder / "settled", metadata["settled"]) if metadata["settled"] else None,
+        shown=_read_log(folder / "shown", metadata["shown"]) if metadata["shown"] else None,
         sign_ins=pl.read_parquet(read_bytes(folder / _SIGN_INS)) if metadata["sign_ins"] else None,
     )
 

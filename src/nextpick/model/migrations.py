@@ -48,6 +48,7 @@ def from_format_2(metadata: dict[str, Any]) -> dict[str, Any]:
     return metadata | {
         "schema": schema | {"spec": spec},
         "sign_ins": False,
+        "shown": None,
         "heads": {target: _with_propensity(head) for target, head in metadata["heads"].items()},
         "options": {"reading": reading, "seed": options.get("seed", 0)},
         "summary": summary | {"account": summary.get("account") and account | {"left_out": left_out}},

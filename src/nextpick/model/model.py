@@ -18,6 +18,8 @@ from nextpick.data.erasure import Erased
 from nextpick.data.fit_options import FitOptions
 from nextpick.data.ids import UNKNOWN
 from nextpick.data.queries import Queries
+from nextpick.data.replay import stream_before
+from nextpick.data.stream import Stream
 from nextpick.errors import InputError, ModelError, OutdatedModel
 from nextpick.model import store
 from nextpick.model.contents import read_arrays, read_dataset, write_arrays, write_dataset
@@ -102,6 +104,11 @@ class Model:
     def features(self) -> frozenset[str]:
         """Those that any of its heads reads."""
         return features_read(self.heads)
+
+    @cached_property
+    def stream(self) -> Stream:
+        """Its log's latest events. Nothing may be added to it: `stream_before` makes another."""
+        return stream_before(self.data, self.now)
 
     @property
     def has_chances(self) -> bool:

@@ -1,7 +1,7 @@
 """Queries in, described candidates out. Training, batch and serving all come through here."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any
@@ -10,6 +10,7 @@ import numpy as np
 
 from nextpick.data.dataset import Dataset
 from nextpick.data.queries import Candidates, Queries
+from nextpick.data.schema import Schema
 from nextpick.data.size import Size
 from nextpick.data.snapshot import Snapshot
 from nextpick.decide.calibration import sigmoid
@@ -95,9 +96,18 @@ class Pipeline:
         candidates = np.minimum(_USUAL_CANDIDATES + repeats + outsiders, len(self.states[RULES]["sales"]))
         return shards_of(candidates, history_lengths)
 
-    def candidates(self, queries: Queries) -> Candidates:
-        """The pools of the `queries`, with all features."""
-        return self.retrieve(queries).described()
+    def runs(self, schema: Schema) -> bool:
+        """Whether its queries need a stream, in a log with this `schema`."""
+        return schema.calendar and any(signal.runs for signal in self.recipe.signals.values())
+
+    def candidates(self, queries: Queries, wanted: Wanted = None) -> Candidates:
+        """The pools of the `queries`, or the items that they are given, with the `wanted` features."""
+        retrieval = self.retrieve(queries, wanted)
+        if queries.given is None:
+            return retrieval.described()
+        given = queries.given.lists
+        described = retrieval.described(given)
+        return replace(described.where(given.contains(described.query, described.items)), outside=None)
 
     def retrieve(self, queries: Queries, wanted: Wanted = None) -> Retrieval:
         """Run the sources for the `queries`. `wanted` names the features that their candidates will get."""

@@ -11,7 +11,7 @@ from nextpick.options.lists import Kind
 from nextpick.options.locations import PATH, IdTable, Location, Table
 from nextpick.options.reading import ReadOptions
 
-TaskName = Literal["session", "purchase", "basket", "cart", "adoption"]
+TaskName = Literal["session", "purchase", "basket", "cart", "click", "adoption"]
 Preset = Literal["fast", "balanced", "best"]
 RECIPE = Location(".toml")
 
@@ -63,7 +63,7 @@ class TaskChoice(Options):
 
     task: TaskName = option(
         "A session's next event, purchases within a horizon, the next basket, the rest of a cart, "
-        "or products newly held.",
+        "the click on a shown list, or products newly held.",
         default=...,
     )
 
@@ -86,6 +86,7 @@ class TaskOptions(Measure):
     horizon: str | None = option("How far ahead a purchase counts.", "7d")
     period: str | None = option("The period of an adoption.", "1mo")
     only: Kind | None = option("Only items that the user has had, or has not.")
+    live: bool = option("Train for a server that takes events, on counts as of each query's moment.", default=False)
 
 
 class TrainingOptions(Options):

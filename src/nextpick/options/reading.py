@@ -40,6 +40,7 @@ class ColumnOptions(Options):
     status_col: Names = option("The columns that mark cancelled orders, or none.", "NAME,NAME", ())
     rating_col: str | None = option("How well the user liked the item, or none.", "NAME")
     visitor_col: str | None = option("The anonymous id that stands in for a missing user, or none.", "NAME")
+    position_col: str | None = option("An impression's place in its list, or none.", "NAME")
     name_col: str | None = option("The items' names, in --items or else the log, or none.", "NAME")
     ignore_col: Names = option("Columns of the log that mean nothing, whatever they look like.", "NAME,NAME", ())
     features: Names = option("Further columns of the log to learn from and store.", "COL,COL", ())

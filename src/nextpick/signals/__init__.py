@@ -12,6 +12,7 @@ from nextpick.signals import (  # noqa: F401
     history,
     holdings,
     popularity,
+    running,
     similar_users,
     slist,
     text,

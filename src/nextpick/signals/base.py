@@ -98,6 +98,7 @@ class Signal(Registered):
             largest value or of 1. If it is above 0, a fit may also depend on the number of threads.
         shards_itself: On a cluster, any other signal is fitted whole on one worker.
         reads_attributes: Whether its fit reads the items' or users' attributes, and not only the events.
+        runs: Whether it reads the queries' `stream`, and so follows each event as it comes.
     """
 
     kinds: ClassVar[Kinds["Signal"]] = Kinds()
@@ -110,6 +111,7 @@ class Signal(Registered):
     tolerance: ClassVar[float] = 0.0
     shards_itself: ClassVar[bool] = False
     reads_attributes: ClassVar[bool] = True
+    runs: ClassVar[bool] = False
 
     every: PositiveInt = Field(default=1, description="Fit on every nth fold only; those between use an earlier fit.")
     optional: bool = Field(default=False, description="Leave it out, and say so, if an extra that it needs is missing.")

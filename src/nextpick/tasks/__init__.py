@@ -10,10 +10,11 @@ from nextpick.tasks.adoption import Adoption
 from nextpick.tasks.base import Task
 from nextpick.tasks.basket import Basket
 from nextpick.tasks.cart import Cart
+from nextpick.tasks.click import Click
 from nextpick.tasks.purchase import Purchase
 from nextpick.tasks.session import Session
 
-TASKS: dict[str, type[Task]] = {task.name: task for task in (Session, Purchase, Basket, Cart, Adoption)}
+TASKS: dict[str, type[Task]] = {task.name: task for task in (Session, Purchase, Basket, Cart, Click, Adoption)}
 
 
 def make_task(name: str, **options: Any) -> Task:

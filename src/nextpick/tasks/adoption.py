@@ -106,7 +106,7 @@ class Adoption(Task):
         earlier = stored.where(stored.values < predicted_period[row_ids(stored.offsets)])
         return earlier.union(Ragged(history.offsets, history.step))
 
-    def _query_times(self, schema: Schema, history: Log, now: int) -> Array:
+    def _query_times(self, schema: Schema, history: Log, now: Array | int) -> Array:
         next_period = history.last(history.step, -1) + 1
         return np.maximum(now, _periods(schema).start(next_period))
 

@@ -39,6 +39,8 @@ class Task(Settings):
         only_buying: Whether an item that was only viewed is still new to the user.
         takes_cart: Whether a query has a cart. Such a task also learns from receipts that have no user.
         may_stay_away: Whether a user who is asked about may have no next step at all.
+        ranks_shown: Whether a query is a list that was shown, whose items are the only ones to choose from.
+        live_steps: How many candidates a live model takes from the next steps of other visits.
     """
 
     name: ClassVar[str]
@@ -48,6 +50,8 @@ class Task(Settings):
     only_buying: ClassVar[bool] = True
     takes_cart: ClassVar[bool] = False
     may_stay_away: ClassVar[bool] = False
+    ranks_shown: ClassVar[bool] = False
+    live_steps: ClassVar[int] = 0
 
     k: int = Field(default=12, ge=1, le=MAX_K, description="The length of a list.")
     metric: str | None = Field(default=None, description="What to judge by, like map@12. By default, the task's.")
@@ -57,6 +61,12 @@ class Task(Settings):
     targets: dict[str, PositiveFloat] = Field(
         default={}, description="The events to predict, each with its weight in the metric."
     )
+    live: bool = Field(default=False, description="Whether each query sees everyone's events up to its own moment.")
+
+    @property
+    def follows_moments(self) -> bool:
+        """Whether it learns from queries at their own moments, and from what users were shown."""
+        return self.live or self.ranks_shown
 
     @property
     def measure(self) -> Metric:
@@ -75,6 +85,8 @@ class Task(Settings):
 
     def bind(self, data: Dataset) -> tuple["Task", Dataset]:
         """Check the task against the `data`, and return both with what depends on the other settled."""
+        if self.live and (data.schema.period or not data.schema.calendar):
+            raise InputError("--live needs each event's own time, which a log in periods or with only an order lacks.")
         task = self.model_copy(update={"targets": self._resolve_targets(data.schema)})
         settled = {"owning": task._owning(data.schema), "unit": task._unit(data)}
         return task, replace(data, schema=data.schema.model_copy(update=settled))
@@ -162,7 +174,7 @@ class Task(Settings):
         data: Dataset,
         history: Log,
         user: Array,
-        now: int,
+        now: Array | int,
         context: dict[str, Array],
         new_items: int = 0,
         cart: Ragged | None = None,
@@ -173,7 +185,7 @@ class Task(Settings):
             data: Gives the schema, the users' attributes and the number of items.
             history: The visible events, with one row for each query.
             user: Each query's user code, or -1 for an unknown user.
-            now: The fold's or the model's moment. A history that goes on past it moves its own query's.
+            now: The fold's or the model's moment, or each query's. A history that goes on past it moves its own query's.
             context: Each query's values of `known_context`, NaN where not known.
             new_items: How many item codes the histories have beyond those of `data`.
             cart: Each query's items, ascending, if the task `takes_cart`. They become its history's last step.
@@ -234,7 +246,7 @@ class Task(Settings):
         """The periods in which each query's user was observed, where a missing one is unknown."""
         return None
 
-    def _query_times(self, schema: Schema, history: Log, now: int) -> Array:
+    def _query_times(self, schema: Schema, history: Log, now: Array | int) -> Array:
         """The moment that each query predicts from."""
         if not schema.calendar:
             return history.last(history.time) + DAY

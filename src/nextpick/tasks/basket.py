@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from nextpick.data.baskets import CHECKOUT
 from nextpick.data.dataset import Dataset
 from nextpick.data.durations import DAY
 from nextpick.data.log import Log
@@ -34,7 +35,7 @@ class Basket(Task):
 
     def cuts(self, data: Dataset, fold: Fold, per_user: int, seed: int) -> Cuts:
         """Users who have a basket on each side of the cut."""
-        cuts = super().cuts(data, fold, per_user, seed)
+        cuts = self._before_baskets(data, fold, seed)
         return cuts[cuts.history_lengths(data.log) > 0]
 
     def known_context(self, schema: Schema) -> tuple[str, ...]:
@@ -42,6 +43,13 @@ class Basket(Task):
         if schema.calendar:
             return (*schema.context, "time")
         return schema.context
+
+    def _before_baskets(self, data: Dataset, fold: Fold, seed: int) -> Cuts:
+        """At the fold's start or, for a live model, at the start of the visit that led to each of its baskets."""
+        if not self.live:
+            return super().cuts(data, fold, 1, seed)
+        active = np.flatnonzero(fold.end > fold.known).astype(np.int32)
+        return Cuts.concat([_before_visits(data, fold, users) for users in fold.in_runs(active)])
 
     def _target_events(self, schema: Schema, future: Log, target: str) -> Array:
         return in_first_step(future, super()._target_events(schema, future, target))
@@ -61,6 +69,19 @@ class Basket(Task):
 def in_whole_days(span: int) -> int:
     """A `span` of milliseconds, rounded down to days if it is a day or more."""
     return span // DAY * DAY or span
+
+
+def _before_visits(data: Dataset, fold: Fold, users: Array) -> Cuts:
+    """The views and carts that led up to a basket would give it away."""
+    future = data.log.between(fold.known[users], fold.end[users])
+    steps = future.by_step()
+    is_basket = steps.where(data.schema.owns(future.event)).lengths > 0
+    starts = steps.offsets[:-1][is_basket]
+    ends = steps.offsets[1:][is_basket]
+    row = future.row[starts]
+    seen = np.maximum(future.first_from(row, future.time[starts] - CHECKOUT), np.append(0, ends)[:-1])
+    shift = (fold.known[users] - future.offsets[:-1])[row]
+    return Cuts(users[row], seen + shift, ends + shift, moment=future.time[seen])
 
 
 def _last_baskets(log: Log, count: int) -> list[Fold]:

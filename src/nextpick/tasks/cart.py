@@ -1,14 +1,16 @@
 """The rest of a basket in progress."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from nextpick.data.dataset import Dataset
 from nextpick.data.durations import DAY
-from nextpick.data.log import Log
+from nextpick.data.log import Log, partitions_of
 from nextpick.data.queries import Queries
 from nextpick.data.schema import Schema
 from nextpick.errors import InputError
-from nextpick.kernels.arrays import Array, Ragged, fingerprints, positions_in_rows, row_ids, uniform
+from nextpick.kernels.arrays import Array, Ragged, fingerprints, offsets_of, positions_in_rows, row_ids, uniform
 from nextpick.tasks.base import in_first_step
 from nextpick.tasks.basket import MEASURED_EVENTS, Basket, in_whole_days
 from nextpick.tasks.folds import Cuts, Fold
@@ -44,9 +46,10 @@ class Cart(Basket):
             )
 
     def cuts(self, data: Dataset, fold: Fold, per_user: int, seed: int) -> Cuts:
-        """Each user's first basket in the fold, if it has two items or more, with `per_user` carts drawn from it."""
-        active = np.flatnonzero(fold.end > fold.known).astype(np.int32)
-        return Cuts.concat([_carts_of(data, fold, users, per_user, seed) for users in fold.in_runs(active)])
+        """The basket after each cut, if it has two items or more, with `per_user` carts drawn from it."""
+        cuts = self._before_baskets(data, fold, seed)
+        runs = partitions_of(offsets_of(cuts.end - cuts.seen))
+        return Cuts.concat([_with_carts(data, cuts[run], per_user, seed) for run in runs])
 
     def known_context(self, schema: Schema) -> tuple[str, ...]:
         """The context columns. The basket's time is the time of asking."""
@@ -64,8 +67,8 @@ class Cart(Basket):
         return in_whole_days(max(1000, self.now(data) - _start_of_latest_baskets(data.log)))
 
 
-def _carts_of(data: Dataset, fold: Fold, user: Array, per_user: int, seed: int) -> Cuts:
-    future = data.log.between(fold.known[user], fold.end[user])
+def _with_carts(data: Dataset, cuts: Cuts, per_user: int, seed: int) -> Cuts:
+    future = data.log.between(cuts.seen, cuts.end)
     in_basket = in_first_step(future, data.schema.owns(future.event))
     baskets = future.items(in_basket)
     step = future.where(in_basket).first(future.step[in_basket])
@@ -73,9 +76,9 @@ def _carts_of(data: Dataset, fold: Fold, user: Array, per_user: int, seed: int) 
 
     rows = np.flatnonzero(baskets.lengths > 1).repeat(per_user)
     draw = np.arange(len(rows)) % per_user
-    carts = _drawn_carts(baskets.take(rows), fingerprints(seed, user[rows], step[rows], draw))
-    seen = fold.known[user[rows]]
-    return Cuts(user[rows], seen, seen + up_to_basket[rows], carts)
+    cuts = cuts[rows]
+    carts = _drawn_carts(baskets.take(rows), fingerprints(seed, cuts.user, step[rows], draw))
+    return replace(cuts, end=cuts.seen + up_to_basket[rows], cart=carts)
 
 
 def _start_of_latest_baskets(log: Log) -> int:

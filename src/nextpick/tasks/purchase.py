@@ -41,7 +41,7 @@ class Purchase(Task):
             end -= DAY
         return folds_between(data.log, [end - back * horizon for back in range(count + 1)])
 
-    def _query_times(self, schema: Schema, history: Log, now: int) -> Array:
+    def _query_times(self, schema: Schema, history: Log, now: Array | int) -> Array:
         return np.maximum(now, self._just_after(history.last(history.time, now - 1)))
 
     def _just_after(self, time: Array) -> Array:

@@ -1,5 +1,6 @@
 """What a session does next."""
 
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -33,6 +34,7 @@ class Session(Task):
     verb = "viewed"
     step_name = "step"
     only_buying = False
+    live_steps = 30
 
     cut_from: int | None = Field(
         default=None,
@@ -69,7 +71,8 @@ class Session(Task):
         if self.cut_from is not None:
             stretch = self._stretch(data, self.cut_from)
             return folds_between(log, [self.cut_from - back * stretch for back in range(count + 1)])
-        shares = np.maximum(1 - _fold_share(log) / self.haste(data) * np.arange(count + 1), 0)
+        share = _live_share(log) if self.live else _fold_share(log) / self.haste(data)
+        shares = np.maximum(1 - share * np.arange(count + 1), 0)
         if data.schema.calendar:
             return folds_between(log, [self.now(data), *_time_quantiles(log, shares[1:])])
         # Sessions that share no clock are split at random.
@@ -80,14 +83,18 @@ class Session(Task):
 
     def haste(self, data: Dataset) -> float:
         """Above 1 where popularity would halve within four folds of the usual length."""
-        return 1.0 if self.shows_cuts else _haste(data.log, data.pace)
+        return 1.0 if self.shows_cuts or self.live else _haste(data.log, data.pace)
 
     def cuts(self, data: Dataset, fold: Fold, per_user: int, seed: int) -> Cuts:
         """Up to `per_user` places in each session, drawn evenly from those between two baskets."""
         sessions = _sessions_to_cut(data.log, fold)
         if self.shows_cuts:  # or a later cut would show an earlier one's labels
             per_user = 1
-        return Cuts.concat([_drawn_cuts(data.log, fold, run, per_user, seed) for run in fold.in_runs(sessions)])
+        cuts = Cuts.concat([_drawn_cuts(data.log, fold, run, per_user, seed) for run in fold.in_runs(sessions)])
+        if not self.live:
+            return cuts
+        just_after = data.log.time[cuts.seen - 1] + 1
+        return replace(cuts, moment=np.minimum(just_after, data.log.time[cuts.seen]))
 
     def _stretch(self, data: Dataset, cut_from: int) -> int:
         """The length of a fold in a competition, within what the rest of the log allows."""
@@ -101,7 +108,7 @@ class Session(Task):
             return in_first_step(future, events)
         return events
 
-    def _query_times(self, schema: Schema, history: Log, now: int) -> Array:
+    def _query_times(self, schema: Schema, history: Log, now: Array | int) -> Array:
         return history.last(history.time, now)
 
     def _unit(self, data: Dataset) -> int:
@@ -141,6 +148,11 @@ def _sessions_to_cut(log: Log, fold: Fold) -> Array:
 def _fold_share(log: Log) -> float:
     """The share of the log that one fold usually takes."""
     return float(np.clip(_SESSIONS_PER_FOLD / np.count_nonzero(log.lengths), *_FOLD_SHARE))
+
+
+def _live_share(log: Log) -> float:
+    """About a day's, since a server's fitted signals are that stale before the next update."""
+    return float(np.clip(DAY / max(log.span[1] - log.span[0], 1), _fold_share(log), _FOLD_SHARE[1]))
 
 
 def _haste(log: Log, pace: Pace | None) -> float:

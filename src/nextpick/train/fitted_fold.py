@@ -1,15 +1,20 @@
 """A fold made ready to ask: signals fitted on its snapshot, and queries whose labels are kept apart."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
 
 from nextpick.data.dataset import Dataset
+from nextpick.data.impressions import POSITION, latest_impressions
 from nextpick.data.log import Log
 from nextpick.data.queries import Queries
+from nextpick.data.replay import replayed, rows_before, stream_before
+from nextpick.data.stream import Stream
 from nextpick.kernels.arrays import Array, Ragged, uniform
+from nextpick.kernels.sparse import Scored
 from nextpick.model.pipeline import Pipeline
 from nextpick.runtime.executor import distribute
 from nextpick.runtime.progress import track
@@ -41,13 +46,31 @@ class FittedFold:
             context_share: The share of the queries that are told their next step's context. It is 0 where scores are
                 reported, since a column such as the basket's total would flatter them.
         """
-        return cut_queries(self.data, self.pipeline.task, self.fold, cuts, context_share)
+        task = self.pipeline.task
+        queries, truths = cut_queries(self.data, task, self.fold, cuts, context_share)
+        if (stream := self._stream) is None:
+            return queries, truths
+        given = queries.given
+        if given is not None:  # its scores are its positions so far
+            attention = stream.attention_at(given.scores) if context_share else np.ones_like(given.scores)
+            given = given._replace(scores=attention)
+        as_of = rows_before(stream, _moments(self.fold, cuts))
+        return replace(queries, stream=stream, as_of=as_of, given=given), truths
 
     def map(self, work: Callable[[Cuts], Result], cuts: Cuts, description: str) -> Iterator[Result]:
         """Do the `work` on shards of the `cuts`, side by side, and show the progress under a `description`."""
+        _ = self._stream  # once, and not in each shard
         shards = self.pipeline.shards(cuts.history_lengths(self.data.log))
         results = distribute(work, (cuts[shard] for shard in shards))
         return track(results, description, len(shards))
+
+    @cached_property
+    def _stream(self) -> Stream | None:
+        """Only a live model follows the fold's own events."""
+        if not self.pipeline.runs(self.data.schema):
+            return None
+        stream = stream_before(self.data, self.fold.now)
+        return replayed(stream, self.data, self.fold.now, self.fold.until) if self.pipeline.task.live else stream
 
 
 def cut_queries(
@@ -62,8 +85,25 @@ def cut_queries(
         name: np.where(has_context, _first_value(future_purchases, name), np.nan)
         for name in task.known_context(data.schema)
     }
-    queries = task.ask(data, history, cuts.user, fold.now, context, cart=cuts.cart)
+    moments = _moments(fold, cuts)
+    queries = task.ask(data, history, cuts.user, moments, context, cart=cuts.cart)
+    if data.shown is not None:
+        queries = _with_shown(queries, data.shown, moments, task.ranks_shown)
     return queries, {target: task.labels(queries, future, target) for target in task.targets}
+
+
+def _moments(fold: Fold, cuts: Cuts) -> Array:
+    return np.full(len(cuts), fold.now) if cuts.moment is None else cuts.moment
+
+
+def _with_shown(queries: Queries, shown: Log, moments: Array, ranks_shown: bool) -> Queries:
+    """With what their users were shown before, and with the lists of those very `moments` if they are to be ranked."""
+    ends = shown.first_from(queries.user, moments)
+    queries = replace(queries, shown=latest_impressions(shown, shown.offsets[queries.user], ends))
+    if not ranks_shown:
+        return queries
+    lists = shown.between(ends, shown.first_from(queries.user, moments + 1))
+    return replace(queries, given=Scored(lists.offsets, lists.item, lists.values[POSITION]))
 
 
 def _first_value(future: Log, name: str) -> Array:

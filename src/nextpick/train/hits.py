@@ -35,7 +35,7 @@ def count_hits(fitted_fold: FittedFold, heads: dict[str, Head], most: int, seed:
 def _shard_hits(fitted_fold: FittedFold, heads: dict[str, Head], cuts: Cuts) -> Array:
     pipeline = fitted_fold.pipeline
     queries, truths = fitted_fold.queries(cuts)
-    candidates = pipeline.retrieve(queries, features_read(heads)).described()
+    candidates = pipeline.candidates(queries, features_read(heads))
     totals = np.zeros(2)
     for target, head in heads.items():
         scores = head.score(candidates)

@@ -14,6 +14,7 @@ from nextpick.rankers import Examples, Scorer
 from nextpick.recipes import Recipe
 from nextpick.runtime.executor import distribute, one_task, single_threaded_blas
 from nextpick.runtime.progress import stage, track
+from nextpick.signals.running import Running
 from nextpick.tasks.base import Task
 from nextpick.train.fit_setup import Assignment, FitSetup
 from nextpick.train.fold_examples import collect
@@ -40,6 +41,8 @@ def train(data: Dataset, task: Task, recipe: Recipe, seed: int) -> Model:
         seed: Every random draw follows from it.
     """
     recipe = recipe.as_installed()
+    if task.live and not any(signal.runs for signal in recipe.signals.values()):
+        recipe = recipe.model_copy(update={"signals": recipe.signals | {"running": Running(steps=task.live_steps)}})
     recipe, memory_lines = fitting_in_memory(recipe, Size.of(data))
     data, leak_notes = without_leaks(data, task.folds(data, recipe.training.folds + 1))
     setup, plan = planned(FitSetup(data, task, recipe, seed))

@@ -7,6 +7,7 @@ import polars as pl
 
 from nextpick.data.account import Account
 from nextpick.data.ids import UNKNOWN, Ids, id_keys
+from nextpick.data.impressions import POSITION
 from nextpick.data.read_spec import WANTING, ReadSpec
 from nextpick.data.receipts import with_receipts_as_users
 from nextpick.data.returns import CANCELLED, RETURNED, VOIDED
@@ -37,6 +38,7 @@ class Rule(NamedTuple):
         undoes: The kind of return that they are, if they also take a purchase back.
         column: The log's column of marks that it reads, if any.
         status: The value that it looks for there, if that is a status.
+        shows: Whether they are impressions, which are kept apart.
     """
 
     description: str
@@ -44,6 +46,7 @@ class Rule(NamedTuple):
     undoes: int | pl.Expr | None = None
     column: str | None = None
     status: str | None = None
+    shows: bool = False
 
 
 @dataclass
@@ -54,6 +57,7 @@ class Application:
     purpose: Purpose
     account: Account = field(default_factory=Account)
     returns: list[pl.DataFrame] = field(default_factory=list)  # with the kind of each as `event`
+    shown: list[pl.DataFrame] = field(default_factory=list)
     asked: pl.Series | None = None  # the users, also those whose rows are all left out
 
     def identified(self, rows: pl.DataFrame) -> pl.DataFrame:
@@ -85,7 +89,7 @@ class Application:
             rows = without_columns(rows, CLOCK).with_columns(times)
         if "order" in rows.columns:
             rows = rows.with_columns(_order_numbers(rows["order"]))
-        amounts = [name for name in ("price", "quantity", RATING) if name in rows.columns]
+        amounts = [name for name in ("price", "quantity", RATING, POSITION) if name in rows.columns]
         rows = rows.with_columns(_cast(to_numbers(rows[name], decimals), pl.Float32()) for name in amounts)
         quantity = rows.get_column("quantity", default=None)
         for name, kind in self._marks(rows).items():
@@ -161,6 +165,8 @@ class Application:
         meaning = str(self.spec.event_meaning(name))
         if meaning in _UNDOING_EVENTS:
             return Rule(f"with the event {name!r}", pl.col("event") == name, _UNDOING_EVENTS[meaning])
+        if meaning == "impression" and self.purpose.keeps_shown:
+            return Rule(f"with the event {name!r}, which are kept apart as shown", pl.col("event") == name, shows=True)
         return Rule(
             f"with the event {name!r} ({meaning}), which the model does not learn from", pl.col("event") == name
         )
@@ -197,6 +203,9 @@ class Application:
         for number, count in sorted(counted(reasons).drop_nulls().rows()):
             rule = rules[number]
             self.account.count(count, rule.description)
+            if rule.shows and "time" in rows.columns:
+                impressions = without_columns(rows, *(set(rows.columns) - {"user", "item", "time", POSITION}))
+                self.shown.append(filtered(impressions, reasons == number))
             if rule.undoes is not None:
                 kinds = pl.coalesce(rule.undoes).cast(pl.Int8).alias("event")
                 undoing = filtered(rows, reasons == number)

@@ -6,6 +6,7 @@ import polars as pl
 
 from nextpick.data.account import Account
 from nextpick.data.columns import ROLES, find_named, listing, missing_column, usual_names
+from nextpick.data.impressions import POSITION
 from nextpick.data.read_spec import ReadSpec
 from nextpick.data.visitors import VISITOR
 from nextpick.errors import InputError
@@ -25,7 +26,7 @@ from nextpick.options.reading import NONE, ReadOptions
 from nextpick.questions import Question
 from nextpick.runtime.long_tables import computed, spread_sample
 
-_CANONICAL = {"rating": RATING, "visitor": VISITOR, TIME_OF_DAY: CLOCK}
+_CANONICAL = {"rating": RATING, "visitor": VISITOR, "position": POSITION, TIME_OF_DAY: CLOCK}
 
 
 @dataclass

@@ -7,6 +7,7 @@ import polars as pl
 
 from nextpick.data.account import Account
 from nextpick.data.columns import ROLES
+from nextpick.data.impressions import POSITION
 from nextpick.data.read_spec import ReadSpec, meaning_in
 from nextpick.data.visitors import VISITOR, VISITOR_PREFIX
 from nextpick.errors import InputError
@@ -97,7 +98,8 @@ class _Inference:
         returns = concatenated(application.returns) if application.returns else None
         where = self.parts[0].where
         reading = Reading(where, rows, self._stored_spec(), application.account, self.selection.questions, returns)
-        return replace(reading, asked=application.asked, sign_ins=sign_ins, day_month_open=day_month_open)
+        shown = concatenated(application.shown) if application.shown else None
+        return replace(reading, shown=shown, asked=application.asked, sign_ins=sign_ins, day_month_open=day_month_open)
 
     def _naming_the_file(self) -> Any:
         return naming_the_file(self.parts, self.selection.originals)
@@ -260,7 +262,7 @@ class _Inference:
             if column in rows.columns and (counts := name_counts(rows[column])):
                 described = {f"{name!r} ({meaning_of(name)})": count for name, count in counts.items()}
                 self.application.account.values[self.selection.originals[column]] = described
-        return without_columns(rows, RATING, *map(mark_column, spec.marks))
+        return without_columns(rows, RATING, POSITION, *map(mark_column, spec.marks))
 
     def _stored_spec(self) -> ReadSpec:
         """With the columns that were found."""

@@ -29,6 +29,7 @@ class Purpose:
         names_items: Whether items' names are to come from the log, for want of a catalogue.
         period: The length of a period, if the log is one of holdings.
         keeps_receipts: Whether a basket with no customer is learnt from.
+        keeps_shown: Whether impressions are kept, apart from the events.
         wide: Whether products are columns, so that no column has the item.
     """
 
@@ -41,6 +42,7 @@ class Purpose:
     names_items: bool = False
     period: str | None = None
     keeps_receipts: bool = False
+    keeps_shown: bool = False
     wide: bool = False
 
     def is_target(self, event: str) -> bool:
@@ -68,6 +70,7 @@ class Reading:
     account: Account
     questions: list[Question] = field(default_factory=list)
     returns: pl.DataFrame | None = None  # rows that take a purchase back, with their kind as `event`
+    shown: pl.DataFrame | None = None  # impressions
     presence: pl.DataFrame | None = None  # of a wide log: the user and time of each observed row
     attributes: pl.DataFrame | None = None  # of a wide log: the users', dated
     asked: pl.Series | None = None  # of a history or a truth: its users, also those whose rows are all left out
@@ -87,7 +90,8 @@ class Reading:
 
     def filtered(self, keep: Callable[[pl.DataFrame], pl.Series]) -> "Reading":
         """With only the rows that `keep` marks in each table. The caller accounts for the others."""
-        tables = {name: getattr(self, name) for name in ("events", "returns", "presence", "attributes", "sign_ins")}
+        names = ("events", "returns", "shown", "presence", "attributes", "sign_ins")
+        tables = {name: getattr(self, name) for name in names}
         kept: dict[str, Any] = {
             name: filtered(table, keep(table)) for name, table in tables.items() if table is not None
         }

@@ -16,7 +16,7 @@ from nextpick.options.reading import NONE
 from nextpick.questions import Question
 from nextpick.runtime.long_tables import distinct, spread_sample
 
-ALL_ROLES = (*ROLES, "rating", "visitor")
+ALL_ROLES = (*ROLES, "rating", "visitor", "position")
 TIME_OF_DAY = "time_of_day"  # the part of a column that goes with a column of dates
 ENOUGH_ROWS = 50  # to doubt a column by its values
 _CLOCK_NAMES = ("time", "hour", "timeofday")
@@ -39,7 +39,8 @@ def find_roles(part: Part, layout: Layout, spec: ReadSpec, purpose: Purpose) -> 
     roles = ("user", "time") if purpose.wide else ALL_ROLES
     for role in roles:
         replaced = (role == "time" and "order" in found) or (role == "order" and "time" in found)
-        if role in found or replaced or spec.column(role) == NONE:
+        is_idle = role == "position" and not purpose.keeps_shown
+        if role in found or replaced or is_idle or spec.column(role) == NONE:
             continue
         free = [name for name in table.columns if name not in found.values()]
         if role not in ("user", "item", "time", "order"):
