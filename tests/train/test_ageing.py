@@ -1,5 +1,7 @@
 """A standing model keeps its chances true, says how it is doing, and can be trained again from what it holds."""
 
+import json
+
 import numpy as np
 import polars as pl
 import pytest
@@ -77,6 +79,22 @@ def test_nightly_updates_count_hits_only_over_whole_horizons():
     assert check.predicted == pytest.approx(lists["score"].sum(), rel=0.001)
 
 
+def test_a_long_horizons_hits_are_those_of_days_that_the_chances_never_saw():
+    model = Recommender("purchase", k=K, horizon="14d", recipe=quick()).fit(between(0, BOOM))
+    predicted = []
+    for start in range(BOOM, BOOM + 28, 7):
+        predicted.append(model.recommend()["score"].sum())
+        model.update(between(start, start + 7))
+    np.testing.assert_allclose([check.predicted for check in model.summary.hit_checks], predicted[::2], rtol=0.05)
+
+
+def test_a_few_orders_after_a_closure_reset_no_chance():
+    model = fitted_until(BOOM)
+    calibration = model.model.heads["*"].calibration
+    model.update(between(BOOM + 6, BOOM + 7).head(3), force=True)
+    assert model.model.heads["*"].calibration is calibration
+
+
 def test_the_lead_is_pooled_by_queries():
     def checkup(queries, served):
         scores = {"nextpick": served, "rules": 0.2, "repeats": 0.1, "sellers": 0.0}
@@ -87,10 +105,11 @@ def test_the_lead_is_pooled_by_queries():
     assert lead.high - lead.share == pytest.approx(1.96 * 0.02 * np.hypot(0.75, 0.25) / 0.2)
 
 
-def test_one_flag_trains_as_a_new_fit_would(tmp_path):
+def test_one_flag_trains_as_a_new_fit_would(tmp_path, capsys):
     fitted_until(BOOM).update(between(BOOM, BOOM + 14)).save(tmp_path)
     with pytest.raises(SystemExit, match="0"):
-        main(["update", str(tmp_path), "--retrain"])
+        main(["update", str(tmp_path), "--retrain", "--json"])
+    assert json.loads(capsys.readouterr().out)["checkup"] is None
     again, anew = Recommender.load(tmp_path), fitted_until(BOOM + 14)
     assert again.summary.held_out == anew.summary.held_out
     assert again.summary.overall("nextpick") == pytest.approx(anew.summary.overall("nextpick"), rel=0.05)

@@ -63,14 +63,17 @@ def reporting_failure(as_json: bool) -> Iterator[None]:
         raise
 
 
-def print_success(model: "Model", folder: str, before: Standing | None = None) -> None:
-    """Print the object for a `model` that was just saved in a `folder`: by a fit, or by an update from `before`."""
+def print_success(model: "Model", folder: str, before: Standing | None = None, trained: bool = True) -> None:
+    """Print the object for a `model` that was just saved in a `folder`, and what changed since any `before`.
+
+    Its notes are given if its rankers were `trained` just now.
+    """
     from nextpick.model.info import info_of
 
     info = info_of(folder)
     now = Standing.of(model)
     account = model.last_account
-    is_scored = before is not None and now.checkups != before.checkups
+    is_scored = before is not None and now.checkups not in ([], before.checkups)
     _print(
         {
             "status": "ok",
@@ -83,7 +86,7 @@ def print_success(model: "Model", folder: str, before: Standing | None = None) -
             "checkup": now.checkups[-1].model_dump(mode="json") if is_scored else None,
             "counts": now.counts,
             "added": before and {name: count - before.counts[name] for name, count in now.counts.items()},
-            "notes": model.summary.notes if before is None else [],
+            "notes": model.summary.notes if trained else [],
         }
     )
 

@@ -34,7 +34,7 @@ def update(options: commands.Update) -> None:
         with stage(f"Saving {options.model}"):
             model.save(options.model)
         if options.json_:
-            print_success(model.model, options.model, before)
+            print_success(model.model, options.model, before, trained=options.retrain)
 
 
 def info(options: commands.Info) -> None:

@@ -46,9 +46,9 @@ class Lead(Settings):
     high: float | None = Field(description="The upper end.")
 
     def __str__(self) -> str:
-        interval = "" if self.low is None else f" (95% interval {self.low:+.0%} to {self.high:+.0%})"
+        interval = "" if self.low is None else f" (95% interval {self.low:+z.0%} to {self.high:+z.0%})"
         updates = "update" if self.checkups == 1 else f"{self.checkups} updates together"
-        return f"{self.share:+.0%} over the best baseline in the last {updates}{interval}"
+        return f"{self.share:+z.0%} over the best baseline in the last {updates}{interval}"
 
 
 class Checkup(Settings):

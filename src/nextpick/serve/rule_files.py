@@ -11,7 +11,7 @@ import polars as pl
 
 from nextpick.data.dataset import Dataset
 from nextpick.data.ids import UNKNOWN, Ids, id_keys
-from nextpick.errors import NextpickError
+from nextpick.errors import InputError, NextpickError
 from nextpick.io.id_lists import read_ids
 from nextpick.io.keyed_tables import read_pairs
 from nextpick.options.lists import ListOptions
@@ -56,6 +56,8 @@ def read_rule_files(options: ListOptions, data: Dataset, before: RuleFiles | Non
             continue
         try:
             content = read(source)
+            if before is not None and rule != "allow":
+                _check_names_an_item(content, getattr(before, rule), data)
         except Exception as error:  # whatever is wrong with one file, the others still count
             if before is None:
                 raise
@@ -68,6 +70,17 @@ def read_rule_files(options: ListOptions, data: Dataset, before: RuleFiles | Non
 def reason_of(error: Exception) -> str:
     """What may be shown of an `error` in loading a file."""
     return str(error) if isinstance(error, NextpickError) else type(error).__name__
+
+
+def _check_names_an_item(content: pl.Series | pl.DataFrame, before: Any, data: Dataset) -> None:
+    """Swapped columns, or names in place of ids, would lift the whole rule."""
+
+    def any_known(rows: pl.Series | pl.DataFrame) -> bool:
+        items = rows if isinstance(rows, pl.Series) else rows["item"]
+        return bool((data.items.encode_loosely(items) != UNKNOWN).any())
+
+    if len(content) and any_known(before) and not any_known(content):
+        raise InputError("It names no item of the model.")
 
 
 def _problem(rule: str, error: Exception) -> str:
@@ -90,7 +103,7 @@ def _tightened(rule: str, before: Any, cells: pl.DataFrame, data: Dataset) -> pl
 
 
 def _known(cells: pl.DataFrame, ids: Ids, name: str) -> pl.DataFrame:
-    return cells.filter(ids.encode(cells["cell"]) != UNKNOWN).rename({"cell": name})
+    return cells.filter(ids.encode_loosely(cells["cell"]) != UNKNOWN).rename({"cell": name})
 
 
 def _cells(path: Path) -> pl.DataFrame:

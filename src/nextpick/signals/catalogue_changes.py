@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import polars as pl
 from pydantic import Field, NonNegativeInt
 
 from nextpick.data.item_changes import Tracked
@@ -90,11 +91,12 @@ class CatalogueChanges(Signal):
             if _PROMOTION.search(name):
                 feature = "highest_ahead" if tracked.lead else "now"
                 is_on = _says_yes(evidence.listed.column(f"{prefix}.{feature}"), tracked)
+                is_on &= _still_holds(evidence, name, tracked)
                 reasons[is_on] = [Reason("on promotion", "promotion")] * is_on.sum()
             elif _PRICE.search(name) and tracked.levels is None:
                 feature = "change_ahead" if tracked.lead else "change"
                 cuts = -evidence.listed.column(f"{prefix}.{feature}")
-                is_cut = cuts >= _LEAST_CUT
+                is_cut = (cuts >= _LEAST_CUT) & _still_holds(evidence, name, tracked)
                 reasons[is_cut] = [
                     Reason(f"price down {cut:.0%}", "price_down", cut=round(cut, 4)) for cut in cuts[is_cut].tolist()
                 ]
@@ -103,6 +105,16 @@ class CatalogueChanges(Signal):
     def _announced(self, state: State, queries: Queries) -> Source:
         lists = same_for_all(state["sellers"], len(queries))
         return Source(Scored(*lists, np.tile(state["sales"], len(queries))), self.take)
+
+
+def _still_holds(evidence: Evidence, name: str, tracked: Tracked) -> Array:
+    """Whether the catalogue's value that is in force for the rules is one that the features knew of."""
+    column = evidence.items.table[name]
+    if tracked.levels is not None:
+        column = column.cast(pl.String).replace_strict(tracked.levels, range(len(tracked.levels)), default=None)
+    in_force = evidence.listed.by_item(column.cast(pl.Float32).to_numpy())
+    features = ("now", "lowest_ahead", "highest_ahead") if tracked.lead else ("now",)
+    return np.any([in_force == evidence.listed.column(f"{evidence.signal}.{name}.{each}") for each in features], axis=0)
 
 
 def _says_yes(values: Array, tracked: Tracked) -> Array:

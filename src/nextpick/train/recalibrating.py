@@ -2,12 +2,14 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from nextpick.data.dataset import Dataset
 from nextpick.data.durations import DAY
 from nextpick.model.model import Model
 from nextpick.model.summary import HitCheck
 from nextpick.runtime.progress import logger, stage
-from nextpick.train.fit_setup import FitSetup
+from nextpick.train.fit_setup import MIN_POSITIVE_QUERIES, FitSetup
 from nextpick.train.fold_examples import fit_fold
 from nextpick.train.hits import count_hits
 from nextpick.train.monitoring import KEPT, MOST_QUERIES, in_words, standing_fold
@@ -15,24 +17,19 @@ from nextpick.train.propensity import fit_propensities, newcomers_chance
 from nextpick.train.sampling import CONTEXT_SHARE
 from nextpick.train.validation import score_validation, with_chances
 
-_WEEK = 7 * DAY
 
 
 def recalibrated(model: Model, data: Dataset) -> Model:
     """The `model`, with its hits in the updated `data`'s last fold on record, and its chances learnt from that.
 
-    That waits for a whole fold, since a part of a horizon has only a part of its hits. No list changes.
+    That waits for a whole fold that the chances have not learnt from. No list changes.
     """
     task = model.pipeline.task
     if not (data.schema.calendar and model.has_chances and len(data.log)):
         return model
     since = model.summary.calibrated_at or model.now
-    now = task.now(data)
     setup = FitSetup(data, task, model.pipeline.recipe, model.options.seed)
-    due = task.moments_from(data, since, 1)[-1]
-    if model.summary.hit_checks:  # from now on the last fold is one that the rankers have not seen
-        due = min(due, since + _WEEK)
-    if now < due or not setup.recent_folds:
+    if not setup.recent_folds or setup.recent_folds[0].now < since:
         return _with_summary(model, calibrated_at=since)
 
     fold = setup.recent_folds[0]
@@ -48,12 +45,12 @@ def recalibrated(model: Model, data: Dataset) -> Model:
             with_chances(head, validation[target]), propensity=propensities[target].final, newcomers=newcomers
         )
         for target, head in model.heads.items()
-        if validation[target].label.any()
+        if np.count_nonzero(validation[target].truth.lengths) >= MIN_POSITIVE_QUERIES and validation[target].label.any()
     }
     check = HitCheck(window=in_words(data, fold), **hits.model_dump())
     logger.info(f"Hits from {check.window}: {check.predicted:,.0f} predicted by the scores, {check.real:,.0f} real")
     model = replace(model, heads=model.heads | heads)
-    return _with_summary(model, calibrated_at=now, hit_checks=[*model.summary.hit_checks, check][-KEPT:])
+    return _with_summary(model, calibrated_at=fold.until, hit_checks=[*model.summary.hit_checks, check][-KEPT:])
 
 
 def _with_summary(model: Model, **changes: object) -> Model:
