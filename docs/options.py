@@ -45,6 +45,7 @@ ARGUMENTS: dict[str, tuple[Any, str, dict[str, str | None]]] = {
     "ListArguments": (lists.ListOptions, "Recommender.recommend", {}),
     "RankArguments": (lists.RankOptions, "Recommender.rank", {}),
     "AudienceArguments": (lists.AudienceOptions, "Recommender.audience", {}),
+    "TrendingArguments": (lists.TrendingOptions, "Recommender.trending", {}),
     "SimilarArguments": (lists.SimilarOptions, "Recommender.similar", {"k": None}),
     "HistoryArguments": (lists.HistoryOptions, "Recommender.features", {}),
     "CompareArguments": (evaluating.CompareOptions, "compare", {}),

@@ -22,6 +22,7 @@ class RecommenderArguments(TypedDict, total=False):
     horizon: str | None
     period: str | None
     only: Literal["repeats", "new"] | None
+    live: bool | None
     preset: Literal["fast", "balanced", "best"] | None
     recipe: RecipeSource | None
     time_budget: str | None
@@ -43,6 +44,7 @@ class RecommenderArguments(TypedDict, total=False):
     status_col: str | Iterable[str] | None
     rating_col: str | None
     visitor_col: str | None
+    position_col: str | None
     name_col: str | None
     ignore_col: str | Iterable[str] | None
     features: str | Iterable[str] | None
@@ -107,6 +109,7 @@ class UpdateArguments(TypedDict, total=False):
     status_col: str | Iterable[str] | None
     rating_col: str | None
     visitor_col: str | None
+    position_col: str | None
     name_col: str | None
     ignore_col: str | Iterable[str] | None
     features: str | Iterable[str] | None
@@ -201,6 +204,19 @@ class AudienceArguments(TypedDict, total=False):
     encoding: str | None
 
 
+class TrendingArguments(TypedDict, total=False):
+    """The options of `Recommender.trending`."""
+
+    k: int | None
+    with_: str | Iterable[str] | None
+    allow: IdList | None
+    deny: IdList | None
+    where: str | Iterable[str] | None
+    max_per: Mapping[str, int] | str | None
+    at: str | date | None
+    encoding: str | None
+
+
 class SimilarArguments(TypedDict, total=False):
     """The options of `Recommender.similar`."""
 
@@ -251,6 +267,7 @@ class CompareArguments(TypedDict, total=False):
     status_col: str | Iterable[str] | None
     rating_col: str | None
     visitor_col: str | None
+    position_col: str | None
     name_col: str | None
     ignore_col: str | Iterable[str] | None
     features: str | Iterable[str] | None

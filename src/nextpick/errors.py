@@ -32,6 +32,10 @@ class OutdatedModel(ModelError):
     """A model whose parts have changed since it was trained. `nextpick migrate` mends it."""
 
 
+class JournalError(NextpickError):
+    """A journal that cannot be read or written."""
+
+
 def require(module: str, extra: str) -> ModuleType:
     """Import an optional `module`, or say that the `extra` brings it."""
     try:

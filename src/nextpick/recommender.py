@@ -20,17 +20,37 @@ from nextpick.evaluation.backtest import Contest, backtest
 from nextpick.evaluation.report import Report
 from nextpick.inference import jobs
 from nextpick.inference.tables import feature_frames
+from nextpick.inference.trending import check_has_trends
 from nextpick.io.files.sources import TableSource
 from nextpick.io.id_lists import IdList, read_ids
 from nextpick.io.reading import Prepared, prepare
+from nextpick.live.folding import tidy
+from nextpick.live.following import Follower
+from nextpick.live.item_changes import with_item_values
+from nextpick.live.journal import Journal
 from nextpick.model import store
 from nextpick.model.info import Info, info_of
 from nextpick.model.model import Model
 from nextpick.model.summary import SERVED, Summary
 from nextpick.options.config import Config
 from nextpick.options.evaluating import EvaluateOptions
-from nextpick.options.fitting import Changes, RecommenderOptions, RunOptions, Sources, TaskChoice, by_role
-from nextpick.options.lists import AudienceOptions, HistoryOptions, ListOptions, RankOptions, SimilarOptions
+from nextpick.options.fitting import (
+    Changes,
+    JournalOption,
+    RecommenderOptions,
+    RunOptions,
+    Sources,
+    TaskChoice,
+    by_role,
+)
+from nextpick.options.lists import (
+    AudienceOptions,
+    HistoryOptions,
+    ListOptions,
+    RankOptions,
+    SimilarOptions,
+    TrendingOptions,
+)
 from nextpick.options.reading import ReadOptions
 from nextpick.recipes import Recipe
 from nextpick.recipes.writing import as_toml
@@ -70,7 +90,7 @@ class Recommender:
     """Learns from an event log what each user will want next.
 
     Args:
-        task: "session", "purchase", "basket", "cart" or "adoption".
+        task: "session", "purchase", "basket", "cart", "click" or "adoption".
         signals: Signals of your own to add to the preset or recipe, by name.
         columns: The log's own name for a role, as in `{"user": "CustomerID"}`. It may also hold `time_format`.
         **options: Those of `nextpick fit`, such as `horizon="7d"` or `user_col="CustomerID"`.
@@ -94,6 +114,7 @@ class Recommender:
         self.reading = given.part(ReadOptions)
         self.seed = given.seed
         self._model: Model | None = None
+        self._journal: Journal | None = None
 
     @classmethod
     def from_config(cls, path: str | Path, **options: Unpack[arguments.RecommenderArguments]) -> Self:
@@ -230,6 +251,7 @@ class Recommender:
         *,
         readmit: IdList | None = None,
         retrain: bool | None = None,
+        journal: str | Path | None = None,
         columns: Mapping[str, str | None] | None = None,
         **options: Unpack[arguments.UpdateArguments],
     ) -> Self:
@@ -242,18 +264,21 @@ class Recommender:
             forget: Users to erase. Their rows are left out of every later file.
             readmit: Erased users whose rows may be read again.
             retrain: Whether to train the rankers again too, on the stored log.
+            journal: A server's journal, whose events are folded in. `save` then trims it.
             columns: As for a new `Recommender`, where these files differ from those of the fit.
             **options: Those of `nextpick update`. The meanings that it takes as `--events` are `event_meanings` here.
         """
-        tables = _tables(events, items, users, forget) | {"readmit": readmit, "retrain": retrain}
+        tables = _tables(events, items, users, forget) | {"readmit": readmit, "retrain": retrain, "journal": journal}
         changes = self._config.settled("update", Changes, tables)
         named = {"events" if name == "event_meanings" else name: value for name, value in options.items()}
         reading = self._config.settled("update", ReadOptions, by_role(columns) | named)
         spec = self.model.data.schema.spec.overridden(reading)
         forgotten = read_ids(changes.forget, "user", spec)
         readmitted = read_ids(changes.readmit, "user", spec)
+        self._journal = self._journal if changes.journal is None else Journal(changes.journal, must_exist=True)
+        sources = (changes.logs, changes.items, changes.users)
         update = UpdateInputs(
-            changes.logs, changes.items, changes.users, forgotten, readmitted, reading, changes.retrain
+            *sources, forgotten, readmitted, reading, changes.retrain, changes.journal and self._journal
         )
         self._model = updated(self.model, update)
         return self
@@ -355,12 +380,34 @@ class Recommender:
         return jobs.similar(self.model, items, asked.by, asked.part(ListOptions))
 
     @_within_its_memory
+    def trending(
+        self, *, journal: str | Path | None = None, **options: Unpack[arguments.TrendingArguments]
+    ) -> pl.DataFrame:
+        """A table of `item`, `rank` and `score`: what is taken most at the log's end, and above its usual rate.
+
+        Args:
+            journal: A server's journal, whose events count too.
+            **options: Those of `nextpick trending`.
+        """
+        asked = self._config.settled("trending", TrendingOptions, options).part(ListOptions)
+        where = self._config.settled("trending", JournalOption, {"journal": journal}).journal
+        model = self.model.at(asked.at)
+        check_has_trends(model.data.schema)
+        if where is None:
+            return jobs.trending(model, self.model.stream, model.data.items, asked)
+        state = Follower(self.model, Journal(where, must_exist=True)).catch_up()
+        model = replace(model, data=with_item_values(model.data, state.items, state.item_values))
+        return jobs.trending(model, state.stream, state.items, asked)
+
+    @_within_its_memory
     def save(self, path: str | Path) -> None:
         """Save the model in the folder at `path`, which keeps the one that it replaces for `rollback`.
 
         Users who are erased there are removed from it first.
         """
         self._model = saved(self.model, path)
+        if self._journal is not None:
+            tidy(self._journal, self.model, path)
 
     @classmethod
     def load(

@@ -34,6 +34,7 @@ for command in (
     evaluating.evaluate,
     evaluating.compare,
     models.similar,
+    targeting.trending,
     serving.update,
     serving.serve,
     serving.info,

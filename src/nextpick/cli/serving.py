@@ -13,7 +13,7 @@ from nextpick.runtime.progress import logger, stage
 def update(options: commands.Update) -> None:
     """Add events, users and items to a model, or remove users. Signals and chances are refreshed."""
     if not any(options.given(Changes).values()):
-        raise InputError("Give a log, --items, --users, --forget, --readmit or --retrain.")
+        raise InputError("Give a log, --items, --users, --forget, --readmit, --journal or --retrain.")
     from nextpick import Recommender
     from nextpick.model import store
 
@@ -29,6 +29,7 @@ def update(options: commands.Update) -> None:
             options.forget,
             readmit=options.readmit,
             retrain=options.retrain,
+            journal=options.journal,
             **reading,
         )
         with stage(f"Saving {options.model}"):

@@ -1,8 +1,8 @@
-"""Commands that start from given items: their order for a user, and their likeliest users."""
+"""Commands about items: their order for a user, their likeliest users, and which are trending."""
 
 from nextpick.cli.holdouts import check_held_out, without_held_out
 from nextpick.options import commands
-from nextpick.options.lists import AudienceOptions, RankOptions
+from nextpick.options.lists import AudienceOptions, RankOptions, TrendingOptions
 from nextpick.runtime.progress import logger
 
 
@@ -14,6 +14,17 @@ def rank(options: commands.Rank) -> None:
     check_destination(options.out)
     model = Recommender.load(options.model, options.plugin, options.memory)
     rows = write_table(model.rank_batches(options.pairs, options.history, **options.given(RankOptions)), options.out)
+    logger.info("Wrote %s rows to %s", f"{rows:,}", options.out)
+
+
+def trending(options: commands.Trending) -> None:
+    """Write the items that are taken most just now, and above their usual rate."""
+    from nextpick import Recommender
+    from nextpick.io.writing import check_destination, write_table
+
+    check_destination(options.out)
+    model = Recommender.load(options.model, options.plugin, options.memory)
+    rows = write_table([model.trending(journal=options.journal, **options.given(TrendingOptions))], options.out)
     logger.info("Wrote %s rows to %s", f"{rows:,}", options.out)
 
 

@@ -6,7 +6,7 @@ from hashlib import blake2b
 import numpy as np
 import polars as pl
 
-from nextpick.data.ids import id_keys, loose_keys
+from nextpick.data.ids import id_keys, loose_key, loose_keys
 from nextpick.kernels.arrays import Array
 from nextpick.runtime.long_tables import computed, distinct
 
@@ -34,7 +34,8 @@ class Erased:
             others = id_keys(everyone.drop_nulls().unique())
             taken = loose_keys(others.filter(~others.is_in(keys.implode())))
             loose = loose.filter(~loose.is_in(taken.implode()) | loose.str.contains("@"))
-        return cls(frozenset([*_digests(keys, _AS_SPELT), *_digests(loose, _IN_ANY_SPELLING)]))
+        exact = {_digest(key, _AS_SPELT) for key in keys}
+        return cls(frozenset(exact | {_digest(key, _IN_ANY_SPELLING) for key in loose}))
 
     def __bool__(self) -> bool:
         return bool(self.digests)
@@ -53,13 +54,16 @@ class Erased:
         erased = every.filter(computed(every, self._has))
         return users.is_in(erased.implode()).fill_null(False).to_numpy()
 
+    def covers_one(self, key: str) -> bool:
+        """`covers` for the `key` of one id, without the time that each call to Polars takes."""
+        return bool(self.digests) and self._has_either(key, loose_key(key))
+
     def _has(self, users: pl.Series) -> pl.Series:
-        exact = _digests(id_keys(users), _AS_SPELT)
-        loose = _digests(loose_keys(users), _IN_ANY_SPELLING)
-        return pl.Series(
-            [not self.digests.isdisjoint(pair) for pair in zip(exact, loose, strict=True)], dtype=pl.Boolean
-        )
+        return pl.Series(list(map(self._has_either, id_keys(users), loose_keys(users))), dtype=pl.Boolean)
+
+    def _has_either(self, key: str, loose: str) -> bool:
+        return _digest(key, _AS_SPELT) in self.digests or _digest(loose, _IN_ANY_SPELLING) in self.digests
 
 
-def _digests(keys: pl.Series, person: bytes) -> list[str]:
-    return [blake2b(key.encode(), digest_size=_DIGEST_BYTES, person=person).hexdigest() for key in keys]
+def _digest(key: str, person: bytes) -> str:
+    return blake2b(key.encode(), digest_size=_DIGEST_BYTES, person=person).hexdigest()

@@ -9,3 +9,4 @@ class FitOptions(Settings):
 
     reading: ReadOptions = ReadOptions()
     seed: int = 0
+    journals: dict[str, int] = {}  # by a journal's id, the position up to which its records were folded in

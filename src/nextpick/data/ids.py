@@ -44,6 +44,17 @@ def loose_keys(ids: pl.Series) -> pl.Series:
     return id_keys(ids).str.to_lowercase().str.replace(r"^0+(.)", "${1}")
 
 
+def id_key(value: str | int) -> str:
+    """`id_keys` for one `value`."""
+    text = str(value)
+    return text if _is_key(text) else id_keys(as_ids([text]))[0]
+
+
+def loose_key(key: str) -> str:
+    """`loose_keys` for one `key`."""
+    return _LEADING_ZEROS.sub("", key.strip().lower())
+
+
 def as_ids(values: Iterable[object]) -> pl.Series:
     """The values as a column of text, with null for None."""
     return pl.Series([None if value is None else str(value) for value in values], dtype=pl.String)
@@ -75,9 +86,10 @@ class Ids:
         new = distinct(ids).drop_nulls()
         if len(self):
             new = new.filter(self.encode(new) == UNKNOWN)
-        if new.is_empty():
-            return self
-        new = _distinct_sorted(new)
+        return self if new.is_empty() else self.followed_by(_distinct_sorted(new))
+
+    def followed_by(self, new: pl.Series) -> "Ids":
+        """This table and then some `new` ids, as they stand. All become text unless they fit its type."""
         if not len(self):
             return Ids(new)
         if new.dtype != self.values.dtype:
@@ -150,7 +162,7 @@ class Ids:
 
     def encode_few_loosely(self, ids: Sequence[str]) -> Array:
         """`encode_loosely` for a request's few `ids`."""
-        keys = [_LEADING_ZEROS.sub("", own.strip().lower()) for own in ids]
+        keys = list(map(loose_key, ids))
         return self._plain_or_decorated(self.encode_few(keys), self._decorated[0].encode_few(keys))
 
     def decode(self, codes: Array) -> pl.Series:
@@ -258,7 +270,7 @@ class Joined(Ids):
     @cached_property
     def values(self) -> pl.Series:  # type: ignore[override]
         """The known ids and then the added ones, copied into one column on first use."""
-        return self.known.extended(self.added.values).values
+        return self.known.followed_by(self.added.values).values
 
     def encode(self, ids: pl.Series) -> Array:
         """The codes of `ids`. Those of added ids follow the known ones."""
@@ -267,6 +279,10 @@ class Joined(Ids):
     def encode_few(self, ids: Sequence[str | int | None]) -> Array:
         """`encode` for a request's few `ids`."""
         return self._either(self.known.encode_few(ids), self.added.encode_few(ids))
+
+    def encode_loosely(self, ids: pl.Series) -> Array:
+        """Only among the known ids."""
+        return self.known.encode_loosely(ids)
 
     def _either(self, known: Array, added: Array) -> Array:
         return np.where(added == UNKNOWN, known, added + np.int32(len(self.known)))
@@ -277,6 +293,49 @@ class Joined(Ids):
         known = self.known.to_list(np.where(new, UNKNOWN, codes))
         added = iter(self.added.to_list(codes[new] - len(self.known)))
         return [next(added) if is_new else value for value, is_new in zip(known, new, strict=True)]
+
+
+class GrowingIds(Ids):
+    """Ids in the order of their coming. They are whole numbers where they can be, if the `kind` of a model's are."""
+
+    def __init__(self, kind: pl.DataType) -> None:
+        self._are_numbers = kind.is_integer()
+        self._by_text: dict[str | None, int] = {}
+        self._in_order: list[str | int] = []
+        self._length = 0
+
+    def __len__(self) -> int:
+        return self._length
+
+    def code_of(self, key: str, most: int) -> int:
+        """That of the id with this `key`, which is added if it is new. Past the `most` ids, that is UNKNOWN."""
+        if key not in self._by_text and self._length < most:
+            self._in_order.append(int(key) if self._are_numbers and _WHOLE.fullmatch(key) else key)
+            self._by_text[key] = self._length
+            self._length += 1
+        return self._by_text.get(key, UNKNOWN)
+
+    def so_far(self) -> "GrowingIds":
+        """A view that keeps its length."""
+        view = object.__new__(GrowingIds)
+        vars(view).update(vars(self))
+        return view
+
+    @cached_property
+    def values(self) -> pl.Series:  # type: ignore[override]
+        """As text. Only a view may be asked."""
+        return as_ids(self._in_order[: self._length]).alias("id")
+
+    def encode_few(self, ids: Sequence[str | int | None]) -> Array:
+        """See the base."""
+        codes = np.array(
+            [self._by_text.get(None if value is None else id_key(value), UNKNOWN) for value in ids], np.int32
+        )
+        return np.where(codes < self._length, codes, np.int32(UNKNOWN))
+
+    def to_list(self, codes: Array) -> list[Any]:
+        """See the base."""
+        return [self._in_order[code] for code in codes.tolist()]
 
 
 class _HashIndex:

@@ -156,6 +156,11 @@ class Log:
         """Like `before`, for some `rows` that may repeat, each with its own entry of `times`."""
         return _first_from(self.offsets, self.time, rows, times)
 
+    def has(self, rows: Array, items: Array, times: Array) -> Array:
+        """Whether each of the `rows` has an event with its entries of `items` and `times`."""
+        same_time = self.between(self.first_from(rows, times), self.first_from(rows, times + 1))
+        return same_time.where(same_time.item == items[same_time.row]).lengths > 0
+
     def ages(self, nows: Array, unit: int) -> Array:
         """Each event's age at its row's entry of `nows`, as a float32 multiple of a `unit` of milliseconds."""
         return _ages(self.offsets, self.time, nows, unit)

@@ -62,6 +62,11 @@ class Schema(Settings):
         """Each event's place in click < cart < order, so that recipes work whatever events are called."""
         return self.event_roles or self._roles_by_meaning()
 
+    @property
+    def usual_event(self) -> str:
+        """What an event is that is sent with no name: one that makes its item a repeat."""
+        return self.owning[0] if self.has_events else "purchase"
+
     def events_meaning(self, meaning: str) -> tuple[str, ...]:
         """The events with this `meaning`, such as "buy"."""
         return tuple(name for name in self.events if self.spec.event_meaning(name) == meaning)

@@ -120,8 +120,15 @@ class Stream(NamedTuple):
         count = len(first_times)
         first_row = np.where(first_times < clock, -1, UNSEEN).astype(np.int32)
         items = Items(np.full((count, N_CHANNELS), -1, np.int32), first_row, first_times, np.zeros(count, np.int32))
-        numbers = (np.zeros(0, dtype) for dtype in (np.int32, np.int64, np.int64, np.int64, np.int64))
-        rows = Rows(*numbers, np.zeros((0, N_HALF_LIVES), np.float32), np.zeros((0, _LINKS), np.int32))
+        rows = Rows(
+            key=np.zeros(0, np.int32),
+            user=np.zeros(0, np.int64),
+            time=np.zeros(0, np.int64),
+            clock=np.zeros(0, np.int64),
+            depth=np.zeros(0, np.int64),
+            counts=np.zeros((0, N_HALF_LIVES), np.float32),
+            links=np.zeros((0, _LINKS), np.int32),
+        )
         voters = np.tile([_NOBODY, clock], (_VOTERS, 1))
         return cls(rows, items, np.full(_BUCKETS, -1, np.int32), voters, attention, 0, 0, clock)
 
@@ -181,7 +188,7 @@ def latest_row(latest: Array, links: Array, item: int, channel: int, as_of: int)
     """The last row before `as_of` of an `item` and a `channel`, or -1, by a stream's `latest` and `links`."""
     if item >= len(latest):
         return -1
-    row = np.int64(latest[item, channel])
+    row = int(latest[item, channel])
     while row >= as_of:
         row = links[row, _JUMP] if links[row, _JUMP] >= as_of else links[row, EARLIER]
     return row

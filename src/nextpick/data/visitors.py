@@ -26,12 +26,12 @@ def with_visits_moved(log: Log, links: pl.DataFrame, users: Ids) -> Log:
     if not moves.any():
         return log
     visits = log.take(visitor[moves])
-    arriving = _as_events(visits, customer[moves][visits.row])
+    arriving = as_events(visits, customer[moves][visits.row])
 
     def parts() -> Iterator[Log]:
         for rows in log.partitions:
             part = log.part(rows)
-            own = _as_events(part, part.row + np.int32(rows.start))
+            own = as_events(part, part.row + np.int32(rows.start))
             staying = own.where(~np.isin(own.row, visitor[moves]))
             added = arriving.where((rows.start <= arriving.row) & (arriving.row < rows.stop))
             row, *columns = map(np.concatenate, zip(staying.columns, added.columns, strict=True))
@@ -40,5 +40,6 @@ def with_visits_moved(log: Log, links: pl.DataFrame, users: Ids) -> Log:
     return Log.joined(parts(), log.rows, len(log))
 
 
-def _as_events(log: Log, row: Array) -> Events:
+def as_events(log: Log, row: Array) -> Events:
+    """The events of a `log`, each in its entry of `row`."""
     return Events(row, log.item, log.time, log.event, log.step, log.values)

@@ -8,7 +8,7 @@ import polars as pl
 
 from nextpick.data.attributes import Attributes
 from nextpick.data.dataset import Dataset
-from nextpick.data.ids import UNKNOWN, Ids
+from nextpick.data.ids import UNKNOWN, Ids, as_ids
 from nextpick.data.read_spec import ReadSpec
 from nextpick.decide.item_filter import ItemFilter
 from nextpick.errors import InputError
@@ -99,6 +99,14 @@ class Restrictions:
         for condition in self.rules.where:
             allowed &= passing(condition, attributes, len(allowed))
         return allowed
+
+    def allowed_further(self, allowed: Array, items: Ids, attributes: Attributes) -> Array:
+        """A mask that `allowed` gave by these `attributes`, for more `items`, which have none."""
+        further = Ids(as_ids(items.to_list(np.arange(len(allowed) - 1, len(items)))))
+        if not len(further):
+            return allowed
+        blank = replace(attributes, table=attributes.table.clear(), listed=attributes.listed[:0])
+        return np.concatenate([allowed[:-1], self.allowed(further, blank)])
 
 
 def mask_of(codes: Array, items: Ids) -> Array:

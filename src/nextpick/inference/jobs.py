@@ -9,6 +9,7 @@ import polars as pl
 
 from nextpick.data.ids import UNKNOWN, Ids, id_keys
 from nextpick.data.receipts import is_receipt
+from nextpick.data.stream import Stream
 from nextpick.errors import InputError
 from nextpick.inference.answering import Inference
 from nextpick.inference.audience import AudienceFinder, audience_frame, audience_size
@@ -18,7 +19,8 @@ from nextpick.inference.options import read_carts, read_excluded, report_unmatch
 from nextpick.inference.relations import Relations
 from nextpick.inference.request import Request
 from nextpick.inference.similar import Relating, similar_frames
-from nextpick.inference.tables import list_frames, shown_attributes
+from nextpick.inference.tables import list_frames, shown_attributes, shown_for
+from nextpick.inference.trending import trending_items
 from nextpick.io.building import extended_dataset
 from nextpick.io.files.sources import TableSource
 from nextpick.io.id_lists import IdList, read_id_table, read_ids
@@ -104,6 +106,17 @@ def similar(model: Model, items: IdList | None, by: By | None, options: ListOpti
     shown = shown_attributes(model.data.item_attributes, options.with_)
     relation = None if by is None else Relations.of(model).by(by)
     return similar_frames(model, asked, Relating(shaping.k, shaping.item_filter, relation), shown)
+
+
+def trending(model: Model, stream: Stream, items: Ids, options: ListOptions) -> pl.DataFrame:
+    """The trending `items` in a `stream` of the `model`, whose catalogue is in force, within the `options`."""
+    shaping = shaping_for(model, options, items)
+    listed = trending_items(stream, shaping.item_filter, shaping.k)
+    shown = shown_for(shown_attributes(model.data.item_attributes, options.with_), listed.items)
+    ranks = np.arange(1, len(listed.items) + 1, dtype=np.int32)
+    return pl.DataFrame({"item": items.decode(listed.items), "rank": ranks, "score": listed.scores}).with_columns(
+        *shown
+    )
 
 
 def read_request(

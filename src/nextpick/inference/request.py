@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from nextpick.data.dataset import Dataset
 from nextpick.data.encoding import continued, encode_events, encode_returns, encode_values
 from nextpick.data.ids import UNKNOWN, Ids, id_keys
 from nextpick.data.impressions import encode_impressions, latest_impressions, with_impressions
@@ -13,8 +14,11 @@ from nextpick.data.log import Events, Log
 from nextpick.data.queries import Queries
 from nextpick.data.receipts import is_receipt
 from nextpick.data.stream import Stream
+from nextpick.data.visitors import as_events
 from nextpick.errors import InputError
-from nextpick.io.logs.readings import Reading
+from nextpick.io.logs.applying import Application
+from nextpick.io.logs.readings import Purpose, Reading
+from nextpick.io.reading import for_task
 from nextpick.kernels.arrays import Array, Ragged, row_ranges
 from nextpick.model.model import Model
 
@@ -112,9 +116,17 @@ class Request:
         data = model.data
         added = encode_events(events.table, data.schema, events.query, events.item)
         undone = None if returns is None else encode_returns(returns.table, data.schema, returns.query, returns.item)
+        return replace(self._continued(data, added, undone), items=items)
+
+    def with_visits(self, model: Model, rows: Array, visitors: Array) -> "Request":
+        """With the events that the `model` has of some `visitors` in the histories of their customers' `rows`."""
+        visits = model.data.log.take(visitors)
+        return self._continued(model.data, as_events(visits, rows[visits.row]), None) if len(visits) else self
+
+    def _continued(self, data: Dataset, added: Events, undone: Events | None) -> "Request":
+        stored = data.log.take(self.codes) if self.history is None else self.history
         settled = None if data.settled is None else data.settled.take(self.codes)
-        history = continued(data.log.take(self.codes), settled, added, undone, data.schema).log
-        return replace(self, history=history, items=items)
+        return replace(self, history=continued(stored, settled, added, undone, data.schema).log)
 
     def items_by_query(self, query: Array, item: Array) -> Ragged:
         """The codes in `item`, grouped by their positions in `query`. A pair with an UNKNOWN is left out."""
@@ -158,6 +170,15 @@ def check_takes_cart(model: Model, option: str) -> None:
     task = model.pipeline.task
     if not task.takes_cart:
         raise InputError(f"{option} needs a model of --task cart, and this one was fitted with --task {task.name}.")
+
+
+def history_application(model: Model, keeps_shown: bool = False) -> Application:
+    """What sorts out the events that are sent to the `model`, as it does those in a file of `--history`.
+
+    With `keeps_shown`, impressions are set apart even if the model has not learnt from any.
+    """
+    purpose = for_task(Purpose("history", model.data, keeps_shown=keeps_shown), model.pipeline.task)
+    return Application(model.data.schema.spec, purpose)
 
 
 def _customers(users: Ids) -> Ids:

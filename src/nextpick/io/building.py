@@ -82,8 +82,7 @@ def build_dataset(
     context = _basket_level(log)
     gaps = tuple(name for name in context if name in numbers and _is_gap(log, name))
     settled = {"numbers": numbers, "context": context, "gaps": gaps, "event_roles": schema.roles}
-    settled["impressions"] = shown is not None
-    schema = schema.model_copy(update=settled)
+    schema = schema.model_copy(update=settled | {"impressions": shown is not None})
     observed = None
     if reading.presence is not None:
         observed = _observed(reading.presence, schema, user_ids).union(Ragged(log.offsets, log.step))

@@ -148,6 +148,7 @@ class Model:
         """Write its files to their `place` in the folder at `path`. `train.keeping.saved` also sees to erasure."""
         versions = part_versions(self.pipeline.recipe, self.heads)
         facts = {"task": self.pipeline.task.name, "cutoff": self.now, "versions": versions}
+        facts["journals"] = self.options.journals
         return store.save(path, self._write, facts, place)
 
     @classmethod

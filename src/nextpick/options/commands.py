@@ -12,6 +12,7 @@ from nextpick.options.fitting import (
     RECIPE,
     Changes,
     ClusterOptions,
+    JournalOption,
     Measure,
     Plugins,
     Preset,
@@ -29,6 +30,7 @@ from nextpick.options.lists import (
     RankOptions,
     ShopRules,
     SimilarOptions,
+    TrendingOptions,
 )
 from nextpick.options.locations import PATH, IdTable, Table
 from nextpick.options.reading import ReadOptions
@@ -151,6 +153,10 @@ class Similar(_Listing, RunOptions, SimilarOptions):
     for_: IdTable = option("The items to list for, if not all.", "FILE")
 
 
+class Trending(_Listing, RunOptions, JournalOption, TrendingOptions):
+    """The options of `nextpick trending`."""
+
+
 class _Rivals(Options):
     """How to train."""
 
@@ -180,7 +186,7 @@ class Update(RunOptions, ReadOptions, Changes, _ToJson, _OfModel):
     """The options of `nextpick update`."""
 
 
-class Serve(Command, Plugins, ShopRules, ListLength, ServerOptions):
+class Serve(Command, Plugins, ShopRules, ListLength, JournalOption, ServerOptions):
     """The options of `nextpick serve`."""
 
     makes_lists = True
@@ -238,7 +244,15 @@ class Recipe(Command, Plugins):
 
 
 class TopLevel(
-    ClusterOptions, ServerOptions, BacktestOptions, ShopRules, RecommenderOptions, TaskChoice, Sources, _OfModel
+    ClusterOptions,
+    ServerOptions,
+    BacktestOptions,
+    ShopRules,
+    RecommenderOptions,
+    TaskChoice,
+    JournalOption,
+    Sources,
+    _OfModel,
 ):
     """The options that mean the same to every command that has them, and so may stand at the top of a config."""
 
@@ -253,6 +267,7 @@ COMMANDS: dict[str, type[Command]] = {
     "evaluate": Evaluate,
     "compare": Compare,
     "similar": Similar,
+    "trending": Trending,
     "update": Update,
     "serve": Serve,
     "info": Info,

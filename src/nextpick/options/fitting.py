@@ -50,7 +50,15 @@ class Sources(Catalogue):
     forget: IdTable = option("Users to erase, and to leave out of every later file.", "FILE")
 
 
-class Changes(Sources):
+class JournalOption(Options):
+    """The tables."""
+
+    journal: Annotated[Any, PATH, PythonType("str | Path")] = option(
+        "Where a server keeps the events that it takes: a folder, or a PostgreSQL URL.", "WHERE"
+    )
+
+
+class Changes(JournalOption, Sources):
     """The tables."""
 
     logs: Table = option("New events; known ones are skipped.", "LOG", positional=True, repeated=True)

@@ -205,6 +205,11 @@ class SimilarOptions(Moment, ItemRules, ItemFiles, ItemColumns, Relation, ListLe
 
 
 @borrowing(ReadOptions, "encoding")
+class TrendingOptions(Moment, ItemRules, ItemFiles, ItemColumns, ListLength):
+    """The options of `trending`."""
+
+
+@borrowing(ReadOptions, "encoding")
 class AudienceOptions(Holdout, Moment, Exclusions, UserRules, ItemFiles, Target, Targeting):
     """The options of `audience`."""
 

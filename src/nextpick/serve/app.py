@@ -24,6 +24,7 @@ from nextpick.serve.served_model import ServedModel
 from nextpick.serve.shortcut import Shortcut, one_list
 from nextpick.serve.status import Status
 from nextpick.serve.watcher import Watcher
+from nextpick.serve.writing import Reception, add_writing
 
 _PROBLEMS: dict[int | str, dict[str, Any]] = {
     400: {"model": messages.Problem, "description": "The body cannot be read."},
@@ -56,6 +57,7 @@ def create_app(watchers: Sequence[Watcher], token: str | None = None) -> FastAPI
     app.add_exception_handler(RequestValidationError, _invalid)
     app.add_exception_handler(InputError, _invalid)
     _add_lists(app, models)
+    add_writing(app, Reception(models), _PROBLEMS)
     _add_status(app, models, status)
     add_page(app, models)
     routes = {route.path for route in app.routes if isinstance(route, Route)}
@@ -97,6 +99,12 @@ def _add_lists(app: FastAPI, models: Models) -> None:
         served = models.served(message.model)
         return _answer(served, items=served.related(message))
 
+    @app.post("/trending", response_model=messages.ItemList, responses=_PROBLEMS)
+    def trending(message: messages.TrendingRequest) -> Response:
+        """What is taken most just now, and above its usual rate."""
+        served = models.served(message.model)
+        return _answer(served, items=served.trending(message))
+
 
 def _add_status(app: FastAPI, models: Models, status: Status) -> None:
     @app.get("/health", responses={503: _PROBLEMS[503]})
@@ -106,10 +114,10 @@ def _add_status(app: FastAPI, models: Models, status: Status) -> None:
         `model_id` is that of the first model, and `unmatched` counts the ids in the server's item lists that it does
         not have. `models` has both for each model with a name. `status` is `degraded` while anything is refused.
         """
-        named = {name: _health_of(models.served(name)) for name in models.names}
+        named = {name: _health_of(models.loaded(name)) for name in models.names}
         refused = models.refused
         state = "degraded" if refused else "ok"
-        return {"status": state, **_health_of(models.served()), "refused": refused, "models": named}
+        return {"status": state, **_health_of(models.loaded()), "refused": refused, "models": named}
 
     @app.get("/metrics", response_class=PlainTextResponse, responses={code: _PROBLEMS[code] for code in (401, 403)})
     def metrics() -> Response:
@@ -130,13 +138,6 @@ def _json(content: object, status: int = 200) -> Response:
 
 
 async def _invalid(request: Request, error: Exception) -> Response:
-    detail = str(error)
     if isinstance(error, RequestValidationError):
-        detail = "; ".join(_describe(problem) for problem in error.errors()[:5])
-    encodable = detail.encode(errors="replace").decode()  # it may quote a lone surrogate from the request
-    return _json({"detail": encodable}, 422)
-
-
-def _describe(problem: dict[str, Any]) -> str:
-    field = ".".join(map(str, problem["loc"][1:])) or "body"
-    return f"{field}: {problem['msg']}"
+        return _json({"detail": messages.described(error.errors(), skipped=1)}, 422)
+    return _json({"detail": str(error).encode(errors="replace").decode()}, 422)  # it may quote a lone surrogate

@@ -10,28 +10,27 @@ import polars as pl
 
 from nextpick.data.durations import DAY
 from nextpick.data.ids import UNKNOWN, Ids, as_ids
+from nextpick.data.impressions import encode_impressions
 from nextpick.errors import InputError
-from nextpick.inference.request import CodedRows, Request, check_takes_cart
+from nextpick.inference.request import CodedRows, Request, check_takes_cart, history_application
 from nextpick.io.cells.values import BadValue
 from nextpick.io.id_variants import find_variants, misspelt
 from nextpick.io.logs.applying import Application
-from nextpick.io.logs.readings import Purpose
-from nextpick.io.reading import for_task
 from nextpick.kernels.arrays import Array, Ragged, offsets_of, row_ids, row_ranges
 from nextpick.model.model import Model
 from nextpick.serve.messages import Event, UserQuery
 
 _PACE = 30_000  # milliseconds between events that come with no time
 _LONG_AGO = -(2**62)
-_EPOCH = datetime(1970, 1, 1)
+EPOCH = datetime(1970, 1, 1)
 
 
 def encode(
-    model: Model, queries: Sequence[UserQuery], given: Sequence[str | int] = ()
+    model: Model, queries: Sequence[UserQuery], given: Sequence[str | int] = (), begun: Request | None = None
 ) -> tuple[Request, Ragged | None]:
     """The `model`'s request, with one row for each of the `queries` even if users repeat, and its excluded items.
 
-    Any of the `given` items that the model lacks get codes too.
+    Any of the `given` items that the model lacks get codes too. The request continues one that was `begun`.
     """
     codes = model.data.users.encode_few([query.user for query in queries])
     for query, code in zip(queries, codes.tolist(), strict=True):
@@ -39,6 +38,11 @@ def encode(
             _check_newcomer(str(query.user), model.data.users)
     with _in_field("context"):
         request = Request.of(model, codes, _next_steps(model, queries))
+    if begun is not None:
+        request = replace(begun, context=request.context)
+    if model.pipeline.task.follows_moments:
+        now = model.now if request.stream is None else max(model.now, request.stream.clock)
+        request = replace(request, moments=np.array([milliseconds(query.time) or now for query in queries]))
     if any(query.history for query in queries):
         with _in_field("history"):
             request = _with_history(model, request, queries)
@@ -76,11 +80,6 @@ def check_items(model: Model, items: Ids, listed: Sequence[str | int], field: st
     return codes
 
 
-def history_application(model: Model) -> Application:
-    """What sorts out the events that are sent to the `model`, as it does those in a file of `--history`."""
-    return Application(model.data.schema.spec, for_task(Purpose("history", model.data), model.pipeline.task))
-
-
 def _check_newcomer(user: str, known: Ids) -> None:
     codes = known.encode_few_loosely([user])
     if codes[0] != UNKNOWN:
@@ -101,16 +100,20 @@ def _with_history(model: Model, request: Request, queries: Sequence[UserQuery]) 
     events = [event for query in queries for event in query.history]
     query = row_ids(offsets_of([len(query.history) for query in queries]))
     ids = [event.item for event in events]
-    items = model.data.items
+    items = request.items
     item = items.encode_few(ids)
     if UNKNOWN in item:
         items, item = items.extended_with_codes(as_ids(ids), loosely=True)
+        item[[key is None for key in ids]] = UNKNOWN  # a journal's refund of a whole basket
     rows = CodedRows(_event_table(model, events, query, request.codes), query, item)
     application = history_application(model)
     names = {event.event for event in events if event.event is not None}
     if all(map(application.keeps, names)):  # as in most requests, which are spared the time that Polars takes
         return request.with_history(model, items, rows, returns=None)
     kept = _sorted_out(application, rows)
+    if application.shown:
+        shown = _coded(pl.concat(application.shown))
+        request = request.with_shown(model, encode_impressions(*shown))
     returns = _coded(pl.concat(application.returns)) if application.returns else None
     return request.with_history(model, items, _coded(kept), returns)
 
@@ -119,11 +122,14 @@ def _sorted_out(application: Application, rows: CodedRows) -> pl.DataFrame:
     table = rows.table
     amounts = pl.col([name for name in ("price", "quantity") if name in table.columns]).cast(pl.Float32)
     names = pl.col("event").cast(pl.Enum(table["event"].unique().sort()))
-    return application.sorted_out(table.with_columns(amounts, names, user=rows.query, item=rows.item))
+    items = pl.Series(rows.item).replace(UNKNOWN, None)
+    return application.sorted_out(table.with_columns(amounts, names, user=rows.query, item=items))
 
 
 def _coded(table: pl.DataFrame) -> CodedRows:
-    return CodedRows(table, table["user"].to_numpy(writable=True), table["item"].to_numpy(writable=True))
+    return CodedRows(
+        table, table["user"].to_numpy(writable=True), table["item"].fill_null(UNKNOWN).to_numpy(writable=True)
+    )
 
 
 def _event_table(model: Model, events: list[Event], query: Array, codes: Array) -> pl.DataFrame:
@@ -135,8 +141,7 @@ def _event_table(model: Model, events: list[Event], query: Array, codes: Array) 
     times = _times(model, events, query, codes)
     columns = {clock: pl.Series(times, dtype=pl.Int64)}
     if any(event.event for event in events):
-        usual_event = schema.owning[0] if schema.has_events else "purchase"
-        columns["event"] = as_ids([event.event or usual_event for event in events])
+        columns["event"] = as_ids([event.event or schema.usual_event for event in events])
     for name in ("basket", "price", "quantity"):
         if any(getattr(event, name) is not None for event in events):
             columns[name] = as_ids([getattr(event, name) for event in events])
@@ -152,7 +157,7 @@ def _times(model: Model, events: list[Event], query: Array, codes: Array) -> lis
     position = np.arange(len(query))
     events_before = position - np.searchsorted(query, query)
     if model.data.schema.calendar:
-        given = [_milliseconds(event.time) for event in events]
+        given = [milliseconds(event.time) for event in events]
         latest = np.full(len(codes), model.now - 1)
         np.maximum.at(latest, query, [model.now - 1 if time is None else time for time in given])
         last_stored = np.where(ends > starts, log.time[ends - 1], _LONG_AGO)
@@ -171,7 +176,7 @@ def _next_steps(model: Model, queries: Sequence[UserQuery]) -> pl.DataFrame | No
     columns = _context_columns([query.context for query in queries], set(names) - {"time"})
     if not names:
         return None
-    times = pl.Series([_milliseconds(query.time) for query in queries], dtype=pl.Int64)
+    times = pl.Series([milliseconds(query.time) for query in queries], dtype=pl.Int64)
     return pl.DataFrame(columns | {"time": times})
 
 
@@ -183,5 +188,6 @@ def _context_columns(contexts: Sequence[dict[str, float | str | None]], known: s
     return {name: as_ids([context.get(name) for context in lowered]) for name in names}
 
 
-def _milliseconds(time: datetime | None) -> int | None:
-    return None if time is None else (time - _EPOCH) // timedelta(milliseconds=1)
+def milliseconds(time: datetime | None) -> int | None:
+    """A `time` in UTC as the log has it."""
+    return None if time is None else (time - EPOCH) // timedelta(milliseconds=1)

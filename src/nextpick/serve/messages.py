@@ -1,9 +1,10 @@
 """What requests and answers look like, with their limits."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictInt
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, FiniteFloat, StrictBool, StrictInt
 
 from nextpick.options import lists
 from nextpick.options.base import Group, key_of, usage_of, with_fields
@@ -17,6 +18,7 @@ MAX_BATCH = 1000  # queries per call
 MAX_EXPLAINED = 1000  # queries times k, with reasons
 MAX_LISTED = 10_000  # ids in `allow` or `exclude`
 MAX_RANKED = 2000  # items to put in order
+MAX_EVENTS = 1000  # or rows of the catalogue, per call
 MAX_AUDIENCES = 100  # items to find users for
 
 
@@ -30,6 +32,14 @@ Id = Text | Annotated[StrictInt, Field(ge=-(2**63), lt=2**64)]
 Time = Annotated[datetime, AfterValidator(_in_utc)]
 Amount = Annotated[float, Field(ge=0, le=1e30)]
 Context = Annotated[dict[Text, Annotated[float, Field(ge=-1e30, le=1e30)] | Text | None], Field(max_length=100)]
+
+_Value = (
+    StrictBool
+    | Annotated[StrictInt, Field(ge=-(2**63), lt=2**63)]
+    | FiniteFloat
+    | Annotated[str, Field(max_length=5000)]
+)
+ItemRow = Annotated[dict[Text, _Value | None], Field(max_length=100)]
 
 
 class Message(BaseModel):
@@ -66,12 +76,39 @@ class Event(Message):
     context: Context = Field(default_factory=dict, description="Values of the log's other columns.")
 
 
+class LiveEvent(Event):
+    """One event for the journal. With both a user and a visitor, it is also a sign-in, for which no item is needed."""
+
+    user: Id | None = Field(default=None, description="The customer's or the session's id.")
+    visitor: Id | None = Field(default=None, description="The anonymous id, which stands in for a missing user.")
+    item: Id | None = Field(default=None, description="The item's id. The model need not know it.")  # type: ignore[assignment]
+    time: Time | None = Field(None, description="By default, when it comes in.")
+    id: Id | None = Field(default=None, description="The user's events with one id and one item count once.")
+    position: Annotated[StrictInt, Field(ge=0, le=10**6)] | None = Field(None, description="That of an impression.")
+    model_id: Annotated[str, Field(pattern=r"^[\w.-]{1,64}$")] | None = Field(
+        default=None, description="That of the list which it answers."
+    )
+
+
+class EventsRequest(Message):
+    """The body of `POST /events`. An entry that is no event is named in the answer, and the others count."""
+
+    events: list[Annotated[LiveEvent | Any, Field(union_mode="left_to_right")]] = Field(max_length=MAX_EVENTS)
+
+
+class ItemsRequest(Message):
+    """The body of `POST /items`."""
+
+    items: list[Any] = Field(max_length=MAX_EVENTS, description="Each has `item`, and the attributes that change.")
+
+
 class UserQuery(Message):
     """Whom one list is for: a known user, a history, both or neither."""
 
     user: Id | None = Field(
         default=None, description="The user's id. One that is missing or unknown has no stored history."
     )
+    visitor: Id | None = Field(default=None, description="The anonymous id, which stands in for a missing user.")
     history: list[Event] = Field(
         default_factory=list, max_length=MAX_HISTORY, description="Added to the user's stored history."
     )
@@ -81,7 +118,7 @@ class UserQuery(Message):
     exclude: list[Id] = Field(
         default_factory=list, max_length=MAX_LISTED, description="Items that this list must not have."
     )
-    time: Time | None = Field(None, description="When the next basket is, if that is known.")
+    time: Time | None = Field(None, description="The moment of asking, or of the next basket.")
     context: Context = Field(default_factory=dict, description="What else is known of the next basket.")
 
 
@@ -135,14 +172,19 @@ class AudienceRequest(lists.Holdout, lists.Targeting, lists.UserRules, lists.Tar
     items: list[Id] = Field(default_factory=list, max_length=MAX_AUDIENCES, description="Each gets an audience.")
 
 
-@_over_http
-class SimilarRequest(lists.Relation, Selection):
-    """The body of `POST /similar`."""
+class TrendingRequest(Selection):
+    """The body of `POST /trending`."""
 
-    item: Id = Field(description="The item to find related ones for. An unknown one gets an empty list.")
     exclude: list[Id] = Field(
         default_factory=list, max_length=MAX_LISTED, description="Items that the list must not have."
     )
+
+
+@_over_http
+class SimilarRequest(lists.Relation, TrendingRequest):
+    """The body of `POST /similar`."""
+
+    item: Id = Field(description="The item to find related ones for. An unknown one gets an empty list.")
 
 
 class Entry(BaseModel):
@@ -197,6 +239,28 @@ class ItemLists(Answer):
     """The answer to a batch."""
 
     lists: list[Items] = Field(description="One for each query, in their order.")
+
+
+class Rejection(BaseModel):
+    """One entry that was not taken."""
+
+    index: int = Field(description="Its position in the request, from 0.")
+    detail: str = Field(description="What is wrong, starting with the field's name.")
+
+
+class Receipt(BaseModel):
+    """The answer to events or items."""
+
+    accepted: int = Field(description="How many are now in the journal, and were not before.")
+    duplicates: int = Field(description="How many it had already.")
+    rejected: list[Rejection] = Field(description="The others. If that is all of them, the status is 422.")
+
+
+def described(problems: Sequence[Any], skipped: int) -> str:
+    """The first of Pydantic's `problems`, each after its field, less so many `skipped` parts of that one's path."""
+    fields = [".".join(map(str, problem["loc"][skipped:])) or "body" for problem in problems[:5]]
+    text = "; ".join(f"{field}: {problem['msg']}" for field, problem in zip(fields, problems, strict=False))
+    return text.encode(errors="replace").decode()  # it may quote a lone surrogate from the request
 
 
 class Problem(BaseModel):

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from fastapi import HTTPException
 
 from nextpick.errors import InputError
+from nextpick.live.journal import Journal
 from nextpick.serve.served_model import ServedModel
 from nextpick.serve.watcher import Watcher
 
@@ -27,14 +28,23 @@ class Models:
 
     @property
     def refused(self) -> dict[str, str]:
-        """Why files on disk are not in use as they stand, by part: `model` or `lists`, after any model's name."""
+        """Why files on disk are not in use as they stand, by part, after any model's name."""
         return {
             f"{name}.{part}" if name else part: reason
             for name, watcher in self.watchers.items()
             for part, reason in watcher.refused.copy().items()
         }
 
+    @property
+    def journal(self) -> Journal | None:
+        """The one that they all follow, if any."""
+        return self._first.journal
+
     def served(self, name: str | None = None) -> ServedModel:
+        """The `loaded` model with this `name`, as of all that the journal has acknowledged."""
+        return self.loaded(name).caught_up()
+
+    def loaded(self, name: str | None = None) -> ServedModel:
         """The model with this `name`. Until it has warmed up, the request ends with a 503."""
         watcher = self._first if name is None else self.watchers.get(name)
         if watcher is None:

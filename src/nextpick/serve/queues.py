@@ -14,6 +14,7 @@ from nextpick.runtime.executor import Stopped, stopping_on
 from nextpick.serve.messages import SHORT_LIST, SMALL_BODY
 
 PLACES = {"audiences": 4, "batches": 16, "large requests": 64, "relations": 256, "small requests": 256}
+_WRITING = ("/events", "/items", "/v1/")  # they wait together, for the disk
 _FEW_QUERIES = 10
 _HUNG_UP = 499  # as nginx counts it; only the metrics see it
 
@@ -43,7 +44,7 @@ class Queues:
         self._taken = dict.fromkeys(PLACES, 0)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope.get("method") != "POST":
+        if scope.get("method") != "POST" or scope["path"].startswith(_WRITING):
             return await self._app(scope, receive, send)
         # The body comes in and the answer goes out with no place taken, so that a slow caller holds up nobody.
         try:

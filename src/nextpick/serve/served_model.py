@@ -1,7 +1,8 @@
-"""A loaded model with the shop's lists, ready to answer. It never changes: a reload makes a new one."""
+"""A loaded model with the shop's rules and the journal's events, ready to answer. A reload makes a new one."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextvars import Context
+from copy import copy
 from dataclasses import replace
 from functools import cached_property, lru_cache, partial
 from itertools import pairwise
@@ -9,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from nextpick.data.ids import Ids, Joined, as_ids
+from nextpick.data.ids import Ids, as_ids
 from nextpick.decide.item_filter import ItemFilter
-from nextpick.errors import InputError
+from nextpick.errors import InputError, JournalError
 from nextpick.inference import jobs
 from nextpick.inference.answering import Inference
 from nextpick.inference.eligibility import Eligibility
@@ -21,14 +22,19 @@ from nextpick.inference.request import Request
 from nextpick.inference.shaping import Shaping
 from nextpick.inference.similar import Relating, related_items
 from nextpick.inference.tables import shown_attributes, shown_for
-from nextpick.kernels.arrays import Array, Ragged
+from nextpick.inference.trending import check_has_trends, trending_items
+from nextpick.kernels.arrays import Ragged
 from nextpick.kernels.sparse import Scored
+from nextpick.live.following import Follower
+from nextpick.live.item_changes import ItemValues, with_item_values
 from nextpick.model.model import Model
 from nextpick.options.lists import MAX_ENTRIES, MAX_K, AudienceOptions
 from nextpick.runtime.executor import map_shards, thread_count, using_threads
 from nextpick.serve import messages
 from nextpick.serve.browsing import Browser
 from nextpick.serve.encoding import check_items, encode, item_lists, with_undated
+from nextpick.serve.intake import visitor_key
+from nextpick.serve.live_requests import encode_live
 from nextpick.serve.rules import ServerRules
 from nextpick.serve.unused_fields import unused_parts
 from nextpick.signals.common.reason import reason_columns
@@ -43,27 +49,58 @@ class ServedModel:
     Attributes:
         stored: The model as it was loaded.
         model: The same, with the catalogue's rows that were in force when this was made.
+        follower: Keeps it abreast of a journal, if there is one.
         browser: Looks up its products and customers.
         rules: The shop's rules, which hold for every list.
     """
 
-    def __init__(self, model: Model, rules: ServerRules) -> None:
+    def __init__(self, model: Model, rules: ServerRules, follower: Follower | None = None) -> None:
         self.stored = model
-        self.model = model = model.at(None)
-        self.browser = Browser(model)
         self.rules = rules
+        self.follower = follower
+        self._in_force = model.at(None)
+        self._relations = Relations.of(self._in_force)
+        self.browser = Browser(self._in_force)
+        self._state = None if follower is None else follower.state
+        self._lacks_journal = False
+        self._use(self._in_force)
+
+    def caught_up(self) -> "ServedModel":
+        """For one request: with all that the journal has acknowledged, or as much as is known if it is out of reach."""
+        if self.follower is None:
+            return self
+        try:
+            state, lacks_journal = self.follower.catch_up(), False
+        except JournalError:
+            state, lacks_journal = self.follower.state, True
+        current = copy(self)
+        if state.item_values and state.item_values is not self._item_values:
+            data = with_item_values(self._in_force.data, state.items, state.item_values)
+            current._use(replace(self._in_force, data=data), state.item_values)
+            vars(self).update(vars(current))  # for later requests
+        current._state = state
+        current._lacks_journal = lacks_journal
+        return current
+
+    def _use(self, model: Model, item_values: ItemValues | None = None) -> None:
+        """Answer by this `model`'s catalogue, which has these `item_values`."""
+        self.model = model
+        self._item_values = item_values
         # Not a bound method: a cycle through self would keep a replaced model in memory.
-        self._usual_filter = lru_cache(32)(partial(_item_filter, model, rules.restrictions))
-        self._eligibility = lru_cache(32)(partial(_eligibility, model, rules.restrictions))
-        self._relations = Relations.of(model)
-        attributes = model.data.item_attributes
-        self._shown = lru_cache(32)(partial(shown_attributes, attributes))
-        self._no_attributes = replace(attributes, table=attributes.table.clear(), listed=attributes.listed[:0])
+        of_catalogue = lru_cache(32)(partial(_item_filter, model, self.rules.restrictions))
+        self._usual_filter = lru_cache(32)(partial(_live_filter, model, self.rules.restrictions, of_catalogue))
+        self._eligibility = lru_cache(32)(partial(_eligibility, model, self.rules.restrictions))
+        self._shown = lru_cache(32)(partial(shown_attributes, model.data.item_attributes))
+
+    @property
+    def _items(self) -> Ids:
+        """Another request may have brought the catalogue further than this one's state."""
+        known = self.model.data.items
+        return known if self._state is None or len(self._state.items) < len(known) else self._state.items
 
     def recommend(self, queries: Sequence[messages.UserQuery], options: messages.Options) -> list[Entries]:
         """One list for each of the `queries`, in their order. The `options` hold for all of them."""
-        request, excluded = encode(self.model, queries)
-        excluded = self._excluded(request, queries, excluded)
+        request, excluded = self._encoded(queries)
         request = with_undated(request, queries) if options.explained else request
         mix = self.rules.mix_for(options)
         shaping = self._shaping(options, request.items, options.k if mix else options.k or self.rules.options.k, mix)
@@ -78,11 +115,11 @@ class ServedModel:
 
     def rank(self, message: messages.RankRequest) -> dict[str, Any]:
         """The `message`'s items, in order for its user, and what was `unused` of it."""
-        request, excluded = encode(self.model, [message], message.items)
+        request, excluded = self._encoded([message], message.items)
         given = item_lists(self.model, request, [message.items], "items")
         shaping = self._shaping(message, request.items, message.k, message.mix)
         inference = Inference.of_given(self.model, request, shaping, given, message.k)
-        inference = replace(inference, excluded=self._excluded(request, [message], excluded))
+        inference = replace(inference, excluded=excluded)
         return self._with_unused(self._answers(inference, message)[0], message)
 
     def audience(self, message: messages.AudienceRequest) -> Entries:
@@ -107,21 +144,19 @@ class ServedModel:
 
     def related(self, message: messages.SimilarRequest) -> Entries:
         """The items that are related to the `message`'s. Empty for an item that the model does not know."""
-        model = self.model
-        items = model.data.items
-        code = items.encode_few([message.item])
-        item_filter = self._item_filter(message, items)
+        code = self.stored.data.items.encode_few([message.item])
+        item_filter, k = self._selection(message)
         if code[0] < 0:
             return []
-        if message.exclude:
-            excluded = check_items(model, items, message.exclude, "exclude")
-            item_filter = item_filter.within(ItemFilter(~mask_of(excluded, items)))
-        k = message.k or self.rules.options.k or model.pipeline.task.k
         # Outside the request's context, so that the count is kept for the next caller if this one hangs up.
         relation = None if message.by is None else Context().run(self._relations.by, message.by)
-        lists = related_items(model, code, Relating(k, item_filter, relation))
-        shown = shown_for(self._shown(tuple(message.with_)), lists.items)
-        return _entries(items, lists, shown.to_dict(as_series=False))[0]
+        return self._listed(related_items(self._in_force, code, Relating(k, item_filter, relation)), message)
+
+    def trending(self, message: messages.TrendingRequest) -> Entries:
+        """What is taken most just now, within the `message`'s rules and the shop's."""
+        check_has_trends(self.stored.data.schema)
+        stream = self.stored.stream if self._state is None else self._state.stream
+        return self._listed(trending_items(stream, *self._selection(message)), message)
 
     def warm_up(self) -> "ServedModel":
         """Load every kernel and fill every cache that a request could need."""
@@ -148,6 +183,8 @@ class ServedModel:
         self.recommend([messages.UserQuery()], messages.Options(k=MAX_K))
         self.rank(messages.RankRequest(items=[event.item for event in history]))
         _ = self.relates_items
+        if self.follower is not None:
+            self.trending(messages.TrendingRequest())
         return self
 
     @cached_property
@@ -159,8 +196,45 @@ class ServedModel:
             return False
         return True
 
+    def _selection(self, message: messages.TrendingRequest) -> tuple[ItemFilter, int]:
+        items = self._items
+        item_filter = self._item_filter(message, items)
+        if message.exclude:
+            excluded = check_items(self.model, items, message.exclude, "exclude")
+            item_filter = item_filter.within(ItemFilter(~mask_of(excluded, items)))
+        return item_filter, message.k or self.rules.options.k or self.model.pipeline.task.k
+
+    def _listed(self, lists: Scored, message: messages.Selection) -> Entries:
+        shown = shown_for(self._shown(tuple(message.with_)), lists.items)
+        return _entries(self._items, lists, shown.to_dict(as_series=False))[0]
+
+    def _encoded(
+        self, queries: Sequence[messages.UserQuery], given: Sequence[str | int] = ()
+    ) -> tuple[Request, Ragged | None]:
+        """The request for the `queries` and any `given` items, and what the caller and the shop exclude."""
+        queries = [self._identified(query) for query in queries]
+        if self.follower is None or self._state is None:
+            request, excluded = encode(self.model, queries, given)
+        else:
+            state = replace(self._state, items=self._items)
+            try:
+                request, excluded = encode_live(
+                    self.model, None if self._lacks_journal else self.follower, state, queries, given
+                )
+            except JournalError:
+                self._lacks_journal = True
+                request, excluded = encode_live(self.model, None, state, queries, given)
+        return request, self._excluded(request, queries, excluded)
+
+    def _identified(self, query: messages.UserQuery) -> messages.UserQuery:
+        if query.user is not None or query.visitor is None:
+            return query
+        return query.model_copy(update={"user": visitor_key(self.stored, query.visitor)})
+
     def _with_unused(self, entries: Entries, query: messages.UserQuery) -> dict[str, Any]:
-        unused = unused_parts(self.model, query)
+        unused = unused_parts(self.model, self._items, query)
+        if self._lacks_journal:
+            unused.append("journal: it cannot be read, so the list lacks the user's latest events.")
         return {"items": entries, "unused": unused} if unused else {"items": entries}
 
     def _shaping(self, options: messages.Ordering, items: Ids, k: int | None, mix: dict[str, int]) -> Shaping:
@@ -204,21 +278,13 @@ class ServedModel:
     def _item_filter(self, shaping: messages.Selection, items: Ids) -> ItemFilter:
         where = tuple(shaping.where)
         max_per = tuple(shaping.max_per.items())
-        item_filter = self._usual_filter(where, max_per)
-        if isinstance(items, Joined) and item_filter.allowed is not None:
-            restrictions = _combined(self.rules.restrictions, where, ())
-            item_filter = replace(item_filter, allowed=self._with_added(item_filter.allowed, items, restrictions))
+        item_filter = self._usual_filter(where, max_per, self._items)
+        if items is not self._items:
+            item_filter = _widened(item_filter, self.model, _combined(self.rules.restrictions, where, ()), items)
         if shaping.allow is None:
             return item_filter
         codes = check_items(self.model, items, shaping.allow, "allow")
         return item_filter.within(ItemFilter(mask_of(codes, items)))
-
-    def _with_added(self, allowed: Array, items: Ids, restrictions: Restrictions) -> Array:
-        """A cached mask covers the model's items only. A request may add others, in several steps."""
-        if not isinstance(items, Joined):
-            return allowed
-        known = self._with_added(allowed, items.known, restrictions)
-        return np.concatenate([known[:-1], restrictions.allowed(items.added, self._no_attributes)])
 
 
 def _combined(shop: Restrictions, where: tuple[str, ...], max_per: Caps) -> Restrictions:
@@ -228,6 +294,26 @@ def _combined(shop: Restrictions, where: tuple[str, ...], max_per: Caps) -> Rest
 
 def _item_filter(model: Model, shop: Restrictions, where: tuple[str, ...], max_per: Caps) -> ItemFilter:
     return _combined(shop, where, max_per).item_filter(model.data.items, model.data.item_attributes)
+
+
+def _live_filter(
+    model: Model,
+    shop: Restrictions,
+    usual: Callable[..., ItemFilter],
+    where: tuple[str, ...],
+    max_per: Caps,
+    items: Ids,
+) -> ItemFilter:
+    return _widened(usual(where, max_per), model, _combined(shop, where, ()), items)
+
+
+def _widened(item_filter: ItemFilter, model: Model, restrictions: Restrictions, items: Ids) -> ItemFilter:
+    """For the further `items` that a journal or a request brings."""
+    if item_filter.allowed is None:
+        return item_filter
+    return replace(
+        item_filter, allowed=restrictions.allowed_further(item_filter.allowed, items, model.data.item_attributes)
+    )
 
 
 def _eligibility(model: Model, shop: Restrictions, rules: tuple[str, ...]) -> tuple[Eligibility, ...]:

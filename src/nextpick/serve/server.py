@@ -19,6 +19,8 @@ from pydantic import TypeAdapter
 from uvicorn.supervisors import multiprocess
 
 from nextpick.errors import InputError
+from nextpick.live.following import check_can_follow
+from nextpick.live.journal import Journal
 from nextpick.model.model import Model
 from nextpick.runtime.memory import release_memory
 from nextpick.runtime.plugins import import_plugin
@@ -95,6 +97,9 @@ def _check(sources: ModelSource) -> None:
         rules = sources.rules(model)
         rules.check(model)
         rules.check_leaves_items(model)
+        if sources.journal is not None:
+            check_can_follow(model)
+            Journal(sources.journal).close()
     except InputError as error:
         raise InputError(f"For the model {sources.name}: {error}" if sources.name else str(error)) from None
 

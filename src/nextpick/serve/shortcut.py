@@ -29,9 +29,10 @@ class Shortcut:
     def __init__(self, app: ASGIApp, models: Models) -> None:
         self._app = app
         self._models = models
+        self._may_wait = models.journal is not None and models.journal.database.is_remote
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope.get("path") != "/recommend" or scope.get("method") != "POST" or not _is_json(scope):
+        if scope.get("path") != "/recommend" or scope.get("method") != "POST" or not _is_json(scope) or self._may_wait:
             return await self._app(scope, receive, send)
         unread = [await receive()]
         answer = self._answer(unread[0])

@@ -3,13 +3,15 @@
 import asyncio
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
 from prometheus_client import CollectorRegistry, Gauge, generate_latest, multiprocess
-from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from nextpick.errors import JournalError
 from nextpick.model.summary import SERVED, Summary
 from nextpick.serve.models import Models
 from nextpick.serve.watcher import POLL_SECONDS
@@ -58,7 +60,7 @@ class _ModelFacts(Collector):
     def __init__(self, models: Models) -> None:
         self._models = models
 
-    def collect(self) -> list[GaugeMetricFamily]:
+    def collect(self) -> list[Metric]:
         ids = GaugeMetricFamily("nextpick_model_info", "The served model's id")
         cutoffs = GaugeMetricFamily("nextpick_model_cutoff_seconds", "The end of the served model's log, in Unix time")
         scores = GaugeMetricFamily(
@@ -81,7 +83,18 @@ class _ModelFacts(Collector):
             for check in model.summary.hit_checks[-1:]:
                 for kind, count in check.model_dump(exclude={"window"}).items():
                     hits.add_sample(hits.name, named | {"kind": kind}, count)
-        return [ids, cutoffs, scores, leads, hits]
+        return [ids, cutoffs, scores, leads, hits, *self._answers()]
+
+    def _answers(self) -> list[Metric]:
+        """They are the journal's, and so the same from every worker and machine."""
+        if (journal := self._models.journal) is None:
+            return []
+        labels = ["model_id", "event"]
+        answers = CounterMetricFamily("nextpick_answers", "Events by the model whose list they answer", labels=labels)
+        with suppress(JournalError):  # /health says so
+            for model_id, event, count in journal.answers():
+                answers.add_metric([model_id, event], count)
+        return [answers]
 
 
 def _scores(summary: Summary) -> Iterator[tuple[dict[str, str], float]]:

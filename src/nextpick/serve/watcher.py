@@ -9,7 +9,10 @@ import threading
 import time
 from pathlib import Path
 
+from nextpick.errors import NextpickError
 from nextpick.io.stores.listing import objects_stamp
+from nextpick.live.following import Follower
+from nextpick.live.journal import Journal
 from nextpick.model.manifests import MANIFEST
 from nextpick.model.model import Model
 from nextpick.options.lists import ListLength, ListOptions, ShopRules
@@ -22,6 +25,8 @@ from nextpick.serve.rules import ServerRules
 from nextpick.serve.served_model import ServedModel
 
 POLL_SECONDS = 0.5
+_FOLLOW_SECONDS = 0.05
+_HOLD_POLLS = 20_000
 _RETRY_POLLS = 120
 _STORE_POLL_SECONDS = 30  # a store charges for each request
 
@@ -33,16 +38,30 @@ class ModelSource(ShopRules, ListLength):
         model: The model's folder.
         name: What requests call it, if the server has several.
         plugins: What each worker imports first.
+        journal: The folder or the URL of the journal that it follows, if any.
     """
 
     model: Path
     name: str = ""
     plugins: tuple[Plugin, ...] = ()
+    journal: str | None = None
 
     @property
     def files(self) -> list[Path]:
         """Those that its rules name."""
         return [Path(file) for file in (self.allow, self.deny, self.exclude) if file is not None]
+
+    def follower(self, model: Model, journal: Journal | None) -> Follower | None:
+        """What keeps the `model` abreast of any `journal`, which then holds its records and has no erased user."""
+        if journal is None:
+            return None
+        follower = Follower(model, journal)
+        journal.hold(self.model)
+        journal.erase_once(model.erased)
+        if 0 < follower.start < journal.trimmed:
+            logger.warning("The journal was trimmed past %s, which lacks the events in between.", self.model)
+        follower.catch_up()
+        return follower
 
     def rules(self, model: Model, before: RuleFiles | None = None) -> ServerRules:
         """The rules for the `model` as their files stand now. What was read `before` stands in for a bad file."""
@@ -55,12 +74,14 @@ class Watcher:
 
     Attributes:
         sources: The files and rules to serve.
+        journal: The one that the model follows, if any.
         served: None until the first warm-up ends. Replacing it is atomic, so no request sees half a change.
-        refused: Why the files on disk are not in use as they stand, by part: `model` or `lists`.
+        refused: Why the files on disk are not in use as they stand, by part: `model`, `lists` or `journal`.
     """
 
     def __init__(self, sources: ModelSource) -> None:
         self.sources = sources
+        self.journal = None if sources.journal is None else Journal(sources.journal)
         self.served: ServedModel | None = None
         self.refused: dict[str, str] = {}
         self._tried: dict[str, object] = {}
@@ -69,6 +90,8 @@ class Watcher:
     def start(self) -> None:
         """Load the files, and go on watching them, on a thread of its own."""
         threading.Thread(target=self._watch, daemon=True).start()
+        if self.journal is not None:
+            threading.Thread(target=self._follow, args=(self.journal,), daemon=True).start()
 
     def stop(self) -> None:
         """Tell that thread to end, without waiting for it."""
@@ -102,7 +125,8 @@ class Watcher:
         before = None if self.served is None else self.served.rules.files
         if part == "model" or self.served is None:
             model = Model.load(self.sources.model)
-            served = ServedModel(model, self.sources.rules(model, before))  # the files may have changed with the model
+            rules = self.sources.rules(model, before)  # the files may have changed with the model
+            served = ServedModel(model, rules, self.sources.follower(model, self.journal))
             served.rules.check(served.model)
             served.warm_up()
             # Before /health turns 200, since it takes a tenth of a second.
@@ -113,7 +137,9 @@ class Watcher:
             self.refused.pop("model", None)
             logger.info("Serving %s, whose id is %s", self.sources.model, model.id)
         elif self.sources.files or self.served.stored.dates_passed():
-            self.served = ServedModel(self.served.stored, self.sources.rules(self.served.stored, before))
+            self.served = ServedModel(
+                self.served.stored, self.sources.rules(self.served.stored, before), self.served.follower
+            )
             logger.info("Read the item lists")
         self._report(self.served.rules)
 
@@ -126,6 +152,24 @@ class Watcher:
         else:
             self.refused.pop("lists", None)
 
+    def _follow(self, journal: Journal) -> None:
+        """So that a request has little to catch up with."""
+        for poll in itertools.count(1):
+            if self._stopping.wait(_FOLLOW_SECONDS):
+                return
+            try:
+                if self.served is not None and self.served.follower is not None:
+                    self.served.follower.catch_up()
+                if poll % _HOLD_POLLS == 0:
+                    journal.hold(self.sources.model)
+            except NextpickError as error:
+                self.refused["journal"] = "The journal cannot be read, so lists lack its events."
+                if self._tried.get("journal") != str(error):
+                    logger.warning("%s", error)
+                self._tried["journal"] = str(error)
+            else:
+                self.refused.pop("journal", None)
+
     def _watch(self) -> None:
         """A file is read once it has stood still for a poll, so that one which is being written is not."""
         before = self.stamps()
@@ -134,7 +178,7 @@ class Watcher:
             if self._stopping.wait(POLL_SECONDS):
                 return
             if poll % _RETRY_POLLS == 0:  # the cause of a refusal may have passed
-                for part in self.refused:
+                for part in self.refused.copy():
                     self._tried.pop(part, None)
             now = self.stamps()
             settled = {part: stamp for part, stamp in now.items() if stamp == before[part]}

@@ -39,7 +39,7 @@ class Running(Signal):
 
     def sources(self, state: State) -> list[DeclaredSource]:
         """The latest events, the newest items and, with `steps`, their neighbours in other visits."""
-        finders = {
+        finders: dict[str, tuple[stream_reading.Finder, int]] = {
             "latest": (stream_reading.latest_items, self.take),
             "new": (partial(stream_reading.newest_items, count=self.new), self.new),
         }
@@ -82,9 +82,8 @@ def _source(find: stream_reading.Finder, take: int, queries: Queries) -> Source:
 
 
 def _channel(channel: int, queries: Queries, candidates: Candidates) -> Array:
-    return queries.shared_for(
-        ("running", channel), candidates, partial(stream_reading.counts, queries, candidates, channel)
-    )
+    compute = partial(stream_reading.counts, queries.stream, queries.as_of, candidates.lists, channel)
+    return queries.shared_for(("running", channel), candidates, compute)
 
 
 def _taken(queries: Queries, candidates: Candidates) -> Array:
@@ -113,10 +112,10 @@ def _ages(queries: Queries, candidates: Candidates) -> list[Array]:
     return [ages, ages - absences[candidates.query]]
 
 
-def _shown_to_user(queries: Queries, candidates: Candidates) -> list[Array | float]:
+def _shown_to_user(queries: Queries, candidates: Candidates) -> Array | list[Array]:
     shown = queries.shown
     if shown is None:
-        return [0.0] * (3 + len(_SHOWN_HALF_LIVES))
+        return np.zeros((3 + len(_SHOWN_HALF_LIVES), len(candidates)), np.float32)
     age = (queries.now[shown.row] - shown.time).clip(0)
     weights = [np.ones(len(shown)), shown.step == shown.last(shown.step)[shown.row]]
     weights += [np.exp2(-np.minimum(age / half_life, 60)) for half_life in _SHOWN_HALF_LIVES.values()]
@@ -125,6 +124,7 @@ def _shown_to_user(queries: Queries, candidates: Candidates) -> list[Array | flo
     return [scored.lookup(candidates.lists, queries.n_items) for scored in (ignored, *sums)]
 
 
-def _attention(queries: Queries, candidates: Candidates) -> list[Array | float]:
+def _attention(queries: Queries, candidates: Candidates) -> list[Array]:
     """Rankers learn with each item's real position, and then score all as if they stood first."""
-    return [1.0 if queries.given is None else queries.given.lookup(candidates.lists, queries.n_items, missing=1.0)]
+    given = queries.given or Scored.empty(len(queries))
+    return [given.lookup(candidates.lists, queries.n_items, missing=1.0)]

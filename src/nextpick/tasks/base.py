@@ -185,7 +185,7 @@ class Task(Settings):
             data: Gives the schema, the users' attributes and the number of items.
             history: The visible events, with one row for each query.
             user: Each query's user code, or -1 for an unknown user.
-            now: The fold's or the model's moment, or each query's. A history that goes on past it moves its own query's.
+            now: The moment of asking, or each query's. A history that goes on past it moves its own query's.
             context: Each query's values of `known_context`, NaN where not known.
             new_items: How many item codes the histories have beyond those of `data`.
             cart: Each query's items, ascending, if the task `takes_cart`. They become its history's last step.

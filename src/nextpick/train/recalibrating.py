@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from nextpick.data.dataset import Dataset
-from nextpick.data.durations import DAY
 from nextpick.model.model import Model
 from nextpick.model.summary import HitCheck
 from nextpick.runtime.progress import logger, stage
@@ -16,7 +15,6 @@ from nextpick.train.monitoring import KEPT, MOST_QUERIES, in_words, standing_fol
 from nextpick.train.propensity import fit_propensities, newcomers_chance
 from nextpick.train.sampling import CONTEXT_SHARE
 from nextpick.train.validation import score_validation, with_chances
-
 
 
 def recalibrated(model: Model, data: Dataset) -> Model:

@@ -21,6 +21,8 @@ from nextpick.io.logs.update_checks import UpdateChecks
 from nextpick.io.logs.user_attribute_changes import merged
 from nextpick.io.reading import newly_erased, read_log, without_erased, without_erased_rows
 from nextpick.io.table_updates import TableUpdate
+from nextpick.live.folding import folded
+from nextpick.live.journal import Journal
 from nextpick.model.model import Model
 from nextpick.model.pipeline import Pipeline
 from nextpick.options.checks import refuse
@@ -49,6 +51,7 @@ class UpdateInputs:
         readmit: The ids of erased users whose rows may be read again.
         given: What the user says of these files, which outranks the model's spec.
         retrain: Whether to train the rankers again too.
+        journal: A server's, whose records are folded in after the files.
     """
 
     events: TableSource | None = None
@@ -58,6 +61,7 @@ class UpdateInputs:
     readmit: pl.Series | None = None
     given: ReadOptions = ReadOptions()  # noqa: RUF009 (frozen)
     retrain: bool = False
+    journal: Journal | None = None
 
 
 def updated(model: Model, update: UpdateInputs) -> Model:
@@ -74,6 +78,14 @@ def updated(model: Model, update: UpdateInputs) -> Model:
         model = replace(model, last_account=reading.account)
         if data.log.span[1] // DAY > before.log.span[1] // DAY:
             model = replace(model, summary=model.summary.model_copy(update={"rows_last_time": len(reading.rows)}))
+    has_events = update.events is not None
+    if update.journal is not None:
+        with stage("Reading the journal"):
+            model, data, reading = folded(model, data, update.journal)
+        if reading is not None:
+            logger.info("%s", reading.account)
+            model = replace(model, last_account=reading.account)
+            has_events = True
     _report_growth(before, data)
     if "item" in tables:
         logger.info("Took the attributes of %s", counted(tables["item"].rows["item"].n_unique(), "item"))
@@ -82,10 +94,10 @@ def updated(model: Model, update: UpdateInputs) -> Model:
     model = with_checkup(model, data)
     if update.retrain:
         return _retrained(*_purged(model, data))
-    if update.events is not None:
+    if has_events:
         model = recalibrated(model, data)
     model, data = _purged(model, data)
-    only_erases = update.events is None and not tables
+    only_erases = not has_events and not tables
     return replace(_refitted(model, data), amends=(model.id or model.amends) if only_erases else None)
 
 

@@ -14,10 +14,11 @@ from nextpick.data.stream import (
     N_HALF_LIVES,
     REACH,
     SHOWN,
+    Stream,
     add_decayed,
     latest_row,
 )
-from nextpick.kernels.arrays import Array, helper, kernel, spans
+from nextpick.kernels.arrays import Array, Ragged, helper, kernel, spans
 from nextpick.kernels.sparse import Scored
 
 MINUTE = 60_000
@@ -43,12 +44,15 @@ class Walk(NamedTuple):
     backward: int
 
 
-def counts(queries: Queries, candidates: Candidates, channel: int) -> Array:
-    """For the `candidates` of the `queries`: a `channel`'s count at each half-life, and the minutes since its last."""
-    if queries.stream is None:
-        return np.zeros((N_HALF_LIVES + 1, len(candidates)), np.float32)
-    (_, _, _, clock, _, totals, links), items = queries.stream[:2]
-    return _counts(items.latest, links, clock, totals, queries.as_of, *candidates.lists, channel).T
+def counts(stream: Stream | None, as_of: Array | None, lists: Ragged, channel: int) -> Array:
+    """For the items of some `lists`: a `channel`'s count at each half-life, and then the minutes since its last event.
+
+    Each list reads the `stream`, if there is one, `as_of` its own row.
+    """
+    if stream is None or as_of is None:
+        return np.zeros((N_HALF_LIVES + 1, len(lists.values)), np.float32)
+    rows = stream.rows
+    return _counts(stream.items.latest, rows.links, rows.clock, rows.counts, as_of, *lists, channel).T
 
 
 def ages(queries: Queries, candidates: Candidates) -> Array:
@@ -65,14 +69,14 @@ def ages(queries: Queries, candidates: Candidates) -> Array:
 
 def latest_items(queries: Queries) -> Scored:
     """For each of the `queries`, the items of everyone's latest events, by their shares of those."""
-    assert queries.stream is not None
+    assert queries.stream is not None and queries.as_of is not None
     rows = queries.stream.rows
     return Scored(*_latest(rows.key, rows.time, rows.clock, queries.as_of)).summed(queries.n_items)
 
 
 def newest_items(queries: Queries, count: int) -> Scored:
     """For each of the `queries`, the `count` of items that came last, the newest highest."""
-    assert queries.stream is not None
+    assert queries.stream is not None and queries.as_of is not None
     items = queries.stream.items
     ends = _newest_ends(items.newest[: queries.stream.n_newest], items.first_row, queries.as_of)
     offsets, places = spans(np.maximum(ends - count, 0), ends)
@@ -81,7 +85,7 @@ def newest_items(queries: Queries, count: int) -> Scored:
 
 def neighbours(queries: Queries, walk: Walk) -> Scored:
     """For each of the `queries`, what other visits had around its last items, by a `walk`."""
-    assert queries.stream is not None
+    assert queries.stream is not None and queries.as_of is not None
     rows, items = queries.stream[:2]
     history = queries.history
     found = _neighbours(items.latest, rows.links, rows.key, queries.as_of, history.offsets, history.item, *walk)

@@ -1,0 +1,208 @@
+"""An ordered, durable list of events, outside any model's folder. A model records how much of it it holds."""
+
+import secrets
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from hashlib import blake2b
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+from pydantic_core import from_json, to_json
+
+from nextpick.data.erasure import Erased
+from nextpick.data.impressions import MOST_SEEN
+from nextpick.errors import JournalError, ModelError
+from nextpick.live.databases import Connection, database_at
+from nextpick.live.records import EVENT, IMPRESSION, SIGN_IN, Record
+from nextpick.model import store
+from nextpick.model.manifests import read_manifest, read_previous
+
+FORMAT = "1"
+MOST_EVENTS = 1000  # of one user, by a query
+MOST_VISITORS = 10  # of one customer
+_CHUNK = 20_000  # rows
+_HOLD_SECONDS = 14 * 24 * 3600  # after which a model that nothing has served or updated holds back no trimming
+_COUNTED_MODELS = 200
+
+_COLUMNS = {
+    "key": "BIGINT",
+    "kind": "SMALLINT",
+    "user_id": "TEXT",
+    "item": "TEXT",
+    "time": "BIGINT",
+    "event": "TEXT",
+    "place": "INTEGER",
+    "details": "TEXT",
+    "visitor": "TEXT",
+    "model_id": "TEXT",
+}
+_READ = ", ".join(["position", *list(_COLUMNS)[1:]])
+_TABLES = (
+    "CREATE TABLE IF NOT EXISTS nextpick_events (position {position}, {columns}, UNIQUE (key))",
+    "CREATE INDEX IF NOT EXISTS nextpick_by_user ON nextpick_events (user_id, kind, position)",
+    "CREATE INDEX IF NOT EXISTS nextpick_by_visitor ON nextpick_events (visitor) WHERE visitor IS NOT NULL",
+    "CREATE TABLE IF NOT EXISTS nextpick_facts (name TEXT PRIMARY KEY, value TEXT)",
+    "CREATE TABLE IF NOT EXISTS nextpick_holds (name TEXT PRIMARY KEY, position BIGINT, renewed BIGINT)",
+    "CREATE TABLE IF NOT EXISTS nextpick_answers "
+    "(model_id TEXT, event TEXT, events BIGINT, latest BIGINT, PRIMARY KEY (model_id, event))",
+)
+_COUNT_ANSWERS = """
+    INSERT INTO nextpick_answers
+    SELECT model_id, coalesce(event, ''), count(*), max(position) FROM nextpick_events
+    WHERE position > ? AND model_id IS NOT NULL GROUP BY 1, 2
+    ON CONFLICT (model_id, event)
+    DO UPDATE SET events = nextpick_answers.events + excluded.events, latest = excluded.latest
+"""
+_OF_USER = " UNION ALL ".join(
+    f"SELECT * FROM (SELECT * FROM nextpick_events WHERE user_id = ? AND kind = {kind} "
+    f"AND position > ? AND position <= ? ORDER BY position DESC LIMIT {most}) AS kind_{kind}"
+    for kind, most in ((EVENT, MOST_EVENTS), (IMPRESSION, MOST_SEEN), (SIGN_IN, MOST_VISITORS))
+)
+
+
+class Journal:
+    """The journal at `where`: a folder or a PostgreSQL URL. It is made if it is missing, unless it `must_exist`.
+
+    Attributes:
+        database: What keeps it.
+        id: Tells it from any other, wherever it is moved.
+    """
+
+    def __init__(self, where: str | Path, must_exist: bool = False) -> None:
+        self.database = database = database_at(where)
+        if must_exist and not database.exists():
+            raise JournalError(f"There is no journal at {database.name}. `nextpick serve --journal` makes one.")
+        self._writer = Connection(database)
+        self._reader = Connection(database)  # apart, so that no list waits for a disk
+        columns = ", ".join(f"{name} {kind}" for name, kind in _COLUMNS.items())
+        with self._writer.transaction():
+            for statement in _TABLES:
+                self._writer.run(statement.format(position=database.position, columns=columns))
+            for fact in (("id", secrets.token_hex(8)), ("format", FORMAT), ("trimmed", "0")):
+                self._writer.run("INSERT INTO nextpick_facts VALUES (?, ?) ON CONFLICT DO NOTHING", *fact)
+        if self._fact("format") != FORMAT:
+            raise JournalError(f"The journal {database.name} was written by a later nextpick. Upgrade this one.")
+        self.id = self._fact("id")
+
+    def append(self, records: Sequence[Record]) -> set[int]:
+        """Add those `records` whose keys are new, all or none, and return those keys once they are durable."""
+        writer = self._writer
+        source = self.database.from_json(list(_COLUMNS.values()))
+        insertion = f"INSERT INTO nextpick_events ({', '.join(_COLUMNS)}) {source} ON CONFLICT DO NOTHING"
+        rows = to_json(records).decode()
+        with writer.transaction():
+            end = writer.run("SELECT coalesce(max(position), 0) FROM nextpick_events")
+            writer.run(insertion, rows)
+            writer.run(_COUNT_ANSWERS, end)
+            added = writer.run(self.database.as_json("key", "SELECT key FROM nextpick_events WHERE position > ?"), end)
+        return {key for (key,) in from_json(added)}
+
+    def after(self, position: int) -> Iterator[list[Record]]:
+        """The records after a `position`, in order, some thousands at a time."""
+        following = f"SELECT * FROM nextpick_events WHERE position > ? ORDER BY position LIMIT {_CHUNK}"
+        while records := self._records(following, position):
+            yield records
+            if len(records) < _CHUNK:
+                return
+            position = records[-1].key
+
+    def of_user(self, user: str, after: int, until: int) -> list[Record]:
+        """A `user`'s latest records of each kind, in order, among those `after` one position and `until` another."""
+        return self._records(_OF_USER, *(user, after, until) * 3)
+
+    def customers_of(self, visitor: str, until: int) -> set[str]:
+        """Two at most of the users who had signed in as a `visitor` `until` a position."""
+        sign_ins = "SELECT user_id FROM nextpick_events WHERE visitor = ? AND position <= ? LIMIT 2"
+        return {user for (user,) in self._rows("user_id", sign_ins, visitor, until)}
+
+    def answers(self) -> list[tuple[str, str, int]]:
+        """How many events of each name have answered the lists of each `model_id`, for the latest models."""
+        latest = f"SELECT * FROM nextpick_answers ORDER BY latest DESC LIMIT {_COUNTED_MODELS}"
+        return sorted(map(tuple, self._rows("model_id, event, events", latest)))
+
+    @property
+    def trimmed(self) -> int:
+        """The position up to which its records are gone."""
+        return int(self._fact("trimmed"))
+
+    def hold(self, folder: str | Path) -> None:
+        """Keep the records that the model in a `folder` lacks, or that the one before it does, for a rollback."""
+        folder = store.resolved(folder)
+        manifests = [read_manifest(folder)]
+        with suppress(ModelError):  # then nothing can be rolled back to
+            manifests += filter(None, [read_previous(folder)])
+        position = min(manifest.get("journals", {}).get(self.id, 0) for manifest in manifests)
+        holding = (
+            "INSERT INTO nextpick_holds VALUES (?, ?, ?) "
+            "ON CONFLICT (name) DO UPDATE SET position = excluded.position, renewed = excluded.renewed"
+        )
+        with self._writer.transaction():
+            self._writer.run(holding, f"{folder.name} {manifests[0].get('task')}", position, int(time.time()))
+
+    def trim(self) -> int:
+        """Remove the records that no model `hold`s, and return how many there were."""
+        writer = self._writer
+        with writer.transaction():
+            writer.run("DELETE FROM nextpick_holds WHERE renewed < ?", int(time.time()) - _HOLD_SECONDS)
+            end = writer.run("SELECT coalesce(min(position), 0) FROM nextpick_holds")
+            count = writer.run("SELECT count(*) FROM nextpick_events WHERE position <= ?", end)
+            first = writer.run("SELECT coalesce(min(position), 0) FROM nextpick_events")
+            self._set_fact("trimmed", str(max(end, self.trimmed)))
+        for position in range(first, end + _CHUNK, _CHUNK) if count else ():  # so that no server waits for long
+            with writer.transaction():
+                writer.run("DELETE FROM nextpick_events WHERE position <= ?", min(position, end))
+        return count
+
+    def erase(self, erased: Erased) -> None:
+        """Remove the records of `erased` users, and of the visitors who were only they."""
+        if not erased:
+            return
+        found = False
+        chunk = f"SELECT DISTINCT user_id FROM nextpick_events WHERE user_id > ? ORDER BY user_id LIMIT {_CHUNK}"
+        users = f"SELECT user_id, max(user_id) OVER () AS last FROM ({chunk}) AS chunk"  # by the database's collation
+        last = ""
+        while rows := self._rows("user_id, last", users, last):
+            ids = pl.Series([user for user, _ in rows], dtype=pl.String)
+            last = rows[0][1]
+            for user in ids.filter(erased.covers(ids)):
+                self._erase(user)
+                found = True
+        for statement in self.database.tidying if found else ():
+            self._writer.value(statement)
+
+    def erase_once(self, erased: Erased) -> None:
+        """`erase`, unless that was done for these very `erased` users. Since then, their events have been refused."""
+        name = "erased " + blake2b(" ".join(sorted(erased.digests)).encode(), digest_size=8).hexdigest()
+        if erased and self._fact(name) is None:
+            self.erase(erased)
+            with self._writer.transaction():
+                self._set_fact(name, "")
+
+    def close(self) -> None:
+        """Its connections, until it is used again."""
+        self._writer.close()
+        self._reader.close()
+
+    def _erase(self, user: str) -> None:
+        visitors = """
+            SELECT visitor FROM nextpick_events AS mine WHERE user_id = ? AND visitor IS NOT NULL AND NOT EXISTS
+            (SELECT 1 FROM nextpick_events WHERE visitor = mine.visitor AND user_id <> mine.user_id)
+        """
+        with self._writer.transaction():
+            self._writer.run(f"DELETE FROM nextpick_events WHERE user_id IN ({visitors})", user)
+            self._writer.run("DELETE FROM nextpick_events WHERE user_id = ? OR visitor = ?", user, user)
+
+    def _records(self, query: str, *values: object) -> list[Record]:
+        return list(map(Record._make, sorted(self._rows(_READ, query, *values))))
+
+    def _rows(self, columns: str, query: str, *values: object) -> list[Any]:
+        return from_json(self._reader.value(self.database.as_json(columns, query), *values))
+
+    def _fact(self, name: str) -> Any:
+        return self._reader.value("SELECT value FROM nextpick_facts WHERE name = ?", name)
+
+    def _set_fact(self, name: str, value: str) -> None:
+        upsert = "INSERT INTO nextpick_facts VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET value = excluded.value"
+        self._writer.run(upsert, name, value)

@@ -1,0 +1,140 @@
+"""The routes that write to the journal. Requests that come together share one write to the disk."""
+
+import asyncio
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from fastapi import FastAPI, HTTPException
+from fastapi.responses import JSONResponse
+from pydantic import TypeAdapter, ValidationError
+
+from nextpick.errors import InputError, JournalError
+from nextpick.live.journal import Journal
+from nextpick.live.records import Record
+from nextpick.serve import messages
+from nextpick.serve.intake import Intake
+from nextpick.serve.models import Models
+
+MOST_WAITING = 20_000  # records, in one worker
+_ITEM_ROW = TypeAdapter(messages.ItemRow)
+
+
+class Writer:
+    """One worker's way into a `journal`."""
+
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self._waiting: list[tuple[list[Record], asyncio.Future[set[int]]]] = []
+        self._unwritten = 0
+        self._writing: asyncio.Task[None] | None = None
+
+    def check_room(self) -> None:
+        """Refuse a request, before any work on it, while too many records wait for the disk."""
+        if self._unwritten >= MOST_WAITING:
+            raise HTTPException(
+                429, "Events come faster than they can be written. Send these again.", {"Retry-After": "1"}
+            )
+
+    async def write(self, records: list[Record]) -> set[int]:
+        """Those keys of the `records` that were new, once all are durable."""
+        written = asyncio.get_running_loop().create_future()
+        self._waiting.append((records, written))
+        self._unwritten += len(records)
+        if self._writing is None:
+            self._writing = asyncio.create_task(self._write_all())
+        return await asyncio.shield(written)
+
+    async def _write_all(self) -> None:
+        while requests := self._waiting:
+            self._waiting = []
+            records = [record for request, _ in requests for record in request]
+            try:
+                new = await asyncio.to_thread(self._journal.append, records)
+            except Exception as error:  # each request reports it, and later ones try again
+                for _, written in requests:
+                    written.set_exception(error)
+            else:
+                for request, written in requests:
+                    written.set_result(keys := new.intersection(record.key for record in request))
+                    new -= keys
+            self._unwritten -= len(records)
+        self._writing = None
+
+
+class Reception:
+    """Takes what is sent to a server's `models`."""
+
+    def __init__(self, models: Models) -> None:
+        self._models = models
+        self._writer = None if models.journal is None else Writer(models.journal)
+        self._intake: tuple[list[str | None], Intake] | None = None
+        self._last_time = 0
+
+    async def events(self, events: Sequence[messages.LiveEvent | Any]) -> JSONResponse:
+        """Write those `events` that are sound, and answer what became of them."""
+
+        def records(intake: Intake, event: Any) -> list[Record]:
+            if not isinstance(event, messages.LiveEvent):
+                event = messages.LiveEvent.model_validate(event)
+            if event.time is None:  # each is later than the last, so that they keep their order
+                self._last_time = max(self._last_time + 1, now)
+            return intake.of_event(event, now if event.time else self._last_time)
+
+        now = time.time_ns() // 1_000_000
+        self._last_time = min(self._last_time, now + messages.MAX_EVENTS)
+        return await self._taken(events, records)
+
+    async def items(self, rows: Sequence[Any]) -> JSONResponse:
+        """Like `events`, for `rows` of the catalogue."""
+        return await self._taken(rows, lambda intake, row: [intake.of_item(_ITEM_ROW.validate_python(row))])
+
+    async def _taken(self, entries: Sequence[Any], records_of: Callable[[Intake, Any], list[Record]]) -> JSONResponse:
+        if self._writer is None:
+            raise HTTPException(409, "This server has nowhere to keep that. Start it with --journal.")
+        self._writer.check_room()
+        intake = self._current_intake()
+        sound: list[list[Record]] = []
+        rejected = []
+        for index, entry in enumerate(entries):
+            try:
+                sound.append(records_of(intake, entry))
+            except ValidationError as error:
+                rejected.append({"index": index, "detail": messages.described(error.errors(), skipped=0)})
+            except InputError as error:
+                rejected.append({"index": index, "detail": str(error)})
+        try:
+            new = await self._writer.write([record for records in sound for record in records]) if sound else set()
+        except JournalError as error:
+            raise HTTPException(503, f"{error} Send these again.", {"Retry-After": "1"}) from None
+        keys = [records[0].key for records in sound if records]
+        duplicates = len(keys) - len(new.intersection(keys))
+        receipt = {"accepted": len(sound) - duplicates, "duplicates": duplicates, "rejected": rejected}
+        if rejected and not sound:
+            return JSONResponse(receipt | {"detail": rejected[0]["detail"]}, 422)
+        return JSONResponse(receipt)
+
+    def _current_intake(self) -> Intake:
+        models = [self._models.loaded(name).stored for name in self._models.watchers]
+        ids = [model.id for model in models]
+        if self._intake is None or self._intake[0] != ids:
+            self._intake = (ids, Intake(models))
+        return self._intake[1]
+
+
+def add_writing(app: FastAPI, reception: Reception, problems: dict[int | str, dict[str, Any]]) -> None:
+    """Give the `app` the routes of a `reception`, which may fail with these `problems` too."""
+    problems = problems | {
+        409: {"model": messages.Problem, "description": "The server has no journal."},
+        429: {"model": messages.Problem, "description": "Too many events wait to be written."},
+    }
+
+    @app.post("/events", response_model=messages.Receipt, responses=problems)
+    async def events(message: messages.EventsRequest) -> JSONResponse:
+        """Take events. When the answer comes, they are durable, and count in any later request."""
+        return await reception.events(message.events)
+
+    @app.post("/items", response_model=messages.Receipt, responses=problems)
+    async def items(message: messages.ItemsRequest) -> JSONResponse:
+        """Change attributes such as stock and prices, or add products, for the rules of any later request."""
+        return await reception.items(message.items)
