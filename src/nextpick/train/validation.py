@@ -91,13 +91,13 @@ def judge(head: Head, validation: ValidationSet, without_context: ValidationSet,
 
     Args:
         head: One target's rankers, as they were fitted.
-        validation: The queries to calibrate on.
-        without_context: The same queries, none with its context. They choose, and give the scores.
+        validation: The queries to calibrate and choose on.
+        without_context: The same queries, none with its context. The reported scores come from these.
         metric: What to choose by, and to report.
     """
     if head.scorers:
         head = _calibrated(head, validation, metric)
-    mix, baseline = _choose(head, without_context, metric)
+    mix, baseline = _choose(head, validation, metric)
 
     scores = method_scores(replace(head, mix=mix), without_context, metric)
     if head.scorers and mix != {MODEL: 1.0}:
