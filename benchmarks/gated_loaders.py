@@ -21,7 +21,7 @@ class NotDownloaded(Exception):
 def unpacked(cache: Path, folder: str, pattern: str) -> list[Path]:
     files = sorted((cache / folder).rglob(pattern))
     if not files:
-        raise NotDownloaded(f"{cache / folder} has no {pattern}. docs/benchmarks.md says where to get it.")
+        raise NotDownloaded(f"{cache / folder} has no {pattern}. docs/reference/benchmarks.md says where to get it.")
     return files
 
 

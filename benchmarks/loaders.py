@@ -1,6 +1,6 @@
 """Download public data sets into a cache, and cut them into the folders that `cases.py` describes.
 
-Each data set stays under its publisher's terms. docs/benchmarks.md names them.
+Each data set stays under its publisher's terms. docs/reference/benchmarks.md names them.
 """
 
 import io

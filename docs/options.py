@@ -1,4 +1,4 @@
-"""Write docs/options.md and src/nextpick/arguments.py from the options. A test fails while either is stale."""
+"""Write docs/reference/options.md and src/nextpick/arguments.py from the options. A test fails while either is stale."""
 
 from collections.abc import Iterator, Sequence
 from datetime import date
@@ -15,7 +15,7 @@ from nextpick.options.commands import COMMANDS, Command
 from nextpick.options.config import TOP_LEVEL
 from nextpick.options.reading import ReadOptions
 
-PAGE = Path(__file__).with_name("options.md")
+PAGE = Path(__file__).parent / "reference" / "options.md"
 MODULE = Path(__file__).parents[1] / "src" / "nextpick" / "arguments.py"
 INTRODUCTION = """# Options
 

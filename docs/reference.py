@@ -1,4 +1,4 @@
-"""Write docs/python.md from the docstrings of the public names. A test fails while the two differ."""
+"""Write docs/reference/python.md from the docstrings of the public names. A test fails while the two differ."""
 
 import inspect
 import re
@@ -16,7 +16,7 @@ from nextpick.model.info import Info
 from nextpick.model.summary import Checkup, HitCheck, Lead, Summary
 from nextpick.questions import Question
 
-PAGE = Path(__file__).with_name("python.md")
+PAGE = Path(__file__).parent / "reference" / "python.md"
 RESULTS = (Summary, Checkup, HitCheck, Lead, Account, Info, Report, Question)
 USE = ("Recommender", "compare", "Query", "write_lists")
 INTRODUCTION = """# Python reference

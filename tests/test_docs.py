@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def anchors(page):
@@ -24,7 +24,7 @@ def test_links_lead_to_a_file_and_a_heading(page):
 
 
 def test_the_reference_is_up_to_date():
-    written = (ROOT / "docs" / "python.md").read_text(encoding="utf-8")
+    written = (ROOT / "docs" / "reference" / "python.md").read_text(encoding="utf-8")
     assert runpy.run_path(str(ROOT / "docs" / "reference.py"))["page"]() == written, "Run: python docs/reference.py"
 
 

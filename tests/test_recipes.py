@@ -151,7 +151,7 @@ def test_a_preset_and_a_recipe_cannot_both_be_given():
 
 
 def test_the_manuals_example_loads_and_leaves_a_removed_signal_removed(tmp_path):
-    page = (Path(__file__).parents[1] / "docs" / "recipes.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[1] / "docs" / "reference" / "recipes.md").read_text(encoding="utf-8")
     (tmp_path / "own.toml").write_text(page.split("```toml")[1].split("```")[0])
     assert load_recipe(tmp_path / "own.toml", "purchase").signals["ease"].pool == 5000
     assert "ease" not in load_recipe(tmp_path / "own.toml", "session").signals

@@ -12,7 +12,7 @@ from nextpick import InputError, ModelError, Recommender, Signal, Source
 from nextpick.rankers import Ranker, Scorer
 from nextpick.runtime.registry import Kinds
 
-PAGE = Path(__file__).parents[2] / "docs" / "extending.md"
+PAGE = Path(__file__).parents[2] / "docs" / "reference" / "extending.md"
 
 
 def test_the_examples_are_learnt_from_explained_and_saved(tmp_path, monkeypatch):
