@@ -1,5 +1,6 @@
-"""Write docs/reference/options.md and src/nextpick/arguments.py from the options. A test fails while either is stale."""
+"""Write the page of options and src/nextpick/arguments.py from the options. A test fails while either is stale."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import date
 from pathlib import Path
@@ -19,10 +20,9 @@ PAGE = Path(__file__).parent / "reference" / "options.md"
 MODULE = Path(__file__).parents[1] / "src" / "nextpick" / "arguments.py"
 INTRODUCTION = """# Options
 
-`python docs/options.py` writes this page from the declarations in `src/nextpick/options/`. The key is an option's name
-in a [config](config.md) and, but for a command's own files, in [Python](python.md), where `with` is `with_`. A bold key
-may stand at the top level of a config, and the others go in a command's table. [Serving](serving.md#routes) has the
-limits of those that HTTP takes."""
+`python docs/options.py` writes this page. In a [config](../config.md) and in [Python](python.md), an option has its
+flag's name, or the key in brackets. Python spells `with` as `with_`. A bold option may stand at a config's
+top level."""
 HEAD = '''"""Python's keyword arguments, for mypy. `python docs/options.py` writes this file from `options/`."""
 
 from collections.abc import Iterable, Mapping
@@ -80,29 +80,45 @@ def module() -> str:
     return "\n\n".join(parts)
 
 
-def row(name: str, field: FieldInfo, commands: list[str]) -> str:
+def spelling(name: str, field: FieldInfo) -> str:
+    """The flag with its value, and the key if that is spelt otherwise."""
     usage = usage_of(field)
     choices = [text for text in accepted(field.annotation) if text.startswith("Literal")] if not usage.metavar else []
     value = usage.metavar or "".join(choices).removeprefix("Literal[").removesuffix("]").replace('", "', "|").strip('"')
-    flag = f"{flag_of(name, field)} {value}".strip()
-    if usage.positional:
-        flag = value + "..." * usage.repeated
-    key = f"**`{key_of(name)}`**" if name in TOP_LEVEL and usage.top_level is True else f"`{key_of(name)}`"
+    flag = flag_of(name, field)
+    text = "`" + (value + "..." * usage.repeated if usage.positional else f"{flag} {value}".strip()) + "`"
+    if name in TOP_LEVEL and usage.top_level is True:
+        text = f"**{text}**"
+    return text if flag.lstrip("-") == key_of(name) else f"{text} (`{key_of(name)}`)"
+
+
+def entry(name: str, field: FieldInfo) -> str:
     default = f" By default, `{field.default}`." if field.default and not field.is_required() else ""
-    cells = [f"`{flag}`", key, f"{field.description}{default}", ", ".join(commands + ["HTTP"] * bool(usage.http))]
-    return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
+    return f"- {spelling(name, field)}: {field.description}{default}"
+
+
+def meanings() -> Iterator[tuple[str, str, list[str]]]:
+    """Each meaning of each option once: the title of its group, its entry, and the commands that have it."""
+    fields: dict[tuple[str, str | None], FieldInfo] = {}
+    commands = defaultdict(list)
+    for command, group in COMMANDS.items():
+        for name, field in group.model_fields.items():
+            fields.setdefault((name, field.description), field)
+            commands[name, field.description].append(command)
+    for (name, description), field in fields.items():
+        usage = usage_of(field)
+        yield str(usage.title), entry(name, field), commands[name, description] + ["HTTP"] * bool(usage.http)
 
 
 def sections() -> Iterator[str]:
-    by_title: dict[str, dict[tuple[str, str | None], tuple[FieldInfo, list[str]]]] = {}
-    for command, group in COMMANDS.items():
-        for name, field in group.model_fields.items():
-            options = by_title.setdefault(str(usage_of(field).title), {})
-            options.setdefault((name, field.description), (field, []))[1].append(command)
+    by_title: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for title, text, commands in meanings():
+        by_title[title][", ".join(commands)].append(text)
     by_title["Each command's own"] = by_title.pop(Command.title)
-    for title, options in by_title.items():
-        rows = [row(name, field, commands) for (name, _), (field, commands) in options.items()]
-        yield f"## {title}\n\n| Flag | Key | Meaning | Commands |\n|---|---|---|---|\n" + "\n".join(rows)
+    for title, by_commands in by_title.items():
+        yield f"## {title}"
+        for commands, entries in by_commands.items():
+            yield from (f"*In {commands}:*", "\n".join(entries))
 
 
 def page() -> str:

@@ -19,24 +19,22 @@ from nextpick.questions import Question
 PAGE = Path(__file__).parent / "reference" / "python.md"
 RESULTS = (Summary, Checkup, HitCheck, Lead, Account, Info, Report, Question)
 USE = ("Recommender", "compare", "Query", "write_lists")
+NAMED = re.compile(r"^ {4}(\**\w+): (.*)$", re.MULTILINE)
+REFERENCE = re.compile(r"^((As|The log, as) for|Those of) `[\w ]+`\. ?")  # the introduction says this once
 INTRODUCTION = """# Python reference
 
 `python docs/reference.py` writes this page from the docstrings. All names are imported from `nextpick`, but for
-those under "Results". [Options](options.md) lists what goes in `**options`.
+those under "Results". A method's `**options` are [those of the command](options.md) with its name. An argument that it
+does not describe is as for the methods above it.
 """
 
 
-def prose(thing: Any) -> str:
-    """The docstring, with its sections of arguments and attributes as lists."""
-    text = inspect.cleandoc(thing.__doc__ or "")
-    text = re.sub(r"\n {8,}", " ", text)
-    text = re.sub(
-        r"^(Args|Attributes|Returns|Raises):$",
-        lambda found: f"{found[1].replace('Args', 'Arguments')}:\n",
-        text,
-        flags=re.MULTILINE,
-    )
-    return re.sub(r"^ {4}(\**\w+): ", r"- `\1`: ", text, flags=re.MULTILINE)
+def parsed(thing: Any) -> tuple[str, dict[str, str]]:
+    """A docstring's text on one line, and its arguments or attributes by name."""
+    whole = re.sub(r"\n {8,}", " ", inspect.cleandoc(thing.__doc__ or ""))
+    named = dict(NAMED.findall(whole))
+    text = re.sub(r"^(Args|Attributes):$", "", NAMED.sub("", whole), flags=re.MULTILINE)
+    return " ".join(text.split()), named
 
 
 def call(name: str, function: Any) -> str:
@@ -45,24 +43,44 @@ def call(name: str, function: Any) -> str:
     return f"`{name}{signature.replace(parameters=parameters, return_annotation=signature.empty)}`"
 
 
-def entry(thing: Any) -> Iterator[str]:
-    name = thing.__name__
-    yield f"### `{name}`"
-    if name in USE:
-        yield call(name, thing)
-    yield prose(thing)
-    if not inspect.isclass(thing):
-        return
-    if issubclass(thing, BaseModel):
-        yield "\n".join(f"- `{key}`: {own.description}" for key, own in thing.model_fields.items() if own.description)
-    for key, member in vars(thing).items():
+def members(cls: type) -> Iterator[tuple[str, Any]]:
+    """The public properties and methods that a class defines, each with the way to write it."""
+    for key, member in vars(cls).items():
         function = inspect.unwrap(member) if isinstance(member, classmethod | staticmethod) else member
         if key.startswith(("_", "model_")):
             continue
         if inspect.isfunction(function):
-            yield from (f"#### `{name}.{key}`", call(key, getattr(thing, key)), prose(function))
+            owner = f"{cls.__name__}." if isinstance(member, classmethod | staticmethod) else ""
+            yield call(owner + key, getattr(cls, key)), function
         elif isinstance(member, property | cached_property):
-            yield from (f"#### `{name}.{key}`", prose(member))
+            yield f"`{key}`", member
+
+
+def member_lines(cls: type) -> Iterator[str]:
+    """An entry for each member. An argument that an earlier method has described alike is left out."""
+    described = set()
+    for written, member in members(cls):
+        text, arguments = parsed(member)
+        yield f"- {written}: {text}"
+        for name, whole in arguments.items():
+            meaning = REFERENCE.sub("", whole)
+            if meaning and (name, meaning) not in described:
+                described.add((name, meaning))
+                yield f"  - `{name}`: {meaning}"
+
+
+def entry(thing: Any) -> Iterator[str]:
+    name = thing.__name__
+    text, named = parsed(thing)
+    yield f"### `{name}`"
+    if name in USE:
+        yield call(name, thing)
+    yield text
+    if inspect.isclass(thing) and issubclass(thing, BaseModel):
+        named |= {key: own.description for key, own in thing.model_fields.items() if own.description}
+    yield "\n".join(f"- `{key}`: {meaning}" for key, meaning in named.items())
+    if inspect.isclass(thing) and (lines := list(member_lines(thing))):
+        yield from ("Methods and properties:" if named else "", "\n".join(lines))
 
 
 def page() -> str:
