@@ -23,6 +23,11 @@ def test_links_lead_to_a_file_and_a_heading(page):
         assert not anchor or anchor in anchors(target), (file, anchor)
 
 
+def test_the_readme_leads_to_every_page():
+    linked = re.findall(r"\]\((docs/[^)#]*\.md)", (ROOT / "README.md").read_text(encoding="utf-8"))
+    assert {ROOT / file for file in linked} == set((ROOT / "docs").rglob("*.md"))
+
+
 def test_the_reference_is_up_to_date():
     written = (ROOT / "docs" / "reference" / "python.md").read_text(encoding="utf-8")
     assert runpy.run_path(str(ROOT / "docs" / "reference.py"))["page"]() == written, "Run: python docs/reference.py"
