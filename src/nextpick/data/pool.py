@@ -60,6 +60,11 @@ class Pool(NamedTuple):
         outside = np.zeros(0, bool) if self.outside is None else self.outside
         return over_row_maxima(self.lists.offsets, features, rows, outside)
 
+    def gaps_to_best(self, features: Array) -> Array:
+        """Each row of the `features`, less its highest value in the pool."""
+        members = features if self.outside is None else np.where(self.outside, np.float32("nan"), features)
+        return features - row_maxima(self.lists.offsets, members).repeat(self.lists.lengths, axis=1)
+
     def sums(self, values: Array) -> Array:
         """The sum of the `values` in each pool."""
         members = self.members(values)

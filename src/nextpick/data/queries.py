@@ -36,7 +36,7 @@ class Queries:
         shown: What each query's user was shown before, if anything is known of that.
         stream: Everyone's latest events, for running signals. Only its rows before `as_of` may be read.
         as_of: How many of the stream's rows came before each query.
-        given: In training for the click task, the items to put in order, ascending, with their positions' attention.
+        given: For the click task, the items to put in order, ascending, with their positions' attention.
     """
 
     schema: Schema

@@ -83,9 +83,11 @@ class Inference:
 
     def shard(self, queries: Queries, rows: slice) -> Shard:
         """The candidates of the `queries`, which are those of some `rows` of the request."""
+        given = rows_of(self.given, rows)
+        if given is not None and self.model.pipeline.task.ranks_shown:
+            queries = replace(queries, given=Scored(*given, np.ones(len(given.values), np.float32)))
         retrieval = self.model.pipeline.retrieve(queries, None if self.explained else self.model.features)
         shut_out = self.shaping.shut_out(queries, rows_of(self.excluded, rows))
-        given = rows_of(self.given, rows)
         undated = rows_of(self.request.undated, rows)
         if given is None:
             candidates = retrieval.described(self.shaping.further_candidates(retrieval, shut_out))

@@ -1,7 +1,7 @@
 """Queries in, described candidates out. Training, batch and serving all come through here."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any
@@ -101,13 +101,8 @@ class Pipeline:
         return schema.calendar and any(signal.runs for signal in self.recipe.signals.values())
 
     def candidates(self, queries: Queries, wanted: Wanted = None) -> Candidates:
-        """The pools of the `queries`, or the items that they are given, with the `wanted` features."""
-        retrieval = self.retrieve(queries, wanted)
-        if queries.given is None:
-            return retrieval.described()
-        given = queries.given.lists
-        described = retrieval.described(given)
-        return replace(described.where(given.contains(described.query, described.items)), outside=None)
+        """The pools of the `queries`, with the `wanted` features."""
+        return self.retrieve(queries, wanted).described()
 
     def retrieve(self, queries: Queries, wanted: Wanted = None) -> Retrieval:
         """Run the sources for the `queries`. `wanted` names the features that their candidates will get."""

@@ -17,6 +17,7 @@ RULES = "rules"  # the name of the built-in signal, and of its ordering of the c
 REPEATS = f"{RULES}.repeats"
 SELLERS = f"{RULES}.sellers"
 FUSED = f"{RULES}.fused"
+_LEAST_FUSED = 1e-6  # for a shown item that no source has
 
 
 class FeaturePlan(NamedTuple):
@@ -69,7 +70,7 @@ class Retrieval:
         sources: By name.
         best_sellers: The last source.
         columns: The features to give.
-        pool: The best of each source, which depend on the query alone.
+        pool: The best of each source, which depend on the query alone. A shown list is its own pool.
     """
 
     queries: Queries
@@ -90,6 +91,9 @@ class Retrieval:
     ) -> "Retrieval":
         """With the pool that follows from the other attributes."""
         pool = _proposals(sources, best_sellers, None, blocked, queries.n_items)
+        if queries.given is not None:
+            shown = queries.given.lists
+            pool = pool._replace(fused=Scored(*shown, pool.fused.lookup(shown, queries.n_items, _LEAST_FUSED)))
         return cls(queries, blocked, sources, best_sellers, columns, pool)
 
     def best_within(self, allowed: Array | None, shut_out: Ragged) -> Ragged:

@@ -1,5 +1,6 @@
 """What everyone is doing now: counts that run with each event, and what the user was shown."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -51,17 +52,17 @@ class Running(Signal):
     def feature_groups(self, state: State, blank: Queries) -> list[FeatureGroup]:
         """Counts for each role of event. With impressions, also click rates and what this user has been shown."""
         schema = blank.schema
-        groups = [FeatureGroup(("age", "age_to_absence"), _ages)]
+        groups = [_with_gaps(("age",), _ages), FeatureGroup(("age_to_absence",), _age_to_absence)]
         for channel, name in enumerate(CHANNELS):
             if name in schema.roles or (channel == SHOWN and schema.impressions):
                 counts = (f"{name}.count_{half_life}" for half_life in HALF_LIVES)
                 trends = (f"{name}.trend_{half_life}" for half_life in HALF_LIVES[:-1])
-                groups.append(FeatureGroup((*counts, *trends, f"{name}.time_since"), partial(_counts, channel)))
+                groups.append(_with_gaps((*counts, *trends, f"{name}.time_since"), partial(_counts, channel)))
         if schema.impressions:
-            groups.append(FeatureGroup(tuple(f"click_rate_{half_life}" for half_life in HALF_LIVES), _click_rates))
+            groups.append(_with_gaps(tuple(f"click_rate_{half_life}" for half_life in HALF_LIVES), _click_rates))
             seen = (f"seen_{half_life}" for half_life in _SHOWN_HALF_LIVES)
             groups.append(FeatureGroup(("ignored", "seen", "seen_last", *seen), _shown_to_user))
-            groups.append(FeatureGroup(("attention",), _attention))
+            groups.append(FeatureGroup(("attention", "list_length"), _of_list))
         return groups
 
     def related_items(self, state: State, queries: Queries, depth: int) -> list[Scored]:
@@ -75,6 +76,16 @@ class Running(Signal):
         usual = taken[HALF_LIVES.index("6d")] / 64
         is_trending = (recent >= _TRENDING) & (recent >= _TRENDING * usual)
         return [Reason("trending now", "trending") if trending else "" for trending in is_trending]
+
+
+def _with_gaps(names: tuple[str, ...], compute: Callable[[Queries, Candidates], Array]) -> FeatureGroup:
+    """Logarithms, and how far each is below its pool's highest, which takes the hour's traffic out of it."""
+
+    def both(queries: Queries, candidates: Candidates) -> Array:
+        values = compute(queries, candidates)
+        return np.concatenate([values, candidates.pool.gaps_to_best(values)])
+
+    return FeatureGroup((*names, *(f"{name}.gap" for name in names)), both)
 
 
 def _source(find: stream_reading.Finder, take: int, queries: Queries) -> Source:
@@ -104,12 +115,15 @@ def _click_rates(queries: Queries, candidates: Candidates) -> Array:
     return np.log((_taken(queries, candidates) + np.float32(0.25)) / (shown + np.float32(5)))
 
 
-def _ages(queries: Queries, candidates: Candidates) -> list[Array]:
-    """In minutes. An item that is younger than the user's absence is news to them."""
-    ages = np.log1p(stream_reading.ages(queries, candidates))
+def _ages(queries: Queries, candidates: Candidates) -> Array:
+    return np.log1p(stream_reading.ages(queries, candidates))[None]
+
+
+def _age_to_absence(queries: Queries, candidates: Candidates) -> Array:
+    """An item that is younger than the user's absence is news to them."""
     history = queries.history
-    absences = np.log1p((queries.now - history.last(history.time, np.nan)).clip(0) / stream_reading.MINUTE)
-    return [ages, ages - absences[candidates.query]]
+    absences = (queries.now - history.last(history.time, np.nan)).clip(0) / stream_reading.MINUTE
+    return _ages(queries, candidates) - np.log1p(absences)[candidates.query]
 
 
 def _shown_to_user(queries: Queries, candidates: Candidates) -> Array | list[Array]:
@@ -124,7 +138,8 @@ def _shown_to_user(queries: Queries, candidates: Candidates) -> Array | list[Arr
     return [scored.lookup(candidates.lists, queries.n_items) for scored in (ignored, *sums)]
 
 
-def _attention(queries: Queries, candidates: Candidates) -> list[Array]:
+def _of_list(queries: Queries, candidates: Candidates) -> list[Array]:
     """Rankers learn with each item's real position, and then score all as if they stood first."""
     given = queries.given or Scored.empty(len(queries))
-    return [given.lookup(candidates.lists, queries.n_items, missing=1.0)]
+    lengths = candidates.pool.sums(np.ones(len(candidates), np.float32))[candidates.query]
+    return [given.lookup(candidates.lists, queries.n_items, missing=1.0), lengths]
