@@ -25,10 +25,7 @@ def compile_all() -> int:
         if compiler.returncode:
             raise NextpickError(f"Compiling stopped with status {compiler.returncode}. {error[-1000:]}")
     if not all(is_kept(call.kernel) for call in calls):
-        raise NextpickError(
-            "The kernels cannot be kept. Set NUMBA_CACHE_DIR to a folder that can be written. "
-            "If it can, this version of Numba keeps them in a way that nextpick does not know: install an earlier one."
-        )
+        raise NextpickError("The kernels cannot be kept. Set NUMBA_CACHE_DIR to a folder that can be written.")
     return len(calls)
 
 
@@ -71,9 +68,9 @@ def _compile_share(purpose: str, share: int, shares: int) -> None:
     """All forms of one kernel go to one process, since they share the helpers that it compiles."""
     parent = os.getppid()
     calls = _calls(purpose)
-    own = list(dict.fromkeys(call.name for call in calls))[share::shares]
+    names = list(dict.fromkeys(call.name for call in calls))[share::shares]
     for call in calls:
-        if call.name in own and os.getppid() == parent:
+        if call.name in names and os.getppid() == parent:
             call.compile()
 
 

@@ -8,23 +8,25 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from every_signal import SETTINGS, installed, recipe_of
+from numba.core.dispatcher import Dispatcher
 from shops import SHOPS, K, baskets, holdings, purchases, sessions, stocked
 
 from nextpick import Recommender
 from nextpick.evaluation.scoring import score
-from nextpick.kernels.cache import KernelCache
 from nextpick.kernels.signatures import FILE, STAGES, spelt
 from nextpick.recipes import load_recipe
 from nextpick.serve.watcher import ModelSource, Watcher
 
 calls = []
-load_overload = KernelCache.load_overload
+compile_kernel = Dispatcher.compile
 
 
-def noting(cache, signature, context):
-    function = cache._kernel.py_func
-    calls.append([f"{function.__module__}:{function.__name__}", list(map(spelt, signature))])
-    return load_overload(cache, signature, context)
+def noting(kernel, signature):
+    function = kernel.py_func
+    call = [f"{function.__module__}:{function.__name__}", list(map(spelt, signature))]
+    if kernel.stats.cache_path is not None and call not in calls:
+        calls.append(call)
+    return compile_kernel(kernel, signature)
 
 
 def fit(shop, preset):
@@ -72,10 +74,10 @@ def the_rest():
 
 
 if __name__ == "__main__":
-    KernelCache.load_overload = noting
+    Dispatcher.compile = noting
     stages = []
     for stage, work in zip(STAGES, (every_fit, default_preset, the_rest), strict=True):
+        known = len(calls)
         work()
-        stages.append(f'"{stage}": [\n' + ",\n".join(map(json.dumps, calls)) + "\n]")
-        calls.clear()
+        stages.append(f'"{stage}": [\n' + ",\n".join(map(json.dumps, calls[known:])) + "\n]")
     Path(sys.argv[1] if sys.argv[1:] else FILE).write_text("{\n" + ",\n".join(stages) + "\n}\n")

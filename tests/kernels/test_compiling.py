@@ -11,7 +11,6 @@ import pytest
 
 import nextpick
 from nextpick import NextpickError, compiling
-from nextpick.kernels.cache import KernelCache
 from nextpick.kernels.signatures import recorded_calls, spelt
 
 CALLS = [call for calls in recorded_calls().values() for call in calls]
@@ -43,14 +42,14 @@ def test_recorded_types_are_read_back_as_they_were():
 
 def test_the_command_says_when_nothing_can_be_kept(monkeypatch):
     assert compiling.compile_all() == len(CALLS)
-    monkeypatch.setattr(KernelCache, "is_empty", True)
+    monkeypatch.setattr(compiling, "is_kept", lambda kernel: False)
     with pytest.raises(NextpickError, match="Set NUMBA_CACHE_DIR"):
         compiling.compile_all()
 
 
 @pytest.mark.parametrize(("is_first", "wanted", "helpers"), [(True, True, 2), (False, True, 0), (True, False, 0)])
 def test_only_a_first_fit_gets_help_and_that_ends_with_it(monkeypatch, is_first, wanted, helpers):
-    monkeypatch.setattr(KernelCache, "is_empty", is_first)
+    monkeypatch.setattr(compiling, "is_kept", lambda kernel: not is_first)
     monkeypatch.setattr(compiling, "_affordable", lambda: 3)
     before = set(psutil.Process().children())
     with compiling.compiling_ahead(wanted):

@@ -1,20 +1,20 @@
 """Compiled kernels are reused until anything that went into them changes."""
 
-import importlib
 import os
-import pkgutil
 import subprocess
 import sys
 
+import numba
 import pytest
+from numba.extending import is_jitted
 
-import nextpick
-from nextpick.kernels.cache import KernelCache
-from nextpick.kernels.digests import kernel_digest
+from nextpick.kernels import digests
+from nextpick.kernels.signatures import recorded_calls
 
 FILES = {
     "__init__.py": "",
-    "constants.py": "SCALE = 10\nSHIFT = 1000\nUNUSED = 5\n",
+    "constants.py": "SCALE = 10\nSHIFT = 1000\n",
+    "plain.py": "def five():\n    return 5\n",
     "pairs.py": """
 from typing import NamedTuple
 class Pair(NamedTuple):
@@ -31,8 +31,10 @@ def scaled(value):
 from nextpick.kernels.arrays import kernel
 from shop import constants
 from shop.helpers import scaled
+from shop.pairs import Pair
+from shop.plain import five
 @kernel
-def total(pair):
+def total(pair: Pair):
     return scaled(pair.left) + constants.SHIFT
 """,
 }
@@ -91,20 +93,19 @@ def test_a_change_in_any_file_that_a_kernel_reaches_compiles_it_again(package):
 
 def test_other_changes_do_not(package):
     package.call()
-    package.edit("constants.py", "UNUSED = 5", "UNUSED = 6")
-    package.edit("kernels.py", "@kernel", "# a remark\n@kernel")
+    package.edit("plain.py", "return 5", "return 6")
+    package.edit("pairs.py", "class Pair", "# a remark\nclass Pair")
     assert package.call() == (1030, True)
 
 
 def test_entries_of_kernels_that_are_gone_are_removed(package):
     package.call()
-    (package.folder / "__pycache__" / "gone.kernel-12.py311.nbi").touch()
     package.edit("kernels.py", "def total", "def renamed")
     package.call()
     assert {entry.name.partition("-")[0] for entry in package.entries()} == {"kernels.renamed"}
 
 
-def test_a_damaged_entry_is_replaced(package):
+def test_an_emptied_entry_is_replaced(package):
     package.call()
     for entry in package.entries():
         entry.write_bytes(b"")
@@ -121,32 +122,31 @@ def test_the_home_is_used_if_the_install_cannot_be_and_nothing_if_neither_can(pa
     assert package.call() == (1030, True)
 
 
-@pytest.mark.parametrize(
-    "change",
-    [
-        "del caching.CompileResultCacheImpl",
-        "del caching.InTreeCacheLocator",
-        "del caching.Cache._load_overload",
-        "del caching.Cache._index_key",
-        "del runtime.rtsys",
-    ],
-)
-def test_a_numba_with_other_internals_only_compiles_again(package, change):
+READ_ONLY = "from nextpick.kernels import cache; cache._can_write = lambda folder: False"
+
+
+def test_a_read_only_folder_is_read_and_other_types_still_compile(package):
     package.call()
-    loaded = "import numba; numba.njit(lambda: 1)(); from numba.core import caching, runtime; "
-    assert package.call(loaded + change) == (1030, False)
+    before = {entry: entry.read_bytes() for entry in package.entries()}
+    other_types = "; from shop import kernels, pairs; assert kernels.total(pairs.Pair(0.5, 1.0)) == 1005"
+    assert package.call(READ_ONLY + other_types) == (1030, True)
+    assert {entry: entry.read_bytes() for entry in package.entries()} == before
 
 
-def test_all_that_the_packages_kernels_use_can_be_followed():
-    kernels = set()
-    for found in pkgutil.walk_packages(nextpick.__path__, "nextpick."):
-        try:
-            module = importlib.import_module(found.name)
-        except ModuleNotFoundError:  # it needs an extra
-            continue
-        kernels |= {value for value in vars(module).values() if isinstance(vars_of(value).get("_cache"), KernelCache)}
-    assert len({kernel_digest(kernel) for kernel in kernels}) == len(kernels) > 30
+def test_other_libraries_keep_their_locators():
+    assert os.environ.get("NUMBA_CACHE_LOCATOR_CLASSES", "") == numba.config.CACHE_LOCATOR_CLASSES
 
 
-def vars_of(value):
-    return getattr(value, "__dict__", {})
+def test_the_digest_follows_every_global_that_a_kernel_reads():
+    pending = [call.kernel for calls in recorded_calls().values() for call in calls]
+    seen = set()
+    while pending:
+        function = pending.pop().py_func
+        seen.add(function)
+        for name in set(function.__code__.co_names) & function.__globals__.keys():
+            value = function.__globals__[name]
+            if is_jitted(value):
+                pending += [value] * (value.py_func not in seen)
+            elif not digests._describe(value, function.__module__):
+                home = getattr(value, "__module__", None) or getattr(value, "__name__", "nextpick")
+                assert home == function.__module__ or not home.startswith("nextpick"), (function, name)

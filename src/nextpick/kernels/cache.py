@@ -1,63 +1,127 @@
-"""Compiled kernels on disk, each under a digest of all that went into it.
+"""Where Numba keeps compiled kernels, and under which names.
 
-Numba's own cache watches only the file that a kernel is in. It keeps old code when a helper or a constant changes in
-another file, and it fails on import where no folder can be written. Numba has no public way to give it another, so this
-one is only ever a short cut: whatever goes wrong in it, the kernel is compiled anew.
+Numba's own locators watch only the file that a kernel is in, so they keep old code when a helper or a constant changes
+in another file. They also pass over a folder that is read-only, as an image's is.
 """
 
+import shutil
+import tempfile
+import threading
+from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property
+from functools import cache
+from pathlib import Path
 from typing import Any
 
-from nextpick.kernels.digests import kernel_digest
+import numba
+from numba.core.caching import InTreeCacheLocator, UserProvidedCacheLocator, UserWideCacheLocator
+
+from nextpick.kernels.digests import module_digest
+
+_CONFIG: Any = numba.config
+_config_lock = threading.Lock()
 
 
-class KernelCache:
-    """Reads from any of Numba's usual folders, also a read-only one, and writes to the first that allows it."""
+class KernelLocator:
+    """A cache locator, as `NUMBA_CACHE_LOCATOR_CLASSES` takes them, for a `function` in the file at `source`."""
 
-    cache_path = None  # Numba's statistics show it
+    def __init__(self, function: Callable[..., Any], source: str) -> None:
+        self._module = Path(source).stem
+        self._digest = module_digest(function.__module__)
+        self._pattern = _entries_of(function)
+        self._folder = self._writable(_usual_folders(function, source))
 
-    def __init__(self, kernel: Any) -> None:
-        self._kernel = kernel
+    @classmethod
+    def from_function(cls, function: Callable[..., Any], source: str) -> "KernelLocator":
+        """The locator of a `function` in the file at `source`.
 
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        """The kernel as it was compiled for the argument types in `signature` and Numba's target `context`, or None."""
-        for folder in self._folders:
-            with suppress(Exception):
-                compiled = folder.load_overload(signature, context)
-                if compiled is not None:
-                    return compiled
-        return None
+        Raises:
+            OSError: There is nowhere to keep it.
+        """
+        return cls(function, source)
 
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        """Keep what was just `compiled` for a `signature`, if there is anywhere to keep it."""
-        for folder in self._folders:
-            with suppress(Exception):
-                folder.save_overload(signature, compiled)
-                return
+    def get_cache_path(self) -> str:
+        """The folder of its entries."""
+        return str(self._folder)
 
-    @property
-    def is_empty(self) -> bool:
-        """Whether no folder has the kernel as it is now, for any types."""
-        return not any(folder.has_entries for folder in self._folders)
+    def get_disambiguator(self) -> str:
+        """Part of each file's name, so that not even a killed save can leave old code under a new index."""
+        return self._digest
 
-    @cached_property
-    def _folders(self) -> list[Any]:
-        """Found at the first call, since a kernel may use names that are defined below it."""
-        with suppress(Exception):
-            from nextpick.kernels.cache_folders import folders_of
+    def get_source_stamp(self) -> str:
+        """What an entry must have been compiled from."""
+        return self._digest
 
-            return folders_of(self._kernel.py_func, kernel_digest(self._kernel))
-        return []
+    def ensure_cache_path(self) -> None:
+        """Before a save, remove what was compiled from the module's earlier forms."""
+        self._folder.mkdir(parents=True, exist_ok=True)
+        for entry in self._folder.glob(f"{self._module}.*.nb[ic]"):
+            if self._digest not in entry.name:
+                with suppress(OSError):
+                    entry.unlink()
+
+    def _writable(self, folders: list[Path]) -> Path:
+        """Numba saves wherever it loads from, so entries in a read-only folder are used through a copy."""
+        for folder in folders:
+            entries = list(folder.glob(self._pattern))
+            if _can_write(folder):
+                if not all(entry.stat().st_size for entry in entries):  # as a power cut leaves them
+                    for entry in entries:
+                        entry.unlink()
+                return folder
+            if entries:
+                copy = Path(_temporary_folder().name)
+                for entry in entries:
+                    shutil.copyfile(entry, copy / entry.name)
+                return copy
+        raise OSError("No folder for compiled kernels can be written.")
 
 
 def give_cache(kernel: Any) -> None:
-    """Put a `KernelCache` in place of the `kernel`'s empty one, if this Numba asks of that what ours can do."""
-    empty = getattr(kernel, "_cache", None)
-    if hasattr(empty, "load_overload") and hasattr(empty, "save_overload"):
-        kernel._cache = KernelCache(kernel)
+    """Have Numba keep the `kernel` on disk, if there is anywhere to keep it. Other libraries keep their locators."""
+    with _config_lock, suppress(OSError):
+        locators = _CONFIG.CACHE_LOCATOR_CLASSES
+        _CONFIG.CACHE_LOCATOR_CLASSES = f"{__name__}.{KernelLocator.__name__}"
+        try:
+            kernel.enable_caching()
+        finally:
+            _CONFIG.CACHE_LOCATOR_CLASSES = locators
 
 
 def is_kept(kernel: Any) -> bool:
     """Whether the `kernel`, as it is now, is on disk for any types."""
-    return not KernelCache(kernel).is_empty
+    folder = kernel.stats.cache_path
+    return folder is not None and any(Path(folder).glob(_entries_of(kernel.py_func)))
+
+
+def _entries_of(function: Callable[..., Any]) -> str:
+    """The pattern of a kernel's index and data files."""
+    module = Path(function.__code__.co_filename).stem
+    return f"{module}.{function.__name__}-{module_digest(function.__module__)}.*.nb[ic]"
+
+
+def _usual_folders(function: Callable[..., Any], source: str) -> list[Path]:
+    locators: list[Any] = [InTreeCacheLocator, UserWideCacheLocator]
+    if _CONFIG.CACHE_DIR:
+        locators = [UserProvidedCacheLocator]
+    folders = [Path(locator(function, source).get_cache_path()) for locator in locators]
+    return [folder for folder in folders if "~" not in folder.parts]  # as it is with no home
+
+
+@cache
+def _can_write(folder: Path) -> bool:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError:
+        return False
+    return True
+
+
+@cache
+def _temporary_folder() -> tempfile.TemporaryDirectory[str]:
+    """It goes when the process ends."""
+    try:
+        return tempfile.TemporaryDirectory(prefix="nextpick-kernels-")
+    except OSError:  # a container with a read-only root can still write here
+        return tempfile.TemporaryDirectory(prefix="nextpick-kernels-", dir="/dev/shm")

@@ -40,8 +40,8 @@ def spelt(argument: Any) -> Any:
     if isinstance(argument, types.Array):
         return f"{argument.dtype} {argument.ndim} {argument.layout}" + ("" if argument.mutable else " readonly")
     if isinstance(argument, types.BaseTuple):
-        own_class = getattr(argument, "instance_class", tuple)
-        return [f"{own_class.__module__}:{own_class.__name__}", *map(spelt, cast(Any, argument))]
+        tuple_class = getattr(argument, "instance_class", tuple)
+        return [f"{tuple_class.__module__}:{tuple_class.__name__}", *map(spelt, cast(Any, argument))]
     return str(argument)
 
 
