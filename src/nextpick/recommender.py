@@ -131,7 +131,7 @@ class Recommender:
 
     @property
     def account(self) -> Account | None:
-        """What became of the rows and columns of the log that was fitted. Models of format 1 have none."""
+        """What became of the rows and columns of the log that was fitted. A model from format 1 has none."""
         return self.model.summary.account
 
     @_within_its_memory
@@ -394,7 +394,7 @@ class Recommender:
 
     @staticmethod
     def migrate(path: str | Path, plugin: PluginNames = None, memory: str | None = None) -> bool:
-        """Train the model at `path` again on the log that it holds, if it is outdated or its scores are no chances.
+        """Train the model at `path` again on the log that it holds, if it is outdated.
 
         Returns whether it did. `plugin` names modules to import first, and `memory` is as for a new one.
         """

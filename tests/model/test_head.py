@@ -67,10 +67,6 @@ def test_a_columns_scale_changes_neither_lists_nor_chances(scale):
     assert other.scores == pytest.approx(plain.scores, rel=1e-4)
 
 
-def test_a_scorer_with_no_stored_version_has_the_first(tmp_path):
-    assert load_scorer(tmp_path, {"kind": "column", "column": "x.a"}) == A
-
-
 def test_a_member_of_another_version_is_refused(tmp_path, monkeypatch):
     details = save_scorer(Average([A]), tmp_path / "ranker")
     monkeypatch.setattr(ColumnScorer, "version", 2)

@@ -18,7 +18,7 @@ from nextpick import ModelError, Recommender
 from nextpick.model import store
 from nextpick.signals import cache
 
-RELEASED = Path(__file__).parents[1] / "released" / "format-1"
+RELEASED = Path(__file__).parents[1] / "released" / "format-2"
 
 
 @pytest.fixture(scope="module")
@@ -50,20 +50,6 @@ def test_the_manifest_holds_nothing_from_the_data(tmp_path):
     }
     assert manifest["task"] == "purchase"
     assert manifest["nextpick_version"] == version("nextpick")
-
-
-def test_a_save_turns_format_1_into_the_latest(tmp_path):
-    folder = Path(shutil.copytree(RELEASED / "adoption" / "model", tmp_path / "model"))
-    old = manifest_of(folder)
-    heads = {target: head | {"calibration": None, "turnout": None} for target, head in old["metadata"]["heads"].items()}
-    assert store.load(folder, lambda _, metadata: metadata["heads"]) == heads
-    Recommender.load(folder).save(folder)
-    assert manifest_of(folder)["format_version"] == 3
-    assert "metadata" not in manifest_of(folder)
-    assert manifest_of(folder)["previous"] == old["content"]
-    assert store.load(folder, lambda _, metadata: metadata["signals"]) == old["metadata"]["signals"]
-    assert Recommender.rollback(folder) == Recommender.info(RELEASED / "adoption" / "model").id
-    assert manifest_of(folder)["metadata"] == old["metadata"]
 
 
 @pytest.mark.skipif(os.name == "nt", reason="needs POSIX modes")

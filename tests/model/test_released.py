@@ -17,7 +17,7 @@ from nextpick.rankers import Scorer
 from nextpick.signals import Signal
 
 RELEASED = Path(__file__).parents[1] / "released"
-STORED = sorted(model.parent for model in RELEASED.glob("format-*/*/model"))
+STORED = sorted(model.parent for model in RELEASED.glob("format-[!1]/*/model"))
 
 
 @pytest.fixture(params=STORED, ids=lambda folder: f"{folder.parent.name}-{folder.name}")
@@ -37,7 +37,7 @@ def test_it_gives_the_lists_that_it_gave_then(stored):
 
 
 def test_the_towers_give_their_lists_without_pytorch(tmp_path):
-    stored = Path(shutil.copytree(RELEASED / "format-1" / "towers", tmp_path / "stored"))
+    stored = Path(shutil.copytree(RELEASED / "format-2" / "towers", tmp_path / "stored"))
     script = """
 import sys
 sys.modules["torch"] = None
@@ -96,7 +96,7 @@ def test_it_is_served(stored):
         assert items(client.post("/recommend", json=request))[: len(rows)] == rows["item"].to_list()
 
 
-@pytest.mark.parametrize("folder", sorted(RELEASED.glob("format-*")), ids=lambda folder: folder.name)
+@pytest.mark.parametrize("folder", sorted(RELEASED.glob("format-?")), ids=lambda folder: folder.name)
 def test_a_stored_recipe_means_what_it_meant(folder):
     model = Recommender("purchase", k=K, recipe=folder / "recipe.toml")
     assert list(model.recipe.signals["covisit"].patterns) == ["next"]

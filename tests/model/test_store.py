@@ -74,8 +74,8 @@ def test_a_save_may_leave_the_other_model_in_its_place(model, label, place, expe
 def test_metadata_comes_back_as_json(tmp_path):
     store.save(tmp_path, lambda _: {"sizes": {10: (1, 2), 9: 0.1}, "name": "Coruña"}, {"versions": {"a": 2}})
     metadata = store.load(tmp_path, lambda _, metadata: metadata)
-    del metadata["manifest"]
-    assert metadata == {"sizes": {"10": [1, 2], "9": 0.1}, "name": "Coruña", "versions": {"a": 2}}
+    assert metadata.pop("manifest")["versions"] == {"a": 2}
+    assert metadata == {"sizes": {"10": [1, 2], "9": 0.1}, "name": "Coruña"}
 
 
 def test_users_files_are_kept(model):

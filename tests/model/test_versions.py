@@ -1,21 +1,17 @@
 """A stored model whose parts have changed is refused until it is migrated."""
 
 import json
-import shutil
-from pathlib import Path
 
 import pytest
 from polars.testing import assert_frame_equal
 from shops import purchases
 
-from nextpick import InputError, OutdatedModel, Recommender
+from nextpick import OutdatedModel, Recommender
 from nextpick.cli import main
 from nextpick.rankers import Scorer
 from nextpick.signals import history
 from nextpick.signals.history import History
 from nextpick.signals.rules import Rules
-
-FORMAT_1 = Path(__file__).parents[1] / "released" / "format-1"
 
 
 @pytest.fixture
@@ -73,18 +69,3 @@ def test_a_current_model_is_left_as_it_is(folder):
     before = (folder / "manifest.json").read_bytes()
     assert not Recommender.migrate(folder)
     assert (folder / "manifest.json").read_bytes() == before
-
-
-@pytest.mark.parametrize("case", ["session", "purchase", "basket", "adoption", "adoption-wide"])
-def test_a_released_model_is_migrated_to_have_chances(case, tmp_path):
-    folder = shutil.copytree(FORMAT_1 / case / "model", tmp_path / "model")
-    before = Recommender.load(folder)
-    with pytest.raises(InputError, match="nextpick migrate"):
-        before.audience(before.recommend()["item"].drop_nulls()[:1])
-    with pytest.raises(InputError, match="nextpick migrate"):
-        before.recommend(comes=True)
-    assert Recommender.migrate(folder)
-    after = Recommender.load(folder)
-    assert after.model.has_chances
-    assert len(after.model.data.log) == len(before.model.data.log)
-    assert after.summary.overall("nextpick") >= before.summary.overall("nextpick") - 0.05

@@ -65,11 +65,11 @@ def test_the_pool_counts_only_its_own_time():
     assert pools == [[0], [1]]
 
 
-def test_steps_can_look_ahead_and_leave_out_repeats():
+def test_steps_can_leave_out_repeats():
     events = log_of(("a", "p", 0), ("a", "q", 1), ("a", "p", 2), ("a", "r", 3), ("b", "s", 0))
-    (batch,) = batches(pairs_of(events, pairs="step", ahead=2, targets="new"))
+    (batch,) = batches(pairs_of(events, pairs="step", targets="new"))
     found = sorted(zip(batch.histories.lists.to_lists(), batch.targets.to_lists(), strict=True))
-    assert found == [([0], [1]), ([0, 1], [2]), ([1, 0], [2])]
+    assert found == [([0], [1]), ([0, 1], [2]), ([1, 0], [])]
 
 
 def test_statistics_are_as_of_the_day():
@@ -195,7 +195,7 @@ def test_without_the_extra_the_recipe_says_how_to_install_it(monkeypatch):
 def test_the_column_ranker_puts_missing_values_last():
     values = np.array([[-5, np.nan, 2, np.nan]], np.float32)
     candidates = Candidates(np.array([0, 3, 4]), np.arange(4, dtype=np.int32), ("x",), values)
-    assert ColumnScorer("x").score(candidates).tolist() == [-5, -6, 2, -1]
+    assert ColumnScorer("x").score(candidates).tolist() == [-1, -2, 1, -1]
 
 
 def test_the_column_ranker_names_a_feature_that_does_not_exist():

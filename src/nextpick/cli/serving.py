@@ -65,7 +65,7 @@ def compile(options: commands.Command) -> None:
 
 
 def migrate(options: commands.Upkeep) -> None:
-    """Train a model again on the log that it holds, if its signals or rankers have changed since it was saved."""
+    """Train a model again on the log that it holds, if its format, signals or rankers are out of date."""
     from nextpick import Recommender
 
     if Recommender.migrate(options.model, options.plugin, options.memory):

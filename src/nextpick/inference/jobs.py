@@ -74,7 +74,6 @@ def audience(model: Model, items: IdList | None, asked: AudienceOptions) -> pl.D
     options = asked.part(ListOptions).model_copy(update={"k": None, "where": (*asked.offered, *asked.where)})
     model = model.at(options.at)
     data = model.data
-    model.require_chances("audience")
     customers = ~is_receipt(data.users.values).to_numpy()
     users = AudienceFinder.reachable(model, customers & users_passing(asked.who, data, "who")[:-1])
     request = replace(Request.of(model, users, None), users=data.users.decode(users))

@@ -63,8 +63,6 @@ class Shaping:
         """Check a caller's options against the `model`. They are those of `Recommender.recommend`."""
         task = model.pipeline.task
         check_shaping(task, model.data, k, only=only, mix=mix, boost=boost, not_within=not_within)
-        if boost is not None:
-            model.require_chances("boost")
         return cls(
             k=sum(mix.values()) if mix else list_length(model, k),
             item_filter=item_filter,

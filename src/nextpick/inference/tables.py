@@ -24,8 +24,6 @@ def list_frames(
     inference: Inference, shown: pl.DataFrame, comes: bool = False, reason_codes: bool = False
 ) -> Iterator[pl.DataFrame]:
     """The `inference`'s lists, with the `shown_attributes` in `shown`, and with `comes` and `reason_codes` if set."""
-    if comes:
-        inference.model.require_chances("comes")
     shards = inference.shards()
     return track(
         distribute(partial(_list_frame, inference, shown, comes, reason_codes), shards), "Recommending", len(shards)

@@ -78,7 +78,7 @@ class Head:
         sets: Whether to choose the set with the best expected F1, not the top k.
         nothing_scale: Corrects the product of the items' (1 - p), since items are not independent.
         nothing: A second opinion on the chance of no true item, from the whole query.
-        calibration: Turns the ordering into chances. A model of format 1 has none, and its scores are not chances.
+        calibration: Turns the ordering into chances.
         propensity: The chance that a query has a true item at all, which the items' chances take as given.
         newcomers: That chance for a user with no history, in a task whose users may stay away.
     """
@@ -91,7 +91,7 @@ class Head:
     sets: bool = False
     nothing_scale: float = 1.0
     nothing: Scorer | None = None
-    calibration: Calibration | None = Calibration()  # noqa: RUF009 (frozen)
+    calibration: Calibration = Calibration()  # noqa: RUF009 (frozen)
     propensity: Scorer | None = None
     newcomers: float = 1.0
 
@@ -148,8 +148,6 @@ class Head:
 
     def chances(self, scores: CandidateScores, ordering: Scored) -> Scored:
         """The chance of each candidate in `scores`, with its `ordering`, given what `propensity` is the chance of."""
-        if self.calibration is None:
-            return ordering
         return ordering._replace(scores=self.calibration.apply(self.rough_chances(scores, ordering)))
 
     def decide(self, scores: CandidateScores, k: int, item_filter: ItemFilter) -> Scored:
@@ -187,8 +185,7 @@ class Head:
         details["scorers"] = save_scorers(self.scorers, stem)
         if self.nothing is not None:
             details["nothing"] = save_scorer(self.nothing, stem)
-        if self.calibration is not None:
-            details["calibration"] = asdict(self.calibration)
+        details["calibration"] = asdict(self.calibration)
         if self.propensity is not None:
             details["propensity"] = save_scorer(self.propensity, _propensity_stem(stem))
         return details
@@ -199,8 +196,7 @@ class Head:
         values = {**details, "scorers": load_scorers(stem, details["scorers"])}
         if details["nothing"] is not None:
             values["nothing"] = load_scorer(stem, details["nothing"])
-        if details["calibration"] is not None:
-            values["calibration"] = Calibration(**details["calibration"])
+        values["calibration"] = Calibration(**details["calibration"])
         if details["propensity"] is not None:
             values["propensity"] = load_scorer(_propensity_stem(stem), details["propensity"])
         return cls(**values)

@@ -7,9 +7,9 @@ from pydantic import Field
 
 from nextpick.data.durations import format_time
 from nextpick.errors import ModelError
-from nextpick.model import store
 from nextpick.model.contents import read_sizes
 from nextpick.model.manifests import Json, bytes_of, id_of, read_previous
+from nextpick.model.model import load_current
 from nextpick.model.summary import SERVED, Checkup, HitCheck, Lead, Summary, aligned
 from nextpick.settings import Settings
 
@@ -20,13 +20,13 @@ class Version(Settings):
     """One model of a folder."""
 
     id: str = Field(description="A digest of its files.")
-    saved: str | None = Field(description="When it was saved. Format 1 does not say.")
+    saved: str = Field(description="When it was saved.")
     cutoff: str | None = Field(description="The moment that its lists are for, if its log has dates.")
     bytes: int = Field(description="Its size on disk.")
 
     def __str__(self) -> str:
-        facts = [f"cutoff {self.cutoff}" if self.cutoff else "", f"saved {self.saved}" if self.saved else ""]
-        return ", ".join([self.id, *filter(None, facts), f"{self.bytes / 1e6:,.1f} MB"])
+        cutoff = f", cutoff {self.cutoff}" if self.cutoff else ""
+        return f"{self.id}{cutoff}, saved {self.saved}, {self.bytes / 1e6:,.1f} MB"
 
 
 class Info(Version):
@@ -77,7 +77,7 @@ class Info(Version):
 
 def info_of(path: str | Path) -> Info:
     """Verify the model in the folder at `path`, and describe it."""
-    return store.load(path, _read)
+    return load_current(path, _read)
 
 
 def _read(content: Path, metadata: Json) -> Info:
@@ -87,6 +87,8 @@ def _read(content: Path, metadata: Json) -> Info:
     previous = None
     with suppress(ModelError):  # a damaged one is none to return to
         previous = read_previous(content.parent)
+    if previous is not None and previous["format_version"] == 1:  # nor is one that only `migrate` reads
+        previous = None
     return Info(
         **_version(metadata["manifest"], calendar).model_dump(),
         task=metadata["task"],
@@ -104,11 +106,10 @@ def _read(content: Path, metadata: Json) -> Info:
 
 
 def _version(manifest: Json, calendar: bool) -> Version:
-    cutoff = manifest["cutoff"] if "cutoff" in manifest else manifest["metadata"]["now"]  # where format 1 has it
     return Version(
         id=id_of(manifest),
-        saved=manifest.get("saved"),
-        cutoff=format_time(cutoff) if calendar else None,
+        saved=manifest["saved"],
+        cutoff=format_time(manifest["cutoff"]) if calendar else None,
         bytes=bytes_of(manifest),
     )
 

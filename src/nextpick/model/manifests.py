@@ -13,6 +13,7 @@ from nextpick.errors import MissingModel, ModelError
 FORMAT = "nextpick-model"
 FORMAT_VERSION = 3
 MANIFEST = "manifest.json"
+METADATA = "metadata.json"  # in a content folder
 KEPT_MANIFEST = ".manifest.json"  # in the previous model's content folder
 CONTENT = re.compile(r"content-[0-9a-f]{16}")
 _ID_BYTES = 6

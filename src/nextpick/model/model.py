@@ -23,6 +23,7 @@ from nextpick.model import store
 from nextpick.model.contents import read_arrays, read_dataset, write_arrays, write_dataset
 from nextpick.model.head import Head, features_read
 from nextpick.model.manifests import Json, id_of
+from nextpick.model.migrations import check_usable
 from nextpick.model.pipeline import Pipeline
 from nextpick.model.propensity import propensity_layout
 from nextpick.model.summary import Summary
@@ -103,11 +104,6 @@ class Model:
         """Those that any of its heads reads."""
         return features_read(self.heads)
 
-    @property
-    def has_chances(self) -> bool:
-        """Whether its scores are chances, which those of a model that was trained in format 1 are not."""
-        return all(head.calibration is not None for head in self.heads.values())
-
     def at(self, moment: datetime | None) -> "Model":
         """With the catalogue's rows that are in force at the `moment`, for rules. By default, that is now."""
         items = self.data.item_attributes
@@ -117,13 +113,6 @@ class Model:
     def dates_passed(self) -> int:
         """A number that rises whenever `at` would give other rows for now."""
         return int(np.searchsorted(self.data.item_attributes.dates, [_now(), _now() + _FARTHEST_ZONE], "right").sum())
-
-    def require_chances(self, job: str) -> None:
-        """Refuse a `job` that needs scores which are chances, unless it `has_chances`."""
-        if not self.has_chances:
-            raise InputError(
-                f"{job} needs scores that are chances, and this model is older. Run `nextpick migrate` on it."
-            )
 
     def target_named(self, event: str | None) -> str:
         """The target that a caller's `event` names, in any letter case. By default, the heaviest."""
@@ -151,15 +140,7 @@ class Model:
             OutdatedModel: Some of its parts compute other things here than they did when it was trained.
             ModelError: It cannot be read.
         """
-        try:
-            model = _load(path, cls._read, previous)
-        except OutdatedModel as error:
-            if previous:
-                raise OutdatedModel(f"The previous model in {path} cannot be used any more: {error}.") from None
-            raise OutdatedModel(
-                f"The model in {path} cannot be used as it is: {error}. "
-                f"To train it again on the log that it holds, run: nextpick migrate {shlex.quote(str(path))}"
-            ) from None
+        model = load_current(path, cls._read, previous)
         return replace(model, erased=Erased(store.read_erased(path)), origins={store.resolved(path): model.id})
 
     def _write(self, folder: Path) -> Json:
@@ -180,7 +161,7 @@ class Model:
     @classmethod
     def _read(cls, folder: Path, metadata: Json) -> "Model":
         stored = Ingredients.read(folder, metadata)
-        check_signal_versions(stored.recipe, metadata["versions"])
+        check_signal_versions(stored.recipe, metadata["manifest"]["versions"])
         signals = enumerate(metadata["signals"].items())
         states = {name: read_arrays(folder / f"signal-{at}", names) for at, (name, names) in signals}
         heads = enumerate(metadata["heads"].items())
@@ -216,7 +197,25 @@ def _milliseconds(moment: datetime) -> int:
 
 def stored_recipe(path: str | Path) -> Recipe:
     """That of the model in the folder at `path`, as its plan settled it."""
-    return _load(path, lambda folder, metadata: Recipe.model_validate(metadata["recipe"]))
+    return load_current(path, lambda folder, metadata: Recipe.model_validate(metadata["recipe"]))
+
+
+def load_current(path: str | Path, read: Callable[[Path, Json], store.Loaded], previous: bool = False) -> store.Loaded:
+    """As `store.load` with this `path`, `read` and `previous`, but a model that needs `migrate` is refused."""
+
+    def read_current(folder: Path, metadata: Json) -> store.Loaded:
+        check_usable(metadata)
+        return read(folder, metadata)
+
+    try:
+        return _load(path, read_current, previous)
+    except OutdatedModel as error:
+        if previous:
+            raise OutdatedModel(f"The previous model in {path} cannot be used any more: {error}.") from None
+        raise OutdatedModel(
+            f"The model in {path} cannot be used as it is: {error}. "
+            f"To train it again on the log that it holds, run: nextpick migrate {shlex.quote(str(path))}"
+        ) from None
 
 
 def _load(path: str | Path, read: Callable[[Path, Json], store.Loaded], previous: bool = False) -> store.Loaded:

@@ -33,6 +33,7 @@ from nextpick.model.manifests import (
     FORMAT_VERSION,
     KEPT_MANIFEST,
     MANIFEST,
+    METADATA,
     Json,
     as_text,
     bytes_of,
@@ -43,7 +44,7 @@ from nextpick.model.manifests import (
     read_previous,
     verify,
 )
-from nextpick.model.migrations import from_format_1, from_format_2
+from nextpick.model.migrations import read_metadata
 from nextpick.runtime.permissions import FOLDER_MODE, close_to_others, close_tree_to_others
 from nextpick.runtime.spill import check_disk
 from nextpick.runtime.store_urls import is_store_url
@@ -55,7 +56,6 @@ _ERASED = "erased.txt"
 _CACHE = ".nextpick.cache"  # ends the name of a folder of fitted signals; format 1 kept it inside the model
 _CACHE_NOTE = f"{_CACHE}-paths"
 _DIGEST = re.compile(r"[0-9a-f]{24}")
-_METADATA = "metadata.json"
 _LOAD_ATTEMPTS = 3  # while files are being written in place
 _INVENTORY = ".inventory.json"  # outlives the manifest, to tell a replaced model's files from any that the user added
 
@@ -97,7 +97,6 @@ def save(path: str | Path, write: Callable[[Path], Json], facts: Json | None = N
     people and their tools, and must hold no value from the data.
     """
     with writing(path) as folder:
-        shutil.rmtree(folder / _CACHE, ignore_errors=True)
         _note_cache(folder)
         _sweep(folder)  # first, because a killed writer's debris may be what fills the disk
         content = folder / f"content-{secrets.token_hex(8)}"
@@ -242,7 +241,7 @@ def load(path: str | Path, read: Callable[[Path, Json], Loaded], previous: bool 
         try:
             verify(folder, manifest)
             with verified(stamps):
-                loaded = read(content, _metadata(content, manifest))
+                loaded = read(content, read_metadata(content, manifest))
             # Or what was read may not be what was verified.
             if _stamps(content, manifest) == stamps:
                 return loaded
@@ -281,7 +280,7 @@ def _is_ours_to_use(folder: Path) -> bool:
 
 def _finished(content: Path, metadata: Json, facts: Json) -> Json:
     """Make the content durable, and return its manifest."""
-    (content / _METADATA).write_text(json.dumps(metadata, indent=2) + "\n", encoding="utf-8")
+    (content / METADATA).write_text(json.dumps(metadata, indent=2) + "\n", encoding="utf-8")
     entries = sorted(content.rglob("*"))
     files = {entry.relative_to(content).as_posix(): fingerprint(entry) for entry in entries if entry.is_file()}
     (content / _INVENTORY).write_text(json.dumps({"files": list(files)}), encoding="utf-8")
@@ -362,16 +361,6 @@ def _remove_content(content: Path) -> None:
         if files - ours:
             return
     shutil.rmtree(content)
-
-
-def _metadata(content: Path, manifest: Json) -> Json:
-    if manifest.get("format_version") == 1:
-        metadata = from_format_1(manifest["metadata"])
-    else:
-        metadata = json.loads((content / _METADATA).read_bytes())
-    if manifest.get("format_version") in (1, 2):
-        metadata = from_format_2(metadata)
-    return metadata | {"versions": manifest.get("versions", {}), "manifest": manifest}
 
 
 def _stamps(content: Path, manifest: Json) -> dict[Path, Stamp]:

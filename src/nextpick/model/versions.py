@@ -11,8 +11,6 @@ from nextpick.recipes import Recipe
 
 Versions = dict[str, dict[str, int]]  # of "signals" and of "rankers", each by kind
 
-_FIRST = 1  # which every part had in format 1
-
 
 def part_versions(recipe: Recipe, heads: Mapping[str, Head]) -> Versions:
     """The installed versions of the `recipe`'s signals, and of the rankers in the `heads`."""
@@ -23,7 +21,7 @@ def part_versions(recipe: Recipe, heads: Mapping[str, Head]) -> Versions:
 def check_signal_versions(recipe: Recipe, stored: Versions) -> None:
     """Refuse a model whose `stored` versions are not those that its `recipe`'s signals have here."""
     for kind, installed in _signal_versions(recipe).items():
-        fitted = stored.get("signals", {}).get(kind, _FIRST)
+        fitted = stored["signals"].get(kind)
         if fitted != installed:
             raise OutdatedModel(f"its {kind!r} signal has version {fitted}, and the installed one has {installed}")
 

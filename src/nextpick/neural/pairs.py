@@ -57,7 +57,7 @@ class TrainingPairs:
             moment = log.time
             cuts = np.flatnonzero(log.opens_step)
         user = log.row[cuts]
-        later_cuts = np.append(cuts, len(log)).take(np.arange(len(cuts)) + settings.ahead, mode="clip")
+        ends = np.append(cuts[1:], len(log))
 
         # A day's newcomers teach what to offer an empty history. A session gets no request before it starts.
         kept = np.flatnonzero(by_day | (cuts > log.offsets[user]))
@@ -70,7 +70,7 @@ class TrainingPairs:
         # A pair's history is the events [start, cut), and its targets come from [cut, end).
         self._start = log.offsets[user[kept]]
         self._cut = cuts[kept]
-        self._end = np.minimum(later_cuts[kept], log.offsets[user[kept] + 1])
+        self._end = ends[kept]
         self.item_stats: RunningItemStats | None = None
         self.n_statistics = 0
         if by_day:

@@ -13,6 +13,7 @@ from nextpick.neural.losses import first_scale, supervised_contrastive
 from nextpick.neural.modules import ItemTower, QueryTower, sparse_embedding, unit_length
 from nextpick.neural.pairs import PairBatch, TrainingPairs
 from nextpick.neural.sampling import gumbel_top_k, inclusion_chance
+from nextpick.neural.settings import ID_DROPOUT
 
 ADAM_BETAS = (0.9, 0.99)
 _MIN_CHANCE = 0.005  # of a negative's draw, which bounds its weight
@@ -72,7 +73,7 @@ class TwoTowers(nn.Module):
             vectors = unit_length(ids)
             return vectors, vectors
         if id_dropout:
-            kept = self.random.random((len(items), 1)) >= self.settings.content.id_dropout
+            kept = self.random.random((len(items), 1)) >= ID_DROPOUT
             ids = ids * to_tensor(kept)
         content = [self.content.index_select(0, index)]
         for codes, table in zip(self.category_codes, self.categories, strict=True):

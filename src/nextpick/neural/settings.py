@@ -6,6 +6,8 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_va
 
 from nextpick.settings import Settings
 
+ID_DROPOUT = 0.3  # the share of items that train without their id, so that content can stand alone
+
 
 class Content(Settings):
     """What the item embedding is made of, beside the item's id."""
@@ -24,9 +26,6 @@ class Content(Settings):
     )
     category_width: NonNegativeInt = Field(
         16, description="The width of each category column's embedding. 0 omits categories."
-    )
-    id_dropout: float = Field(
-        0.3, ge=0, le=1, description="The share of items that train without their id, so that content can stand alone."
     )
 
     @property
@@ -76,7 +75,6 @@ class TowerSettings(Settings):
     pairs: Literal["day", "step"] = Field(
         "day", description="What is predicted from all before it. A log without a calendar always uses steps."
     )
-    ahead: PositiveInt = Field(1, description="How many of the user's next days or steps count as targets.")
     targets: Literal["all", "new"] = Field("all", description="With new, the history's items stay out of the loss.")
     segment: str = Field("age", description="The users table's number by whose tens a day's batches are split.")
     examples: PositiveInt = Field(1_000_000, description="How many of the latest pairs are kept.")

@@ -84,7 +84,7 @@ def load_scorer(stem: Path, details: Json) -> Scorer:
         scorer_class = Scorer.kinds.find(kind)
     except ValueError as error:
         raise ModelError(f"The model has a ranker that is not known here: its {error}") from None
-    version = details.get("version", 1)
+    version = details["version"]
     if version != scorer_class.version:
         raise OutdatedModel(
             f"its {kind!r} ranker has version {version}, and the installed one has {scorer_class.version}"

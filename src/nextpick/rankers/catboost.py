@@ -2,6 +2,7 @@
 
 import inspect
 import shutil
+from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -38,24 +39,23 @@ _REFUSALS = {
 }
 
 
+@dataclass(frozen=True)
 class Booster:
     """A CatBoost model as its file holds it. Scoring needs only its trees, and so does not import the library.
 
-    Args:
+    Attributes:
         file: The content of a .cbm file. It is saved as it is, since CatBoost never writes the same bytes twice.
-        trees: Those in it, if they are known.
+        trees: Those in it.
     """
 
-    def __init__(self, file: bytes, trees: SymmetricTrees | None = None) -> None:
-        self.file = file
-        self.trees = self._exported_trees() if trees is None else trees
+    file: bytes
+    trees: SymmetricTrees
 
     @classmethod
     def of(cls, fitted: Any) -> "Booster":
         """From the library's `fitted` object."""
-        with scratch_file() as file:
-            fitted.save_model(str(file))
-            return cls(file.read_bytes())
+        trees = SymmetricTrees.from_catboost(from_json(_exported(fitted, "json")))
+        return cls(_exported(fitted, "cbm"), trees)
 
     def opened(self) -> Any:
         """The library's own object."""
@@ -63,10 +63,11 @@ class Booster:
 
         return CatBoost().load_model(blob=self.file)
 
-    def _exported_trees(self) -> SymmetricTrees:
-        with scratch_file() as file:
-            self.opened().save_model(str(file), format="json")
-            return SymmetricTrees.from_catboost(from_json(file.read_bytes()))
+
+def _exported(fitted: Any, file_format: str) -> bytes:
+    with scratch_file() as file:
+        fitted.save_model(str(file), format=file_format)
+        return file.read_bytes()
 
 
 class CatBoostTrees(Trees):
@@ -96,8 +97,7 @@ class CatBoostTrees(Trees):
 
     @staticmethod
     def _load(stem: Path) -> Booster:
-        files = [Path(f"{stem}-{name}.npy") for name in SymmetricTrees._fields]
-        trees = SymmetricTrees(*map(np.load, files)) if files[0].exists() else None  # format 1 has the .cbm alone
+        trees = SymmetricTrees(*(np.load(f"{stem}-{name}.npy") for name in SymmetricTrees._fields))
         return Booster(read_bytes(Path(f"{stem}.cbm")), trees)
 
 

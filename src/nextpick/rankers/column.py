@@ -17,13 +17,12 @@ from nextpick.rankers.base import Job, Json, Ranker, Scorer
 class ColumnScorer(Scorer):
     """Scores each candidate by its value of the feature `column`.
 
-    A feature's scale says nothing of chances, so the values are `standardised` within each query's pool.
+    A feature's scale says nothing of chances, so the values are standardised within each query's pool.
     """
 
     kind = "column"
 
     column: str
-    standardised: bool = False
 
     @property
     def probabilities(self) -> bool:
@@ -37,9 +36,7 @@ class ColumnScorer(Scorer):
 
     def score(self, candidates: Candidates) -> Array:
         """Missing values come just after their query's lowest."""
-        values = candidates.column(self.column).astype(np.float64)
-        if self.standardised:
-            values = _standardised(candidates, values)
+        values = _standardised(candidates, candidates.column(self.column).astype(np.float64))
         lowest = np.nan_to_num(candidates.pool.minima(values))
         return np.where(np.isnan(values), lowest[candidates.query] - 1, values)
 
@@ -53,12 +50,12 @@ class ColumnScorer(Scorer):
 
     def write(self, stem: Path) -> Json:
         """Writes no file: the feature's name is in the details."""
-        return {"column": self.column, "standardised": self.standardised}
+        return {"column": self.column}
 
     @classmethod
     def read(cls, stem: Path, details: Json) -> "ColumnScorer":
         """From the feature's name in the details."""
-        return cls(details["column"], details.get("standardised", False))  # format 1 has the plain values
+        return cls(details["column"])
 
 
 def _standardised(candidates: Candidates, values: Array) -> Array:
@@ -84,4 +81,4 @@ class Column(Ranker):
         if self.column not in job.examples.names:
             nearest = ", ".join(get_close_matches(self.column, job.examples.names, n=5, cutoff=0))
             raise InputError(f"The recipe orders by the feature {self.column!r}, but has none such. It has {nearest}.")
-        return ColumnScorer(self.column, standardised=True)
+        return ColumnScorer(self.column)

@@ -96,7 +96,7 @@ class ByItem(Scorer):
     def read(cls, stem: Path, details: Json) -> "ByItem":
         """Reads the scorers in the order of their keys."""
         keys = [(item, fold) for item, fold in details["keys"]]
-        return cls(keys, load_scorers(stem, details["scorers"]), details.get("apart", []))  # format 1 set none apart
+        return cls(keys, load_scorers(stem, details["scorers"]), details["apart"])
 
 
 class PerItem(Ranker):

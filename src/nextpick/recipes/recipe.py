@@ -16,6 +16,7 @@ from pydantic import (
 
 from nextpick.errors import InputError, NextpickError
 from nextpick.rankers import Ranker
+from nextpick.recipes.retired import without_retired
 from nextpick.runtime.progress import logger
 from nextpick.settings import Settings, explain_invalid
 from nextpick.signals import Signal
@@ -23,7 +24,7 @@ from nextpick.signals.rules import Rules
 
 MAX_FOLDS = 100
 
-AnySignal = Annotated[SerializeAsAny[Signal], BeforeValidator(Signal.from_table)]
+AnySignal = Annotated[SerializeAsAny[Signal], BeforeValidator(Signal.from_table), BeforeValidator(without_retired)]
 AnyRanker = Annotated[SerializeAsAny[Ranker], BeforeValidator(Ranker.from_table)]
 
 

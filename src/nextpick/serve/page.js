@@ -116,7 +116,7 @@ function line(first, last) {
 
 function pickRow({ item, name, score, reason }) {
   const label = item === null ? element("span", { textContent: "Nothing" }) : productButton({ item, name });
-  const row = line(label, about.hasChances ? `${(100 * score).toPrecision(2 + (score > 0.1))}%` : score.toFixed(3));
+  const row = line(label, `${(100 * score).toPrecision(2 + (score > 0.1))}%`);
   row.append(element("div", { className: "quiet", textContent: reason }));
   return row;
 }

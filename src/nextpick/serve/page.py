@@ -56,7 +56,6 @@ def add_page(app: FastAPI, models: Models) -> None:
             "events": sorted(task.targets, key=task.targets.__getitem__, reverse=True),
             "takesCart": task.takes_cart,
             "relatesItems": served.relates_items,
-            "hasChances": served.model.has_chances,
             "scoreMeans": _score_in_words(served.model),
             "users": served.browser.some_users(_SHOWN),
         }
@@ -75,8 +74,6 @@ def add_page(app: FastAPI, models: Models) -> None:
 
 
 def _score_in_words(model: Model) -> str:
-    if not model.has_chances:
-        return "The score only orders the products: higher comes first."
     task = model.pipeline.task
     given = "" if task.may_stay_away or task.period_length else ", if they go on"
     return f"The score is the chance that the customer takes the product {task.horizon_in_words}{given}."

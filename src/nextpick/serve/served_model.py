@@ -184,8 +184,6 @@ class ServedModel:
         return of_shop if own is None else of_shop.union(own)
 
     def _answers(self, inference: Inference, options: messages.Ordering) -> list[Entries]:
-        if options.comes:
-            self.model.require_chances("comes")
         target = self.model.target_named(options.event)
         answers: list[Entries] = []
         for found in map_shards(lambda rows: inference.lists(rows, [target])[target], inference.shards(), threads=1):

@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
-from pydantic import Field
 
 from nextpick.data.durations import DAY, HOUR
 from nextpick.data.log import Log
@@ -33,10 +32,6 @@ class Habits(OwnHistorySignal):
 
     kind: str = "habits"
     reads_attributes = False
-
-    all_events: bool = Field(
-        default=False, description="Make baskets of all events, not only of those that make a repeat."
-    )
 
     def memory(self, size: Size) -> float:
         """Two copies of the log."""
@@ -71,15 +66,15 @@ class Habits(OwnHistorySignal):
         def compute(queries: Queries, candidates: Candidates) -> list[Array]:
             def baskets() -> _Baskets:
                 history = self._basket_events(queries.history, queries.schema)
-                own = queries if history is queries.history else replace(queries, history=history)
-                return _Baskets(own, candidates)
+                of_baskets = queries if history is queries.history else replace(queries, history=history)
+                return _Baskets(of_baskets, candidates)
 
-            return method(queries.shared_for(("habits", self.all_events), candidates, baskets))
+            return method(queries.shared_for("habits", candidates, baskets))
 
         return FeatureGroup(names, compute, per_query)
 
     def _basket_events(self, log: Log, schema: Schema) -> Log:
-        if self.all_events or schema.owning == schema.events:
+        if schema.owning == schema.events:
             return log
         return log.where(schema.owns(log.event))
 

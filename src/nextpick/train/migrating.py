@@ -16,9 +16,10 @@ def migrate(path: str | Path) -> bool:
     """Bring the model in the folder at `path` up to the installed parts, and say whether it needed that."""
     with store.locked(path), mapping_if_need_be():
         with suppress(OutdatedModel):
-            if Model.load(path).has_chances:
-                return False
+            Model.load(path)
+            return False
         saved(_trained_again(Ingredients.load(path)), path)
+        store.remove_cache(path)  # its signals are those of the code that is gone
     return True
 
 

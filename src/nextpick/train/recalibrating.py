@@ -24,7 +24,7 @@ def recalibrated(model: Model, data: Dataset) -> Model:
     That waits for a whole fold, since a part of a horizon has only a part of its hits. No list changes.
     """
     task = model.pipeline.task
-    if not (data.schema.calendar and model.has_chances and len(data.log)):
+    if not (data.schema.calendar and len(data.log)):
         return model
     since = model.summary.calibrated_at or model.now
     now = task.now(data)

@@ -16,6 +16,7 @@ from nextpick.neural.sequence.modules import Block
 from nextpick.neural.sequence.serving import block_prefix
 from nextpick.neural.sequence.settings import SequenceNetwork
 from nextpick.neural.sequence.steps import distances
+from nextpick.neural.settings import ID_DROPOUT
 
 _DRAW_POWER = 0.5  # negatives are drawn in proportion to their events to this power
 _LAST_RATE_FACTOR = 0.1
@@ -65,7 +66,7 @@ class Trainer:
         self.model = SequenceModel(inputs, settings, random).to(device())
         self.hidden_ids = 0.0
         if settings.content and (inputs.content.shape[1] or inputs.categories):
-            self.hidden_ids = settings.content.id_dropout
+            self.hidden_ids = ID_DROPOUT
         id_rate = settings.id_learning_rate / settings.width**0.5  # Adagrad first moves every coordinate by its rate
         tables = [{"params": [self.model.ids.weight], "lr": id_rate}]
         tables += [{"params": [table.weight], "lr": _CATEGORY_SHARE * id_rate} for table in self.model.categories]
