@@ -24,6 +24,7 @@ from nextpick.io.files.sources import TableSource
 from nextpick.io.id_lists import IdList, read_ids
 from nextpick.io.reading import Prepared, prepare
 from nextpick.model import store
+from nextpick.model.erasures import read_erased
 from nextpick.model.info import Info, info_of
 from nextpick.model.model import Model
 from nextpick.model.summary import SERVED, Summary
@@ -438,7 +439,7 @@ class Recommender:
     def _erased(self, folder: str | Path | None) -> Erased:
         erased = Erased() if self._model is None else self._model.erased
         if folder is not None:
-            erased |= Erased(store.read_erased(folder))
+            erased |= Erased(read_erased(folder))
         return erased - self._readmitted
 
     def _within_budget(self, prepared: Prepared) -> tuple[Recipe, list[str]]:

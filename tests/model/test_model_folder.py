@@ -16,6 +16,7 @@ from shops import K, purchases, quick
 
 from nextpick import ModelError, Recommender
 from nextpick.model import store
+from nextpick.model.cache_folder import cache_of
 from nextpick.signals import cache
 
 RELEASED = Path(__file__).parents[1] / "released" / "format-2"
@@ -57,9 +58,9 @@ def test_a_folder_made_beforehand_is_closed_to_others(tmp_path, monkeypatch, usu
     monkeypatch.setattr(cache, "WORTH_KEEPING", 0)
     folder = tmp_path / "model"
     folder.mkdir(0o755)
-    with cache.reusing_signals(store.cache_of(folder)):
+    with cache.reusing_signals(cache_of(folder)):
         purchases().fit().save(folder)
-    assert any(store.cache_of(folder).rglob("state.npz")) and not any(folder.rglob("state.npz"))
+    assert any(cache_of(folder).rglob("state.npz")) and not any(folder.rglob("state.npz"))
     for entry in tmp_path.rglob("*"):
         assert stat.S_IMODE(entry.stat().st_mode) == (0o750 if entry.is_dir() else 0o640), entry
 
@@ -79,7 +80,7 @@ def test_a_tilde_is_the_home_folder(model, tmp_path, monkeypatch):
     monkeypatch.setenv("USERPROFILE", str(tmp_path))
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(cache, "WORTH_KEEPING", 0)
-    with cache.reusing_signals(store.cache_of("~/model")):
+    with cache.reusing_signals(cache_of("~/model")):
         purchases().fit().save("~/model")
     with store.locked("~/model"):
         Recommender.load("~/model").update(forget=model.model.data.users.values[:1]).save("~/model")

@@ -7,7 +7,7 @@ import pytest
 from polars.testing import assert_frame_equal
 from shops import QUICK, purchases, quick
 
-from nextpick.model import store
+from nextpick.model.cache_folder import cache_of
 from nextpick.runtime import cgroups
 from nextpick.runtime.executor import map_shards, thread_count
 from nextpick.runtime.gpu import gpu_turn
@@ -41,10 +41,10 @@ def test_a_changed_ranker_reuses_the_signals_and_changed_data_does_not(fits, tmp
 
 
 def test_forgetting_a_user_empties_the_cache_also_of_a_model_that_was_moved(fits, tmp_path):
-    with cache.reusing_signals(store.cache_of(tmp_path / "model")):
+    with cache.reusing_signals(cache_of(tmp_path / "model")):
         model = purchases().fit()
     model.save(tmp_path / "model")
-    assert any(store.cache_of(tmp_path / "model").iterdir())
+    assert any(cache_of(tmp_path / "model").iterdir())
     moved = (tmp_path / "model").rename(tmp_path / "moved")
     (moved / ".nextpick.cache" / "signal-of-format-1").mkdir(parents=True)
     model.update(forget=model.model.data.users.values[:1]).save(moved)

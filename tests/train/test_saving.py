@@ -12,7 +12,7 @@ from nextpick import ModelError, Recommender
 from nextpick.cli import main
 from nextpick.data.erasure import Erased
 from nextpick.evaluation.scoring import score
-from nextpick.model import store
+from nextpick.model.erasures import write_erased
 from nextpick.model.model import Model
 from nextpick.signals.history import History
 
@@ -109,7 +109,7 @@ def test_a_user_whom_only_the_previous_model_has_is_erased(folder):
 
 def test_a_rollback_finishes_an_erasure_that_was_killed(folder):
     update(folder, LAST_WEEK)
-    store.write_erased(folder, Erased.of(pl.Series([GONE])).digests)
+    write_erased(folder, Erased.of(pl.Series([GONE])).digests)
     Recommender.rollback(folder)
     assert not knows(folder, GONE) and not knows(folder, GONE, previous=True)
 

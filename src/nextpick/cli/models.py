@@ -15,6 +15,7 @@ def fit(options: commands.Fit) -> None:
     from nextpick.cluster import on_cluster
     from nextpick.compiling import compiling_ahead
     from nextpick.model import store
+    from nextpick.model.cache_folder import cache_of
     from nextpick.signals.cache import reusing_signals
 
     folder = options.model
@@ -22,7 +23,7 @@ def fit(options: commands.Fit) -> None:
     with (
         compiling_ahead(options.memory is None),
         on_cluster(options.scheduler, options.shared),
-        reusing_signals(store.cache_of(folder)),
+        reusing_signals(cache_of(folder)),
     ):
         model = Recommender(options.task, **options.given(RecommenderOptions))
         model.fit(options.logs, options.items, options.users, forget=options.forget, replacing=folder)

@@ -21,6 +21,7 @@ from nextpick.data.queries import Queries
 from nextpick.errors import InputError, ModelError, OutdatedModel
 from nextpick.model import store
 from nextpick.model.contents import read_arrays, read_dataset, write_arrays, write_dataset
+from nextpick.model.erasures import read_erased
 from nextpick.model.head import Head, features_read
 from nextpick.model.manifests import Json, id_of
 from nextpick.model.migrations import check_usable
@@ -141,7 +142,7 @@ class Model:
             ModelError: It cannot be read.
         """
         model = load_current(path, cls._read, previous)
-        return replace(model, erased=Erased(store.read_erased(path)), origins={store.resolved(path): model.id})
+        return replace(model, erased=Erased(read_erased(path)), origins={store.resolved(path): model.id})
 
     def _write(self, folder: Path) -> Json:
         pipeline = self.pipeline

@@ -4,8 +4,8 @@
     content-<random>/    the model's files, never changed once the manifest names them
         metadata.json    how to read the others; it may hold values from the data, which the manifest never does
     content-<random>/    the previous model's, if the manifest names one; it also holds a copy of its own manifest
-    erased.txt           digests of the users who asked to be forgotten; it outlasts the models
-    .nextpick.cache-paths  where its fits left cached signals, if they did
+    erased.txt           digests of the users who asked to be forgotten (`erasures.py`)
+    .nextpick.cache-paths  where its fits left cached signals, if they did (`cache_folder.py`)
     .nextpick.lock       makes writers take turns; readers need no lock
 
 Anything else in the folder belongs to the user and is left alone.
@@ -13,7 +13,6 @@ Anything else in the folder belongs to the user and is left alone.
 
 import json
 import os
-import re
 import secrets
 import shutil
 import tempfile
@@ -50,12 +49,9 @@ from nextpick.runtime.spill import check_disk
 from nextpick.runtime.store_urls import is_store_url
 from nextpick.runtime.stored_files import Stamp, file_stamp, verified
 
-_LOCK = ".nextpick.lock"
+_HIDDEN = ".nextpick."  # starts the names of the folder's files that belong to no model
+_LOCK = f"{_HIDDEN}lock"
 _DRAFT = f"{_LOCK}.draft"
-_ERASED = "erased.txt"
-_CACHE = ".nextpick.cache"  # ends the name of a folder of fitted signals; format 1 kept it inside the model
-_CACHE_NOTE = f"{_CACHE}-paths"
-_DIGEST = re.compile(r"[0-9a-f]{24}")
 _LOAD_ATTEMPTS = 3  # while files are being written in place
 _INVENTORY = ".inventory.json"  # outlives the manifest, to tell a replaced model's files from any that the user added
 
@@ -72,7 +68,7 @@ class Saved(NamedTuple):
 
 def check_target(path: str | Path) -> None:
     """Fail now, rather than after training, if a model cannot or must not be saved at `path`."""
-    folder = _local_folder(path)
+    folder = local_folder(path)
     try:
         existing = next(place for place in (folder, *folder.absolute().parents) if os.path.lexists(place))
         if not existing.is_dir():
@@ -86,7 +82,7 @@ def check_target(path: str | Path) -> None:
 
 def check_room(path: str | Path, size: int) -> None:
     """Fail now, rather than after training, unless the disk of `path` has room for a model of at least `size` bytes."""
-    folder = _local_folder(path).absolute()
+    folder = local_folder(path).absolute()
     check_disk("The model", size, next(place for place in (folder, *folder.parents) if place.is_dir()))
 
 
@@ -97,7 +93,6 @@ def save(path: str | Path, write: Callable[[Path], Json], facts: Json | None = N
     people and their tools, and must hold no value from the data.
     """
     with writing(path) as folder:
-        _note_cache(folder)
         _sweep(folder)  # first, because a killed writer's debris may be what fills the disk
         content = folder / f"content-{secrets.token_hex(8)}"
         try:
@@ -125,24 +120,24 @@ def drop_previous(path: str | Path) -> list[Path]:
 def current_id(path: str | Path) -> str | None:
     """That of the model at `path`, or None if there is none that can be read."""
     with suppress(ModelError):
-        return id_of(read_manifest(_local_folder(path)))
+        return id_of(read_manifest(local_folder(path)))
     return None
 
 
 def resolved(path: str | Path) -> Path:
     """The model's folder at `path`, in the one spelling that all paths to it share."""
-    return _local_folder(path).resolve()
+    return local_folder(path).resolve()
 
 
 def has_previous(path: str | Path) -> bool:
     """Whether the manifest at `path` names a previous model, be it whole or not."""
-    return "previous" in read_manifest(_local_folder(path))
+    return "previous" in read_manifest(local_folder(path))
 
 
 @contextmanager
 def writing(path: str | Path) -> Iterator[Path]:
     """The model's folder at `path`, made if need be, closed to others and locked against other writers."""
-    folder = _local_folder(path)
+    folder = local_folder(path)
     check_target(folder)
     try:
         folder.mkdir(0o750, parents=True, exist_ok=True)
@@ -156,65 +151,13 @@ def writing(path: str | Path) -> Iterator[Path]:
 
 def size_of(path: str | Path) -> int:
     """The bytes of the model at `path`."""
-    return bytes_of(read_manifest(_local_folder(path)))
-
-
-def read_erased(path: str | Path) -> frozenset[str]:
-    """The digests of the users who are erased in the model's folder at `path`."""
-    file = _local_folder(path) / _ERASED
-    try:
-        digests = file.read_text(encoding="ascii", errors="replace").split()
-    except (FileNotFoundError, NotADirectoryError):
-        return frozenset()
-    except OSError as error:
-        raise ModelError(f"Cannot read {file}, the record of erased users: {error.strerror or error}.") from error
-    if not all(map(_DIGEST.fullmatch, digests)):
-        raise ModelError(f"{file}, the record of erased users, is damaged. Restore it from a copy.")
-    return frozenset(digests)
-
-
-def write_erased(path: str | Path, digests: frozenset[str]) -> None:
-    """Replace the record of erased users at `path` with these `digests`, in one rename."""
-    with writing(path) as folder:
-        if digests != read_erased(folder):
-            _replace(folder, folder / _ERASED, "".join(f"{digest}\n" for digest in sorted(digests)))
-
-
-def cache_of(path: str | Path) -> Path:
-    """The folder for the signals that a later fit to `path` may reuse. It lies beside the model, and not in it."""
-    folder = resolved(path)
-    return folder.parent / f".{folder.name}{_CACHE}"
-
-
-def remove_cache(path: str | Path) -> list[Path]:
-    """Remove the signals that are cached for the model at `path`, and return the folders for which that failed."""
-    folder = _local_folder(path)
-    caches = sorted({cache_of(path), folder / _CACHE, *_noted_caches(folder)})
-    for cache in caches:
-        shutil.rmtree(cache, ignore_errors=True)
-    return [cache for cache in caches if cache.exists()]
-
-
-def _note_cache(folder: Path) -> None:
-    """So that erasure finds the cache also after the model was moved or copied."""
-    cache = cache_of(folder)
-    if cache.is_dir() and cache not in _noted_caches(folder):
-        with (folder / _CACHE_NOTE).open("ab") as note:
-            note.write(os.fsencode(cache) + b"\n")
-        close_to_others(folder / _CACHE_NOTE)
-
-
-def _noted_caches(folder: Path) -> list[Path]:
-    with suppress(FileNotFoundError):
-        paths = [Path(os.fsdecode(line)) for line in (folder / _CACHE_NOTE).read_bytes().splitlines()]
-        return [path for path in paths if path.name.endswith(_CACHE)]  # a model may name nothing else for deletion
-    return []
+    return bytes_of(read_manifest(local_folder(path)))
 
 
 @contextmanager
 def locked(path: str | Path) -> Iterator[None]:
     """Keep other writers out between loading the model at `path` and saving it, so that neither's change is lost."""
-    folder = _local_folder(path)
+    folder = local_folder(path)
     read_manifest(folder)
     check_target(folder)
     with _lock(folder):
@@ -232,7 +175,7 @@ def load(path: str | Path, read: Callable[[Path, Json], Loaded], previous: bool 
     `read` runs again if a save or a copy gets in its way. It must take all that it needs into memory before it
     returns, since a save may remove the directory.
     """
-    folder = _local_folder(path)
+    folder = local_folder(path)
     attempts = 0
     while attempts < _LOAD_ATTEMPTS:
         manifest = _manifest_of(folder, previous)
@@ -262,7 +205,8 @@ def _manifest_of(folder: Path, previous: bool) -> Json:
     return manifest
 
 
-def _local_folder(path: str | Path) -> Path:
+def local_folder(path: str | Path) -> Path:
+    """The model's folder at `path`, which must not be in an object store."""
     if is_store_url(path):  # which may hold a key, and is not repeated
         raise ModelError(
             "A model must be a local folder. Copy it to or from an object store with the store's own tool."
@@ -275,7 +219,7 @@ def _is_ours_to_use(folder: Path) -> bool:
     names = [entry.name for entry in folder.iterdir()]
     if MANIFEST in names and (manifest := json_object(folder / MANIFEST)) is not None:
         return manifest.get("format") == FORMAT
-    return not names or any(name.startswith((_LOCK, _CACHE)) or CONTENT.fullmatch(name) for name in names)
+    return not names or any(name.startswith(_HIDDEN) or CONTENT.fullmatch(name) for name in names)
 
 
 def _finished(content: Path, metadata: Json, facts: Json) -> Json:
@@ -316,12 +260,12 @@ def _publish(folder: Path, current: Json, previous: Json | None) -> None:
     if previous is not None and not (folder / previous["content"]).is_dir():
         previous = None
     if previous is not None:
-        _replace(folder, folder / previous["content"] / KEPT_MANIFEST, as_text(previous, None))
-    _replace(folder, folder / MANIFEST, as_text(current, previous["content"] if previous else None))
+        replace_file(folder, folder / previous["content"] / KEPT_MANIFEST, as_text(previous, None))
+    replace_file(folder, folder / MANIFEST, as_text(current, previous["content"] if previous else None))
     _flush(folder.absolute().parent)
 
 
-def _replace(folder: Path, file: Path, text: str) -> None:
+def replace_file(folder: Path, file: Path, text: str) -> None:
     """Give a `file` of the model's `folder` this text, in one rename."""
     draft = folder / _DRAFT
     try:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from nextpick.errors import OutdatedModel
 from nextpick.model import store
+from nextpick.model.cache_folder import remove_cache
 from nextpick.model.model import Ingredients, Model
 from nextpick.runtime.stored_files import mapping_if_need_be
 from nextpick.train import train
@@ -19,7 +20,7 @@ def migrate(path: str | Path) -> bool:
             Model.load(path)
             return False
         saved(_trained_again(Ingredients.load(path)), path)
-        store.remove_cache(path)  # its signals are those of the code that is gone
+        remove_cache(path)  # its signals are those of the code that is gone
     return True
 
 

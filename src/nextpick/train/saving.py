@@ -6,6 +6,8 @@ from pathlib import Path
 from nextpick.data.erasure import Erased
 from nextpick.errors import ModelError, NextpickError
 from nextpick.model import store
+from nextpick.model.cache_folder import note_cache, remove_cache
+from nextpick.model.erasures import read_erased, write_erased
 from nextpick.model.model import Model
 from nextpick.runtime.progress import counted, logger, stage
 from nextpick.runtime.spill import remove_abandoned
@@ -19,19 +21,20 @@ def saved(model: Model, path: str | Path) -> Model:
     That is without the users who are erased in that folder. It is an error if files that hold them remain there,
     or if the folder's model has changed since this one was loaded from it or last saved to it.
     """
-    with store.writing(path):
+    with store.writing(path) as folder:
         _check_unchanged(model, path)
-        erased_in_folder = Erased(store.read_erased(path))
+        note_cache(folder)
+        erased_in_folder = Erased(read_erased(path))
         erased = (erased_in_folder | model.erased) - model.readmitted
         known_users = len(model.data.users)
         model = without_erased_users(replace(model, erased=erased))
         if removed := known_users - len(model.data.users):
             logger.info("Removing %s erased in %s", counted(removed, "user"), path)
-        store.write_erased(path, erased.digests)  # first, so that no failure can lose a request
+        write_erased(path, erased.digests)  # first, so that no failure can lose a request
         amends = model.amends is not None and model.amends == store.current_id(path)
         model_id, leftovers = model.save(path, "current" if amends else "next")
         if model.forgot or erased - erased_in_folder:
-            _check_removed([*leftovers, *_erase_in_previous(path), *store.remove_cache(path)])
+            _check_removed([*leftovers, *_erase_in_previous(path), *remove_cache(path)])
     origins = model.origins | {store.resolved(path): model_id}
     return replace(model, readmitted=Erased(), id=model_id, amends=None, origins=origins)
 
@@ -41,7 +44,7 @@ def roll_back(path: str | Path) -> str:
     with store.locked(path):
         leftovers = _without_erased(path)  # this also shows that it loads
         store.swap(path)
-        if store.read_erased(path):  # a killed erasure may have reached neither model
+        if read_erased(path):  # a killed erasure may have reached neither model
             leftovers += _erase_in_previous(path)
         _check_removed(leftovers)
         return str(store.current_id(path))
