@@ -19,7 +19,7 @@ from nextpick.inference.relations import Relations
 from nextpick.inference.request import Request
 from nextpick.inference.similar import Relating, similar_frames
 from nextpick.inference.tables import list_frames, shown_attributes
-from nextpick.io.building import extended_dataset
+from nextpick.io.appending import extended_dataset
 from nextpick.io.files.sources import TableSource
 from nextpick.io.id_lists import IdList, read_id_table, read_ids
 from nextpick.io.id_variants import check_users, count_unmatched

@@ -12,7 +12,7 @@ from nextpick.data.erasure import Erased
 from nextpick.data.size import Size
 from nextpick.data.visitors import VISITOR, sole_customers
 from nextpick.errors import InputError
-from nextpick.io.building import extended_dataset
+from nextpick.io.appending import extended_dataset
 from nextpick.io.files.sources import TableSource
 from nextpick.io.keyed_tables import Key, read_attributes
 from nextpick.io.lists import named
