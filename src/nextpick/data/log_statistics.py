@@ -57,6 +57,11 @@ class Shape(NamedTuple):
             pace=data.pace,
         )
 
+    @property
+    def visible_history(self) -> float:
+        """The events that a usual query sees."""
+        return min(0.7 * self.history, 500)
+
     def __str__(self) -> str:
         text = (
             f"{self.steps_per_user:,.1f} steps a user, {self.items_per_step:,.1f} items a step, "

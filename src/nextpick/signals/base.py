@@ -6,6 +6,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 from pydantic import Field, PositiveInt
 
+from nextpick.data.log_statistics import Shape
 from nextpick.data.queries import Candidates, Queries
 from nextpick.data.size import Size
 from nextpick.data.snapshot import Snapshot
@@ -80,6 +81,13 @@ class FeatureGroup(NamedTuple):
     per_query: bool = False
 
 
+class Cost(NamedTuple):
+    """A signal's seconds on two cores, to within a factor of about two: for one `fit`, and for one `query`."""
+
+    fit: float
+    query: float
+
+
 class Signal(Registered):
     """Settings and behaviour only: what it learns is in the state that `fit` returns.
 
@@ -131,6 +139,15 @@ class Signal(Registered):
         By default, enough for a few arrays by event and by item.
         """
         return 0 if type(self).fit is Signal.fit else 40 * size.events + 100 * size.items
+
+    def cost(self, shape: Shape) -> Cost:
+        """Its time on a log of this `shape`. By default, a pass or two over the log and over a query's history."""
+        return Cost(5e-9 * shape.events, 3e-7 + 1e-8 * shape.visible_history)
+
+    @property
+    def many_features(self) -> int:
+        """About how many features it gives, if its settings can make them very many. A plan allows for a few."""
+        return 0
 
     def fit(self, snapshot: Snapshot) -> State:
         """Learn from the log as it stood at the `snapshot`."""

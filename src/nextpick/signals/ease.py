@@ -6,9 +6,11 @@ import numpy as np
 from pydantic import Field
 
 from nextpick.data.durations import Span
+from nextpick.data.log_statistics import Shape
 from nextpick.data.snapshot import Snapshot
 from nextpick.kernels.arrays import Array
 from nextpick.kernels.sparse import Scored
+from nextpick.signals.base import Cost
 from nextpick.signals.common.linear import LinearSignal, cross
 from nextpick.signals.common.matrix import profiles
 
@@ -31,6 +33,12 @@ class Ease(LinearSignal):
     target_half_life: Span | None = Field(
         default=None, description="The half-life of the events that are predicted; by default `half_life`."
     )
+
+    def cost(self, shape: Shape) -> Cost:
+        """Mostly the inverse, on one core, which the other then waits for."""
+        pool = min(self.pool, shape.items)
+        inverse = pool**3 * (2.5e-11 if self.target_half_life else 1e-11)
+        return Cost(inverse + 2e-8 * shape.events, pool * (1e-9 + 2e-11 * shape.visible_history))
 
     def _weights(self, snapshot: Snapshot, position: Array, size: int) -> Array:
         from scipy.linalg import inv

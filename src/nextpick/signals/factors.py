@@ -4,11 +4,12 @@ import numpy as np
 from pydantic import Field, PositiveInt
 
 from nextpick.data.durations import Span
+from nextpick.data.log_statistics import Shape
 from nextpick.data.size import Size
 from nextpick.data.snapshot import Snapshot
 from nextpick.kernels.rows import row_sums
 from nextpick.kernels.sparse import Scored
-from nextpick.signals.base import State
+from nextpick.signals.base import Cost, State
 from nextpick.signals.common.matrix import profiles, truncated_svd, unit_rows
 from nextpick.signals.common.related import VectorSignal
 
@@ -29,6 +30,11 @@ class Factors(VectorSignal):
         """The matrix, and a few blocks of vectors for its items."""
         vectors = 4 * min(size.items, size.events)
         return 40 * size.events + 4 * (self.width + 8) * vectors + 30 * size.items
+
+    def cost(self, shape: Shape) -> Cost:
+        """Each pass multiplies by the log, and orthogonalises the items' vectors."""
+        per_pass = self.width * (2e-10 * shape.events + 2.5e-11 * self.width * min(shape.items, shape.events))
+        return Cost((self.passes + 1) * per_pass, self.width * (8e-9 + 1.5e-10 * shape.visible_history))
 
     def fit(self, snapshot: Snapshot) -> State:
         """A unit vector for each item that has events, and zeros for the others."""

@@ -40,6 +40,11 @@ class Holdings(OwnHistorySignal):
         """Each user's holdings in each period."""
         return 120 * size.events + 100 * size.items
 
+    @property
+    def many_features(self) -> int:
+        """Six for each product that it describes."""
+        return 6 * self.products
+
     def fit(self, snapshot: Snapshot) -> State:
         """Each product's rate of adoption, overall and among the customers who held each exact set."""
         if not snapshot.schema.period:

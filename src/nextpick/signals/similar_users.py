@@ -7,13 +7,14 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from nextpick.data.durations import Span, in_units
+from nextpick.data.log_statistics import Shape
 from nextpick.data.queries import Queries
 from nextpick.data.size import Size
 from nextpick.data.snapshot import Snapshot
 from nextpick.kernels.arrays import Array, Ragged, offsets_of, row_ids
 from nextpick.kernels.rows import row_shares, row_sums
 from nextpick.kernels.sparse import Scored, grouped, sparse_matmul
-from nextpick.signals.base import DeclaredSource, Signal, Source, State
+from nextpick.signals.base import Cost, DeclaredSource, Signal, Source, State
 from nextpick.signals.common.aggregation import Aggregation
 from nextpick.signals.common.item_item_scoring import ItemItemSettings
 from nextpick.signals.common.matrix import profiles
@@ -51,6 +52,12 @@ class SimilarUsers(Signal, ItemItemSettings):
     def memory(self, size: Size) -> float:
         """Both tables, and the steps to them."""
         return (90 if self.rows == "baskets" else 55) * size.events + 40 * size.items
+
+    def cost(self, shape: Shape) -> Cost:
+        """Mostly a query's: matching users, and collecting their items."""
+        matched = sum(way.usual_events(shape) for way in self.retrieve) * self.sample
+        offered = len(self.retrieve) * self.neighbours * min(self.last, shape.visible_history)
+        return Cost(2e-8 * shape.events, 3e-6 + 2e-10 * matched + 5e-10 * offered)
 
     def fit(self, snapshot: Snapshot) -> State:
         """Each item's users, to match by, and each user's items, to pass on."""

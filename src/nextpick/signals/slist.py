@@ -3,10 +3,12 @@
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 
+from nextpick.data.log_statistics import Shape
 from nextpick.data.size import Size
 from nextpick.data.snapshot import Snapshot
 from nextpick.kernels.arrays import Array, row_ids, spans
 from nextpick.kernels.sparse import Scored
+from nextpick.signals.base import Cost
 from nextpick.signals.common.linear import LinearSignal, cross
 
 _HALF_LIVES = 4  # earlier steps would weigh too little to matter
@@ -32,6 +34,13 @@ class Slist(LinearSignal):
         """Also the inputs of each predicted step."""
         inputs = min(self.steps, size.events) * min(_MOST_INPUTS, size.events / max(size.users, 1))
         return super().memory(size) + 20 * size.events + 35 * inputs
+
+    def cost(self, shape: Shape) -> Cost:
+        """The inverse, and the inputs of each step that it learns from."""
+        pool = min(self.pool, shape.items)
+        steps = min(self.steps, shape.events / shape.items_per_step)
+        inputs = min(shape.visible_history, 30)
+        return Cost(pool**3 * 2e-11 + 5e-8 * shape.events + steps * inputs * 3e-8, pool * (1e-9 + 2e-11 * inputs))
 
     def _weights(self, snapshot: Snapshot, position: Array, size: int) -> Array:
         from scipy.linalg import solve

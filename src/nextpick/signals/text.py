@@ -6,13 +6,14 @@ import numpy as np
 import polars as pl
 from pydantic import Field, PositiveInt
 
+from nextpick.data.log_statistics import Shape
 from nextpick.data.queries import Queries
 from nextpick.data.size import Size
 from nextpick.data.snapshot import Snapshot
 from nextpick.kernels.arrays import Array, offsets_of, row_ids
 from nextpick.kernels.rows import row_shares
 from nextpick.kernels.sparse import Scored, grouped, sparse_matmul
-from nextpick.signals.base import DeclaredSource, Signal, Source, State
+from nextpick.signals.base import Cost, DeclaredSource, Signal, Source, State
 from nextpick.signals.common.aggregation import Aggregation
 from nextpick.signals.common.item_item_scoring import ItemItemSettings
 from nextpick.signals.common.state import store_table, stored_table
@@ -35,6 +36,12 @@ class Text(Signal, ItemItemSettings):
     def memory(self, size: Size) -> float:
         """A table of every word and pair of words."""
         return 80 * int(size.catalogue.texts.str.len_bytes().sum())
+
+    def cost(self, shape: Shape) -> Cost:
+        """By the items that have a text."""
+        if not shape.items_with_text:
+            return Cost(0, 0)
+        return Cost(2.5e-6 * shape.items_with_text, 5e-6 + 2e-8 * shape.visible_history)
 
     def fit(self, snapshot: Snapshot) -> State:
         """Each item's words, and each word's items."""

@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from nextpick.data.durations import Span, in_units
+from nextpick.data.log_statistics import Shape
 from nextpick.data.queries import Candidates, Queries
 from nextpick.data.size import Size
 from nextpick.data.snapshot import Snapshot
@@ -17,7 +18,7 @@ from nextpick.neural.histories import Histories
 from nextpick.neural.serving import has_ranker, query_vectors, ranker_scores
 from nextpick.neural.settings import TowerSettings
 from nextpick.neural.startup import TORCH_BYTES, load_torch
-from nextpick.signals.base import DeclaredSource, FeatureGroup, Source, State
+from nextpick.signals.base import Cost, DeclaredSource, FeatureGroup, Source, State
 from nextpick.signals.common.nearest import nearest, with_gap_and_rank
 from nextpick.signals.common.neural import NeuralSignal
 from nextpick.signals.factors import Factors
@@ -56,6 +57,11 @@ class Towers(NeuralSignal, TowerSettings):
         return TORCH_BYTES + max(
             Factors(width=self.width).memory(size), 90 * size.events + 32 * self.width * size.items
         )
+
+    def cost(self, shape: Shape) -> Cost:
+        """Starting PyTorch, and the epochs over the pairs."""
+        examples = min(self.examples, shape.events / shape.items_per_step)
+        return Cost(3 + 3e-5 * examples * self.epochs * (4 if self.ranking else 1), 1e-4)
 
     def fit(self, snapshot: Snapshot) -> State:
         """Train the networks on `snapshot`. The state is empty if that has nothing to learn from."""

@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveInt
 
+from nextpick.data.log_statistics import Shape
 from nextpick.data.queries import Candidates, Queries
 from nextpick.data.size import Size
 from nextpick.data.snapshot import Snapshot
@@ -14,7 +15,7 @@ from nextpick.kernels.vectors import similarities
 from nextpick.neural.sequence.serving import next_step_vectors
 from nextpick.neural.sequence.settings import SequenceNetwork
 from nextpick.neural.startup import TORCH_BYTES, load_torch
-from nextpick.signals.base import DeclaredSource, FeatureGroup, Source, State
+from nextpick.signals.base import Cost, DeclaredSource, FeatureGroup, Source, State
 from nextpick.signals.common.nearest import nearest, with_gap_and_rank
 from nextpick.signals.common.neural import NeuralSignal
 from nextpick.signals.factors import Factors
@@ -41,6 +42,13 @@ class Transformer(NeuralSignal, SequenceNetwork):
         return TORCH_BYTES + max(
             Factors(width=self.width).memory(size), 70 * size.events + 24 * self.width * size.items
         )
+
+    def cost(self, shape: Shape) -> Cost:
+        """Starting PyTorch and the epochs, and for a query the blocks and the search."""
+        examples = min(self.examples, shape.events - shape.users)
+        per_example = 4e-6 + self.width * (6e-8 * self.layers + 4e-11 * self.negatives)
+        search = min(self.pool, shape.items) * self.width * 2e-11 * bool(self.take)
+        return Cost(2 + examples * self.epochs * per_example, 2e-5 * self.layers + search)
 
     def fit(self, snapshot: Snapshot) -> State:
         """Train on the `snapshot`. The state is empty if that has nothing to learn from."""

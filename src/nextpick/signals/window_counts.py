@@ -33,6 +33,11 @@ class WindowCounts(OwnHistorySignal):
         """The categories' codes."""
         return 30 * self.finest * size.items
 
+    @property
+    def many_features(self) -> int:
+        """About 22 for each window."""
+        return 22 * len(self.windows)
+
     def fit(self, snapshot: Snapshot) -> State:
         """Each item's categories."""
         columns = list(snapshot.items.categories.items())[::-1][: self.finest]

@@ -6,13 +6,14 @@ from itertools import pairwise
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveInt
 
+from nextpick.data.log_statistics import Shape
 from nextpick.data.size import Size
 from nextpick.data.snapshot import Snapshot
 from nextpick.errors import require
 from nextpick.kernels.arrays import Array, Ragged, runs_of, slices
 from nextpick.kernels.sparse import Scored, grouped
 from nextpick.runtime.executor import map_shards, thread_count
-from nextpick.signals.base import DeclaredSource, State
+from nextpick.signals.base import Cost, DeclaredSource, State
 from nextpick.signals.common.item_item_scoring import ItemItemSettings
 from nextpick.signals.common.matrix import unit_rows
 from nextpick.signals.common.related import VectorSignal
@@ -56,6 +57,11 @@ class Word2Vec(VectorSignal, ItemItemSettings):
     def epochs_for(self, events: int) -> int:
         """The passes over a log of so many `events`."""
         return max(self.epochs, min(self.min_events // max(events, 1), _MOST_EPOCHS))
+
+    def cost(self, shape: Shape) -> Cost:
+        """The epochs over the log, and the search for each item's neighbours."""
+        words = shape.events * self.epochs_for(shape.events)
+        return Cost(1.5e-6 * words + 2e-5 * shape.items, 2e-6 + 2e-8 * shape.visible_history)
 
     def fit(self, snapshot: Snapshot) -> State:
         """The vectors and, if it retrieves, each item's nearest others."""

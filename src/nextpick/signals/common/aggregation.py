@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from nextpick.data.durations import Duration, Span, in_units, milliseconds
+from nextpick.data.log_statistics import Shape
 from nextpick.data.queries import Queries
 from nextpick.data.schema import Schema
 from nextpick.kernels.arrays import Array, kernel, scratch
@@ -40,6 +41,10 @@ class Aggregation(Settings):
     def over(self, queries: Queries) -> Scored:
         """The items of the `queries`' histories, with their weights."""
         return queries.shared_for("weights", self, lambda: self._weigh(queries))
+
+    def usual_events(self, shape: Shape) -> float:
+        """How many events of a usual query it weighs, in a log of this `shape`."""
+        return min(shape.visible_history, self.limit, (self.last or shape.history) * shape.items_per_step)
 
     def _weigh(self, queries: Queries) -> Scored:
         history = queries.history

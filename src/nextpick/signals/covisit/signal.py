@@ -4,13 +4,14 @@ from typing import Any, Literal, cast
 
 from pydantic import Field, model_validator
 
+from nextpick.data.log_statistics import Shape
 from nextpick.data.queries import Queries
 from nextpick.data.size import Size
 from nextpick.data.snapshot import Snapshot
 from nextpick.kernels.arrays import Array, Ragged, positions_in_rows, slices
 from nextpick.kernels.sparse import Scored, sparse_matmul
 from nextpick.runtime.executor import distribute
-from nextpick.signals.base import DeclaredSource, FeatureGroup, State
+from nextpick.signals.base import Cost, DeclaredSource, FeatureGroup, State
 from nextpick.signals.common.item_item_scoring import TableUse
 from nextpick.signals.common.large_tables import Table, TableFiller
 from nextpick.signals.common.related import RelatedItemsSignal
@@ -27,6 +28,19 @@ class UsedPattern(Pattern, TableUse):
     """A pattern, with what its table is used for."""
 
     hops: Literal[1, 2, 3] = Field(default=1, description="2 gives the neighbours' neighbours, and 3 theirs.")
+
+    def cost(self, shape: Shape) -> Cost:
+        """Counting its pairs in a log of this `shape`, and reading its table for a history."""
+        events = min(shape.events, shape.users * self.last)
+        least, most = self.steps_apart
+        pairs = events * min(shape.history, self.last, (most - least + 1) * shape.basket)
+        hopped = (self.hops - 1) * min(shape.items, events / 5) * self.top
+        looked_up = max((way.usual_events(shape) for way in self.features), default=0)
+        retrieved = sum(way.usual_events(shape) for way in self.retrieve if self.take)
+        return Cost(
+            fit=5e-9 * shape.events + 1e-8 * events + 1e-9 * pairs + 2.2e-8 * hopped,
+            query=self.top * (5e-10 * looked_up + 1.3e-9 * retrieved) + 2e-8 * self.take,
+        )
 
 
 class Covisit(RelatedItemsSignal):
@@ -57,6 +71,17 @@ class Covisit(RelatedItemsSignal):
     def memory(self, size: Size) -> float:
         """A few numbers for each item and pattern. The index and the tables can lie on disk."""
         return (40 + 20 * len(self.patterns)) * size.items
+
+    def cost(self, shape: Shape) -> Cost:
+        """That of its patterns together."""
+        costs = [pattern.cost(shape) for pattern in self.patterns.values()]
+        return Cost(sum(cost.fit for cost in costs), sum(cost.query for cost in costs))
+
+    @property
+    def many_features(self) -> int:
+        """Each pattern's, with a score and a rank for each of its sources."""
+        patterns = self.patterns.values()
+        return sum(len(pattern.features) + 2 * len(pattern.retrieve) * bool(pattern.take) for pattern in patterns)
 
     def fit(self, snapshot: Snapshot) -> State:
         """The tables. A pattern that asks for events which the log does not have is left out."""

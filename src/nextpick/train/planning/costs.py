@@ -5,8 +5,6 @@ factor of two.
 """
 
 from dataclasses import dataclass, replace
-from functools import singledispatch
-from typing import NamedTuple
 
 from nextpick.data.log_statistics import Shape
 from nextpick.rankers import Ranker
@@ -16,18 +14,6 @@ from nextpick.rankers.per_item import PerItem
 from nextpick.recipes.parts import parts_of
 from nextpick.runtime.memory import working_memory
 from nextpick.signals import Signal
-from nextpick.signals.common.aggregation import Aggregation
-from nextpick.signals.covisit.signal import Covisit, UsedPattern
-from nextpick.signals.ease import Ease
-from nextpick.signals.factors import Factors
-from nextpick.signals.holdings import Holdings
-from nextpick.signals.similar_users import SimilarUsers
-from nextpick.signals.slist import Slist
-from nextpick.signals.text import Text
-from nextpick.signals.towers import Towers
-from nextpick.signals.transformer import Transformer
-from nextpick.signals.window_counts import WindowCounts
-from nextpick.signals.word2vec import Word2Vec
 from nextpick.train.fit_setup import FitSetup
 
 _START = 2.5  # imports, the plan, the propensity and saving
@@ -35,19 +21,11 @@ _PER_EVENT = 2e-7  # reading and saving
 _PER_SNAPSHOT_EVENT = 1.5e-8
 _PER_CANDIDATE = 2.5e-7  # all features that are not a signal's own work
 _USUAL_FEATURES = 110
-_PLAIN_FEATURES = 60  # those of the signals that `_features` does not count
+_PLAIN_FEATURES = 60  # those of the signals that state no `many_features`
 _BYTES_PER_FEATURE = 4
-_TALLIES_PER_WINDOW = 22
 _DISTINCT_SHARE = 0.35  # of what the sources propose
 _KEPT_SHARE = 0.5  # of the offers
 _ANSWERED_SHARE = 0.75  # of the queries
-
-
-class Cost(NamedTuple):
-    """A signal's seconds for one snapshot, and for one query."""
-
-    fit: float
-    query: float
 
 
 @dataclass(frozen=True)
@@ -74,12 +52,13 @@ class Workload:
     @property
     def features(self) -> int:
         """About how many a candidate has."""
-        return max(_USUAL_FEATURES, _PLAIN_FEATURES + sum(map(_features, self.setup.recipe.signals.values())))
+        stated = sum(signal.many_features for signal in self.setup.recipe.signals.values())
+        return max(_USUAL_FEATURES, _PLAIN_FEATURES + stated)
 
     @property
     def share_in_memory(self) -> float:
         """The share of the training rows that there is room for, one ranker at a time. It may be above 1."""
-        rankers = [ranker for of_target in self.setup.rankers.values() for ranker in of_target]
+        rankers = self._rankers
         if not rankers:
             return 1
         rows = max(self._rows(ranker, collected=True) for ranker in rankers)
@@ -97,7 +76,7 @@ class Workload:
         events = self.shape.events * (_PER_EVENT + _PER_SNAPSHOT_EVENT * self._snapshots)
         signals = sum(map(self.signal_seconds, recipe.signals.values()))
         candidates = self._described * self.pool_size * _PER_CANDIDATE * self.features / _USUAL_FEATURES
-        rankers = sum(self._ranker_seconds(ranker) for own in self.setup.rankers.values() for ranker in own)
+        rankers = sum(map(self._ranker_seconds, self._rankers))
         return _START + events + signals + candidates + rankers
 
     @property
@@ -109,11 +88,15 @@ class Workload:
 
     def signal_seconds(self, signal: Signal) -> float:
         """What a `signal` adds to the fit."""
-        cost = _cost(signal, self.shape)
+        cost = signal.cost(self.shape)
         fits = 1 + -(-(self._snapshots - 1) // self.setup.stride(signal))
         if self.setup.task.shows_cuts:
             fits += (fits - 1) * (self.setup.recipe.training.seeds - 1)
         return fits * cost.fit + self._described * cost.query
+
+    @property
+    def _rankers(self) -> list[Ranker]:
+        return [ranker for of_target in self.setup.rankers.values() for ranker in of_target]
 
     @property
     def _snapshots(self) -> int:
@@ -129,7 +112,7 @@ class Workload:
         """The candidates of a query."""
         recipe = self.setup.recipe
         proposed = sum(part.take for part in parts_of(recipe.signals))
-        repeats = min(recipe.candidates.repeats, _history(self.shape))
+        repeats = min(recipe.candidates.repeats, self.shape.visible_history)
         if self.setup.task.only == "repeats":
             return repeats * (1 - self.shape.repeat_rate)
         return min(self.shape.items, repeats + recipe.candidates.popular + _DISTINCT_SHARE * proposed)
@@ -144,15 +127,6 @@ class Workload:
         return _ANSWERED_SHARE * self.queries * (negatives + self.shape.items_per_step / 2)
 
 
-def _features(signal: Signal) -> int:
-    """Those of the signals that can give very many."""
-    if isinstance(signal, Covisit):
-        return sum(len(own.features) + 2 * len(own.retrieve) * bool(own.take) for own in signal.patterns.values())
-    if isinstance(signal, Holdings):
-        return 6 * signal.products
-    return _TALLIES_PER_WINDOW * len(signal.windows) if isinstance(signal, WindowCounts) else 0
-
-
 def _training_seconds(ranker: Ranker, rows: float, refit: bool, workload: Workload) -> float:
     if isinstance(ranker, PerItem):
         models = workload.shape.items * len(workload.setup.recent_folds)
@@ -165,92 +139,3 @@ def _training_seconds(ranker: Ranker, rows: float, refit: bool, workload: Worklo
         width = min(ranker.select or workload.features, workload.features) / _USUAL_FEATURES
         return fits * ranker.rounds * (1.5e-3 + rows * ranker.depth * 4e-9 * width)
     return 0.0
-
-
-def _history(shape: Shape) -> float:
-    """The events that a usual query sees."""
-    return min(0.7 * shape.history, 500)
-
-
-def _events_in(aggregation: Aggregation, shape: Shape) -> float:
-    return min(_history(shape), aggregation.limit, (aggregation.last or shape.history) * shape.items_per_step)
-
-
-@singledispatch
-def _cost(signal: Signal, shape: Shape) -> Cost:
-    """Most signals make a pass or two over the log, and over a query's history."""
-    return Cost(5e-9 * shape.events, 3e-7 + 1e-8 * _history(shape))
-
-
-@_cost.register
-def _(signal: Covisit, shape: Shape) -> Cost:
-    costs = [_pattern_cost(pattern, shape) for pattern in signal.patterns.values()]
-    return Cost(sum(cost.fit for cost in costs), sum(cost.query for cost in costs))
-
-
-def _pattern_cost(pattern: UsedPattern, shape: Shape) -> Cost:
-    events = min(shape.events, shape.users * pattern.last)
-    least, most = pattern.steps_apart
-    pairs = events * min(shape.history, pattern.last, (most - least + 1) * shape.basket)
-    hopped = (pattern.hops - 1) * min(shape.items, events / 5) * pattern.top
-    looked_up = max((_events_in(way, shape) for way in pattern.features), default=0)
-    retrieved = sum(_events_in(way, shape) for way in pattern.retrieve if pattern.take)
-    return Cost(
-        fit=5e-9 * shape.events + 1e-8 * events + 1e-9 * pairs + 2.2e-8 * hopped,
-        query=pattern.top * (5e-10 * looked_up + 1.3e-9 * retrieved) + 2e-8 * pattern.take,
-    )
-
-
-@_cost.register
-def _(signal: Ease, shape: Shape) -> Cost:
-    pool = min(signal.pool, shape.items)
-    inverse = pool**3 * (2.5e-11 if signal.target_half_life else 1e-11)  # on one core, which the other then waits for
-    return Cost(inverse + 2e-8 * shape.events, pool * (1e-9 + 2e-11 * _history(shape)))
-
-
-@_cost.register
-def _(signal: Slist, shape: Shape) -> Cost:
-    pool = min(signal.pool, shape.items)
-    steps = min(signal.steps, shape.events / shape.items_per_step)
-    inputs = min(_history(shape), 30)
-    return Cost(pool**3 * 2e-11 + 5e-8 * shape.events + steps * inputs * 3e-8, pool * (1e-9 + 2e-11 * inputs))
-
-
-@_cost.register
-def _(signal: SimilarUsers, shape: Shape) -> Cost:
-    matched = sum(_events_in(way, shape) for way in signal.retrieve) * signal.sample
-    offered = len(signal.retrieve) * signal.neighbours * min(signal.last, _history(shape))
-    return Cost(2e-8 * shape.events, 3e-6 + 2e-10 * matched + 5e-10 * offered)
-
-
-@_cost.register
-def _(signal: Factors, shape: Shape) -> Cost:
-    per_pass = signal.width * (2e-10 * shape.events + 2.5e-11 * signal.width * min(shape.items, shape.events))
-    return Cost((signal.passes + 1) * per_pass, signal.width * (8e-9 + 1.5e-10 * _history(shape)))
-
-
-@_cost.register
-def _(signal: Text, shape: Shape) -> Cost:
-    if not shape.items_with_text:
-        return Cost(0, 0)
-    return Cost(2.5e-6 * shape.items_with_text, 5e-6 + 2e-8 * _history(shape))
-
-
-@_cost.register
-def _(signal: Word2Vec, shape: Shape) -> Cost:
-    words = shape.events * signal.epochs_for(shape.events)
-    return Cost(1.5e-6 * words + 2e-5 * shape.items, 2e-6 + 2e-8 * _history(shape))
-
-
-@_cost.register
-def _(signal: Towers, shape: Shape) -> Cost:
-    examples = min(signal.examples, shape.events / shape.items_per_step)
-    return Cost(3 + 3e-5 * examples * signal.epochs * (4 if signal.ranking else 1), 1e-4)
-
-
-@_cost.register
-def _(signal: Transformer, shape: Shape) -> Cost:
-    examples = min(signal.examples, shape.events - shape.users)
-    per_example = 4e-6 + signal.width * (6e-8 * signal.layers + 4e-11 * signal.negatives)
-    search = min(signal.pool, shape.items) * signal.width * 2e-11 * bool(signal.take)
-    return Cost(2 + examples * signal.epochs * per_example, 2e-5 * signal.layers + search)
