@@ -11,8 +11,9 @@ from nextpick.neural.devices import device, to_array, to_tensor
 from nextpick.neural.histories import Histories
 from nextpick.neural.losses import ranking_loss
 from nextpick.neural.modules import AttentionRanker
+from nextpick.neural.optimisers import ADAM_BETAS
 from nextpick.neural.pairs import PairBatch
-from nextpick.neural.retrieval import ADAM_BETAS, TwoTowers, renumber
+from nextpick.neural.retrieval import TwoTowers, renumber
 from nextpick.neural.sampling import gumbel_top_k, inclusion_chance
 from nextpick.neural.serving import candidate_features
 from nextpick.neural.settings import AttentionSettings

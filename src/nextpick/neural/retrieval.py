@@ -11,11 +11,11 @@ from nextpick.neural.devices import device, to_tensor
 from nextpick.neural.histories import Histories
 from nextpick.neural.losses import first_scale, supervised_contrastive
 from nextpick.neural.modules import ItemTower, QueryTower, sparse_embedding, unit_length
+from nextpick.neural.optimisers import Optimisers
 from nextpick.neural.pairs import PairBatch, TrainingPairs
 from nextpick.neural.sampling import gumbel_top_k, inclusion_chance
 from nextpick.neural.settings import ID_DROPOUT
 
-ADAM_BETAS = (0.9, 0.99)
 _MIN_CHANCE = 0.005  # of a negative's draw, which bounds its weight
 
 
@@ -92,7 +92,7 @@ class TwoTowers(nn.Module):
 
 
 class TowerTrainer:
-    """Trains new towers a batch at a time: the layers by Adam, and the embedding tables by Adagrad.
+    """Trains new towers a batch at a time.
 
     Args:
         pairs: The training pairs, with the settings.
@@ -111,32 +111,13 @@ class TowerTrainer:
         layers = list(self.towers.query_tower.parameters())
         if self.settings.content:
             layers += self.towers.item_tower.parameters()
-        tables = []
-        for table in (self.towers.ids, *self.towers.categories):
-            # Adagrad first moves every coordinate by its rate, and the setting is how far the whole vector moves.
-            rate = self.settings.id_learning_rate / table.embedding_dim**0.5
-            tables.append({"params": [table.weight], "lr": rate})
-        self._optimisers = [
-            torch.optim.Adam(layers, self.settings.learning_rate, ADAM_BETAS, fused=True),
-            torch.optim.Adagrad(tables, eps=1e-7),
-        ]
-        self._groups = [group for optimiser in self._optimisers for group in optimiser.param_groups]
-        self._first_rates = [group["lr"] for group in self._groups]
-
-    def scale_learning_rates(self, factor: float) -> None:
-        """Set every learning rate to `factor` times its first value."""
-        for group, rate in zip(self._groups, self._first_rates, strict=True):
-            group["lr"] = factor * rate
+        tables = dict.fromkeys((self.towers.ids, *self.towers.categories), self.settings.id_learning_rate)
+        self.optimisers = Optimisers(layers, self.settings.learning_rate, tables)
 
     def step(self, batch: PairBatch) -> None:
         """Learn from `batch`."""
         loss, next_scale = self._loss(batch)
-        loss.backward()
-        # PyTorch warns unless told whether to check the sparse tensors that its own Adagrad makes.
-        with torch.sparse.check_sparse_tensor_invariants(enable=False):
-            for optimiser in self._optimisers:
-                optimiser.step()
-                optimiser.zero_grad()
+        self.optimisers.step(loss)
         self.scale = self.settings.scale or next_scale
         self.steps += 1
 

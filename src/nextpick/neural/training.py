@@ -37,7 +37,7 @@ def train(snapshot: Snapshot, items: Array, inputs: ItemInputs, settings: TowerS
 
     trainer = TowerTrainer(pairs, inputs, random)
     for factor in np.linspace(1, _LAST_RATE_FACTOR, settings.epochs).tolist():
-        trainer.scale_learning_rates(factor)
+        trainer.optimisers.scale_rates(factor, factor)
         for batch in pairs.batches(range(first_held_out), random):
             trainer.step(batch)
     if not trainer.steps:
@@ -46,7 +46,7 @@ def train(snapshot: Snapshot, items: Array, inputs: ItemInputs, settings: TowerS
     ranker = None
     if ranking:
         ranker_trainer = RankerTrainer(ranking, len(pairs) - first_held_out, random)
-        trainer.scale_learning_rates(_LAST_RATE_FACTOR)
+        trainer.optimisers.scale_rates(_LAST_RATE_FACTOR, _LAST_RATE_FACTOR)
         for batch in pairs.batches(range(first_held_out, len(pairs)), random):
             ranker_trainer.meet(trainer.towers, batch)
             trainer.step(batch)

@@ -9,7 +9,8 @@ from nextpick.data.snapshot import Snapshot
 from nextpick.kernels.arrays import Array, row_ids, slices
 from nextpick.neural.devices import device, to_array, to_tensor, using_device
 from nextpick.neural.modules import Dense, sparse_embedding, stored_weights, unit_length
-from nextpick.neural.retrieval import ADAM_BETAS, ItemInputs, renumber
+from nextpick.neural.optimisers import Optimisers
+from nextpick.neural.retrieval import ItemInputs, renumber
 from nextpick.neural.sampling import gumbel_top_k, inclusion_chance
 from nextpick.neural.sequence.examples import Batch, SequenceWindows
 from nextpick.neural.sequence.modules import Block
@@ -67,22 +68,15 @@ class Trainer:
         self.hidden_ids = 0.0
         if settings.content and (inputs.content.shape[1] or inputs.categories):
             self.hidden_ids = ID_DROPOUT
-        id_rate = settings.id_learning_rate / settings.width**0.5  # Adagrad first moves every coordinate by its rate
-        tables = [{"params": [self.model.ids.weight], "lr": id_rate}]
-        tables += [{"params": [table.weight], "lr": _CATEGORY_SHARE * id_rate} for table in self.model.categories]
+        tables = {self.model.ids: settings.id_learning_rate}
+        tables |= dict.fromkeys(self.model.categories, _CATEGORY_SHARE * settings.id_learning_rate)
         layers = [*self.model.blocks.parameters(), *self.model.from_content.parameters()]
-        self.adam = torch.optim.Adam(layers, settings.learning_rate, ADAM_BETAS, fused=True)
-        self.adagrad = torch.optim.Adagrad(tables, eps=1e-7)
+        self.optimisers = Optimisers(layers, settings.learning_rate, tables)
 
     def step(self, batch: Batch, rate_factor: float) -> None:
         """Learn from a `batch`, with the layers' learning rate times a `rate_factor`."""
-        self.adam.param_groups[0]["lr"] = rate_factor * self.settings.learning_rate
-        self._loss(batch).backward()
-        # PyTorch warns unless told whether to check the sparse tensors that its own Adagrad makes.
-        with torch.sparse.check_sparse_tensor_invariants(enable=False):
-            for optimiser in (self.adam, self.adagrad):
-                optimiser.step()
-                optimiser.zero_grad()
+        self.optimisers.scale_rates(rate_factor)
+        self.optimisers.step(self._loss(batch))
 
     def _loss(self, batch: Batch) -> Tensor:
         drawn, rates = gumbel_top_k(self.draw_weights, self.settings.negatives, self.random)
