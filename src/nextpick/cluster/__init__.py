@@ -79,7 +79,9 @@ def _memory_per_task(client: Any) -> int | None:
     """That of the smallest worker for each of its threads, if any has a limit."""
     workers = client.scheduler_info(n_workers=-1)["workers"].values()
     shares = [
-        LIBRARIES + (own["memory_limit"] - LIBRARIES) // own["nthreads"] for own in workers if own["memory_limit"]
+        LIBRARIES + (worker["memory_limit"] - LIBRARIES) // worker["nthreads"]
+        for worker in workers
+        if worker["memory_limit"]
     ]
     return min(shares, default=None)
 
@@ -110,7 +112,9 @@ def _result(client: Any, future: Any) -> Any:
             wait(future, timeout=_PATIENCE / _CHECKS)
             break
         workers = client.scheduler_info(n_workers=-1)["workers"].values()
-        can_go_on = any(own["status"] == "running" or own["metrics"]["task_counts"].get("executing") for own in workers)
+        can_go_on = any(
+            worker["status"] == "running" or worker["metrics"]["task_counts"].get("executing") for worker in workers
+        )
         idle_checks = 0 if can_go_on else idle_checks + 1
         if idle_checks >= _CHECKS:
             cause = "are paused for want of memory. Raise their --memory-limit" if workers else "have left"

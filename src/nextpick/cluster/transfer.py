@@ -104,7 +104,7 @@ def _dump(value: object, stream: IO[bytes], refer: Callable[[Any], object]) -> N
             if not is_dataclass(type(part)):
                 return super().reducer_override(part)
             # Another thread may add a cached property while the fields are being written.
-            return tuple(own.copy() if isinstance(own, dict) else own for own in part.__reduce_ex__(2))
+            return tuple(piece.copy() if isinstance(piece, dict) else piece for piece in part.__reduce_ex__(2))
 
     Pickler(stream).dump(value)
     references.clear()  # the class refers to it, and lasts until the next collection

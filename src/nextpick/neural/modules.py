@@ -116,7 +116,7 @@ class ItemTower(nn.Module):
         super().__init__()
         self.content = Dense(sum(modalities), width, random)
         self.modalities = modalities if side_by_side else []
-        self.narrowings = nn.ModuleList(Dense(own, min(own, width // 2), random) for own in self.modalities)
+        self.narrowings = nn.ModuleList(Dense(inputs, min(inputs, width // 2), random) for inputs in self.modalities)
         crossed = width + sum(layer.out_features for layer in self.narrowings) + statistics
         self.mix = DeepCross(crossed, width, random)
         self.target = TwoLayers(

@@ -175,12 +175,14 @@ def _with_likes(table: Table, recipe: str | Path | Mapping[str, Any]) -> Table:
     for name, ranker in rankers.items():
         if not isinstance(ranker, dict) or "like" not in ranker:
             continue
-        own = dict(ranker)
-        like = own.pop("like")
+        settings = dict(ranker)
+        like = settings.pop("like")
         if not isinstance(like, str) or like not in rankers:
             raise InputError(f"In the recipe {_called(recipe)}, the ranker {name} is like {like!r}, which it lacks.")
         other = rankers[like]
-        resolved[name] = isinstance(other, dict) and {key: other[key] for key in _SHARED_BY_LIKE if key in other} | own
+        resolved[name] = (
+            isinstance(other, dict) and {key: other[key] for key in _SHARED_BY_LIKE if key in other} | settings
+        )
     return table | {"rankers": resolved}
 
 

@@ -21,11 +21,11 @@ def _plain(value: Any) -> Any:
         return value.name
     if isinstance(value, BaseModel):
         fields = type(value).model_fields
-        return {name: _plain(own) for name, own in value if name == "kind" or own != fields[name].default}
+        return {name: _plain(setting) for name, setting in value if name == "kind" or setting != fields[name].default}
     if isinstance(value, Mapping):
-        return {key: _plain(own) for key, own in value.items()}
+        return {key: _plain(member) for key, member in value.items()}
     if isinstance(value, tuple | list):
-        return [_plain(own) for own in value]
+        return [_plain(member) for member in value]
     if isinstance(value, bool | int | float | str):
         return value
     return False if value is None else str(value)  # in a signal of the user's own

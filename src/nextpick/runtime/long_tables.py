@@ -58,7 +58,7 @@ class Shelf:
         if column.dtype.is_numeric() or column.dtype.is_temporal():  # the usual case, which needs no packing
             array = column.rechunk().to_arrow()
             array = pa.concat_arrays([array]) if array.offset or array.nbytes < array.get_total_buffer_size() else array
-            buffers = [None if own is None else pa.py_buffer(self._placed(own)) for own in array.buffers()]
+            buffers = [None if buffer is None else pa.py_buffer(self._placed(buffer)) for buffer in array.buffers()]
             return pl.Series(column.name, pa.Array.from_buffers(array.type, len(array), buffers))
         packed = self._placed(column.to_frame().write_ipc(None, record_batch_size=SLICE_ROWS).getbuffer())
         table = pa.ipc.open_file(pa.py_buffer(packed)).read_all()

@@ -227,7 +227,7 @@ def hand_over(array: np.ndarray) -> FileRegion:
 def take_over(location: FileRegion) -> np.ndarray:
     """The array at a `location` that was handed over. Its file is deleted once nothing uses it."""
     with _lock:
-        mapping = next((own for own in _mappings if own.is_taken_over and own.path == location.path), None)
+        mapping = next((known for known in _mappings if known.is_taken_over and known.path == location.path), None)
     if mapping is None:
         mapping = _private_mapping(location.path)
         mapping.is_taken_over = True

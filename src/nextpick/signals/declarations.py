@@ -39,7 +39,7 @@ def all_feature_groups(signal: Signal, state: State, blank: Queries) -> list[Fea
 def named_feature_groups(name: str, signal: Signal, state: State, blank: Queries) -> list[FeatureGroup]:
     """`all_feature_groups`, with the signal's `name` in its recipe before each feature's."""
     groups = all_feature_groups(signal, state, blank)
-    return [group._replace(names=tuple(f"{name}.{own}" for own in group.names)) for group in groups]
+    return [group._replace(names=tuple(f"{name}.{feature}" for feature in group.names)) for group in groups]
 
 
 def _takes_any(source: Source) -> bool:

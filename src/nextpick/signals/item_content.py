@@ -54,7 +54,10 @@ def category_codes(snapshot: Snapshot, settings: Content) -> list[Array]:
     if not settings.categories or not set(settings.categories) <= set(table.columns):
         return list(snapshot.items.categories.values())
     named = table.select(settings.categories)
-    return [np.append(own.cast(pl.String).rank("dense").fill_null(0).cast(pl.Int32).to_numpy(), 0) - 1 for own in named]
+    return [
+        np.append(column.cast(pl.String).rank("dense").fill_null(0).cast(pl.Int32).to_numpy(), 0) - 1
+        for column in named
+    ]
 
 
 def category_vectors(snapshot: Snapshot, items: Array, settings: Content) -> list[tuple[Array, Array]]:

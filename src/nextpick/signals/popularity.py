@@ -165,8 +165,8 @@ def _lift(part: Array, whole: Array, prior: float = _PRIOR) -> Array:
 def _beside_last_item(table: Array, queries: Queries, candidates: Candidates) -> list[Array]:
     """How far a rare or old item's neighbours can be trusted differs from a best seller's."""
     last = pooled(AGGREGATIONS["last"].over(queries), table).T.repeat(candidates.lists.lengths, axis=1)
-    own = candidates.by_item(table).T
-    return [*last, ratio(own[0], last[0]), np.abs(own[-1] - last[-1])]
+    of_candidate = candidates.by_item(table).T
+    return [*last, ratio(of_candidate[0], last[0]), np.abs(of_candidate[-1] - last[-1])]
 
 
 def _price_to_user(prices: Array, queries: Queries, candidates: Candidates) -> list[Array]:

@@ -115,7 +115,7 @@ class _Pairs:
         keys, slots = np.unique(rows << 32 | np.concatenate([of_events, of_candidates]) + 1, return_inverse=True)
         self._size = len(keys)
         self._slots = np.where(queries.owning & (of_events >= 0), slots[: len(history)], NO_SLOT).astype(np.int32)
-        self._own = slots[len(history) :]
+        self._candidate_slots = slots[len(history) :]
         self._ago = queries.steps_ago
         self._row = history.row
         self._query = candidates.query
@@ -134,19 +134,19 @@ class _Pairs:
     def steps(self, window: float) -> Array:
         """In how many of the last steps the candidate's code came."""
         inside = self._visits[self._ago[self._visits] <= window]
-        return np.bincount(self._slots[inside], minlength=self._size)[self._own]
+        return np.bincount(self._slots[inside], minlength=self._size)[self._candidate_slots]
 
     def shares(self, window: int) -> list[Array]:
         """Those of `_IN_A_WINDOW`."""
         inside = self._ago <= window
         share = ratio(self.steps(window), np.minimum(self._all_steps, window))
-        events = np.bincount(self._slots[inside] + 1, minlength=self._size + 1)[self._own + 1]
+        events = np.bincount(self._slots[inside] + 1, minlength=self._size + 1)[self._candidate_slots + 1]
         all_events = np.bincount(self._row[inside], minlength=self._queries)[self._query]
         return [share, ratio(share * self._all_steps, self.steps(np.inf)), ratio(events, all_events)]
 
     def mean(self, values: Array, window: int) -> Array:
         slots = np.where(self._ago <= window, self._slots, NO_SLOT)
-        return slot_statistics(slots, values, self._size).mean[self._own]
+        return slot_statistics(slots, values, self._size).mean[self._candidate_slots]
 
     def gaps(self) -> list[Array]:
         """Those of `_GAPS`, in steps."""
@@ -157,7 +157,7 @@ class _Pairs:
         mean, deviation, longest = _spread(of_gap, gaps, self._size)
         last = slot_statistics(of_gap, gaps, self._size).last
         overdue = ratio(slot_statistics(slots, ago, self._size).last, longest)
-        return [values[self._own] for values in (mean, deviation, longest, last, overdue)]
+        return [values[self._candidate_slots] for values in (mean, deviation, longest, last, overdue)]
 
 
 def _spread(slots: Array, values: Array, size: int) -> tuple[Array, Array, Array]:

@@ -46,10 +46,10 @@ def own_history_reasons(evidence: Evidence) -> list[str]:
     ago = queries.now[history.row] - history.time if words.in_time else queries.steps_ago
     deeds = _deeds(evidence)
     strength = np.array([list(_VERBS).index(deed) for deed in deeds])[history.event]
-    own = np.flatnonzero(slots >= 0)
-    own = own[np.argsort(slots[own], kind="stable")]
+    by_slot = np.flatnonzero(slots >= 0)
+    by_slot = by_slot[np.argsort(slots[by_slot], kind="stable")]
     reasons = [""] * len(evidence.listed)
-    for events in np.split(own, np.flatnonzero(np.diff(slots[own])) + 1) if len(own) else ():
+    for events in np.split(by_slot, np.flatnonzero(np.diff(slots[by_slot])) + 1) if len(by_slot) else ():
         slot = slots[events[0]]
         events = events[strength[events] == strength[events].max()]  # an order says more than the views around it
         reasons[slot] = words.reason(deeds[history.event[events[0]]], ago[events].tolist(), evidence.undated[slot])

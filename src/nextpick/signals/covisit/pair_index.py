@@ -74,10 +74,10 @@ def build_index(snapshot: Snapshot, selection: EventSelection) -> Index:
     events = Filler(snapshot.n_events, np.int32, width=(2,))
     ages = Filler(snapshot.n_events, np.int32)
     counts = np.zeros(snapshot.n_items)
-    for own_events, own_ages in distribute(partial(_packed, snapshot, selection), snapshot.partitions):
-        events.add(own_events)
-        ages.add(own_ages)
-        add_totals(counts, np.ascontiguousarray(own_events[:, ITEM]))
+    for part_events, part_ages in distribute(partial(_packed, snapshot, selection), snapshot.partitions):
+        events.add(part_events)
+        ages.add(part_ages)
+        add_totals(counts, np.ascontiguousarray(part_events[:, ITEM]))
     offsets = offsets_of(counts.astype(np.int64))
 
     # Each band of items takes a pass over the events, so there are as few as the threads and the memory allow.

@@ -86,7 +86,10 @@ class Covisit(RelatedItemsSignal):
     def fit(self, snapshot: Snapshot) -> State:
         """The tables. A pattern that asks for events which the log does not have is left out."""
         usable = {name: pattern for name, pattern in self.patterns.items() if pattern.type_table(snapshot.schema).any()}
-        tables = [TableFiller(snapshot.n_items, own.top, self.compact and own.hops == 1) for own in usable.values()]
+        tables = [
+            TableFiller(snapshot.n_items, pattern.top, self.compact and pattern.hops == 1)
+            for pattern in usable.values()
+        ]
         fill_tables(snapshot, list(usable.values()), tables)
         state: State = {}
         for name, pattern in usable.items():

@@ -108,8 +108,10 @@ def _within_log(recipe: Recipe, workload: Workload) -> Recipe:
     queries = min(recipe.training.queries, max(math.ceil(workload.queries), _FEWEST_QUERIES))
     steps = max(math.ceil(workload.shape.events / workload.shape.items_per_step), _FEWEST_QUERIES)
     signals = {
-        name: own.model_copy(update={"examples": min(own.examples, steps)}) if isinstance(own, TowerSettings) else own
-        for name, own in recipe.signals.items()
+        name: signal.model_copy(update={"examples": min(signal.examples, steps)})
+        if isinstance(signal, TowerSettings)
+        else signal
+        for name, signal in recipe.signals.items()
     }
     training = recipe.training.model_copy(update={"queries": queries})
     return recipe.model_copy(update={"training": training, "signals": signals})
@@ -117,7 +119,7 @@ def _within_log(recipe: Recipe, workload: Workload) -> Recipe:
 
 def _trained_at_least_as(poorer: Recipe, recipe: Recipe) -> Recipe:
     """So that a longer budget never learns from less."""
-    sizes = {name: max(getattr(own.training, name) for own in (poorer, recipe)) for name in _TRAINING_SIZES}
+    sizes = {name: max(getattr(either.training, name) for either in (poorer, recipe)) for name in _TRAINING_SIZES}
     return recipe.model_copy(update={"training": recipe.training.model_copy(update=sizes)})
 
 

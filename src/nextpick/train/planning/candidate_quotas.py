@@ -60,13 +60,13 @@ def _greedy(proposers: Proposers, usual: Takes, worth: Array) -> Takes:
     """Start each part low, and keep raising the one whose next candidates are worth the most."""
     budget = proposers.stood_for @ proposers.pool(usual)
     levels = {name: [max(1, round(level * take)) for level in _LEVELS] for name, take in usual.items()}
-    takes = {name: own[0] for name, own in levels.items()}
+    takes = {name: of_part[0] for name, of_part in levels.items()}
     while True:
         pool = proposers.pool(takes)
         room = budget - proposers.stood_for @ pool
         raises = []
-        for name, own in levels.items():
-            for take in (level for level in own if level > takes[name]):
+        for name, of_part in levels.items():
+            for take in (level for level in of_part if level > takes[name]):
                 added = ~pool & (proposers.places[name] < take)
                 size = proposers.stood_for @ added
                 if 0 < size <= room:

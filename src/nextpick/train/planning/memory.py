@@ -68,7 +68,9 @@ def with_fewer_negatives(setup: FitSetup, shape: Shape | None = None) -> tuple[F
     That costs less than leaving out queries, which is the next resort. The `shape` is that of the whole log, if the
     setup holds a sample.
     """
-    unsampled = {name: own for name, own in setup.recipe.rankers.items() if own.learns and own.negatives is None}
+    unsampled = {
+        name: ranker for name, ranker in setup.recipe.rankers.items() if ranker.learns and ranker.negatives is None
+    }
     if not unsampled or not setup.recent_folds:
         return setup, []
     shape = shape or Shape.of(setup.data)
@@ -97,13 +99,13 @@ def _with_room(signals: Mapping[str, Signal], size: Size, room: float, compact: 
 
 
 def _on_a_sample(signal: Signal, size: Size, room: float) -> Signal | None:
-    events = own_events = size.cut_to(signal.max_events).events
+    events = wanted_events = size.cut_to(signal.max_events).events
     takes_whole_log = signal.memory(size) > signal.memory(size.cut_to(size.events // 2))
     while signal.memory(size.cut_to(events)) > room or (takes_whole_log and events > _MOST_EVENTS):
         if events <= _FEWEST_EVENTS:
             return None
         events = max(int(float(f"{_SHRINK * events:.2g}")), _FEWEST_EVENTS)
-    return signal if events == own_events else signal.model_copy(update={"max_events": events})
+    return signal if events == wanted_events else signal.model_copy(update={"max_events": events})
 
 
 def _scratch_bytes(recipe: Recipe, size: Size) -> float:

@@ -117,7 +117,7 @@ def _features_of(part: RecipePart, examples: Examples) -> Array:
 
 def _takes(setup: FitSetup, parts: list[RecipePart], examples: Examples, scores: Array) -> Takes:
     places = {part.name: _places(examples, part) for part in parts if part.take and _repeats_exactly(part)}
-    places = {name: own for name, own in places.items() if np.isfinite(own).any()}
+    places = {name: of_part for name, of_part in places.items() if np.isfinite(of_part).any()}
     usual = {part.name: part.take for part in parts if part.name in places}
     popular = examples.column(SELLERS + RANK) < max(setup.task.k, setup.recipe.candidates.popular)
     stood_for = negatives_stood_for(examples)
