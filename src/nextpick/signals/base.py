@@ -140,7 +140,7 @@ class Signal(Registered):
         """
         return 0 if type(self).fit is Signal.fit else 40 * size.events + 100 * size.items
 
-    def cost(self, shape: Shape) -> Cost:
+    def time_cost(self, shape: Shape) -> Cost:
         """Its time on a log of this `shape`. By default, a pass or two over the log and over a query's history."""
         return Cost(5e-9 * shape.events, 3e-7 + 1e-8 * shape.visible_history)
 

@@ -34,7 +34,7 @@ class Ease(LinearSignal):
         default=None, description="The half-life of the events that are predicted; by default `half_life`."
     )
 
-    def cost(self, shape: Shape) -> Cost:
+    def time_cost(self, shape: Shape) -> Cost:
         """Mostly the inverse, on one core, which the other then waits for."""
         pool = min(self.pool, shape.items)
         inverse = pool**3 * (2.5e-11 if self.target_half_life else 1e-11)

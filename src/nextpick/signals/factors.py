@@ -31,7 +31,7 @@ class Factors(VectorSignal):
         vectors = 4 * min(size.items, size.events)
         return 40 * size.events + 4 * (self.width + 8) * vectors + 30 * size.items
 
-    def cost(self, shape: Shape) -> Cost:
+    def time_cost(self, shape: Shape) -> Cost:
         """Each pass multiplies by the log, and orthogonalises the items' vectors."""
         per_pass = self.width * (2e-10 * shape.events + 2.5e-11 * self.width * min(shape.items, shape.events))
         return Cost((self.passes + 1) * per_pass, self.width * (8e-9 + 1.5e-10 * shape.visible_history))

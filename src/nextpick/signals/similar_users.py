@@ -53,7 +53,7 @@ class SimilarUsers(Signal, ItemItemSettings):
         """Both tables, and the steps to them."""
         return (90 if self.rows == "baskets" else 55) * size.events + 40 * size.items
 
-    def cost(self, shape: Shape) -> Cost:
+    def time_cost(self, shape: Shape) -> Cost:
         """Mostly a query's: matching users, and collecting their items."""
         matched = sum(way.usual_events(shape) for way in self.retrieve) * self.sample
         offered = len(self.retrieve) * self.neighbours * min(self.last, shape.visible_history)

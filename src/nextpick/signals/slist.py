@@ -35,7 +35,7 @@ class Slist(LinearSignal):
         inputs = min(self.steps, size.events) * min(_MOST_INPUTS, size.events / max(size.users, 1))
         return super().memory(size) + 20 * size.events + 35 * inputs
 
-    def cost(self, shape: Shape) -> Cost:
+    def time_cost(self, shape: Shape) -> Cost:
         """The inverse, and the inputs of each step that it learns from."""
         pool = min(self.pool, shape.items)
         steps = min(self.steps, shape.events / shape.items_per_step)

@@ -37,7 +37,7 @@ class Text(Signal, ItemItemSettings):
         """A table of every word and pair of words."""
         return 80 * int(size.catalogue.texts.str.len_bytes().sum())
 
-    def cost(self, shape: Shape) -> Cost:
+    def time_cost(self, shape: Shape) -> Cost:
         """By the items that have a text."""
         if not shape.items_with_text:
             return Cost(0, 0)

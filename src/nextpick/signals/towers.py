@@ -58,7 +58,7 @@ class Towers(NeuralSignal, TowerSettings):
             Factors(width=self.width).memory(size), 90 * size.events + 32 * self.width * size.items
         )
 
-    def cost(self, shape: Shape) -> Cost:
+    def time_cost(self, shape: Shape) -> Cost:
         """Starting PyTorch, and the epochs over the pairs."""
         examples = min(self.examples, shape.events / shape.items_per_step)
         return Cost(3 + 3e-5 * examples * self.epochs * (4 if self.ranking else 1), 1e-4)

@@ -43,7 +43,7 @@ class Transformer(NeuralSignal, SequenceNetwork):
             Factors(width=self.width).memory(size), 70 * size.events + 24 * self.width * size.items
         )
 
-    def cost(self, shape: Shape) -> Cost:
+    def time_cost(self, shape: Shape) -> Cost:
         """Starting PyTorch and the epochs, and for a query the blocks and the search."""
         examples = min(self.examples, shape.events - shape.users)
         per_example = 4e-6 + self.width * (6e-8 * self.layers + 4e-11 * self.negatives)

@@ -58,7 +58,7 @@ class Word2Vec(VectorSignal, ItemItemSettings):
         """The passes over a log of so many `events`."""
         return max(self.epochs, min(self.min_events // max(events, 1), _MOST_EPOCHS))
 
-    def cost(self, shape: Shape) -> Cost:
+    def time_cost(self, shape: Shape) -> Cost:
         """The epochs over the log, and the search for each item's neighbours."""
         words = shape.events * self.epochs_for(shape.events)
         return Cost(1.5e-6 * words + 2e-5 * shape.items, 2e-6 + 2e-8 * shape.visible_history)

@@ -29,7 +29,7 @@ class UsedPattern(Pattern, TableUse):
 
     hops: Literal[1, 2, 3] = Field(default=1, description="2 gives the neighbours' neighbours, and 3 theirs.")
 
-    def cost(self, shape: Shape) -> Cost:
+    def time_cost(self, shape: Shape) -> Cost:
         """Counting its pairs in a log of this `shape`, and reading its table for a history."""
         events = min(shape.events, shape.users * self.last)
         least, most = self.steps_apart
@@ -72,9 +72,9 @@ class Covisit(RelatedItemsSignal):
         """A few numbers for each item and pattern. The index and the tables can lie on disk."""
         return (40 + 20 * len(self.patterns)) * size.items
 
-    def cost(self, shape: Shape) -> Cost:
+    def time_cost(self, shape: Shape) -> Cost:
         """That of its patterns together."""
-        costs = [pattern.cost(shape) for pattern in self.patterns.values()]
+        costs = [pattern.time_cost(shape) for pattern in self.patterns.values()]
         return Cost(sum(cost.fit for cost in costs), sum(cost.query for cost in costs))
 
     @property

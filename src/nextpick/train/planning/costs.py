@@ -88,7 +88,7 @@ class Workload:
 
     def signal_seconds(self, signal: Signal) -> float:
         """What a `signal` adds to the fit."""
-        cost = signal.cost(self.shape)
+        cost = signal.time_cost(self.shape)
         fits = 1 + -(-(self._snapshots - 1) // self.setup.stride(signal))
         if self.setup.task.shows_cuts:
             fits += (fits - 1) * (self.setup.recipe.training.seeds - 1)
