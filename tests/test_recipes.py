@@ -1,3 +1,5 @@
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 from typing import get_args
 
@@ -168,17 +170,31 @@ def test_a_ranker_that_is_like_another_follows_it(load):
 
 
 @pytest.mark.parametrize(
-    ("task", "change"),
+    ("task", "key", "value"),
     [
-        ("purchase", "signals.towers.epochs = 2"),
-        ("session", "signals.towers.epochs = 2"),
-        ("adoption", "rankers.shallow.depth = 4"),
-        ("session", "signals.covisit.patterns.far.take = 10"),
+        ("purchase", "signals.towers.epochs", 7),
+        ("session", "signals.towers.epochs", 7),
+        ("adoption", "rankers.shallow.depth", 7),
+        ("session", "signals.covisit.patterns.far.take", 7),
     ],
 )
-def test_the_parts_of_the_released_best_can_still_be_changed(load, task, change):
-    recipe = load(f'extends = "best"\n[tasks.{task}]\n{change}', task)
-    assert task != "session" or recipe.signals["covisit"].patterns["far"].hops == 3
+def test_the_parts_of_the_released_best_can_still_be_changed(load, task, key, value):
+    *tables, setting = key.split(".")
+
+    def part(change):
+        recipe = load(f'extends = "best"\n[tasks.{task}]\n{change}', task)
+        return reduce(getitem, tables, recipe.model_dump() | {"signals": dumped(recipe.possible_signals)})
+
+    def dumped(signals):
+        return {name: signal.model_dump() for name, signal in signals.items()}
+
+    assert part("")[setting] != value
+    assert part(f"{key} = {value}") == part("") | {setting: value}
+
+
+def test_settings_that_were_retired_are_dropped():
+    signals = {"towers": {"kind": "towers", "ahead": 2, "content": {"id_dropout": 0.3, "tf_idf_width": 4}}}
+    assert load_recipe({"signals": signals}, "purchase").signals["towers"].content.tf_idf_width == 4
 
 
 def test_a_pattern_to_drop_must_fit_a_part():

@@ -88,17 +88,25 @@ def test_threads_can_be_set_under_any_name(monkeypatch):
     assert configs[-1]["learner"]["generic_param"]["nthread"] == "2"
 
 
-@pytest.mark.parametrize(
-    ("kind", "params"),
-    [
-        ("lightgbm", {"force_row_wise": True, "verbose": -1, "metric": "auc"}),
-        ("catboost", {"verbose": False, "objective": "CrossEntropy", "grow_policy": "SymmetricTree"}),
-        ("catboost", {"od_pval": 0.01, "use_best_model": True}),
-        ("xgboost", {"eval_metric": "auc", "verbosity": 0, "grow_policy": "lossguide", "max_leaves": 4}),
-    ],
-)
-def test_our_own_choices_give_way(kind, params):
-    assert np.isfinite(scores(fit(kind, **params))).all()
+def test_our_choices_give_way_in_lightgbm():
+    used = fit("lightgbm", force_row_wise=True, verbose=-1, metric="auc").model.params
+    assert used["force_row_wise"] and not used.get("force_col_wise")
+    assert "auc" in used["metric"]
+
+
+def test_our_choices_give_way_in_catboost():
+    scorer = fit("catboost", verbose=False, objective="CrossEntropy", grow_policy="SymmetricTree")
+    assert scorer.model.opened().get_all_params()["loss_function"] == "CrossEntropy"
+    used = fit("catboost", od_pval=0.01, use_best_model=True).model.opened().get_all_params()
+    assert (used["od_type"], used["od_pval"], used["use_best_model"]) == ("IncToDec", pytest.approx(0.01), True)
+
+
+def test_our_choices_give_way_in_xgboost():
+    def most_leaves(scorer):
+        return max(tree.count("leaf=") for tree in scorer.model.get_dump())
+
+    scorer = fit("xgboost", eval_metric="auc", verbosity=0, grow_policy="lossguide", max_leaves=4)
+    assert most_leaves(scorer) == 4 < most_leaves(fit("xgboost"))
 
 
 @pytest.mark.parametrize(
