@@ -57,24 +57,6 @@ def test_lists_are_written_and_served_where_nothing_else_can_be_written(tmp_path
         assert any("No temporary folder" in line for line in process.stderr)
 
 
-def test_it_runs_on_a_python_that_cannot_seal_files(tmp_path):
-    script = """
-import fcntl, os
-del os.memfd_create, fcntl.F_SEAL_WRITE
-import numpy as np
-from pathlib import Path
-from nextpick import Recommender
-from nextpick.runtime.stored_files import read_array, share_with_siblings
-np.save("array.npy", np.arange(100_000))
-share_with_siblings()
-print(read_array(Path("array.npy")).sum())
-"""
-    if not hasattr(os, "memfd_create"):
-        pytest.skip("every test runs on such a Python here")
-    ran = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True)
-    assert ran.stdout.split() == [str(sum(range(100_000)))]
-
-
 def test_a_failed_import_shows_its_cause(monkeypatch):
     def lacking(name):
         raise AttributeError("module 'os' has no attribute 'something'")

@@ -9,7 +9,6 @@ import sys
 from importlib.metadata import version
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 import pytest
 from shops import K, purchases, quick
@@ -155,31 +154,6 @@ def test_half_a_booster_never_reaches_its_library(tmp_path, monkeypatch, pattern
     monkeypatch.setattr(store, "verify", verify_and_cut)
     with pytest.raises(ModelError, match="checksum"):
         Recommender.load(folder)
-
-
-SIBLING = """
-import pathlib, sys
-from nextpick.runtime import stored_files as model_files
-model_files.share_with_siblings()
-array = model_files.read_array(pathlib.Path(sys.argv[1]))
-inodes = [line.split()[4] for line in open("/proc/self/maps") if "memfd:nextpick" in line]
-print(*inodes, flush=True)
-input()
-print(array.sum(), array.flags.writeable)
-"""
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="shares through /proc")
-def test_workers_share_one_copy_that_the_file_cannot_reach(tmp_path):
-    file = tmp_path / "array.npy"
-    np.save(file, np.ones(100_000, np.int32))
-    command = [sys.executable, "-c", SIBLING, file]
-    workers = [subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) for _ in range(2)]
-    first, second = (worker.stdout.readline().split() for worker in workers)
-    file.write_bytes(b"")
-    assert [worker.communicate("\n")[0] for worker in workers] == ["100000 True\n"] * 2
-    assert len(first) == 1
-    assert first == second
 
 
 def test_a_saved_model_answers_with_reasons_without_catboost(model, tmp_path):

@@ -180,7 +180,7 @@ class Update(RunOptions, ReadOptions, Changes, _ToJson, _OfModel):
     """The options of `nextpick update`."""
 
 
-class Serve(Command, Plugins, ShopRules, ListLength, ServerOptions):
+class Serve(Command, RunOptions, ShopRules, ListLength, ServerOptions):
     """The options of `nextpick serve`."""
 
     makes_lists = True

@@ -28,7 +28,7 @@ from nextpick.runtime.scratch_files import scratch_folder, sweep
 
 SMALL = 2**19  # bytes that are not worth a file
 _ON_DISK = Path("/var/tmp")  # /tmp is often in memory
-_FOLDER_PREFIX = "nextpick-scratch-"
+FOLDER_PREFIX = "nextpick-scratch-"
 _OPEN_FILES = 10_000
 _NO_RESERVE = 0x4000  # Linux's MAP_NORESERVE, without which no private mapping may exceed the memory
 _shared: ContextVar[Path | None] = ContextVar("shared_scratch", default=None)
@@ -84,13 +84,13 @@ def private_folder() -> Iterator[Path]:
     """A folder in the `scratch_place`, for files that need names. It goes when the block ends."""
     with ExitStack() as stack:
         with _saying_where():
-            folder = stack.enter_context(scratch_folder(scratch_place().resolve(), _FOLDER_PREFIX))
+            folder = stack.enter_context(scratch_folder(scratch_place().resolve(), FOLDER_PREFIX))
         yield folder
 
 
 def remove_abandoned() -> None:
     """Remove each `private_folder` that a killed process left."""
-    sweep(scratch_place(), _FOLDER_PREFIX)
+    sweep(scratch_place(), FOLDER_PREFIX)
 
 
 def free_disk() -> int:
@@ -165,6 +165,11 @@ def loaded(path: Path) -> np.ndarray:
         return np.load(path)
     if _has_room(size):
         return _counted(np.load(path))
+    return mapped(path)
+
+
+def mapped(path: Path) -> np.ndarray:
+    """The array in the .npy file at `path`, which must not be written to while the array is in use."""
     stored = np.load(path, mmap_mode="r")
     if not stored.flags.c_contiguous:
         return copy_on_disk(stored)

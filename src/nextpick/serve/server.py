@@ -6,7 +6,6 @@ import multiprocessing
 import os
 import shutil
 import signal
-import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -19,12 +18,11 @@ from pydantic import TypeAdapter
 from uvicorn.supervisors import multiprocess
 
 from nextpick.errors import InputError
-from nextpick.model.model import Model
 from nextpick.runtime.memory import release_memory
 from nextpick.runtime.plugins import import_plugin
 from nextpick.runtime.progress import logger
 from nextpick.runtime.scratch_files import scratch_folder
-from nextpick.runtime.stored_files import share_with_siblings
+from nextpick.runtime.spill import FOLDER_PREFIX, scratch_place
 from nextpick.serve.app import create_app
 from nextpick.serve.guard import TOKEN_VARIABLE, is_loopback
 from nextpick.serve.status import METRICS_FOLDER
@@ -32,7 +30,6 @@ from nextpick.serve.watcher import ModelSource, Watcher
 
 _SOURCES_VARIABLE = "NEXTPICK_SERVING"  # workers are new processes, and learn what to serve from this
 _ALL_SOURCES = TypeAdapter(list[ModelSource])
-_METRICS_PREFIX = "nextpick-metrics-"
 _MIN_TOKEN = 16
 _GRACE_SECONDS = 15  # for open requests; the rest of the documented 20 is for their last shards and the exit
 _KEEP_ALIVE_SECONDS = 620  # a balancer that keeps a connection longer than the server does may send into a closed one
@@ -53,7 +50,7 @@ def serve(sources: list[ModelSource], host: str, port: int, workers: int) -> Non
     gc.collect()
     release_memory()  # that copy of the model is not the one which is served
     os.environ[_SOURCES_VARIABLE] = _ALL_SOURCES.dump_json(sources).decode()
-    with _shared_metrics(workers):
+    with _shared_folder(workers):
         url_host = f"[{host}]" if ":" in host else host
         logger.info("Listening on http://%s:%d", url_host, port)
         if _token() is None:
@@ -79,18 +76,19 @@ def worker_app() -> FastAPI:
     if not logger.handlers:
         logger.addHandler(logging.StreamHandler())
         logger.setLevel(logging.INFO)
+    shared = None
     if (parent := multiprocessing.parent_process()) is not None:
-        share_with_siblings()
+        shared = Path(os.environ[METRICS_FOLDER]) if METRICS_FOLDER in os.environ else None
         threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
     sources = _ALL_SOURCES.validate_json(os.environ[_SOURCES_VARIABLE])
     for plugin in sources[0].plugins:
         import_plugin(plugin)
-    return create_app([Watcher(own) for own in sources], _token())
+    return create_app([Watcher(source, shared) for source in sources], _token())
 
 
 def _check(sources: ModelSource) -> None:
     """So that a mistake ends the command, with its reason."""
-    model = Model.load(sources.model).at(None)
+    model = sources.load().at(None)
     try:
         rules = sources.rules(model)
         rules.check(model)
@@ -100,14 +98,14 @@ def _check(sources: ModelSource) -> None:
 
 
 @contextmanager
-def _shared_metrics(workers: int) -> Iterator[None]:
-    """Several workers add up their metrics through files. Each learns of the folder as it imports prometheus_client."""
+def _shared_folder(workers: int) -> Iterator[None]:
+    """For several workers' metrics and copies of the models. Its variable is the one that prometheus_client reads."""
     with ExitStack() as stack:
         if workers > 1:
             os.environ.pop(METRICS_FOLDER, None)
-            for parent in _temporary_places():
+            for parent in (scratch_place(), Path("/dev/shm")):  # a container with a read-only root has the second
                 with suppress(OSError):
-                    folder = stack.enter_context(scratch_folder(parent, _METRICS_PREFIX))
+                    folder = stack.enter_context(scratch_folder(parent, FOLDER_PREFIX))
                     os.environ[METRICS_FOLDER] = str(folder)
                     break
             else:
@@ -115,13 +113,6 @@ def _shared_metrics(workers: int) -> Iterator[None]:
                     "No temporary folder can be written, so /metrics shows one worker at a time. Set TMPDIR."
                 )
         yield
-
-
-def _temporary_places() -> list[Path]:
-    places = [Path("/dev/shm")]  # a container with a read-only root can still write here
-    with suppress(OSError):
-        places.insert(0, Path(tempfile.gettempdir()))
-    return places
 
 
 def _leave_signals_to_uvicorn() -> None:
@@ -139,7 +130,7 @@ def _end_with(parent: BaseProcess) -> None:
     """A parent that is killed can neither stop its workers nor remove their folder."""
     parent.join()
     folder = Path(os.environ.get(METRICS_FOLDER, ""))
-    if folder.name.startswith(_METRICS_PREFIX):
+    if folder.name.startswith(FOLDER_PREFIX):
         shutil.rmtree(folder, ignore_errors=True)
     signal.raise_signal(signal.SIGTERM)
 

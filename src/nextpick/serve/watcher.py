@@ -13,8 +13,9 @@ from nextpick.io.stores.listing import objects_stamp
 from nextpick.model.manifests import MANIFEST
 from nextpick.model.model import Model
 from nextpick.options.lists import ListLength, ListOptions, ShopRules
-from nextpick.runtime.memory import release_memory
+from nextpick.runtime.memory import parse_memory, release_memory, within_memory
 from nextpick.runtime.plugins import Plugin
+from nextpick.runtime.private_copies import private_copies
 from nextpick.runtime.progress import counted, logger
 from nextpick.runtime.store_urls import StoreUrl, store_url
 from nextpick.serve.rule_files import RuleFiles, read_rule_files, reason_of
@@ -33,16 +34,23 @@ class ModelSource(ShopRules, ListLength):
         model: The model's folder.
         name: What requests call it, if the server has several.
         plugins: What each worker imports first.
+        memory: The ceiling that each worker plans for.
     """
 
     model: Path
     name: str = ""
     plugins: tuple[Plugin, ...] = ()
+    memory: str | None = None
 
     @property
     def files(self) -> list[Path]:
         """Those that its rules name."""
         return [Path(file) for file in (self.allow, self.deny, self.exclude) if file is not None]
+
+    def load(self, shared: Path | None = None) -> Model:
+        """A private copy of the model, which is the same for all workers that name one `shared` folder."""
+        with within_memory(parse_memory(self.memory), watched=False), private_copies(shared):
+            return Model.load(self.model)
 
     def rules(self, model: Model, before: RuleFiles | None = None) -> ServerRules:
         """The rules for the `model` as their files stand now. What was read `before` stands in for a bad file."""
@@ -55,12 +63,14 @@ class Watcher:
 
     Attributes:
         sources: The files and rules to serve.
+        shared: The folder in which several workers share their copy of the model.
         served: None until the first warm-up ends. Replacing it is atomic, so no request sees half a change.
         refused: Why the files on disk are not in use as they stand, by part: `model` or `lists`.
     """
 
-    def __init__(self, sources: ModelSource) -> None:
+    def __init__(self, sources: ModelSource, shared: Path | None = None) -> None:
         self.sources = sources
+        self.shared = shared
         self.served: ServedModel | None = None
         self.refused: dict[str, str] = {}
         self._tried: dict[str, object] = {}
@@ -101,7 +111,7 @@ class Watcher:
     def _load(self, part: str) -> None:
         before = None if self.served is None else self.served.rules.files
         if part == "model" or self.served is None:
-            model = Model.load(self.sources.model)
+            model = self.sources.load(self.shared)
             served = ServedModel(model, self.sources.rules(model, before))  # the files may have changed with the model
             served.rules.check(served.model)
             served.warm_up()
