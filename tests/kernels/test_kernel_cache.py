@@ -9,6 +9,7 @@ import pytest
 from numba.extending import is_jitted
 
 from nextpick.kernels import digests
+from nextpick.kernels.arrays import helper
 from nextpick.kernels.signatures import recorded_calls
 
 FILES = {
@@ -150,3 +151,12 @@ def test_the_digest_follows_every_global_that_a_kernel_reads():
             elif not digests._describe(value, function.__module__):
                 home = getattr(value, "__module__", None) or getattr(value, "__name__", "nextpick")
                 assert home == function.__module__ or not home.startswith("nextpick"), (function, name)
+
+
+def test_a_helper_rounds_alike_whichever_kernel_calls_it_first():
+    @helper
+    def multiply_add(left, right, term):
+        return left * right + term
+
+    fused = numba.njit(fastmath={"contract"})(lambda left, right, term: multiply_add(left, right, term))
+    assert fused(1 + 2**-30, 1 - 2**-30, -1.0) == 0

@@ -18,6 +18,7 @@ NOTHING = -1  # the item code for "an empty basket"
 _KERNEL_OPTIONS: dict[str, Any] = {"nogil": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
 _HELPER_OPTIONS: dict[str, Any] = {
     "_nrt": False,
+    "fastmath": False,  # or it would round as whichever kernel called it first does
     "no_cpython_wrapper": True,
     "no_cfunc_wrapper": True,
     "error_model": "numpy",
