@@ -29,6 +29,7 @@ from nextpick.live.following import Follower
 from nextpick.live.item_changes import with_item_values
 from nextpick.live.journal import Journal
 from nextpick.model import store
+from nextpick.model.erasures import read_erased
 from nextpick.model.info import Info, info_of
 from nextpick.model.model import Model
 from nextpick.model.summary import SERVED, Summary
@@ -152,7 +153,7 @@ class Recommender:
 
     @property
     def account(self) -> Account | None:
-        """What became of the rows and columns of the log that was fitted. Models of format 1 have none."""
+        """What became of the rows and columns of the log that was fitted. A model from format 1 has none."""
         return self.model.summary.account
 
     @_within_its_memory
@@ -441,7 +442,7 @@ class Recommender:
 
     @staticmethod
     def migrate(path: str | Path, plugin: PluginNames = None, memory: str | None = None) -> bool:
-        """Train the model at `path` again on the log that it holds, if it is outdated or its scores are no chances.
+        """Train the model at `path` again on the log that it holds, if it is outdated.
 
         Returns whether it did. `plugin` names modules to import first, and `memory` is as for a new one.
         """
@@ -485,7 +486,7 @@ class Recommender:
     def _erased(self, folder: str | Path | None) -> Erased:
         erased = Erased() if self._model is None else self._model.erased
         if folder is not None:
-            erased |= Erased(store.read_erased(folder))
+            erased |= Erased(read_erased(folder))
         return erased - self._readmitted
 
     def _within_budget(self, prepared: Prepared) -> tuple[Recipe, list[str]]:

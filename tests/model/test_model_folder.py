@@ -9,16 +9,16 @@ import sys
 from importlib.metadata import version
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 import pytest
 from shops import K, purchases, quick
 
 from nextpick import ModelError, Recommender
 from nextpick.model import store
+from nextpick.model.cache_folder import cache_of
 from nextpick.signals import cache
 
-RELEASED = Path(__file__).parents[1] / "released" / "format-1"
+RELEASED = Path(__file__).parents[1] / "released" / "format-2"
 
 
 @pytest.fixture(scope="module")
@@ -52,28 +52,14 @@ def test_the_manifest_holds_nothing_from_the_data(tmp_path):
     assert manifest["nextpick_version"] == version("nextpick")
 
 
-def test_a_save_turns_format_1_into_the_latest(tmp_path):
-    folder = Path(shutil.copytree(RELEASED / "adoption" / "model", tmp_path / "model"))
-    old = manifest_of(folder)
-    heads = {target: head | {"calibration": None, "turnout": None} for target, head in old["metadata"]["heads"].items()}
-    assert store.load(folder, lambda _, metadata: metadata["heads"]) == heads
-    Recommender.load(folder).save(folder)
-    assert manifest_of(folder)["format_version"] == 3
-    assert "metadata" not in manifest_of(folder)
-    assert manifest_of(folder)["previous"] == old["content"]
-    assert store.load(folder, lambda _, metadata: metadata["signals"]) == old["metadata"]["signals"]
-    assert Recommender.rollback(folder) == Recommender.info(RELEASED / "adoption" / "model").id
-    assert manifest_of(folder)["metadata"] == old["metadata"]
-
-
 @pytest.mark.skipif(os.name == "nt", reason="needs POSIX modes")
 def test_a_folder_made_beforehand_is_closed_to_others(tmp_path, monkeypatch, usual_umask):
     monkeypatch.setattr(cache, "WORTH_KEEPING", 0)
     folder = tmp_path / "model"
     folder.mkdir(0o755)
-    with cache.reusing_signals(store.cache_of(folder)):
+    with cache.reusing_signals(cache_of(folder)):
         purchases().fit().save(folder)
-    assert any(store.cache_of(folder).rglob("state.npz")) and not any(folder.rglob("state.npz"))
+    assert any(cache_of(folder).rglob("state.npz")) and not any(folder.rglob("state.npz"))
     for entry in tmp_path.rglob("*"):
         assert stat.S_IMODE(entry.stat().st_mode) == (0o750 if entry.is_dir() else 0o640), entry
 
@@ -93,7 +79,7 @@ def test_a_tilde_is_the_home_folder(model, tmp_path, monkeypatch):
     monkeypatch.setenv("USERPROFILE", str(tmp_path))
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(cache, "WORTH_KEEPING", 0)
-    with cache.reusing_signals(store.cache_of("~/model")):
+    with cache.reusing_signals(cache_of("~/model")):
         purchases().fit().save("~/model")
     with store.locked("~/model"):
         Recommender.load("~/model").update(forget=model.model.data.users.values[:1]).save("~/model")
@@ -168,31 +154,6 @@ def test_half_a_booster_never_reaches_its_library(tmp_path, monkeypatch, pattern
     monkeypatch.setattr(store, "verify", verify_and_cut)
     with pytest.raises(ModelError, match="checksum"):
         Recommender.load(folder)
-
-
-SIBLING = """
-import pathlib, sys
-from nextpick.runtime import stored_files as model_files
-model_files.share_with_siblings()
-array = model_files.read_array(pathlib.Path(sys.argv[1]))
-inodes = [line.split()[4] for line in open("/proc/self/maps") if "memfd:nextpick" in line]
-print(*inodes, flush=True)
-input()
-print(array.sum(), array.flags.writeable)
-"""
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="shares through /proc")
-def test_workers_share_one_copy_that_the_file_cannot_reach(tmp_path):
-    file = tmp_path / "array.npy"
-    np.save(file, np.ones(100_000, np.int32))
-    command = [sys.executable, "-c", SIBLING, file]
-    workers = [subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) for _ in range(2)]
-    first, second = (worker.stdout.readline().split() for worker in workers)
-    file.write_bytes(b"")
-    assert [worker.communicate("\n")[0] for worker in workers] == ["100000 True\n"] * 2
-    assert len(first) == 1
-    assert first == second
 
 
 def test_a_saved_model_answers_with_reasons_without_catboost(model, tmp_path):

@@ -21,7 +21,7 @@ from nextpick.inference.request import Request
 from nextpick.inference.similar import Relating, similar_frames
 from nextpick.inference.tables import list_frames, shown_attributes, shown_for
 from nextpick.inference.trending import trending_items
-from nextpick.io.building import extended_dataset
+from nextpick.io.appending import extended_dataset
 from nextpick.io.files.sources import TableSource
 from nextpick.io.id_lists import IdList, read_id_table, read_ids
 from nextpick.io.id_variants import check_users, count_unmatched
@@ -76,7 +76,6 @@ def audience(model: Model, items: IdList | None, asked: AudienceOptions) -> pl.D
     options = asked.part(ListOptions).model_copy(update={"k": None, "where": (*asked.offered, *asked.where)})
     model = model.at(options.at)
     data = model.data
-    model.require_chances("audience")
     customers = ~is_receipt(data.users.values).to_numpy()
     users = AudienceFinder.reachable(model, customers & users_passing(asked.who, data, "who")[:-1])
     request = replace(Request.of(model, users, None), users=data.users.decode(users))

@@ -14,7 +14,7 @@ from nextpick.data.impressions import POSITION
 from nextpick.data.schema import Schema
 from nextpick.data.visitors import VISITOR, sole_customers
 from nextpick.inference.request import history_application
-from nextpick.io.building import extended_dataset
+from nextpick.io.appending import extended_dataset
 from nextpick.io.cells.times import TIME
 from nextpick.io.logs.readings import Reading
 from nextpick.io.reading import without_erased

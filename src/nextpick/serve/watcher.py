@@ -16,8 +16,9 @@ from nextpick.live.journal import Journal
 from nextpick.model.manifests import MANIFEST
 from nextpick.model.model import Model
 from nextpick.options.lists import ListLength, ListOptions, ShopRules
-from nextpick.runtime.memory import release_memory
+from nextpick.runtime.memory import parse_memory, release_memory, within_memory
 from nextpick.runtime.plugins import Plugin
+from nextpick.runtime.private_copies import private_copies
 from nextpick.runtime.progress import counted, logger
 from nextpick.runtime.store_urls import StoreUrl, store_url
 from nextpick.serve.rule_files import RuleFiles, read_rule_files, reason_of
@@ -39,12 +40,14 @@ class ModelSource(ShopRules, ListLength):
         name: What requests call it, if the server has several.
         plugins: What each worker imports first.
         journal: The folder or the URL of the journal that it follows, if any.
+        memory: The ceiling that each worker plans for.
     """
 
     model: Path
     name: str = ""
     plugins: tuple[Plugin, ...] = ()
     journal: str | None = None
+    memory: str | None = None
 
     @property
     def files(self) -> list[Path]:
@@ -63,6 +66,11 @@ class ModelSource(ShopRules, ListLength):
         follower.catch_up()
         return follower
 
+    def load(self, shared: Path | None = None) -> Model:
+        """A private copy of the model, which is the same for all workers that name one `shared` folder."""
+        with within_memory(parse_memory(self.memory), watched=False), private_copies(shared):
+            return Model.load(self.model)
+
     def rules(self, model: Model, before: RuleFiles | None = None) -> ServerRules:
         """The rules for the `model` as their files stand now. What was read `before` stands in for a bad file."""
         options = self.part(ListOptions)
@@ -75,13 +83,15 @@ class Watcher:
     Attributes:
         sources: The files and rules to serve.
         journal: The one that the model follows, if any.
+        shared: The folder in which several workers share their copy of the model.
         served: None until the first warm-up ends. Replacing it is atomic, so no request sees half a change.
         refused: Why the files on disk are not in use as they stand, by part: `model`, `lists` or `journal`.
     """
 
-    def __init__(self, sources: ModelSource) -> None:
+    def __init__(self, sources: ModelSource, shared: Path | None = None) -> None:
         self.sources = sources
         self.journal = None if sources.journal is None else Journal(sources.journal)
+        self.shared = shared
         self.served: ServedModel | None = None
         self.refused: dict[str, str] = {}
         self._tried: dict[str, object] = {}
@@ -124,7 +134,7 @@ class Watcher:
     def _load(self, part: str) -> None:
         before = None if self.served is None else self.served.rules.files
         if part == "model" or self.served is None:
-            model = Model.load(self.sources.model)
+            model = self.sources.load(self.shared)
             rules = self.sources.rules(model, before)  # the files may have changed with the model
             served = ServedModel(model, rules, self.sources.follower(model, self.journal))
             served.rules.check(served.model)

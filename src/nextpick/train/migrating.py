@@ -6,6 +6,7 @@ from pathlib import Path
 
 from nextpick.errors import OutdatedModel
 from nextpick.model import store
+from nextpick.model.cache_folder import remove_cache
 from nextpick.model.model import Ingredients, Model
 from nextpick.runtime.stored_files import mapping_if_need_be
 from nextpick.train import train
@@ -16,9 +17,10 @@ def migrate(path: str | Path) -> bool:
     """Bring the model in the folder at `path` up to the installed parts, and say whether it needed that."""
     with store.locked(path), mapping_if_need_be():
         with suppress(OutdatedModel):
-            if Model.load(path).has_chances:
-                return False
+            Model.load(path)
+            return False
         saved(_trained_again(Ingredients.load(path)), path)
+        remove_cache(path)  # its signals are those of the code that is gone
     return True
 
 

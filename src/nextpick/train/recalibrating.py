@@ -23,7 +23,7 @@ def recalibrated(model: Model, data: Dataset) -> Model:
     That waits for a whole fold that the chances have not learnt from. No list changes.
     """
     task = model.pipeline.task
-    if not (data.schema.calendar and model.has_chances and len(data.log)):
+    if not (data.schema.calendar and len(data.log)):
         return model
     since = model.summary.calibrated_at or model.now
     setup = FitSetup(data, task, model.pipeline.recipe, model.options.seed)
