@@ -8,18 +8,24 @@ from pydantic import Field, NonNegativeInt
 
 from nextpick.data.durations import HOUR
 from nextpick.data.impressions import times_ignored
+from nextpick.data.log_statistics import Shape
 from nextpick.data.queries import Candidates, Queries
 from nextpick.data.stream import CHANNELS, HALF_LIVES, SHOWN
 from nextpick.kernels.arrays import Array
 from nextpick.kernels.sparse import Scored
-from nextpick.signals.base import DeclaredSource, FeatureGroup, Signal, Source, State
+from nextpick.signals.base import Cost, DeclaredSource, FeatureGroup, Signal, Source, State
 from nextpick.signals.common import stream_reading
 from nextpick.signals.common.evidence import Evidence
 from nextpick.signals.common.reason import Reason
 from nextpick.signals.common.stream_reading import Walk
 
-_NEXT = Walk(anchors=1, events=400, forward=1, backward=0)
-_NEAR = Walk(anchors=3, events=150, forward=3, backward=2)
+_LATEST = 800  # events
+_CONTINUING = 6000
+_WALKS = {
+    "next": Walk(anchors=1, events=1500, forward=1, backward=0),
+    "next_lately": Walk(anchors=1, events=250, forward=1, backward=0),
+    "near": Walk(anchors=5, events=200, forward=4, backward=3),
+}
 _SHOWN_HALF_LIVES = {"10min": HOUR / 6, "3h": 3.0 * HOUR, "2d": 48.0 * HOUR}
 _TRENDING = 2  # an item is called so if it had this many events of late, and as many times its usual rate
 
@@ -38,15 +44,23 @@ class Running(Signal):
         default=0, description="Candidates from what others took lately, just before or after the user's last items."
     )
 
+    def time_cost(self, shape: Shape) -> Cost:
+        """Its walks take about as long whatever the log."""
+        return Cost(2e-8 * shape.events, 1e-6 if self.steps else 3e-7)
+
     def sources(self, state: State) -> list[DeclaredSource]:
         """The latest events, the newest items and, with `steps`, their neighbours in other visits."""
         finders: dict[str, tuple[stream_reading.Finder, int]] = {
-            "latest": (stream_reading.latest_items, self.take),
+            "latest": (partial(stream_reading.latest_items, reach=_LATEST), self.take),
             "new": (partial(stream_reading.newest_items, count=self.new), self.new),
         }
         if self.steps:
-            finders["next"] = (partial(stream_reading.neighbours, walk=_NEXT), self.steps // 2)
-            finders["near"] = (partial(stream_reading.neighbours, walk=_NEAR), self.steps)
+            finders["continuing"] = (
+                partial(stream_reading.latest_items, reach=_CONTINUING, continuing=True),
+                self.steps,
+            )
+            for name, walk in _WALKS.items():
+                finders[name] = (partial(stream_reading.neighbours, walk=walk), self.steps)
         return [DeclaredSource(name, partial(_source, find, take), take > 0) for name, (find, take) in finders.items()]
 
     def feature_groups(self, state: State, blank: Queries) -> list[FeatureGroup]:

@@ -22,8 +22,6 @@ from nextpick.kernels.arrays import Array, Ragged, helper, kernel, spans
 from nextpick.kernels.sparse import Scored
 
 MINUTE = 60_000
-_LATEST_ROWS = 1500
-_FADING = 100  # an anchor's event counts half if it has had so many since
 
 Finder = Callable[[Queries], Scored]
 
@@ -67,11 +65,15 @@ def ages(queries: Queries, candidates: Candidates) -> Array:
     return np.where(has_come, waited / MINUTE, np.nan).astype(np.float32)
 
 
-def latest_items(queries: Queries) -> Scored:
-    """For each of the `queries`, the items of everyone's latest events, by their shares of those."""
+def latest_items(queries: Queries, reach: int, continuing: bool = False) -> Scored:
+    """For each of the `queries`, the items of the latest events within a `reach`, by their shares of those.
+
+    With `continuing`, only events count that continue a visit. Where visits begin says little of where they lead.
+    """
     assert queries.stream is not None and queries.as_of is not None
     rows = queries.stream.rows
-    return Scored(*_latest(rows.key, rows.time, rows.clock, queries.as_of)).summed(queries.n_items)
+    found = _latest(rows.key, rows.time, rows.clock, rows.links, queries.as_of, reach, continuing)
+    return Scored(*found).summed(queries.n_items)
 
 
 def newest_items(queries: Queries, count: int) -> Scored:
@@ -109,19 +111,21 @@ def _counts(
 
 
 @kernel
-def _latest(key: Array, time: Array, clock: Array, as_of: Array) -> tuple[Array, Array, Array]:
+def _latest(
+    key: Array, time: Array, clock: Array, links: Array, as_of: Array, reach: int, continuing: bool
+) -> tuple[Array, Array, Array]:
     """The weights fall evenly with the rows. An event that came late has less, by the minutes that it missed."""
     offsets = np.zeros(len(as_of) + 1, np.int64)
-    items = np.empty(len(as_of) * _LATEST_ROWS, np.int32)
+    items = np.empty(len(as_of) * reach, np.int32)
     weights = np.empty(len(items), np.float32)
     size = 0
     for query in range(len(as_of)):
-        before_first = as_of[query] - _LATEST_ROWS - 1
+        before_first = as_of[query] - reach - 1
         for row in range(max(before_first + 1, 0), as_of[query]):
-            if key[row] % N_CHANNELS != SHOWN:
+            if key[row] % N_CHANNELS != SHOWN and (links[row, BEFORE] >= 0 or not continuing):
                 lateness = np.float32(1 + max(clock[row] - time[row], 0) // MINUTE)
                 items[size] = key[row] // N_CHANNELS
-                weights[size] = np.float32(row - before_first) * np.float32(2 / _LATEST_ROWS**2) / lateness
+                weights[size] = np.float32(row - before_first) * np.float32(2 / reach**2) / lateness
                 size += 1
         offsets[query + 1] = size
     return offsets, items[:size], weights[:size]
@@ -170,7 +174,7 @@ def _neighbours(
             for channel in range(SHOWN - 1, -1, -1):
                 row = latest_row(latest, links, anchor, channel, end)
                 while row >= oldest and walked < events:
-                    weight = _FADING / (_FADING + walked)
+                    weight = events / (events + 3 * walked)
                     size = _add_steps(links, key, row, AFTER, forward, oldest, end, weight, items, weights, size)
                     size = _add_steps(links, key, row, BEFORE, backward, oldest, end, weight / 2, items, weights, size)
                     row = links[row, EARLIER]
