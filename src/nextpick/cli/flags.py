@@ -37,7 +37,7 @@ def typer_command(name: str, run: Callable[[Any], None]) -> Callable[..., None]:
     command.__doc__ = run.__doc__
     command.__annotations__ = parameters
     command.__signature__ = Signature(  # type: ignore[attr-defined]
-        [Parameter(key, Parameter.KEYWORD_ONLY, default=None, annotation=own) for key, own in parameters.items()]
+        [Parameter(key, Parameter.KEYWORD_ONLY, default=None, annotation=kind) for key, kind in parameters.items()]
     )
     return command
 
@@ -87,7 +87,7 @@ def _options(context: typer.Context, command: str, config: Config, flags: dict[s
         if value in (None, [], ()):
             continue
         values = value if _takes_answers(name, fields[name]) else [value]
-        given[name] = reduce(added, [checked(fields[name], own, flag_of(name, fields[name])) for own in values])
+        given[name] = reduce(added, [checked(fields[name], each, flag_of(name, fields[name])) for each in values])
     options = config.under(given, command)
     for name, field in fields.items():
         if field.is_required() and name not in options:

@@ -30,7 +30,7 @@ def init(options: commands.Init) -> None:
             recommender.task, recommender.reading, options.logs, options.items, options.users
         )
     given = {
-        name: own for name, own in options.given(commands.TopLevel).items() if name not in ReadOptions.model_fields
+        name: value for name, value in options.given(commands.TopLevel).items() if name not in ReadOptions.model_fields
     }
     settled = {
         name: getattr(reading, name)

@@ -22,7 +22,7 @@ class Shape(NamedTuple):
         steps_per_user: The mean.
         items_per_step: The mean.
         history: The events of the user of a typical event. It is more than the mean user has.
-        basket: Likewise, the events in the step of a typical event.
+        basket: The events in the step of a typical event. It is more than the mean step has.
         repeat_rate: The share of the events whose user has had their item before.
         pace: How fast popularity moves, if that is fast enough to measure.
     """

@@ -22,7 +22,9 @@ def appended(stored: Log, events: Events, settled: Log | None = None) -> tuple[E
     if settled is not None:
         new &= ~is_known(events, settled)
     added = events.where(new)
-    row, item, time, event = (np.concatenate([getattr(own, name) for own in (stored, added)]) for name in Events.KEYS)
+    row, item, time, event = (
+        np.concatenate([getattr(source, name) for source in (stored, added)]) for name in Events.KEYS
+    )
     basket = None if added.basket is None else np.concatenate([stored.step, added.basket])
     values = {
         name: np.concatenate([tags_of(stored) if name == TAG else stored.values[name], column])
@@ -36,15 +38,15 @@ def is_known(events: Events, stored: Log) -> Array:
     overlap = stored.time >= events.time.min(initial=_FAR_FUTURE)
     if not overlap.any():  # as for most requests
         return np.zeros(len(events.time), bool)
-    own = fingerprints(*(getattr(events, name) for name in Events.KEYS))
+    ours = fingerprints(*(getattr(events, name) for name in Events.KEYS))
     theirs = fingerprints(*(getattr(stored, name)[overlap] for name in Events.KEYS))
-    known = np.isin(own, theirs)
+    known = np.isin(ours, theirs)
     if TAG not in events.values or not known.any():
         return known
-    own_tags = events.values[TAG]
+    our_tags = events.values[TAG]
     their_tags = tags_of(stored)[overlap]
-    same_basket = np.isin(fingerprints(own, own_tags.view(np.int32)), fingerprints(theirs, their_tags.view(np.int32)))
-    untagged = np.isnan(own_tags) | np.isin(own, theirs[np.isnan(their_tags)])
+    same_basket = np.isin(fingerprints(ours, our_tags.view(np.int32)), fingerprints(theirs, their_tags.view(np.int32)))
+    untagged = np.isnan(our_tags) | np.isin(ours, theirs[np.isnan(their_tags)])
     return known & (same_basket | untagged)
 
 
@@ -60,12 +62,12 @@ def _in_stored_baskets(events: Events, stored: Log) -> Events:
     near = np.flatnonzero((stored.time >= events.time.min() - CHECKOUT) & ~np.isnan(tags_of(stored)))
     if not len(near):
         return events
-    own = _basket_keys(events.row, tags, events.event, events.time)
+    ours = _basket_keys(events.row, tags, events.event, events.time)
     theirs = _basket_keys(stored.row[near], tags_of(stored)[near], stored.event[near], stored.time[near])
     order = np.argsort(theirs, kind="stable")
-    found = order.take(np.searchsorted(theirs[order], own), mode="clip")
+    found = order.take(np.searchsorted(theirs[order], ours), mode="clip")
     first = near[found]
-    joins = (theirs[found] == own) & (np.abs(events.time - stored.time[first]) <= CHECKOUT)
+    joins = (theirs[found] == ours) & (np.abs(events.time - stored.time[first]) <= CHECKOUT)
     time = np.where(joins, stored.time[first], events.time)
     return replace(events, time=time, basket=np.where(joins, stored.step[first], events.basket))
 

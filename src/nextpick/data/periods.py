@@ -111,10 +111,10 @@ def count_adoptions(data: Dataset, now: int, items: Array) -> PeriodCounts:
     totals = np.zeros((2, 0, len(items)), np.int64)
     for users in data.log.partitions:
         presence = data.presence and data.presence.take(np.arange(users.start, users.stop))
-        own = adoptions(data.log.part(users), data.schema, presence, now)
-        end = own.first_period + own.periods
-        totals = np.pad(totals, ((0, 0), (max(own.periods - totals.shape[1], 0), 0), (0, 0)))
-        totals[:, totals.shape[1] - own.periods :] += np.array(own.by_period(len(data.items)))[:, :, items]
+        part = adoptions(data.log.part(users), data.schema, presence, now)
+        end = part.first_period + part.periods
+        totals = np.pad(totals, ((0, 0), (max(part.periods - totals.shape[1], 0), 0), (0, 0)))
+        totals[:, totals.shape[1] - part.periods :] += np.array(part.by_period(len(data.items)))[:, :, items]
     return PeriodCounts(end - totals.shape[1], *totals)
 
 

@@ -57,7 +57,9 @@ class ReadSpec(ReadOptions):
             new = changes[name]
             changes[name] = old | new if isinstance(old, dict) else tuple(dict.fromkeys([*old, *new]))
         if given.customers and NONE not in self.guests:
-            changes["guests"] = tuple(own for own in changes.get("guests", self.guests) if own not in given.customers)
+            changes["guests"] = tuple(
+                user for user in changes.get("guests", self.guests) if user not in given.customers
+            )
         spec = self.changed(**changes)
         if spec.user_case != "lower":
             return spec

@@ -73,7 +73,7 @@ class Schema(Settings):
 
     def event_code(self, name: str) -> int:
         """That of the event with this `name` in any letter case, or else that of the first with the same meaning."""
-        same = [own for own in self.events if own.casefold() == name.casefold()]
+        same = [event for event in self.events if event.casefold() == name.casefold()]
         alike = same or self.events_meaning(str(self.spec.event_meaning(name)))
         return self.events.index(alike[0])
 
@@ -103,7 +103,9 @@ class Schema(Settings):
         if len(self.events) == 1:
             return ("click",)
         commonest = self.events[0]
-        orders = self.events_meaning("buy") or [own for own in self.events_meaning("interest") if own != commonest][-1:]
+        orders = (
+            self.events_meaning("buy") or [name for name in self.events_meaning("interest") if name != commonest][-1:]
+        )
 
         def role(name: str) -> str:
             meaning = self.spec.event_meaning(name)

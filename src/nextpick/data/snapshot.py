@@ -167,9 +167,9 @@ class Snapshot:
         for part in self.parts():
             all_weights = weigh(part)
             sums = sums or [np.zeros(self.n_items) for _ in all_weights]
-            for own, weights in zip(sums, all_weights, strict=True):
-                add_totals(own, part.log.item, weights)
-        return [own.astype(np.float32) for own in sums]
+            for total, weights in zip(sums, all_weights, strict=True):
+                add_totals(total, part.log.item, weights)
+        return [total.astype(np.float32) for total in sums]
 
     @cached_property
     def sales(self) -> Array:

@@ -91,15 +91,15 @@ def by_partitions(
     """
 
     def partition(users: slice) -> Continued:
-        own = Continued(stored.part(users), None if settled is None else settled.part(users))
+        before = Continued(stored.part(users), None if settled is None else settled.part(users))
         added = events.of_users(users)
         undone = None
         if returns is not None and (inside := (users.start <= returns.row) & (returns.row < users.stop)).any():
             undone = returns.where(inside)
             undone = replace(undone, row=undone.row - np.int32(users.start))
-        if len(own.log) and not len(added.row) and undone is None:
-            return own
-        return step(own.log, own.settled, added, undone, schema)
+        if len(before.log) and not len(added.row) and undone is None:
+            return before
+        return step(before.log, before.settled, added, undone, schema)
 
     results: list[Continued] = []
     settled_parts: list[Log] = []

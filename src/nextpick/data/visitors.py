@@ -31,11 +31,11 @@ def with_visits_moved(log: Log, links: pl.DataFrame, users: Ids) -> Log:
     def parts() -> Iterator[Log]:
         for rows in log.partitions:
             part = log.part(rows)
-            own = as_events(part, part.row + np.int32(rows.start))
-            staying = own.where(~np.isin(own.row, visitor[moves]))
+            events = as_events(part, part.row + np.int32(rows.start))
+            staying = events.where(~np.isin(events.row, visitor[moves]))
             added = arriving.where((rows.start <= arriving.row) & (arriving.row < rows.stop))
             row, *columns = map(np.concatenate, zip(staying.columns, added.columns, strict=True))
-            yield own.with_columns([row - np.int32(rows.start), *columns]).to_log(part.rows)
+            yield events.with_columns([row - np.int32(rows.start), *columns]).to_log(part.rows)
 
     return Log.joined(parts(), log.rows, len(log))
 

@@ -23,4 +23,6 @@ def known_as(section: str, word: str) -> Any:
 def vocabulary() -> dict[str, dict[str, set[str]]]:
     """The bare names, by section and key."""
     sections = tomllib.loads(files(__package__).joinpath("vocabulary.toml").read_text("utf-8"))
-    return {name: {key: set(map(bare_name, words)) for key, words in own.items()} for name, own in sections.items()}
+    return {
+        name: {key: set(map(bare_name, words)) for key, words in section.items()} for name, section in sections.items()
+    }

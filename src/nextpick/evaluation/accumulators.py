@@ -87,8 +87,8 @@ def takings(lists: Mapping[str, Ragged], truth: Ragged, money: Money) -> MetricP
     hits = {method: hits_of(listed, truth) for method, listed in everyone.items()}
     return {
         LISTED: {method: listed.lengths for method, listed in everyone.items()},
-        HITS: {method: own.lengths for method, own in hits.items()},
-        **{name: {method: money.on(own, name) for method, own in hits.items()} for name in money.amounts},
+        HITS: {method: found.lengths for method, found in hits.items()},
+        **{name: {method: money.on(found, name) for method, found in hits.items()} for name in money.amounts},
     }
 
 

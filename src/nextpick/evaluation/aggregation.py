@@ -18,34 +18,34 @@ from nextpick.model.summary import BASELINES, LABELS, SERVED
 _RESERVED = (SERVED, *LABELS, CANDIDATES, CEILING, COUNTED, TRUTH)
 
 
-def concluded(tallies: list[Accumulator], scope: Scope, metric: str, notes: list[str]) -> Results | None:
+def concluded(windows: list[Accumulator], scope: Scope, metric: str, notes: list[str]) -> Results | None:
     """None if the metric counts no query.
 
     Args:
-        tallies: Earliest first.
+        windows: Earliest first.
         scope: What they count.
         metric: Its name.
         notes: What the reader should know.
     """
     weights = scope.weights
-    overall = compare("Overall", tallies, weights) if tallies else None
+    overall = compare("Overall", windows, weights) if windows else None
     if overall is None:
         return None
-    folds = [comparison for window in tallies if (comparison := compare(window.name, [window], weights))]
-    methods = tallies[0].methods
+    folds = [comparison for window in windows if (comparison := compare(window.name, [window], weights))]
+    methods = windows[0].methods
     rival = max(methods[1:], key=overall.scores.__getitem__)
     measure = metric if len(overall.targets) == 1 else f"the weighted {metric}"
     outcome, sentences = verdict(overall, folds, rival, measure)
     contestants = [method for method in methods[1:] if method not in BASELINES]
     if rival in BASELINES and contestants:
         sentences += " " + verdict(overall, folds, max(contestants, key=overall.scores.__getitem__), measure)[1]
-    price_counts: PriceCounts = sum((tally.price_counts for tally in tallies), Counter())
+    price_counts: PriceCounts = sum((window.price_counts for window in windows), Counter())
     amounts = known_amounts(price_counts)
-    if objections := against_the_verdict(tallies, amounts, [rival, *contestants], outcome):
+    if objections := against_the_verdict(windows, amounts, [rival, *contestants], outcome):
         sentences = " ".join([sentences, *objections])
         outcome = "mixed" if outcome in ("better", "worse") else outcome
-    sums = summed(tallies)
-    knows_history = tallies[0].history is not None
+    sums = summed(windows)
+    knows_history = windows[0].history is not None
     return Results(
         metric=metric,
         horizon=scope.horizon if scope.event is None else f"{scope.horizon}, by the event {scope.event!r}",
@@ -53,24 +53,24 @@ def concluded(tallies: list[Accumulator], scope: Scope, metric: str, notes: list
         verdict=sentences,
         outcome=outcome,
         best_alternative=rival,
-        takings=breakdowns.takings(tallies, amounts),
-        takings_lists=sum(int(np.count_nonzero(tally.takings[HITS][TRUTH])) for tally in tallies),
+        takings=breakdowns.takings(windows, amounts),
+        takings_lists=sum(int(np.count_nonzero(window.takings[HITS][TRUTH])) for window in windows),
         unknown=unknown_items(price_counts),
         overall=overall,
         folds=folds,
-        segments=segments(tallies, weights),
+        segments=segments(windows, weights),
         list_recall=breakdowns.recall(sums, methods[0]),
         kinds=breakdowns.kinds(sums, methods) if knows_history else [],
-        reach={method: breakdowns.reach(tallies, method) for method in (*methods, TRUTH)} if knows_history else {},
+        reach={method: breakdowns.reach(windows, method) for method in (*methods, TRUTH)} if knows_history else {},
         notes=notes,
         caveats=money_caveats(price_counts),
     )
 
 
-def summed(tallies: list[Accumulator]) -> Sums:
-    """The sums of all `tallies`."""
+def summed(windows: list[Accumulator]) -> Sums:
+    """The sums of all `windows`."""
     sums: Sums = {}
-    for window in tallies:
+    for window in windows:
         add(sums, window.sums)
     return sums
 

@@ -18,7 +18,7 @@ from nextpick.tasks.folds import Cuts
 _BEST_SELLERS = 200  # get an audience, unless the user names the items
 
 
-def audience_tally(name: str, window_fit: WindowFit, cuts: Cuts, size: int, items: Array | None) -> Accumulator:
+def audience_accumulator(name: str, window_fit: WindowFit, cuts: Cuts, size: int, items: Array | None) -> Accumulator:
     """The model beside `AudienceFinder.by_rule`, with an item for each query and its users for a list.
 
     Args:

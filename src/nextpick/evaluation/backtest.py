@@ -14,7 +14,7 @@ from nextpick.errors import InputError
 from nextpick.evaluation import breakdowns
 from nextpick.evaluation.accumulators import CANDIDATES, Accumulator, MetricParts
 from nextpick.evaluation.aggregation import concluded, summed
-from nextpick.evaluation.audiences import audience_tally
+from nextpick.evaluation.audiences import audience_accumulator
 from nextpick.evaluation.data_profile import data_profile
 from nextpick.evaluation.incumbents import Incumbent
 from nextpick.evaluation.paired_comparison import compare
@@ -97,7 +97,7 @@ class _Trial:
     """All that is kept of one window's models."""
 
     fold: Fold
-    tally: Accumulator
+    accumulator: Accumulator
     audiences: Accumulator | None
     hits: WindowHits
     importance: dict[str, float]
@@ -119,8 +119,8 @@ def backtest(data: Dataset, task: Task, contest: Contest, account: Account) -> B
     data, leak_notes = without_leaks(data, folds)  # a window's own fit cannot see where the export ended
     referee = _Referee.of(data, task, contest, folds)
     trials = referee.trials(folds)
-    tallies = [trial.tally for trial in reversed(trials)]
-    results = concluded(tallies, task_scope(task, data.schema), str(task.measure), leak_notes)
+    accumulators = [trial.accumulator for trial in reversed(trials)]
+    results = concluded(accumulators, task_scope(task, data.schema), str(task.measure), leak_notes)
     if results is None:
         raise InputError(f"{_TOO_SHORT} Give a longer log, a shorter --horizon or --period, or a later --cutoff.")
     notes = results.notes
@@ -142,8 +142,8 @@ def backtest(data: Dataset, task: Task, contest: Contest, account: Account) -> B
 
     recipe = contest.recipes[SERVED]
     recipe = recipe.model_copy(update={"signals": recipe.possible_signals})  # each window has its own plan
-    sums = summed(tallies)
-    list_count = len(task.targets) * sum(len(window.user) for window in tallies)
+    sums = summed(accumulators)
+    list_count = len(task.targets) * sum(len(window.user) for window in accumulators)
     features = breakdowns.shares(weighted_total([trial.importance for trial in trials], [1] * len(trials)))
     audiences = [trial.audiences for trial in trials if trial.audiences]
     audience_scores = compare("Audiences", audiences, task.targets) if audiences else None
@@ -201,7 +201,9 @@ class _Referee:
         rules = contest.rules
         Restrictions.read(rules, data.schema.spec).check(data.items, data.item_attributes)
         check_shaping(task, data, rules.k, mix=rules.mix, boost=rules.boost, not_within=rules.not_within)
-        incumbents = {name: Incumbent.read(name, own, data, task, len(folds)) for name, own in contest.against.items()}
+        incumbents = {
+            name: Incumbent.read(name, source, data, task, len(folds)) for name, source in contest.against.items()
+        }
         items = None
         if contest.audience_for is not None:
             count_unmatched(contest.audience_for, data.items, "--audience-for", "item")
@@ -222,8 +224,8 @@ class _Referee:
             with stage(f"Window {number + 1} of {len(folds)}"):
                 trial = self._trial(name, fold, with_samples=not trials)
                 if trial:
-                    tally = self._with_other_fits(trial.tally, fold)
-                    trials.append(replace(trial, tally=tally, caveats=[*caveats[number], *trial.caveats]))
+                    accumulator = self._with_other_fits(trial.accumulator, fold)
+                    trials.append(replace(trial, accumulator=accumulator, caveats=[*caveats[number], *trial.caveats]))
         return trials
 
     def _cuts(self, fold: Fold) -> tuple[Cuts, Cuts]:
@@ -262,11 +264,11 @@ class _Referee:
         hits = count_hits(window_fit.fitted_fold, model.heads, _HIT_QUERIES, contest.seed)
         audiences = None
         if contest.options.audience is not None:
-            audiences = audience_tally(name, window_fit, all_cuts, contest.options.audience, self.audience_items)
+            audiences = audience_accumulator(name, window_fit, all_cuts, contest.options.audience, self.audience_items)
         return _Trial(
             fold=fold,
             samples=samples(window_fit, cuts, contest.seed) if with_samples else [],
-            tally=window_fit.tally(name, cuts),
+            accumulator=window_fit.tally(name, cuts),
             audiences=audiences,
             hits=WindowHits(name, hits.predicted, hits.real),
             importance=weighted_total(importances, list(self.task.targets.values())),
@@ -275,11 +277,11 @@ class _Referee:
         )
 
     def _with_other_fits(self, first: Accumulator, fold: Fold) -> Accumulator:
-        """The tally of the first recipe and seed, with those of the other recipes and seeds."""
+        """The accumulator of the first recipe and seed, with those of the other recipes and seeds."""
         contest = self.contest
         cuts = self._cuts(fold)[1]
 
-        def tally(name: str, offset: int) -> Accumulator:
+        def accumulator(name: str, offset: int) -> Accumulator:
             if (name, offset) == (SERVED, 0):
                 return first
             window_fit = self._window_fit(fold, contest.recipes[name], contest.seed + offset)
@@ -290,12 +292,12 @@ class _Referee:
         sums = dict(first.sums)
         takings = {topic: dict(by_method) for topic, by_method in first.takings.items()}
         for name in contest.recipes:
-            by_seed = [tally(name, offset) for offset in range(contest.options.seeds)]
-            sums |= {(topic, name): values for (topic, own), values in by_seed[0].sums.items() if own == SERVED}
+            by_seed = [accumulator(name, offset) for offset in range(contest.options.seeds)]
+            sums |= {(topic, name): values for (topic, method), values in by_seed[0].sums.items() if method == SERVED}
             for topic, by_method in takings.items():
                 by_method[name] = by_seed[0].takings[topic][SERVED]
             for target, by_method in parts.items():
-                by_method[name] = np.stack([own.parts[target][SERVED] for own in by_seed])
+                by_method[name] = np.stack([fit.parts[target][SERVED] for fit in by_seed])
         for target, by_method in parts.items():
-            by_method |= {method: own for method, own in first.parts[target].items() if method != SERVED}
+            by_method |= {method: values for method, values in first.parts[target].items() if method != SERVED}
         return replace(first, parts=parts, sums=sums, takings=takings)

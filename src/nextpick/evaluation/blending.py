@@ -53,7 +53,7 @@ def blend(
     for where, layout in zip(wheres, layouts, strict=True):
         if layout != layouts[0]:
             kinds = [
-                f"a submission to {own.competition}" if own else "a table of lists" for own in (layouts[0], layout)
+                f"a submission to {kind.competition}" if kind else "a table of lists" for kind in (layouts[0], layout)
             ]
             raise InputError(f"{wheres[0]} is {kinds[0]}, and {where} is {kinds[1]}. Give files of one kind.")
     if layouts[0] is None:

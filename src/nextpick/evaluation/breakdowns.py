@@ -43,11 +43,11 @@ def sources(sums: Sums, recipe: Recipe, queries: int) -> list[SourceRecall]:
     return sorted(recalls, key=lambda source: -source.recall)
 
 
-def takings(tallies: list[Accumulator], amounts: list[str]) -> dict[str, Takings]:
-    """What each method's lists got in the `tallies`, and the truth. Of money, only these `amounts` are known."""
-    by_query = concat_parts([tally.takings for tally in tallies])
+def takings(windows: list[Accumulator], amounts: list[str]) -> dict[str, Takings]:
+    """What each method's lists got in the `windows`, and the truth. Of money, only these `amounts` are known."""
+    by_query = concat_parts([window.takings for window in windows])
     came = by_query[HITS][TRUTH] > 0
-    users = np.concatenate([tally.user[(tally.takings[HITS][TRUTH] > 0) & ~tally.is_guest] for tally in tallies])
+    users = np.concatenate([window.user[(window.takings[HITS][TRUTH] > 0) & ~window.is_guest] for window in windows])
     customers = len(np.unique(users))
 
     def total(name: str, method: str) -> float | None:
@@ -62,7 +62,7 @@ def takings(tallies: list[Accumulator], amounts: list[str]) -> dict[str, Takings
             revenue=total(REVENUE, method),
             margin=total(MARGIN, method),
         )
-        for method in (*tallies[0].methods, TRUTH)
+        for method in (*windows[0].methods, TRUTH)
     }
 
 
@@ -82,20 +82,20 @@ def kinds(sums: Sums, methods: list[str]) -> list[Kind]:
     ]
 
 
-def reach(tallies: list[Accumulator], method: str) -> Reach:
-    """How much of the catalogue a `method` listed in the `tallies`. Items are banded by sales before each window."""
+def reach(windows: list[Accumulator], method: str) -> Reach:
+    """How much of the catalogue a `method` listed in the `windows`. Items are banded by sales before each window."""
     distinct_items = []
     by_band = np.zeros(len(_BANDS))
-    for tally in tallies:
-        times_listed = tally.sums["items", method]
-        by_sales = times_listed[tally.best_sellers]
+    for window in windows:
+        times_listed = window.sums["items", method]
+        by_sales = times_listed[window.best_sellers]
         top_hundredth = by_sales[: math.ceil(0.01 * len(by_sales))].sum()
         top_tenth = by_sales[: math.ceil(0.1 * len(by_sales))].sum()
         by_band += [top_hundredth, top_tenth - top_hundredth, times_listed.sum() - top_tenth]
         distinct_items.append(np.count_nonzero(by_sales))
     by_popularity = {band: _share(count, by_band.sum()) for band, count in zip(_BANDS, by_band, strict=True)}
     items = round(np.mean(distinct_items))
-    catalogue = round(np.mean([len(tally.best_sellers) for tally in tallies]))
+    catalogue = round(np.mean([len(window.best_sellers) for window in windows]))
     return Reach(items, catalogue, _share(items, catalogue), by_popularity)
 
 

@@ -126,7 +126,7 @@ def _with_one_time_a_list(rows: pl.DataFrame, task: Task) -> pl.DataFrame:
 
 def _check_undated(rows: pl.DataFrame, name: str, windows: int, calendar: bool) -> None:
     advice = "Add a column `date` with the day on which each was made, or" if calendar else "So"
-    places = rows.select(own for own in ("user", "event", "rank") if own in rows.columns)
+    places = rows.select(role for role in ("user", "event", "rank") if role in rows.columns)
     if "rank" in rows.columns and len(rows) >= _ROWS_PER_PLACE * places.n_unique() and rows["rank"].n_unique() > 1:
         raise InputError(f"{name} repeats its users' ranks, as several lists would. {advice} keep one for each user.")
     if windows > 1:
@@ -137,8 +137,8 @@ def _rows_for(target: str, rows: pl.DataFrame, name: str) -> pl.DataFrame:
     if "event" not in rows.columns:
         return rows
     events = events_of(rows)
-    own = events if target == ANY else [event for event in events if event.casefold() == target.casefold()]
-    if len(own) != 1:
+    fitting = events if target == ANY else [event for event in events if event.casefold() == target.casefold()]
+    if len(fitting) != 1:
         wanted = "one list for each user" if target == ANY else f"lists for {target!r}"
         raise InputError(f"{name} has lists for the events {', '.join(events)}, and the task needs {wanted}.")
-    return rows.filter(pl.col("event").fill_null(own[0]) == own[0])
+    return rows.filter(pl.col("event").fill_null(fitting[0]) == fitting[0])

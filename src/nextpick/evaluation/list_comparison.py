@@ -78,7 +78,7 @@ def compare(
     given = ReadSpec.said(asked.part(ReadOptions))
     if held_out is not None:
         sources |= by_method_name(held_out, "held-out table", taken=sources)
-    files = {name: _read_file(own, named(own, name), given, is_experiment) for name, own in sources.items()}
+    files = {name: _read_file(source, named(source, name), given, is_experiment) for name, source in sources.items()}
     tables = {name: file.table for name, file in files.items()}
     truth_name = named(truth, "The truth table")
     everyone = read_ids(users, "user", given)
@@ -105,9 +105,9 @@ def compare(
     notes = ["Every row of --history is an event, whatever its kind, and makes its item a repeat for its user."]
     if history is None:
         notes = ["Give the earlier log as --history, to see new, light and heavy users, repeats and coverage."]
-    tally = _tally(aligned, heaviest, money, None if history is None else read_pairs(history, given))
+    accumulator = _accumulator(aligned, heaviest, money, None if history is None else read_pairs(history, given))
     weights = {event or ANY: weight for event, weight in aligned.weights.items()}
-    results = concluded([tally], truth_scope(weights, heaviest), str(aligned.metric), notes)
+    results = concluded([accumulator], truth_scope(weights, heaviest), str(aligned.metric), notes)
     assert results is not None  # `Aligned` has found someone to score
     return Report(replace(results, caveats=[*caveats, *results.caveats]))
 
@@ -132,7 +132,7 @@ def _experiment(
     aligned: Aligned, event: Event, money: Money, catalogue: Attributes, asked: CompareOptions, k: int
 ) -> Experiment:
     """The first `k` places of a list count, or with 0 all."""
-    sent, held_out = (own[event] for own in aligned.lists.values())
+    sent, held_out = (by_event[event] for by_event in aligned.lists.values())
     groups = Groups(sent.lengths > 0, held_out.lengths > 0)
     ids = aligned.users.values
     doubt = doubt_about_split(ids.filter(groups.sent), ids.filter(groups.held_out), asked.holdout_seed)
@@ -164,8 +164,8 @@ def _absent_groups(aligned: Aligned, event: Event) -> list[str]:
     came = aligned.truth(event).lengths > 0
     return [
         f"The truth has no user of {name}. Check that it covers both groups, and not only sales that came from a list."
-        for name, own in aligned.lists.items()
-        if not came[own[event].lengths > 0].any()
+        for name, by_event in aligned.lists.items()
+        if not came[by_event[event].lengths > 0].any()
     ]
 
 
@@ -179,7 +179,7 @@ def _heaviest(aligned: Aligned, paying: list[str]) -> Event:
 
 def _missing_lists(aligned: Aligned, event: Event) -> list[str]:
     counts = (aligned.truth(event).lengths > 0) | aligned.metric.counts_everyone
-    has_list = {name: own[event].lengths > 0 for name, own in aligned.lists.items()}
+    has_list = {name: by_event[event].lengths > 0 for name, by_event in aligned.lists.items()}
     first, *others = has_list
     for name in others:
         if not (has_list[first] & has_list[name]).any():
@@ -189,8 +189,8 @@ def _missing_lists(aligned: Aligned, event: Event) -> list[str]:
             )
     return [
         f"{name} has no list for {missing:,} of the {counts.sum():,} users who count, and is scored with an empty one."
-        for name, own in has_list.items()
-        if (missing := np.count_nonzero(counts & ~own))
+        for name, is_listed in has_list.items()
+        if (missing := np.count_nonzero(counts & ~is_listed))
     ]
 
 
@@ -230,7 +230,7 @@ def _by_item(catalogue: Attributes, name: str) -> Array | None:
     return table[name].cast(pl.Float64).to_numpy()
 
 
-def _tally(aligned: Aligned, heaviest: Event, money: Money, history: pl.DataFrame | None) -> Accumulator:
+def _accumulator(aligned: Aligned, heaviest: Event, money: Money, history: pl.DataFrame | None) -> Accumulator:
     users = len(aligned.users)
     n_items = len(aligned.items)
     owned = Ragged.empty(users)
@@ -252,9 +252,9 @@ def _tally(aligned: Aligned, heaviest: Event, money: Money, history: pl.DataFram
     sums: Sums = {}
     for event in aligned.weights:
         truth = aligned.truth(event)
-        lists = {name: own[event] for name, own in aligned.lists.items()}
+        lists = {name: by_event[event] for name, by_event in aligned.lists.items()}
         parts[event or ANY] = accumulators.metric_parts(lists, truth, aligned.metric)
-        listed = {name: real_items(own, aligned.metric.k) for name, own in lists.items()}
+        listed = {name: real_items(rows, aligned.metric.k) for name, rows in lists.items()}
         add(sums, accumulators.contents(listed, truth, owned, n_items))
         if event == heaviest:
             takings = accumulators.takings(listed, truth, money)

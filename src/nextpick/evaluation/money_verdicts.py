@@ -7,22 +7,22 @@ from nextpick.evaluation.paired_comparison import MIN_QUERIES, margin_of
 from nextpick.model.summary import LABELS, SERVED
 
 
-def against_the_verdict(tallies: list[Accumulator], amounts: list[str], rivals: list[str], outcome: str) -> list[str]:
+def against_the_verdict(windows: list[Accumulator], amounts: list[str], rivals: list[str], outcome: str) -> list[str]:
     """A sentence for each amount in which the method that is behind on the metric earned more.
 
     Args:
-        tallies: All windows.
+        windows: The accumulator of each.
         amounts: Of the revenue and the margin, those that are known.
         rivals: The methods that the report shows beside the judged one, with the best by the metric first.
         outcome: By the metric.
     """
-    judged = tallies[0].methods[0]
-    earned = concat_parts([tally.takings for tally in tallies])
-    draw = np.unique(np.concatenate([tally.user for tally in tallies]), return_inverse=True)[1]
+    judged = windows[0].methods[0]
+    earned = concat_parts([window.takings for window in windows])
+    draw = np.unique(np.concatenate([window.user for window in windows]), return_inverse=True)[1]
     sentences = []
     for name in amounts:
         by_user = {method: np.bincount(draw, earned[name][method]) for method in (judged, *rivals)}
-        totals = {method: round(float(own.sum()), 2) for method, own in by_user.items()}
+        totals = {method: round(float(sums.sum()), 2) for method, sums in by_user.items()}
         ahead, behind = (rivals[0], judged) if outcome == "worse" else (judged, max(rivals, key=totals.__getitem__))
         if totals[behind] <= totals[ahead]:
             continue

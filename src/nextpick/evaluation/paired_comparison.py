@@ -14,7 +14,7 @@ ALPHA = 0.05
 
 
 def compare(
-    name: str, tallies: list[Accumulator], weights: Mapping[str, float], keep: Callable[[Array], Array] | None = None
+    name: str, windows: list[Accumulator], weights: Mapping[str, float], keep: Callable[[Array], Array] | None = None
 ) -> Comparison | None:
     """Every method's score, and the first one's gains. None if the metric counts no query.
 
@@ -23,21 +23,21 @@ def compare(
 
     Args:
         name: What the report calls this comparison.
-        tallies: The windows to pool.
+        windows: Those whose queries are pooled.
         weights: By target.
         keep: From the queries' history lengths to a mask of those to compare. By default, all.
     """
-    user = np.concatenate([tally.user for tally in tallies])
-    rows = np.ones(len(user), bool) if keep is None else keep(_histories(tallies))
+    user = np.concatenate([window.user for window in windows])
+    rows = np.ones(len(user), bool) if keep is None else keep(_histories(windows))
     user = user[rows]
     parts = {
         target: {method: np.atleast_2d(by_query)[:, rows] for method, by_query in by_method.items()}
-        for target, by_method in concat_parts([tally.parts for tally in tallies]).items()
+        for target, by_method in concat_parts([window.parts for window in windows]).items()
         if weights[target] and by_method[COUNTED][rows].any()
     }
     if not parts:
         return None
-    methods = tallies[0].methods
+    methods = windows[0].methods
     total_weight = sum(weights[target] for target in parts)
     shares = {target: weights[target] / total_weight for target in parts}
     counted = np.any([by_method[COUNTED][0] > 0 for by_method in parts.values()], axis=0)
@@ -46,7 +46,7 @@ def compare(
         method: sum(shares[target] * by_target[target][method] for target in parts)
         for method in next(iter(by_target.values()))
     }
-    scores = {method: float(np.mean(own)) for method, own in by_seed.items()}
+    scores = {method: float(np.mean(ratios)) for method, ratios in by_seed.items()}
 
     def gain_over(other: str) -> Gain:
         influence = np.zeros(len(user))
@@ -67,7 +67,7 @@ def compare(
         gains={other: gain_over(other) for other in methods[1:]},
         ceiling=scores.get(CEILING),
         targets={
-            target: {method: float(own[method].mean()) for method in methods} for target, own in by_target.items()
+            target: {method: float(ratios[method].mean()) for method in methods} for target, ratios in by_target.items()
         },
         seeds={method: np.ravel(by_seed[method]).tolist() for method in methods if np.size(by_seed[method]) > 1},
     )
@@ -91,16 +91,16 @@ def margin_of(first: Array, second: Array) -> float:
     return float(stdtrit(degrees, 1 - ALPHA / 2) * np.sqrt(variances.sum()))
 
 
-def segments(tallies: list[Accumulator], weights: Mapping[str, float]) -> list[Comparison]:
-    """`compare` the `tallies` with these `weights` for new, light and heavy users, parted at the median history."""
-    if tallies[0].history is None:
+def segments(windows: list[Accumulator], weights: Mapping[str, float]) -> list[Comparison]:
+    """`compare` the `windows` with these `weights` for new, light and heavy users, parted at the median history."""
+    if windows[0].history is None:
         return []
-    history = _histories(tallies)
+    history = _histories(windows)
     median = int(np.median(history[history > 0])) if history.any() else 0
     comparisons = [
-        compare("New: no history", tallies, weights, lambda events: events == 0),
-        compare(f"Light: up to {median:,} events", tallies, weights, lambda events: (events > 0) & (events <= median)),
-        compare(f"Heavy: over {median:,} events", tallies, weights, lambda events: events > median),
+        compare("New: no history", windows, weights, lambda events: events == 0),
+        compare(f"Light: up to {median:,} events", windows, weights, lambda events: (events > 0) & (events <= median)),
+        compare(f"Heavy: over {median:,} events", windows, weights, lambda events: events > median),
     ]
     return [comparison for comparison in comparisons if comparison]
 
@@ -156,8 +156,8 @@ def _in_words(rival: str, others: dict[str, float]) -> str:
     return f"the best alternative ({rival})" if is_best_of_several else rival
 
 
-def _histories(tallies: list[Accumulator]) -> Array:
-    return np.concatenate([tally.history for tally in tallies if tally.history is not None])
+def _histories(windows: list[Accumulator]) -> Array:
+    return np.concatenate([window.history for window in windows if window.history is not None])
 
 
 def _ratios(by_method: dict[str, Array]) -> dict[str, Array]:

@@ -64,7 +64,7 @@ class Aligned:
     ) -> "Aligned":
         """From `tables` of lists by name and the `true_rows`, as they were read. The rest is as for `score`."""
         weighings = [_event_weights(table, true_rows, targets) for table in tables.values()]
-        weights = next((own for own in weighings if None not in own), weighings[0])
+        weights = next((weighing for weighing in weighings if None not in weighing), weighings[0])
         user_ids = Ids().extended(true_rows["user"] if users is None else users)
         item_ids = Ids().extended(true_rows["item"])
         for table in tables.values():
@@ -79,7 +79,7 @@ class Aligned:
 
         measure = Metric.parse(metric, 1 if k is None else k)
         if k is None and "@" not in metric:
-            longest = max(int(rows.lengths.max(initial=1)) for own in lists.values() for rows in own.values())
+            longest = max(int(rows.lengths.max(initial=1)) for by_event in lists.values() for rows in by_event.values())
             measure = replace(measure, k=longest)
         by_event = {event: _rows_of(true_rows.filter(pl.col("item") != NOTHING), event) for event in weights}
         for event, rows in by_event.items():

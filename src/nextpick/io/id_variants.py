@@ -5,7 +5,7 @@ import polars as pl
 from nextpick.data.ids import UNKNOWN, Ids, id_keys
 from nextpick.errors import InputError
 
-_CHANCE_TWINS = 0.05  # of the items that match: a shop may have both 85123a and 85123A, and sell only one
+_CHANCE_VARIANTS = 0.05  # of the items that match: a shop may have both 85123a and 85123A, and sell only one
 _AFFIXES = (
     r"^\p{L}+[-_ :/.]",
     r"^\p{L}+",
@@ -79,11 +79,13 @@ def respelt(listed: pl.Series, known: Ids) -> list[tuple[str, str]]:
     """
     unknown = listed.filter(known.encode(listed) == UNKNOWN)
     variants = find_variants(unknown, known)
-    own = set(id_keys(listed)) if variants else set()
-    variants = [(given, twin) for given, twin in variants if twin not in own]  # a table with both tells them apart
-    if len(variants) > _CHANCE_TWINS * (len(listed) - len(unknown)):
+    spellings = set(id_keys(listed)) if variants else set()
+    variants = [
+        (given, stored) for given, stored in variants if stored not in spellings
+    ]  # a table with both tells them apart
+    if len(variants) > _CHANCE_VARIANTS * (len(listed) - len(unknown)):
         return variants
-    return [(given, twin) for given, twin in variants if given.lower() != twin.lower()]
+    return [(given, stored) for given, stored in variants if given.lower() != stored.lower()]
 
 
 def check_spelt_alike(table: pl.DataFrame, reference: pl.DataFrame, where: str, owner: str) -> None:

@@ -16,7 +16,7 @@ from nextpick.data.vocabulary import bare_name
 from nextpick.errors import InputError
 from nextpick.io.cells.ids import NO_ITEM, checked_ids, in_case, without_placeholders
 from nextpick.io.cells.numbers import Decimals
-from nextpick.io.cells.times import parse_own_times
+from nextpick.io.cells.times import parse_side_table_times
 from nextpick.io.cells.values import BadValue, is_text
 from nextpick.io.cells.vectors import to_vectors
 from nextpick.io.files.parts import FileSettings, Part
@@ -67,7 +67,7 @@ def read_keyed(source: TableSource, key: Key, spec: ReadSpec, ids_only: bool = F
         table = account.drop(table, table[key].is_null(), f"with no {key}")
         account.log_left_out(parts[0].where)
         if "time" in table.columns:
-            table = table.with_columns(parse_own_times(table["time"], spec.time_format))
+            table = table.with_columns(parse_side_table_times(table["time"], spec.time_format))
         dated = key == "user" and "time" in table.columns  # as long as the log, so its Enums must stay compact
         untouched = [key, "time"]
         if dated:
@@ -123,8 +123,8 @@ def _with_products_values(table: pl.DataFrame) -> pl.DataFrame:
     layout = layout_for(table.columns)
     if not (product := find_named(table.columns, layout.product)):
         return table
-    of_variants = [own.lower() for own in layout.of_variants]
-    shared = [name for name in table.columns if not any(fnmatchcase(name.lower(), own) for own in of_variants)]
+    of_variants = [pattern.lower() for pattern in layout.of_variants]
+    shared = [name for name in table.columns if not any(fnmatchcase(name.lower(), pattern) for pattern in of_variants)]
     return table.with_columns(pl.col(name).fill_null(pl.col(name).first().over(product)) for name in shared)
 
 
@@ -171,7 +171,7 @@ def _are_times(values: pl.Series, spec: ReadSpec) -> bool:
     if is_text(values) and values.cast(pl.String).str.contains(r"\d[-/.]\d+[-/.]\d").any():
         return True
     try:
-        return parse_own_times(values, spec.time_format).count() > 0
+        return parse_side_table_times(values, spec.time_format).count() > 0
     except BadValue:
         return False
 

@@ -13,7 +13,7 @@ from nextpick.data.vocabulary import bare_name
 from nextpick.errors import InputError
 from nextpick.io.cells.ids import in_case
 from nextpick.io.cells.numbers import Decimals, to_numbers
-from nextpick.io.cells.times import are_date_numbers, looks_like_dates, parse_own_times
+from nextpick.io.cells.times import are_date_numbers, looks_like_dates, parse_side_table_times
 from nextpick.io.cells.values import BadValue, as_text
 from nextpick.io.files.parts import FileSettings
 from nextpick.io.files.sources import TableSource, read_parts
@@ -95,7 +95,7 @@ def _typed(column: pl.Series, role: str, spec: ReadSpec, decimals: Decimals) -> 
     if column.dtype.is_nested():
         raise BadValue(column.name, as_text(column).drop_nulls().first(), "is not a single value.")
     if role == "time":
-        return parse_own_times(column, spec.time_format)
+        return parse_side_table_times(column, spec.time_format)
     if column.dtype.is_float():
         column = column.fill_nan(None)
     elif not column.dtype.is_numeric():
@@ -110,7 +110,11 @@ def _typed(column: pl.Series, role: str, spec: ReadSpec, decimals: Decimals) -> 
 def _date_columns(given: pl.DataFrame, roles: dict[str, str]) -> list[str]:
     """Numbers may be anything, so they count as dates only under a name that says when a list was made."""
     free = [column for column in given if column.name not in roles.values()]
-    return [own.name for own in free if looks_like_dates(own) or (_says_made(own.name) and are_date_numbers(own))]
+    return [
+        column.name
+        for column in free
+        if looks_like_dates(column) or (_says_made(column.name) and are_date_numbers(column))
+    ]
 
 
 def _check_one_date(given: pl.DataFrame, where: str, roles: dict[str, str], table: pl.DataFrame) -> None:

@@ -76,7 +76,7 @@ class TableUpdate:
         is_cut_short = self._scope == "complete" and 2 * len(self._gone()) > self.stored.listed.sum()
         volume = f"it is to be complete, but lacks {len(self._gone()):,} {self.key}s, which is most of them."
         reasons = {"spelling": spelling, "volume": volume if is_cut_short else None}
-        return {check: f"{self.where} is unlike the model's: {own}" for check, own in reasons.items() if own}
+        return {check: f"{self.where} is unlike the model's: {reason}" for check, reason in reasons.items() if reason}
 
     def scoped(self, updated: Attributes, ids: Ids) -> Attributes:
         """The attributes that are `updated` with it, for these `ids`, without those that a complete table lacks."""
@@ -92,7 +92,7 @@ class TableUpdate:
     def _similarity(self, new: str, old: str) -> tuple[bool, bool, float]:
         """Whether a new column has an old one's words, whether it is of its kind, and how alike their names are."""
         ours, theirs = self.rows[new], self.stored.table[old]
-        are_words = all(is_text(own) or own.dtype == pl.Boolean for own in (ours, theirs))
+        are_words = all(is_text(column) or column.dtype == pl.Boolean for column in (ours, theirs))
         shared = are_words and ours.cast(pl.String).is_in(theirs.cast(pl.String).unique().implode()).any()
         return bool(shared), ours.dtype.is_numeric() == theirs.dtype.is_numeric(), SequenceMatcher(a=new, b=old).ratio()
 

@@ -77,7 +77,9 @@ class Options(Settings):
     def check_each(cls, given: Mapping[str, Any]) -> dict[str, Any]:
         """The options that are `given`, each checked alone, since a config may have the others."""
         cls._check_names(given)
-        return {name: checked(cls.model_fields[name], own, name) for name, own in given.items() if own is not None}
+        return {
+            name: checked(cls.model_fields[name], value, name) for name, value in given.items() if value is not None
+        }
 
     @classmethod
     def _check_names(cls, names: Iterable[str]) -> None:
@@ -132,7 +134,9 @@ def with_fields(group: type[Group], fields: Mapping[str, Any]) -> type[Group]:
 def borrowing(lender: type[Options], *names: str, but: Collection[str] = ()) -> Callable[[type[Group]], type[Group]]:
     """Gives a group the `lender`'s options with these `names`, or else all `but` some. `Options.part` reads them."""
     fields = {name: lender.model_fields[name] for name in names or lender.model_fields if name not in but}
-    declared = {name: (_type_of(own), Field(own.default, description=own.description)) for name, own in fields.items()}
+    declared = {
+        name: (_type_of(field), Field(field.default, description=field.description)) for name, field in fields.items()
+    }
     return lambda group: with_fields(group, declared)
 
 
@@ -172,10 +176,10 @@ def _as_names(value: Any) -> Any:
 def _as_pairs(value: Any) -> Any:
     """A name may hold commas, so only one that follows a value ends a pair."""
     if isinstance(value, Mapping):
-        return {str(name).strip(): own for name, own in value.items()}
+        return {str(name).strip(): entry for name, entry in value.items()}
     if not isinstance(value, str) or not re.fullmatch(r"(?s).+=[^=,]+,?", value):
         raise ValueError(f"{value!r} is not written like name=value,name=value")
-    return {name.strip(): own.strip() for name, own in re.findall(r"(?s)(.+?)=([^=,]+)(?:,|$)", value)}
+    return {name.strip(): entry.strip() for name, entry in re.findall(r"(?s)(.+?)=([^=,]+)(?:,|$)", value)}
 
 
 def _as_several(value: Any) -> Any:

@@ -20,7 +20,7 @@ from nextpick.options.merging import added, adds_up, merged
 logger = logging.getLogger("nextpick")
 
 # A date that ends one command's files would make every later update drop its new rows.
-TOP_LEVEL = {name: own for name, own in TopLevel.model_fields.items() if name != "until"}
+TOP_LEVEL = {name: option for name, option in TopLevel.model_fields.items() if name != "until"}
 _MOST_LETTERS = 2**22
 _MAY_CLOSE = re.compile(r"[]}]|\"{3}|'{3}")  # a value of several lines
 _QUOTE = "Text stands in quotes, and in single ones if it has a backslash."
@@ -50,8 +50,8 @@ class Config:
             for key, value in statement.items():
                 # `audience` and `recipe` are both an option and a command.
                 if key in COMMANDS and isinstance(value, dict):
-                    for own_key, own in value.items():
-                        config._add(key, own_key, own)
+                    for table_key, entry in value.items():
+                        config._add(key, table_key, entry)
                 else:
                     config._add(None, key, value)
         return config
@@ -60,11 +60,11 @@ class Config:
         """The checked options that are `given` to a `command`, over the config's: all, or those of one `group`."""
         fields = (group or COMMANDS[command]).model_fields
         table = self.tables.get(command, {})
-        keys = {name: _top_level_key(name, own) for name, own in fields.items()}
+        keys = {name: _top_level_key(name, option) for name, option in fields.items()}
         shared = {name: self.top_level[key] for name, key in keys.items() if key in self.top_level}
         shared = {name: value for name, value in shared.items() if table.get(name) is not False}
-        own = {name: value for name, value in table.items() if name in fields and value is not False}
-        options = merged(shared, own, fields)
+        in_table = {name: value for name, value in table.items() if name in fields and value is not False}
+        options = merged(shared, in_table, fields)
         self._report_rules(command, fields, given, options)
         # Only what is used is resolved, so that no command needs the password of a database that it does not open.
         options = merged(options, given, fields)
@@ -107,7 +107,7 @@ class Config:
         self, command: str, fields: Mapping[str, FieldInfo], given: Mapping[str, Any], options: Mapping[str, Any]
     ) -> None:
         """Say which of the shop's rules do not hold this time."""
-        names = {_top_level_key(name, own): name for name, own in fields.items()}
+        names = {_top_level_key(name, option): name for name, option in fields.items()}
         makes_lists = COMMANDS[command].makes_lists and "deny" in fields  # and not just another part of its options
         table = self.tables.get(command, {})
         for rule, option in ShopRules.model_fields.items():
@@ -166,12 +166,12 @@ def _top_level_key(name: str, option: FieldInfo) -> str | None:
 def _names_by_key(fields: Mapping[str, FieldInfo], with_flags: bool) -> dict[str, str]:
     """In a command's table an option may go by its flag, as `out` does for the `model` of `fit`."""
     names = {key: name for name in fields for key in (name, key_of(name))}
-    flags = {flag_of(name, own).lstrip("-").replace("-", "_"): name for name, own in fields.items()}
+    flags = {flag_of(name, option).lstrip("-").replace("-", "_"): name for name, option in fields.items()}
     return flags | names if with_flags else names
 
 
 def _why_unknown(key: str, fields: Mapping[str, FieldInfo], command: str | None) -> str:
-    owners = [name for name, own in COMMANDS.items() if key in _names_by_key(own.model_fields, with_flags=True)]
+    owners = [name for name, group in COMMANDS.items() if key in _names_by_key(group.model_fields, with_flags=True)]
     tables = " or ".join(f"[{owner}]" for owner in owners if owner != "init")
     if command is not None and key in TOP_LEVEL:
         return f"is no option of {command}. Move it to the top of the file, above every [table]."

@@ -57,9 +57,9 @@ def config_text(options: Mapping[str, Any], questions: Sequence[Question]) -> st
 
     It has no [table], so a line that is added at its end is at the top level.
     """
-    fields = {name: own for name, own in TopLevel.model_fields.items() if name in options}
-    titles = list(dict.fromkeys(usage_of(own).title for own in fields.values()))
-    places = {name: titles.index(usage_of(own).title) for name, own in fields.items()}
+    fields = {name: field for name, field in TopLevel.model_fields.items() if name in options}
+    titles = list(dict.fromkeys(usage_of(field).title for field in fields.values()))
+    places = {name: titles.index(usage_of(field).title) for name, field in fields.items()}
     sections = [_INTRODUCTION]
     for place, names in groupby(sorted(fields, key=places.__getitem__), places.__getitem__):
         lines = [f"# == {titles[place] if place else 'The model'}", ""]

@@ -55,9 +55,9 @@ def is_url(value: object) -> bool:
 def each_text(value: Any, change: Callable[[str], str]) -> Any:
     """The `value`, with `change` applied to it if it is a text, and else to the texts in it."""
     if isinstance(value, Mapping):
-        return {name: each_text(own, change) for name, own in value.items()}
+        return {name: each_text(entry, change) for name, entry in value.items()}
     if isinstance(value, list | tuple):
-        return [each_text(own, change) for own in value]
+        return [each_text(entry, change) for entry in value]
     return change(value) if isinstance(value, str) else value
 
 

@@ -1,4 +1,4 @@
-"""Findings as text, as metrics.json and as one page that needs no network."""
+"""Results as text, as metrics.json and as one page that needs no network."""
 
 import json
 import os
@@ -21,7 +21,7 @@ class Report:
     """The result of a backtest, a comparison or an experiment. Its text is a table of the scores, and the verdict.
 
     Attributes:
-        findings: What was found.
+        findings: The scores, the verdict and the breakdowns, or the effects of an experiment.
         credit: A line for the page's foot, such as the data's source.
     """
 

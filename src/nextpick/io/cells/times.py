@@ -77,7 +77,7 @@ def parse_times(values: pl.Series, time_format: str | None = None) -> tuple[pl.S
     return map_values(values, distinct, times), time_format
 
 
-def parse_own_times(values: pl.Series, time_format: str | None) -> pl.Series:
+def parse_side_table_times(values: pl.Series, time_format: str | None) -> pl.Series:
     """The `values` of a table that may spell dates its own way. The log's `time_format` settles what is left open."""
     try:
         return parse_times(values)[0]

@@ -45,8 +45,8 @@ def with_partitions(part: Part, partitions: Partitions, shelf: Shelf) -> Part:
     # Beside a time column, a date would only be a second candidate for it.
     if {"year", "month"} <= by_lower_key.keys() and "time" not in roles_in(others):
         values["date"] = _date(by_lower_key, part.where)
-    own = {name.lower() for name in part.table.columns}
-    added = {key: pl.lit(value, pl.String) for key, value in values.items() if key.lower() not in own}
+    present = {name.lower() for name in part.table.columns}
+    added = {key: pl.lit(value, pl.String) for key, value in values.items() if key.lower() not in present}
     if not added:
         return part
     columns = shelf.stacked(

@@ -1,4 +1,4 @@
-"""Telling a cell of several lines from rows that a stray quote has swallowed.
+"""Telling a cell of several lines from rows that a misplaced quote has swallowed.
 
 A quote at the start of one cell and an inch mark at the end of a later one make valid CSV, so no parser objects.
 What gives them away is that the lines between have the header's number of fields, and fields of one kind.

@@ -77,7 +77,7 @@ def files_of(source: TableSource | None) -> list[tuple[Path, int, int]] | None:
 def from_anywhere(source: TableSource) -> TableSource:
     """A `source` of local files, with paths that do not depend on the current folder."""
     if isinstance(source, list | tuple):
-        return [cast(Path, from_anywhere(own)) for own in source]
+        return [cast(Path, from_anywhere(each)) for each in source]
     return Path(cast(str, source)).expanduser().absolute()
 
 
@@ -102,7 +102,7 @@ def read_parts(source: TableSource | Part | Sequence[Part], options: FileSetting
 
 
 def _listed(source: Any) -> list[Any]:
-    return [own for each in source for own in _listed(each)] if isinstance(source, list | tuple) else [source]
+    return [single for each in source for single in _listed(each)] if isinstance(source, list | tuple) else [source]
 
 
 def _is_path(source: object) -> bool:

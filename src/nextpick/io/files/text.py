@@ -38,14 +38,14 @@ def read_delimited(file: File, options: FileSettings) -> Part:
     if not rows:
         return Part(file.where, pl.DataFrame(), typed=False)
     if len(spans[0]) > _MAX_HEADER_LINES:
-        raise _stray_quote(file, spans[0].start + 1, "it swallows the lines below")
+        raise _misplaced_quote(file, spans[0].start + 1, "it swallows the lines below")
     names, first_row = find_header(rows, options.header, file.where)
     check_shape(file.where, 0, len(names))
     skip = spans[first_row - 1].stop if first_row else spans[0].start
     if first_row > 1:
         logger.info("%s: the rows start on line %d; the titles above them are skipped.", file.where, skip + 1)
     if first_row and swallows_rows(names, separator, len(names)):
-        raise _stray_quote(file, spans[first_row - 1].start + 1, "it swallows the lines below")
+        raise _misplaced_quote(file, spans[first_row - 1].start + 1, "it swallows the lines below")
     schema = {str(number): pl.String for number in range(len(names))}
     is_padded = any("\0" in line for line in head)  # as in fixed-width exports
 
@@ -130,7 +130,7 @@ def _strict_cells(scan: pl.LazyFrame, file: File, separator: str) -> Iterator[pl
     for cells in batches(scan):
         long_rows = cells.filter(has_lines).fill_null("").iter_rows() if has_quotes else ()
         if any(swallows_rows(row, separator, cells.width) for row in long_rows):
-            raise csv.Error("a stray quote has made several rows into one")
+            raise csv.Error("a misplaced quote has made several rows into one")
         yield cells
 
 
@@ -144,7 +144,7 @@ def _loose_rows(file: File, separator: str, skip: int, width: int) -> Iterator[l
                 last_line = skip + reader.line_num
                 is_too_long = any(cell.strip() for cell in row[width:])
                 if last_line > line and (is_too_long or swallows_rows(row, separator, width)):
-                    raise _stray_quote(file, line, f"the row runs on to line {last_line}")
+                    raise _misplaced_quote(file, line, f"the row runs on to line {last_line}")
                 if is_too_long:
                     raise InputError(
                         f"{file.where}, line {line}: {len(row)} fields, but the header has {width}: "
@@ -153,10 +153,10 @@ def _loose_rows(file: File, separator: str, skip: int, width: int) -> Iterator[l
                 yield row[:width] + [""] * (width - len(row))
                 line = last_line + 1
         except csv.Error as error:
-            raise _stray_quote(file, line, str(error)) from error
+            raise _misplaced_quote(file, line, str(error)) from error
 
 
-def _stray_quote(file: File, line: int, reason: str) -> InputError:
+def _misplaced_quote(file: File, line: int, reason: str) -> InputError:
     return InputError(
         f"{file.where}, line {line}: a quote is misplaced or never closed ({reason}). "
         "Remove it, or put the value in quotes and double those inside it."

@@ -29,7 +29,9 @@ def read_workbook(file: File, options: FileSettings) -> Part:
             where = f"{file.where}, sheet {name!r}" if len(sheets) > 1 else file.where
             header, first_row = find_header(_head(sheets[name]), options.header, where)
             table = under_header(sheets[name].slice(first_row), header, where)
-            tables.append(table.rename({own: spellings.setdefault(own.lower(), own) for own in table.columns}))
+            tables.append(
+                table.rename({column: spellings.setdefault(column.lower(), column) for column in table.columns})
+            )
         return pl.DataFrame([with_true_dates(column, file.where) for column in pl.concat(tables, how="diagonal")])
 
     if options.query is None:

@@ -106,8 +106,8 @@ class Application:
         if rules := self.rules(rows):
             rows = self._without_ruled_out(self.with_orders_marks(rows), rules)
         if "event" in rows.columns and "basket" in rows.columns:  # a view's basket is an export's filler
-            views = [own for own in _names(rows["event"]) if self.spec.event_meaning(own) == "view"]
-            unbought = [own for own in views if not self.purpose.is_target(own)]
+            views = [name for name in _names(rows["event"]) if self.spec.event_meaning(name) == "view"]
+            unbought = [name for name in views if not self.purpose.is_target(name)]
             basket = pl.when(~pl.col("event").is_in(unbought)).then("basket")
             rows = rows.with_columns(computed(rows, lambda part: part.select(basket).to_series()))
         return rows
@@ -125,7 +125,9 @@ class Application:
         events = _names(rows["event"]) if "event" in rows.columns else []
         rules += [self._rule_for_event(name) for name in events if not self.keeps(name)]
         undoing = self._rules_for_amounts(rows) + self._rules_for_marks(rows)
-        if wanted := [own for own in events if self.purpose.is_target(own) and self.spec.event_meaning(own) != "buy"]:
+        if wanted := [
+            name for name in events if self.purpose.is_target(name) and self.spec.event_meaning(name) != "buy"
+        ]:
             undoing = [rule._replace(rows=rule.rows & ~pl.col("event").is_in(wanted)) for rule in undoing]
         return rules + undoing
 
@@ -195,7 +197,7 @@ class Application:
         return rules
 
     def _without_ruled_out(self, rows: pl.DataFrame, rules: list[Rule]) -> pl.DataFrame:
-        first_fit = pl.coalesce(pl.when(own.rows).then(pl.lit(at, pl.UInt8)) for at, own in enumerate(rules))
+        first_fit = pl.coalesce(pl.when(rule.rows).then(pl.lit(at, pl.UInt8)) for at, rule in enumerate(rules))
         reasons = computed(rows, lambda part: part.select(first_fit).to_series())
         if not reasons.count():
             return rows
@@ -209,7 +211,7 @@ class Application:
             if rule.undoes is not None:
                 kinds = pl.coalesce(rule.undoes).cast(pl.Int8).alias("event")
                 undoing = filtered(rows, reasons == number)
-                self.returns.append(rewritten(undoing, lambda own, kinds=kinds: own.select(*columns, kinds)))  # type: ignore[misc]
+                self.returns.append(rewritten(undoing, lambda part, kinds=kinds: part.select(*columns, kinds)))  # type: ignore[misc]
         return filtered(rows, reasons.is_null())
 
 

@@ -136,7 +136,9 @@ class ColumnSelector:
         for name, use in ({name: role.replace("_", " ") for role, name in roles.items()} | uses).items():
             if name.lower() not in map(str.lower, self.account.columns):
                 self.account.columns[name] = next((role for role in ("name", *ROLES) if roles.get(role) == name), use)
-        return self._with_ids(replace(part, table=pl.DataFrame([table[own].alias(to) for to, own in columns.items()])))
+        return self._with_ids(
+            replace(part, table=pl.DataFrame([table[name].alias(to) for to, name in columns.items()]))
+        )
 
     def _check_needed(self, part: Part, roles: dict[str, str]) -> None:
         needed = ["basket" if self.purpose.keeps_receipts and "basket" in roles else "user"]
@@ -182,11 +184,11 @@ class ColumnSelector:
             open_roles = {"event"} if may_be_event else set()
             if not self.given.status_col and self.spec.status_col != (NONE,):
                 open_roles.add("status")
-            finding = examine_unused(column, part.where, self.spec, self.purpose, open_roles)
-            if isinstance(finding, Question):
-                self._ask([] if self._repeats_a_status(part.table, column) else [finding])
-            elif finding:
-                roles[finding] = column.name
+            result = examine_unused(column, part.where, self.spec, self.purpose, open_roles)
+            if isinstance(result, Question):
+                self._ask([] if self._repeats_a_status(part.table, column) else [result])
+            elif result:
+                roles[result] = column.name
 
     def _repeats_a_status(self, table: pl.DataFrame, column: pl.Series) -> bool:
         """As Magento's `state` does."""

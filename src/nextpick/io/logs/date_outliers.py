@@ -66,7 +66,7 @@ def date_questions(rows: pl.DataFrame, fitted: Dataset | None, period: str | Non
     questions = []
     for outside, bound, day in ((days < first, "since", first), (days > last, "until", last)):
         if outside.any():
-            span = " to ".join(dict.fromkeys(str(as_date(own)) for own in days[outside][[0, -1]]))
+            span = " to ".join(dict.fromkeys(str(as_date(end)) for end in days[outside][[0, -1]]))
             text = (
                 f"{where} has {in_words(counts[outside].sum(), 'row')} dated {span}, far from the rest. Do they count?"
             )

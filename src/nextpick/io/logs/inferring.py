@@ -152,7 +152,7 @@ class _Inference:
             if (share := rows[role].null_count() / len(rows)) > most:
                 fuller = [{f"{role}_col": name} for name in self.selection.stand_ins(role)]
                 if role == "user":
-                    fuller += [{"visitor_col": own["user_col"]} for own in fuller]
+                    fuller += [{"visitor_col": answer["user_col"]} for answer in fuller]
                 text = (
                     f"{self._where(role)} is empty in {share:.0%} of the rows, which would be left out. "
                     f"Is that right, or is another column the {role} (--{role}-col)?"
@@ -201,8 +201,8 @@ class _Inference:
         asked_about = []
         for name in columns:
             counts = meanings.values_of(rows[mark_column(name)], self._where(mark_column(name)), "--status-col")
-            own, unknown = meanings.settled_statuses(counts, self.selection.spec, application.purpose)
-            statuses |= own
+            settled, unknown = meanings.settled_statuses(counts, self.selection.spec, application.purpose)
+            statuses |= settled
             if unknown:
                 asked_about.append(name)
                 texts.append(
@@ -269,7 +269,7 @@ class _Inference:
         spec = self.application.spec
         account = self.application.account
         formats = {"dates": spec.time_format, "decimal mark": spec.decimal or spec.amount_decimal}
-        account.formats = ", ".join(f"{name} {own!r}" for name, own in formats.items() if own)
+        account.formats = ", ".join(f"{name} {spelling!r}" for name, spelling in formats.items() if spelling)
         return spec.changed(
             **{f"{role}_col": name for role, name in self.selection.roles.items()},
             status_col=tuple(spec.marks) or spec.status_col,

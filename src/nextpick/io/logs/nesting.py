@@ -30,8 +30,8 @@ def flattened(table: pl.DataFrame, layout: Layout, item: str | None) -> pl.DataF
             table = _with_fields(rewritten(table.with_columns(records), partial(_one_row_each, name=name)))
             break
     for name, others in layout.merged.items():
-        if sources := [own for own in (name, *others) if own in table.columns]:
-            merged = pl.coalesce(id_keys(as_text(table[own])) for own in sources)
+        if sources := [source for source in (name, *others) if source in table.columns]:
+            merged = pl.coalesce(id_keys(as_text(table[source])) for source in sources)
             table = table.with_columns(merged.alias(name))
     return table
 
@@ -61,8 +61,8 @@ def has_shared_ids(rows: pl.DataFrame, fitted: Dataset | None) -> bool:
     customers = [pairs["user"]]
     if fitted is not None:
         customers.append(id_keys(fitted.users.values) if fitted.sign_ins is None else fitted.sign_ins["user"])
-    their_own = pairs.filter(pl.col(VISITOR) == pl.col("user"))[VISITOR]
-    shared = pairs[VISITOR].is_in(pl.concat(customers).implode()) & ~pairs[VISITOR].is_in(their_own.implode())
+    as_themselves = pairs.filter(pl.col(VISITOR) == pl.col("user"))[VISITOR]
+    shared = pairs[VISITOR].is_in(pl.concat(customers).implode()) & ~pairs[VISITOR].is_in(as_themselves.implode())
     return bool(shared.any())
 
 

@@ -13,13 +13,15 @@ _PACKED_ID = re.compile(r"\b(product_id|sku):")
 
 def check_shape_of_log(parts: list[Part], roles: list[dict[str, str]]) -> None:
     """Ask about orders beside their lines, and about a column for each line. `roles` are those of the `parts`."""
-    orders = [(part, own) for part, own in zip(parts, roles, strict=True) if "user" in own and "item" not in own]
-    lines = [(part, own) for part, own in zip(parts, roles, strict=True) if "item" in own and "user" not in own]
+    orders = [
+        (part, found) for part, found in zip(parts, roles, strict=True) if "user" in found and "item" not in found
+    ]
+    lines = [(part, found) for part, found in zip(parts, roles, strict=True) if "item" in found and "user" not in found]
     if orders and lines:
         _ask_to_join(orders[0][0], lines[0][0])
-    for part, own in zip(parts, roles, strict=True):
+    for part, found in zip(parts, roles, strict=True):
         numbered = [name for name in part.table.columns if _NUMBERED_ITEM.fullmatch(name)]
-        if len(numbered) > 1 and own.get("item") in (None, *numbered):
+        if len(numbered) > 1 and found.get("item") in (None, *numbered):
             _ask_to_stack(part, numbered)
 
 

@@ -89,9 +89,9 @@ def find_item_name(table: pl.DataFrame, roles: dict[str, str], layout: Layout) -
     One that is called so, but follows the user or the order, does not.
     """
     free = [name for name in table.columns if name not in roles.values() and is_text(table[name])]
-    own, usual, vague = usual_names(free, "name")
+    exact, usual, vague = usual_names(free, "name")
     of_layout = (find_named(free, name) for name in layout.columns.get("name", ()))
-    fitting = (name for name in (*usual, *own, *vague) if describes_items(table, roles["item"], name))
+    fitting = (name for name in (*usual, *exact, *vague) if describes_items(table, roles["item"], name))
     return next(filter(None, of_layout), None) or next(fitting, None)
 
 
@@ -179,18 +179,18 @@ def _finest_of_same_times(table: pl.DataFrame, names: list[str]) -> list[str]:
     except BadValue:
         return names
     finest = max(names, key=lambda name: (times[name].count(), times[name].n_unique()))
-    for own in times.values():
-        is_date = (own % DAY == 0).all()
+    for other in times.values():
+        is_date = (other % DAY == 0).all()
         tolerance = 2 * DAY if is_date else 1000  # the date may be another zone's, and the time in whole seconds
-        if not ((times[finest] - own).abs() < tolerance).all():
+        if not ((times[finest] - other).abs() < tolerance).all():
             return names
     return [finest]
 
 
 def _time_of_day(table: pl.DataFrame, found: dict[str, str]) -> str | None:
     """The column of clock times that goes with the dates: Time with Date, or order_time with order_date."""
-    twin = bare_name(found["time"]).replace("date", "time")
-    for wanted in (twin, *_CLOCK_NAMES):
+    counterpart = bare_name(found["time"]).replace("date", "time")
+    for wanted in (counterpart, *_CLOCK_NAMES):
         name = find_named(table.columns, wanted)
         if name and name not in found.values() and is_time_of_day(table[name]):
             return name

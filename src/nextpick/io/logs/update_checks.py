@@ -146,7 +146,7 @@ class UpdateChecks:
     def _swapped_ids(self) -> str | None:
         events = spread_sample(self.reading.events)
         as_users, as_items = (
-            np.mean(own.encode(events["item"]) != UNKNOWN) for own in (self.data.users, self.data.items)
+            np.mean(ids.encode(events["item"]) != UNKNOWN) for ids in (self.data.users, self.data.items)
         )
         if as_users > 0.5 > 2 * as_items and np.mean(self.data.items.encode(events["user"]) != UNKNOWN) > 0.5:
             return "its items are the log's users, and its users the log's items."
@@ -187,15 +187,15 @@ class UpdateChecks:
         events = encode_events(older, data.schema, row.astype(np.int32), data.items.encode(older["item"]))
         events = events.where(compared[row])
         events = events.where(appended(log, events, data.settled and data.settled.take(users[compared]))[1])
-        own = fingerprints(events.row, events.item, events.event, events.time // DAY)
+        new = fingerprints(events.row, events.item, events.event, events.time // DAY)
         stored = fingerprints(log.row, log.item, log.event, log.time // DAY)
         is_past = events.time <= data.log.span[1]
-        repeated = np.isin(own, stored)
+        repeated = np.isin(new, stored)
         if TAG in events.values:  # an order's id also gives away a row that has moved past the log's end
             tags = events.values[TAG]
-            own = fingerprints(events.row, events.item, events.event, tags.view(np.int32))
+            new = fingerprints(events.row, events.item, events.event, tags.view(np.int32))
             stored = fingerprints(log.row, log.item, log.event, tags_of(log).view(np.int32))
-            same_order = np.isin(own, stored) & ~np.isnan(tags)
+            same_order = np.isin(new, stored) & ~np.isnan(tags)
             if same_order.any() and same_order.mean() > 0.5:  # and not a few carts that stayed open over night
                 repeated |= same_order
             is_past |= same_order & repeated
@@ -229,8 +229,10 @@ def respelt_ids(ids: pl.Series, known: Ids, role: str) -> str | None:
     new = every.values.filter(known.encode(every.values) == UNKNOWN)
     for find in (find_variants, find_affixed):
         variants = find(new, known)
-        own = every.encode(pl.Series([stored for _, stored in variants], dtype=pl.String))
-        variants = [pair for pair, code in zip(variants, own, strict=True) if code == UNKNOWN or find is find_variants]
+        codes = every.encode(pl.Series([stored for _, stored in variants], dtype=pl.String))
+        variants = [
+            pair for pair, code in zip(variants, codes, strict=True) if code == UNKNOWN or find is find_variants
+        ]
         if len(variants) >= max(_FEW, len(new) / 2, (find is find_affixed) * len(every) / 2):
             given, stored = variants[0]
             return f"{len(variants):,} of its {role}s are the log's in another spelling, as {given!r} is {stored!r}."
