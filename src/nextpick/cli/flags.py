@@ -61,7 +61,8 @@ def _parameters(fields: Mapping[str, FieldInfo]) -> Iterator[tuple[str, Any]]:
         if value_type is bool and name != "json_":
             flag += f"/--no-{flag.removeprefix('--')}"
         shown["rich_help_panel"] = None if usage.title == Command.title else usage.title
-        shown["show_default"] = bool(field.default) and not field.is_required() and str(field.default)
+        has_default = field.default and not field.is_required()
+        shown["show_default"] = str(field.default) if has_default else False
         yield name, Annotated[value_type | None, typer.Option(flag, case_sensitive=False, **shown)]
 
 
@@ -87,7 +88,8 @@ def _options(context: typer.Context, command: str, config: Config, flags: dict[s
         if value in (None, [], ()):
             continue
         values = value if _takes_answers(name, fields[name]) else [value]
-        given[name] = reduce(added, [checked(fields[name], each, flag_of(name, fields[name])) for each in values])
+        flag = flag_of(name, fields[name])
+        given[name] = reduce(added, [checked(fields[name], each, flag) for each in values])
     options = config.under(given, command)
     for name, field in fields.items():
         if field.is_required() and name not in options:

@@ -111,7 +111,9 @@ class Attributes:
         if AS_OF not in self.table.columns:
             return np.zeros(0, np.int64)
         dates = self.table[AS_OF].to_physical().drop_nulls()
-        return (dates if self.changes is None else dates.append(self.changes.rows["time"])).unique().sort().to_numpy()
+        if self.changes is not None:
+            dates = dates.append(self.changes.rows["time"])
+        return dates.unique().sort().to_numpy()
 
     def only_listing(self, codes: Array) -> "Attributes":
         """After a complete table that has these `codes`."""
@@ -304,7 +306,8 @@ class Attributes:
         unseen = [column for column in rows if column.name not in (key, "time", *table.columns)]
         if key == "user":
             unseen = [*Attributes.of_users(pl.DataFrame(unseen), self.listed).table] if unseen else []
-        table = pl.DataFrame([*table, *(column.clear(len(table) if self.dated else len(ids)) for column in unseen)])
+        rows_needed = len(table) if self.dated else len(ids)
+        table = pl.DataFrame([*table, *(column.clear(rows_needed) for column in unseen)])
 
         shared = [name for name in table.columns if name in rows.columns]
         table = table.with_columns(widened(table[name], rows[name]) for name in shared)

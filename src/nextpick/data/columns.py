@@ -1,6 +1,6 @@
 """The parts that a table's columns can play, and finding them by their names."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from nextpick.data.read_spec import ReadSpec
 from nextpick.data.vocabulary import bare_name, vocabulary
@@ -14,6 +14,12 @@ def find_named(names: Sequence[str], wanted: str | None) -> str | None:
     if wanted is None or wanted in names:
         return wanted
     return next((name for name in names if bare_name(name) == bare_name(wanted)), None)
+
+
+def find_all_named(names: Sequence[str], wanted: Iterable[str]) -> list[str]:
+    """`find_named` among a header's `names` for each that is `wanted`, without those that it lacks."""
+    found = (find_named(names, name) for name in wanted)
+    return list(filter(None, found))
 
 
 def usual_names(names: Sequence[str], role: str) -> list[list[str]]:

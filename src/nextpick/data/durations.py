@@ -65,7 +65,8 @@ def format_span(span: float) -> str:
 def spelt_out(text: str) -> str:
     """A duration whose `text` is like 7d, as "7 days"."""
     count, unit = re.findall(r"\d+|[a-z]+", text.lower())
-    return f"{int(count)} {_WORDS[unit]}{'s' * (int(count) > 1)}"
+    plural = "s" if int(count) > 1 else ""
+    return f"{int(count)} {_WORDS[unit]}{plural}"
 
 
 def format_time(moment: int) -> str:

@@ -113,8 +113,10 @@ def count_adoptions(data: Dataset, now: int, items: Array) -> PeriodCounts:
         presence = data.presence and data.presence.take(np.arange(users.start, users.stop))
         part = adoptions(data.log.part(users), data.schema, presence, now)
         end = part.first_period + part.periods
-        totals = np.pad(totals, ((0, 0), (max(part.periods - totals.shape[1], 0), 0), (0, 0)))
-        totals[:, totals.shape[1] - part.periods :] += np.array(part.by_period(len(data.items)))[:, :, items]
+        earlier_periods = max(part.periods - totals.shape[1], 0)  # all partitions end in the same period
+        totals = np.pad(totals, ((0, 0), (earlier_periods, 0), (0, 0)))
+        counts = np.array(part.by_period(len(data.items)))
+        totals[:, totals.shape[1] - part.periods :] += counts[:, :, items]
     return PeriodCounts(end - totals.shape[1], *totals)
 
 

@@ -103,9 +103,8 @@ class Schema(Settings):
         if len(self.events) == 1:
             return ("click",)
         commonest = self.events[0]
-        orders = (
-            self.events_meaning("buy") or [name for name in self.events_meaning("interest") if name != commonest][-1:]
-        )
+        interests = [name for name in self.events_meaning("interest") if name != commonest]
+        orders = self.events_meaning("buy") or interests[-1:]
 
         def role(name: str) -> str:
             meaning = self.spec.event_meaning(name)

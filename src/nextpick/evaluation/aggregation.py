@@ -31,14 +31,16 @@ def concluded(windows: list[Accumulator], scope: Scope, metric: str, notes: list
     overall = compare("Overall", windows, weights) if windows else None
     if overall is None:
         return None
-    folds = [comparison for window in windows if (comparison := compare(window.name, [window], weights))]
+    by_window = (compare(window.name, [window], weights) for window in windows)
+    folds = list(filter(None, by_window))
     methods = windows[0].methods
     rival = max(methods[1:], key=overall.scores.__getitem__)
     measure = metric if len(overall.targets) == 1 else f"the weighted {metric}"
     outcome, sentences = verdict(overall, folds, rival, measure)
     contestants = [method for method in methods[1:] if method not in BASELINES]
     if rival in BASELINES and contestants:
-        sentences += " " + verdict(overall, folds, max(contestants, key=overall.scores.__getitem__), measure)[1]
+        best_contestant = max(contestants, key=overall.scores.__getitem__)
+        sentences += " " + verdict(overall, folds, best_contestant, measure)[1]
     price_counts: PriceCounts = sum((window.price_counts for window in windows), Counter())
     amounts = known_amounts(price_counts)
     if objections := against_the_verdict(windows, amounts, [rival, *contestants], outcome):
@@ -82,7 +84,8 @@ def by_method_name(given: Any, noun: str, taken: Iterable[str] = ()) -> dict[str
     """
     used = {*_RESERVED, *taken}
     named = {}
-    for name, source in given.items() if isinstance(given, Mapping) else _with_names(given, noun):
+    pairs = given.items() if isinstance(given, Mapping) else _with_names(given, noun)
+    for name, source in pairs:
         unique = str(name)
         while unique in used:
             unique += " (again)"

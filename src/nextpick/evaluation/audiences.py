@@ -36,7 +36,8 @@ def audience_accumulator(name: str, window_fit: WindowFit, cuts: Cuts, size: int
     best_sellers = model.pipeline.states[RULES]["best_sellers"]
     if items is None:
         allowed = window_fit.shaping.item_filter.allowed
-        items = (best_sellers if allowed is None else best_sellers[allowed[best_sellers]])[:_BEST_SELLERS]
+        items = best_sellers if allowed is None else best_sellers[allowed[best_sellers]]
+        items = items[:_BEST_SELLERS]
     target = model.target_named(None)
     users = AudienceFinder.reachable(model, ~is_receipt(model.data.users.values).to_numpy())
     excluded = None if window_fit.excluded is None else window_fit.excluded.take(users)
@@ -44,15 +45,13 @@ def audience_accumulator(name: str, window_fit: WindowFit, cuts: Cuts, size: int
     audience = AudienceFinder(model, target, users, shaping, excluded)
     picked = {SERVED: audience.of_items(items).lists, RULES: audience.by_rule(items).lists}
     buyers = _buyers(window_fit, cuts[np.isin(cuts.user, users)], target).take(items)
-    return Accumulator(
-        name, items, None, {target: metric_parts(picked, buyers, Metric("pooled-recall", size))}, best_sellers
-    )
+    parts = metric_parts(picked, buyers, Metric("pooled-recall", size))
+    return Accumulator(name, user=items, history=None, parts={target: parts}, best_sellers=best_sellers)
 
 
 def _buyers(window_fit: WindowFit, cuts: Cuts, target: str) -> Ragged:
     """By item code, the users for whom it was true."""
     fitted_fold = window_fit.fitted_fold
-    truth = Ragged.concat(
-        list(fitted_fold.map(lambda part: fitted_fold.queries(part)[1][target], cuts, "Finding buyers"))
-    )
+    by_shard = fitted_fold.map(lambda part: fitted_fold.queries(part)[1][target], cuts, "Finding buyers")
+    truth = Ragged.concat(list(by_shard))
     return Ragged.distinct(truth.values, cuts.user[row_ids(truth.offsets)], len(fitted_fold.data.items))

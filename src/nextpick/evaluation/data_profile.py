@@ -99,9 +99,8 @@ def _numbered(period: Period, data: Dataset) -> tuple[int, list[int]]:
 
 def _seasons(data: Dataset) -> list[Season]:
     """Among the commonest items, those whose share of sales, or whose rate of adoption, has a real spike."""
-    items = np.argsort(-np.trim_zeros(totals(data.log.item, None, len(data.items)), "b"), kind="stable")[
-        :_EXAMINED_ITEMS
-    ]
+    events_by_item = np.trim_zeros(totals(data.log.item, None, len(data.items)), "b")
+    items = np.argsort(-events_by_item, kind="stable")[:_EXAMINED_ITEMS]
     period = data.schema.period
     rates = _adoption_rates(data, period, items) if period else _sales_shares(data, items)
     lift, spike = find_spikes(rates.counts, rates.exposures)
@@ -131,8 +130,9 @@ def _sales_shares(data: Dataset, items: Array) -> _Rates:
     first, starts = _numbered(period, data)
     sales = np.zeros((len(starts), width), np.int64)
     for part in data.log.parts():
-        cells = ((period.index(part.time) - first) * width + column_of_item[part.item])[data.schema.owns(part.event)]
-        sales += np.bincount(cells, minlength=sales.size).reshape(sales.shape)
+        cells = (period.index(part.time) - first) * width + column_of_item[part.item]
+        is_sale = data.schema.owns(part.event)
+        sales += np.bincount(cells[is_sale], minlength=sales.size).reshape(sales.shape)
     all_sales = sales.sum(axis=1, keepdims=True)
     busy = all_sales[:, 0] > 0.2 * np.median(all_sales)  # shares of a closed or barely begun period are noise
     return _Rates(sales[busy, :-1], all_sales[busy], np.array(starts)[busy].tolist())

@@ -97,7 +97,8 @@ def compare(
     money = _money(aligned, heaviest, paying, catalogue, asked.margin)
     if is_experiment:
         is_campaign = any(file.is_audience for file in files.values())
-        outcome = _experiment(aligned, heaviest, money, catalogue, asked, 0 if is_campaign else aligned.metric.k)
+        places = 0 if is_campaign else aligned.metric.k
+        outcome = _experiment(aligned, heaviest, money, catalogue, asked, places)
         return Report(replace(outcome, caveats=[*outcome.caveats, *caveats]))
 
     caveats += _missing_lists(aligned, heaviest)

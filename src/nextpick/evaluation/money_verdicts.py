@@ -23,7 +23,10 @@ def against_the_verdict(windows: list[Accumulator], amounts: list[str], rivals: 
     for name in amounts:
         by_user = {method: np.bincount(draw, earned[name][method]) for method in (judged, *rivals)}
         totals = {method: round(float(sums.sum()), 2) for method, sums in by_user.items()}
-        ahead, behind = (rivals[0], judged) if outcome == "worse" else (judged, max(rivals, key=totals.__getitem__))
+        if outcome == "worse":
+            ahead, behind = rivals[0], judged
+        else:
+            ahead, behind = judged, max(rivals, key=totals.__getitem__)
         if totals[behind] <= totals[ahead]:
             continue
         gaps = by_user[behind] - by_user[ahead]

@@ -29,14 +29,15 @@ def find_affixed(unknown: pl.Series, known: Ids) -> list[tuple[str, str]]:
     """The same pairs for ids that differ in a prefix or suffix, by the kind of affix that gives the most."""
     keys = id_keys(unknown)
     known_keys = id_keys(known.values)
-    found: list[list[tuple[str, str]]] = [[]]
-    for affix in _AFFIXES if len(keys) else ():
-        longer = pl.DataFrame([keys.alias("unknown"), keys.str.replace(affix, "").alias("known")])
-        shorter = pl.DataFrame([known_keys.str.replace(affix, "").alias("unknown"), known_keys.alias("known")])
-        found.append(longer.filter(pl.col("known").is_in(known_keys.implode())).rows())
-        found.append(
-            shorter.filter(pl.col("unknown").is_in(keys.implode())).unique("unknown", maintain_order=True).rows()
-        )
+    if keys.is_empty():
+        return []
+    found = []
+    for affix in _AFFIXES:
+        longer = pl.DataFrame({"unknown": keys, "known": keys.str.replace(affix, "")})
+        longer = longer.filter(pl.col("known").is_in(known_keys.implode()))
+        shorter = pl.DataFrame({"unknown": known_keys.str.replace(affix, ""), "known": known_keys})
+        shorter = shorter.filter(pl.col("unknown").is_in(keys.implode()))
+        found += [longer.rows(), shorter.unique("unknown", maintain_order=True).rows()]
     return max(found, key=len)
 
 
@@ -94,7 +95,8 @@ def check_spelt_alike(table: pl.DataFrame, reference: pl.DataFrame, where: str, 
     known = Ids().extended(reference["item"])
     listed = table["item"].drop_nulls().unique(maintain_order=True)
     affixed = find_affixed(listed, known) if (known.encode(listed) == UNKNOWN).all() else []
-    if variants := affixed if 2 * len(affixed) > len(listed) else respelt(listed, known):
+    variants = affixed if 2 * len(affixed) > len(listed) else respelt(listed, known)
+    if variants:
         raise misspelt(variants, where, "item", owner)
 
 

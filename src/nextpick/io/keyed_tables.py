@@ -73,7 +73,8 @@ def read_keyed(source: TableSource, key: Key, spec: ReadSpec, ids_only: bool = F
         if dated:
             untouched += [column.name for column in table.drop(key) if column.dtype == pl.Enum]
         if key == "item":
-            vectors = [found for column in table.drop(key) if (found := to_vectors(column)) is not None]
+            converted = map(to_vectors, table.drop(key))
+            vectors = [column for column in converted if column is not None]
             table = table.with_columns(vectors)
             untouched += [column.name for column in vectors]
         return with_attributes(table, untouched, Decimals(tuple(given), spec.decimal))
@@ -112,10 +113,12 @@ def read_pairs(source: TableSource, spec: ReadSpec) -> pl.DataFrame:
 
 def _renamed(table: pl.DataFrame, spec: ReadSpec) -> pl.DataFrame:
     """A table that still has the old name needs no other column for it."""
-    names = {
-        find_named(table.columns, new): old for new, old in spec.rename.items() if not find_named(table.columns, old)
-    }
-    return table.rename({name: old for name, old in names.items() if name})
+    old_names = {}
+    for new, old in spec.rename.items():
+        name = find_named(table.columns, new)
+        if name and not find_named(table.columns, old):
+            old_names[name] = old
+    return table.rename(old_names)
 
 
 def _with_products_values(table: pl.DataFrame) -> pl.DataFrame:
@@ -161,8 +164,10 @@ def _time_column(part: Part, ids: str, spec: ReadSpec, one_of_several: bool, key
     usual = find_column(names, "time", spec, part.where, last_resort=False)
     surest, vaguer = ([name for name in names if form.search(bare_name(name))] for form in _AS_OF)
     repeats = one_of_several or table[ids].n_unique() < table.height
-    surest = [name for name in surest if repeats or (key == "item" and _SINCE.fullmatch(bare_name(name)))]
-    candidates = [*surest, *filter(None, [usual]), *vaguer * repeats]
+    if not repeats:
+        surest = [name for name in surest if key == "item" and _SINCE.fullmatch(bare_name(name))]
+        vaguer = []
+    candidates = filter(None, [*surest, usual, *vaguer])
     return next((name for name in candidates if _are_times(table[name], spec)), None)
 
 

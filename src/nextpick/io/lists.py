@@ -6,7 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
-from nextpick.data.columns import find_column, find_named, missing_column, usual_names
+from nextpick.data.columns import find_all_named, find_column, missing_column, usual_names
 from nextpick.data.ids import id_keys
 from nextpick.data.read_spec import ReadSpec
 from nextpick.data.vocabulary import bare_name
@@ -41,8 +41,12 @@ def read_lists(source: TableSource, where: str, spec: ReadSpec = _USUAL_NAMES, d
     with naming_the_file(parts, {}):
         decimals = Decimals(tuple(parts), spec.decimal)
         table = pl.DataFrame([_typed(given[name], role, spec, decimals).rename(role) for role, name in roles.items()])
-    for role in (role for role in roles if role != "item"):
-        empty = table[role].is_null() & (role == "user" or table["item"].is_not_null())  # no item needs only a user
+    for role in roles:
+        if role == "item":
+            continue
+        empty = table[role].is_null()
+        if role != "user":  # a row with no item needs only its user
+            empty &= table["item"].is_not_null()
         if empty.any():
             raise InputError(f"{where}, column {roles[role]!r}, row {empty.arg_true()[0] + 1}: it is empty.")
     order = next((name for name in _ORDERS if name in table.columns), None)
@@ -73,17 +77,24 @@ def _roles(given: pl.DataFrame, where: str, spec: ReadSpec, dated: bool) -> dict
     if not names:
         raise InputError(f"{where} is empty. It needs a header with the columns user and item.")
     roles = {}
-    for role in ("user", "item", "event", *["time"] * dated):
+    wanted = ("user", "item", "event", "time") if dated else ("user", "item", "event")
+    for role in wanted:
         if spec.column(role) != NONE and (name := find_column(names, role, spec, where, last_resort=role != "event")):
             roles[role] = name
         elif role in ("user", "item"):
             raise missing_column(names, role, where)
-    orders = ((role, find_named(names, spelling)) for role, usual in _ORDERS.items() for spelling in usual)
-    roles |= next(({role: name} for role, name in orders if name), {})
-    if not dated or "time" in roles or not (dates := _date_columns(given, roles)):
+    for role, usual in _ORDERS.items():
+        if found := find_all_named(names, usual):
+            roles[role] = found[0]
+            break
+    if not dated or "time" in roles:
+        return roles
+    dates = _date_columns(given, roles)
+    if not dates:
         return roles
     # To overlook the lists' dates would let later lists answer earlier queries.
-    if len(made := list(filter(_says_made, dates))) != 1:
+    made = list(filter(_says_made, dates))
+    if len(made) != 1:
         raise InputError(
             f"{where} has no column `date`, but {dates[0]!r} holds dates. "
             "If they say when each list was made, rename it to `date`. If not, remove it."
@@ -104,7 +115,9 @@ def _typed(column: pl.Series, role: str, spec: ReadSpec, decimals: Decimals) -> 
     if role in _ORDERS:  # may be infinite, unlike an amount
         plain = column.cast(pl.Float64, strict=False).fill_nan(None)
         return plain if plain.count() == column.count() else to_numbers(column, decimals).cast(pl.Float64)
-    return id_keys(column) if role == "event" else in_case(column, spec.user_case if role == "user" else None)
+    if role == "event":
+        return id_keys(column)
+    return in_case(column, spec.user_case) if role == "user" else column
 
 
 def _date_columns(given: pl.DataFrame, roles: dict[str, str]) -> list[str]:

@@ -53,7 +53,8 @@ def read_log(source: TableSource, task: Task, given: ReadOptions, purpose: Purpo
     """
     fitted = purpose.fitted
     parts = read_parts(source, file_options(fitted.schema.spec.overridden(given) if fitted else given))
-    purpose = replace(for_task(purpose, task), wide=bool(task.period_length) and is_wide(parts, given, purpose))
+    wide = bool(task.period_length) and is_wide(parts, given, purpose)
+    purpose = replace(for_task(purpose, task), wide=wide)
     reading = read_events(parts, given, purpose)
     if fitted is None and reading.events.is_empty():
         reading.answered()
@@ -144,7 +145,9 @@ def _prepared(
     reading = without_erased(reading, erased)
     if reading.events.is_empty():
         raise InputError("The log has no rows left without those of the erased users.")
-    user_table = merged(reading.attributes, None if user_table is None else without_erased_rows(user_table, erased))
+    if user_table is not None:
+        user_table = without_erased_rows(user_table, erased)
+    user_table = merged(reading.attributes, user_table)
     task, data = task.bind(build_dataset(reading, catalogue, user_table, task.period_length, tuple(task.targets)))
     data = data.cut_off_at(task.now(data))
     return Prepared(task, data, _completed(reading.account, task, data), erased)
@@ -202,15 +205,14 @@ def _catalogue(items: TableSource | None, reading: Reading) -> pl.DataFrame | No
     products = reading.events["item"].dtype.categories.to_frame("item")  # type: ignore[attr-defined]
     if table is None:
         return products
-    return stack([table, products.filter(Ids().extended(table["item"]).encode(products["item"]) < 0)])
+    is_unlisted = Ids().extended(table["item"]).encode(products["item"]) < 0
+    return stack([table, products.filter(is_unlisted)])
 
 
 def _completed(account: Account, task: Task, data: Dataset) -> Account:
     schema = data.schema
-    if data.presence is None:
-        account.users = int(np.count_nonzero(data.log.lengths))
-    else:
-        account.users = int(np.count_nonzero(data.presence.lengths))
+    observed = data.log if data.presence is None else data.presence
+    account.users = int(np.count_nonzero(observed.lengths))
     account.items = int(np.count_nonzero(totals(data.log.item, None, len(data.items))))
     first, last = data.log.span
     if not schema.calendar:

@@ -35,9 +35,8 @@ class SubmissionFormat(NamedTuple):
         is_list = cell.str.contains(r"^\s*\[")
         rows = rows.with_columns(pl.when(is_list).then(cell.str.replace_all(_LIST_MARKS, " ")).otherwise(cell))
         if rows[self.key].has_nulls():
-            raise InputError(
-                f"{where}, column {self.key!r}, row {rows[self.key].is_null().arg_true()[0] + 1}: it is empty."
-            )
+            row = rows[self.key].is_null().arg_true()[0] + 1
+            raise InputError(f"{where}, column {self.key!r}, row {row}: it is empty.")
         return rows.fill_null("").unique(self.key, keep="last", maintain_order=True)
 
     def lists(self, rows: pl.DataFrame) -> pl.DataFrame:
@@ -48,7 +47,8 @@ class SubmissionFormat(NamedTuple):
         """The inverse of `lists`, with a row for each of the `keys`, also if the `lists` have no item for it."""
         texts = lists.group_by("user").agg(pl.col("item").str.join(" ").alias(self.items))
         rows = keys.to_frame("user").join(texts, on="user", how="left", maintain_order="left")
-        return rows.rename({"user": self.key}).fill_null(NO_REORDER) if self.is_set else rows.rename({"user": self.key})
+        rows = rows.rename({"user": self.key})
+        return rows.fill_null(NO_REORDER) if self.is_set else rows
 
 
 def _as_text(column: pl.Series, where: str) -> pl.Series:

@@ -60,7 +60,9 @@ class TableUpdate:
             questions.append(Question(text, [{"rename": renames}, {"accept": [*self.spec.accept, "new-columns"]}]))
         gone = self._gone()
         most_gone = _MOST_GONE if len(self.rows) >= ENOUGH else 0.5
-        may_be_whole = len(gone) < most_gone * self.stored.listed.sum() and 2 * (len(lacking) - len(new)) < len(old)
+        has_many_ids = len(gone) < most_gone * self.stored.listed.sum()
+        has_most_columns = 2 * (len(lacking) - len(new)) < len(old)
+        may_be_whole = has_many_ids and has_most_columns
         if len(gone) and may_be_whole and not self._scope:
             fate = "withdrawn" if self.key == "item" else "in no audience"
             text = (
@@ -94,7 +96,8 @@ class TableUpdate:
         ours, theirs = self.rows[new], self.stored.table[old]
         are_words = all(is_text(column) or column.dtype == pl.Boolean for column in (ours, theirs))
         shared = are_words and ours.cast(pl.String).is_in(theirs.cast(pl.String).unique().implode()).any()
-        return bool(shared), ours.dtype.is_numeric() == theirs.dtype.is_numeric(), SequenceMatcher(a=new, b=old).ratio()
+        same_kind = ours.dtype.is_numeric() == theirs.dtype.is_numeric()
+        return bool(shared), same_kind, SequenceMatcher(a=new, b=old).ratio()
 
     def _gone(self) -> pl.Series:
         codes = self.ids.encode(self.rows[self.key])

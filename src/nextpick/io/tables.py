@@ -99,7 +99,8 @@ def without_totals(part: Part, keys: Sequence[str], account: Account) -> Part:
     Such a row says Total in one of the columns `keys`, as no other row does.
     """
     table = part.table
-    for key in (key for key in keys if key in table.columns and is_text(table[key]) and table.height):
+    text_keys = [key for key in keys if key in table.columns and is_text(table[key])]
+    for key in text_keys:
         last = table[key].tail(1).cast(pl.String)
         if last.str.contains(_TOTAL).any() and (table[key] == last[0]).sum() == 1:
             account.count(1, "with a total")
@@ -116,7 +117,9 @@ def naming_the_file(parts: Sequence[Part], originals: Mapping[str, str]) -> Iter
         holders = (part.where for part in parts if _holds(part.table, bad))
         column = originals.get(bad.column, bad.column)
         text = f"{next(holders, parts[0].where)}, column {column!r}: {bad.value!r} {bad}"
-        raise OpenQuestions([Question(text, bad.answers)]) if bad.answers else InputError(text) from None
+        if bad.answers:
+            raise OpenQuestions([Question(text, bad.answers)]) from None
+        raise InputError(text) from None
     except pl.exceptions.PolarsError as error:
         raise InputError(f"{parts[0].where} cannot be read: {str(error).splitlines()[0]}") from error
 

@@ -47,11 +47,9 @@ def read_truth(
     parts = [replace(parts[0], where=where)] if len(parts) == 1 else parts
     reading = _read(parts, given, Purpose("truth", targets=wanted, customers=customers))
     has_purchases = "event" not in reading.events.columns or "buy" in reading.spec.events.values()
-    rows = (
-        _less_returns(reading)
-        if reading.returns is not None and len(reading.events) and has_purchases
-        else reading.events
-    )
+    rows = reading.events
+    if reading.returns is not None and len(rows) and has_purchases:
+        rows = _less_returns(reading)
     rows = rows.select(name for name in ("user", "item", "event", "price", "quantity") if name in rows.columns)
     rows = rows.cast({"event": pl.String}) if "event" in rows.columns else rows
     reading.account.log_left_out(where)
@@ -68,9 +66,8 @@ def _read(parts: list[Part], given: ReadOptions, purpose: Purpose) -> Reading:
         return read_events(parts, given, purpose).answered()
     except InputError:
         with suppress(InputError):
-            untimed = read_events(
-                parts, given.model_copy(update={"time_col": NONE, "order_col": NONE}), purpose
-            ).answered()
+            without_times = given.model_copy(update={"time_col": NONE, "order_col": NONE})
+            untimed = read_events(parts, without_times, purpose).answered()
             if untimed.returns is None:
                 return untimed
         raise

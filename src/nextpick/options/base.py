@@ -170,7 +170,8 @@ def _as_names(value: Any) -> Any:
         value = value.split(",")
     elif not isinstance(value, Iterable):
         value = [value]
-    return tuple(text for name in value if (text := str(name).strip()))
+    texts = (str(name).strip() for name in value)
+    return tuple(filter(None, texts))
 
 
 def _as_pairs(value: Any) -> Any:

@@ -160,7 +160,9 @@ def _text_of(path: Path) -> str:
 
 def _top_level_key(name: str, option: FieldInfo) -> str | None:
     key = usage_of(option).top_level
-    return name if key is True else key or None
+    if key is True:
+        return name
+    return key or None
 
 
 def _names_by_key(fields: Mapping[str, FieldInfo], with_flags: bool) -> dict[str, str]:
@@ -208,7 +210,8 @@ def _repeated(name: str, option: FieldInfo, first: Any, second: Any, where: str)
     are_tables = isinstance(first, dict) and isinstance(second, dict)  # whose lines come one by one
     if not are_tables and (first is False or not adds_up(name, option)):
         raise InputError(f"{where} is given twice. Keep one.")
-    for key in first.keys() & second.keys() if are_tables else ():
+    shared_keys = first.keys() & second.keys() if are_tables else ()
+    for key in shared_keys:
         if first[key] != second[key]:
             raise InputError(f"{where} has both {first[key]} and {second[key]} for {key!r}. Keep one.")
     return added(first, second)

@@ -63,7 +63,9 @@ def each_text(value: Any, change: Callable[[str], str]) -> Any:
 
 def each_password(text: str, change: Callable[[str], str]) -> str:
     """The `text`, with `change` applied to each password that it has, if it is a URL."""
-    for pattern in _PASSWORDS if is_url(text) else ():
+    if not is_url(text):
+        return text
+    for pattern in _PASSWORDS:
         text = pattern.sub(lambda found: found[1] + change(found[2]), text)
     return text
 

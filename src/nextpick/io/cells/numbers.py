@@ -96,9 +96,11 @@ def _settled_mark(distinct: pl.Series, bare: pl.Series, decimals: Decimals) -> s
         return decimals.mark
     # Whoever writes 950 without decimals would write 1.2 without its zeros.
     padded_beside_whole = (marked & bare.str.ends_with("0")).any() and not marked.all()
-    if decimals.point_is_usual and not padded_beside_whole and not bare.str.contains(",").any():
+    has_commas = bare.str.contains(",").any()
+    if decimals.point_is_usual and not padded_beside_whole and not has_commas:
         return "."
-    answers = [{"decimal": mark} for mark in (".," if bare.str.contains(",").any() else ",.")]
+    likeliest_first = ".," if has_commas else ",."
+    answers = [{"decimal": mark} for mark in likeliest_first]
     problem = "may have decimals or thousands. Which is the decimal mark?"
     raise BadValue(distinct.name, distinct.filter(marked).min(), problem, answers)
 

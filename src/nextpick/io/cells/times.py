@@ -56,7 +56,8 @@ def parse_times(values: pl.Series, time_format: str | None = None) -> tuple[pl.S
     `time_format` is the user's or an earlier file's, in strptime's codes.
     """
     if values.dtype in (pl.Datetime, pl.Date, pl.Null):
-        return values if values.dtype == TIME else computed(values, without_zone), time_format
+        times = values if values.dtype == TIME else computed(values, without_zone)
+        return times, time_format
     if values.dtype.is_numeric() and not (time_format and re.fullmatch(r"(%[a-zA-Z])+", time_format)):
         return _from_numbers(values), time_format
     if time_format and "%" not in time_format:
@@ -69,11 +70,14 @@ def parse_times(values: pl.Series, time_format: str | None = None) -> tuple[pl.S
     text = distinct.str.strip_chars().str.replace(r"^(\d+)\.0+$", "${1}")
     times = _with_format(text, time_format) if time_format else _from_iso(text)
     numbers = text.cast(pl.Float64, strict=False)
-    if len(left := (times.is_null() & numbers.is_not_null()).arg_true()):
-        times = times.scatter(left, _from_numbers(numbers.gather(left)))
-    if len(left := (times.is_null() & numbers.is_null() & ~text.str.starts_with("0000-00-00")).arg_true()):
-        spelt, time_format = _from_spellings(text.gather(left), time_format)
-        times = times.scatter(left, spelt)
+    numeric_rows = (times.is_null() & numbers.is_not_null()).arg_true()
+    if len(numeric_rows):
+        times = times.scatter(numeric_rows, _from_numbers(numbers.gather(numeric_rows)))
+    is_zero_date = text.str.starts_with("0000-00-00")  # MySQL's null
+    spelt_rows = (times.is_null() & numbers.is_null() & ~is_zero_date).arg_true()
+    if len(spelt_rows):
+        spelt, time_format = _from_spellings(text.gather(spelt_rows), time_format)
+        times = times.scatter(spelt_rows, spelt)
     return map_values(values, distinct, times), time_format
 
 
@@ -145,11 +149,13 @@ def with_time_of_day(dates: pl.Series, clock: pl.Series) -> pl.Series:
     distinct = distinct_text(clock)
     text = distinct.str.extract(_TIME_OF_DAY)
     on_day_zero = ("1970-01-01 " + text).rename(clock.name)
-    if len(wrong := distinct.filter(text.is_null() | ~on_day_zero.str.contains(r" ([01]?\d|2[0-3]):[0-5]"))):
-        raise BadValue(clock.name, wrong.min(), "is not a time of day. Correct it or empty it.")
+    is_wrong = text.is_null() | ~on_day_zero.str.contains(r" ([01]?\d|2[0-3]):[0-5]")
+    if is_wrong.any():
+        raise BadValue(clock.name, distinct.filter(is_wrong).min(), "is not a time of day. Correct it or empty it.")
     since_midnight = map_values(clock, distinct, parse_times(on_day_zero)[0].to_physical())
     ticks = pl.first().to_physical()
-    times = (ticks + pl.last().fill_null(0) * (ticks % DAY == 0)).cast(TIME)
+    at_midnight = ticks % DAY == 0
+    times = (ticks + pl.last().fill_null(0) * at_midnight).cast(TIME)
     return computed(pl.DataFrame([dates, since_midnight]), lambda rows: rows.select(times).to_series())
 
 
@@ -189,16 +195,22 @@ def _from_numbers(numbers: pl.Series) -> pl.Series:
         raise BadValue(numbers.name, high, f"is not a time. {_ADVICE}")
     if _SPREADSHEET_DAYS[0] <= low and high <= _SPREADSHEET_DAYS[1]:
         logger.info("Column %r is read as spreadsheet day numbers.", numbers.name)
-        return (((numbers.cast(pl.Float64) - _SPREADSHEET_1970) * 86_400).round() * 1000).cast(pl.Int64).cast(TIME)
+        days = numbers.cast(pl.Float64) - _SPREADSHEET_1970
+        seconds = (days * 86_400).round()
+        return (seconds * 1000).cast(pl.Int64).cast(TIME)
     digits = str(int(low))
     if digits[:2] in ("19", "20") and len(digits) in _COMPACT_FORMATS and len(digits) == len(str(int(high))):
         distinct = long_tables.distinct(numbers).drop_nulls()
-        minutes = len(digits) == 10  # an hour is not read without them
-        text = distinct.cast(pl.Int64).cast(pl.String) + "00" * minutes
-        times = _with_format(text, _COMPACT_FORMATS[len(digits) + 2 * minutes])
+        text = distinct.cast(pl.Int64).cast(pl.String)
+        time_format = _COMPACT_FORMATS[len(digits)]
+        ends_in_hour = time_format.endswith("%H")
+        if ends_in_hour:  # an hour is not read without its minutes
+            text += "00"
+            time_format += "%M"
+        times = _with_format(text, time_format)
         if not times.has_nulls():
             return computed(numbers, lambda part: part.replace_strict(distinct, times, default=None, return_dtype=TIME))
-        if not minutes:
+        if not ends_in_hour:  # ten digits may also be an epoch's seconds
             raise BadValue(numbers.name, distinct.filter(times.is_null()).min(), f"is not a date. {_ADVICE}")
     if low < _FIRST_EPOCH_SECOND:
         raise BadValue(
@@ -240,10 +252,14 @@ def _from_spellings(text: pl.Series, time_format: str | None) -> tuple[pl.Series
         return pl.col(name).str.replace(",", ".").cast(pl.Float64).fill_null(0)
 
     afternoon = pl.col("half").str.to_lowercase() == "pm"
-    hour = pl.when(afternoon.is_null()).then(part("hour")).otherwise(part("hour") % 12 + 12 * afternoon.cast(pl.Int8))
-    offset = (part("zone_hour") * 60 + part("zone_minute")) * pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
-    clock = (hour * 60 + part("minute") - offset) * 60_000 + (part("second") * 1000 + 1e-7).floor()
-    return (days.to_physical() + parts.select(clock.cast(pl.Int64)).to_series()).cast(TIME), time_format
+    of_twelve = part("hour") % 12 + 12 * afternoon.cast(pl.Int8)
+    hour = pl.when(afternoon.is_null()).then(part("hour")).otherwise(of_twelve)
+    zone_sign = pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
+    zone_minutes = (part("zone_hour") * 60 + part("zone_minute")) * zone_sign
+    minutes = hour * 60 + part("minute") - zone_minutes
+    milliseconds = (part("second") * 1000 + 1e-7).floor()  # a product of floats may fall just short of a whole number
+    since_midnight = parts.select((minutes * 60_000 + milliseconds).cast(pl.Int64)).to_series()
+    return (days.to_physical() + since_midnight).cast(TIME), time_format
 
 
 def _read_dates(dates: pl.Series, text: pl.Series, time_format: str | None) -> tuple[pl.Series, str | None]:

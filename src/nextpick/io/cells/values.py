@@ -1,6 +1,6 @@
 """Cells as text, and the marks of a missing one. Text is examined once for each distinct value."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import polars as pl
 
@@ -42,6 +42,11 @@ def map_values(values: pl.Series, texts: pl.Series, results: pl.Series) -> pl.Se
     return computed(
         values, lambda part: as_text(part).replace_strict(texts, results, default=None, return_dtype=results.dtype)
     )
+
+
+def looked_up(texts: pl.Series, truths: Mapping[str, bool]) -> pl.Series:
+    """What the `truths` have for each of some `texts` in any letter case, or null."""
+    return pl.Series([truths.get(text.strip().lower()) for text in texts], dtype=pl.Boolean)
 
 
 def as_text(values: pl.Series) -> pl.Series:

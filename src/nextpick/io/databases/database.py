@@ -17,6 +17,7 @@ import polars as pl
 
 from nextpick.errors import InputError, require
 from nextpick.io.databases.read_only import check_query, run_read_only
+from nextpick.options import locations
 from nextpick.runtime.limits import check_shape
 from nextpick.runtime.long_tables import Shelf, computed, concatenated
 from nextpick.runtime.permissions import close_to_others
@@ -50,7 +51,7 @@ class Query:
 
 def is_url(value: object) -> bool:
     """Whether a source or a destination names a database, and not a file or an object in a store."""
-    return isinstance(value, str) and re.match(r"\s*[\w+.-]+://", value) is not None and not is_store_url(value)
+    return locations.is_url(value) and not is_store_url(value)
 
 
 def read_query(query: Query, shelf: Shelf | None = None) -> pl.DataFrame:
@@ -69,7 +70,8 @@ def read_query(query: Query, shelf: Shelf | None = None) -> pl.DataFrame:
         for rows in result.partitions(_BATCH_ROWS):
             count += len(rows)
             check_shape("The query", count, len(names))
-            columns = [_column(*named, nested) for named in zip(names, zip(*rows, strict=True), strict=True)]
+            by_column = zip(*rows, strict=True)
+            columns = [_column(name, values, nested) for name, values in zip(names, by_column, strict=True)]
             frames.append(shelf.put(pl.DataFrame(columns)))
     table = concatenated(frames) if frames else pl.DataFrame(schema=dict.fromkeys(names, pl.String))
     for name in nested:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from nextpick.errors import InputError
-from nextpick.io.files.formats import KINDS, choose_tables, is_hidden
+from nextpick.io.files.formats import KINDS, AnyPath, choose_tables, is_hidden
 from nextpick.io.files.lakes import DELTA, table_format, unreadable_table
 from nextpick.io.files.partitions import Partitions, partitions_of
 
@@ -33,12 +33,13 @@ def find_tables(path: Path, quiet: bool = False) -> list[Found]:
         root = path
         files = _files_in(path)
     else:
-        root = Path(*itertools.takewhile(lambda name: not glob.has_magic(name), path.parts))
+        root = before_wildcards(path)
         files = _files_matching(path)
     format_of = functools.cache(table_format)
     lake_of = functools.cache(lambda folder: _enclosing_lake(folder, format_of))
-    lakes = {lake_of(folder) for folder in {root, *(file.parent for file in files)}}
-    found = [_whole_delta_table(lake, format_of(lake), files, path) for lake in sorted(filter(None, lakes))]
+    folders = {root, *(file.parent for file in files)}
+    lakes = set(filter(None, map(lake_of, folders)))
+    found = [_whole_delta_table(lake, format_of(lake), files, path) for lake in sorted(lakes)]
     plain = [file for file in files if lake_of(file.parent) is None]
     if files != [path]:
         plain = choose_tables(plain, path, quiet)
@@ -47,6 +48,12 @@ def find_tables(path: Path, quiet: bool = False) -> list[Found]:
     if not found:
         raise InputError(f"{path} holds no tables. nextpick reads {KINDS}.")
     return found
+
+
+def before_wildcards(pattern: AnyPath) -> AnyPath:
+    """The folders at the start of a glob `pattern` that are spelt out. A plain path stays whole."""
+    names = itertools.takewhile(lambda name: not glob.has_magic(name), pattern.parts)
+    return type(pattern)(*names)
 
 
 def _files_in(folder: Path) -> list[Path]:

@@ -58,7 +58,8 @@ def read_file(file: File, name: PurePath, options: FileSettings) -> Part | None:
     start = file.read(100)
     if suffix == ".xls" and start.lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n").startswith(b"<"):
         raise InputError(f"{file.where} is HTML or XML, not a workbook. Open it in Excel and save it as .xlsx.")
-    reader = next((read for magic, read in _BY_FIRST_BYTES.items() if start.startswith(magic)), _READERS.get(suffix))
+    by_first_bytes = (read for magic, read in _BY_FIRST_BYTES.items() if start.startswith(magic))
+    reader = next(by_first_bytes, _READERS.get(suffix))
     if reader:
         return reader(file, options)
     if not start or not (suffix or re.search(r"\d", name.name)):  # the files of one table are numbered
@@ -81,9 +82,8 @@ def choose_tables(files: Sequence[AnyPath], where: object, quiet: bool = False) 
     if any(extension(file) == ".inter" for file in tables):
         tables = [file for file in tables if extension(file) not in _RECBOLE_SIDE_TABLES]
     # An archive that was unpacked in its place would count twice.
-    unpacked_names = {
-        name for file in tables if extension(file) != ARCHIVE for name in (file, file.with_suffix(""), *file.parents)
-    }
+    plain_files = [file for file in tables if extension(file) != ARCHIVE]
+    unpacked_names = {name for file in plain_files for name in (file, file.with_suffix(""), *file.parents)}
     tables = [file for file in tables if extension(file) != ARCHIVE or file.with_suffix("") not in unpacked_names]
     others = sorted(set(files) - set(tables))
     if tables and others and not quiet:

@@ -62,11 +62,7 @@ def starts_with_data(rows: list[list[str]], in_doubt: bool = False) -> bool:
     """Whether the one of the `rows` in the header's place is data. Words above words give the answer `in_doubt`."""
     row, *others = rows[header_position(rows) :]
     others = [other for other in others if other != row]
-    columns = [
-        (cell, [other[index] for other in others if index < len(other) and other[index] not in MISSING])
-        for index, cell in enumerate(row)
-        if cell not in MISSING
-    ]
+    columns = [(cell, _values_at(others, index)) for index, cell in enumerate(row) if cell not in MISSING]
     # The surest signs come first.
     if any(_TIME.match(cell) and any(map(_TIME.match, below)) for cell, below in columns):
         return True
@@ -89,6 +85,10 @@ def under_header(cells: pl.DataFrame, header: list[str], where: str) -> pl.DataF
         repeats = (pl.nth(position).is_in([name, "\ufeff" + name]) for position, name in named.items())
         cells = cells.remove(*repeats)
     return cells.select(pl.nth(position).alias(name) for position, name in zip(named, names, strict=True))
+
+
+def _values_at(rows: list[list[str]], index: int) -> list[str]:
+    return [row[index] for row in rows if index < len(row) and row[index] not in MISSING]
 
 
 def _stands_out(cell: str, below: list[str]) -> bool:

@@ -35,7 +35,8 @@ def read_json(file: File, options: FileSettings) -> Part:
     blocks = filter(None, map(bytes.lstrip, file.whole_lines()))
     head = next(blocks, b"") + next(blocks, b"")
     # Polars is quick. Python's parser takes more, and says where it stopped.
-    if not head or (head[:1] != b"[" and (_LINES_EXTENSION.search(file.where) or _OBJECT_AND_MORE_LINES.match(head))):
+    has_lines = _LINES_EXTENSION.search(file.where) or _OBJECT_AND_MORE_LINES.match(head)
+    if not head or (has_lines and not head.startswith(b"[")):
         with suppress(pl.exceptions.PolarsError):
             return _from_lines(file, options.shelf)
         records = _records_of_lines(file)

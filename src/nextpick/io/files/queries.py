@@ -1,6 +1,5 @@
 """SQL over tables that were read from files."""
 
-import glob
 import itertools
 import re
 from collections import defaultdict
@@ -12,6 +11,7 @@ import polars as pl
 
 from nextpick.errors import InputError
 from nextpick.io.databases.read_only import check_select
+from nextpick.io.files.finding import before_wildcards
 from nextpick.io.files.parts import Part
 from nextpick.runtime.long_tables import Shelf, batches, concatenated, renamed
 
@@ -37,7 +37,8 @@ def run_query(sql: str, sources: Sequence[tuple[str, list[Part]]], shelf: Shelf)
         raise _failure(error, tables) from None
     parts = list(itertools.chain(*used.values()))
     separators = [part.separator for part in parts]  # a semicolon hints at decimal commas
-    return Part("The query", table, all(part.typed for part in parts), ";" if ";" in separators else None)
+    is_typed = all(part.typed for part in parts)
+    return Part("The query", table, is_typed, separator=";" if ";" in separators else None)
 
 
 def _by_name(sources: Sequence[tuple[str, list[Part]]]) -> Tables:
@@ -59,7 +60,7 @@ def _by_name(sources: Sequence[tuple[str, list[Part]]]) -> Tables:
 
 def _table_name(source: str) -> str:
     """A file's or folder's name without its extensions, and a glob's folder's."""
-    path = Path(*itertools.takewhile(lambda name: not glob.has_magic(name), Path(source).parts))
+    path = before_wildcards(Path(source))
     return re.sub(r"(\.[a-z]\w*)+$", "", path.absolute().name.lower())
 
 
@@ -77,7 +78,8 @@ def _stacked(parts: list[Part], sql: str) -> pl.DataFrame:
     spellings: dict[str, str] = {}
     for name in {name: None for part in parts for name in part.table.columns}:
         mentions = _mentions(name, sql)
-        spellings.setdefault(name.lower(), name if name in mentions or not mentions else mentions[0])
+        is_spelt_otherwise = mentions and name not in mentions
+        spellings.setdefault(name.lower(), mentions[0] if is_spelt_otherwise else name)
     return concatenated([renamed(part.table, lambda name: spellings[name.lower()]) for part in parts])
 
 

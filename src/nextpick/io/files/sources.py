@@ -102,7 +102,9 @@ def read_parts(source: TableSource | Part | Sequence[Part], options: FileSetting
 
 
 def _listed(source: Any) -> list[Any]:
-    return [single for each in source for single in _listed(each)] if isinstance(source, list | tuple) else [source]
+    if not isinstance(source, list | tuple):
+        return [source]
+    return [single for each in source for single in _listed(each)]
 
 
 def _is_path(source: object) -> bool:
@@ -148,7 +150,8 @@ def _read_found(found: Found, options: FileSettings) -> Iterator[Part | None]:
             yield _checked(Part(where, read_delta(found.path, options.shelf)))
         elif found.path.suffix.lower() == ARCHIVE:
             for file, name in archived_files(found.path):
-                yield _read_file(file, name, {**found.partitions, **partitions_of(name, PurePosixPath())}, options)
+                partitions = {**found.partitions, **partitions_of(name, PurePosixPath())}
+                yield _read_file(file, name, partitions, options)
         else:
             yield _read_file(File(where, found.path), found.path, found.partitions, options)
 
@@ -199,16 +202,19 @@ def _to_frame(source: Any, shelf: Shelf) -> pl.DataFrame:
 
 def _pandas_as_arrow(frame: Any) -> "pa.Table":
     import pyarrow as pa
-    from pandas.api.types import infer_dtype
 
     if levels := [name for name in frame.index.names if name is not None and name not in frame.columns]:
         frame = frame.reset_index(level=levels)
-    # Arrow refuses the [71053, "85123A"] of a spreadsheet, and turns UUIDs and periods into bytes and counters.
-    as_text = [
-        name
-        for name, column in frame.items()
-        if (kind := infer_dtype(column)) == "period"
-        or (kind in ("mixed", "mixed-integer") and any(isinstance(cell, str | UUID) for cell in column))
-    ]
+    as_text = [name for name, column in frame.items() if _needs_text(column)]
     frame = frame.astype(dict.fromkeys(as_text, "string")).rename(columns=str)
     return pa.Table.from_pandas(frame, preserve_index=False)
+
+
+def _needs_text(column: "pd.Series") -> bool:
+    """Arrow refuses the [71053, "85123A"] of a spreadsheet, and turns UUIDs and periods into bytes and counters."""
+    from pandas.api.types import infer_dtype
+
+    kind = infer_dtype(column)
+    if kind in ("mixed", "mixed-integer"):
+        return any(isinstance(cell, str | UUID) for cell in column)
+    return kind == "period"

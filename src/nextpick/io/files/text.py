@@ -67,7 +67,8 @@ def read_delimited(file: File, options: FileSettings) -> Part:
             return part_of(_strict_cells(scan, file, separator))
     # The slower reader takes loose quoting, and names the line that it cannot take.
     loose = _loose_rows(file, separator, skip, len(names))
-    runs = itertools.chain([[]], iter(lambda: list(itertools.islice(loose, _BATCH_ROWS)), []))
+    filled_runs = iter(lambda: list(itertools.islice(loose, _BATCH_ROWS)), [])
+    runs = itertools.chain([[]], filled_runs)  # a file with no rows still has its columns
     return part_of(pl.DataFrame(run, schema, orient="row") for run in runs)
 
 
@@ -100,7 +101,10 @@ def _head(file: File) -> list[str]:
 def _has_double_colons(head: list[str]) -> bool:
     """MovieLens separates its fields so."""
     counts = {line.count("::") for line in head if line.strip()}
-    return len(counts) == 1 and counts != {0} and not any(mark in head[0].partition("::")[0] for mark in _SEPARATORS)
+    if len(counts) != 1 or counts == {0}:
+        return False
+    first_field = head[0].partition("::")[0]
+    return not any(mark in first_field for mark in _SEPARATORS)
 
 
 def _fit(head: list[str], separator: str) -> tuple[int, int]:

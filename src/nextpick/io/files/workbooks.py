@@ -85,7 +85,9 @@ def _by_header(sheets: Sheets, given: tuple[str, ...]) -> dict[frozenset[str], l
         head = _head(cells)
         header = frozenset(cell.lower() for cell in head[header_position(head)] if cell)
         if starts_with_data(head):
-            header = by_width.get(cells.width, frozenset(given) if len(given) == cells.width else header)
+            if len(given) == cells.width:
+                header = frozenset(given)
+            header = by_width.get(cells.width, header)
         by_width[cells.width] = header
         groups[header].append(name)
     return groups

@@ -114,10 +114,11 @@ class Application:
 
     def rules(self, rows: pl.DataFrame) -> list[Rule]:
         """The reasons to leave out some typed `rows`. Of several that fit a row, the first counts."""
-        missing = [
-            role for role in ("user", "time", "order", "event") if role in rows.columns and rows[role].has_nulls()
-        ]
-        rules = [Rule(NO_USER if role == "user" else f"with no {role}", pl.col(role).is_null()) for role in missing]
+        rules = []
+        for role in ("user", "time", "order", "event"):
+            if role in rows.columns and rows[role].has_nulls():
+                description = NO_USER if role == "user" else f"with no {role}"
+                rules.append(Rule(description, pl.col(role).is_null()))
         if self.spec.since and "time" in rows.columns:
             rules.append(Rule(f"dated before {self.spec.since}", pl.col("time").dt.date() < self.spec.since))
         if self.spec.until and "time" in rows.columns:
@@ -165,13 +166,13 @@ class Application:
 
     def _rule_for_event(self, name: str) -> Rule:
         meaning = str(self.spec.event_meaning(name))
+        description = f"with the event {name!r}"
+        rows = pl.col("event") == name
         if meaning in _UNDOING_EVENTS:
-            return Rule(f"with the event {name!r}", pl.col("event") == name, _UNDOING_EVENTS[meaning])
+            return Rule(description, rows, _UNDOING_EVENTS[meaning])
         if meaning == "impression" and self.purpose.keeps_shown:
-            return Rule(f"with the event {name!r}, which are kept apart as shown", pl.col("event") == name, shows=True)
-        return Rule(
-            f"with the event {name!r} ({meaning}), which the model does not learn from", pl.col("event") == name
-        )
+            return Rule(f"{description}, which are kept apart as shown", rows, shows=True)
+        return Rule(f"{description} ({meaning}), which the model does not learn from", rows)
 
     def _rules_for_amounts(self, rows: pl.DataFrame) -> list[Rule]:
         amounts = [name for name in ("quantity", "price") if name in rows.columns]
@@ -197,7 +198,8 @@ class Application:
         return rules
 
     def _without_ruled_out(self, rows: pl.DataFrame, rules: list[Rule]) -> pl.DataFrame:
-        first_fit = pl.coalesce(pl.when(rule.rows).then(pl.lit(at, pl.UInt8)) for at, rule in enumerate(rules))
+        numbers = [pl.when(rule.rows).then(pl.lit(number, pl.UInt8)) for number, rule in enumerate(rules)]
+        first_fit = pl.coalesce(numbers)
         reasons = computed(rows, lambda part: part.select(first_fit).to_series())
         if not reasons.count():
             return rows
@@ -226,16 +228,17 @@ def order_keys(rows: pl.DataFrame) -> list[pl.Expr]:
 def name_counts(values: pl.Series) -> dict[str, int]:
     """The rows of each name among the `values`, commonest first. Those that differ only in letter case are one."""
     spellings = _spellings(values)
-    return dict(
-        spellings.group_by("name").agg(pl.col("len").sum()).sort("len", "name", descending=[True, False]).rows()
-    )
+    counts = spellings.group_by("name").agg(pl.col("len").sum())
+    return dict(counts.sort("len", "name", descending=[True, False]).rows())
 
 
 def _within_its_order(kind: int | None, rows: pl.DataFrame) -> int | pl.Expr | None:
     """With no basket to go by, a cancelled order cannot be told from an earlier one that went through."""
     if kind != CANCELLED:
         return kind
-    return pl.when(pl.col("basket").is_null()).then(VOIDED).otherwise(kind) if "basket" in rows.columns else VOIDED
+    if "basket" not in rows.columns:
+        return VOIDED
+    return pl.when(pl.col("basket").is_null()).then(VOIDED).otherwise(kind)
 
 
 def _order_numbers(values: pl.Series) -> pl.Series:

@@ -1,11 +1,13 @@
 """A log's files to one table of the columns that are used, under their canonical names."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from itertools import chain
 
 import polars as pl
 
 from nextpick.data.account import Account
-from nextpick.data.columns import ROLES, find_named, listing, missing_column, usual_names
+from nextpick.data.columns import ROLES, find_all_named, find_named, listing, missing_column, usual_names
 from nextpick.data.impressions import POSITION
 from nextpick.data.read_spec import ReadSpec
 from nextpick.data.visitors import VISITOR
@@ -79,8 +81,7 @@ class ColumnSelector:
 
     def stand_ins(self, role: str) -> list[str]:
         """The unused columns with a name that suits a `role`. An item's name may stand in for its id."""
-        tiers = usual_names(self.account.unused_columns, role)
-        names = [name for tier in tiers for name in tier]
+        names = list(chain(*usual_names(self.account.unused_columns, role)))
         if role == "item":
             names += usual_names([*self.account.columns, *self.account.unused_columns], "name")[1]
         return [name for name in names if name != self.roles.get(role)]
@@ -91,18 +92,21 @@ class ColumnSelector:
             raise InputError("Give --time-col or --order-col, not both.")
         if self.purpose.use == "history":
             return
-        roles = [*ALL_ROLES, *["name"] * self.purpose.names_items]
+        roles = list(ALL_ROLES)
+        if self.purpose.names_items:
+            roles.append("name")
         if self.purpose.use == "truth":  # these may be the names in the lists
             roles = [role for role in roles if role not in ("user", "item", "event")]
         named = [(getattr(given, f"{role}_col"), f"--{role}-col") for role in roles]
         named += [(name, "--status-col") for name in given.status_col]
-        named += [(name, "--features") for name in given.features if self.purpose.use == "fit"]
+        if self.purpose.use == "fit":
+            named += [(name, "--features") for name in given.features]
         for name, flag in named:
             if name not in (None, NONE) and not any(find_named(part.table.columns, name) for part in parts):
                 raise InputError(f"{parts[0].where} has no column {name!r} ({flag}). {listing(parts[0].table.columns)}")
 
     def _without_ignored(self, table: pl.DataFrame) -> pl.DataFrame:
-        return table.drop(name for own in self.spec.ignore_col if (name := find_named(table.columns, own)))
+        return table.drop(find_all_named(table.columns, self.spec.ignore_col))
 
     def _roles_of(self, part: Part, layout: Layout) -> dict[str, str]:
         roles, questions = find_roles(part, layout, self.spec, self.purpose)
@@ -130,20 +134,29 @@ class ColumnSelector:
 
         canonical = canonical_names(table.columns, {}, reserved=ROLES)
         columns = {_CANONICAL.get(role, role): name for role, name in roles.items() if role != "name"}
-        columns |= {mark_column(name): name for name in marks} | {canonical[name]: name for name in features}
+        columns |= {mark_column(name): name for name in marks}
+        columns |= {canonical[name]: name for name in features}
         self.originals = columns | self.originals
-        uses = dict.fromkeys(features, "feature") | dict.fromkeys(marks, "status")
-        for name, use in ({name: role.replace("_", " ") for role, name in roles.items()} | uses).items():
+        self._note_uses(roles, features, marks)
+        in_use = pl.DataFrame([table[name].alias(to) for to, name in columns.items()])
+        return self._with_ids(replace(part, table=in_use))
+
+    def _note_uses(self, roles: dict[str, str], features: list[str], marks: Iterable[str]) -> None:
+        """The account gets one use for each column. A main role outranks any other."""
+        uses = {name: role.replace("_", " ") for role, name in roles.items()}
+        uses |= dict.fromkeys(features, "feature")
+        uses |= dict.fromkeys(marks, "status")
+        for name, use in uses.items():
             if name.lower() not in map(str.lower, self.account.columns):
-                self.account.columns[name] = next((role for role in ("name", *ROLES) if roles.get(role) == name), use)
-        return self._with_ids(
-            replace(part, table=pl.DataFrame([table[name].alias(to) for to, name in columns.items()]))
-        )
+                main_roles = (role for role in ("name", *ROLES) if roles.get(role) == name)
+                self.account.columns[name] = next(main_roles, use)
 
     def _check_needed(self, part: Part, roles: dict[str, str]) -> None:
         needed = ["basket" if self.purpose.keeps_receipts and "basket" in roles else "user"]
-        needed += ["item"] * (not self.purpose.wide)
-        needed += ["time"] * (self.purpose.use != "truth" and "order" not in roles)
+        if not self.purpose.wide:
+            needed.append("item")
+        if self.purpose.use != "truth" and "order" not in roles:
+            needed.append("time")
         for role in needed:
             if role not in roles:
                 hint = "" if part.typed or roles else " If that is a row of data, name the columns with --header."
@@ -167,7 +180,7 @@ class ColumnSelector:
         if self.purpose.fitted is not None:
             canonical = canonical_names(table.columns, {}, reserved=ROLES)
             return [name for name in free if {canonical[name], name.lower()} & {*self.purpose.fitted.further_columns}]
-        features = [name for own in self.spec.features if (name := find_named(free, own))]
+        features = find_all_named(free, self.spec.features)
         if self.purpose.names_items and self.spec.name_col != NONE:
             named = find_named(free, self.spec.name_col or self.roles.get("name"))
             if name := named or find_item_name(spread_sample(table), roles, layout):
@@ -186,7 +199,8 @@ class ColumnSelector:
                 open_roles.add("status")
             result = examine_unused(column, part.where, self.spec, self.purpose, open_roles)
             if isinstance(result, Question):
-                self._ask([] if self._repeats_a_status(part.table, column) else [result])
+                if not self._repeats_a_status(part.table, column):
+                    self._ask([result])
             elif result:
                 roles[result] = column.name
 

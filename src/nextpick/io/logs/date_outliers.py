@@ -66,10 +66,10 @@ def date_questions(rows: pl.DataFrame, fitted: Dataset | None, period: str | Non
     questions = []
     for outside, bound, day in ((days < first, "since", first), (days > last, "until", last)):
         if outside.any():
-            span = " to ".join(dict.fromkeys(str(as_date(end)) for end in days[outside][[0, -1]]))
-            text = (
-                f"{where} has {in_words(counts[outside].sum(), 'row')} dated {span}, far from the rest. Do they count?"
-            )
+            ends = map(as_date, days[outside][[0, -1]])
+            span = " to ".join(map(str, dict.fromkeys(ends)))
+            outliers = in_words(counts[outside].sum(), "row")
+            text = f"{where} has {outliers} dated {span}, far from the rest. Do they count?"
             questions.append(Question(text, [{bound: as_date(day)}, {"all_dates": True}]))
     return questions
 
@@ -88,8 +88,11 @@ def _last_day_of_trade(rows: pl.DataFrame, days: Array, counts: Array, settled: 
     """After the `settled` days, each pause starts a run, and so does a long trickle. A run must look like trade."""
     pause = longest_pause(days[:settled], period)
     usual = np.median(counts[:settled][-_RECENT_DAYS:])
-    last_busy = days[max(settled - 1, *np.flatnonzero(counts >= _QUIET * usual)[-1:])]
-    starts = np.flatnonzero((np.diff(days) > pause) | np.diff(days > last_busy + pause)) + 1
+    busy = np.flatnonzero(counts >= _QUIET * usual)
+    last_busy = days[max([settled - 1, *busy[-1:]])]
+    ends_a_pause = np.diff(days) > pause
+    outlasts_trade = np.diff(days > last_busy + pause)
+    starts = np.flatnonzero(ends_a_pause | outlasts_trade) + 1
     attached, *runs = np.split(np.arange(len(days)), starts[starts >= settled])
     for run in reversed(runs):
         follows_soon = days[run[0]] - days[run[0] - 1] < NEARLY_A_YEAR

@@ -1,6 +1,6 @@
 """Read a log: settle what its spec leaves open, apply the spec, and gather every question on the way."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
@@ -47,9 +47,8 @@ def read_events(parts: list[Part], given: ReadOptions, purpose: Purpose) -> Read
         if purpose.use == "fit":
             raise InputError(f"{parts[0].where} has no rows. {NEEDED}")
         step = {"order": pl.Int64()} if spec.order_col else {"time": TIME}
-        return Reading(
-            parts[0].where, pl.DataFrame(schema={"user": pl.String, "item": pl.String, **step}), spec, Account()
-        )
+        no_rows = pl.DataFrame(schema={"user": pl.String, "item": pl.String, **step})
+        return Reading(parts[0].where, no_rows, spec, Account())
     selection = ColumnSelector(spec, given, purpose, Account())
     selected = selection.selected(filled)
     application = Application(selection.spec, purpose, selection.account)
@@ -95,11 +94,18 @@ class _Inference:
                 rows = with_attributes(rows, ROLES, Decimals(tuple(self.given_parts), self.said.decimal))
         if purpose.use in ("fit", "update") and "time" in rows.columns and len(rows) and not self.said.all_dates:
             self.selection.questions += date_questions(rows, purpose.fitted, purpose.period, self._where("time"))
-        returns = concatenated(application.returns) if application.returns else None
-        where = self.parts[0].where
-        reading = Reading(where, rows, self._stored_spec(), application.account, self.selection.questions, returns)
-        shown = concatenated(application.shown) if application.shown else None
-        return replace(reading, shown=shown, asked=application.asked, sign_ins=sign_ins, day_month_open=day_month_open)
+        return Reading(
+            where=self.parts[0].where,
+            events=rows,
+            spec=self._stored_spec(),
+            account=application.account,
+            questions=self.selection.questions,
+            returns=concatenated(application.returns) if application.returns else None,
+            shown=concatenated(application.shown) if application.shown else None,
+            asked=application.asked,
+            sign_ins=sign_ins,
+            day_month_open=day_month_open,
+        )
 
     def _naming_the_file(self) -> Any:
         return naming_the_file(self.parts, self.selection.originals)
@@ -200,46 +206,49 @@ class _Inference:
         texts = []
         asked_about = []
         for name in columns:
-            counts = meanings.values_of(rows[mark_column(name)], self._where(mark_column(name)), "--status-col")
+            where = self._where(mark_column(name))
+            counts = meanings.values_of(rows[mark_column(name)], where, "--status-col")
             settled, unknown = meanings.settled_statuses(counts, self.selection.spec, application.purpose)
             statuses |= settled
             if unknown:
                 asked_about.append(name)
-                texts.append(
-                    f"{self._where(mark_column(name))} has {meanings.shown(counts)}. {_what_is_meant(unknown)}"
-                )
+                texts.append(f"{where} has {meanings.shown(counts)}. {_what_is_meant(unknown)}")
         self._change(statuses=application.spec.statuses | statuses)
         patchy = [mark_column(name) for name in columns if rows[mark_column(name)].has_nulls()]
         if patchy and application.spec.statuses_of_orders is None:
-            stated = spread_sample(rows).group_by(order_keys(rows)).agg(stated=pl.col(patchy[0]).count() > 0)["stated"]
+            orders = spread_sample(rows).group_by(order_keys(rows))
+            stated = orders.agg(stated=pl.col(patchy[0]).count() > 0)["stated"]
             self._change(statuses_of_orders=2 * stated.sum() > len(stated))
 
         new_rules = [
             rule for rule in application.rules(rows) if rule.column and not self._was_said(rule.column, rule.status)
         ]
         marks = application.spec.marks
-        gained = [name for name in marks.keys() - self.said.marks.keys() if marks[name] in ("flag", "paid", "date")]
-        is_update = application.purpose.use == "update"
-        doubted = meanings.doubted_rules(application.with_orders_marks(rows), new_rules, gained if is_update else ())
+        gained = []
+        if application.purpose.use == "update":
+            new_marks = marks.keys() - self.said.marks.keys()
+            gained = [name for name in new_marks if marks[name] in ("flag", "paid", "date")]
+        doubted = meanings.doubted_rules(application.with_orders_marks(rows), new_rules, gained)
         standing = {}
-        for rule in (rule for rule in new_rules if rule.description in doubted):
-            where = self._where(mark_column(str(rule.column)))
+        for rule in new_rules:
+            if rule.description not in doubted:
+                continue
+            column = mark_column(str(rule.column))
+            where = self._where(column)
             if rule.status is None:
                 text = f"{where} would mark {doubted[rule.description]} as taken back. Does it mean that?"
                 self._ask(text, {"ignore_col": [rule.column]}, {"status_col": list(marks)})
             else:
                 standing[rule.status] = "buy"
                 asked_about.append(str(rule.column))
-                text = f"{where} has {meanings.shown(name_counts(rows[mark_column(str(rule.column))]))}."
+                text = f"{where} has {meanings.shown(name_counts(rows[column]))}."
                 texts.append(f"{text} {rule.status!r} would void {doubted[rule.description]}. Does it mean that?")
         if texts:
             statuses = self.selection.given.statuses | statuses
-            answers = [*[{"statuses": statuses | standing}] * bool(standing), {"statuses": statuses}]
-            self._ask(
-                f"{' '.join(texts)} A status means buy, void, return, failed or ignore.",
-                *answers,
-                {"ignore_col": list(dict.fromkeys(asked_about))},
-            )
+            answers: list[Answer] = [{"statuses": statuses}, {"ignore_col": list(dict.fromkeys(asked_about))}]
+            if standing:
+                answers.insert(0, {"statuses": statuses | standing})
+            self._ask(f"{' '.join(texts)} A status means buy, void, return, failed or ignore.", *answers)
 
     def _was_said(self, column: str, status: str | None) -> bool:
         if status is not None:

@@ -56,7 +56,9 @@ def settled_statuses(counts: dict[str, int], spec: ReadSpec, purpose: Purpose) -
     """Like `settled_events`, with the same arguments, for a column of statuses."""
     meanings = {name: spec.status_meaning(name) or _status_hint(name) for name in counts}
     says_nothing = purpose.fitted is None and list(meanings.values()) == ["buy"]
-    return meanings, [] if says_nothing else [name for name in counts if spec.status_meaning(name) is None]
+    if says_nothing:
+        return meanings, []
+    return meanings, [name for name in counts if spec.status_meaning(name) is None]
 
 
 def values_of(column: pl.Series, where: str, flag: str) -> dict[str, int]:
@@ -87,10 +89,12 @@ def doubted_rules(rows: pl.DataFrame, rules: list[Rule], new_columns: Collection
     voids = rows.select(rule.rows.fill_null(False).alias(str(at)) for at, rule in enumerate(rules))
     recent = voids.clear()
     if "time" in rows.columns:
-        recent = voids[rows["time"].arg_sort().tail(max(int(_RECENT_SHARE * len(rows)), ENOUGH_ROWS))]
+        latest = max(int(_RECENT_SHARE * len(rows)), ENOUGH_ROWS)
+        recent = voids[rows["time"].arg_sort().tail(latest)]
     doubted = {}
     for rule, overall, lately in zip(rules, voids.mean().row(0), recent.mean().row(0), strict=True):
-        if (overall or 0) > (0 if rule.column in new_columns else _LARGE_SHARE):
+        most = 0 if rule.column in new_columns else _LARGE_SHARE
+        if (overall or 0) > most:
             doubted[rule.description] = f"{overall:.0%} of the rows"
         elif (lately or 0) > 2 * _LARGE_SHARE:
             doubted[rule.description] = f"{lately:.0%} of the latest rows"
@@ -99,9 +103,8 @@ def doubted_rules(rows: pl.DataFrame, rules: list[Rule], new_columns: Collection
 
 def ask_about_rating(ratings: pl.Series, where: str) -> Question:
     """From which of the `ratings`, in the column `where`, does a user like an item?"""
-    counts = {
-        f"{value:g}": rows for value, rows in ratings.drop_nulls().round(0).value_counts().sort(ratings.name).rows()
-    }
+    by_rating = ratings.drop_nulls().round(0).value_counts().sort(ratings.name)
+    counts = {f"{value:g}": rows for value, rows in by_rating.rows()}
     spread = shown(counts) if len(counts) <= MAX_VALUES else f"{ratings.min():g} to {ratings.max():g}"  # type: ignore[str-bytes-safe]
     middle = (ratings.min() + ratings.max()) / 2  # type: ignore[operator]
     liking = ratings.filter(ratings > middle).min() or middle
@@ -121,7 +124,8 @@ def examine_unused(
         purpose: Only a first log's event is found by its values.
         open_roles: Those of "event" and "status" that a further column may still play.
     """
-    may_be_codes = purpose.targets and column.dtype.is_integer() and known_as("vague_columns", column.name) == "event"
+    is_vague = known_as("vague_columns", column.name) == "event"
+    may_be_codes = purpose.targets and column.dtype.is_integer() and is_vague
     may_be_flag = _hint(column.name) in _UNDOING and not column.dtype.is_nested()
     if not (is_text(column) or may_be_codes or may_be_flag) or column.head(MAX_VALUES**2).n_unique() > MAX_VALUES:
         return None
@@ -129,8 +133,7 @@ def examine_unused(
     if not 0 < len(counts) <= MAX_VALUES:
         return None
     is_first = purpose.fitted is None
-    is_vague = known_as("vague_columns", column.name) == "event"
-    known = [meaning for name in counts if (meaning := spec.event_meaning(name))]
+    known = list(filter(None, map(spec.event_meaning, counts)))
     all_known = len(known) == len(counts)
     has_targets = any(map(purpose.is_target, counts))
     if "event" in open_roles and is_first and (has_targets or (is_vague and all_known)):
@@ -139,7 +142,8 @@ def examine_unused(
     varies = len(counts) > 1 or not is_first or sum(counts.values()) < len(column)
     answers: list[Answer]
     declined = {"ignore_col": [column.name]}
-    kinds = [kind for name in counts if (kind := spec.event_meaning(name) or _hint(name))]
+    guesses = (spec.event_meaning(name) or _hint(name) for name in counts)
+    kinds = list(filter(None, guesses))
     several_kinds = len(set(kinds)) > 1 and 2 * len(kinds) > len(counts) and not {"view", "cart"}.isdisjoint(kinds)
     statuses = _suggested_statuses(column, counts, spec)
     if "status" in open_roles and varies and set(statuses.values()) != {"buy"} and not several_kinds:

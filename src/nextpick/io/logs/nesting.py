@@ -75,7 +75,9 @@ def with_visitors_as_users(
     ids get the `prefix`.
     """
     sign_ins = _keyed_pairs(rows).drop_nulls().with_columns((prefix + pl.col(VISITOR)).alias(VISITOR))
-    sign_ins = (sign_ins if earlier is None else pl.concat([earlier, sign_ins])).unique().sort(pl.all())
+    if earlier is not None:
+        sign_ins = pl.concat([earlier, sign_ins])
+    sign_ins = sign_ins.unique().sort(pl.all())
     links = sole_customers(sign_ins)
     signed_in = Ids(links[VISITOR])
     customers = Ids(links["user"])
@@ -83,9 +85,8 @@ def with_visitors_as_users(
     def users(part: pl.DataFrame) -> pl.Series:
         anonymous = part["user"].is_null().arg_true()
         visitors = prefix + id_keys(part[VISITOR].gather(anonymous))
-        return id_keys(part["user"]).scatter(
-            anonymous, customers.decode(signed_in.encode(visitors)).fill_null(visitors)
-        )
+        their_customers = customers.decode(signed_in.encode(visitors))
+        return id_keys(part["user"]).scatter(anonymous, their_customers.fill_null(visitors))
 
     if rows["user"].has_nulls():
         rows = rows.with_columns(computed(rows, users))
@@ -93,7 +94,8 @@ def with_visitors_as_users(
 
 
 def _keyed_pairs(rows: pl.DataFrame) -> pl.DataFrame:
-    return pl.DataFrame(list(map(id_keys, distinct(pl.DataFrame([rows[VISITOR], rows["user"]])))))
+    pairs = distinct(pl.DataFrame([rows[VISITOR], rows["user"]]))
+    return pl.DataFrame([id_keys(column) for column in pairs])
 
 
 def _has_items(names: list[str], item: str | None) -> bool:

@@ -38,7 +38,8 @@ def settled_guests(users: pl.Series, spec: ReadSpec, purpose: Purpose, where: st
     questions = _about_letter_case(counts["user"], spec, purpose, where)
     if NONE in spec.guests or counts.is_empty():
         return spec, questions
-    counts = counts.filter(Ids().extended(pl.Series(spec.guests, dtype=pl.String)).encode(counts["user"]) == UNKNOWN)
+    known_guests = Ids().extended(pl.Series(spec.guests, dtype=pl.String))
+    counts = counts.filter(known_guests.encode(counts["user"]) == UNKNOWN)
     counts = counts.with_columns(computed(counts["user"], _looks).alias("looks"))
     unusual = counts.filter(_is_unusual(counts))
     said_to_be_real = Ids().extended(pl.Series(spec.customers, dtype=pl.String))
@@ -76,8 +77,8 @@ def _is_unusual(counts: pl.DataFrame) -> pl.Expr:
     """Where ids count from 0, user 0 is a customer. It takes too many rows, or far other ids, to doubt it."""
     rows = pl.col("len")
     is_plain = pl.col("looks") == "plain"
-    number = pl.col("user").cast(pl.Float64, strict=False) if counts["user"].dtype.is_numeric() else None
-    number = pl.col("user").cast(pl.String).cast(pl.Float64, strict=False) if number is None else number
+    user = pl.col("user") if counts["user"].dtype.is_numeric() else pl.col("user").cast(pl.String)
+    number = user.cast(pl.Float64, strict=False)
     lone_zero = (number == 0) & (number.filter(is_plain).min() > _HUNDREDFOLD).fill_null(True)
     stands_out = (rows > rows.filter(is_plain).max()) & (rows > _STANDS_OUT * rows.median()) & (2 * rows > ENOUGH_ROWS)
     dominates = (rows > _DOMINANT_SHARE * rows.sum()) & (rows > _STANDS_OUT**2 * rows.median())

@@ -1,6 +1,7 @@
 """Files that do not have a row for each event. Each is a question, whose answer is the query that gives such rows."""
 
 import re
+from itertools import chain
 from pathlib import PurePath
 
 from nextpick.data.columns import find_named, usual_names
@@ -13,13 +14,12 @@ _PACKED_ID = re.compile(r"\b(product_id|sku):")
 
 def check_shape_of_log(parts: list[Part], roles: list[dict[str, str]]) -> None:
     """Ask about orders beside their lines, and about a column for each line. `roles` are those of the `parts`."""
-    orders = [
-        (part, found) for part, found in zip(parts, roles, strict=True) if "user" in found and "item" not in found
-    ]
-    lines = [(part, found) for part, found in zip(parts, roles, strict=True) if "item" in found and "user" not in found]
+    with_roles = list(zip(parts, roles, strict=True))
+    orders = [part for part, found in with_roles if "user" in found and "item" not in found]
+    lines = [part for part, found in with_roles if "item" in found and "user" not in found]
     if orders and lines:
-        _ask_to_join(orders[0][0], lines[0][0])
-    for part, found in zip(parts, roles, strict=True):
+        _ask_to_join(orders[0], lines[0])
+    for part, found in with_roles:
         numbered = [name for name in part.table.columns if _NUMBERED_ITEM.fullmatch(name)]
         if len(numbered) > 1 and found.get("item") in (None, *numbered):
             _ask_to_stack(part, numbered)
@@ -27,8 +27,7 @@ def check_shape_of_log(parts: list[Part], roles: list[dict[str, str]]) -> None:
 
 def _ask_to_join(orders: Part, lines: Part) -> None:
     shared = [name for name in orders.table.columns if find_named(lines.table.columns, name) == name]
-    order_ids = [name for tier in usual_names(shared, "basket") for name in tier]
-    key = next(iter(order_ids or shared), "order_id")
+    key = next(chain(*usual_names(shared, "basket"), shared), "order_id")
     query = f'SELECT * FROM {_table(orders)} JOIN {_table(lines)} USING ("{key}")'
     text = f"{orders.where} has customers and no items, and {lines.where} has items and no customers. Join them."
     raise OpenQuestions([Question(text, [{"query": query}])])

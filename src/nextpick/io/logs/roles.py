@@ -1,8 +1,10 @@
 """Which column of a log plays which part: the one that is named, that of a known export, or one with a known name."""
 
+from itertools import chain
+
 import polars as pl
 
-from nextpick.data.columns import ROLES, find_named, usual_names
+from nextpick.data.columns import ROLES, find_all_named, find_named, usual_names
 from nextpick.data.durations import DAY
 from nextpick.data.read_spec import ReadSpec
 from nextpick.data.vocabulary import bare_name
@@ -35,7 +37,7 @@ def find_roles(part: Part, layout: Layout, spec: ReadSpec, purpose: Purpose) -> 
     table = part.table
     found = _named_roles(table.columns, spec, part.where)
     questions = []
-    spoken_for = {name.lower() for name in spec.features}
+    features = {name.lower() for name in spec.features} if purpose.fitted else set()
     roles = ("user", "time") if purpose.wide else ALL_ROLES
     for role in roles:
         replaced = (role == "time" and "order" in found) or (role == "order" and "time" in found)
@@ -44,15 +46,18 @@ def find_roles(part: Part, layout: Layout, spec: ReadSpec, purpose: Purpose) -> 
             continue
         free = [name for name in table.columns if name not in found.values()]
         if role not in ("user", "item", "time", "order"):
-            free = [
-                name for name in free if name not in spec.unused and not (purpose.fitted and name.lower() in spoken_for)
-            ]
-        of_layout = [name for own in layout.columns.get(role, ()) if (name := find_named(free, own))]
+            free = [name for name in free if name not in spec.unused and name.lower() not in features]
+        of_layout = find_all_named(free, layout.columns.get(role, ()))
         filled = [name for name in of_layout if table[name].count() or role == "user"]
         candidates = (filled or of_layout)[:1] or _candidates(part, free, role, found, purpose)
-        if len(candidates) > 1 and not (role == "basket" and candidates[0] in usual_names(free, role)[-1]):
+        if not candidates:
+            continue
+        is_vague_basket = role == "basket" and candidates[0] in usual_names(free, role)[-1]
+        if len(candidates) > 1 and not is_vague_basket:
+            if role == "item":
+                candidates = _most_varied_first(table, candidates)
             questions.append(_rivals(part, candidates, role))
-        if candidates and (table[candidates[0]].count() or role not in ("event", "rating")):
+        if table[candidates[0]].count() or role not in ("event", "rating"):
             found[role] = candidates[0]
     if "time" in found and (name := _time_of_day(table, found)):
         found[TIME_OF_DAY] = name
@@ -90,9 +95,10 @@ def find_item_name(table: pl.DataFrame, roles: dict[str, str], layout: Layout) -
     """
     free = [name for name in table.columns if name not in roles.values() and is_text(table[name])]
     exact, usual, vague = usual_names(free, "name")
-    of_layout = (find_named(free, name) for name in layout.columns.get("name", ()))
+    if of_layout := find_all_named(free, layout.columns.get("name", ())):
+        return of_layout[0]
     fitting = (name for name in (*usual, *exact, *vague) if describes_items(table, roles["item"], name))
-    return next(filter(None, of_layout), None) or next(fitting, None)
+    return next(fitting, None)
 
 
 def describes_items(table: pl.DataFrame, item: str, name: str) -> bool:
@@ -120,8 +126,10 @@ def _named_roles(names: list[str], spec: ReadSpec, where: str) -> dict[str, str]
 
 def _candidates(part: Part, free: list[str], role: str, found: dict[str, str], purpose: Purpose) -> list[str]:
     """The best named columns that can play the role, and any other that has the better values."""
-    tiers = usual_names(free, role)[: 2 if role == "event" else None]  # a vague name needs known values too
-    names = [name for tier in tiers for name in tier]
+    tiers = usual_names(free, role)
+    if role == "event":  # a vague name needs known values too
+        tiers.pop()
+    names = list(chain(*tiers))
     if len(names) < 2:
         return names
     table = spread_sample(part.table)
@@ -129,7 +137,8 @@ def _candidates(part: Part, free: list[str], role: str, found: dict[str, str], p
     names = [name for name in names if _can_play(table, name, role, found) and name not in part.from_folders] or names
     if role == "user" and purpose.only_buying:  # it is customers who come back to buy
         names = [name for name in names if "session" not in name.lower()] or names
-    best = next(kept for tier in tiers if (kept := [name for name in tier if name in names]))
+    best_tier = next(tier for tier in tiers if not set(tier).isdisjoint(names))
+    best = [name for name in best_tier if name in names]
     if role == "time":
         return _finest_of_same_times(table, best)
     if role not in ("user", "item"):
@@ -160,9 +169,13 @@ def _numbers_rows(values: pl.Series) -> bool:
     return spread_sample(values.to_frame()).is_unique().all()
 
 
+def _most_varied_first(table: pl.DataFrame, names: list[str]) -> list[str]:
+    sample = spread_sample(table)
+    return sorted(names, key=lambda name: -sample[name].n_unique())
+
+
 def _rivals(part: Part, names: list[str], role: str) -> Question:
     table = spread_sample(part.table)
-    names.sort(key=lambda name: -table[name].n_unique() if role == "item" else 0)
     shown = [
         f"{name!r} ({table[name].n_unique():,} values, like {table[name].drop_nulls().first()!r})" for name in names
     ]

@@ -2,11 +2,11 @@
 
 import polars as pl
 
-from nextpick.data.columns import find_named
+from nextpick.data.columns import find_all_named, find_named
 from nextpick.data.read_spec import Mark, ReadSpec
 from nextpick.data.vocabulary import known_as
 from nextpick.io.cells.numbers import to_numbers
-from nextpick.io.cells.values import TRUTHS, BadValue, distinct_text, map_values
+from nextpick.io.cells.values import TRUTHS, BadValue, distinct_text, looked_up, map_values
 from nextpick.io.layouts import Layout
 from nextpick.options.reading import NONE, ReadOptions
 
@@ -24,11 +24,11 @@ def find_marks(table: pl.DataFrame, layout: Layout, spec: ReadSpec, given: ReadO
     They are those that the user has `given`, or else those of the `spec`, the `layout` and the vocabulary.
     """
     stored = {find_named(table.columns, name): kind for name, kind in spec.marks.items()}
-    named = [name for own in (*spec.status_col, *layout.marks) if (name := find_named(table.columns, own))]
-    if given.status_col or spec.status_col == (NONE,):
-        named = [name for own in spec.status_col if (name := find_named(table.columns, own))]
-    elif not layout.marks:
-        named += [column.name for column in table if _kind_of(column)]
+    named = find_all_named(table.columns, spec.status_col)
+    if not given.status_col and spec.status_col != (NONE,):
+        named += find_all_named(table.columns, layout.marks)
+        if not layout.marks:
+            named += [column.name for column in table if _kind_of(column)]
     return {name: stored.get(name) or _kind_of(table[name]) or "status" for name in named}
 
 
@@ -40,11 +40,12 @@ def marked(values: pl.Series, kind: Mark, quantity: pl.Series | None) -> pl.Seri
         return to_numbers(values) == 0
     if kind == "returned_quantity":
         units = to_numbers(values).abs()
-        return (units > 0) & (units >= (1 if quantity is None else quantity.fill_null(1)))
+        bought = 1 if quantity is None else quantity.fill_null(1)
+        return (units > 0) & (units >= bought)
     texts = distinct_text(values)
     if kind == "date":
         return map_values(values, texts, texts.str.contains(r"\d") & ~texts.str.contains(_NO_DATE))
-    truths = _truths(texts)
+    truths = looked_up(texts, TRUTHS)
     if kind == "flag":  # a column of amounts paid back may have had only zeros at the fit
         truths = truths.fill_null(texts.str.contains(r"\d").replace_strict({True: False}, default=None))
     if truths.has_nulls():
@@ -54,12 +55,10 @@ def marked(values: pl.Series, kind: Mark, quantity: pl.Series | None) -> pl.Seri
 
 def _kind_of(values: pl.Series) -> Mark | None:
     kind = None if values.dtype.is_nested() else known_as("marks", values.name)
-    says_yes_or_no = kind in ("flag", "paid")
-    return None if says_yes_or_no and _truths(distinct_text(values).head(len(TRUTHS))).has_nulls() else kind
-
-
-def _truths(texts: pl.Series) -> pl.Series:
-    return pl.Series([TRUTHS.get(text.strip().lower()) for text in texts], dtype=pl.Boolean)
+    if kind not in ("flag", "paid"):
+        return kind
+    first_texts = distinct_text(values).head(len(TRUTHS))
+    return None if looked_up(first_texts, TRUTHS).has_nulls() else kind
 
 
 def _is_below_zero(amounts: pl.Series) -> pl.Series:

@@ -133,30 +133,33 @@ class UpdateChecks:
         account = self.reading.account
         stored = [name for name, kind in schema.spec.marks.items() if kind != "amount"]
         may_be_empty = schema.spec.statuses_of_orders is not None
-        telling = [
-            name
-            for own, kind in self.reading.spec.marks.items()
-            if kind != "amount" and (name := find_named(list(account.columns), own))
-            if kind != "status" or may_be_empty or name in account.values
-        ]
+
+        def tells(mark: str, kind: str) -> bool:
+            name = find_named(list(account.columns), mark)
+            if not name or kind == "amount":
+                return False
+            return kind != "status" or may_be_empty or name in account.values
+
+        telling = any(tells(mark, kind) for mark, kind in self.reading.spec.marks.items())
         if stored and not telling and not self.reading.spec.ignore_col:
             return f"it has nothing in {stored[0]!r}, so cancelled orders would count. Name it with --status-col."
         return None
 
     def _swapped_ids(self) -> str | None:
         events = spread_sample(self.reading.events)
-        as_users, as_items = (
-            np.mean(ids.encode(events["item"]) != UNKNOWN) for ids in (self.data.users, self.data.items)
-        )
-        if as_users > 0.5 > 2 * as_items and np.mean(self.data.items.encode(events["user"]) != UNKNOWN) > 0.5:
+
+        def known_share(role: str, ids: Ids) -> float:
+            return float(np.mean(ids.encode(events[role]) != UNKNOWN))
+
+        items_are_users = known_share("item", self.data.users) > 0.5 and known_share("item", self.data.items) < 0.25
+        if items_are_users and known_share("user", self.data.items) > 0.5:
             return "its items are the log's users, and its users the log's items."
         return None
 
     def _spelling(self) -> str | None:
         events = self.reading.events
-        return respelt_ids(events["item"], self.data.items, "item") or respelt_ids(
-            events["user"], self.data.users, "user"
-        )
+        of_items = respelt_ids(events["item"], self.data.items, "item")
+        return of_items or respelt_ids(events["user"], self.data.users, "user")
 
     def _new_ids(self, role: str) -> str | None:
         events = self.reading.events
@@ -186,7 +189,9 @@ class UpdateChecks:
         log = data.log.take(users[compared])
         events = encode_events(older, data.schema, row.astype(np.int32), data.items.encode(older["item"]))
         events = events.where(compared[row])
-        events = events.where(appended(log, events, data.settled and data.settled.take(users[compared]))[1])
+        settled = data.settled and data.settled.take(users[compared])
+        _, is_new = appended(log, events, settled)
+        events = events.where(is_new)
         new = fingerprints(events.row, events.item, events.event, events.time // DAY)
         stored = fingerprints(log.row, log.item, log.event, log.time // DAY)
         is_past = events.time <= data.log.span[1]
@@ -227,15 +232,16 @@ def respelt_ids(ids: pl.Series, known: Ids, role: str) -> str | None:
     """
     every = Ids().extended(ids)
     new = every.values.filter(known.encode(every.values) == UNKNOWN)
-    for find in (find_variants, find_affixed):
-        variants = find(new, known)
-        codes = every.encode(pl.Series([stored for _, stored in variants], dtype=pl.String))
-        variants = [
-            pair for pair, code in zip(variants, codes, strict=True) if code == UNKNOWN or find is find_variants
-        ]
-        if len(variants) >= max(_FEW, len(new) / 2, (find is find_affixed) * len(every) / 2):
-            given, stored = variants[0]
-            return f"{len(variants):,} of its {role}s are the log's in another spelling, as {given!r} is {stored!r}."
+    enough = max(_FEW, len(new) / 2)
+    variants = find_variants(new, known)
+    if len(variants) < enough:
+        affixed = find_affixed(new, known)
+        codes = every.encode(pl.Series([stored for _, stored in affixed], dtype=pl.String))
+        variants = [pair for pair, code in zip(affixed, codes, strict=True) if code == UNKNOWN]
+        enough = max(enough, len(every) / 2)  # a few ids with an affix may be new products
+    if len(variants) >= enough:
+        given, stored = variants[0]
+        return f"{len(variants):,} of its {role}s are the log's in another spelling, as {given!r} is {stored!r}."
     return None
 
 

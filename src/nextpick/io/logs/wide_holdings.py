@@ -14,7 +14,7 @@ from nextpick.data.periods import last_held
 from nextpick.data.vocabulary import bare_name
 from nextpick.errors import InputError
 from nextpick.io.cells.numbers import Decimals, to_attribute
-from nextpick.io.cells.values import BadValue, as_text, distinct_text, map_values
+from nextpick.io.cells.values import BadValue, as_text, distinct_text, looked_up, map_values
 from nextpick.io.files.parts import Part
 from nextpick.io.logs.nesting import holds_events
 from nextpick.io.logs.readings import Purpose, Reading
@@ -56,13 +56,11 @@ def as_long_log(reading: Reading, parts: Sequence[Part], fitted: Dataset | None)
     ]
     with naming_the_file([replace(parts[0], table=table)], spelling):
         held = table.select(*_KEYS, *(_as_held(table[name]) for name in products))
-        attributes = [
-            packed(to_attribute(table[name], Decimals(tuple(parts), reading.spec.decimal))) for name in features
-        ]
+        decimals = Decimals(tuple(parts), reading.spec.decimal)
+        attributes = [packed(to_attribute(table[name], decimals)) for name in features]
     account.columns = {name: role for name, role in account.columns.items() if role != "feature"}
-    account.columns |= {spelling[name]: "product" for name in products} | {
-        spelling[name]: "feature" for name in features
-    }
+    account.columns |= {spelling[name]: "product" for name in products}
+    account.columns |= {spelling[name]: "feature" for name in features}
     account.unused_columns = [name for name in spelling.values() if name not in account.columns]
 
     item_of_column = {name: spelling[name] for name in products}
@@ -113,19 +111,15 @@ def _matching(names: list[str], pattern: str) -> list[str]:
 
 
 def _is_binary(values: pl.Series) -> bool:
-    truths = _truths(distinct_text(values).head(len(_HELD) + 1))
+    truths = looked_up(distinct_text(values).head(len(_HELD) + 1), _HELD)
     return len(truths) > 0 and not truths.has_nulls()
-
-
-def _truths(texts: pl.Series) -> pl.Series:
-    return pl.Series([_HELD.get(text.strip().lower()) for text in texts], dtype=pl.Boolean)
 
 
 def _as_held(values: pl.Series) -> pl.Series:
     if values.dtype == pl.Boolean:
         return values
     distinct = distinct_text(values)
-    truths = _truths(distinct)
+    truths = looked_up(distinct, _HELD)
     if truths.has_nulls():
         raise BadValue(values.name, distinct.filter(truths.is_null()).min(), "is not 0, 1 or empty, as a product's is.")
     return map_values(as_text(values), distinct, truths)

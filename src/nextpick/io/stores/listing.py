@@ -1,7 +1,5 @@
 """The objects that a URL may stand for."""
 
-import glob
-import itertools
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
@@ -9,6 +7,7 @@ from pathlib import PurePosixPath
 from typing import TYPE_CHECKING
 
 from nextpick.errors import InputError
+from nextpick.io.files.finding import before_wildcards
 from nextpick.io.files.lakes import DELTA, MARKERS, unreadable_table
 from nextpick.io.stores.access import check_bucket, connected
 from nextpick.runtime.store_urls import StoreUrl
@@ -26,7 +25,7 @@ def list_objects(store: "FileSystem", url: StoreUrl) -> list["FileInfo"]:
     named = store.get_file_info(str(url.path))
     if named.is_file:
         return [named]
-    root = url.path if named.type == FileType.Directory else _fixed_part(url.path)
+    root = url.path if named.type == FileType.Directory else before_wildcards(url.path)
     objects = list(_matching(store, str(root), url.path.relative_to(root).parts))
     if not objects:
         check_bucket(store, url)
@@ -43,7 +42,7 @@ def objects_stamp(url: StoreUrl) -> object:
 
 def check_outside_lakes(store: "FileSystem", url: StoreUrl) -> None:
     """Refuse a `url` inside a lake's table. Its copy would lack the folders above, which tell that it is one."""
-    for folder in _fixed_part(url.path).parents[:-1]:
+    for folder in before_wildcards(url.path).parents[:-1]:
         for format_name, marker in MARKERS.items():
             if not _has_marker(store, folder, marker):
                 continue
@@ -60,10 +59,6 @@ def _has_marker(store: "FileSystem", folder: PurePosixPath, marker: str) -> bool
     with suppress(OSError):  # a prefix above the user's objects may be closed to them
         return any(fnmatchcase(entry.base_name, pattern or "*") for entry in _entries(store, str(folder / name)))
     return False
-
-
-def _fixed_part(path: PurePosixPath) -> PurePosixPath:
-    return PurePosixPath(*itertools.takewhile(lambda name: not glob.has_magic(name), path.parts))
 
 
 def _matching(store: "FileSystem", folder: str, patterns: Sequence[str]) -> Iterator["FileInfo"]:
