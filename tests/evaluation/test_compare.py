@@ -1,6 +1,7 @@
 """`compare`, on files of lists."""
 
 import json
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -9,8 +10,14 @@ import pytest
 
 from nextpick import InputError, compare
 from nextpick.cli import main
+from nextpick.evaluation import accumulators
+from nextpick.evaluation.aggregation import concluded
+from nextpick.evaluation.money import Money
 from nextpick.evaluation.paired_comparison import margin_of
+from nextpick.evaluation.scope import truth_scope
 from nextpick.evaluation.scoring import score
+from nextpick.kernels.arrays import Ragged
+from nextpick.metrics import Metric
 
 USERS = 300
 TRUTH = pl.DataFrame({"user": np.arange(USERS).repeat(2), "item": [0, 1] * USERS})
@@ -47,10 +54,28 @@ def test_a_known_difference_gets_the_right_verdict():
 @pytest.mark.parametrize(("files", "least"), [(2, 0.02), (5, 0.005)])
 def test_lists_with_no_difference_seldom_raise_an_alarm(files, least):
     random = np.random.default_rng(1)
-    outcomes = [
-        compare([lists_with(0.4, random) for _ in range(files)], TRUTH, "map@3").findings.outcome
-        for _ in range(2000 // files)
-    ]
+    truth = Ragged.of([[0, 1]] * USERS)
+    no_money = Money({}, Counter(), n_items=10)
+
+    def outcome():
+        """As `compare` concludes, without reading the tables thousands of times."""
+        tables = (lists_with(0.4, random) for _ in range(files))
+        lists = {
+            f"table {number}": Ragged(np.arange(USERS + 1) * 3, table["item"].to_numpy().astype(np.int32))
+            for number, table in enumerate(tables)
+        }
+        window = accumulators.Accumulator(
+            name="All users",
+            user=np.arange(USERS),
+            history=None,
+            parts={"any": accumulators.metric_parts(lists, truth, Metric("map", 3))},
+            best_sellers=np.zeros(0, np.int32),
+            sums=accumulators.contents(lists, truth, Ragged.empty(USERS), n_items=10),
+            takings=accumulators.takings(lists, truth, no_money),
+        )
+        return concluded([window], truth_scope({"any": 1}, None), "map@3", []).outcome
+
+    outcomes = [outcome() for _ in range(2000 // files)]
     assert least <= 1 - outcomes.count("unclear") / len(outcomes) <= 0.08
 
 

@@ -82,13 +82,14 @@ def test_the_command_keeps_held_out_lists_from_the_file_that_is_sent(model, tmp_
 def test_an_experiments_interval_holds_the_true_lift(lift):
     random = np.random.default_rng(2)
     is_held_out = drawn(0.2)
-    covered = []
-    for _ in range(200):
-        truth = LISTS.filter(random.random(1000) < 0.2 + lift * ~is_held_out.to_numpy())
-        found = experiment(is_held_out, truth).findings
-        gain = found.effects["listed items taken"].gain
-        covered.append(gain.low <= lift <= gain.high)
-        assert found.outcome == "better" or not lift
+    is_sent = ~is_held_out.to_numpy()
+    runs = random.random((200, 1000)) < 0.2 + lift * is_sent
+    gains = [Groups(is_sent, ~is_sent).effect(took).gain for took in runs]
+    # One run through `compare` shows that these are the intervals that it reports.
+    found = experiment(is_held_out, LISTS.filter(runs[0])).findings
+    assert vars(found.effects["listed items taken"].gain) == pytest.approx(vars(gains[0]))
+    assert {found.outcome, *(gain.outcome for gain in gains)} == {"better"} or not lift
+    covered = [gain.low <= lift <= gain.high for gain in gains]
     assert 0.91 <= np.mean(covered) <= 0.985
 
 
