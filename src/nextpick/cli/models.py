@@ -2,6 +2,7 @@
 
 from nextpick.cli.exit_codes import print_success
 from nextpick.cli.holdouts import check_held_out, without_held_out
+from nextpick.cli.outputs import model_to_ask, write_rows
 from nextpick.errors import InputError
 from nextpick.options import commands
 from nextpick.options.fitting import RecommenderOptions
@@ -69,10 +70,5 @@ def _check_destinations(options: commands.Recommend) -> None:
 
 def similar(options: commands.Similar) -> None:
     """Write each item's related items."""
-    from nextpick import Recommender
-    from nextpick.io.writing import check_destination, write_table
-
-    check_destination(options.out)
-    model = Recommender.load(options.model, options.plugin, options.memory)
-    rows = write_table(model.similar_batches(options.for_, **options.given(SimilarOptions)), options.out)
-    logger.info("Wrote %s rows to %s", f"{rows:,}", options.out)
+    batches = model_to_ask(options).similar_batches(options.for_, **options.given(SimilarOptions))
+    write_rows(batches, options.out)

@@ -1,6 +1,7 @@
 """Commands about items: their order for a user, their likeliest users, and which are trending."""
 
 from nextpick.cli.holdouts import check_held_out, without_held_out
+from nextpick.cli.outputs import model_to_ask, write_rows
 from nextpick.options import commands
 from nextpick.options.lists import AudienceOptions, RankOptions, TrendingOptions
 from nextpick.runtime.progress import logger
@@ -8,24 +9,14 @@ from nextpick.runtime.progress import logger
 
 def rank(options: commands.Rank) -> None:
     """Put given items in order for each user, such as search results or a category page."""
-    from nextpick import Recommender
-    from nextpick.io.writing import check_destination, write_table
-
-    check_destination(options.out)
-    model = Recommender.load(options.model, options.plugin, options.memory)
-    rows = write_table(model.rank_batches(options.pairs, options.history, **options.given(RankOptions)), options.out)
-    logger.info("Wrote %s rows to %s", f"{rows:,}", options.out)
+    batches = model_to_ask(options).rank_batches(options.pairs, options.history, **options.given(RankOptions))
+    write_rows(batches, options.out)
 
 
 def trending(options: commands.Trending) -> None:
     """Write the items that are taken most just now, and above their usual rate."""
-    from nextpick import Recommender
-    from nextpick.io.writing import check_destination, write_table
-
-    check_destination(options.out)
-    model = Recommender.load(options.model, options.plugin, options.memory)
-    rows = write_table([model.trending(journal=options.journal, **options.given(TrendingOptions))], options.out)
-    logger.info("Wrote %s rows to %s", f"{rows:,}", options.out)
+    table = model_to_ask(options).trending(journal=options.journal, **options.given(TrendingOptions))
+    write_rows([table], options.out)
 
 
 def audience(options: commands.Audience) -> None:

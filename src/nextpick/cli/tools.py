@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
+from nextpick.cli.outputs import write_rows
 from nextpick.errors import InputError
 from nextpick.options import commands
 from nextpick.options.fitting import RecommenderOptions
 from nextpick.options.reading import ReadOptions
-from nextpick.runtime.progress import logger
 from nextpick.runtime.store_urls import is_store_url
 
 
@@ -43,13 +43,12 @@ def score(options: commands.Score) -> None:
 def blend(options: commands.Blend) -> None:
     """Merge several recommendation files into one."""
     from nextpick.evaluation import blending
-    from nextpick.io.writing import check_destination, write_table
+    from nextpick.io.writing import check_destination
 
     check_destination(options.out)
     reading = options.part(ReadOptions)
     blended = blending.blend(options.recs, options.weights, options.by, options.k, reading)
-    rows = write_table([blended], options.out)
-    logger.info("Wrote %s rows to %s", f"{rows:,}", options.out)
+    write_rows([blended], options.out)
 
 
 def kaggle(options: commands.Kaggle) -> None:

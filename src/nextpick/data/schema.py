@@ -82,10 +82,10 @@ class Schema(Settings):
         """Which event codes a return can take back."""
         return np.isin(self.events, self.events_meaning("buy") or self.owning)
 
-    def weights(self, by_name: Mapping[str, float], default: float = 1.0) -> Array:
-        """A float32 weight for each event code: what `by_name` has for its name or its role, or else `default`."""
+    def weights(self, by_name: Mapping[str, float]) -> Array:
+        """A float32 weight for each event code: what `by_name` has for its name or its role, or else 1."""
         pairs = zip(self.events, self.roles, strict=True)
-        return np.array([by_name.get(name, by_name.get(role, default)) for name, role in pairs], np.float32)
+        return np.array([by_name.get(name, by_name.get(role, 1)) for name, role in pairs], np.float32)
 
     def mask(self, names: Iterable[str] | None) -> Array:
         """Which event codes have one of the names or roles. None means all."""
