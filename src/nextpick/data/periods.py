@@ -111,10 +111,12 @@ def count_adoptions(data: Dataset, now: int, items: Array) -> PeriodCounts:
     totals = np.zeros((2, 0, len(items)), np.int64)
     for users in data.log.partitions:
         presence = data.presence and data.presence.take(np.arange(users.start, users.stop))
-        own = adoptions(data.log.part(users), data.schema, presence, now)
-        end = own.first_period + own.periods
-        totals = np.pad(totals, ((0, 0), (max(own.periods - totals.shape[1], 0), 0), (0, 0)))
-        totals[:, totals.shape[1] - own.periods :] += np.array(own.by_period(len(data.items)))[:, :, items]
+        part = adoptions(data.log.part(users), data.schema, presence, now)
+        end = part.first_period + part.periods
+        earlier_periods = max(part.periods - totals.shape[1], 0)  # all partitions end in the same period
+        totals = np.pad(totals, ((0, 0), (earlier_periods, 0), (0, 0)))
+        counts = np.array(part.by_period(len(data.items)))
+        totals[:, totals.shape[1] - part.periods :] += counts[:, :, items]
     return PeriodCounts(end - totals.shape[1], *totals)
 
 

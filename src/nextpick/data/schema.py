@@ -73,7 +73,7 @@ class Schema(Settings):
 
     def event_code(self, name: str) -> int:
         """That of the event with this `name` in any letter case, or else that of the first with the same meaning."""
-        same = [own for own in self.events if own.casefold() == name.casefold()]
+        same = [event for event in self.events if event.casefold() == name.casefold()]
         alike = same or self.events_meaning(str(self.spec.event_meaning(name)))
         return self.events.index(alike[0])
 
@@ -82,10 +82,10 @@ class Schema(Settings):
         """Which event codes a return can take back."""
         return np.isin(self.events, self.events_meaning("buy") or self.owning)
 
-    def weights(self, by_name: Mapping[str, float], default: float = 1.0) -> Array:
-        """A float32 weight for each event code: what `by_name` has for its name or its role, or else `default`."""
+    def weights(self, by_name: Mapping[str, float]) -> Array:
+        """A float32 weight for each event code: what `by_name` has for its name or its role, or else 1."""
         pairs = zip(self.events, self.roles, strict=True)
-        return np.array([by_name.get(name, by_name.get(role, default)) for name, role in pairs], np.float32)
+        return np.array([by_name.get(name, by_name.get(role, 1)) for name, role in pairs], np.float32)
 
     def mask(self, names: Iterable[str] | None) -> Array:
         """Which event codes have one of the names or roles. None means all."""
@@ -103,7 +103,8 @@ class Schema(Settings):
         if len(self.events) == 1:
             return ("click",)
         commonest = self.events[0]
-        orders = self.events_meaning("buy") or [own for own in self.events_meaning("interest") if own != commonest][-1:]
+        interests = [name for name in self.events_meaning("interest") if name != commonest]
+        orders = self.events_meaning("buy") or interests[-1:]
 
         def role(name: str) -> str:
             meaning = self.spec.event_meaning(name)

@@ -5,7 +5,7 @@ import polars as pl
 from nextpick.data.ids import UNKNOWN, Ids, id_keys
 from nextpick.errors import InputError
 
-_CHANCE_TWINS = 0.05  # of the items that match: a shop may have both 85123a and 85123A, and sell only one
+_CHANCE_VARIANTS = 0.05  # of the items that match: a shop may have both 85123a and 85123A, and sell only one
 _AFFIXES = (
     r"^\p{L}+[-_ :/.]",
     r"^\p{L}+",
@@ -29,14 +29,15 @@ def find_affixed(unknown: pl.Series, known: Ids) -> list[tuple[str, str]]:
     """The same pairs for ids that differ in a prefix or suffix, by the kind of affix that gives the most."""
     keys = id_keys(unknown)
     known_keys = id_keys(known.values)
-    found: list[list[tuple[str, str]]] = [[]]
-    for affix in _AFFIXES if len(keys) else ():
-        longer = pl.DataFrame([keys.alias("unknown"), keys.str.replace(affix, "").alias("known")])
-        shorter = pl.DataFrame([known_keys.str.replace(affix, "").alias("unknown"), known_keys.alias("known")])
-        found.append(longer.filter(pl.col("known").is_in(known_keys.implode())).rows())
-        found.append(
-            shorter.filter(pl.col("unknown").is_in(keys.implode())).unique("unknown", maintain_order=True).rows()
-        )
+    if keys.is_empty():
+        return []
+    found = []
+    for affix in _AFFIXES:
+        longer = pl.DataFrame({"unknown": keys, "known": keys.str.replace(affix, "")})
+        longer = longer.filter(pl.col("known").is_in(known_keys.implode()))
+        shorter = pl.DataFrame({"unknown": known_keys.str.replace(affix, ""), "known": known_keys})
+        shorter = shorter.filter(pl.col("unknown").is_in(keys.implode()))
+        found += [longer.rows(), shorter.unique("unknown", maintain_order=True).rows()]
     return max(found, key=len)
 
 
@@ -79,11 +80,13 @@ def respelt(listed: pl.Series, known: Ids) -> list[tuple[str, str]]:
     """
     unknown = listed.filter(known.encode(listed) == UNKNOWN)
     variants = find_variants(unknown, known)
-    own = set(id_keys(listed)) if variants else set()
-    variants = [(given, twin) for given, twin in variants if twin not in own]  # a table with both tells them apart
-    if len(variants) > _CHANCE_TWINS * (len(listed) - len(unknown)):
+    spellings = set(id_keys(listed)) if variants else set()
+    variants = [
+        (given, stored) for given, stored in variants if stored not in spellings
+    ]  # a table with both tells them apart
+    if len(variants) > _CHANCE_VARIANTS * (len(listed) - len(unknown)):
         return variants
-    return [(given, twin) for given, twin in variants if given.lower() != twin.lower()]
+    return [(given, stored) for given, stored in variants if given.lower() != stored.lower()]
 
 
 def check_spelt_alike(table: pl.DataFrame, reference: pl.DataFrame, where: str, owner: str) -> None:
@@ -92,7 +95,8 @@ def check_spelt_alike(table: pl.DataFrame, reference: pl.DataFrame, where: str, 
     known = Ids().extended(reference["item"])
     listed = table["item"].drop_nulls().unique(maintain_order=True)
     affixed = find_affixed(listed, known) if (known.encode(listed) == UNKNOWN).all() else []
-    if variants := affixed if 2 * len(affixed) > len(listed) else respelt(listed, known):
+    variants = affixed if 2 * len(affixed) > len(listed) else respelt(listed, known)
+    if variants:
         raise misspelt(variants, where, "item", owner)
 
 

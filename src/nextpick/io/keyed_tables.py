@@ -16,7 +16,7 @@ from nextpick.data.vocabulary import bare_name
 from nextpick.errors import InputError
 from nextpick.io.cells.ids import NO_ITEM, checked_ids, in_case, without_placeholders
 from nextpick.io.cells.numbers import Decimals
-from nextpick.io.cells.times import parse_own_times
+from nextpick.io.cells.times import parse_side_table_times
 from nextpick.io.cells.values import BadValue, is_text
 from nextpick.io.cells.vectors import to_vectors
 from nextpick.io.files.parts import FileSettings, Part
@@ -67,13 +67,14 @@ def read_keyed(source: TableSource, key: Key, spec: ReadSpec, ids_only: bool = F
         table = account.drop(table, table[key].is_null(), f"with no {key}")
         account.log_left_out(parts[0].where)
         if "time" in table.columns:
-            table = table.with_columns(parse_own_times(table["time"], spec.time_format))
+            table = table.with_columns(parse_side_table_times(table["time"], spec.time_format))
         dated = key == "user" and "time" in table.columns  # as long as the log, so its Enums must stay compact
         untouched = [key, "time"]
         if dated:
             untouched += [column.name for column in table.drop(key) if column.dtype == pl.Enum]
         if key == "item":
-            vectors = [found for column in table.drop(key) if (found := to_vectors(column)) is not None]
+            converted = map(to_vectors, table.drop(key))
+            vectors = [column for column in converted if column is not None]
             table = table.with_columns(vectors)
             untouched += [column.name for column in vectors]
         return with_attributes(table, untouched, Decimals(tuple(given), spec.decimal))
@@ -112,10 +113,12 @@ def read_pairs(source: TableSource, spec: ReadSpec) -> pl.DataFrame:
 
 def _renamed(table: pl.DataFrame, spec: ReadSpec) -> pl.DataFrame:
     """A table that still has the old name needs no other column for it."""
-    names = {
-        find_named(table.columns, new): old for new, old in spec.rename.items() if not find_named(table.columns, old)
-    }
-    return table.rename({name: old for name, old in names.items() if name})
+    old_names = {}
+    for new, old in spec.rename.items():
+        name = find_named(table.columns, new)
+        if name and not find_named(table.columns, old):
+            old_names[name] = old
+    return table.rename(old_names)
 
 
 def _with_products_values(table: pl.DataFrame) -> pl.DataFrame:
@@ -123,8 +126,8 @@ def _with_products_values(table: pl.DataFrame) -> pl.DataFrame:
     layout = layout_for(table.columns)
     if not (product := find_named(table.columns, layout.product)):
         return table
-    of_variants = [own.lower() for own in layout.of_variants]
-    shared = [name for name in table.columns if not any(fnmatchcase(name.lower(), own) for own in of_variants)]
+    of_variants = [pattern.lower() for pattern in layout.of_variants]
+    shared = [name for name in table.columns if not any(fnmatchcase(name.lower(), pattern) for pattern in of_variants)]
     return table.with_columns(pl.col(name).fill_null(pl.col(name).first().over(product)) for name in shared)
 
 
@@ -161,8 +164,10 @@ def _time_column(part: Part, ids: str, spec: ReadSpec, one_of_several: bool, key
     usual = find_column(names, "time", spec, part.where, last_resort=False)
     surest, vaguer = ([name for name in names if form.search(bare_name(name))] for form in _AS_OF)
     repeats = one_of_several or table[ids].n_unique() < table.height
-    surest = [name for name in surest if repeats or (key == "item" and _SINCE.fullmatch(bare_name(name)))]
-    candidates = [*surest, *filter(None, [usual]), *vaguer * repeats]
+    if not repeats:
+        surest = [name for name in surest if key == "item" and _SINCE.fullmatch(bare_name(name))]
+        vaguer = []
+    candidates = filter(None, [*surest, usual, *vaguer])
     return next((name for name in candidates if _are_times(table[name], spec)), None)
 
 
@@ -171,7 +176,7 @@ def _are_times(values: pl.Series, spec: ReadSpec) -> bool:
     if is_text(values) and values.cast(pl.String).str.contains(r"\d[-/.]\d+[-/.]\d").any():
         return True
     try:
-        return parse_own_times(values, spec.time_format).count() > 0
+        return parse_side_table_times(values, spec.time_format).count() > 0
     except BadValue:
         return False
 

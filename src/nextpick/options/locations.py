@@ -55,15 +55,17 @@ def is_url(value: object) -> bool:
 def each_text(value: Any, change: Callable[[str], str]) -> Any:
     """The `value`, with `change` applied to it if it is a text, and else to the texts in it."""
     if isinstance(value, Mapping):
-        return {name: each_text(own, change) for name, own in value.items()}
+        return {name: each_text(entry, change) for name, entry in value.items()}
     if isinstance(value, list | tuple):
-        return [each_text(own, change) for own in value]
+        return [each_text(entry, change) for entry in value]
     return change(value) if isinstance(value, str) else value
 
 
 def each_password(text: str, change: Callable[[str], str]) -> str:
     """The `text`, with `change` applied to each password that it has, if it is a URL."""
-    for pattern in _PASSWORDS if is_url(text) else ():
+    if not is_url(text):
+        return text
+    for pattern in _PASSWORDS:
         text = pattern.sub(lambda found: found[1] + change(found[2]), text)
     return text
 
