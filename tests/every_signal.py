@@ -25,6 +25,7 @@ SETTINGS = {
     "history": {},
     "holdings": {"products": 3},
     "popularity": {"windows": ["7d"], "last_item": True},
+    "running": {"steps": 4},
     "similar-users": {"take": 4, "half_life": 4, "retrieve": ["recent"]},
     "slist": {"take": 4, "pool": 30},
     "tallies": {"windows": [2, 5]},

@@ -8,6 +8,7 @@ import time
 from contextlib import contextmanager
 
 import httpx2
+import polars as pl
 from fastapi.testclient import TestClient
 
 from nextpick.serve.app import create_app
@@ -60,3 +61,11 @@ def running(folder, *options, **variables):
         client.close()
         process.terminate()
         process.communicate()
+
+
+def post_events(client, frame):
+    """Send a log's rows, in their order."""
+    rows = frame.with_columns(pl.col("time").dt.to_string("iso:strict")).to_dicts()
+    for start in range(0, len(rows), 1000):
+        receipt = client.post("/events", json={"events": rows[start : start + 1000]}).json()
+        assert receipt["rejected"] == [], receipt

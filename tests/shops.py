@@ -198,6 +198,20 @@ def holdings(users: int = 100, seed: int = 0) -> Shop:
     return Shop("adoption", pl.DataFrame(rows, schema=["user", "item", "time"], orient="row"))
 
 
+def front_pages(users: int = 150, visits: int = 12, seed: int = 0) -> Shop:
+    """Lists of five items in random places, of which the one that follows the last click is clicked."""
+    random, rows = np.random.default_rng(seed), []
+    for user in range(users):
+        times = np.sort(random.choice(28 * 24 * 60, visits, replace=False))
+        for minute, item in zip(times.tolist(), _walk(random, visits), strict=True):
+            when = START + timedelta(minutes=minute, milliseconds=user)
+            others = (item + 1 + random.choice(ITEMS - 1, 4, replace=False)).tolist()
+            shown = random.permutation([item, *others])
+            rows += [(f"u{user:04}", name(each), when, "impression", at) for at, each in enumerate(shown, 1)]
+            rows.append((f"u{user:04}", name(item), when + timedelta(seconds=5), "click", None))
+    return Shop("click", pl.DataFrame(rows, schema=["user", "item", "time", "event", "position"], orient="row"))
+
+
 SHOPS = {
     "session": sessions,
     "session-without-calendar": lambda: sessions(calendar=False),

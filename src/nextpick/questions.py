@@ -78,7 +78,7 @@ def as_flags(answer: Answer) -> str:
     for name, value in answer.items():
         words.append(f"--{name.replace('_', '-')}")
         if isinstance(value, Mapping):
-            value = [f"{key}={own}" for key, own in value.items()]
+            value = [f"{key}={part}" for key, part in value.items()]
         if value is not True:
             words.append(",".join(value) if isinstance(value, list | tuple) else str(value))
     return shlex.join(words)
@@ -95,7 +95,7 @@ def as_config(answer: Answer) -> str:
 
 def _inline(value: Any) -> str:
     if isinstance(value, Mapping):
-        return "{ " + ", ".join(tomli_w.dumps({key: own}).strip() for key, own in value.items()) + " }"
+        return "{ " + ", ".join(tomli_w.dumps({key: part}).strip() for key, part in value.items()) + " }"
     if isinstance(value, list | tuple):
         return "[" + ", ".join(map(_inline, value)) + "]"
     return tomli_w.dumps({"key": value}).removeprefix("key = ").strip()

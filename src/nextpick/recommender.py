@@ -221,7 +221,7 @@ class Recommender:
         task = self.task.sized_for(rules.mix)
         rivals = by_method_name([beside] if isinstance(beside, Mapping) else beside, "recipe")
         contest = Contest(
-            recipes={name: as_recipe(own, task.name) for name, own in rivals.items()},
+            recipes={name: as_recipe(rival, task.name) for name, rival in rivals.items()},
             seed=self.seed,
             options=asked,
             against=by_method_name(asked.against, "table", taken=rivals),

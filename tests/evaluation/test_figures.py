@@ -83,10 +83,12 @@ class Worked:
         self.old = self.log.select("user").unique().join(pl.DataFrame({"rank": [1, 2, 3]}), how="cross")
         self.old = self.old.with_columns(item=pl.format("i1{}", "rank"))
         self.fits = []
-        tally = WindowFit.tally
+        accumulated = WindowFit.accumulated
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(
-                WindowFit, "tally", lambda fit, *rest: self.fits.insert(0, (fit, rest[1])) or tally(fit, *rest)
+                WindowFit,
+                "accumulated",
+                lambda fit, *rest: self.fits.insert(0, (fit, rest[1])) or accumulated(fit, *rest),
             )
             self.report = self.evaluated()
         self.found = self.report.metrics

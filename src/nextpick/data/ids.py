@@ -202,12 +202,14 @@ class Ids:
         return _HashIndex(self._keys)
 
     def _as_spelt(self, ids: Iterable[Any], codes: Array) -> Array:
-        if not self._twins:
+        if not self._case_variants:
             return codes
-        return np.array([self._twins.get(own, code) for own, code in zip(ids, codes, strict=True)], np.int32)
+        return np.array(
+            [self._case_variants.get(given, code) for given, code in zip(ids, codes, strict=True)], np.int32
+        )
 
     @cached_property
-    def _twins(self) -> dict[str, int]:
+    def _case_variants(self) -> dict[str, int]:
         """A model of format 1 or 2 may hold one e-mail address in two letter cases. Each keeps its own history."""
         if self.values.dtype != pl.String or not self.values.str.contains("@", literal=True).any():
             return {}

@@ -128,7 +128,7 @@ class Log:
         pairs = [(getattr(self, name), getattr(other, name)) for name in _COLUMNS]
         pairs += [(column, other.values[name]) for name, column in self.values.items()]
         parts = slices(len(self), PARTITION_EVENTS)
-        return all(np.array_equal(own[part], others[part], equal_nan=True) for own, others in pairs for part in parts)
+        return all(np.array_equal(ours[part], others[part], equal_nan=True) for ours, others in pairs for part in parts)
 
     def first(self, column: Array, empty: Array | float = 0) -> Array:
         """Each row's first value of a column, or `empty`."""

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
+from nextpick.data.baskets import TAG
 from nextpick.data.ids import UNKNOWN, Ids
 from nextpick.data.log import Events, Log
 from nextpick.kernels.arrays import Array
@@ -42,4 +43,4 @@ def with_visits_moved(log: Log, links: pl.DataFrame, users: Ids) -> Log:
 
 def as_events(log: Log, row: Array) -> Events:
     """The events of a `log`, each in its entry of `row`."""
-    return Events(row, log.item, log.time, log.event, log.step, log.values)
+    return Events(row, log.item, log.time, log.event, log.step if TAG in log.values else None, log.values)

@@ -268,7 +268,7 @@ class _Referee:
         return _Trial(
             fold=fold,
             samples=samples(window_fit, cuts, contest.seed) if with_samples else [],
-            accumulator=window_fit.tally(name, cuts),
+            accumulator=window_fit.accumulated(name, cuts),
             audiences=audiences,
             hits=WindowHits(name, hits.predicted, hits.real),
             importance=weighted_total(importances, list(self.task.targets.values())),
@@ -286,7 +286,7 @@ class _Referee:
                 return first
             window_fit = self._window_fit(fold, contest.recipes[name], contest.seed + offset)
             assert window_fit is not None  # the same log was long enough for the first
-            return window_fit.tally(first.name, cuts)
+            return window_fit.accumulated(first.name, cuts)
 
         parts: MetricParts = {target: {} for target in first.parts}
         sums = dict(first.sums)

@@ -78,14 +78,14 @@ class WindowFit:
         shaping = shaping_for(model, rules, data.items)
         return cls(model, fitted_fold, shaping, read_excluded(model, rules, everyone), incumbents, margin)
 
-    def tally(self, name: str, cuts: Cuts) -> Accumulator:
+    def accumulated(self, name: str, cuts: Cuts) -> Accumulator:
         """Score every method on the queries in `cuts`. The report calls the window by this `name`."""
         data = self.fitted_fold.data
         parts = []
         takings = []
         sums: Sums = {}
         price_counts: PriceCounts = Counter()
-        for shard in self.fitted_fold.map(self._tally_shard, cuts, "Scoring the window"):
+        for shard in self.fitted_fold.map(self._shard_sums, cuts, "Scoring the window"):
             parts.append(shard.parts)
             takings.append(shard.takings)
             add(sums, shard.sums)
@@ -118,7 +118,7 @@ class WindowFit:
         given = queries.given and queries.given.lists
         return Inference(self._with_baselines, request, self.shaping, excluded, given=given)
 
-    def _tally_shard(self, cuts: Cuts) -> _ShardSums:
+    def _shard_sums(self, cuts: Cuts) -> _ShardSums:
         task = self.model.pipeline.task
         metric = task.measure
         queries, truths = self.fitted_fold.queries(cuts)
@@ -140,7 +140,7 @@ class WindowFit:
             true_candidates = accumulators.hits_of(candidates, truth)
             parts[target] = accumulators.metric_parts({**lists, CEILING: true_candidates}, truth, metric)
 
-            listed = {name: real_items(own, metric.k and self.shaping.k) for name, own in lists.items()}
+            listed = {name: real_items(ranked, metric.k and self.shaping.k) for name, ranked in lists.items()}
             add(sums, accumulators.contents({**listed, CANDIDATES: candidates}, truth, queries.owned, queries.n_items))
             add(sums, _sources(proposed_by, truth.contains(shard.candidates.query, shard.candidates.items)))
             add(sums, {("calibration", SERVED): _calibration(served, truth, head.sets)})
@@ -159,8 +159,8 @@ class WindowFit:
             proposals[SELLERS] = by_sales.top(max(pipeline.task.k, pipeline.recipe.candidates.popular))
         eligible = True if shard.eligible is None else shard.eligible
         return {
-            name: real_items(own.lists).contains(candidates.query, candidates.items) & eligible
-            for name, own in proposals.items()
+            name: real_items(proposed.lists).contains(candidates.query, candidates.items) & eligible
+            for name, proposed in proposals.items()
         }
 
     def _money(self, queries: Queries, cuts: Cuts, target: str) -> Money:

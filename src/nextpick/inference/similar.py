@@ -107,7 +107,7 @@ def _by_votes(model: Model, codes: Array, k: int, item_filter: ItemFilter) -> Sc
     votes = [_Votes(codes[:0], codes[:0], np.zeros(0, np.float32))]
     for name, signal in signals.items():
         lists = signal.related_items(states[name], queries, depth)
-        votes += [_votes(own, signal.neighbour_weight / len(lists)) for own in lists]
+        votes += [_votes(related, signal.neighbour_weight / len(lists)) for related in lists]
     embeddings = [
         (vectors, signal.neighbour_weight)
         for name, signal in signals.items()

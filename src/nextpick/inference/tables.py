@@ -59,7 +59,7 @@ def _list_frame(
 ) -> pl.DataFrame:
     lists = inference.lists(rows)
     request = inference.request
-    every = Scored.concat([own.scored for own in lists.values()])
+    every = Scored.concat([found.scored for found in lists.values()])
     list_of_entry = row_ids(every.offsets)
     target, query = np.divmod(list_of_entry, max(rows.stop - rows.start, 1))
     columns = {
@@ -71,9 +71,9 @@ def _list_frame(
     if len(lists) > 1:
         columns["event"] = pl.Series(list(lists)).gather(target)
     if comes:
-        columns["comes"] = np.concatenate([own.comes for own in lists.values()])[list_of_entry]
+        columns["comes"] = np.concatenate([found.comes for found in lists.values()])[list_of_entry]
     if inference.explained:
-        reasons = [reason for own in lists.values() for reason in own.reasons or ()]
+        reasons = [reason for found in lists.values() for reason in found.reasons or ()]
         columns["reason"] = pl.Series(reasons, dtype=pl.String)
         if reason_codes:
             columns |= pl.DataFrame(reason_columns(reasons), schema=COLUMNS).to_dict()

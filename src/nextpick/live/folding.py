@@ -12,7 +12,7 @@ from nextpick.data.durations import DAY
 from nextpick.data.erasure import Erased
 from nextpick.data.impressions import POSITION
 from nextpick.data.schema import Schema
-from nextpick.data.visitors import VISITOR, sole_customers
+from nextpick.data.visitors import VISITOR, VISITOR_PREFIX, sole_customers
 from nextpick.inference.request import history_application
 from nextpick.io.appending import extended_dataset
 from nextpick.io.cells.times import TIME
@@ -52,6 +52,8 @@ def folded(model: Model, data: Dataset, journal: Journal) -> Folded:
         return Folded(model, data, None)
     rows = concatenated([_frame(records) for records in journal.after(follower.start)])
     rows = rows.filter(pl.col("key") <= state.position)  # a server may have added more since
+    if any(rows[name].str.starts_with(VISITOR_PREFIX).any() for name in ("user", VISITOR)):
+        data = data.with_spec(data.schema.spec.changed(visitors_apart=True))  # so that later files agree
     sign_ins = _sign_ins(rows, data)
     erased = model.erased
     events = rows.filter(~pl.col("kind").is_in([SIGN_IN, ITEM_CHANGE]))

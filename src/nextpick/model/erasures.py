@@ -6,13 +6,13 @@ from pathlib import Path
 from nextpick.errors import ModelError
 from nextpick.model import store
 
-_ERASED = "erased.txt"
+ERASED_FILE = "erased.txt"
 _DIGEST = re.compile(r"[0-9a-f]{24}")
 
 
 def read_erased(path: str | Path) -> frozenset[str]:
     """The digests of the users who are erased in the model's folder at `path`."""
-    file = store.local_folder(path) / _ERASED
+    file = store.local_folder(path) / ERASED_FILE
     try:
         digests = file.read_text(encoding="ascii", errors="replace").split()
     except (FileNotFoundError, NotADirectoryError):
@@ -28,4 +28,4 @@ def write_erased(path: str | Path, digests: frozenset[str]) -> None:
     """Replace the record of erased users at `path` with these `digests`, in one rename."""
     with store.writing(path) as folder:
         if digests != read_erased(folder):
-            store.replace_file(folder, folder / _ERASED, "".join(f"{digest}\n" for digest in sorted(digests)))
+            store.replace_file(folder, folder / ERASED_FILE, "".join(f"{digest}\n" for digest in sorted(digests)))

@@ -128,10 +128,10 @@ class Model:
         if event is None:
             return max(weights, key=weights.__getitem__)
         spellings = {name: self.data.schema.owning if name == ANY else (name,) for name in weights}
-        for name, own in spellings.items():
-            if event.casefold() in {name, *(spelling.casefold() for spelling in own)}:
+        for name, events in spellings.items():
+            if event.casefold() in {name, *(spelling.casefold() for spelling in events)}:
                 return name
-        names = ", ".join(repr(spelling) for own in spellings.values() for spelling in own)
+        names = ", ".join(repr(spelling) for events in spellings.values() for spelling in events)
         raise InputError(f"event: the model lists for {names}, not for {event!r}.")
 
     def save(self, path: str | Path, place: store.Place) -> store.Saved:

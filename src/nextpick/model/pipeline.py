@@ -160,7 +160,7 @@ class Pipeline:
         groups = []
         for name, signal in self.recipe.signals.items():
             state = self.states[name]
-            sources += [own._replace(name=f"{name}.{own.name}") for own in all_sources(signal, state, blank)]
+            sources += [source._replace(name=f"{name}.{source.name}") for source in all_sources(signal, state, blank)]
             groups += named_feature_groups(name, signal, state, blank)
         scores = [FUSED, SELLERS, REPEATS, *(source.name for source in sources)]
         layout = FeatureLayout.of(scores, groups, wanted, self.recipe.candidates.rivals)

@@ -125,7 +125,9 @@ class Retrieval:
         candidates = Candidates(fused.offsets, fused.items, outside=outside)
         scores = {FUSED: fused.scores, SELLERS: candidates.by_item(self.best_sellers.sales)}
         if outside is not None:
-            scores |= {name: own.scored.lookup(fused.lists, self.queries.n_items) for name, own in self.sources.items()}
+            scores |= {
+                name: source.scored.lookup(fused.lists, self.queries.n_items) for name, source in self.sources.items()
+            }
             scores[FUSED] = np.where(outside, self._fused_outside(candidates.pool, scores), fused.scores)
         return self.columns.described(self.queries, candidates, scores, self.sources)
 

@@ -96,14 +96,19 @@ class Summary(Settings):
         total = sum(checkup.queries for checkup in pooled)
         if not total:
             return None
-        score = {name: sum(own.scores[name] * own.queries for own in pooled) / total for name in (SERVED, *BASELINES)}
+        score = {
+            name: sum(checkup.scores[name] * checkup.queries for checkup in pooled) / total
+            for name in (SERVED, *BASELINES)
+        }
         best = max(BASELINES, key=score.__getitem__)
         if not score[best]:
             return None
         share = score[SERVED] / score[best] - 1
-        if not all(own.errors for own in pooled):
+        if not all(checkup.errors for checkup in pooled):
             return Lead(checkups=len(pooled), share=share, low=None, high=None)
-        margin = 1.96 * math.hypot(*(own.errors[best] * own.queries for own in pooled)) / total / score[best]
+        margin = (
+            1.96 * math.hypot(*(checkup.errors[best] * checkup.queries for checkup in pooled)) / total / score[best]
+        )
         return Lead(checkups=len(pooled), share=share, low=share - margin, high=share + margin)
 
     @property

@@ -59,15 +59,15 @@ def encode(
 def with_undated(request: Request, queries: Sequence[UserQuery]) -> Request:
     """The `request` for these `queries`, with the items whose times were filled in, so that no reason cites them."""
     undated = [[event.item for event in query.history if event.time is event.order is None] for query in queries]
-    query_of_item = row_ids(offsets_of([len(own) for own in undated]))
-    codes = request.items.extended_with_codes(as_ids(item for own in undated for item in own), loosely=True)[1]
+    query_of_item = row_ids(offsets_of([len(listed) for listed in undated]))
+    codes = request.items.extended_with_codes(as_ids(item for listed in undated for item in listed), loosely=True)[1]
     return replace(request, undated=request.items_by_query(query_of_item, codes))
 
 
 def item_lists(model: Model, request: Request, lists: list[list[str | int]], field: str) -> Ragged:
     """The codes of the `lists` in a `field`, one for each row of a `request` to the `model`, less unknown items."""
-    query_of_item = row_ids(offsets_of([len(own) for own in lists]))
-    codes = check_items(model, request.items, [item for own in lists for item in own], field)
+    query_of_item = row_ids(offsets_of([len(listed) for listed in lists]))
+    codes = check_items(model, request.items, [item for listed in lists for item in listed], field)
     return request.items_by_query(query_of_item, codes)
 
 

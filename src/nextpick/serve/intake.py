@@ -19,6 +19,7 @@ from nextpick.errors import InputError
 from nextpick.io.cells.ids import NO_ITEM
 from nextpick.live.records import EVENT, IMPRESSION, ITEM_CHANGE, SIGN_IN, Record, key_of
 from nextpick.model.model import Model
+from nextpick.options.reading import NONE
 from nextpick.serve.encoding import milliseconds
 from nextpick.serve.messages import LiveEvent
 
@@ -132,12 +133,10 @@ def user_key(model: Model, user: str | int) -> str:
 
 
 def visitor_key(model: Model, visitor: str | int) -> str:
-    """The same for a `visitor`, as the `model`'s log has them. Without any there, visitor 17 is not customer 17."""
-    data = model.data
-    key = user_key(model, visitor)
-    may_be_a_customer = key.isdecimal() or (data.sign_ins is None and data.users.encode_few([key])[0] != UNKNOWN)
-    is_apart = data.schema.spec.visitors_apart or (may_be_a_customer and not data.schema.spec.visitor_col)
-    return VISITOR_PREFIX + key if is_apart else key
+    """The same for a `visitor`, with a prefix unless the `model`'s have none: visitor 17 is not customer 17."""
+    spec = model.data.schema.spec
+    is_apart = spec.visitors_apart or spec.visitor_col in (None, NONE)
+    return (VISITOR_PREFIX if is_apart else "") + user_key(model, visitor)
 
 
 def _meaning_of(models: Sequence[Model], event: str | None) -> str | None:

@@ -47,8 +47,10 @@ class ExcludedPairs:
 
     def in_request(self, request: Request, users: Sequence[str | int | None]) -> Ragged:
         """Those of each row of a `request`, which is for these `users`."""
-        own = self.lists.take(self.users.encode_few(users))
-        return request.items_by_query(row_ids(own.offsets), request.items.encode_few(self.items.to_list(own.values)))
+        excluded = self.lists.take(self.users.encode_few(users))
+        return request.items_by_query(
+            row_ids(excluded.offsets), request.items.encode_few(self.items.to_list(excluded.values))
+        )
 
 
 @dataclass(frozen=True)
@@ -102,13 +104,19 @@ class ServerRules:
     def check(self, model: Model) -> None:
         """Refuse the rules that name no file, if they cannot be meant for the `model`."""
         data = model.data
-        own = self.options
-        list_length(model, own.k)
+        shop = self.options
+        list_length(model, shop.k)
         check_shaping(
-            model.pipeline.task, data, own.k, only=own.only, mix=own.mix, boost=own.boost, not_within=own.not_within
+            model.pipeline.task,
+            data,
+            shop.k,
+            only=shop.only,
+            mix=shop.mix,
+            boost=shop.boost,
+            not_within=shop.not_within,
         )
         self.restrictions.eligibility(data)
-        Restrictions(own, None, None).check(data.items, data.item_attributes)
+        Restrictions(shop, None, None).check(data.items, data.item_attributes)
 
     def check_leaves_items(self, model: Model) -> None:
         """Refuse rules that leave the `model` no item to list."""

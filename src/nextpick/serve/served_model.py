@@ -251,11 +251,11 @@ class ServedModel:
             not_within=options.not_within or shop.not_within,
         )
 
-    def _excluded(self, request: Request, queries: Sequence[messages.UserQuery], own: Ragged | None) -> Ragged | None:
+    def _excluded(self, request: Request, queries: Sequence[messages.UserQuery], sent: Ragged | None) -> Ragged | None:
         if self.rules.excluded is None:
-            return own
+            return sent
         of_shop = self.rules.excluded.in_request(request, [query.user for query in queries])
-        return of_shop if own is None else of_shop.union(own)
+        return of_shop if sent is None else of_shop.union(sent)
 
     def _answers(self, inference: Inference, options: messages.Ordering) -> list[Entries]:
         target = self.model.target_named(options.event)

@@ -47,8 +47,8 @@ def serve(sources: list[ModelSource], host: str, port: int, workers: int) -> Non
         workers: How many processes answer.
     """
     _check_exposure(host)
-    for own in sources:
-        _check(own)
+    for source in sources:
+        _check(source)
     gc.collect()
     release_memory()  # that copy of the model is not the one which is served
     os.environ[_SOURCES_VARIABLE] = _ALL_SOURCES.dump_json(sources).decode()

@@ -13,6 +13,7 @@ from nextpick.errors import NextpickError
 from nextpick.io.stores.listing import objects_stamp
 from nextpick.live.following import Follower
 from nextpick.live.journal import Journal
+from nextpick.model.erasures import ERASED_FILE
 from nextpick.model.manifests import MANIFEST
 from nextpick.model.model import Model
 from nextpick.options.lists import ListLength, ListOptions, ShopRules
@@ -127,7 +128,7 @@ class Watcher:
         """For the model and for the lists, a value that changes with their files, or as a dated row takes effect."""
         sources = self.sources
         return {
-            "model": _stamp(sources.model / MANIFEST),
+            "model": (_stamp(sources.model / MANIFEST), _stamp(sources.model / ERASED_FILE)),
             "lists": (*map(_table_stamp, sources.files), self.served.stored.dates_passed() if self.served else 0),
         }
 

@@ -1,6 +1,7 @@
 """The routes that write to the journal. Requests that come together share one write to the disk."""
 
 import asyncio
+import operator
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -68,7 +69,7 @@ class Reception:
     def __init__(self, models: Models) -> None:
         self._models = models
         self._writer = None if models.journal is None else Writer(models.journal)
-        self._intake: tuple[list[str | None], Intake] | None = None
+        self._intake: Intake | None = None
         self._last_time = 0
 
     async def events(self, events: Sequence[messages.LiveEvent | Any]) -> JSONResponse:
@@ -116,10 +117,9 @@ class Reception:
 
     def _current_intake(self) -> Intake:
         models = [self._models.loaded(name).stored for name in self._models.watchers]
-        ids = [model.id for model in models]
-        if self._intake is None or self._intake[0] != ids:
-            self._intake = (ids, Intake(models))
-        return self._intake[1]
+        if self._intake is None or any(map(operator.is_not, models, self._intake.models)):
+            self._intake = Intake(models)
+        return self._intake
 
 
 def add_writing(app: FastAPI, reception: Reception, problems: dict[int | str, dict[str, Any]]) -> None:

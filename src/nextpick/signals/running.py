@@ -76,7 +76,7 @@ class Running(Signal):
             groups.append(_with_gaps(tuple(f"click_rate_{half_life}" for half_life in HALF_LIVES), _click_rates))
             seen = (f"seen_{half_life}" for half_life in _SHOWN_HALF_LIVES)
             groups.append(FeatureGroup(("ignored", "seen", "seen_last", *seen), _shown_to_user))
-            groups.append(FeatureGroup(("attention", "list_length"), _of_list))
+            groups.append(FeatureGroup(("list_length",), _list_length))
         return groups
 
     def related_items(self, state: State, queries: Queries, depth: int) -> list[Scored]:
@@ -152,8 +152,5 @@ def _shown_to_user(queries: Queries, candidates: Candidates) -> Array | list[Arr
     return [scored.lookup(candidates.lists, queries.n_items) for scored in (ignored, *sums)]
 
 
-def _of_list(queries: Queries, candidates: Candidates) -> list[Array]:
-    """Rankers learn with each item's real position, and then score all as if they stood first."""
-    given = queries.given or Scored.empty(len(queries))
-    lengths = candidates.pool.sums(np.ones(len(candidates), np.float32))[candidates.query]
-    return [given.lookup(candidates.lists, queries.n_items, missing=1.0), lengths]
+def _list_length(queries: Queries, candidates: Candidates) -> list[Array]:
+    return [candidates.pool.sums(np.ones(len(candidates), np.float32))[candidates.query]]

@@ -39,7 +39,7 @@ class Cart(Basket):
     def check(self, data: Dataset) -> None:
         """Refuse `data` in which no two items were bought together."""
         bought = (part.where(data.schema.owns(part.event)) for part in data.log.parts())
-        if not any((~own.opens_step[1:] & (own.item[1:] != own.item[:-1])).any() for own in bought):
+        if not any((~log.opens_step[1:] & (log.item[1:] != log.item[:-1])).any() for log in bought):
             raise InputError(
                 "--task cart learns from baskets of two or more items, and the log has none. "
                 "Name the column of the orders or receipts with --basket-col."

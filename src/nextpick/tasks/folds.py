@@ -39,7 +39,7 @@ class Cuts:
     @classmethod
     def concat(cls, parts: list["Cuts"]) -> "Cuts":
         """The queries of all `parts`."""
-        user, seen, end = (np.concatenate([getattr(own, name) for own in parts]) for name in ("user", "seen", "end"))
+        user, seen, end = (np.concatenate([getattr(cuts, name) for cuts in parts]) for name in ("user", "seen", "end"))
         carts = [part.cart for part in parts if part.cart is not None]
         moments = [part.moment for part in parts if part.moment is not None]
         return cls(

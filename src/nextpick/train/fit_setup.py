@@ -71,15 +71,15 @@ class FitSetup:
         for fold in self.task.folds(self.data, count + 1):
             if queries >= enough and len(folds) > 1:
                 break
-            if own := len(self._cuts(fold, replicate=0)):
+            if found := len(self._cuts(fold, replicate=0)):
                 folds.append(fold)
-                queries += own
+                queries += found
         return folds
 
     def queries_for(self, events: int) -> float:
         """How many training queries the recent folds could give in a log of so many `events`, which `data` samples."""
-        own = sum(len(self._trainable_cuts(fold, 0)) for fold in range(len(self.recent_folds)))
-        return own * events / len(self.data.log)
+        found = sum(len(self._trainable_cuts(fold, 0)) for fold in range(len(self.recent_folds)))
+        return found * events / len(self.data.log)
 
     @cached_property
     def folds(self) -> list[Fold]:

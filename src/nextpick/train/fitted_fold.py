@@ -10,7 +10,7 @@ import numpy as np
 from nextpick.data.dataset import Dataset
 from nextpick.data.impressions import POSITION, latest_impressions
 from nextpick.data.log import Log
-from nextpick.data.queries import Queries
+from nextpick.data.queries import Candidates, Queries
 from nextpick.data.replay import replayed, rows_before, stream_before
 from nextpick.data.stream import Stream
 from nextpick.kernels.arrays import Array, Ragged, uniform
@@ -44,7 +44,8 @@ class FittedFold:
         Args:
             cuts: Where each query's history ends.
             context_share: The share of the queries that are told their next step's context. It is 0 where scores are
-                reported, since a column such as the basket's total would flatter them.
+                reported, since a column such as the basket's total would flatter them. A shown list's context
+                is its items' positions, which all are told or none.
         """
         task = self.pipeline.task
         queries, truths = cut_queries(self.data, task, self.fold, cuts, context_share)
@@ -56,6 +57,19 @@ class FittedFold:
             given = given._replace(scores=attention)
         as_of = rows_before(stream, _moments(self.fold, cuts))
         return replace(queries, stream=stream, as_of=as_of, given=given), truths
+
+    def candidates(self, queries: Queries, truths: dict[str, Ragged]) -> Candidates:
+        """Those of the `queries`, less shown items that were probably not looked at, and are in none of the `truths`.
+
+        Each stays by its position's attention, so that rankers learn an item's appeal, and not where it was put.
+        """
+        candidates = self.pipeline.candidates(queries)
+        if queries.given is None:
+            return candidates
+        query = candidates.query
+        was_seen = uniform(queries.user[query], queries.now[query], candidates.items) < queries.given.scores
+        was_taken = [truth.contains(query, candidates.items) for truth in truths.values()]
+        return candidates.where(np.any([was_seen, *was_taken], axis=0))
 
     def map(self, work: Callable[[Cuts], Result], cuts: Cuts, description: str) -> Iterator[Result]:
         """Do the `work` on shards of the `cuts`, side by side, and show the progress under a `description`."""

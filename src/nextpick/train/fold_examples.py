@@ -116,7 +116,9 @@ def _runs_at_once(setup: FitSetup) -> int:
     """
     most = _MOST_AT_ONCE
     if not has_cluster():
-        is_small = len(setup.data.log) <= _SMALL_LOG and not any(own.tolerance for own in setup.recipe.signals.values())
+        is_small = len(setup.data.log) <= _SMALL_LOG and not any(
+            signal.tolerance for signal in setup.recipe.signals.values()
+        )
         most = min(2, thread_count()) if is_small else 1
     need = sum(memory_need(signal, setup.size) for signal in setup.recipe.signals.values()) + _BYTES_PER_FOLD
     return int(np.clip(working_memory(setup.size.held) // need, 1, most))

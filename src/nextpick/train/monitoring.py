@@ -30,18 +30,18 @@ def with_checkup(model: Model, data: Dataset) -> Model:
     metric = task.measure
     with stage("Scoring the model on the new events"):
         answers = score_validation(standing_fold(model, data, fold), cuts, model.heads, context_share=0)
-        weights = {target: task.targets[target] for target, own in answers.items() if len(own.truth.values)}
+        weights = {target: task.targets[target] for target, answer in answers.items() if len(answer.truth.values)}
         by_target = [method_gains(model.heads[target], answers[target], metric) for target in weights]
     if not weights:
         return model
     gains = {
-        method: np.average([own[method] for own in by_target], axis=0, weights=list(weights.values()))
+        method: np.average([of_target[method] for of_target in by_target], axis=0, weights=list(weights.values()))
         for method in by_target[0]
     }
     checkup = Checkup(
         window=in_words(data, fold),
         queries=len(cuts),
-        scores={method: float(own.sum()) for method, own in gains.items()},
+        scores={method: float(by_query.sum()) for method, by_query in gains.items()},
         errors={name: float(np.std(gains[SERVED] - gains[name]) * np.sqrt(len(cuts))) for name in BASELINES},
     )
     logger.info("The model's %s on the new events: %s", metric, checkup)

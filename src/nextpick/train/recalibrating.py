@@ -35,7 +35,7 @@ def recalibrated(model: Model, data: Dataset) -> Model:
         fitted_fold = standing_fold(model, data, fold) if fold.now == model.now else fit_fold(setup, 0)
         hits = count_hits(fitted_fold, model.heads, MOST_QUERIES, setup.seed)
         cuts = task.cuts(data, fold, 1, setup.derived_seed(0)).sample(MOST_QUERIES, setup.seed)
-        validation = score_validation(fitted_fold, cuts, model.heads, CONTEXT_SHARE)
+        validation = score_validation(fitted_fold, cuts, model.heads, 0 if task.ranks_shown else CONTEXT_SHARE)
         propensities = fit_propensities(setup)
     newcomers = newcomers_chance(data, task, fold)
     heads = {

@@ -79,7 +79,7 @@ class Sampler:
     def _sample_shard(self, fitted_fold: FittedFold, cuts: Cuts) -> dict[ExamplesKey, Examples]:
         pipeline = fitted_fold.pipeline
         queries, truths = fitted_fold.queries(cuts, CONTEXT_SHARE)
-        candidates = pipeline.candidates(queries)
+        candidates = fitted_fold.candidates(queries, truths)
         query_key = fingerprints(self.seed, cuts.user, queries.history.lengths)
         rows = _Rows(
             candidates,

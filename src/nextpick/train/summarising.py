@@ -74,7 +74,11 @@ def _no_time_of_day(setup: FitSetup) -> str | None:
 def _one_step_each(setup: FitSetup) -> str | None:
     """The sign of a user column that holds receipts or rows. A cart can be completed from those alone."""
     parts = setup.data.log.parts()
-    if setup.task.takes_cart or any((part.first(part.step) != part.last(part.step)).any() for part in parts):
+    if (
+        setup.task.takes_cart
+        or setup.task.ranks_shown
+        or any((part.first(part.step) != part.last(part.step)).any() for part in parts)
+    ):
         return None
     column = setup.data.schema.spec.user_col
     return (

@@ -77,7 +77,7 @@ def _fit_heads(setup: FitSetup) -> tuple[dict[str, Head], Summary]:
     with stage("Validating"):
         validation = score_validation(latest_fold, cuts, heads, CONTEXT_SHARE)
         without_context = validation
-        if setup.task.known_context(setup.data.schema):
+        if setup.task.ranks_shown or setup.task.known_context(setup.data.schema):
             without_context = score_validation(latest_fold, cuts, heads, context_share=0)
         verdicts = one_task(partial(_judge_heads, setup, heads, validation, without_context))
         del validation, without_context
@@ -124,7 +124,7 @@ def _judge_heads(
     """A verdict for each target that has a true item to judge by."""
     with single_threaded_blas():
         return {
-            target: judge(head, validation[target], without_context[target], setup.metric)
+            target: judge(head, validation[target], without_context[target], setup.task)
             for target, head in heads.items()
             if len(validation[target].truth.values)
         }

@@ -180,7 +180,7 @@ def _extended(before: Dataset, reading: Reading | None, tables: dict[Key, TableU
     if reading is not None and "time" in reading.rows.columns and len(reading.rows):
         times = reading.rows["time"].to_physical()
         reading.account.first, reading.account.last = (
-            format_time(cast(int, own)) for own in (times.min(), times.max())
+            format_time(cast(int, time)) for time in (times.min(), times.max())
         )
     return data
 
@@ -200,7 +200,7 @@ def _report_growth(before: Dataset, data: Dataset) -> None:
 def holds_erased_ids(model: Model) -> bool:
     """Whether the `model` has one of its erased users, or names one among its guests or customers."""
     names_none = all(
-        _without_erased_ids(own, model.erased) == own for own in (model.data.schema.spec, model.options.reading)
+        _without_erased_ids(said, model.erased) == said for said in (model.data.schema.spec, model.options.reading)
     )
     visitors = [] if model.data.sign_ins is None else [model.data.sign_ins[VISITOR]]
     return not names_none or any(model.erased.covers(ids).any() for ids in (model.data.users.values, *visitors))
@@ -267,5 +267,7 @@ def _untouched_states(model: Model, data: Dataset, now: int) -> dict[str, State]
     signals = model.pipeline.recipe.signals
     # A user's subclass may read more than its base does.
     return {
-        name: model.pipeline.states[name] for name, own in signals.items() if own.cacheable and not own.reads_attributes
+        name: model.pipeline.states[name]
+        for name, signal in signals.items()
+        if signal.cacheable and not signal.reads_attributes
     }

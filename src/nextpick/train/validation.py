@@ -15,6 +15,7 @@ from nextpick.model.head import MODEL, CandidateScores, Head
 from nextpick.model.pipeline import rule_scores
 from nextpick.model.retrieval import RULES
 from nextpick.model.summary import LABELS, SERVED
+from nextpick.tasks.base import Task
 from nextpick.tasks.folds import Cuts
 from nextpick.train.fitted_fold import FittedFold
 
@@ -79,22 +80,22 @@ def score_validation(
 def _score_shard(
     fitted_fold: FittedFold, heads: dict[str, Head], context_share: float, cuts: Cuts
 ) -> dict[str, ValidationSet]:
-    pipeline = fitted_fold.pipeline
     queries, truth = fitted_fold.queries(cuts, context_share)
-    candidates = pipeline.candidates(queries)
+    candidates = fitted_fold.candidates(queries, truth)
     rules = {name: scores.copy() for name, scores in rule_scores(candidates).items()}  # a view would keep all features
     return {target: ValidationSet(head.score(candidates, rules), truth[target]) for target, head in heads.items()}
 
 
-def judge(head: Head, validation: ValidationSet, without_context: ValidationSet, metric: Metric) -> Verdict:
+def judge(head: Head, validation: ValidationSet, without_context: ValidationSet, task: Task) -> Verdict:
     """Calibrate a head, and choose what it serves.
 
     Args:
         head: One target's rankers, as they were fitted.
         validation: The queries to calibrate and choose on.
         without_context: The same queries, none with its context. The reported scores come from these.
-        metric: What to choose by, and to report.
+        task: Has the metric to choose by, and to report.
     """
+    metric = task.measure
     if head.scorers:
         head = _calibrated(head, validation, metric)
     mix, baseline = _choose(head, validation, metric)
@@ -104,7 +105,7 @@ def judge(head: Head, validation: ValidationSet, without_context: ValidationSet,
         scores[MODEL] = float(without_context.gains(head, {MODEL: 1.0}, metric).sum())
     recall = without_context.label.sum() / max(len(without_context.truth.values), 1)
 
-    served = with_chances(replace(head, mix=mix), validation)
+    served = with_chances(replace(head, mix=mix), without_context if task.ranks_shown else validation)
     if MODEL not in mix:
         served = replace(served, scorers=[], weights=[])
     return Verdict(served, scores, float(recall), _note(head, mix, baseline))

@@ -113,9 +113,9 @@ class _Explainer:
         """The first that is true of each item: a habit, a family's, its history, its source, or its sales."""
         reasons = self._by_strongest_family(added)
         of_history = own_history_reasons(self._evidence(RULES, np.ones(len(reasons), bool), {}))
-        for at, own in enumerate(of_history):
-            if isinstance(own, Reason) and _says_more(own, reasons[at]):
-                reasons[at] = own
+        for at, habit in enumerate(of_history):
+            if isinstance(habit, Reason) and _says_more(habit, reasons[at]):
+                reasons[at] = habit
         for source in sources:
             scores = self.listed.column(source)
             if (rows := (reasons == _NO_REASON) & (scores > 0)).any():
@@ -147,16 +147,17 @@ class _Explainer:
         reasons = np.full(len(self.listed), _NO_REASON, object)
         for signal in set(strongest[rows].tolist()):
             own_rows = rows & (strongest == signal)
-            own = {column: family[column] for column, owner in zip(family, signals, strict=True) if owner == signal}
-            reasons[own_rows] = self._ask(signal, own_rows, own)
+            columns = {column: family[column] for column, owner in zip(family, signals, strict=True) if owner == signal}
+            reasons[own_rows] = self._ask(signal, own_rows, columns)
         return reasons
 
     def _ask(self, signal: str, rows: Array, added: Contributions) -> list[str]:
         evidence = self._evidence(signal, rows, added)
         if signal != RULES:
-            own = self.model.pipeline.recipe.signals[signal]
+            asked = self.model.pipeline.recipe.signals[signal]
             return [
-                reason if getattr(reason, "code", "") else Reason(reason, own.kind) for reason in own.reasons(evidence)
+                reason if getattr(reason, "code", "") else Reason(reason, asked.kind)
+                for reason in asked.reasons(evidence)
             ]
         return own_history_reasons(evidence) if REPEATS in added else popularity_reasons(evidence)
 
