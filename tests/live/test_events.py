@@ -127,7 +127,7 @@ def test_a_refund_that_names_only_its_order_takes_it_back(tmp_path):
 
 
 def test_a_visitors_events_become_the_customers_unless_the_device_is_shared(shop, standing):
-    client, watcher, folder, journal = shop
+    client = shop[0]
     plain = served(standing)[0]
     before = listed(client, user="u0003")
     visit = event("i20", user=None, visitor="c00k1e")
