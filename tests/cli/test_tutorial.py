@@ -19,10 +19,16 @@ def blocks(language):
     return re.findall(rf"```{language}\n(.*?)```", PAGE, re.DOTALL)
 
 
+def curl(client, command):
+    return client.post(command[1].removeprefix("localhost:8000"), json=json.loads(command[-1]))
+
+
 def test_it_leads_from_the_export_to_a_server_that_knows_the_rule(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(blocks("python")[0], {})
-    *commands, serve, curl = [shlex.split(line) for block in blocks("sh") for line in block.splitlines()]
+    *commands, serve, stateless, event, live = [
+        shlex.split(line) for block in blocks("sh") for line in block.splitlines()
+    ]
     for command in commands:
         with pytest.raises(SystemExit, match="0"):
             main(command[1:])
@@ -35,4 +41,6 @@ def test_it_leads_from_the_export_to_a_server_that_knows_the_rule(tmp_path, monk
     assert sales["Customer ID"].drop_nulls().is_in(lists["user"].implode()).mean() > 0.9
     assert len(Recommender.info("model").checkups) == 1
     with running(*serve[2:]) as (client, _):
-        assert items(client.post("/recommend", json=json.loads(curl[-1])))[0] == "P1"
+        assert items(curl(client, stateless))[0] == "P1"
+        assert curl(client, event).json()["accepted"] == 1
+        assert items(curl(client, live))[0] == "P1"

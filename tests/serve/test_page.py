@@ -243,3 +243,16 @@ def test_an_untouched_page_follows_a_refit_and_an_erasure(browser, tmp_path):
         refit.update(forget=[USER]).save(tmp_path)
         expect(page.locator("#who")).to_contain_text("This id is unknown", timeout=PATIENCE)
         expect(page.locator("#past button")).to_have_count(0)
+
+
+def test_with_a_journal_a_click_is_sent_and_changes_the_list(browser, models, tmp_path):
+    models["visit"].save(tmp_path / "model")
+    with running(tmp_path / "model", "--journal", tmp_path / "journal") as (client, _), browser.new_page() as page:
+        page.goto(str(client.base_url))
+        products = page.locator("#list .line button")
+        expect(products).to_have_count(K)
+        clicked, item = products.first.inner_text(), products.first.get_attribute("title")
+        page.get_by_text("Send a click").first.click()
+        expect(page.locator("#sent")).to_contain_text(clicked)
+        expect(products.first).to_have_attribute("title", name(int(item[1:]) + 1))
+        assert 'nextpick_answers_total{event="click"' in client.get("/metrics").text

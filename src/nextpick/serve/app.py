@@ -20,6 +20,7 @@ from nextpick.serve.guard import Guard
 from nextpick.serve.models import Models
 from nextpick.serve.page import add_page
 from nextpick.serve.queues import Queues
+from nextpick.serve.segment import add_segment
 from nextpick.serve.served_model import ServedModel
 from nextpick.serve.shortcut import Shortcut, one_list
 from nextpick.serve.status import Status
@@ -57,7 +58,9 @@ def create_app(watchers: Sequence[Watcher], token: str | None = None) -> FastAPI
     app.add_exception_handler(RequestValidationError, _invalid)
     app.add_exception_handler(InputError, _invalid)
     _add_lists(app, models)
-    add_writing(app, Reception(models), _PROBLEMS)
+    reception = Reception(models, registry)
+    add_writing(app, reception, _PROBLEMS)
+    add_segment(app, reception, token)
     _add_status(app, models, status)
     add_page(app, models)
     routes = {route.path for route in app.routes if isinstance(route, Route)}

@@ -3,17 +3,23 @@
 import hmac
 import ipaddress
 import re
+from base64 import b64decode
 from collections.abc import Collection
+from contextlib import suppress
 from functools import cache, lru_cache
 from time import perf_counter
 from urllib.parse import urlsplit
 
 from prometheus_client import CollectorRegistry, Counter, Histogram
 from starlette.datastructures import Headers
+from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 TOKEN_VARIABLE = "NEXTPICK_TOKEN"
+SEGMENT_PREFIX = "/v1/"
+_NO_TOKEN = "authorization: send Bearer and the token."
+_CHALLENGE = {"WWW-Authenticate": "Bearer"}
 _OPEN = ("/", "/page.js", "/health", "/openapi.json")  # they hold nothing about customers
 _PROXY_HEADER = re.compile(r"forwarded|^via$|^x-(envoy|original)-|(real|client|connecting)-?ip$")
 _BUCKETS = (0.001, 0.002, 0.003, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5)
@@ -39,7 +45,7 @@ class Guard:
 
     def __init__(self, app: ASGIApp, token: str | None, routes: Collection[str], registry: CollectorRegistry) -> None:
         self.app = app
-        self.token = token and token.encode()
+        self.token = token
         self.routes = routes
         self.requests = Counter("nextpick_requests", "Requests answered", ["route", "status"], registry=registry)
         self.seconds = Histogram(
@@ -72,16 +78,33 @@ class Guard:
             return None
         headers = Headers(scope=scope)
         if self.token:
-            scheme, _, given = headers.get("authorization", "").partition(" ")
-            if scheme.lower() == "bearer" and hmac.compare_digest(given.strip().encode("latin-1"), self.token):
+            leaves_key_to_body = scope["path"].startswith(SEGMENT_PREFIX) and "authorization" not in headers
+            if leaves_key_to_body or _is_token(_credential(headers), self.token):
                 return None
-            return JSONResponse(
-                {"detail": "authorization: send Bearer and the token."}, 401, {"WWW-Authenticate": "Bearer"}
-            )
+            return JSONResponse({"detail": _NO_TOKEN}, 401, _CHALLENGE)
         if sign := _sign_of_stranger(headers, scope["http_version"]):
             detail = f"{sign}: without {TOKEN_VARIABLE}, only localhost is answered, and never through a proxy."
             return JSONResponse({"detail": detail}, 403)
         return None
+
+
+def check_write_key(headers: Headers, write_key: str | None, token: str | None) -> None:
+    """Some of Segment's clients send the `token` as the body's `write_key`, and not in the `headers`."""
+    if token and "authorization" not in headers and not _is_token((write_key or "").encode(), token):
+        raise HTTPException(401, "writeKey: send the server's token.", _CHALLENGE)
+
+
+def _credential(headers: Headers) -> bytes:
+    """A bearer token, or the name of basic authentication, where Segment's clients put their write key."""
+    scheme, _, given = headers.get("authorization", "").partition(" ")
+    if scheme.lower() == "basic":
+        with suppress(ValueError):
+            return b64decode(given).removesuffix(b":")
+    return given.strip().encode("latin-1") if scheme.lower() == "bearer" else b""
+
+
+def _is_token(given: bytes, token: str) -> bool:
+    return hmac.compare_digest(given, token.encode())
 
 
 def _sign_of_stranger(headers: Headers, http_version: str) -> str | None:

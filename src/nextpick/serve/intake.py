@@ -24,7 +24,7 @@ from nextpick.serve.encoding import milliseconds
 from nextpick.serve.messages import LiveEvent
 
 _NO_ITEM = re.compile(NO_ITEM)
-_UNDOING = ("return", "void")
+UNDOING = ("return", "void")
 _KEPT_ANSWERS = 50_000  # for the ids that come again and again
 
 
@@ -77,7 +77,7 @@ class Intake:
         meaning = self._meaning(event.event)
         if event.order is not None:
             raise InputError("order: this model's events have time, not order.")
-        if event.item is None and not (meaning in _UNDOING and event.basket is not None):
+        if event.item is None and not (meaning in UNDOING and event.basket is not None):
             raise InputError("item: it is missing. Only a sign-in, or the refund of a whole basket, needs none.")
         item = None if event.item is None else self._item(event.item)
         moment = milliseconds(event.time)

@@ -10,6 +10,7 @@ const option = (value) => element("option", { value, textContent: value });
 
 let about = null; // the chosen model's facts, once they have come
 let added = []; // the products in the cart, or taken just now
+let visitor = null; // the id under which a newcomer's events were sent
 let failed = null; // the part whose problem is shown
 
 class Refusal extends Error {
@@ -26,7 +27,7 @@ async function call(path, body) {
   const response = await fetch(path, {
     method: body ? "POST" : "GET",
     headers: { "Content-Type": "application/json", ...(token && { Authorization: `Bearer ${token}` }) },
-    body: body && JSON.stringify({ ...body, model: byId("model").value || null }),
+    body: body && JSON.stringify(path === "events" ? body : { ...body, model: byId("model").value || null }),
     signal: AbortSignal.timeout(TIMEOUT_MS),
   });
   const text = await response.text();
@@ -118,7 +119,23 @@ function pickRow({ item, name, score, reason }) {
   const label = item === null ? element("span", { textContent: "Nothing" }) : productButton({ item, name });
   const row = line(label, `${(100 * score).toPrecision(2 + (score > 0.1))}%`);
   row.append(element("div", { className: "quiet", textContent: reason }));
+  if (about.sentEvent && item !== null) {
+    const send = button(`Send a ${about.sentEvent}`, "It is kept in the journal", () => sendEvent(item, name));
+    row.append(Object.assign(send, { className: "send" }));
+  }
   return row;
+}
+
+async function sendEvent(item, name) {
+  const user = byId("user").value.trim() || null;
+  if (!user) visitor ??= `page-${Math.random().toString(36).slice(2)}`;
+  try {
+    await call("events", { events: [{ user, visitor, item, event: about.sentEvent, model_id: about.modelId }] });
+    byId("sent").textContent = `Sent for ${user ?? "a new visitor"}: ${name}`;
+    if (about) showPicks();
+  } catch (error) {
+    byId("sent").textContent = `Nothing was sent. ${error.status ? error.message : "The server does not answer."}`;
+  }
 }
 
 async function withNames(entries) {
@@ -150,7 +167,7 @@ const showPicks = part(async () => {
   const event = byId("event").hidden ? null : byId("event").value;
   const anchor = about.relatesItems && added.at(-1);
   const [answer, customer, related] = await Promise.all([
-    call("recommend", { user, ...taken, event, explain: true }),
+    call("recommend", { user, visitor, ...taken, event, explain: true }),
     user && call("page/customer", { user }),
     anchor && call("similar", { item: anchor.item, exclude: items }).then((found) => withNames(found.items)),
   ]);
@@ -235,6 +252,8 @@ function setAdded(products, delay = 0) {
 
 // The list and the clicks go at once, so that neither stands under another customer's id.
 function userChanged(delay) {
+  visitor = null;
+  byId("sent").textContent = "";
   clearPicks();
   setAdded([], delay);
 }

@@ -55,6 +55,7 @@ def add_page(app: FastAPI, models: Models) -> None:
             "task": task.name,
             "events": sorted(task.targets, key=task.targets.__getitem__, reverse=True),
             "takesCart": task.takes_cart,
+            "sentEvent": None if models.journal is None else _lightest_event(served.model),
             "relatesItems": served.relates_items,
             "scoreMeans": _score_in_words(served.model),
             "users": served.browser.some_users(_SHOWN),
@@ -71,6 +72,12 @@ def add_page(app: FastAPI, models: Models) -> None:
     @post("/page/names")
     def names(message: _Names) -> list[str]:
         return models.served(message.model).browser.names(message.items)
+
+
+def _lightest_event(model: Model) -> str:
+    """What the page sends: a click, unless the model learns only from more than that."""
+    schema = model.data.schema
+    return "click" if schema.events_meaning("view") else schema.usual_event
 
 
 def _score_in_words(model: Model) -> str:

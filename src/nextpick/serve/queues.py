@@ -11,10 +11,11 @@ from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from nextpick.runtime.executor import Stopped, stopping_on
+from nextpick.serve.guard import SEGMENT_PREFIX
 from nextpick.serve.messages import SHORT_LIST, SMALL_BODY
 
 PLACES = {"audiences": 4, "batches": 16, "large requests": 64, "relations": 256, "small requests": 256}
-_WRITING = ("/events", "/items", "/v1/")  # they wait together, for the disk
+_WRITING = ("/events", "/items", SEGMENT_PREFIX)  # they wait together, for the disk
 _FEW_QUERIES = 10
 _HUNG_UP = 499  # as nginx counts it; only the metrics see it
 

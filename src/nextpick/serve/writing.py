@@ -3,11 +3,13 @@
 import asyncio
 import operator
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from fastapi import FastAPI, HTTPException
 from fastapi.responses import JSONResponse
+from prometheus_client import CollectorRegistry, Counter
 from pydantic import TypeAdapter, ValidationError
 
 from nextpick.errors import InputError, JournalError
@@ -63,17 +65,32 @@ class Writer:
         self._writing = None
 
 
-class Reception:
-    """Takes what is sent to a server's `models`."""
+@dataclass
+class Outcome:
+    """What became of a request's entries. See `messages.Receipt`."""
 
-    def __init__(self, models: Models) -> None:
+    accepted: int = 0
+    duplicates: int = 0
+    rejected: list[dict[str, Any]] = field(default_factory=list)
+
+    def reject(self, index: int, error: ValidationError | InputError) -> None:
+        """Note the `error` of the entry with this `index`."""
+        detail = messages.described(error.errors(), skipped=0) if isinstance(error, ValidationError) else str(error)
+        self.rejected.append({"index": index, "detail": detail})
+
+
+class Reception:
+    """Takes what is sent to a server's `models`, and counts it in a `registry`."""
+
+    def __init__(self, models: Models, registry: CollectorRegistry) -> None:
         self._models = models
         self._writer = None if models.journal is None else Writer(models.journal)
         self._intake: Intake | None = None
         self._last_time = 0
+        self._outcomes = Counter("nextpick_events", "Events and items that were sent", ["outcome"], registry=registry)
 
-    async def events(self, events: Sequence[messages.LiveEvent | Any]) -> JSONResponse:
-        """Write those `events` that are sound, and answer what became of them."""
+    async def events(self, events: Sequence[messages.LiveEvent | Any]) -> Outcome:
+        """Write those `events` that are sound."""
 
         def records(intake: Intake, event: Any) -> list[Record]:
             if not isinstance(event, messages.LiveEvent):
@@ -86,40 +103,65 @@ class Reception:
         self._last_time = min(self._last_time, now + messages.MAX_EVENTS)
         return await self._taken(events, records)
 
-    async def items(self, rows: Sequence[Any]) -> JSONResponse:
+    async def calls(self, calls: Sequence[Any], events_of: Callable[[Any], Iterable[Any]]) -> Outcome:
+        """Like `events`, for those of each of some `calls`. A rejection has its call's index."""
+        receipt = Outcome()
+        events: list[tuple[int, Any]] = []
+        for index, call in enumerate(calls):
+            try:
+                events += [(index, event) for event in events_of(call)]
+            except ValidationError as error:
+                receipt.reject(index, error)
+        self._outcomes.labels("rejected").inc(len(receipt.rejected))
+        for start in range(0, len(events) or 1, messages.MAX_EVENTS):  # lists are answered in between
+            some = events[start : start + messages.MAX_EVENTS]
+            taken = await self.events([event for _, event in some])
+            receipt.accepted += taken.accepted
+            receipt.duplicates += taken.duplicates
+            receipt.rejected += [each | {"index": some[each["index"]][0]} for each in taken.rejected]
+        return receipt
+
+    async def items(self, rows: Sequence[Any]) -> Outcome:
         """Like `events`, for `rows` of the catalogue."""
         return await self._taken(rows, lambda intake, row: [intake.of_item(_ITEM_ROW.validate_python(row))])
 
-    async def _taken(self, entries: Sequence[Any], records_of: Callable[[Intake, Any], list[Record]]) -> JSONResponse:
+    async def _taken(self, entries: Sequence[Any], records_of: Callable[[Intake, Any], list[Record]]) -> Outcome:
         if self._writer is None:
             raise HTTPException(409, "This server has nowhere to keep that. Start it with --journal.")
         self._writer.check_room()
         intake = self._current_intake()
         sound: list[list[Record]] = []
-        rejected = []
+        receipt = Outcome()
         for index, entry in enumerate(entries):
             try:
                 sound.append(records_of(intake, entry))
-            except ValidationError as error:
-                rejected.append({"index": index, "detail": messages.described(error.errors(), skipped=0)})
-            except InputError as error:
-                rejected.append({"index": index, "detail": str(error)})
+            except (ValidationError, InputError) as error:
+                receipt.reject(index, error)
         try:
             new = await self._writer.write([record for records in sound for record in records]) if sound else set()
         except JournalError as error:
             raise HTTPException(503, f"{error} Send these again.", {"Retry-After": "1"}) from None
         keys = [records[0].key for records in sound if records]
-        duplicates = len(keys) - len(new.intersection(keys))
-        receipt = {"accepted": len(sound) - duplicates, "duplicates": duplicates, "rejected": rejected}
-        if rejected and not sound:
-            return JSONResponse(receipt | {"detail": rejected[0]["detail"]}, 422)
-        return JSONResponse(receipt)
+        receipt.duplicates = len(keys) - len(new.intersection(keys))
+        receipt.accepted = len(sound) - receipt.duplicates
+        counts = {"accepted": receipt.accepted, "duplicate": receipt.duplicates, "rejected": len(receipt.rejected)}
+        for outcome, count in counts.items():
+            if count:
+                self._outcomes.labels(outcome).inc(count)
+        return receipt
 
     def _current_intake(self) -> Intake:
         models = [self._models.loaded(name).stored for name in self._models.watchers]
         if self._intake is None or any(map(operator.is_not, models, self._intake.models)):
             self._intake = Intake(models)
         return self._intake
+
+
+def receipt_response(receipt: Outcome) -> JSONResponse:
+    """A `receipt` as an answer: a refusal if nothing was sound."""
+    if receipt.rejected and not (receipt.accepted or receipt.duplicates):
+        return JSONResponse(vars(receipt) | {"detail": receipt.rejected[0]["detail"]}, 422)
+    return JSONResponse(vars(receipt))
 
 
 def add_writing(app: FastAPI, reception: Reception, problems: dict[int | str, dict[str, Any]]) -> None:
@@ -132,9 +174,9 @@ def add_writing(app: FastAPI, reception: Reception, problems: dict[int | str, di
     @app.post("/events", response_model=messages.Receipt, responses=problems)
     async def events(message: messages.EventsRequest) -> JSONResponse:
         """Take events. When the answer comes, they are durable, and count in any later request."""
-        return await reception.events(message.events)
+        return receipt_response(await reception.events(message.events))
 
     @app.post("/items", response_model=messages.Receipt, responses=problems)
     async def items(message: messages.ItemsRequest) -> JSONResponse:
         """Change attributes such as stock and prices, or add products, for the rules of any later request."""
-        return await reception.items(message.items)
+        return receipt_response(await reception.items(message.items))
