@@ -249,7 +249,8 @@ def test_with_a_journal_a_click_is_sent_and_changes_the_list(browser, models, tm
     models["visit"].save(tmp_path / "model")
     with running(tmp_path / "model", "--journal", tmp_path / "journal") as (client, _), browser.new_page() as page:
         page.goto(str(client.base_url))
-        products = page.locator("#list .line button")
+        page.select_option("#event", "click")
+        products = page.locator("#picks[aria-busy=false] #list .line button")
         expect(products).to_have_count(K)
         clicked, item = products.first.inner_text(), products.first.get_attribute("title")
         page.get_by_text("Send a click").first.click()
