@@ -9,7 +9,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from every_signal import SETTINGS, installed, recipe_of
 from numba.core.dispatcher import Dispatcher
-from shops import SHOPS, K, baskets, holdings, purchases, sessions, stocked
+from shops import SHOPS, K, baskets, front_pages, holdings, purchases, sessions, stocked
 
 from nextpick import Recommender
 from nextpick.evaluation.scoring import score
@@ -36,7 +36,8 @@ def fit(shop, preset):
 def use(model, shop):
     with tempfile.TemporaryDirectory() as folder:
         model.save(folder)
-        watcher = Watcher(ModelSource(model=folder))
+        journal = f"{folder}/journal" if model.model.pipeline.runs(model.model.data.schema) else None
+        watcher = Watcher(ModelSource(model=folder, journal=journal))
         watcher.refresh(watcher.stamps())
         assert not watcher.refused, watcher.refused
         model = Recommender.load(folder)
@@ -62,6 +63,8 @@ def the_rest():
         shop = SHOPS[name]()
         use(fit(shop, "balanced"), shop)
     use(fit(stocked(), "balanced"), stocked())
+    for shop in (sessions(), front_pages()):
+        use(shop.fit(load_recipe("balanced", shop.task), live=True), shop)
     baskets().fit(metric="f1").recommend()
     sessions().fit(load_recipe({"extends": "fast", "signals": {"covisit": {"compact": True}}}, "session"))
     model = fit(baskets(), "balanced")
