@@ -46,6 +46,7 @@ ARGUMENTS: dict[str, tuple[Any, str, dict[str, str | None]]] = {
     "RankArguments": (lists.RankOptions, "Recommender.rank", {}),
     "AudienceArguments": (lists.AudienceOptions, "Recommender.audience", {}),
     "TrendingArguments": (lists.TrendingOptions, "Recommender.trending", {}),
+    "WhyArguments": (lists.WhyOptions, "Recommender.why", {}),
     "SimilarArguments": (lists.SimilarOptions, "Recommender.similar", {"k": None}),
     "HistoryArguments": (lists.HistoryOptions, "Recommender.features", {}),
     "CompareArguments": (evaluating.CompareOptions, "compare", {}),

@@ -21,6 +21,7 @@ from nextpick.evaluation.report import Report
 from nextpick.inference import jobs
 from nextpick.inference.tables import feature_frames
 from nextpick.inference.trending import check_has_trends
+from nextpick.inference.why import Why
 from nextpick.io.files.sources import TableSource
 from nextpick.io.id_lists import IdList, read_ids
 from nextpick.io.reading import Prepared, prepare
@@ -51,6 +52,7 @@ from nextpick.options.lists import (
     RankOptions,
     SimilarOptions,
     TrendingOptions,
+    WhyOptions,
 )
 from nextpick.options.reading import ReadOptions
 from nextpick.recipes import Recipe
@@ -340,6 +342,17 @@ class Recommender:
             **options: Those of `nextpick audience`. `holdout` adds the column `held_out`.
         """
         return jobs.audience(self.model, items, self._config.settled("audience", AudienceOptions, options))
+
+    @_within_its_memory
+    def why(
+        self,
+        user: str | int,
+        item: str | int,
+        history: TableSource | None = None,
+        **options: Unpack[arguments.WhyArguments],
+    ) -> Why:
+        """Why an `item` is, or is not, in the list of a `user` with any further `history`, by these `options`."""
+        return jobs.explained(self.model, user, item, history, self._config.settled("why", WhyOptions, options))
 
     @_within_its_memory
     def features(

@@ -36,4 +36,7 @@ def test_fill_adds_the_first_best_sellers_that_fit(item_filter, k):
         listable(own + [item for item in sellers.tolist() if item not in shut], item_filter)[len(own) : k]
         for own, shut in zip(listed, shut_out, strict=True)
     ]
-    assert item_filter.fill(Ragged.of(listed), Ragged.of(shut_out), sellers, k, 13).to_lists() == expected
+    assert (
+        item_filter.fill(Ragged.of(listed), Ragged.of(shut_out), sellers, k, 13, item_filter.allowed).to_lists()
+        == expected
+    )

@@ -46,7 +46,7 @@ def test_the_manifest_holds_nothing_from_the_data(tmp_path):
     assert "secret" not in json.dumps(manifest)
     assert set(manifest) == {
         *("format", "format_version", "nextpick_version", "saved", "versions"),
-        *("task", "cutoff", "content", "files", "checksum"),
+        *("task", "cutoff", "journals", "content", "files", "checksum"),
     }
     assert manifest["task"] == "purchase"
     assert manifest["nextpick_version"] == version("nextpick")

@@ -14,8 +14,14 @@ from nextpick.rankers.base import load_scorer, save_scorer
 from nextpick.rankers.column import Column, ColumnScorer
 from nextpick.rankers.composite import Average, Constant, Shifted, Shortlist
 
-A = ColumnScorer("a")
-B = ColumnScorer("b")
+
+class AsItIs(ColumnScorer):
+    def score(self, candidates):
+        return candidates.column(self.column).astype(np.float64)
+
+
+A = AsItIs("a")
+B = AsItIs("b")
 
 
 def candidates_of(lengths, **features):
@@ -27,7 +33,7 @@ CANDIDATES = candidates_of([4, 1], a=[4, 3, 2, 1, 7], b=[10, 20, 90, 99, 5])
 
 
 def test_a_missing_value_comes_just_after_its_querys_lowest():
-    assert A.score(candidates_of([3, 1], a=[5, np.nan, -2, np.nan])).tolist() == [5, -3, -2, -1]
+    assert ColumnScorer("a").score(candidates_of([3, 1], a=[5, np.nan, -2, np.nan])).tolist() == [1, -2, -1, -1]
 
 
 def test_values_are_standardised_against_the_pool_alone():
@@ -73,7 +79,7 @@ def test_a_new_item_has_the_last_level():
 
 
 def test_nested_scorers_score_the_same_after_saving(tmp_path):
-    second = Shifted(Average([ColumnScorer("b", standardised=True), Constant(2)]), np.array([0.5, -1.0]))
-    scorer = Shortlist(A, second, keep=3)
+    second = Shifted(Average([ColumnScorer("b"), Constant(2)]), np.array([0.5, -1.0]))
+    scorer = Shortlist(ColumnScorer("a"), second, keep=3)
     details = json.loads(json.dumps(save_scorer(scorer, tmp_path / "ranker")))
     assert load_scorer(tmp_path / "ranker", details).score(CANDIDATES).tolist() == scorer.score(CANDIDATES).tolist()

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from shops import QUICK, K, baskets, carts, holdings, purchases, quick, sessions, stocked
+from shops import QUICK, K, baskets, carts, front_pages, holdings, purchases, quick, sessions, stocked
 
 from nextpick import Recommender
 
@@ -136,6 +136,10 @@ def cases(folder):
     model = Recommender("purchase", k=K, recipe=quick(signals=signals, rankers=rankers))
     yield "towers", model, shop.events, shop.items, None
 
+    shop = front_pages()
+    recipe = quick(signals=with_signals(running={"take": 4}))
+    yield "click", Recommender("click", k=K, recipe=recipe, live=True), shop.events, None, None
+
     shop = stocked()
     recipe = quick(signals=with_signals(changes={"take": 4}, embeddings={"take": 4}))
     yield "stocked", Recommender("purchase", k=K, recipe=recipe), shop.events, shop.items, None
@@ -146,7 +150,7 @@ def pin(folder):
     for name, model, events, items, users in cases(folder):
         clock = "time" if "time" in events.columns else "order"
         last = events[clock].max()
-        if name in ("session", "purchase", "towers", "stocked"):
+        if name in ("session", "purchase", "towers", "click", "stocked"):
             last = events[clock].sort()[len(events) * 19 // 20]
         model.fit(events.filter(pl.col(clock) < last), items, users)
         asked = model.model.data.users.values[::4]

@@ -31,6 +31,7 @@ for command in (
     models.recommend,
     targeting.rank,
     targeting.audience,
+    targeting.why,
     evaluating.evaluate,
     evaluating.compare,
     models.similar,

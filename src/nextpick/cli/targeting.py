@@ -1,9 +1,9 @@
-"""Commands about items: their order for a user, their likeliest users, and which are trending."""
+"""Commands about items: their order for a user, their likeliest users, why they are listed, and which are trending."""
 
 from nextpick.cli.holdouts import check_held_out, without_held_out
 from nextpick.cli.outputs import model_to_ask, write_rows
 from nextpick.options import commands
-from nextpick.options.lists import AudienceOptions, RankOptions, TrendingOptions
+from nextpick.options.lists import AudienceOptions, RankOptions, TrendingOptions, WhyOptions
 from nextpick.runtime.progress import logger
 
 
@@ -11,6 +11,15 @@ def rank(options: commands.Rank) -> None:
     """Put given items in order for each user, such as search results or a category page."""
     batches = model_to_ask(options).rank_batches(options.pairs, options.history, **options.given(RankOptions))
     write_rows(batches, options.out)
+
+
+def why(options: commands.Why) -> None:
+    """Say why an item is, or is not, in a user's list."""
+    from nextpick import Recommender
+
+    model = Recommender.load(options.model, options.plugin, options.memory)
+    found = model.why(options.user, options.item, options.history, **options.given(WhyOptions))
+    print(found.model_dump_json() if options.json_ else found)
 
 
 def trending(options: commands.Trending) -> None:

@@ -22,6 +22,7 @@ from nextpick.data.attribute_rows import (
 from nextpick.data.ids import Ids
 from nextpick.data.item_changes import ALWAYS, AS_OF, ItemChanges
 from nextpick.data.tags import commonest_and_rarest, tag_lists
+from nextpick.data.variants import Variants
 from nextpick.kernels.arrays import Array
 
 MAX_CATEGORIES = 8  # per item table: each costs several features
@@ -57,20 +58,25 @@ class Attributes:
     coarse: tuple[str, ...] = ()  # the categories with so few values that trees can use their codes
     tags: tuple[str, ...] = ()  # the columns with several values a cell; each gives two categories
     title: str | None = None  # the column of names, if the user chose it
+    parent: str | None = None  # the column that groups variants into one product
     changes: ItemChanges | None = None  # also those after the time that `table` is of
     complete: bool = False  # whether a code that is not `listed` is withdrawn, or no customer any more
+    partial: bool = False  # whether it has only a request's rows, so that a value may well be in none
 
     @classmethod
-    def of_items(cls, table: pl.DataFrame, listed: Array, title: str | None = None) -> "Attributes":
+    def of_items(
+        cls, table: pl.DataFrame, listed: Array, title: str | None = None, parent: str | None = None
+    ) -> "Attributes":
         """Take numbers as numbers, and columns whose values group rows as categories.
 
         Args:
             table: One row for each item code.
             listed: Whether the catalogue had each item.
             title: The column of names, if the user chose it.
+            parent: The column that groups variants, if any. It is the last of the categories, as the finest.
         """
-        plain = cls(table, listed, title=title)
-        untitled = [column for column in table if not plain.is_title(column.name)]
+        plain = cls(table, listed, title=title, parent=parent)
+        untitled = [column for column in table if not plain.is_title(column.name) and column.name != parent]
         tags = tuple(column.name for column in untitled if tag_lists(column) is not None)
         return replace(plain, tags=tags)._inferred(MAX_CATEGORIES)
 
@@ -102,7 +108,7 @@ class Attributes:
         if AS_OF not in self.table.columns:
             return self
         has_begun = (pl.col(AS_OF).to_physical() <= moment + margin).fill_null(True)
-        values = pl.exclude(AS_OF, self.title_column or AS_OF)
+        values = pl.exclude(AS_OF, self.title_column or AS_OF, self.parent or AS_OF)
         return replace(self, table=self.as_of(moment).table.with_columns(pl.when(has_begun).then(values)))
 
     @cached_property
@@ -135,7 +141,7 @@ class Attributes:
         table = self._grouping
         numeric = []
         groups = {}
-        for name in sorted(set(table.columns) - {"user", "time", AS_OF}):
+        for name in sorted(set(table.columns) - {"user", "time", AS_OF, self.parent or AS_OF}):
             values = table[name].drop_nulls()
             if values.dtype == pl.Array:
                 continue
@@ -145,6 +151,8 @@ class Attributes:
                 groups[name] = Ids().extended(values)
         if most is not None:
             groups = _spread_out(table, groups, most)
+        if self.parent is not None:
+            groups[self.parent] = Ids().extended(table[self.parent].drop_nulls())
         coarse = tuple(name for name, ids in groups.items() if len(ids) <= _MAX_COARSE_VALUES)
         return replace(self, numeric=tuple(numeric), vocabularies=groups, coarse=coarse)
 
@@ -163,6 +171,24 @@ class Attributes:
         if lists is not None:
             return lists
         return self.table.select(pl.concat_list(name).list.drop_nulls()).to_series()
+
+    @cached_property
+    def variants(self) -> Variants:
+        """Which items are one product."""
+        return Variants() if self.parent is None else Variants.of(self.table[self.parent])
+
+    @cached_property
+    def _latest(self) -> "Attributes":
+        latest = self.table.unique("user", keep="last")
+        codes = pl.Series("user", np.arange(len(self.listed)), latest["user"].dtype).to_frame()
+        return replace(
+            self, table=codes.join(latest, on="user", how="left", maintain_order="left").drop("user", "time")
+        )
+
+    @property
+    def today(self) -> "Attributes":
+        """With one row for each user code: the latest, if the table is dated."""
+        return self._latest if self.dated else self
 
     @property
     def dated(self) -> bool:

@@ -13,6 +13,7 @@ from nextpick.data.log import Log
 from nextpick.data.pool import Pool
 from nextpick.data.schema import Schema
 from nextpick.data.stream import Stream
+from nextpick.data.variants import Variants
 from nextpick.kernels.arrays import Array, Ragged, row_ids
 from nextpick.kernels.sparse import Scored
 
@@ -37,6 +38,8 @@ class Queries:
         stream: Everyone's latest events, for running signals. Only its rows before `as_of` may be read.
         as_of: How many of the stream's rows came before each query.
         given: For the click task, the items to put in order, ascending, with their positions' attention.
+        variants: Which items are one product.
+        attribute_rows: Each query's row in the users' attributes, if a caller gave some. By default, its `user`.
     """
 
     schema: Schema
@@ -52,6 +55,8 @@ class Queries:
     stream: Stream | None = None
     as_of: Array | None = None
     given: Scored | None = None
+    variants: Variants = field(default_factory=Variants)
+    attribute_rows: Array | None = None
     _memo: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def __len__(self) -> int:
@@ -71,6 +76,7 @@ class Queries:
             shown=None if self.shown is None else self.shown.take(rows),
             as_of=None if self.as_of is None else self.as_of[rows],
             given=self.given and self.given.take(rows),
+            attribute_rows=None if self.attribute_rows is None else self.attribute_rows[rows],
         )
 
     def blank(self) -> "Queries":
@@ -89,6 +95,7 @@ class Queries:
             stream=None,
             as_of=None,
             given=None,
+            attribute_rows=None,
         )
 
     @cached_property
@@ -115,8 +122,13 @@ class Queries:
 
     @cached_property
     def owned(self) -> Ragged:
-        """The items that would be repeats."""
-        return self.history.items(self.owning)
+        """The items that would be repeats: all variants of the products that the user has had."""
+        return self.variants.with_siblings(self.history.items(self.owning))
+
+    @property
+    def attribute_row(self) -> Array:
+        """Where the rules find each query's user attributes."""
+        return self.user if self.attribute_rows is None else self.attribute_rows
 
     def shared(self, key: Hashable, compute: Callable[[], Value]) -> Value:
         """Work that several signals need: `compute` runs once for each `key`."""

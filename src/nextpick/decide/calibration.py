@@ -70,6 +70,12 @@ class Calibration:
             return rough
         return sigmoid(np.interp(log_odds_of(rough), *self._knots)).astype(np.float32)
 
+    def undo(self, true: Array) -> Array:
+        """Rough chances for which `apply` gives these `true` ones."""
+        if not self.rough:
+            return true
+        return sigmoid(np.interp(log_odds_of(true), *self._knots[::-1]))
+
     @cached_property
     def _knots(self) -> tuple[Array, Array]:
         """With one more, far out, on each side. Their slope is that of the whole map, or 1 if that is less."""

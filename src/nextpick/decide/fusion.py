@@ -7,7 +7,7 @@ import numpy as np
 
 from nextpick.data.pool import Pool
 from nextpick.kernels.arrays import Array, Ragged, inlined, kernel, scratch, weighted_sum
-from nextpick.kernels.sparse import EVERYTHING, Scored, unmark
+from nextpick.kernels.sparse import Allowed, Scored, flat_masks, unmark
 
 RANK_OFFSET = 10  # without it, one list's first place would outweigh all agreement further down
 BEST_SELLERS_WEIGHT = 0.3  # against 1 for a list that was made for the user
@@ -46,7 +46,7 @@ def fuse_orderings(pool: Pool, orderings: Sequence[Array], weights: Sequence[flo
 
 
 def fuse_sources(
-    sources: list[Scored], blocked: Ragged, best_sellers: Array, popular: int, allowed: Array | None, width: int
+    sources: list[Scored], blocked: Ragged, best_sellers: Array, popular: int, allowed: Allowed, width: int
 ) -> Scored:
     """Each query's candidates: the items of several lists, scored by the sum of their reciprocal ranks.
 
@@ -55,13 +55,12 @@ def fuse_sources(
         blocked: The items that each query must not get.
         best_sellers: Item codes, in order.
         popular: How many of those join.
-        allowed: A mask of those that may, or None for all.
+        allowed: Those that may.
         width: Above every item code.
     """
     offsets = np.array([source.offsets for source in sources])
     items = np.concatenate([source.items for source in sources])
-    allowed = EVERYTHING if allowed is None else allowed
-    return Scored(*_fuse(offsets, items, blocked, best_sellers, popular, allowed, scratch(width)))
+    return Scored(*_fuse(offsets, items, blocked, best_sellers, popular, *flat_masks(allowed), scratch(width)))
 
 
 @kernel
@@ -72,6 +71,7 @@ def _fuse(
     best_sellers: Array,
     popular: int,
     allowed: Array,
+    starts: Array,
     slot: Array,
 ) -> tuple[Array, Array, Array]:
     """`source_offsets` is [sources, queries + 1]. `slot` holds the position from 1 of each item that a query has."""
@@ -85,6 +85,7 @@ def _fuse(
     size = 0
     for row in range(rows):
         source_start = 0
+        mask_start = starts[row] if len(starts) else 0
         for at in range(block_offsets[row], block_offsets[row + 1]):
             slot[blocked_items[at]] = _BLOCKED
         for source in range(len(source_offsets) + 1):  # the best sellers come last
@@ -101,7 +102,7 @@ def _fuse(
             for item in ranked:
                 if rank >= depth:
                     break
-                if slot[item] == _BLOCKED or (len(allowed) and not allowed[item]):
+                if slot[item] == _BLOCKED or (len(allowed) and not allowed[mask_start + item]):
                     continue
                 if not slot[item]:
                     items[size] = item

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nextpick.data.variants import Variants
 from nextpick.kernels.arrays import Array, Ragged, inlined, kernel, scratch
-from nextpick.kernels.sparse import EVERYTHING, Scored, mark, unmark
+from nextpick.kernels.sparse import Allowed, Scored, flat_masks, mark, unmark
 
 _UNGROUPED = np.zeros((0, 1), np.int32)
 _NO_CAPS = np.zeros(0, np.int32)
@@ -29,12 +30,24 @@ class ItemFilter:
         groups: int32 [item codes, most groups of an item]: each item's groups, padded with -1.
         caps: int32 by group: the most of its items that a list may have.
         nameable: A mask by item code of those that a reason may name. By default, all may be.
+        variants: Which items are one product. `with_variants` sets it.
     """
 
     allowed: Array | None = None
     groups: Array | None = None
     caps: Array = field(default_factory=lambda: _NO_CAPS)
     nameable: Array | None = None
+    variants: Variants = field(default_factory=Variants)
+
+    def with_variants(self, variants: Variants) -> "ItemFilter":
+        """This filter, for lists that have one of each product's `variants`."""
+        if not variants:
+            return self
+        groups = variants.product[:, None] + np.int32(len(self.caps))
+        if self.groups is not None:
+            groups = np.hstack([self.groups[: len(groups)], groups])
+        caps = np.append(self.caps, np.ones(len(groups), np.int32))
+        return replace(self, groups=groups, caps=caps, variants=variants)
 
     def within(self, other: "ItemFilter") -> "ItemFilter":
         """This filter, for only those items that the `other` allows too."""
@@ -53,7 +66,9 @@ class ItemFilter:
         """The first `k` of each row of `ranked`, as they stand, that the caps let through."""
         return ranked.where(_within_caps(ranked.lists, self._caps(scratch(len(self.caps))), k))
 
-    def fill(self, listed: Ragged, shut_out: Ragged, best_sellers: Array, k: int, width: int) -> Ragged:
+    def fill(
+        self, listed: Ragged, shut_out: Ragged, best_sellers: Array, k: int, width: int, allowed: Allowed
+    ) -> Ragged:
         """The items that make each list `k` long, as far as the rules let any.
 
         Args:
@@ -62,11 +77,11 @@ class ItemFilter:
             best_sellers: The items to add, in order.
             k: The length of a full list.
             width: Above every item code.
+            allowed: Its own mask, or one for each list that is within it.
         """
         slot = scratch(width + len(self.caps))
         caps = self._caps(used=slot[len(slot) - len(self.caps) :])
-        allowed = EVERYTHING if self.allowed is None else self.allowed
-        return Ragged(*_fill(listed, shut_out, best_sellers, allowed, caps, k, slot))
+        return Ragged(*_fill(listed, shut_out, best_sellers, *flat_masks(allowed), caps, k, slot))
 
     def _caps(self, used: Array) -> _Caps:
         return _Caps(_UNGROUPED if self.groups is None else self.groups, self.caps, used)
@@ -92,7 +107,14 @@ def _within_caps(ranked: Ragged, caps: _Caps, k: int) -> Array:
 
 @kernel
 def _fill(
-    listed: Ragged, shut_out: Ragged, best_sellers: Array, allowed: Array, caps: _Caps, k: int, slot: Array
+    listed: Ragged,
+    shut_out: Ragged,
+    best_sellers: Array,
+    allowed: Array,
+    starts: Array,
+    caps: _Caps,
+    k: int,
+    slot: Array,
 ) -> tuple[Array, Array]:
     list_offsets, listed_items = listed
     shut_offsets, shut_items = shut_out
@@ -103,13 +125,14 @@ def _fill(
     size = 0
     for row in range(rows):
         missing = k - (list_offsets[row + 1] - list_offsets[row])
+        start = starts[row] if len(starts) else 0
         mark(slot, shut_offsets, shut_items, row)
         for at in range(list_offsets[row], list_offsets[row + 1]):
             _count(groups, listed_items[at], used, 1)
         for item in best_sellers:
             if missing <= 0:
                 break
-            if not slot[item] and (not len(allowed) or allowed[item]) and _has_room(groups, item, used, limits):
+            if not slot[item] and (not len(allowed) or allowed[start + item]) and _has_room(groups, item, used, limits):
                 _count(groups, item, used, 1)
                 items[size] = item
                 size += 1

@@ -2,13 +2,14 @@
 
 Users stream by in shards, and only each item's best so far are kept. A pair is scored if the item is in the user's
 pool. Of the other pairs, only those of the keenest users who may get the item are: those with the highest
-chances for a typical candidate.
+chances for a typical candidate. A launch is in few pools, so everyone gets its borrowed chance, which is cheap, and
+those with the highest are scored.
 """
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
@@ -26,14 +27,15 @@ from nextpick.kernels.rows import row_means, row_sums
 from nextpick.kernels.sparse import Scored, grouped
 from nextpick.kernels.vectors import same_for_all
 from nextpick.model.model import Model
-from nextpick.model.retrieval import Retrieval
+from nextpick.model.retrieval import RULES, Retrieval
 from nextpick.options.lists import Holdout
 from nextpick.runtime.executor import distribute
-from nextpick.runtime.progress import track
+from nextpick.runtime.progress import counted, track
 
 EXPECTED_BUYERS = "expected_buyers"  # the column by which a file of audiences is told from one of lists
 _KEEN_PER_PLACE = 5
 _FEWEST_KEEN = 1000
+_GROUP_LAUNCHES = 10  # for each user, of a group of items
 _RULE_HALF_LIFE = 4  # in the task's units
 _ACTIVITY_WEIGHT = 0.01  # so small that it mostly orders those who have not bought the item
 
@@ -73,6 +75,7 @@ class AudienceFinder:
     def of_items(self, items: Array) -> Scored:
         """For each of the distinct codes in `items`, the likeliest users' codes with their chances."""
         row_of_item = self._rows_of(items)
+        is_launch = self._borrowing(items)
         keenness = []
 
         def in_pools() -> Iterator[Scored]:
@@ -82,8 +85,9 @@ class AudienceFinder:
 
         best = self._best(in_pools(), len(items))
         by_keenness = np.argsort(-np.concatenate(keenness), kind="stable")
-        beyond_pools = self._best(self._of_keenest(by_keenness, items, row_of_item), len(items))
-        return self._best([best, beyond_pools], len(items))
+        beyond_pools = self._best(self._of_keenest(by_keenness, items[~is_launch], row_of_item), len(items))
+        of_launches = self._of_launches(np.sort(items[is_launch]), row_of_item) if is_launch.any() else ()
+        return self._best([best, beyond_pools, *of_launches], len(items))
 
     def of_group(self) -> Scored:
         """One row: the users who are likeliest to take any of the items that `shaping` allows."""
@@ -104,14 +108,11 @@ class AudienceFinder:
         queries = self._queries(rows)
         history = queries.history
         faded = (queries.owning * 0.5 ** (queries.age / _RULE_HALF_LIFE)).astype(np.float32)
-        wanted = Candidates(*same_for_all(items, len(queries)))
+        wanted = Candidates(*self._open(queries, same_for_all(items, len(queries)), rows))
         bought = Scored(history.offsets, history.item, faded).summed(queries.n_items)
         activity = row_sums(history.offsets, faded)[wanted.query]
         scores = bought.lookup(wanted.lists, queries.n_items) + _ACTIVITY_WEIGHT * np.log1p(activity)
-        shut_out = self.shaping.shut_out(queries, rows_of(self.excluded, rows))
-        kept = self._eligible(queries, wanted, shut_out)
-        kept &= ~self.model.pipeline.task.blocked(queries).contains(wanted.query, wanted.items)
-        return self._by_item(Scored(*wanted.lists, scores).where(kept), rows, row_of_item)
+        return self._by_item(Scored(*wanted.lists, scores), rows, row_of_item)
 
     def _of_keenest(self, by_keenness: Array, items: Array, row_of_item: Array) -> Iterator[Scored]:
         """Goes down the users a block at a time, for each item until half a block of them could get it."""
@@ -124,10 +125,45 @@ class AudienceFinder:
             if not len(unfinished):
                 return
             keen = self._among(np.sort(by_keenness[block]))
-            work = partial(keen._beyond_pools, unfinished, row_of_item)
+            work = partial(keen._beyond_pools, partial(_for_all, unfinished), row_of_item)
             for pairs, counts in keen._map(work, "Scoring the keenest", len(unfinished)):
                 eligible_users += counts
                 yield pairs
+
+    def _borrowing(self, items: Array) -> Array:
+        launches = self.model.pipeline.launches
+        if launches is None or self.model.heads[self.target].launch is None:
+            return np.zeros(len(items), bool)
+        return launches.has_relatives(items)
+
+    def _of_launches(self, launches: Array, row_of_item: Array) -> Iterator[Scored]:
+        """Twice as many are scored as are wanted, since the rankers have their say too."""
+        wider = replace(self, shaping=replace(self.shaping, k=2 * self.shaping.k))
+        shards = self._map(partial(self._by_relatives, launches, row_of_item), "Scoring launches", len(launches))
+        likeliest = wider._best(shards, int(row_of_item.max()) + 1)
+        item_of_row = np.argsort(row_of_item)[np.count_nonzero(row_of_item < 0) :].astype(np.int32)
+        rows, position = np.unique(np.searchsorted(self.users, likeliest.items), return_inverse=True)
+        if len(rows):
+            wanted = Ragged.distinct(position, item_of_row[row_ids(likeliest.offsets)], len(rows))
+            chosen = self._among(rows)
+            work = partial(chosen._beyond_pools, partial(rows_of, wanted), row_of_item)
+            yield from (pairs for pairs, _ in chosen._map(work, "Scoring the likeliest", len(launches)))
+
+    def _by_relatives(self, items: Array, row_of_item: Array, rows: slice) -> Scored:
+        pipeline = self.model.pipeline
+        head = self.model.heads[self.target]
+        assert pipeline.launches is not None and head.launch is not None
+        queries = self._queries(rows)
+        wanted = self._open(queries, same_for_all(items, len(queries)), rows)
+        chances = head.launch.chances(pipeline.launches.features(queries, wanted))
+        chances *= pipeline.propensity(head.propensity, head.newcomers, queries)[row_ids(wanted.offsets)]
+        return self._by_item(Scored(*wanted, chances), rows, row_of_item)
+
+    def _open(self, queries: Queries, wanted: Ragged, rows: slice) -> Ragged:
+        """Those of the `wanted` items that the users of some `rows` may get."""
+        pairs = Candidates(*wanted)
+        kept = self._eligible(queries, pairs, self.shaping.shut_out(queries, rows_of(self.excluded, rows)))
+        return wanted.where(kept & ~self.model.pipeline.task.blocked(queries).contains(pairs.query, pairs.items))
 
     def _among(self, rows: Array) -> "AudienceFinder":
         return replace(self, users=self.users[rows], excluded=self.excluded and self.excluded.take(rows))
@@ -147,7 +183,7 @@ class AudienceFinder:
 
     def _ranking(self, retrieval: Retrieval, others: Ragged | None) -> Ranking:
         head = self.model.heads[self.target]
-        return Ranking.of(self.model.pipeline, head, retrieval.queries, retrieval.described(others))
+        return Ranking.of(self.model.pipeline, head, retrieval.queries, retrieval.described(others), named=True)
 
     def _eligible(self, queries: Queries, candidates: Candidates, shut_out: Ragged | None) -> Array:
         eligible = self.shaping.eligible(queries, candidates, shut_out)
@@ -162,10 +198,10 @@ class AudienceFinder:
         pairs = chances.where(self._eligible(retrieval.queries, ranking.candidates, shut_out))
         return self._by_item(pairs, rows, row_of_item), np.nan_to_num(keenness, nan=-np.inf)
 
-    def _beyond_pools(self, items: Array, row_of_item: Array, rows: slice) -> tuple[Scored, Array]:
-        """The pairs that are in no pool, and by item code how many users could get each of the `items`."""
+    def _beyond_pools(self, items_for: Callable[[slice], Any], row_of_item: Array, rows: slice) -> tuple[Scored, Array]:
+        """Of the `items_for` the rows: the pairs that are in no pool, and by item code how many users could get each."""
         retrieval, shut_out = self._retrieved(rows)
-        wanted = same_for_all(items, len(retrieval.queries))
+        wanted = items_for(rows)
         wanted = wanted.where(
             retrieval.possible(wanted) & self._eligible(retrieval.queries, Candidates(*wanted), shut_out)
         )
@@ -182,7 +218,12 @@ class AudienceFinder:
     def _any_of_group(self, rows: slice) -> Scored:
         """Given that a user comes, their items are taken to be independent."""
         retrieval, shut_out = self._retrieved(rows)
-        ranking = self._ranking(retrieval, self.shaping.further_candidates(retrieval, shut_out))
+        others = self.shaping.further_candidates(retrieval, shut_out)
+        if (launches := self.model.pipeline.launches) is not None and others is not None:
+            queries = retrieval.queries
+            new = launches.little_known(queries, _GROUP_LAUNCHES, self.shaping.allowed(queries))
+            others = others.union(new.where(retrieval.possible(new)))
+        ranking = self._ranking(retrieval, others)
         in_group = ranking.if_any.where(self._eligible(retrieval.queries, ranking.candidates, shut_out))
         chances = (ranking.propensity * (1 - none_of(in_group))).astype(np.float32)
         users = Scored(np.array([0, len(chances)]), self.users[rows], chances)
@@ -199,6 +240,25 @@ class AudienceFinder:
                 waiting = [Scored.side_by_side(waiting).top(self.shaping.k)]
                 entries = 0
         return Scored.side_by_side(waiting).top(self.shaping.k)
+
+
+def _for_all(items: Array, rows: slice) -> Ragged:
+    return same_for_all(items, rows.stop - rows.start)
+
+
+def unfounded_note(model: Model, items: Array) -> str | None:
+    """A sentence on those of the codes in `items` that the `model` has nothing to go on for, if there are any."""
+    is_unsold = model.pipeline.states[RULES]["sales"][items] == 0
+    launches = model.pipeline.launches
+    if launches is not None and any(head.launch for head in model.heads.values()):
+        is_unsold &= ~launches.has_relatives(items)
+    if not is_unsold.any():
+        return None
+    return (
+        f"There is nothing to go on for {counted(int(is_unsold.sum()), 'item')}, such as "
+        f"{model.data.items.to_list(items[is_unsold])[0]!r}: no sales, and no words, categories or vectors in common "
+        "with items that sell. The audience is just those who buy most."
+    )
 
 
 def audience_size(k: int) -> int:

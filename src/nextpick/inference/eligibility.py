@@ -2,11 +2,9 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
 from nextpick.data.attributes import Attributes
 from nextpick.data.dataset import Dataset
@@ -24,10 +22,12 @@ class Eligibility(NamedTuple):
 
     Attributes:
         items: Their codes.
+        condition: The one on users.
         users: A mask by user code of those who may. Its last entry is for an unknown user.
     """
 
     items: Array
+    condition: str
     users: Array
 
     @classmethod
@@ -37,7 +37,13 @@ class Eligibility(NamedTuple):
         if len(conditions) != 2:
             raise InputError(f"eligible has {rule!r}. Write it like 'kind=loan if age>=18' or 'item=loan if age>=18'.")
         of_items, of_users = conditions
-        return cls(_items_passing(of_items, data), users_passing([of_users], data, "eligible"))
+        return cls(
+            _items_passing(of_items, data), of_users, users_passing([of_users], data.user_attributes.today, "eligible")
+        )
+
+    def for_users(self, users: Attributes) -> "Eligibility":
+        """For the rows of another table of `users`."""
+        return self._replace(users=users_passing([self.condition], users, "eligible"))
 
     def shut_out(self, user: Array) -> Ragged:
         """For each of the codes in `user`, the items that they may not be offered."""
@@ -45,16 +51,16 @@ class Eligibility(NamedTuple):
         return one_row.take(np.where(self.users[user], UNKNOWN, 0))
 
 
-def users_passing(conditions: Iterable[str], data: Dataset, option: str) -> Array:
-    """A mask by code of the `data`'s users who pass all `conditions` today. Errors blame the `option`.
+def users_passing(conditions: Iterable[str], users: Attributes, option: str) -> Array:
+    """A mask by code of the `users` who pass all `conditions`. Errors blame the `option`.
 
     Its last entry is for an unknown user.
     """
-    mask = np.ones(len(data.users) + 1, bool)
-    if data.user_attributes.complete:  # whoever has left the table has withdrawn any consent
-        mask = np.append(data.user_attributes.listed, False)
+    mask = np.ones(len(users.listed) + 1, bool)
+    if users.complete:  # whoever has left the table has withdrawn any consent
+        mask = np.append(users.listed, False)
     for condition in conditions:
-        mask &= passing(condition, _latest(data.user_attributes), len(mask), Subject(option, "user"))
+        mask &= passing(condition, users, len(mask), Subject(option, "user"))
     return mask
 
 
@@ -67,14 +73,3 @@ def _items_passing(condition: str, data: Dataset) -> Array:
         return np.unique(codes)
     mask = passing(condition, data.item_attributes, len(data.items), Subject("eligible", "item"))
     return np.flatnonzero(mask).astype(np.int32)
-
-
-def _latest(attributes: Attributes) -> Attributes:
-    """With one row for each user code."""
-    if not attributes.dated:
-        return attributes
-    latest = attributes.table.unique("user", keep="last")
-    codes = pl.Series("user", np.arange(len(attributes.listed)), latest["user"].dtype).to_frame()
-    return replace(
-        attributes, table=codes.join(latest, on="user", how="left", maintain_order="left").drop("user", "time")
-    )

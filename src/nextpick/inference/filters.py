@@ -14,6 +14,7 @@ from nextpick.decide.item_filter import ItemFilter
 from nextpick.errors import InputError
 from nextpick.inference.conditions import attribute_named, passing, value_range
 from nextpick.inference.eligibility import Eligibility
+from nextpick.inference.ranges import Range
 from nextpick.io.id_lists import read_ids
 from nextpick.io.id_variants import count_unmatched
 from nextpick.kernels.arrays import Array, offsets_of, positions_in_rows, row_ids
@@ -74,7 +75,7 @@ class Restrictions:
         allowed = self.allowed(items, attributes) if filters else None
         nameable = None if self.deny is None else ~_mask(items, self.deny)[:-1]
         if not self.rules.max_per:
-            return ItemFilter(allowed, nameable=nameable)
+            return ItemFilter(allowed, nameable=nameable).with_variants(attributes.variants)
         groups = []
         caps: list[int] = []
         for name, cap in self.rules.max_per.items():
@@ -83,11 +84,18 @@ class Restrictions:
             of_column = _groups(attributes.values_of(attribute_named(attributes, name, "max_per")))
             groups.append(np.where(of_column < 0, of_column, of_column + len(caps)))
             caps += [min(cap, len(of_column))] * (of_column.max() + 1)
-        return ItemFilter(allowed, np.hstack(groups), np.array(caps, np.int32), nameable)
+        return ItemFilter(allowed, np.hstack(groups), np.array(caps, np.int32), nameable).with_variants(
+            attributes.variants
+        )
 
     def eligibility(self, data: Dataset) -> tuple[Eligibility, ...]:
         """The rules in `eligible`, for the items and users of the `data`."""
         return tuple(Eligibility.parse(rule, data) for rule in self.rules.eligible)
+
+    def ranges(self, data: Dataset) -> tuple[Range, ...]:
+        """The rules in `match`, for the items and users of the `data`."""
+        tables = (data.item_attributes, data.user_attributes.today)
+        return tuple(Range.of(*columns, *tables) for columns in self.rules.match.items())
 
     def allowed(self, items: Ids, attributes: Attributes) -> Array:
         """A mask by code of the `items` that pass by their ids and `attributes`, with a last entry for any new item."""

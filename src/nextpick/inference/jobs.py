@@ -7,20 +7,32 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from nextpick.data.ids import UNKNOWN, Ids, id_keys
+from nextpick.data.ids import UNKNOWN, Ids, as_ids, id_keys
 from nextpick.data.receipts import is_receipt
 from nextpick.data.stream import Stream
 from nextpick.errors import InputError
 from nextpick.inference.answering import Inference
-from nextpick.inference.audience import AudienceFinder, audience_frame, audience_size
-from nextpick.inference.eligibility import users_passing
+from nextpick.inference.audience import AudienceFinder, audience_frame, audience_size, unfounded_note
+from nextpick.inference.exploring import draw_keys
+from nextpick.inference.filters import Restrictions
 from nextpick.inference.holdout import check_share, with_holdout
-from nextpick.inference.options import read_carts, read_excluded, report_unmatched, shaping_for, spec_for
+from nextpick.inference.options import (
+    read_carts,
+    read_excluded,
+    read_pinned,
+    report_unmatched,
+    shaping_for,
+    spec_for,
+    with_attributes,
+)
 from nextpick.inference.relations import Relations
 from nextpick.inference.request import Request
+from nextpick.inference.shaping import Shaping
 from nextpick.inference.similar import Relating, similar_frames
 from nextpick.inference.tables import list_frames, shown_attributes, shown_for
 from nextpick.inference.trending import trending_items
+from nextpick.inference.who import rows_passing
+from nextpick.inference.why import Why, why
 from nextpick.io.appending import extended_dataset
 from nextpick.io.files.sources import TableSource
 from nextpick.io.id_lists import IdList, read_id_table, read_ids
@@ -29,7 +41,7 @@ from nextpick.io.keyed_tables import read_pairs
 from nextpick.io.logs.readings import Purpose, Reading
 from nextpick.io.reading import read_log
 from nextpick.model.model import Model
-from nextpick.options.lists import AudienceOptions, By, ListOptions
+from nextpick.options.lists import AudienceOptions, By, ListOptions, WhyOptions
 from nextpick.options.reading import ReadOptions
 from nextpick.runtime.progress import counted, logger
 
@@ -38,16 +50,20 @@ def recommended(
     model: Model, users: IdList | None, history: TableSource | None, options: ListOptions
 ) -> Iterator[pl.DataFrame]:
     """The `model`'s lists by the `options`, for the `users` or else those with a cart or in the `history`."""
-    model = model.at(options.at)
-    carts = read_carts(model, options)
-    if users is None and carts is not None:
-        model, request = read_request(model, carts["user"], history, options, "--cart")
-    else:
-        model, request = read_request(model, users, history, options)
-    request = _with_carts(request, carts)
-    shaping = shaping_for(model, options, request.items)
-    inference = Inference(model, request, shaping, read_excluded(model, options, request), options.explained)
-    return _frames(inference, options)
+    return _frames(_inference(model, users, history, options), options)
+
+
+def explained(model: Model, user: str | int, item: str | int, history: TableSource | None, asked: WhyOptions) -> Why:
+    """Why the `model` has an `item` in a `user`'s list or not, given any further `history` and as `asked`."""
+    options = asked.part(ListOptions)
+    inference = _inference(model, [user], history, options.model_copy(update={"who": ()}))
+    model = inference.model
+    request = inference.request
+    if count_unmatched(as_ids([item]), request.items, "ITEM", "item"):
+        raise InputError(f"The model has no item {item!r}. Its ids are like {request.items.values[0]!r}.")
+    target = model.target_named(asked.event)
+    found = why(inference, target, Restrictions.read(options, spec_for(model, options)), user, item)
+    return found.unless([text for text in options.who if not rows_passing([text], model, request, target)[0]])
 
 
 def ranked(
@@ -61,9 +77,9 @@ def ranked(
         logger.info("--pairs names %s that the model does not have. They are scored as new.", counted(unknown, "item"))
     request = replace(request, items=request.items.extended_with_codes(table["item"])[0])
     request = _with_carts(request, read_carts(model, options))
-    inference = Inference.of_given(
-        model, request, shaping_for(model, options, request.items), request.pairs(table), options.k
-    )
+    request = with_attributes(model, options, request)
+    shaping = shaping_for(model, options, request.items).for_users(request.attributes)
+    inference = Inference.of_given(model, request, shaping, request.pairs(table), options.k)
     inference = replace(inference, excluded=read_excluded(model, options, request))
     return _frames(inference, options)
 
@@ -77,12 +93,12 @@ def audience(model: Model, items: IdList | None, asked: AudienceOptions) -> pl.D
     model = model.at(options.at)
     data = model.data
     customers = ~is_receipt(data.users.values).to_numpy()
-    users = AudienceFinder.reachable(model, customers & users_passing(asked.who, data, "who")[:-1])
+    target = model.target_named(asked.event)
+    everyone = Request.of(model, np.arange(len(data.users), dtype=np.int32), None)
+    users = AudienceFinder.reachable(model, customers & rows_passing(asked.who, model, everyone, target))
     request = replace(Request.of(model, users, None), users=data.users.decode(users))
     shaping = replace(shaping_for(model, options, data.items), k=audience_size(asked.k))
-    finder = AudienceFinder(
-        model, model.target_named(asked.event), users, shaping, read_excluded(model, options, request)
-    )
+    finder = AudienceFinder(model, target, users, shaping, read_excluded(model, options, request))
     ids = read_ids(items, "item", spec_for(model, options))
     if ids is None:
         return audience_frame(model, finder.of_group(), None, asked)
@@ -94,6 +110,8 @@ def audience(model: Model, items: IdList | None, asked: AudienceOptions) -> pl.D
     allowed = shaping.item_filter.allowed
     if allowed is not None and not allowed[codes[known]].any():
         raise InputError("None of the given items passes the rules, so every audience would be empty.")
+    if note := unfounded_note(model, codes[known]):
+        logger.warning("%s", note)
     return audience_frame(model, finder.of_items(codes[known]), ids.filter(known), asked)
 
 
@@ -147,6 +165,35 @@ def read_request(
     if reading.presence is not None:
         model = _with_periods(model, reading)
     return model, Request.build(model, asked, reading)
+
+
+def _inference(model: Model, users: IdList | None, history: TableSource | None, options: ListOptions) -> Inference:
+    model = model.at(options.at)
+    carts = read_carts(model, options)
+    if users is None and carts is not None:
+        model, request = read_request(model, carts["user"], history, options, "--cart")
+    else:
+        model, request = read_request(model, users, history, options)
+    request = with_attributes(model, options, _with_carts(request, carts))
+    if options.who:
+        passes = rows_passing(options.who, model, request, model.target_named(None))
+        logger.info(f"{passes.sum():,} of {counted(len(passes), 'user')} pass --who.")
+        request = request.where(passes)
+    if options.explore:
+        request = replace(request, draw_keys=draw_keys(request.users, options.at))
+    shaping = shaping_for(model, options, request.items).for_users(request.attributes)
+    _report_out_of_range(shaping, request)
+    excluded = read_excluded(model, options, request)
+    return Inference(model, request, shaping, excluded, options.explained, pins=read_pinned(model, options, request))
+
+
+def _report_out_of_range(shaping: Shaping, request: Request) -> None:
+    for rule in shaping.ranges:
+        values = rule.of_user[request.codes] if request.attributes is None else rule.of_user[:-1]
+        if count := np.count_nonzero(~rule.masks.any(axis=1)[values]):
+            logger.warning(
+                f"--match leaves no list for {counted(count, 'user')}, whose {rule.user_column} has no items."
+            )
 
 
 def _frames(inference: Inference, options: ListOptions) -> Iterator[pl.DataFrame]:

@@ -1,15 +1,21 @@
 """A caller's options for lists, from their files and words to arrays."""
 
+from dataclasses import replace
+
 import polars as pl
 
+from nextpick.data.attribute_rows import aligned
 from nextpick.data.ids import Ids
 from nextpick.data.read_spec import ReadSpec
 from nextpick.inference.filters import Restrictions
+from nextpick.inference.pins import Pins
 from nextpick.inference.request import Request, check_takes_cart
-from nextpick.inference.shaping import Shaping
+from nextpick.inference.shaping import Shaping, check_placing
+from nextpick.inference.user_attributes import with_given
 from nextpick.io.id_variants import check_users, count_unmatched
-from nextpick.io.keyed_tables import read_pairs
+from nextpick.io.keyed_tables import read_attributes, read_pairs, read_pins
 from nextpick.kernels.arrays import Ragged
+from nextpick.kernels.sparse import Scored
 from nextpick.model.model import Model
 from nextpick.options.lists import ListOptions
 from nextpick.options.reading import ReadOptions
@@ -36,6 +42,8 @@ def shaping_for(model: Model, options: ListOptions, items: Ids) -> Shaping:
         mix=options.mix,
         boost=options.boost,
         not_within=options.not_within,
+        ranges=restrictions.ranges(model.data),
+        explore=options.explore,
     )
 
 
@@ -55,6 +63,32 @@ def read_excluded(model: Model, options: ListOptions, request: Request) -> Ragge
     check_users(pairs["user"], Ids(request.users), "--exclude")
     report_unmatched("exclude", count_unmatched(pairs["item"], request.items, "--exclude", "item"))
     return request.pairs(pairs)
+
+
+def read_pinned(model: Model, options: ListOptions, request: Request) -> Scored | None:
+    """The items that the `options` pin for each user of a `request` to the `model`, with their ranks."""
+    if options.pin is None:
+        return None
+    check_placing(model.pipeline.task, "pin")
+    table = read_pins(options.pin, spec_for(model, options))
+    check_users(table["user"].drop_nulls(), Ids(request.users), "--pin")
+    report_unmatched("pin", count_unmatched(table["item"], request.items, "--pin", "item"))
+    pins = Pins.of(table)
+    return pins.in_request(pins.users.encode(request.users), request.items)
+
+
+def with_attributes(model: Model, options: ListOptions, request: Request) -> Request:
+    """The `request` to the `model`, with any attributes that the `options` give for its users."""
+    if options.attributes is None:
+        return request
+    table = read_attributes(options.attributes, "user", spec_for(model, options))
+    check_users(table["user"], Ids(request.users), "--attributes")
+    stored = model.data.user_attributes.today
+    given, _ = aligned(
+        table.sort("time").unique("user", keep="last") if "time" in table else table, "user", Ids(request.users)
+    )
+    known = [name for name in given.columns if name in stored.table.columns] or given.columns
+    return replace(request, attributes=with_given(stored, request.codes, given.select(known)))
 
 
 def report_unmatched(option: str, count: int) -> None:

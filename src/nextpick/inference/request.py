@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from nextpick.data.attributes import Attributes
 from nextpick.data.dataset import Dataset
 from nextpick.data.encoding import continued, encode_events, encode_returns, encode_values
 from nextpick.data.ids import UNKNOWN, Ids, id_keys
@@ -54,6 +55,8 @@ class Request:
         shown: The stored impressions with the caller's, if there are any.
         moments: When each query is asked, if not at the model's cutoff.
         stream: Everyone's latest events, if a server has more of them than the model.
+        attributes: One row for each query, if the caller gave any of its users' attributes.
+        draw_keys: What each query's draws follow from, where lists explore.
     """
 
     codes: Array
@@ -66,6 +69,8 @@ class Request:
     shown: Log | None = None
     moments: Array | None = None
     stream: Stream | None = None
+    attributes: Attributes | None = None
+    draw_keys: Array | None = None
 
     @classmethod
     def of(cls, model: Model, codes: Array, context: pl.DataFrame | None) -> "Request":
@@ -101,6 +106,21 @@ class Request:
             items, shown_item = items.extended_with_codes(shown["item"], loosely=True)
             request = request.with_shown(model, encode_impressions(shown, asked.encode(shown["user"]), shown_item))
         return request.with_history(model, items, CodedRows(events, query[query != UNKNOWN], item), returns)
+
+    def where(self, keep: Array) -> "Request":
+        """The rows that the mask `keep` marks, of a request that is asked at the model's cutoff."""
+        rows = np.flatnonzero(keep)
+        given = self.attributes
+        return replace(
+            self,
+            codes=self.codes[rows],
+            context={name: values[rows] for name, values in self.context.items()},
+            history=None if self.history is None else self.history.take(rows),
+            users=self.users.gather(rows),
+            cart=self.cart and self.cart.take(rows),
+            shown=None if self.shown is None else self.shown.take(rows),
+            attributes=given and replace(given, table=given.table.filter(keep), listed=given.listed[keep]),
+        )
 
     def with_shown(self, model: Model, impressions: Events) -> "Request":
         """With further `impressions` beside those that it or the `model` has."""
@@ -150,7 +170,10 @@ class Request:
         if (shown := data.shown if self.shown is None else self.shown) is not None:
             own_rows = user if self.shown is None else np.arange(rows.start, rows.stop)
             queries = replace(queries, shown=latest_impressions(shown, *row_ranges(shown.offsets, own_rows)))
-        if not model.pipeline.runs(data.schema):
+        if self.attributes is not None:
+            positions = np.arange(rows.start, rows.stop)
+            queries = replace(queries, traits=self.attributes.traits(positions, now), attribute_rows=positions)
+        if self.stream is None and not model.pipeline.runs(data.schema):
             return queries
         stream = self.stream or model.stream
         return replace(queries, stream=stream, as_of=np.full(len(user), stream.size))

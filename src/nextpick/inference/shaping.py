@@ -1,12 +1,13 @@
 """From ranked candidates to the lists that were asked for. Nothing here changes a score."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import reduce
+from dataclasses import dataclass, replace
+from functools import partial, reduce
 
 import numpy as np
 import polars as pl
 
+from nextpick.data.attributes import Attributes
 from nextpick.data.dataset import Dataset
 from nextpick.data.durations import milliseconds
 from nextpick.data.queries import Candidates, Queries
@@ -14,9 +15,11 @@ from nextpick.decide.item_filter import ItemFilter
 from nextpick.errors import InputError
 from nextpick.inference.conditions import attribute_named
 from nextpick.inference.eligibility import Eligibility
+from nextpick.inference.exploring import check_explores
+from nextpick.inference.ranges import Range, masks_for
 from nextpick.inference.ranking import Ranking
 from nextpick.kernels.arrays import Array, Ragged, row_ids
-from nextpick.kernels.sparse import Scored
+from nextpick.kernels.sparse import Allowed, RowMasks, Scored
 from nextpick.model.model import Model
 from nextpick.model.retrieval import REPEATS, Retrieval
 from nextpick.options.lists import MAX_K, Kind
@@ -37,6 +40,8 @@ class Shaping:
         repeats: How many of the `k` items are to be repeats, where there are enough of both kinds.
         boost: By item code, what a chance is multiplied by to order a list.
         not_within: An item that the user had within so many milliseconds is not listed.
+        ranges: The items that each store has, say.
+        explore: How many of the `k` places go to launches that the shop knows too little of.
     """
 
     k: int
@@ -46,6 +51,8 @@ class Shaping:
     repeats: int | None = None
     boost: Array | None = None
     not_within: int | None = None
+    ranges: tuple[Range, ...] = ()
+    explore: int = 0
 
     @classmethod
     def of(
@@ -59,23 +66,47 @@ class Shaping:
         mix: Mapping[str, int] | None = None,
         boost: str | None = None,
         not_within: str | None = None,
+        ranges: tuple[Range, ...] = (),
+        explore: int = 0,
     ) -> "Shaping":
         """Check a caller's options against the `model`. They are those of `Recommender.recommend`."""
         task = model.pipeline.task
         check_shaping(task, model.data, k, only=only, mix=mix, boost=boost, not_within=not_within)
+        k = sum(mix.values()) if mix else list_length(model, k)
+        if explore:
+            check_placing(task, "explore")
+            check_explores(model)
+            if not 0 < explore <= k:
+                raise InputError(f"explore must be between 0 and the list's length, {k}, and not {explore}.")
         return cls(
-            k=sum(mix.values()) if mix else list_length(model, k),
+            k=k,
             item_filter=item_filter,
             eligibility=eligibility,
             only=only,
             repeats=mix.get("repeats", 0) if mix else None,
             boost=None if boost is None else _boosts(model.data, boost),
             not_within=None if not_within is None else milliseconds(not_within),
+            ranges=ranges,
+            explore=explore,
         )
+
+    def for_users(self, users: Attributes | None) -> "Shaping":
+        """With the rules on users applied to a request's own table of `users`, if it has one."""
+        if users is None:
+            return self
+        eligibility = tuple(rule.for_users(users) for rule in self.eligibility)
+        return replace(self, eligibility=eligibility, ranges=tuple(rule.for_users(users) for rule in self.ranges))
+
+    def allowed(self, queries: Queries) -> Allowed:
+        """The items that the `queries` may get, by the rules on items and by their users' ranges."""
+        if not self.ranges:
+            return self.item_filter.allowed
+        masks = partial(masks_for, self.ranges, queries.attribute_row, self.item_filter.allowed, queries.n_items)
+        return queries.shared_for("ranges", self, masks)
 
     def shut_out(self, queries: Queries, excluded: Ragged | None) -> Ragged | None:
         """The items that each of the `queries` must not get, with those `excluded` by the caller. None is for none."""
-        parts = [rule.shut_out(queries.user) for rule in self.eligibility]
+        parts = [rule.shut_out(queries.attribute_row) for rule in self.eligibility]
         if excluded is not None:
             parts.append(excluded)
         if self.only == "new":
@@ -83,12 +114,12 @@ class Shaping:
         if self.not_within is not None:
             history = queries.history
             is_recent = queries.now[history.row] - history.time <= self.not_within
-            parts.append(history.items(queries.owning & is_recent))
+            parts.append(queries.variants.with_siblings(history.items(queries.owning & is_recent)))
         return reduce(Ragged.union, parts) if parts else None
 
     def further_candidates(self, retrieval: Retrieval, shut_out: Ragged | None) -> Ragged | None:
         """What the `retrieval`'s sources offer in place of the items that are not allowed, or are `shut_out`."""
-        allowed = self.item_filter.allowed
+        allowed = self.allowed(retrieval.queries)
         if allowed is None and shut_out is None and self.repeats is None:
             return None
         blocked = retrieval.blocked if shut_out is None else retrieval.blocked.union(shut_out)
@@ -100,8 +131,11 @@ class Shaping:
     def eligible(self, queries: Queries, candidates: Candidates, shut_out: Ragged | None) -> Array | None:
         """A mask of the `candidates` that the `queries` may get, given what is `shut_out`. None is for all."""
         masks = []
-        if self.item_filter.allowed is not None:
-            masks.append(self.item_filter.allowed[candidates.items])
+        allowed = self.allowed(queries)
+        if isinstance(allowed, RowMasks):
+            masks.append(allowed.at(candidates.query, candidates.items))
+        elif allowed is not None:
+            masks.append(allowed[candidates.items])
         if shut_out is not None:
             masks.append(~shut_out.contains(candidates.query, candidates.items))
         if self.only == "repeats":
@@ -139,15 +173,16 @@ class Shaping:
         if listed.lists.lengths.min(initial=self.k) >= self.k:
             return None
         n_items = retrieval.queries.n_items
+        allowed = self.allowed(retrieval.queries)
         taken = retrieval.blocked.union(tried)
         if shut_out is not None:
             taken = taken.union(shut_out)
         if self.only == "repeats" or retrieval.only_repeats:
-            repeats = retrieval.sources[REPEATS].scored.top(n_items, self.item_filter.allowed, taken)
+            repeats = retrieval.sources[REPEATS].scored.top(n_items, allowed, taken)
             full = self.item_filter.first(listed.followed_by(repeats), self.k)
             fill = full.without(listed.lists, n_items).lists
         else:
-            fill = self.item_filter.fill(listed.lists, taken, retrieval.best_sellers.items, self.k, n_items)
+            fill = self.item_filter.fill(listed.lists, taken, retrieval.best_sellers.items, self.k, n_items, allowed)
         return fill if len(fill.values) else None
 
 
@@ -180,6 +215,12 @@ def check_shaping(
         _boost_column(data, boost)
     if not_within is not None:
         _check_not_within(data, not_within)
+
+
+def check_placing(task: Task, option: str) -> None:
+    """Refuse an `option` that gives places away, if the `task`'s lists have none."""
+    if task.measure.picks_sets:
+        raise InputError(f"This model picks the set with the best expected F1, so it takes no {option}.")
 
 
 def _check_only(task: Task, only: Kind | None, mix: Mapping[str, int] | None) -> None:

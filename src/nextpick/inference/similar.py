@@ -81,7 +81,7 @@ def related_items(model: Model, codes: Array, relating: Relating) -> Scored:
     k, item_filter, relation = relating
     if relation is None:
         return _by_votes(model, codes, k, item_filter)
-    themselves = Ragged(np.arange(len(codes) + 1), codes)
+    themselves = item_filter.variants.with_siblings(Ragged(np.arange(len(codes) + 1), codes))
     depth = k if item_filter.groups is None else len(model.data.items)
     return item_filter.cut(relation(codes).top(depth, item_filter.allowed, themselves), k)
 
@@ -100,7 +100,7 @@ def _by_votes(model: Model, codes: Array, k: int, item_filter: ItemFilter) -> Sc
     states = model.pipeline.states
     signals = _relating_signals(model)
     queries = _one_event_each(model, codes)
-    themselves = Ragged(queries.history.offsets, codes)
+    themselves = item_filter.variants.with_siblings(Ragged(queries.history.offsets, codes))
     depth = max(k, _DEPTH)
     if item_filter.allowed is not None or item_filter.groups is not None:
         depth = queries.n_items  # the filter comes before the cut

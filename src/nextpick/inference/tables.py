@@ -17,7 +17,8 @@ from nextpick.runtime.executor import distribute
 from nextpick.runtime.progress import track
 from nextpick.signals.common.reason import COLUMNS, reason_columns
 
-_OWN_COLUMNS = ("user", "item", "similar", "rank", "score", "event", "reason", "comes", "held_out", *COLUMNS)
+_MARKS = ("held_out", "explored", "pinned")
+_OWN_COLUMNS = ("user", "item", "similar", "rank", "score", "event", "reason", "comes", *_MARKS, *COLUMNS)
 
 
 def list_frames(
@@ -72,6 +73,8 @@ def _list_frame(
         columns["event"] = pl.Series(list(lists)).gather(target)
     if comes:
         columns["comes"] = np.concatenate([found.comes for found in lists.values()])[list_of_entry]
+    for mark in next(iter(lists.values())).marks:
+        columns[mark] = np.concatenate([found.marks[mark] for found in lists.values()])
     if inference.explained:
         reasons = [reason for found in lists.values() for reason in found.reasons or ()]
         columns["reason"] = pl.Series(reasons, dtype=pl.String)

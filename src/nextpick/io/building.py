@@ -20,7 +20,7 @@ from nextpick.errors import InputError
 from nextpick.io.appending import close_account, encoded_returns, known_sign_ins, observed_periods, shown_after
 from nextpick.io.id_variants import find_variants, misspelt
 from nextpick.io.logs.readings import Reading
-from nextpick.io.schemas import infer_schema, item_texts, settled_schema, title_among
+from nextpick.io.schemas import infer_schema, item_texts, parent_among, settled_schema, title_among
 from nextpick.kernels.arrays import Ragged
 from nextpick.options.reading import NONE
 from nextpick.runtime.limits import check_log_fits, check_shape
@@ -127,7 +127,8 @@ def _items(
             f"The items table has no column {reading.spec.name_col!r} (--name-col). {listing(table.columns)}"
         )
     complete = table is not None and reading.spec.items_are == "complete"
-    return ids, replace(Attributes.of_items(columns, listed, title), changes=changes, complete=complete)
+    attributes = Attributes.of_items(columns, listed, title, parent_among(columns.columns, reading.spec))
+    return ids, replace(attributes, changes=changes, complete=complete)
 
 
 def _with_listed(ids: Ids, listed: pl.Series, key: str) -> Ids:

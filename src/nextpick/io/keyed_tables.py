@@ -2,6 +2,7 @@
 
 import re
 import reprlib
+from collections.abc import Mapping
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import Literal
@@ -10,7 +11,7 @@ import polars as pl
 
 from nextpick.data.account import Account
 from nextpick.data.columns import find_column, find_named, find_usual, listing
-from nextpick.data.ids import id_keys
+from nextpick.data.ids import as_ids, id_keys
 from nextpick.data.read_spec import ReadSpec
 from nextpick.data.vocabulary import bare_name
 from nextpick.errors import InputError
@@ -109,6 +110,33 @@ def read_pairs(source: TableSource, spec: ReadSpec) -> pl.DataFrame:
             "Of %s, left out %s with no user or no item.", named(source, "the pairs"), counted(incomplete, "row")
         )
     return complete
+
+
+def read_pins(source: TableSource | Mapping[str | int, int], spec: ReadSpec) -> pl.DataFrame:
+    """The `item`, `rank` and `user` of each pin in a `source`, which may be ranks by item. The `spec` names columns.
+
+    A pin with no user is everyone's. Without ranks, each user's pins lead in the order of their rows.
+    """
+    if isinstance(source, Mapping):
+        source = pl.DataFrame({"item": as_ids(source), "rank": list(source.values())}, strict=False)
+    tables = []
+    for part in read_parts(source, FileSettings(spec.encoding)):
+        names = part.table.columns
+        user = find_column(names, "user", spec, part.where)
+        item = _id_column(part, "item", spec)
+        rank = next(filter(None, (find_named(names, name) for name in ("rank", "position", "place"))), None)
+        columns = {"user": user or pl.lit(None, pl.String), "item": item, "rank": rank or pl.lit(None)}
+        pins = replace(part, table=part.table.select(**columns))
+        table = pins.table.with_columns(_ids(pins, "user", str(user), spec), _ids(pins, "item", item, spec))
+        table = table.drop_nulls("item")
+        if rank is None:
+            table = table.with_columns(rank=pl.int_range(1, pl.len() + 1).over("user"))
+        ranks = table["rank"].cast(pl.String).str.strip_chars().cast(pl.Float64, strict=False)
+        if (is_bad := ~((ranks >= 1) & (ranks % 1 == 0)).fill_null(False)).any():
+            bad = table["rank"].filter(is_bad)[0]
+            raise InputError(f"{part.where}, column {rank!r}: {bad!r} is no place in a list, which counts from 1.")
+        tables.append(table.with_columns(rank=ranks))
+    return stack(tables)
 
 
 def _renamed(table: pl.DataFrame, spec: ReadSpec) -> pl.DataFrame:

@@ -4,13 +4,14 @@ import numpy as np
 import polars as pl
 
 from nextpick.data.baskets import TAG
-from nextpick.data.columns import ROLES, find_named
+from nextpick.data.columns import ROLES, find_named, listing
 from nextpick.data.durations import DAY, MONDAY, parse_duration
 from nextpick.data.ids import Ids, id_keys
 from nextpick.data.log import Log
 from nextpick.data.read_spec import ReadSpec
 from nextpick.data.schema import NO_EVENTS, Period, Schema
 from nextpick.errors import InputError
+from nextpick.io.layouts import product_column
 from nextpick.io.logs.applying import name_counts
 from nextpick.io.logs.roles import describes_items
 from nextpick.options.reading import NONE
@@ -64,6 +65,17 @@ def title_among(names: list[str], spec: ReadSpec) -> str | None:
     if spec.name_col in (None, NONE):
         return None
     return find_named(others, spec.name_col) or find_named(others, f"other_{spec.name_col}")
+
+
+def parent_among(names: list[str], spec: ReadSpec) -> str | None:
+    """The one of a catalogue's column `names` that groups variants, by the `spec` or as a known export has it."""
+    if spec.parent_col == NONE:
+        return None
+    parent = find_named(names, spec.parent_col or product_column(names))
+    if parent is None and spec.parent_col:
+        found = listing(names) if names else "Give the catalogue with --items."
+        raise InputError(f"The items table has no column {spec.parent_col!r} (--parent-col). {found}")
+    return parent
 
 
 def settled_schema(schema: Schema, log: Log) -> Schema:

@@ -79,7 +79,7 @@ def _less_returns(reading: Reading) -> pl.DataFrame:
         events = reading.events.with_columns(order=pl.lit(0, pl.Int64))
         reading = replace(reading, events=events, returns=reading.returns.with_columns(order=pl.lit(1, pl.Int64)))
     has_events = "event" in reading.events.columns
-    data = build_dataset(replace(reading, spec=reading.spec.changed(name_col=None)))
+    data = build_dataset(replace(reading, spec=reading.spec.changed(name_col=None, parent_col=None)))
     log = data.log
     rows = pl.DataFrame({"user": data.users.decode(log.row), "item": data.items.decode(log.item), **log.values})
     return rows.with_columns(event=pl.Series(data.schema.events).gather(log.event)) if has_events else rows

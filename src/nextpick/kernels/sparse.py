@@ -24,9 +24,31 @@ from nextpick.kernels.arrays import (
 from nextpick.kernels.prefetch import prefetch
 from nextpick.kernels.topk import WORKSPACE, buffer_size, key_code, key_score, select_top, sort_key
 
-EVERYTHING = np.zeros(0, np.bool_)  # the mask of a kernel that allows all items
+_EVERYTHING = np.zeros(0, np.bool_)  # the mask of a kernel that allows all items
+_ONE_FOR_ALL = np.zeros(0, np.int64)
 _UNBLOCKED = Ragged.empty(0)
 _AHEAD = 6  # table rows between asking for memory and using it
+
+
+class RowMasks(NamedTuple):
+    """Masks by item code, of which each row of some lists has one."""
+
+    masks: Array  # bool [masks, item codes]
+    of_row: Array  # which one each row has
+
+    def at(self, row: Array, items: Array) -> Array:
+        """Whether each of the `items` is allowed in its `row`."""
+        return self.masks[self.of_row[row], items]
+
+
+Allowed = Array | RowMasks | None  # a mask by item code for all rows, one for each row, or everything
+
+
+def flat_masks(allowed: Allowed) -> tuple[Array, Array]:
+    """What is `allowed` for a kernel: the masks end to end, and where each row's starts. Either may be empty."""
+    if isinstance(allowed, RowMasks):
+        return allowed.masks.ravel(), allowed.of_row.astype(np.int64) * allowed.masks.shape[1]
+    return _EVERYTHING if allowed is None else allowed, _ONE_FOR_ALL
 
 
 class Scored(NamedTuple):
@@ -87,17 +109,16 @@ class Scored(NamedTuple):
         """Each row, and then the same row of the `other`."""
         return Scored.side_by_side([self, other])
 
-    def top(self, k: int | Array, allowed: Array | None = None, blocked: Ragged | None = None) -> "Scored":
+    def top(self, k: int | Array, allowed: Allowed = None, blocked: Ragged | None = None) -> "Scored":
         """Each row's best items, best first; ties go to the lower code.
 
         Args:
             k: How many to keep: one number, or one for each row.
-            allowed: A mask by item code. By default, all are.
+            allowed: The items that may be kept. By default, all.
             blocked: For each row, the items to leave out, ascending.
         """
         limits = np.array(k, np.int64, ndmin=1)
-        mask = EVERYTHING if allowed is None else allowed
-        return Scored(*_top(*self, limits, mask, *(blocked or _UNBLOCKED)))
+        return Scored(*_top(*self, limits, *flat_masks(allowed), *(blocked or _UNBLOCKED)))
 
     def summed(self, width: int) -> "Scored":
         """From lists with repeated items, each item once with its total. Zero scores and negative codes drop out.
@@ -176,7 +197,14 @@ def counting_order(keys: Array, offsets: Array) -> Array:
 
 @kernel
 def _top(
-    offsets: Array, items: Array, scores: Array, limits: Array, allowed: Array, block_offsets: Array, blocked: Array
+    offsets: Array,
+    items: Array,
+    scores: Array,
+    limits: Array,
+    allowed: Array,
+    starts: Array,
+    block_offsets: Array,
+    blocked: Array,
 ) -> tuple[Array, Array, Array]:
     """Entries gather in a buffer. Each time it fills, its kth best becomes the floor that later ones must reach."""
     rows = len(offsets) - 1
@@ -194,6 +222,7 @@ def _top(
 
     for row in range(rows):
         k = min(limits[min(row, len(limits) - 1)], offsets[row + 1] - offsets[row])
+        mask_start = starts[row] if len(starts) else 0
         block_start = block_offsets[row] if len(blocked) else 0
         block_end = block_offsets[row + 1] if len(blocked) else 0
         at = offsets[row]
@@ -205,7 +234,7 @@ def _top(
                 if scores[entry] < floor:
                     continue
                 item = items[entry]
-                if len(allowed) and not allowed[item]:
+                if len(allowed) and not allowed[mask_start + item]:
                     continue
                 if block_start < block_end and _among(blocked, block_start, block_end, item):
                     continue

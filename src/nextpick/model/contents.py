@@ -99,6 +99,7 @@ def _write_side(folder: Path, ids: Ids, attributes: Attributes) -> Json:
         "coarse": attributes.coarse,
         "tags": attributes.tags,
         "title": attributes.title,
+        "parent": attributes.parent,
         "complete": attributes.complete,
         "changes": changes and {name: tracked._asdict() for name, tracked in changes.tracked.items()},
     }
@@ -122,6 +123,7 @@ def _read_side(folder: Path, details: Json) -> tuple[Ids, Attributes]:
         coarse=tuple(details["coarse"]),
         tags=tuple(details["tags"]),
         title=details["title"],
+        parent=details.get("parent"),
         changes=changes,
         complete=details["complete"],
     )

@@ -9,6 +9,7 @@ import numpy as np
 
 from nextpick.data.pool import Pool
 from nextpick.data.queries import Candidates
+from nextpick.data.variants import Variants
 from nextpick.decide.calibration import Calibration, log_shares, sigmoid
 from nextpick.decide.expected_f1 import best_sets, none_of
 from nextpick.decide.fusion import fuse_orderings
@@ -16,6 +17,7 @@ from nextpick.decide.item_filter import ItemFilter
 from nextpick.kernels.arrays import NOTHING, Array, Ragged, weighted_sum
 from nextpick.kernels.rows import row_maxima, row_sums
 from nextpick.kernels.sparse import Scored
+from nextpick.model.launches import LaunchRanker
 from nextpick.model.pipeline import rule_scores
 from nextpick.model.retrieval import FUSED, REPEATS, RULES, SELLERS
 from nextpick.rankers import Scorer
@@ -31,6 +33,7 @@ from nextpick.rankers.base import (
 
 MODEL = "model"  # the name of the rankers' ordering, beside those of `rule_scores`
 MAX_SET = 200  # the expected F1 looks at this many of the likeliest items
+_VARIANTS_LEAD = 1e-4  # enough to order variants in a float32, and too little to order products
 _RULE_FEATURES = frozenset([REPEATS, SELLERS, FUSED])
 
 
@@ -81,6 +84,7 @@ class Head:
         calibration: Turns the ordering into chances.
         propensity: The chance that a query has a true item at all, which the items' chances take as given.
         newcomers: That chance for a user with no history, in a task whose users may stay away.
+        launch: Gives a chance to an item that has no sales. Models of format 2 have none.
     """
 
     scorers: list[Scorer] = field(default_factory=list)
@@ -94,6 +98,7 @@ class Head:
     calibration: Calibration = Calibration()  # noqa: RUF009 (frozen)
     propensity: Scorer | None = None
     newcomers: float = 1.0
+    launch: LaunchRanker | None = None
 
     @cached_property
     def features(self) -> frozenset[str]:
@@ -156,9 +161,11 @@ class Head:
         Args:
             scores: What `score` gave.
             k: The length of a list, unless the head chooses sets.
-            item_filter: Its caps apply to the cut.
+            item_filter: Its caps and variants apply to the cut.
         """
         ordering = self.ordering(scores)
+        if item_filter.variants:
+            _, ordering = by_product(scores.pool, self.rough_chances(scores, ordering), item_filter.variants)
         if not self.sets:
             return item_filter.cut(ordering, k)
         return self.best_sets(scores, ordering, item_filter)
@@ -168,6 +175,8 @@ class Head:
 
         The caps of the `item_filter` apply.
         """
+        if item_filter.variants:  # each has its product's chance, which must count once
+            eligible = item_filter.cut(eligible, MAX_SET)
         nothing = np.minimum(1, self.nothing_scale * none_of(eligible))
         if scores.nothing is not None:
             has_candidates = eligible.lists.lengths > 0
@@ -186,6 +195,7 @@ class Head:
         if self.nothing is not None:
             details["nothing"] = save_scorer(self.nothing, stem)
         details["calibration"] = asdict(self.calibration)
+        details["launch"] = self.launch and asdict(self.launch)
         if self.propensity is not None:
             details["propensity"] = save_scorer(self.propensity, _propensity_stem(stem))
         return details
@@ -197,6 +207,8 @@ class Head:
         if details["nothing"] is not None:
             values["nothing"] = load_scorer(stem, details["nothing"])
         values["calibration"] = Calibration(**details["calibration"])
+        if details.get("launch") is not None:
+            values["launch"] = LaunchRanker(**details["launch"])
         if details["propensity"] is not None:
             values["propensity"] = load_scorer(_propensity_stem(stem), details["propensity"])
         return cls(**values)
@@ -226,6 +238,17 @@ class Head:
 def features_read(heads: Mapping[str, Head]) -> frozenset[str]:
     """The columns that any of the `heads` reads."""
     return frozenset().union(*(head.features for head in heads.values()))
+
+
+def by_product(pool: Pool, chances: Array, variants: Variants) -> tuple[Array, Scored]:
+    """For each candidate of a `pool`, its product's chance from the `chances` of its `variants` in that pool.
+
+    With them comes an ordering in which a product's likeliest variant leads the others.
+    """
+    of_members = chances if pool.outside is None else chances * ~pool.outside
+    of_product = np.maximum(variants.any_of(pool.lists, of_members), chances)
+    ordering = (1 - _VARIANTS_LEAD) * of_product + _VARIANTS_LEAD * chances
+    return of_product, Scored(*pool.lists, ordering.astype(np.float32))
 
 
 def whole_queries(candidates: Candidates, names: tuple[str, ...]) -> Candidates:

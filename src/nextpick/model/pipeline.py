@@ -16,6 +16,7 @@ from nextpick.data.snapshot import Snapshot
 from nextpick.decide.calibration import sigmoid
 from nextpick.kernels.arrays import Array
 from nextpick.model.feature_layout import FeatureLayout
+from nextpick.model.launches import LAUNCHES, Launches, fit_launches
 from nextpick.model.propensity import propensity_layout, propensity_rows
 from nextpick.model.retrieval import FUSED, REPEATS, RULES, SELLERS, BestSellers, FeaturePlan, Retrieval
 from nextpick.rankers import Scorer
@@ -86,9 +87,26 @@ class Pipeline:
     def fit_whole(
         cls, recipe: Recipe, task: Task, data: Dataset, kept: Mapping[str, State] | None = None
     ) -> "Pipeline":
-        """Like `fit`, with its `recipe`, `task` and `kept`, on all of the `data`: for the lists that follow it."""
+        """Like `fit`, with its `recipe`, `task` and `kept`, on all of the `data`: for the lists that follow it.
+
+        It has launches too, which continue any that are `kept`.
+        """
+        snapshot = Snapshot.of(data, task.now(data))
         with stage("Fitting signals on the whole log"):
-            return cls.fit(recipe, task, Snapshot.of(data, task.now(data)), kept, Size.of(data))
+            fitted = cls.fit(recipe, task, snapshot, kept, Size.of(data))
+            with single_threaded_blas():
+                launches = one_task(partial(fit_launches, snapshot, (kept or {}).get(LAUNCHES)))
+        return cls(recipe, task, fitted.states | {LAUNCHES: launches})
+
+    @cached_property
+    def launches(self) -> Launches | None:
+        """The items with few or no sales. A fold's pipeline has none, nor has that of a model in format 2."""
+        return Launches(self.states[LAUNCHES], self.task.follows_moments) if LAUNCHES in self.states else None
+
+    @cached_property
+    def launches_state(self) -> dict[str, State]:
+        """What the next `fit_whole` of the same model is to keep of them."""
+        return {name: state for name, state in self.states.items() if name == LAUNCHES}
 
     def shards(self, history_lengths: Array, outsiders: Array | int = 0) -> list[slice]:
         """`shards_of` queries with these `history_lengths`, and so many `outsiders` beside each pool."""

@@ -9,7 +9,7 @@ from nextpick.data.pool import Pool
 from nextpick.data.queries import Candidates, Queries
 from nextpick.decide.fusion import BEST_SELLERS_WEIGHT, fuse_sources, reciprocal_rank
 from nextpick.kernels.arrays import Array, Ragged, row_ids
-from nextpick.kernels.sparse import Scored
+from nextpick.kernels.sparse import Allowed, Scored
 from nextpick.model.feature_layout import FeatureLayout
 from nextpick.signals import DeclaredSource, Source
 
@@ -96,9 +96,15 @@ class Retrieval:
             pool = pool._replace(fused=Scored(*shown, pool.fused.lookup(shown, queries.n_items, _LEAST_FUSED)))
         return cls(queries, blocked, sources, best_sellers, columns, pool)
 
-    def best_within(self, allowed: Array | None, shut_out: Ragged) -> Ragged:
+    def best_within(self, allowed: Allowed, shut_out: Ragged) -> Ragged:
         """The pools that there would be if only the `allowed` items existed, and none that is `shut_out` of a query."""
         return _proposals(self.sources, self.best_sellers, allowed, shut_out, self.queries.n_items).fused.lists
+
+    @property
+    def least_share(self) -> float:
+        """The share of sales of the last best seller that joins a pool. An item below it would hardly be listed."""
+        sellers = self.best_sellers
+        return float(sellers.sales[sellers.items[: sellers.popular][-1]]) if len(sellers.items) else np.inf
 
     def possible(self, items: Ragged) -> Array:
         """A mask of those of each query's `items` that can be true in its task."""
@@ -142,7 +148,7 @@ class Retrieval:
 
 
 def _proposals(
-    sources: dict[str, Source], best_sellers: BestSellers, allowed: Array | None, shut_out: Ragged, n_items: int
+    sources: dict[str, Source], best_sellers: BestSellers, allowed: Allowed, shut_out: Ragged, n_items: int
 ) -> Proposals:
     by_source = {name: source.scored.top(source.take, allowed, shut_out) for name, source in sources.items()}
     fused = fuse_sources(list(by_source.values()), shut_out, best_sellers.items, best_sellers.popular, allowed, n_items)

@@ -31,12 +31,25 @@ from nextpick.options.lists import (
     ShopRules,
     SimilarOptions,
     TrendingOptions,
+    Who,
+    WhyOptions,
 )
 from nextpick.options.locations import PATH, IdTable, Table
 from nextpick.options.reading import ReadOptions
 
 Place = Annotated[str, PATH]
-_ONLY_OF_LOGS = ("query", "header", "order_col", "name_col", "features", "products", "items_are", "users_are", "rename")
+_ONLY_OF_LOGS = (
+    "query",
+    "header",
+    "order_col",
+    "name_col",
+    "parent_col",
+    "features",
+    "products",
+    "items_are",
+    "users_are",
+    "rename",
+)
 
 
 def _by_name(models: Any) -> Any:
@@ -147,6 +160,16 @@ class Audience(_Listing, ClusterOptions, RunOptions, AudienceOptions):
     held_out: Annotated[str | None, PATH] = option("Where the users of the --holdout go, for `compare`.", "FILE")
 
 
+class Why(_ToJson, _OfModel, RunOptions, WhyOptions):
+    """The options of `nextpick why`."""
+
+    makes_lists = True
+
+    user: str = option("The user's id.", "USER", ..., positional=True)
+    item: str = option("The item's id.", "ITEM", ..., positional=True)
+    history: Table = option("Further events of the user.", "FILE")
+
+
 class Similar(_Listing, RunOptions, SimilarOptions):
     """The options of `nextpick similar`."""
 
@@ -247,6 +270,7 @@ class TopLevel(
     ClusterOptions,
     ServerOptions,
     BacktestOptions,
+    Who,
     ShopRules,
     RecommenderOptions,
     TaskChoice,
@@ -264,6 +288,7 @@ COMMANDS: dict[str, type[Command]] = {
     "recommend": Recommend,
     "rank": Rank,
     "audience": Audience,
+    "why": Why,
     "evaluate": Evaluate,
     "compare": Compare,
     "similar": Similar,

@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import BeforeValidator, Field, StrictBool, StrictFloat, StrictInt
 
 from nextpick.options.base import PAIRS, Names, Options, PythonType, Texts, borrowing, option
-from nextpick.options.locations import IdTable, Table
+from nextpick.options.locations import PATH, IdTable, Table
 from nextpick.options.reading import ReadOptions
 
 MAX_K = 1000
@@ -65,6 +65,12 @@ class UserRules(_Rules):
     eligible: Texts = option(
         "Items that only some users may get.", "'kind=loan if age>=18'", (), repeated=True, http=_Conditions
     )
+    match: Annotated[dict[str, str], PAIRS] = option(
+        "An item goes only to users whose attribute is among its values.",
+        "ITEM_COL=USER_COL",
+        {},
+        http=Annotated[dict[Text, Text], Field(max_length=5)],
+    )
     only: Kind | None = option("Only items that the user has had, or has not.", http=Kind | None)
     not_within: str | None = option("Leave out what the user had this lately.", "30d", http=Text | None)
 
@@ -88,8 +94,39 @@ class OrderRules(_Rules):
     boost: str | None = option("Order by the score times this attribute of the item.", "COLUMN", http=Text | None)
 
 
-class ShopRules(OrderRules, Exclusions, UserRules, ItemRules, ItemFiles):
+class Placements(_Rules):
+    """The places of a list that do not go by the score."""
+
+    explore: int = option(
+        "Give the last N places to new and little-seen items.", "N", 0, http=Annotated[StrictInt, Field(ge=0, le=MAX_K)]
+    )
+    pin: Annotated[Any, PATH, PythonType("TableSource | Mapping[Any, int]")] = option(
+        "Items with the ranks that they get, and any user whom that is for.",
+        "FILE",
+        http=Annotated[dict[Text, _Length], Field(max_length=100)] | None,
+    )
+
+
+class RankRules(OrderRules, Exclusions, UserRules, ItemRules, ItemFiles):
+    """The shop's rules that also hold for given items."""
+
+
+class ShopRules(Placements, RankRules):
     """All of the shop's rules."""
+
+
+class Who(_Rules):
+    """The users who are written to."""
+
+    who: Texts = option(
+        "Only users who pass, by an attribute, `recency` or `comes`.", "'age>=18'", (), repeated=True, http=_Conditions
+    )
+
+
+class GivenAttributes(_Lists):
+    """What a caller knows of the users."""
+
+    attributes: Table = option("Users with attributes that the model lacks, or has otherwise.", "FILE", top_level=False)
 
 
 class Moment(_Rules):
@@ -142,7 +179,7 @@ class Target(_Lists):
     event: str | None = option("The target whose chance counts. By default, the heaviest.", "NAME", http=Text | None)
 
 
-class Targeting(_Lists):
+class Targeting(Who, _Lists):
     """Who is in an audience."""
 
     where: Texts = option(
@@ -153,7 +190,6 @@ class Targeting(_Lists):
         top_level=False,
         http=_Conditions,
     )
-    who: Texts = option("Only users whose attributes pass.", "'age>=18'", (), repeated=True, http=_Conditions)
     k: int = option(
         "Users per audience.",
         "N",
@@ -184,7 +220,19 @@ class Holdout(Options):
     holdout_seed: int = option("Another one holds out other users.", "N", 0, http=StrictInt)
 
 
-class ListOptions(HistoryOptions, Holdout, Moment, ShopRules, Reasons, UserColumns, ItemColumns, Carts, ListLength):
+class ListOptions(
+    HistoryOptions,
+    Holdout,
+    Moment,
+    Who,
+    ShopRules,
+    Reasons,
+    UserColumns,
+    ItemColumns,
+    GivenAttributes,
+    Carts,
+    ListLength,
+):
     """All that a caller can want of lists. These are the options of `recommend`."""
 
 
@@ -195,8 +243,12 @@ class Cut(_Lists):
     mix: Counts = option("Keep only so many of each kind.", "repeats=8,new=4", {}, top_level=False, whole=True)
 
 
-class RankOptions(HistoryOptions, Holdout, Moment, Cut, ShopRules, UserColumns, ItemColumns, Carts):
+class RankOptions(HistoryOptions, Holdout, Moment, Cut, RankRules, UserColumns, ItemColumns, GivenAttributes, Carts):
     """The options of `rank`."""
+
+
+class WhyOptions(HistoryOptions, Moment, Who, ShopRules, Target, GivenAttributes, Carts, ListLength):
+    """The options of `why`."""
 
 
 @borrowing(ReadOptions, "encoding")

@@ -42,6 +42,7 @@ class ColumnOptions(Options):
     visitor_col: str | None = option("The anonymous id that stands in for a missing user, or none.", "NAME")
     position_col: str | None = option("An impression's place in its list, or none.", "NAME")
     name_col: str | None = option("The items' names, in --items or else the log, or none.", "NAME")
+    parent_col: str | None = option("The column of --items that groups variants into one product, or none.", "NAME")
     ignore_col: Names = option("Columns of the log that mean nothing, whatever they look like.", "NAME,NAME", ())
     features: Names = option("Further columns of the log to learn from and store.", "COL,COL", ())
     products: Names = option("The product columns of wide holdings.", "'ind_*,loan'", ())

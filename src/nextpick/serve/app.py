@@ -94,7 +94,13 @@ def _add_lists(app: FastAPI, models: Models) -> None:
     def audience(message: messages.AudienceRequest) -> Response:
         """The likeliest users for each of some items, or for any item of a group. It goes through all users."""
         served = models.served(message.model)
-        return _answer(served, users=served.audience(message))
+        return _answer(served, **served.audience(message))
+
+    @app.post("/why", response_model=messages.WhyAnswer, responses=_PROBLEMS)
+    def why(message: messages.WhyRequest) -> Response:
+        """Why an item is, or is not, in the list that the same body gets."""
+        served = models.served(message.model)
+        return _answer(served, **served.why(message).model_dump())
 
     @app.post("/similar", response_model=messages.ItemList, responses=_PROBLEMS)
     def similar(message: messages.SimilarRequest) -> Response:

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, FiniteFloat, StrictBool, StrictInt
 
+from nextpick.inference.why import Why
 from nextpick.options import lists
 from nextpick.options.base import Group, key_of, usage_of, with_fields
 from nextpick.options.lists import Text
@@ -93,7 +94,9 @@ class LiveEvent(Event):
 class EventsRequest(Message):
     """The body of `POST /events`. An entry that is no event is named in the answer, and the others count."""
 
-    events: list[Annotated[LiveEvent | Any, Field(union_mode="left_to_right")]] = Field(max_length=MAX_EVENTS)
+    events: list[Annotated[LiveEvent | Any, Field(union_mode="left_to_right")]] = Field(
+        max_length=MAX_EVENTS, description="In any order."
+    )
 
 
 class ItemsRequest(Message):
@@ -120,6 +123,7 @@ class UserQuery(Message):
     )
     time: Time | None = Field(None, description="The moment of asking, or of the next basket.")
     context: Context = Field(default_factory=dict, description="What else is known of the next basket.")
+    attributes: ItemRow = Field(default_factory=dict, description="The user's own, in place of any that are stored.")
 
 
 class ToModel(Message):
@@ -145,12 +149,18 @@ class Ordering(lists.UserColumns, lists.OrderRules, lists.UserRules, lists.Targe
 
 
 @_over_http
-class Options(lists.Reasons, Ordering):
+class Options(lists.Placements, lists.Who, lists.Reasons, Ordering):
     """What holds for every list of one request for recommendations."""
 
 
 class ListRequest(UserQuery, Options):
     """The body of `POST /recommend`."""
+
+
+class WhyRequest(ListRequest):
+    """The body of `POST /why`: that of the list in question, and an item."""
+
+    item: Id = Field(description="The item to ask about.")
 
 
 class BatchRequest(Options):
@@ -197,6 +207,8 @@ class Entry(BaseModel):
     )
     reason_code: str | None = Field(default=None, description="With `reason_codes`, as are its values `reason_*`.")
     comes: float | None = Field(default=None, description="The chance that the user takes any item, if asked for.")
+    explored: bool | None = Field(default=None, description="With `explore`, whether it has one of those places.")
+    pinned: bool | None = Field(default=None, description="With `pin`, whether that put it there.")
 
 
 class Member(BaseModel):
@@ -220,6 +232,7 @@ class Members(Answer):
     """The answer with audiences."""
 
     users: list[Member] = Field(description="By item, and likeliest first.")
+    note: str | None = Field(default=None, description="Present if the model has nothing to go on for an item.")
 
 
 class Items(BaseModel):
@@ -239,6 +252,10 @@ class ItemLists(Answer):
     """The answer to a batch."""
 
     lists: list[Items] = Field(description="One for each query, in their order.")
+
+
+class WhyAnswer(Why, Answer):
+    """The answer to `POST /why`."""
 
 
 class Rejection(BaseModel):

@@ -13,7 +13,8 @@ from nextpick.data.dataset import Dataset
 from nextpick.data.ids import UNKNOWN, Ids, id_keys
 from nextpick.errors import InputError, NextpickError
 from nextpick.io.id_lists import read_ids
-from nextpick.io.keyed_tables import read_pairs
+from nextpick.io.id_variants import find_affixed
+from nextpick.io.keyed_tables import read_pairs, read_pins
 from nextpick.options.lists import ListOptions
 from nextpick.runtime.progress import logger
 
@@ -29,12 +30,14 @@ class RuleFiles:
         allow: The ids of the only items that may be listed.
         deny: The ids of items that may not.
         exclude: Pairs of a user and an item that they must not get.
+        pin: Items with their ranks and any users.
         problems: A sentence for each file that cannot be read. None names a customer, since /health shows them.
     """
 
     allow: pl.Series | None = None
     deny: pl.Series | None = None
     exclude: pl.DataFrame | None = None
+    pin: pl.DataFrame | None = None
     problems: list[str] = field(default_factory=list)
 
 
@@ -49,6 +52,7 @@ def read_rule_files(options: ListOptions, data: Dataset, before: RuleFiles | Non
         "allow": lambda source: read_ids(source, "item", spec),
         "deny": lambda source: read_ids(source, "item", spec),
         "exclude": lambda source: read_pairs(source, spec),
+        "pin": lambda source: read_pins(source, spec),
     }
     files = RuleFiles()
     for rule, read in readers.items():
@@ -56,7 +60,7 @@ def read_rule_files(options: ListOptions, data: Dataset, before: RuleFiles | Non
             continue
         try:
             content = read(source)
-            if before is not None and rule != "allow":
+            if before is not None and rule in ("deny", "exclude"):
                 _check_names_an_item(content, getattr(before, rule), data)
         except Exception as error:  # whatever is wrong with one file, the others still count
             if before is None:
@@ -77,7 +81,7 @@ def _check_names_an_item(content: pl.Series | pl.DataFrame, before: Any, data: D
 
     def any_known(rows: pl.Series | pl.DataFrame) -> bool:
         items = rows if isinstance(rows, pl.Series) else rows["item"]
-        return bool((data.items.encode_loosely(items) != UNKNOWN).any())
+        return bool((data.items.encode_loosely(items) != UNKNOWN).any() or find_affixed(items.unique(), data.items))
 
     if len(content) and any_known(before) and not any_known(content):
         raise InputError("It names no item of the model.")
@@ -85,14 +89,16 @@ def _check_names_an_item(content: pl.Series | pl.DataFrame, before: Any, data: D
 
 def _problem(rule: str, error: Exception) -> str:
     problem = f"--{rule} cannot be read, so its earlier rows still hold."
-    if rule != "exclude":
+    if rule in ("allow", "deny"):
         return f"{problem} {reason_of(error)}"
-    logger.warning("--exclude: %s", reason_of(error))
+    logger.warning("--%s: %s", rule, reason_of(error))
     return f"{problem} The server's log says why."
 
 
 def _tightened(rule: str, before: Any, cells: pl.DataFrame, data: Dataset) -> pl.Series | pl.DataFrame:
     """Any of the `cells` that is a known id counts, whatever its column."""
+    if rule == "pin":
+        return before
     items = _known(cells, data.items, "item")
     if rule == "allow":
         return before if items.is_empty() else before.filter(id_keys(before).is_in(id_keys(items["item"]).implode()))

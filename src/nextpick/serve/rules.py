@@ -10,6 +10,7 @@ import polars as pl
 from nextpick.data.ids import UNKNOWN, Ids, id_keys, loose_keys
 from nextpick.errors import InputError
 from nextpick.inference.filters import Restrictions
+from nextpick.inference.pins import Pins
 from nextpick.inference.request import Request
 from nextpick.inference.shaping import check_shaping, list_length
 from nextpick.io.id_variants import check_users, count_unmatched, find_affixed
@@ -65,6 +66,7 @@ class ServerRules:
         files: What their files hold.
         restrictions: The rules on items.
         excluded: The pairs of `exclude`, if it is given.
+        pins: Those of `pin`, if it is given.
         problems: What is wrong with the files. None names a customer, since /health shows them.
         unmatched: How many ids in `allow` and in `deny` the model does not have, where there are any.
     """
@@ -73,6 +75,7 @@ class ServerRules:
     files: RuleFiles
     restrictions: Restrictions
     excluded: ExcludedPairs | None
+    pins: Pins | None
     problems: list[str]
     unmatched: dict[str, int]
 
@@ -96,7 +99,8 @@ class ServerRules:
             with _noting(problems):
                 count_unmatched(pairs["item"], data.items, "--exclude", "item")
             excluded = ExcludedPairs.of(_respelt(_respelt(pairs, "item", data.items), "user", data.users))
-        rules = cls(options, files, Restrictions(options, files.allow, deny), excluded, problems, unmatched)
+        pins = None if files.pin is None else Pins.of(files.pin)
+        rules = cls(options, files, Restrictions(options, files.allow, deny), excluded, pins, problems, unmatched)
         with _noting(problems):
             rules.check_leaves_items(model)
         return rules
@@ -116,6 +120,7 @@ class ServerRules:
             not_within=shop.not_within,
         )
         self.restrictions.eligibility(data)
+        self.restrictions.ranges(data)
         Restrictions(shop, None, None).check(data.items, data.item_attributes)
 
     def check_leaves_items(self, model: Model) -> None:

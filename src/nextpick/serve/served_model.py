@@ -9,20 +9,28 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import polars as pl
 
-from nextpick.data.ids import Ids, as_ids
+from nextpick.data.ids import UNKNOWN, Ids, as_ids
 from nextpick.decide.item_filter import ItemFilter
 from nextpick.errors import InputError, JournalError
 from nextpick.inference import jobs
 from nextpick.inference.answering import Inference
+from nextpick.inference.audience import unfounded_note
 from nextpick.inference.eligibility import Eligibility
+from nextpick.inference.exploring import draw_keys
 from nextpick.inference.filters import Restrictions, mask_of
+from nextpick.inference.pins import Pins
+from nextpick.inference.ranges import Range
 from nextpick.inference.relations import Relations
 from nextpick.inference.request import Request
-from nextpick.inference.shaping import Shaping
+from nextpick.inference.shaping import Shaping, check_placing
 from nextpick.inference.similar import Relating, related_items
 from nextpick.inference.tables import shown_attributes, shown_for
 from nextpick.inference.trending import check_has_trends, trending_items
+from nextpick.inference.user_attributes import with_given
+from nextpick.inference.who import rows_passing
+from nextpick.inference.why import Why, why
 from nextpick.kernels.arrays import Ragged
 from nextpick.kernels.sparse import Scored
 from nextpick.live.following import Follower
@@ -41,6 +49,7 @@ from nextpick.signals.common.reason import reason_columns
 
 Entries = list[dict[str, Any]]
 Caps = tuple[tuple[str, int], ...]
+Matches = tuple[tuple[str, str], ...]
 
 
 class ServedModel:
@@ -89,7 +98,7 @@ class ServedModel:
         # Not a bound method: a cycle through self would keep a replaced model in memory.
         of_catalogue = lru_cache(32)(partial(_item_filter, model, self.rules.restrictions))
         self._usual_filter = lru_cache(32)(partial(_live_filter, model, self.rules.restrictions, of_catalogue))
-        self._eligibility = lru_cache(32)(partial(_eligibility, model, self.rules.restrictions))
+        self._user_rules = lru_cache(32)(partial(_user_rules, model, self.rules.restrictions))
         self._shown = lru_cache(32)(partial(shown_attributes, model.data.item_attributes))
 
     @property
@@ -100,14 +109,29 @@ class ServedModel:
 
     def recommend(self, queries: Sequence[messages.UserQuery], options: messages.Options) -> list[Entries]:
         """One list for each of the `queries`, in their order. The `options` hold for all of them."""
-        request, excluded = self._encoded(queries)
-        request = with_undated(request, queries) if options.explained else request
-        mix = self.rules.mix_for(options)
-        shaping = self._shaping(options, request.items, options.k if mix else options.k or self.rules.options.k, mix)
-        most = messages.MAX_EXPLAINED if options.explained else MAX_ENTRIES
-        if len(queries) * shaping.k > most:
-            raise InputError(f"queries: their number times k must be at most {most:,}.")
-        return self._answers(Inference(self.model, request, shaping, excluded, options.explained), options)
+        inference = self._inference(queries, options)
+        answers = self._answers(inference, options)
+        if not options.who:
+            return answers
+        passes = rows_passing(options.who, self.model, inference.request, self.model.target_named(options.event))
+        return [entries if wanted else [] for entries, wanted in zip(answers, passes, strict=True)]
+
+    def why(self, message: messages.WhyRequest) -> Why:
+        """Why the `message`'s item is, or is not, in the list that it would get."""
+        inference = self._inference([message], message)
+        request = inference.request
+        if UNKNOWN in check_items(self.model, request.items, [message.item], "item"):
+            raise InputError(f"item: the model has no item {message.item!r}.")
+        shop = self.rules.restrictions
+        rules = _combined(shop, tuple(message.where), tuple(message.max_per.items()))
+        rules = _with_user_rules(rules, tuple(message.eligible), tuple(message.match.items()))
+        if message.allow is not None and request.items.encode_few([message.item]) not in request.items.encode_few(
+            message.allow
+        ):
+            rules = replace(rules, allow=as_ids(message.allow))
+        target = self.model.target_named(message.event)
+        found = why(inference, target, rules, self._identified(message).user, message.item)
+        return found.unless([text for text in message.who if not rows_passing([text], self.model, request, target)[0]])
 
     def lists(self, queries: Sequence[messages.UserQuery], options: messages.Options) -> list[dict[str, Any]]:
         """What `recommend` gives for the `queries` and `options`, each with what was `unused` of its query."""
@@ -117,30 +141,33 @@ class ServedModel:
         """The `message`'s items, in order for its user, and what was `unused` of it."""
         request, excluded = self._encoded([message], message.items)
         given = item_lists(self.model, request, [message.items], "items")
-        shaping = self._shaping(message, request.items, message.k, message.mix)
+        shaping = self._shaping(message, request, message.k, message.mix)
         inference = Inference.of_given(self.model, request, shaping, given, message.k)
         inference = replace(inference, excluded=excluded)
         return self._with_unused(self._answers(inference, message)[0], message)
 
-    def audience(self, message: messages.AudienceRequest) -> Entries:
-        """The likeliest users for the `message`'s items, within the shop's rules."""
+    def audience(self, message: messages.AudienceRequest) -> dict[str, Any]:
+        """The likeliest `users` for the `message`'s items, within the shop's rules, and any `note`."""
         if max(len(message.items), 1) * message.k > MAX_ENTRIES:
             raise InputError(f"items: their number times k must be at most {MAX_ENTRIES:,}.")
         if not message.items and not message.where:
             raise InputError("Give items, or a group of them with where.")
-        check_items(self.model, self.model.data.items, message.items, "items")
+        codes = check_items(self.model, self.model.data.items, message.items, "items")
         shop = self.rules.options
         of_shop = {
             **self.rules.known_to(self.model),
             "offered": shop.where,
             "eligible": (*shop.eligible, *message.eligible),
+            "match": message.match | shop.match,
             "only": message.only or shop.only,
             "not_within": message.not_within or shop.not_within,
         }
         options = AudienceOptions.of(**message.given(AudienceOptions) | of_shop)
         items = as_ids(message.items) if message.items else None
         with using_threads(max(1, thread_count() // 2)):  # the other cores go on answering
-            return jobs.audience(self.model, items, options).to_dicts()
+            answer = {"users": jobs.audience(self.model, items, options).to_dicts()}
+        note = unfounded_note(self.model, codes[codes != UNKNOWN])
+        return answer if note is None else answer | {"note": note}
 
     def related(self, message: messages.SimilarRequest) -> Entries:
         """The items that are related to the `message`'s. Empty for an item that the model does not know."""
@@ -196,6 +223,34 @@ class ServedModel:
             return False
         return True
 
+    def _inference(self, queries: Sequence[messages.UserQuery], options: messages.Options) -> Inference:
+        """A request's `explore` and `pin` take the place of the shop's."""
+        shop = self.rules.options
+        request, excluded = self._encoded(queries)
+        request = with_undated(request, queries) if options.explained else request
+        mix = self.rules.mix_for(options)
+        k = options.k if mix else options.k or shop.k
+        explore = options.explore if "explore" in options.model_fields_set else min(shop.explore, k or shop.explore)
+        shaping = self._shaping(options, request, k, mix, explore)
+        most = messages.MAX_EXPLAINED if options.explained else MAX_ENTRIES
+        if len(queries) * shaping.k > most:
+            raise InputError(f"queries: their number times k must be at most {most:,}.")
+        pins = self.rules.pins
+        if options.pin is not None:
+            check_items(self.model, request.items, list(options.pin), "pin")
+            pins = Pins.for_everyone(options.pin)
+        inference = Inference(self.model, request, shaping, excluded, options.explained)
+        if pins is None and not explore:
+            return inference
+        users = [self._identified(query).user for query in queries]
+        if explore:
+            keys = [draw_keys([user], query.time) for user, query in zip(users, queries, strict=True)]
+            inference = replace(inference, request=replace(request, draw_keys=np.array(keys).ravel()))
+        if pins is not None:
+            check_placing(self.model.pipeline.task, "pin")
+            inference = replace(inference, pins=pins.in_request(pins.users.encode_few(users), request.items))
+        return inference
+
     def _selection(self, message: messages.TrendingRequest) -> tuple[ItemFilter, int]:
         items = self._items
         item_filter = self._item_filter(message, items)
@@ -224,6 +279,12 @@ class ServedModel:
             except JournalError:
                 self._lacks_journal = True
                 request, excluded = encode_live(self.model, None, state, queries, given)
+        if names := dict.fromkeys(name for query in queries for name in query.attributes):
+            columns = [
+                pl.Series(name, [query.attributes.get(name) for query in queries], strict=False) for name in names
+            ]
+            given_values = with_given(self.model.data.user_attributes.today, request.codes, pl.DataFrame(columns))
+            request = replace(request, attributes=given_values)
         return request, self._excluded(request, queries, excluded)
 
     def _identified(self, query: messages.UserQuery) -> messages.UserQuery:
@@ -237,19 +298,24 @@ class ServedModel:
             unused.append("journal: it cannot be read, so the list lacks the user's latest events.")
         return {"items": entries, "unused": unused} if unused else {"items": entries}
 
-    def _shaping(self, options: messages.Ordering, items: Ids, k: int | None, mix: dict[str, int]) -> Shaping:
+    def _shaping(
+        self, options: messages.Ordering, request: Request, k: int | None, mix: dict[str, int], explore: int = 0
+    ) -> Shaping:
         """A request's `only`, `boost` and `not_within` take the place of the shop's."""
         shop = self.rules.options
+        eligibility, ranges = self._user_rules(tuple(options.eligible), tuple(options.match.items()))
         return Shaping.of(
             self.model,
             k,
-            self._item_filter(options, items),
-            self._eligibility(tuple(options.eligible)),
+            self._item_filter(options, request.items),
+            eligibility,
             only=options.only or shop.only,
             mix=mix,
             boost=options.boost or shop.boost,
             not_within=options.not_within or shop.not_within,
-        )
+            ranges=ranges,
+            explore=explore,
+        ).for_users(request.attributes)
 
     def _excluded(self, request: Request, queries: Sequence[messages.UserQuery], sent: Ragged | None) -> Ragged | None:
         if self.rules.excluded is None:
@@ -266,6 +332,7 @@ class ServedModel:
                 columns["reason"] = list(map(str, found.reasons))
                 if isinstance(options, messages.Options) and options.reason_codes:
                     columns |= reason_columns(found.reasons)
+            columns |= {name: mask.tolist() for name, mask in found.marks.items()}
             if options.comes:
                 columns["comes"] = found.comes.repeat(found.scored.lists.lengths).tolist()
             if options.with_:
@@ -314,8 +381,16 @@ def _widened(item_filter: ItemFilter, model: Model, restrictions: Restrictions, 
     )
 
 
-def _eligibility(model: Model, shop: Restrictions, rules: tuple[str, ...]) -> tuple[Eligibility, ...]:
-    return shop.but(eligible=shop.rules.eligible + rules).eligibility(model.data)
+def _with_user_rules(shop: Restrictions, eligible: tuple[str, ...], match: Matches) -> Restrictions:
+    """A request's add to the shop's."""
+    return shop.but(eligible=shop.rules.eligible + eligible, match=dict(match) | shop.rules.match)
+
+
+def _user_rules(
+    model: Model, shop: Restrictions, eligible: tuple[str, ...], match: Matches
+) -> tuple[tuple[Eligibility, ...], tuple[Range, ...]]:
+    rules = _with_user_rules(shop, eligible, match)
+    return rules.eligibility(model.data), rules.ranges(model.data)
 
 
 def _entries(items: Ids, lists: Scored, columns: dict[str, list[Any]]) -> list[Entries]:

@@ -63,6 +63,8 @@ def _is_json(scope: Scope) -> bool:
 
 def _is_plain(message: ListRequest) -> bool:
     """Whether it is sure to be quick. Nothing else is answered meanwhile."""
-    reads_catalogue = message.where or message.eligible or message.max_per or message.with_
+    reads_catalogue = (
+        message.where or message.eligible or message.max_per or message.with_ or message.match or message.who
+    )
     length = message.k or sum(message.mix.values())
     return length <= SHORT_LIST and not (message.explained or reads_catalogue)

@@ -53,7 +53,7 @@ class ModelSource(ShopRules, ListLength):
     @property
     def files(self) -> list[Path]:
         """Those that its rules name."""
-        return [Path(file) for file in (self.allow, self.deny, self.exclude) if file is not None]
+        return [Path(file) for file in (self.allow, self.deny, self.exclude, self.pin) if file is not None]
 
     def follower(self, model: Model, journal: Journal | None) -> Follower | None:
         """What keeps the `model` abreast of any `journal`, which then holds its records and has no erased user."""
@@ -215,7 +215,7 @@ def _stamp(path: Path) -> object:
     return status.st_ino, status.st_size, status.st_mtime_ns
 
 
-@functools.lru_cache(maxsize=3)  # the files of allow, deny and exclude
+@functools.lru_cache(maxsize=4)  # the files of allow, deny, exclude and pin
 def _store_stamp(url: StoreUrl, period: float) -> object:
     """Asks the store once in each `period`."""
     return objects_stamp(url)

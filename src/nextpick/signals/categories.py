@@ -115,7 +115,7 @@ class Categories(Signal):
         listed = evidence.listed
         reasons = [""] * len(listed)
         best_gain = np.zeros(len(listed))
-        is_own = evidence.queries.owned.contains(listed.query, listed.items)
+        is_own = evidence.queries.history.items(evidence.queries.owning).contains(listed.query, listed.items)
         for name, codes in evidence.items.categories.items():
             added = [values for column, values in evidence.contributions.items() if column.startswith(f"{name}.")]
             gain = sum(added, np.zeros(len(listed)))
@@ -148,7 +148,7 @@ def _category_totals(codes: Array, by_item: Array, size: int) -> Array:
 
 def _owned_alike(queries: Queries, listed: Candidates, codes: Array) -> Array:
     """For each listed item, how many of its user's own items share its category."""
-    owned = queries.owned
+    owned = queries.history.items(queries.owning)
     pairs = np.sort(row_ids(owned.offsets).astype(np.int64) << 32 | codes.take(owned.values, mode="clip") + 1)
     wanted = listed.query.astype(np.int64) << 32 | listed.by_item(codes) + 1
     return np.searchsorted(pairs, wanted, "right") - np.searchsorted(pairs, wanted)

@@ -204,6 +204,7 @@ class Task(Settings):
             traits=data.user_attributes.traits(user, times),
             presence=self._presence(data, history, user, times),
             cart=cart,
+            variants=data.item_attributes.variants,
         )
 
     def known_context(self, schema: Schema) -> tuple[str, ...]:

@@ -56,9 +56,9 @@ class Cart(Basket):
         return schema.context
 
     def blocked(self, queries: Queries) -> Ragged:
-        """What is in the cart, too."""
+        """What is in the cart too, in any variant."""
         assert queries.cart is not None
-        return super().blocked(queries).union(queries.cart)
+        return super().blocked(queries).union(queries.variants.with_siblings(queries.cart))
 
     def _unit(self, data: Dataset) -> int:
         """Short, since no user has to return within it, but with enough baskets to judge by."""

@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 
 from nextpick.decide.item_filter import ItemFilter
+from nextpick.inference.ranking import Ranking
 from nextpick.kernels.arrays import NOTHING, Array, row_ids
 from nextpick.model.head import Head, features_read
 from nextpick.model.summary import Hits
@@ -36,15 +37,16 @@ def _shard_hits(fitted_fold: FittedFold, heads: dict[str, Head], cuts: Cuts) -> 
     pipeline = fitted_fold.pipeline
     queries, truths = fitted_fold.queries(cuts)
     candidates = pipeline.candidates(queries, features_read(heads))
+    variants = queries.variants
+    one_of_each = ItemFilter().with_variants(variants)
     totals = np.zeros(2)
     for target, head in heads.items():
-        scores = head.score(candidates)
-        lists = head.decide(scores, pipeline.task.k, ItemFilter())
+        ranking = Ranking.of(pipeline, head, queries, candidates).by_product(variants)
+        if head.sets:
+            lists = head.best_sets(ranking.scores, ranking.ordering, one_of_each)
+        else:
+            lists = one_of_each.cut(ranking.ordering, pipeline.task.k)
         listed = lists.lists.where(lists.items != NOTHING)
-        query = row_ids(listed.offsets)
-        chances = head.chances(scores, head.ordering(scores)).lookup(listed, queries.n_items)
-        totals[0] += np.sum(
-            chances * pipeline.propensity(head.propensity, head.newcomers, queries)[query], dtype=np.float64
-        )
-        totals[1] += truths[target].contains(query, listed.values).sum()
+        totals[0] += ranking.chances.lookup(listed, queries.n_items).sum(dtype=np.float64)
+        totals[1] += variants.with_siblings(truths[target]).contains(row_ids(listed.offsets), listed.values).sum()
     return totals

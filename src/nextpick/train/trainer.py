@@ -19,6 +19,7 @@ from nextpick.tasks.base import Task
 from nextpick.train.fit_setup import Assignment, FitSetup
 from nextpick.train.fold_examples import collect
 from nextpick.train.hits import count_hits
+from nextpick.train.launches import fit_launch_rankers
 from nextpick.train.leaks import without_leaks
 from nextpick.train.planning.memory import fitting_in_memory, with_fewer_negatives
 from nextpick.train.planning.planner import planned
@@ -31,7 +32,7 @@ Fit = Callable[[], Scorer]
 _HIT_QUERIES = 1000
 
 
-def train(data: Dataset, task: Task, recipe: Recipe, seed: int) -> Model:
+def train(data: Dataset, task: Task, recipe: Recipe, seed: int, earlier: Pipeline | None = None) -> Model:
     """Fit a model.
 
     Args:
@@ -39,6 +40,7 @@ def train(data: Dataset, task: Task, recipe: Recipe, seed: int) -> Model:
         task: What to predict, already bound to `data`.
         recipe: The signals and rankers.
         seed: Every random draw follows from it.
+        earlier: That of the model which this one continues, with the same item codes.
     """
     recipe = recipe.as_installed()
     if task.live and not any(signal.runs for signal in recipe.signals.values()):
@@ -53,7 +55,11 @@ def train(data: Dataset, task: Task, recipe: Recipe, seed: int) -> Model:
     summary = summary.model_copy(
         update={"plan": [*plan, *memory_lines, *sampling_lines, *summary.plan], "notes": [*summary.notes, *leak_notes]}
     )
-    return Model(data, Pipeline.fit_whole(recipe, task, data), heads, task.now(data), summary)
+    with stage("Learning who takes new items"):
+        for_launches = one_task(partial(fit_launch_rankers, data, task, seed))
+    heads = {target: replace(head, launch=for_launches[target]) for target, head in heads.items()}
+    pipeline = Pipeline.fit_whole(recipe, task, data, earlier and earlier.launches_state)
+    return Model(data, pipeline, heads, task.now(data), summary)
 
 
 def _fit_heads(setup: FitSetup) -> tuple[dict[str, Head], Summary]:

@@ -226,7 +226,7 @@ def _without_erased_ids(options: Said, erased: Erased) -> Said:
 def _retrained(model: Model, data: Dataset) -> Model:
     _check_not_empty(data)
     task = model.pipeline.task
-    new = train(data.cut_off_at(task.now(data)), task, model.pipeline.recipe, model.options.seed)
+    new = train(data.cut_off_at(task.now(data)), task, model.pipeline.recipe, model.options.seed, model.pipeline)
     logger.info("%s", new.summary)
     of_the_log = {"account": model.summary.account, "rows_last_time": model.summary.rows_last_time}
     summary = new.summary.model_copy(update=of_the_log)
@@ -253,7 +253,9 @@ def _refitted(model: Model, data: Dataset) -> Model:
     for line in lines:
         logger.info("%s", line)
     this_time = recipe.model_copy(update={"signals": recipe.signals | fitting.signals})
-    pipeline = replace(Pipeline.fit_whole(this_time, task, data, untouched), recipe=recipe)
+    pipeline = replace(
+        Pipeline.fit_whole(this_time, task, data, untouched | model.pipeline.launches_state), recipe=recipe
+    )
     return replace(model, data=data, now=now, pipeline=pipeline, id=None)
 
 

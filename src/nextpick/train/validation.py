@@ -1,10 +1,11 @@
 """Judge the rankers on unsampled, later queries: calibrate them, and fall back on the rules where those are better."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
 
+from nextpick.data.variants import Variants
 from nextpick.decide.calibration import Calibration, fit_stack
 from nextpick.decide.expected_f1 import none_of
 from nextpick.decide.item_filter import ItemFilter
@@ -31,12 +32,13 @@ class ValidationSet:
 
     scores: CandidateScores
     truth: Ragged
+    variants: Variants = field(default_factory=Variants)
 
     @classmethod
     def concat(cls, parts: list["ValidationSet"]) -> "ValidationSet":
         """The queries of all `parts`."""
         scores = CandidateScores.concat([part.scores for part in parts])
-        return cls(scores, Ragged.concat([part.truth for part in parts]))
+        return cls(scores, Ragged.concat([part.truth for part in parts]), parts[0].variants)
 
     @property
     def label(self) -> Array:
@@ -46,8 +48,9 @@ class ValidationSet:
 
     def gains(self, head: Head, mix: Mix, metric: Metric) -> Array:
         """Each query's part of the `metric`, if the `head` served this `mix`."""
-        listed = replace(head, mix=mix).decide(self.scores, metric.k, ItemFilter())
-        numerators, denominators = metric.per_query(listed.lists, self.truth)
+        variants = self.variants
+        listed = replace(head, mix=mix).decide(self.scores, metric.k, ItemFilter().with_variants(variants))
+        numerators, denominators = metric.per_query(variants.as_products(listed.lists), variants.as_sets(self.truth))
         return numerators / denominators.sum()
 
 
@@ -83,7 +86,10 @@ def _score_shard(
     queries, truth = fitted_fold.queries(cuts, context_share)
     candidates = fitted_fold.candidates(queries, truth)
     rules = {name: scores.copy() for name, scores in rule_scores(candidates).items()}  # a view would keep all features
-    return {target: ValidationSet(head.score(candidates, rules), truth[target]) for target, head in heads.items()}
+    return {
+        target: ValidationSet(head.score(candidates, rules), truth[target], queries.variants)
+        for target, head in heads.items()
+    }
 
 
 def judge(head: Head, validation: ValidationSet, without_context: ValidationSet, task: Task) -> Verdict:

@@ -87,6 +87,25 @@ def explain(
     return [_as_plain_text(reason) for reason in reasons]
 
 
+def launch_reason(
+    model: Model, queries: Queries, row: int, launch: int, items: Ids, allowed: Array | None
+) -> Reason | None:
+    """For a `launch` in one `row` of the `queries` to the `model`, unless its user has had it.
+
+    It names one of the `items` only if that is `allowed`.
+    """
+    history = queries.history.item[slice(*queries.history.offsets[row : row + 2])]
+    if launch in history:
+        return None
+    assert model.pipeline.launches is not None
+    nameable = history if allowed is None else history[np.append(allowed, False).take(history, mode="clip")]
+    relative = model.pipeline.launches.relative_had(nameable, launch)
+    if relative is None:
+        return Reason("new", "new")
+    title = item_title(model.data.item_attributes, items, relative)
+    return _as_plain_text(Reason(f"new, and like {title}", "new_like", item=str(items.values[relative]), name=title))
+
+
 def _as_plain_text(reason: Reason) -> Reason:
     """On one line, and never starting like a spreadsheet's formula, whatever a product is called."""
     sentence = " ".join(reason.replace("\0", " ").split())

@@ -46,6 +46,12 @@ def layout_for(names: Sequence[str]) -> Layout:
     return next((layout for layout in _layouts() if header.issuperset(map(bare_name, layout.header))), Layout())
 
 
+def product_column(names: Sequence[str]) -> str | None:
+    """The column that groups variants, in a known export's catalogue that has these `names` beside its ids."""
+    exports = [layout for layout in _layouts() if layout.product]
+    return next((each.product for each in exports if layout_for([*names, *each.columns["item"]]) is each), None)
+
+
 @cache
 def _layouts() -> list[Layout]:
     found = sorted((file for file in files(__package__).iterdir() if file.name.endswith(".toml")), key=str)
