@@ -24,6 +24,7 @@ SETTINGS = {
     "habits": {},
     "history": {},
     "holdings": {"products": 3},
+    "peers": {"candidates": 12, "top": 15},
     "popularity": {"windows": ["7d"], "last_item": True},
     "running": {"steps": 4},
     "similar-users": {"take": 4, "half_life": 4, "retrieve": ["recent"]},

@@ -134,6 +134,28 @@ def stocked() -> Shop:
     return StockedShop("purchase", purchases().events)
 
 
+class RegionalShop(Shop):
+    @property
+    def users(self) -> pl.DataFrame:
+        """The last twenty have no events. Only `region` and `age` say anything."""
+        number = np.arange(220)
+        random = np.random.default_rng(0)
+        idle = {f"idle_{at}": random.choice(list("abcd"), len(number)) for at in range(20)}
+        ids = [f"u{user:04}" for user in number]
+        age = 20 + 40 * (number // 4 % 2) + number % 7
+        return pl.DataFrame({"user": ids, "region": [f"r{user % 4}" for user in number], "age": age, **idle})
+
+
+def regional() -> Shop:
+    """Region r buys items 10r to 10r + 9. Everyone's first is among the lower five if young, or else the upper."""
+    random, rows = np.random.default_rng(0), []
+    for user in range(200):
+        items = [5 * (user // 4 % 2) + random.integers(5), *random.integers(10, size=2)]
+        days = np.sort(random.choice(56, 3, replace=False))
+        rows += [(f"u{user:04}", name(10 * (user % 4) + i), int(d)) for i, d in zip(items, days, strict=True)]
+    return RegionalShop("purchase", log_of(*rows))
+
+
 def _walk(random: np.random.Generator, steps: int) -> list[int]:
     walk = [int(random.integers(ITEMS))]
     while len(walk) < steps:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from shops import QUICK, K, baskets, carts, holdings, purchases, quick, sessions, stocked
+from shops import QUICK, K, baskets, carts, holdings, purchases, quick, regional, sessions, stocked
 
 from nextpick import Recommender
 
@@ -140,13 +140,17 @@ def cases(folder):
     recipe = quick(signals=with_signals(changes={"take": 4}, embeddings={"take": 4}))
     yield "stocked", Recommender("purchase", k=K, recipe=recipe), shop.events, shop.items, None
 
+    shop = regional()
+    recipe = quick(signals=with_signals(peers={}))
+    yield "regional", Recommender("purchase", k=K, recipe=recipe), shop.events, None, shop.users
+
 
 def pin(folder):
     pin_export(folder / "export")
     for name, model, events, items, users in cases(folder):
         clock = "time" if "time" in events.columns else "order"
         last = events[clock].max()
-        if name in ("session", "purchase", "towers", "stocked"):
+        if name in ("session", "purchase", "towers", "stocked", "regional"):
             last = events[clock].sort()[len(events) * 19 // 20]
         model.fit(events.filter(pl.col(clock) < last), items, users)
         asked = model.model.data.users.values[::4]

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 from every_signal import SETTINGS, installed, recipe_of
 from polars.testing import assert_frame_equal
-from shops import QUICK, SHOPS, K, lists, log_of, prepare, read, stocked
+from shops import QUICK, SHOPS, K, lists, log_of, prepare, read, regional, stocked
 
 from nextpick import Recommender
 from nextpick.data.snapshot import Snapshot
@@ -95,9 +95,9 @@ def test_signal_is_blind_to_the_future(shop, recipe):
     assert_same(found, found_again)
 
 
-@pytest.mark.parametrize("kind", ["changes", "embeddings"])
-def test_a_signal_that_needs_dated_rows_or_vectors_keeps_the_contract_on_them(kind, tmp_path):
-    shop = stocked()
+@pytest.mark.parametrize(("kind", "make_shop"), [("changes", stocked), ("embeddings", stocked), ("peers", regional)])
+def test_a_signal_that_needs_special_attributes_keeps_the_contract_on_them(kind, make_shop, tmp_path):
+    shop = make_shop()
     recipe = recipe_of(kind, rankers={})
     alone = shop.fit(recipe)
     assert any(name.startswith(kind) for name in described(alone.model).names)

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from every_signal import SETTINGS, installed, recipe_of
-from shops import SHOPS, quick, stocked
+from shops import SHOPS, quick, regional, stocked
 
 from nextpick.data.queries import Candidates
 from nextpick.data.snapshot import Snapshot
@@ -25,15 +25,15 @@ from nextpick.train.fitted_fold import FittedFold
 
 RECORD = Path(__file__).with_name("outputs.json")
 KINDS = [RULES, *SETTINGS]
-STOCKED = {"stocked": stocked}
-NEED_STOCKED = {"changes", "embeddings"}  # they find nothing to work on in the other shops
+SPECIAL = {"stocked": stocked, "regional": regional}
+OWN_SHOP = {"changes": "stocked", "embeddings": "stocked", "peers": "regional"}  # the others give them nothing
 # Their fits differ between processors.
 ROUNDED_BY_LIBRARIES = {"ease", "factors", "slist", "text", "towers", "transformer", "word2vec"}
 
 
 @cache
 def prepared(shop):
-    return (SHOPS | STOCKED)[shop]().prepared()
+    return (SHOPS | SPECIAL)[shop]().prepared()
 
 
 def described(kind, shop):
@@ -60,7 +60,7 @@ def fingerprint(values):
 def outputs(kind):
     """For each feature, its fingerprint on each shop that has it."""
     found = {}
-    for shop in STOCKED if kind in NEED_STOCKED else SHOPS:
+    for shop in [OWN_SHOP[kind]] if kind in OWN_SHOP else SHOPS:
         candidates = described(kind, shop)
         for name in candidates.names:
             found.setdefault(name, {})[shop] = fingerprint(candidates.column(name))

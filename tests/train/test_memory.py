@@ -48,7 +48,10 @@ def baskets():
 def test_a_signal_takes_no_more_than_it_states(kind, baskets, monkeypatch):
     if not installed(kind):
         pytest.skip(f"{kind} needs an extra")
-    task, data = prepare(task="adoption" if kind == "holdings" else "basket", **baskets)
+    users = None
+    if kind == "peers":
+        users = baskets["events"].group_by("user").agg(taste=pl.format("t{}", pl.col("item").max() // 10), age=pl.len())
+    task, data = prepare(task="adoption" if kind == "holdings" else "basket", users=users, **baskets)
     signal = recipe_of(kind).signals[kind]
     monkeypatch.setattr(log, "PARTITION_EVENTS", 2000)
     monkeypatch.setattr(pair_counting, "_SHARD_ENTRIES", 2000)

@@ -198,6 +198,11 @@ class Attributes:
             name: np.append(ids.encode(self._grouping[name]), np.int32(-1)) for name, ids in self.vocabularies.items()
         }
 
+    @property
+    def n_traits(self) -> int:
+        """How many attributes `traits` gives."""
+        return len(self.numeric) + len(self.vocabularies)
+
     def traits(self, codes: Array, now: Array | int) -> dict[str, Array]:
         """Every attribute of the given codes as float32, as it stood before `now`. Code -1 has none."""
         if self.dated:

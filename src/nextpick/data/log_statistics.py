@@ -19,6 +19,7 @@ class Shape(NamedTuple):
         users: How many have any.
         items: The catalogue's size.
         items_with_text: How many of those have a name or a description.
+        traits: How many of the users' attributes are features.
         steps_per_user: The mean.
         items_per_step: The mean.
         history: The events of the user of a typical event. It is more than the mean user has.
@@ -31,6 +32,7 @@ class Shape(NamedTuple):
     users: int
     items: int
     items_with_text: int
+    traits: int
     steps_per_user: float
     items_per_step: float
     history: float
@@ -49,6 +51,7 @@ class Shape(NamedTuple):
             users=int(np.count_nonzero(data.log.lengths)),
             items=len(data.items),
             items_with_text=int((data.item_attributes.texts.str.len_bytes() > 0).sum()),
+            traits=data.user_attributes.n_traits,
             steps_per_user=len(steps) / sample.rows,
             items_per_step=len(sample) / len(steps),
             history=_typical_length(sample),

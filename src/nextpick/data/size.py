@@ -19,6 +19,7 @@ class Size(NamedTuple):
         items: The length of an array by item.
         catalogue: The items' attributes.
         held: The bytes that the ids and attributes take all through a fit.
+        traits: How many of the users' attributes are features.
     """
 
     events: int
@@ -26,6 +27,7 @@ class Size(NamedTuple):
     items: int
     catalogue: Attributes
     held: int
+    traits: int
 
     @classmethod
     def of(cls, data: Dataset) -> "Size":
@@ -33,7 +35,7 @@ class Size(NamedTuple):
         tables = (data.users.values, data.items.values, data.user_attributes.table, data.item_attributes.table)
         held = int(sum(table.estimated_size() for table in tables)) + _BYTES_PER_USER * len(data.users)
         users = int(np.count_nonzero(data.log.lengths))
-        return cls(len(data.log), users, len(data.items) + 1, data.item_attributes, held)
+        return cls(len(data.log), users, len(data.items) + 1, data.item_attributes, held, data.user_attributes.n_traits)
 
     def cut_to(self, events: int | None) -> "Size":
         """That of a sample of the users with so many `events`. None is all."""

@@ -11,6 +11,7 @@ from nextpick.signals import (  # noqa: F401
     habits,
     history,
     holdings,
+    peers,
     popularity,
     running,
     similar_users,
