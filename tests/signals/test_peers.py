@@ -93,7 +93,7 @@ def test_without_attributes_it_learns_and_costs_nothing():
 
 def test_a_preset_greets_newcomers_on_a_log_too_short_to_train_on():
     events = SHOP.events.with_columns(time=pl.when(pl.int_range(pl.len()) > 0).then(day(0)).otherwise(day(8)))
-    model = Recommender("purchase", k=K, preset="fast").fit(events, users=SHOP.users)
+    model = Recommender("purchase", k=K, preset="fast", all_dates=True).fit(events, users=SHOP.users)
     assert not model.model.heads[model.model.target_named(None)].scorers
     assert {item[1] for item in model.recommend(["u0203"])["item"]} == {"3"}
 

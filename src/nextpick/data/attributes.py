@@ -1,6 +1,5 @@
 """What is known about items or users beside the log."""
 
-import re
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -19,26 +18,17 @@ from nextpick.data.attribute_rows import (
     widened,
     with_dated_rows,
 )
+from nextpick.data.date_spellings import are_spelt_like_dates
 from nextpick.data.ids import Ids
 from nextpick.data.item_changes import ALWAYS, AS_OF, ItemChanges
 from nextpick.data.tags import commonest_and_rarest, tag_lists
+from nextpick.data.titles import is_called_like_a_title, likeliest_title
 from nextpick.kernels.arrays import Array
 
 MAX_CATEGORIES = 8  # per item table: each costs several features
 _MAX_COARSE_VALUES = 32
 _MAX_DISTINCT_SHARE = 0.8  # of a column's values; with more, it names rows and does not group them
 _RANK_BITS = 32  # a timeline key has the user above these bits, and the rank of the time in them
-_TITLE_NAMES = (
-    re.compile(
-        r"^((other_)?(item|product|prod|article|lineitem|display|short)[_ ]?)?(name|title)$|^(other_)?(product|item)$"
-    ),
-    re.compile(r"^(?!.*(brand|type|group|category|department|colou?r|vendor|supplier|section)).*(name|title)"),
-    re.compile(r"desc"),
-    re.compile(r"type"),
-)
-_SURE_TITLE_NAMES = _TITLE_NAMES[:3]  # a "type" may well hold tags
-_TAG_NAME = re.compile(r"(tags|categories|genres|keywords|labels|collections)$")
-_TITLE_VARIETY = 0.2  # of the most varied text's; a column with fewer values groups items
 RAREST = " (rarest)"  # ends the name of a tag column's second category
 
 
@@ -79,7 +69,8 @@ class Attributes:
         """Like `of_items` for a `table` of users and its `listed` codes, less columns such as names and streets."""
         inferred = cls(table, listed)._inferred(None)
         flags = [column.name for column in table if column.drop_nulls().n_unique() == 1 < column.count()]  # for rules
-        used = {"user", "time", *inferred.numeric, *inferred.vocabularies, *flags}
+        dates = [column.name for column in table if column.dtype == pl.String and are_spelt_like_dates(column)]
+        used = {"user", "time", *inferred.numeric, *inferred.vocabularies, *flags, *dates}
         return replace(inferred, table=pl.DataFrame([column for column in table if column.name in used]))
 
     def without_features(self, names: Collection[str]) -> "Attributes":
@@ -129,7 +120,7 @@ class Attributes:
 
     def is_title(self, name: str) -> bool:
         """Whether the column with this `name` was chosen as the items' names, or is called like a name."""
-        return name == self.title or any(form.search(name) for form in _SURE_TITLE_NAMES)
+        return name == self.title or is_called_like_a_title(name)
 
     def _inferred(self, most: int | None) -> "Attributes":
         table = self._grouping
@@ -234,15 +225,7 @@ class Attributes:
         """The chosen one. Or else a name before a description, unless it is the name of something that groups items."""
         if self.title:
             return self.title
-        distinct = {name: self.table[name].n_unique() for name in self._prose if name not in self.tags}
-        most = max(distinct.values(), default=0)
-
-        def fitness(name: str) -> tuple[int, int]:
-            rank = next((rank for rank, form in enumerate(_TITLE_NAMES) if form.search(name)), len(_TITLE_NAMES))
-            return -rank, distinct[name]
-
-        fitting = [name for name in distinct if distinct[name] >= _TITLE_VARIETY * most and not _TAG_NAME.search(name)]
-        return max(fitting, key=fitness, default=None)
+        return likeliest_title({name: self.table[name].n_unique() for name in self._prose if name not in self.tags})
 
     def with_rows(self, rows: pl.DataFrame | None, key: str, ids: Ids, listing: bool = True) -> "Attributes":
         """These attributes for a longer table of ids, updated by new rows.

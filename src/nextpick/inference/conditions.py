@@ -1,7 +1,9 @@
-"""Conditions on items' or users' attributes, like `brand=acme|zenith` or `price<10`."""
+"""Conditions on items' or users' attributes, like `brand=acme|zenith`, `price<10` or `added>=2024-01-31`."""
 
 import operator
 import re
+from contextlib import suppress
+from datetime import datetime
 from difflib import get_close_matches
 from typing import NamedTuple
 
@@ -9,11 +11,13 @@ import numpy as np
 import polars as pl
 
 from nextpick.data.attributes import Attributes
+from nextpick.data.durations import format_time
 from nextpick.data.ids import id_keys
 from nextpick.data.item_changes import AS_OF
 from nextpick.data.tags import pieces
 from nextpick.errors import InputError
-from nextpick.io.cells.values import TRUTHS
+from nextpick.io.cells.times import looks_like_dates, parse_times
+from nextpick.io.cells.values import TRUTHS, BadValue
 from nextpick.kernels.arrays import Array
 
 _CONDITION = re.compile(r"\s*([^<>=!]+?)\s*(<=|>=|!=|==?|<|>)(.*)", re.DOTALL)
@@ -61,7 +65,7 @@ def passing(text: str, attributes: Attributes, size: int, subject: Subject = _WH
     """A mask of the codes that pass a condition. One with no value passes `!=` alone.
 
     Args:
-        text: Like `brand=acme|zenith` or `price<10`. Text is compared in any letter case.
+        text: Like `brand=acme|zenith`, `price<10` or `added>=2024-01-31`. Text is compared in any letter case.
         attributes: With one row for each code.
         size: The mask's length. Codes beyond the attributes' rows have no value.
         subject: What errors blame.
@@ -74,7 +78,9 @@ def passing(text: str, attributes: Attributes, size: int, subject: Subject = _WH
     column = attributes.table[attribute_named(attributes, name, *subject)]
     values = pl.Series([value.strip() for value in alternatives.split("|")])
     negated = sign == "!="
-    if sign in _COMPARISONS:
+    if looks_like_dates(values) and (dates := _dates_in(column, sign, condition)):
+        hits = _in_time(*dates, sign, values, condition)
+    elif sign in _COMPARISONS:
         hits = _compares(column, sign, values, condition)
     elif column.dtype.is_numeric():
         hits = _equals_any(column, values, condition)
@@ -85,15 +91,56 @@ def passing(text: str, attributes: Attributes, size: int, subject: Subject = _WH
 
 
 def value_range(condition: str, attributes: Attributes) -> str:
-    """For a valid `condition` on numbers, a sentence on the values that the `attributes` have. Otherwise empty."""
+    """For a valid `condition` on numbers or dates, a sentence on the `attributes`' values. Otherwise empty."""
     name = re.split("[<>=!]", condition)[0]
     column = attributes.table[attribute_named(attributes, name, "where")]
+    if looks_like_dates(column):
+        with suppress(BadValue):
+            first, last = map(format_time, parse_times(column)[0].to_physical().drop_nulls().sort()[[0, -1]])
+            return f" The values of {column.name!r} run from {first} to {last}."
     if not column.dtype.is_numeric() or not column.count():
         return ""
     return f" The values of {column.name!r} run from {column.min()!r} to {column.max()!r}."
 
 
+def _dates_in(column: pl.Series, sign: str, condition: _Condition) -> tuple[pl.Series, str | None] | None:
+    """As `parse_times` gives them. None if the column has other values too, which `=` can still match as text."""
+    try:
+        return parse_times(column)
+    except BadValue as bad:
+        if sign not in _COMPARISONS:
+            return None
+        problem = "does not tell the day from the month" if bad.answers else "is not a date"
+        raise InputError(
+            f"{condition}, but the {condition.subject.noun}s' {column.name!r} holds {bad.value!r}, which {problem}. "
+            "Write its dates like 2024-01-31."
+        ) from None
+
+
+def _in_time(times: pl.Series, time_format: str | None, sign: str, values: pl.Series, condition: _Condition) -> Array:
+    """Each of the `values` is a span, and a time is before it, in it or after it."""
+    if sign in _COMPARISONS and len(values) > 1:
+        raise InputError(f"{condition}, but {sign} needs one date, and each condition on its own.")
+    hits = np.zeros(len(times), bool)
+    for value in values:
+        start, end = _span(value, time_format, condition)
+        sides = (times >= end).cast(pl.Int8) - (times < start).cast(pl.Int8)
+        hits |= _COMPARISONS.get(sign, operator.eq)(sides, 0).fill_null(False).to_numpy()
+    return hits
+
+
+def _span(value: str, time_format: str | None, condition: _Condition) -> tuple[datetime, datetime]:
+    """The day or the moment that a `value` names. The column's `time_format` settles day and month."""
+    with suppress(BadValue):
+        start = parse_times(pl.Series([value]), time_format)[0]
+        if start.count():
+            return start[0], start.dt.offset_by("1ms" if ":" in value else "1d")[0]
+    raise InputError(f"{condition}, but {value!r} is not clearly a date. Write it like 2024-01-31 or 2024-01-31 18:00.")
+
+
 def _compares(column: pl.Series, sign: str, values: pl.Series, condition: _Condition) -> Array:
+    if looks_like_dates(column):
+        raise InputError(f"{condition}, but {column.name!r} holds dates, so {sign} needs one like 2024-01-31.")
     numbers = values.cast(pl.Float64, strict=False)
     if len(numbers) > 1 or numbers.null_count():
         raise InputError(f"{condition}, but {sign} needs one number, like 9.99, and each condition on its own.")

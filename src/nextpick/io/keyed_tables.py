@@ -61,6 +61,8 @@ def read_keyed(source: TableSource, key: Key, spec: ReadSpec, ids_only: bool = F
         renamed = canonical_names(part.table.columns, roles, reserved=[key, "time"])
         originals |= {canonical: name for name, canonical in renamed.items()}
         part = without_totals(replace(part, table=part.table.rename(renamed)), [key], account)
+        if time and "created" in time.lower() and part.table[key].is_unique().all():  # a sign-up or a launch, for rules
+            part = replace(part, table=part.table.with_columns(pl.col("time").alias(time.lower())))
         parts.append(replace(part, table=part.table.with_columns(_ids(part, key, originals[key], spec))))
     with naming_the_file(parts, originals):
         table = stack([part.table for part in parts])

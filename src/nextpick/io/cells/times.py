@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 
+from nextpick.data.date_spellings import are_spelt_like_dates
 from nextpick.data.durations import DAY
 from nextpick.errors import InputError
 from nextpick.io.cells.values import BadValue, as_text, distinct_text, is_text, map_values
@@ -31,13 +32,6 @@ _PARTS = (
 )
 # A spreadsheet gives a time of day the date of its day 0.
 _TIME_OF_DAY = r"(?i)^\s*(?:(?:1899-12-3\d|1900-01-01)[T ])?(\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?\s*(?:[ap]m)?)\s*$"
-_MONTH = (
-    "(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?|oct(ober)?|(nov|dec)(ember)?)"
-)
-_DATE_LIKE = (
-    r"(?i)^\s*((19|20)\d\d[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](19|20)\d\d|(\d\d?[-/]\d\d?[-/]|\d\d\.\d\d\.)\d\d"
-    rf"|(\d\d?[- ])?{_MONTH}[- ](\d\d?(st|nd|rd|th)?,? )?(19|20)?\d\d)([T ,].*)?$"
-)
 _PLAIN_DATES = {
     r"^\d{4}-\d\d?-\d\d?$": "%Y-%m-%d",
     r"^\d{4}-\d\d$": "%Y-%m",
@@ -123,8 +117,7 @@ def looks_like_dates(values: pl.Series) -> bool:
     """Whether the `values` are dates, or mostly texts spelt like them, whether or not they parse."""
     if not is_text(values):
         return values.dtype in (pl.Date, pl.Datetime)
-    first = distinct_text(values.drop_nulls().head(100))
-    return 2 * first.str.contains(_DATE_LIKE).sum() > len(first)
+    return are_spelt_like_dates(distinct_text(values.drop_nulls().head(100)))
 
 
 def are_date_numbers(values: pl.Series) -> bool:
