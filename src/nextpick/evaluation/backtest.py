@@ -34,7 +34,6 @@ from nextpick.model.pipeline import shards_of
 from nextpick.model.summary import BASELINES, SERVED
 from nextpick.options.evaluating import BacktestOptions
 from nextpick.options.lists import ListOptions, ShopRules
-from nextpick.rankers.base import weighted_total
 from nextpick.recipes import Recipe
 from nextpick.runtime.progress import stage
 from nextpick.tasks.adoption import Adoption
@@ -43,6 +42,7 @@ from nextpick.tasks.folds import Cuts, Fold
 from nextpick.train import train
 from nextpick.train.fitted_fold import FittedFold, cut_queries
 from nextpick.train.hits import count_hits
+from nextpick.train.importance import family_shares, feature_shares, mean_shares
 from nextpick.train.leaks import without_leaks
 
 MAX_QUERIES = 200_000  # a window; more would not narrow the intervals enough to pay for the time
@@ -144,7 +144,7 @@ def backtest(data: Dataset, task: Task, contest: Contest, account: Account) -> B
     recipe = recipe.model_copy(update={"signals": recipe.possible_signals})  # each window has its own plan
     sums = summed(accumulators)
     list_count = len(task.targets) * sum(len(window.user) for window in accumulators)
-    features = breakdowns.shares(weighted_total([trial.importance for trial in trials], [1] * len(trials)))
+    features = mean_shares([trial.importance for trial in trials])
     audiences = [trial.audiences for trial in trials if trial.audiences]
     audience_scores = compare("Audiences", audiences, task.targets) if audiences else None
     if audiences and audience_scores is None:
@@ -160,7 +160,7 @@ def backtest(data: Dataset, task: Task, contest: Contest, account: Account) -> B
         audience_size=contest.options.audience,
         candidate_recall=breakdowns.recall(sums, CANDIDATES),
         sources=breakdowns.sources(sums, recipe, list_count),
-        families=breakdowns.families(features, recipe),
+        families=family_shares(features, recipe),
         features=features,
         calibration=breakdowns.calibration(sums),
         hits=[trial.hits for trial in reversed(trials)],
@@ -260,7 +260,6 @@ class _Referee:
         caveats = []
         if len(cuts) < len(all_cuts):
             caveats = [f"{name}: all counts and totals are of a random {len(cuts):,} of the {len(all_cuts):,} queries."]
-        importances = [model.heads[target].importance() for target in self.task.targets]
         hits = count_hits(window_fit.fitted_fold, model.heads, _HIT_QUERIES, contest.seed)
         audiences = None
         if contest.options.audience is not None:
@@ -271,7 +270,7 @@ class _Referee:
             accumulator=window_fit.accumulated(name, cuts),
             audiences=audiences,
             hits=WindowHits(name, hits.predicted, hits.real),
-            importance=weighted_total(importances, list(self.task.targets.values())),
+            importance=feature_shares(model.heads, self.task.targets),
             notes=notes,
             caveats=caveats,
         )

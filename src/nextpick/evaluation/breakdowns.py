@@ -107,21 +107,5 @@ def calibration(sums: Sums) -> list[Bin]:
     return [Bin(predicted / count, hits / count, int(count)) for count, predicted, hits in bins if count >= _MIN_BIN]
 
 
-def shares(weights: dict[str, float]) -> dict[str, float]:
-    """The `weights` as shares of their total, largest first and without zeros."""
-    total = sum(weights.values())
-    largest_first = sorted(weights, key=lambda name: -weights[name])
-    return {name: _share(weights[name], total) for name in largest_first if weights[name]}
-
-
-def families(features: dict[str, float], recipe: Recipe) -> dict[str, float]:
-    """The shares of the `features`, added up by the families that the `recipe` puts them in."""
-    totals: dict[str, float] = {}
-    for name, share in features.items():
-        family = feature_family(recipe, name)
-        totals[family] = totals.get(family, 0.0) + share
-    return shares(totals)
-
-
 def _share(part: float, whole: float) -> float:
     return float(part / whole) if whole else 0.0

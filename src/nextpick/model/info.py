@@ -36,6 +36,10 @@ class Info(Version):
     recipe: str = Field(description="The description of its recipe.")
     signals: list[str] = Field(description="The names of those that were fitted.")
     rankers: list[str] = Field(description="The kinds of its recipe's rankers.")
+    families: dict[str, float] = Field(
+        description="Each kind of evidence's share of its rankers, largest first. Empty if it serves rules alone, or "
+        "if its fit recorded none."
+    )
     events: int = Field(description="How many it holds.")
     users: int = Field(description="How many it knows.")
     items: int = Field(description="How many it knows.")
@@ -62,7 +66,12 @@ class Info(Version):
             "Rankers": ", ".join(self.rankers) or "none",
             "Holds": f"{self.events:,} events, {self.users:,} users, {self.items:,} items",
         }
-        return "\n".join([*(f"{name:10}{fact}" for name, fact in facts.items()), *self._trend(), *self._hits()])
+        lines = [f"{name:10}{fact}" for name, fact in facts.items()]
+        return "\n".join([*lines, *self._evidence(), *self._trend(), *self._hits()])
+
+    def _evidence(self) -> list[str]:
+        rows = [[family, f"{share:.1%}"] for family, share in self.families.items()]
+        return ["", *aligned([["Relies on", "share"], *rows])] if rows else []
 
     def _trend(self) -> list[str]:
         labelled = [("Fit", self.at_fit), *(("Update", checkup) for checkup in self.checkups[-_SHOWN_CHECKUPS:])]
@@ -95,6 +104,7 @@ def _read(content: Path, metadata: Json) -> Info:
         recipe=recipe["description"],
         signals=list(recipe["signals"]),
         rankers=[ranker["kind"] for ranker in recipe["rankers"].values()],
+        families=summary.families,
         **read_sizes(content, metadata),
         metric=summary.metric,
         at_fit=summary.at_fit,

@@ -80,6 +80,7 @@ class Summary(Settings):
     weights: dict[str, float] = Field(default={}, description="Each target's weight in the overall score.")
     scores: dict[str, dict[str, float]] = Field(default={}, description="By target, then by method.")
     recall: dict[str, float] = Field(default={}, description="By target: the share of true items that were candidates.")
+    families: dict[str, float] = Field(default={}, description="Each kind of evidence's share of the served rankers.")
     hits: Hits | None = Field(default=None, description="What the scores promised, and what came of it.")
     plan: list[str] = Field(default=[], description="What was measured of the log, and what was chosen for it.")
     notes: list[str] = Field(default=[], description="What the user should know about the fit.")

@@ -3,15 +3,19 @@
 import numpy as np
 
 from nextpick.data.durations import DAY
+from nextpick.model.head import Head
 from nextpick.model.summary import Hits, Summary
 from nextpick.tasks.base import ANY
 from nextpick.tasks.session import Session
 from nextpick.train.fit_setup import FitSetup
+from nextpick.train.importance import family_shares, feature_shares
 from nextpick.train.validation import Verdict
 
 
-def summarise(setup: FitSetup, queries: int, verdicts: dict[str, Verdict], hits: Hits) -> Summary:
-    """The summary of a fit by `setup` that was judged on so many `queries`, with its `verdicts` and `hits`."""
+def summarise(
+    setup: FitSetup, queries: int, verdicts: dict[str, Verdict], hits: Hits, heads: dict[str, Head]
+) -> Summary:
+    """The summary of a fit by `setup`: its `verdicts` and `hits` on so many `queries`, and the `heads` to serve."""
     return Summary(
         metric=str(setup.metric),
         held_out=_held_out(setup),
@@ -19,6 +23,7 @@ def summarise(setup: FitSetup, queries: int, verdicts: dict[str, Verdict], hits:
         weights=setup.task.targets,
         scores={target: verdict.scores for target, verdict in verdicts.items()},
         recall={target: verdict.recall for target, verdict in verdicts.items()},
+        families=family_shares(feature_shares(heads, setup.task.targets), setup.recipe),
         hits=hits,
         notes=_notes(setup, verdicts),
     )

@@ -91,7 +91,7 @@ def _fit_heads(setup: FitSetup) -> tuple[dict[str, Head], Summary]:
         target: replace(head, propensity=propensities[target].final, newcomers=newcomers)
         for target, head in heads.items()
     }
-    return served, summarise(setup, len(cuts), verdicts, hits).model_copy(update={"plan": memory_lines})
+    return served, summarise(setup, len(cuts), verdicts, hits, served).model_copy(update={"plan": memory_lines})
 
 
 def _train_heads(
