@@ -77,6 +77,7 @@ class EvaluateArguments(TypedDict, total=False):
     seeds: int | None
     audience: int | None
     audience_for: IdList | None
+    split_by: str | Iterable[str] | None
     sample_ids: bool | None
     allow: IdList | None
     deny: IdList | None

@@ -197,7 +197,7 @@ class Attributes:
     def traits(self, codes: Array, now: Array | int) -> dict[str, Array]:
         """Every attribute of the given codes as float32, as it stood before `now`. Code -1 has none."""
         if self.dated:
-            return self._dated_traits(self._rows_before(codes, now))
+            return self._dated_traits(self.rows_at(codes, now))
         return dict(zip((*self.numeric, *self.vocabularies), self._traits.take(codes, axis=1), strict=True))
 
     @cached_property
@@ -349,7 +349,10 @@ class Attributes:
             packed[name] = codes.astype(smallest_type)
         return packed
 
-    def _rows_before(self, codes: Array, now: Array | int) -> Array:
+    def rows_at(self, codes: Array, now: Array | int) -> Array:
+        """The row of the table that describes each of the `codes` just before `now`, or -1."""
+        if not self.dated:
+            return codes
         moments, keys = self._timeline
         wanted = codes.astype(np.int64) << _RANK_BITS | np.searchsorted(moments, now)
         rows = np.searchsorted(keys, wanted) - 1

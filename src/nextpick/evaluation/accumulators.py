@@ -30,6 +30,8 @@ class Accumulator:
     items           by method: how often each item was listed
     source          by source: candidates, hits, and hits that it alone found
     calibration     of the model: [count, predicted, hits] x bins
+
+    Each `Grouping` adds topics of its own.
     """
 
     name: str

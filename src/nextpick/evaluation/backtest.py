@@ -21,6 +21,7 @@ from nextpick.evaluation.paired_comparison import compare
 from nextpick.evaluation.results import Backtest, Sample, WindowHits
 from nextpick.evaluation.samples import anonymous, samples
 from nextpick.evaluation.scope import task_scope
+from nextpick.evaluation.splits import Grouping, groupings
 from nextpick.evaluation.window_fit import WindowFit, unit_amounts
 from nextpick.evaluation.windows import past_of, windows
 from nextpick.inference.audience import audience_size
@@ -158,6 +159,7 @@ def backtest(data: Dataset, task: Task, contest: Contest, account: Account) -> B
         ranked=bool(features),
         audiences=audience_scores,
         audience_size=contest.options.audience,
+        splits=[grouping.split(sums, task.targets) for grouping in referee.groupings],
         candidate_recall=breakdowns.recall(sums, CANDIDATES),
         sources=breakdowns.sources(sums, recipe, list_count),
         families=family_shares(features, recipe),
@@ -190,6 +192,7 @@ class _Referee:
     contest: Contest
     incumbents: dict[str, Incumbent]
     audience_items: Array | None
+    groupings: list[Grouping]
 
     @classmethod
     def of(cls, data: Dataset, task: Task, contest: Contest, folds: list[Fold]) -> "_Referee":
@@ -210,7 +213,7 @@ class _Referee:
             items = np.setdiff1d(data.items.encode(contest.audience_for), np.int32(UNKNOWN))
             if not len(items):
                 raise InputError(f"--audience-for names no item of the log, which has {data.items.values[0]!r}.")
-        return cls(data, task, contest, incumbents, items)
+        return cls(data, task, contest, incumbents, items, groupings(data, contest.options.split_by))
 
     def trials(self, folds: list[Fold]) -> list[_Trial]:
         """Latest first, for the windows that have queries and enough before them. Only the latest has samples."""
@@ -267,7 +270,7 @@ class _Referee:
         return _Trial(
             fold=fold,
             samples=samples(window_fit, cuts, contest.seed) if with_samples else [],
-            accumulator=window_fit.accumulated(name, cuts),
+            accumulator=window_fit.accumulated(name, cuts, self.groupings),
             audiences=audiences,
             hits=WindowHits(name, hits.predicted, hits.real),
             importance=feature_shares(model.heads, self.task.targets),

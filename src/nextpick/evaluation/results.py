@@ -49,6 +49,25 @@ class Comparison:
 
 
 @dataclass(frozen=True)
+class GroupScores:
+    """The model beside the simple rules, for one value or range of an attribute."""
+
+    name: str
+    queries: int  # those of the group's users that the metric counts, or those with a true item of the group
+    scores: dict[str, float]  # by method
+    best_baseline: str  # in this group
+
+
+@dataclass(frozen=True)
+class Split:
+    """The scores by one attribute."""
+
+    attribute: str
+    side: str  # user or item
+    groups: list[GroupScores]
+
+
+@dataclass(frozen=True)
 class Takings:
     """What one method's lists got, among the queries with a true item."""
 
@@ -188,6 +207,7 @@ class Backtest(Results):
     ranked: bool  # whether any window's lists came from a trained ranker
     audiences: Comparison | None  # in which a list is an item's users
     audience_size: int | None
+    splits: list[Split]
     candidate_recall: float
     sources: list[SourceRecall]
     families: dict[str, float]

@@ -1,9 +1,9 @@
 """Ask a model, the baselines and the incumbents about one window, as `recommend` would with the shop's rules."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from nextpick.evaluation import accumulators
 from nextpick.evaluation.accumulators import CANDIDATES, CEILING, Accumulator, MetricParts, Sums, add, real_items
 from nextpick.evaluation.incumbents import Incumbent
 from nextpick.evaluation.money import Money, PriceCounts, Sales
+from nextpick.evaluation.splits import Grouping
 from nextpick.inference.answering import Inference, Recommendations, Shard
 from nextpick.inference.conditions import attribute_named
 from nextpick.inference.options import read_excluded, shaping_for
@@ -78,14 +79,14 @@ class WindowFit:
         shaping = shaping_for(model, rules, data.items)
         return cls(model, fitted_fold, shaping, read_excluded(model, rules, everyone), incumbents, margin)
 
-    def accumulated(self, name: str, cuts: Cuts) -> Accumulator:
-        """Score every method on the queries in `cuts`. The report calls the window by this `name`."""
+    def accumulated(self, name: str, cuts: Cuts, groupings: Sequence[Grouping] = ()) -> Accumulator:
+        """Score every method on the queries in `cuts`, also by the `groupings`. The window has this `name`."""
         data = self.fitted_fold.data
         parts = []
         takings = []
         sums: Sums = {}
         price_counts: PriceCounts = Counter()
-        for shard in self.fitted_fold.map(self._shard_sums, cuts, "Scoring the window"):
+        for shard in self.fitted_fold.map(partial(self._shard_sums, groupings), cuts, "Scoring the window"):
             parts.append(shard.parts)
             takings.append(shard.takings)
             add(sums, shard.sums)
@@ -118,7 +119,7 @@ class WindowFit:
         given = queries.given and queries.given.lists
         return Inference(self._with_baselines, request, self.shaping, excluded, given=given)
 
-    def _shard_sums(self, cuts: Cuts) -> _ShardSums:
+    def _shard_sums(self, groupings: Sequence[Grouping], cuts: Cuts) -> _ShardSums:
         task = self.model.pipeline.task
         metric = task.measure
         queries, truths = self.fitted_fold.queries(cuts)
@@ -130,6 +131,7 @@ class WindowFit:
 
         parts: MetricParts = {}
         sums: Sums = {}
+        lists_by_target = {}
         for target, head in self.model.heads.items():
             truth = truths[target]
             served = inference.lists_by(shard, head)
@@ -137,6 +139,7 @@ class WindowFit:
             for name, incumbent in self.incumbents.items():
                 lists[name] = incumbent.lists(queries, target, otherwise=baselines["sellers"])
             lists |= baselines
+            lists_by_target[target] = lists
             true_candidates = accumulators.hits_of(candidates, truth)
             parts[target] = accumulators.metric_parts({**lists, CEILING: true_candidates}, truth, metric)
 
@@ -147,6 +150,8 @@ class WindowFit:
             if target == self.model.target_named(None):
                 money = self._money(queries, cuts, target)
                 takings = accumulators.takings(listed, truth, money)
+        for grouping in groupings:
+            add(sums, grouping.sums(queries, lists_by_target, truths, metric))
         return _ShardSums(parts, sums, takings, money.counts)
 
     def _proposed_by(self, shard: Shard) -> dict[str, Array]:

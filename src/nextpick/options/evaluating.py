@@ -29,6 +29,9 @@ class BacktestOptions(Margin):
     seeds: int = option("Fit with so many seeds, and widen the intervals by their spread.", "N", 1)
     audience: int | None = option("Also score audiences of so many users.", "N")
     audience_for: IdTable = option("The items that get one. By default, the 200 best sellers.", "FILE")
+    split_by: Texts = option(
+        "Also give the scores for each value of this attribute of the users or items.", "COLUMN", (), repeated=True
+    )
     sample_ids: bool = option("Show the sample users' real ids in the page, and not numbers.", default=False)
 
 

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from nextpick.errors import InputError
-from nextpick.evaluation.results import Backtest, Experiment, Results
+from nextpick.evaluation.results import Backtest, Experiment, Results, Split
 from nextpick.io.stores.uploads import check_upload, uploading
-from nextpick.model.summary import LABELS, aligned
+from nextpick.model.summary import LABELS, SERVED, aligned
 from nextpick.runtime.permissions import FOLDER_MODE
 from nextpick.runtime.scratch_files import replacing
 from nextpick.runtime.store_urls import store_url
@@ -89,7 +89,17 @@ def _asides(results: Results) -> list[str]:
         lines.append(
             f"Audiences of {results.audience_size:,} held {ours:.1%} of the buyers, and a simple rule's {rules:.1%}."
         )
-    return lines
+    tables = [line for split in results.splits for line in ("", *_split_table(split))]
+    return [*lines, *tables, ""] if tables else lines
+
+
+def _split_table(split: Split) -> list[str]:
+    rows = [[f"By the {split.side}s' {split.attribute}", "queries", SERVED, "best baseline"]]
+    for group in split.groups:
+        scores = (f"{group.scores[method]:.4f}" for method in (SERVED, group.best_baseline))
+        name = group.name if group.name.isprintable() else repr(group.name)
+        rows.append([name, f"{group.queries:,}", *scores])
+    return aligned(rows)
 
 
 def _experiment_text(results: Experiment) -> str:
