@@ -114,7 +114,7 @@ def groupings(data: Dataset, names: Iterable[str]) -> list[Grouping]:
     """One for each of the `names` among the attributes of the `data`'s users, and one among its items'."""
     sides = {"user": data.user_attributes, "item": data.item_attributes}
     known = {side: table.table.drop("user", "time", AS_OF, strict=False).columns for side, table in sides.items()}
-    found = {}
+    found: dict[tuple[str, str], Grouping] = {}
     for name in names:
         column = name.strip().lower()
         holders = [side for side in sides if column in known[side]]
