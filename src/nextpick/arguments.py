@@ -46,6 +46,7 @@ class RecommenderArguments(TypedDict, total=False):
     visitor_col: str | None
     position_col: str | None
     name_col: str | None
+    parent_col: str | None
     ignore_col: str | Iterable[str] | None
     features: str | Iterable[str] | None
     products: str | Iterable[str] | None
@@ -77,16 +78,20 @@ class EvaluateArguments(TypedDict, total=False):
     seeds: int | None
     audience: int | None
     audience_for: IdList | None
+    split_by: str | Iterable[str] | None
     sample_ids: bool | None
     allow: IdList | None
     deny: IdList | None
     where: str | Iterable[str] | None
     max_per: Mapping[str, int] | str | None
     eligible: str | Iterable[str] | None
+    match: Mapping[str, str] | str | None
     not_within: str | None
     exclude: TableSource | None
     mix: Mapping[str, int] | str | None
     boost: str | None
+    explore: int | None
+    pin: TableSource | Mapping[Any, int] | None
 
 
 class UpdateArguments(TypedDict, total=False):
@@ -111,6 +116,7 @@ class UpdateArguments(TypedDict, total=False):
     visitor_col: str | None
     position_col: str | None
     name_col: str | None
+    parent_col: str | None
     ignore_col: str | Iterable[str] | None
     features: str | Iterable[str] | None
     products: str | Iterable[str] | None
@@ -135,6 +141,7 @@ class ListArguments(TypedDict, total=False):
 
     k: int | None
     cart: TableSource | None
+    attributes: TableSource | None
     with_: str | Iterable[str] | None
     comes: bool | None
     explain: bool | None
@@ -144,11 +151,15 @@ class ListArguments(TypedDict, total=False):
     where: str | Iterable[str] | None
     max_per: Mapping[str, int] | str | None
     eligible: str | Iterable[str] | None
+    match: Mapping[str, str] | str | None
     only: Literal["repeats", "new"] | None
     not_within: str | None
     exclude: TableSource | None
     mix: Mapping[str, int] | str | None
     boost: str | None
+    explore: int | None
+    pin: TableSource | Mapping[Any, int] | None
+    who: str | Iterable[str] | None
     at: str | date | None
     holdout: float | None
     holdout_seed: int | None
@@ -162,6 +173,7 @@ class RankArguments(TypedDict, total=False):
     """The options of `Recommender.rank`."""
 
     cart: TableSource | None
+    attributes: TableSource | None
     with_: str | Iterable[str] | None
     comes: bool | None
     allow: IdList | None
@@ -169,6 +181,7 @@ class RankArguments(TypedDict, total=False):
     where: str | Iterable[str] | None
     max_per: Mapping[str, int] | str | None
     eligible: str | Iterable[str] | None
+    match: Mapping[str, str] | str | None
     only: Literal["repeats", "new"] | None
     not_within: str | None
     exclude: TableSource | None
@@ -187,13 +200,14 @@ class RankArguments(TypedDict, total=False):
 class AudienceArguments(TypedDict, total=False):
     """The options of `Recommender.audience`."""
 
-    where: str | Iterable[str] | None
     who: str | Iterable[str] | None
+    where: str | Iterable[str] | None
     k: int | None
     event: str | None
     allow: IdList | None
     deny: IdList | None
     eligible: str | Iterable[str] | None
+    match: Mapping[str, str] | str | None
     only: Literal["repeats", "new"] | None
     not_within: str | None
     exclude: TableSource | None
@@ -215,6 +229,34 @@ class TrendingArguments(TypedDict, total=False):
     max_per: Mapping[str, int] | str | None
     at: str | date | None
     encoding: str | None
+
+
+class WhyArguments(TypedDict, total=False):
+    """The options of `Recommender.why`."""
+
+    k: int | None
+    cart: TableSource | None
+    attributes: TableSource | None
+    event: str | None
+    allow: IdList | None
+    deny: IdList | None
+    where: str | Iterable[str] | None
+    max_per: Mapping[str, int] | str | None
+    eligible: str | Iterable[str] | None
+    match: Mapping[str, str] | str | None
+    only: Literal["repeats", "new"] | None
+    not_within: str | None
+    exclude: TableSource | None
+    mix: Mapping[str, int] | str | None
+    boost: str | None
+    explore: int | None
+    pin: TableSource | Mapping[Any, int] | None
+    who: str | Iterable[str] | None
+    at: str | date | None
+    encoding: str | None
+    time_format: str | None
+    events: Mapping[str, str] | str | None
+    statuses: Mapping[str, str] | str | None
 
 
 class SimilarArguments(TypedDict, total=False):
@@ -269,6 +311,7 @@ class CompareArguments(TypedDict, total=False):
     visitor_col: str | None
     position_col: str | None
     name_col: str | None
+    parent_col: str | None
     ignore_col: str | Iterable[str] | None
     features: str | Iterable[str] | None
     products: str | Iterable[str] | None

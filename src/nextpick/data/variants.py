@@ -36,27 +36,32 @@ class Variants:
             return items
         return np.where((items >= 0) & (items < len(self.product)), self.product.take(items, mode="clip"), items)
 
-    def as_products(self, lists: Ragged) -> Ragged:
-        """The `lists` with each product in the place of its first variant."""
+    def one_each(self, lists: Ragged) -> Ragged:
+        """The `lists` with only the first variant of each product."""
         if not self:
             return lists
         is_first = np.zeros(len(lists.values), bool)
         is_first[np.unique(self._keys(lists), return_index=True)[1]] = True
-        return Ragged(lists.offsets, self.products_of(lists.values)).where(is_first)
+        return lists.where(is_first)
 
-    def as_sets(self, lists: Ragged) -> Ragged:
-        """The distinct products of the ascending `lists`, ascending."""
-        if not self:
-            return lists
-        return Ragged.distinct(row_ids(lists.offsets), self.products_of(lists.values), lists.rows)
+    def as_taken(self, lists: Ragged, truth: Ragged) -> Ragged:
+        """`one_each` of the `lists`, for a metric: in the variant that the `truth` has, which has `one_each` too."""
+        if not self or not len(truth.values):
+            return self.one_each(lists)
+        lists = self.one_each(lists)
+        true_keys = self._keys(truth)
+        order = np.argsort(true_keys)
+        keys = self._keys(lists)
+        nearest = order.take(np.searchsorted(true_keys[order], keys), mode="clip")
+        return Ragged(lists.offsets, np.where(true_keys[nearest] == keys, truth.values[nearest], lists.values))
 
     def with_siblings(self, lists: Ragged) -> Ragged:
         """The ascending `lists`, with all other variants of their products."""
         if not self:
             return lists
-        products = self.as_sets(lists)
-        siblings = self._members.take(np.where(products.values < len(self.product), products.values, -1))
-        row = row_ids(products.offsets).repeat(siblings.lengths)
+        products = self.products_of(lists.values)
+        siblings = self._members.take(np.where(products < len(self.product), products, -1))
+        row = row_ids(lists.offsets).repeat(siblings.lengths)
         return lists.union(Ragged.distinct(row, siblings.values, lists.rows))
 
     def any_of(self, lists: Ragged, chances: Array) -> Array:

@@ -21,6 +21,7 @@ from nextpick.evaluation.paired_comparison import compare
 from nextpick.evaluation.results import Backtest, Sample, WindowHits
 from nextpick.evaluation.samples import anonymous, samples
 from nextpick.evaluation.scope import task_scope
+from nextpick.evaluation.splits import Grouping, groupings
 from nextpick.evaluation.window_fit import WindowFit, unit_amounts
 from nextpick.evaluation.windows import past_of, windows
 from nextpick.inference.audience import audience_size
@@ -34,7 +35,6 @@ from nextpick.model.pipeline import shards_of
 from nextpick.model.summary import BASELINES, SERVED
 from nextpick.options.evaluating import BacktestOptions
 from nextpick.options.lists import ListOptions, ShopRules
-from nextpick.rankers.base import weighted_total
 from nextpick.recipes import Recipe
 from nextpick.runtime.progress import stage
 from nextpick.tasks.adoption import Adoption
@@ -43,6 +43,7 @@ from nextpick.tasks.folds import Cuts, Fold
 from nextpick.train import train
 from nextpick.train.fitted_fold import FittedFold, cut_queries
 from nextpick.train.hits import count_hits
+from nextpick.train.importance import family_shares, feature_shares, mean_shares
 from nextpick.train.leaks import without_leaks
 
 MAX_QUERIES = 200_000  # a window; more would not narrow the intervals enough to pay for the time
@@ -144,7 +145,7 @@ def backtest(data: Dataset, task: Task, contest: Contest, account: Account) -> B
     recipe = recipe.model_copy(update={"signals": recipe.possible_signals})  # each window has its own plan
     sums = summed(accumulators)
     list_count = len(task.targets) * sum(len(window.user) for window in accumulators)
-    features = breakdowns.shares(weighted_total([trial.importance for trial in trials], [1] * len(trials)))
+    features = mean_shares([trial.importance for trial in trials])
     audiences = [trial.audiences for trial in trials if trial.audiences]
     audience_scores = compare("Audiences", audiences, task.targets) if audiences else None
     if audiences and audience_scores is None:
@@ -158,9 +159,10 @@ def backtest(data: Dataset, task: Task, contest: Contest, account: Account) -> B
         ranked=bool(features),
         audiences=audience_scores,
         audience_size=contest.options.audience,
+        splits=[grouping.split(sums, task.targets) for grouping in referee.groupings],
         candidate_recall=breakdowns.recall(sums, CANDIDATES),
         sources=breakdowns.sources(sums, recipe, list_count),
-        families=breakdowns.families(features, recipe),
+        families=family_shares(features, recipe),
         features=features,
         calibration=breakdowns.calibration(sums),
         hits=[trial.hits for trial in reversed(trials)],
@@ -190,6 +192,7 @@ class _Referee:
     contest: Contest
     incumbents: dict[str, Incumbent]
     audience_items: Array | None
+    groupings: list[Grouping]
 
     @classmethod
     def of(cls, data: Dataset, task: Task, contest: Contest, folds: list[Fold]) -> "_Referee":
@@ -210,7 +213,7 @@ class _Referee:
             items = np.setdiff1d(data.items.encode(contest.audience_for), np.int32(UNKNOWN))
             if not len(items):
                 raise InputError(f"--audience-for names no item of the log, which has {data.items.values[0]!r}.")
-        return cls(data, task, contest, incumbents, items)
+        return cls(data, task, contest, incumbents, items, groupings(data, contest.options.split_by))
 
     def trials(self, folds: list[Fold]) -> list[_Trial]:
         """Latest first, for the windows that have queries and enough before them. Only the latest has samples."""
@@ -260,7 +263,6 @@ class _Referee:
         caveats = []
         if len(cuts) < len(all_cuts):
             caveats = [f"{name}: all counts and totals are of a random {len(cuts):,} of the {len(all_cuts):,} queries."]
-        importances = [model.heads[target].importance() for target in self.task.targets]
         hits = count_hits(window_fit.fitted_fold, model.heads, _HIT_QUERIES, contest.seed)
         audiences = None
         if contest.options.audience is not None:
@@ -268,10 +270,10 @@ class _Referee:
         return _Trial(
             fold=fold,
             samples=samples(window_fit, cuts, contest.seed) if with_samples else [],
-            accumulator=window_fit.accumulated(name, cuts),
+            accumulator=window_fit.accumulated(name, cuts, self.groupings),
             audiences=audiences,
             hits=WindowHits(name, hits.predicted, hits.real),
-            importance=weighted_total(importances, list(self.task.targets.values())),
+            importance=feature_shares(model.heads, self.task.targets),
             notes=notes,
             caveats=caveats,
         )

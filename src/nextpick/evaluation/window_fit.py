@@ -1,9 +1,9 @@
 """Ask a model, the baselines and the incumbents about one window, as `recommend` would with the shop's rules."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -16,9 +16,10 @@ from nextpick.evaluation import accumulators
 from nextpick.evaluation.accumulators import CANDIDATES, CEILING, Accumulator, MetricParts, Sums, add, real_items
 from nextpick.evaluation.incumbents import Incumbent
 from nextpick.evaluation.money import Money, PriceCounts, Sales
+from nextpick.evaluation.splits import Grouping
 from nextpick.inference.answering import Inference, Recommendations, Shard
 from nextpick.inference.conditions import attribute_named
-from nextpick.inference.options import read_excluded, shaping_for
+from nextpick.inference.options import read_excluded, read_pinned, shaping_for
 from nextpick.inference.request import Request
 from nextpick.inference.shaping import Shaping
 from nextpick.kernels.arrays import NOTHING, Array, Ragged, positions_in_rows, row_ids
@@ -52,6 +53,7 @@ class WindowFit:
         fitted_fold: The window, with the model's pipeline.
         shaping: The shop's rules.
         excluded: By user code, the items that they must not get.
+        pins: By user code, the items that have given places.
         incumbents: Other systems' lists, by name.
         margin: The item attribute with the profit on a unit.
     """
@@ -60,6 +62,7 @@ class WindowFit:
     fitted_fold: FittedFold
     shaping: Shaping
     excluded: Ragged | None
+    pins: Scored | None
     incumbents: Mapping[str, Incumbent]
     margin: str | None
 
@@ -76,16 +79,17 @@ class WindowFit:
         data = model.data
         everyone = replace(Request.of(model, np.arange(len(data.users)), None), users=data.users.values)
         shaping = shaping_for(model, rules, data.items)
-        return cls(model, fitted_fold, shaping, read_excluded(model, rules, everyone), incumbents, margin)
+        excluded = read_excluded(model, rules, everyone)
+        return cls(model, fitted_fold, shaping, excluded, read_pinned(model, rules, everyone), incumbents, margin)
 
-    def accumulated(self, name: str, cuts: Cuts) -> Accumulator:
-        """Score every method on the queries in `cuts`. The report calls the window by this `name`."""
+    def accumulated(self, name: str, cuts: Cuts, groupings: Sequence[Grouping] = ()) -> Accumulator:
+        """Score every method on the queries in `cuts`, also by the `groupings`. The window has this `name`."""
         data = self.fitted_fold.data
         parts = []
         takings = []
         sums: Sums = {}
         price_counts: PriceCounts = Counter()
-        for shard in self.fitted_fold.map(self._shard_sums, cuts, "Scoring the window"):
+        for shard in self.fitted_fold.map(partial(self._shard_sums, groupings), cuts, "Scoring the window"):
             parts.append(shard.parts)
             takings.append(shard.takings)
             add(sums, shard.sums)
@@ -116,12 +120,15 @@ class WindowFit:
         request = Request.of(self.model, queries.user, None)
         excluded = None if self.excluded is None else self.excluded.take(queries.user)
         given = queries.given and queries.given.lists
-        return Inference(self._with_baselines, request, self.shaping, excluded, given=given)
+        pins = None if self.pins is None else self.pins.take(queries.user)
+        return Inference(self._with_baselines, request, self.shaping, excluded, given=given, pins=pins)
 
-    def _shard_sums(self, cuts: Cuts) -> _ShardSums:
+    def _shard_sums(self, groupings: Sequence[Grouping], cuts: Cuts) -> _ShardSums:
         task = self.model.pipeline.task
         metric = task.measure
-        queries, truths = self.fitted_fold.queries(cuts)
+        queries, taken = self.fitted_fold.queries(cuts)
+        variants = queries.variants
+        truths = {target: variants.one_each(items) for target, items in taken.items()}
         inference = self._inference(queries)
         shard = inference.shard(queries, slice(0, len(queries)))
         candidates = shard.candidates.lists if shard.eligible is None else shard.candidates.lists.where(shard.eligible)
@@ -130,23 +137,28 @@ class WindowFit:
 
         parts: MetricParts = {}
         sums: Sums = {}
+        lists_by_target = {}
         for target, head in self.model.heads.items():
             truth = truths[target]
             served = inference.lists_by(shard, head)
             lists = {SERVED: served.scored.lists}
             for name, incumbent in self.incumbents.items():
                 lists[name] = incumbent.lists(queries, target, otherwise=baselines["sellers"])
-            lists |= baselines
-            true_candidates = accumulators.hits_of(candidates, truth)
+            lists = {name: variants.as_taken(ranked, truth) for name, ranked in (lists | baselines).items()}
+            lists_by_target[target] = lists
+            reached = variants.as_taken(candidates, truth)
+            true_candidates = accumulators.hits_of(reached, truth)
             parts[target] = accumulators.metric_parts({**lists, CEILING: true_candidates}, truth, metric)
 
             listed = {name: real_items(ranked, metric.k and self.shaping.k) for name, ranked in lists.items()}
-            add(sums, accumulators.contents({**listed, CANDIDATES: candidates}, truth, queries.owned, queries.n_items))
-            add(sums, _sources(proposed_by, truth.contains(shard.candidates.query, shard.candidates.items)))
-            add(sums, {("calibration", SERVED): _calibration(served, truth, head.sets)})
+            add(sums, accumulators.contents({**listed, CANDIDATES: reached}, truth, queries.owned, queries.n_items))
+            add(sums, _sources(proposed_by, taken[target].contains(shard.candidates.query, shard.candidates.items)))
+            add(sums, {("calibration", SERVED): _calibration(served, variants.with_siblings(truth), head.sets)})
             if target == self.model.target_named(None):
                 money = self._money(queries, cuts, target)
                 takings = accumulators.takings(listed, truth, money)
+        for grouping in groupings:
+            add(sums, grouping.sums(queries, lists_by_target, truths, metric))
         return _ShardSums(parts, sums, takings, money.counts)
 
     def _proposed_by(self, shard: Shard) -> dict[str, Array]:

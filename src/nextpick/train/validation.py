@@ -50,7 +50,8 @@ class ValidationSet:
         """Each query's part of the `metric`, if the `head` served this `mix`."""
         variants = self.variants
         listed = replace(head, mix=mix).decide(self.scores, metric.k, ItemFilter().with_variants(variants))
-        numerators, denominators = metric.per_query(variants.as_products(listed.lists), variants.as_sets(self.truth))
+        truth = variants.one_each(self.truth)
+        numerators, denominators = metric.per_query(variants.as_taken(listed.lists, truth), truth)
         return numerators / denominators.sum()
 
 
