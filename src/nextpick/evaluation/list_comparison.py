@@ -91,7 +91,7 @@ def compare(
         check_spelt_alike(table, true_rows, name, "the truth")  # or it would lose for its zeros
     true_rows, caveats = purchases_alone(true_rows, meanings, tables.values(), targets)
     paying = [event for event in events_of(true_rows) if meanings.event_meaning(event) == "buy"]
-    aligned = Aligned.of(tables, true_rows, metric, k, targets, everyone)
+    aligned = Aligned.of(tables, true_rows, metric, k, targets, everyone).by_product(asked.items, given)
     heaviest = _heaviest(aligned, paying)
     catalogue = _catalogue(asked.items, given, aligned.items)
     money = _money(aligned, heaviest, paying, catalogue, asked.margin)

@@ -7,11 +7,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
+from nextpick.data.attribute_rows import aligned as aligned_rows
+from nextpick.data.attribute_rows import latest_rows
 from nextpick.data.ids import UNKNOWN, Ids
 from nextpick.data.read_spec import ReadSpec
+from nextpick.data.variants import Variants
 from nextpick.errors import InputError
 from nextpick.io.id_lists import IdList, read_ids
+from nextpick.io.keyed_tables import read_attributes
 from nextpick.io.lists import events_of, named, read_lists
+from nextpick.io.schemas import parent_among
 from nextpick.io.tables import TableSource
 from nextpick.io.truths import read_truth
 from nextpick.kernels.arrays import NOTHING, Ragged, offsets_of
@@ -89,6 +94,24 @@ class Aligned:
                 raise InputError(f"There is nobody to score: the truth has no items{for_event}{among_users}.")
         return cls(measure, user_ids, item_ids, weights, lists, by_event)
 
+    def by_product(self, catalogue: TableSource | None, spec: ReadSpec) -> "Aligned":
+        """With one variant for all of a product that a user took, if the `catalogue` has any by the `spec`."""
+        table = pl.DataFrame() if catalogue is None else latest_rows(read_attributes(catalogue, "item", spec))
+        if (parent := parent_among(table.columns, spec)) is None:
+            return self
+        parents, _ = aligned_rows(table.select("item", parent), "item", self.items.extended(table["item"]))
+        variants = Variants.of(parents[parent])
+        true_rows = {}
+        for event, rows in self.true_rows.items():
+            product = pl.Series(variants.products_of(rows["item"].to_numpy()))
+            true_rows[event] = rows.with_columns(pl.col("item").min().over("user", pl.lit(product)))
+        merged = replace(self, true_rows=true_rows)
+        lists = {
+            name: {event: variants.as_taken(ranked, merged.truth(event)) for event, ranked in by_event.items()}
+            for name, by_event in self.lists.items()
+        }
+        return replace(merged, lists=lists)
+
     def truth(self, event: Event) -> Ragged:
         """Each user's true items for an `event`."""
         rows = self.true_rows[event]
@@ -103,6 +126,7 @@ def score(
     targets: Mapping[str, float] | None = None,
     users: IdList | None = None,
     reading: ReadOptions | None = None,
+    items: TableSource | None = None,
 ) -> Score:
     """Compare recommendations with what happened.
 
@@ -114,6 +138,7 @@ def score(
         targets: The events to score apart, each with its weight.
         users: Everyone to score. By default, the users of both tables.
         reading: The names of columns that are not recognised, and how to read the files.
+        items: A catalogue with a column that groups variants. Then any variant of a listed product is a hit.
     """
     spec = ReadSpec.said(reading)
     Metric.parse(metric, 1 if k is None else k)  # before the files are read
@@ -125,7 +150,7 @@ def score(
     true_rows, caveats = purchases_alone(true_rows, meanings, lists.values(), targets)
     for caveat in caveats:
         logger.info("%s", caveat)
-    aligned = Aligned.of(lists, true_rows, metric, k, targets, everyone)
+    aligned = Aligned.of(lists, true_rows, metric, k, targets, everyone).by_product(items, spec)
     weights = aligned.weights
     values = {}
     counted = np.zeros(len(aligned.users), bool)

@@ -199,7 +199,7 @@ class AudienceFinder:
         return self._by_item(pairs, rows, row_of_item), np.nan_to_num(keenness, nan=-np.inf)
 
     def _beyond_pools(self, items_for: Callable[[slice], Any], row_of_item: Array, rows: slice) -> tuple[Scored, Array]:
-        """Of the `items_for` the rows: the pairs that are in no pool, and by item code how many users could get each."""
+        """Of the `items_for` the rows: the pairs that are in no pool, and by item how many users could get each."""
         retrieval, shut_out = self._retrieved(rows)
         wanted = items_for(rows)
         wanted = wanted.where(

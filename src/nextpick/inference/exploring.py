@@ -53,8 +53,8 @@ def explorable(model: Model, queries: Queries, keys: Array, allowed: Allowed) ->
         newest = Scored.unscored(same_for_all(launches.newest(queries), len(queries)))
         lists = lists.union(newest.top(len(newest.items), allowed).lists)
     sales = launches.sales(queries, lists, ranker.level)
-    if queries.stream is not None and (rate := _takes_per_impression(queries.stream)):
-        sales = Sales(sales.real, rate * counts(queries.stream, queries.as_of, lists, SHOWN)[N_HALF_LIVES - 1])
+    if queries.stream is not None and (take_rate := _takes_per_impression(queries.stream)):
+        sales = Sales(sales.real, take_rate * counts(queries.stream, queries.as_of, lists, SHOWN)[N_HALF_LIVES - 1])
     shape, rate = sales.posterior
     history = queries.history
     keys = fingerprints(keys, history.last(history.item) * (queries.user < 0))  # visitors with no id differ by that

@@ -190,7 +190,7 @@ def _inference(model: Model, users: IdList | None, history: TableSource | None, 
 def _report_out_of_range(shaping: Shaping, request: Request) -> None:
     for rule in shaping.ranges:
         values = rule.of_user[request.codes] if request.attributes is None else rule.of_user[:-1]
-        if count := np.count_nonzero(~rule.masks.any(axis=1)[values]):
+        if count := int((rule.masks.sum(axis=1)[values] == 0).sum()):
             logger.warning(
                 f"--match leaves no list for {counted(count, 'user')}, whose {rule.user_column} has no items."
             )

@@ -50,7 +50,7 @@ class Range(NamedTuple):
         by_cell[UNKNOWN] = False
         masks = by_cell.take(np.append(distinct.encode(cells), UNKNOWN), axis=1)
         found = cls(user_column, values, masks, np.zeros(0, np.int32)).for_users(users)
-        if not by_cell.any(axis=1)[found.of_user].any():
+        if not by_cell[np.unique(found.of_user)].any():
             of_item, of_user = (column.drop_nulls().first() for column in (cells, users.table[user_column]))
             raise InputError(
                 f"match would leave every list empty: the items' {item_column!r} is like {of_item!r}, "

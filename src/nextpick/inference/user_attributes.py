@@ -14,7 +14,7 @@ from nextpick.kernels.arrays import Array
 
 
 def with_given(stored: Attributes, users: Array, given: pl.DataFrame) -> Attributes:
-    """One row for each of the codes in `users`: that of the `given` table, and the `stored` values where it has none."""
+    """One row for each of the codes in `users`: that of the `given` table, whose gaps the `stored` values fill."""
     table = stored.table[np.where(users == UNKNOWN, 0, users)] if len(stored.table) else stored.table
     table = table.select(pl.when(pl.Series(users != UNKNOWN)).then(pl.all()))
     for column in given:

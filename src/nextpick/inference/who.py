@@ -1,4 +1,4 @@
-"""Who gets a list or is in an audience: by their attributes, by how long they were away, and by their chance to come."""
+"""Who gets a list or is in an audience: by their attributes, their time away, and their chance to come."""
 
 import re
 from collections.abc import Sequence

@@ -26,7 +26,8 @@ from nextpick.signals.common.stream_reading import MINUTE, ages, counts
 from nextpick.signals.factors import Factors
 
 LAUNCHES = "rules.launches"  # the name of their state, beside the signals'
-FEATURES = ("constant", "volume", "steps", "relatives' sales", "nearest relative", "relatives had", "taste")
+_OF_USER = ("constant", "newcomer", "volume", "steps", "recent steps", "variety")
+FEATURES = (*_OF_USER, "relatives' sales", "nearest relative", "relatives had", "taste")
 ENOUGH = 20  # sales, made or missed, after which an item is no launch any more
 YOUNG = 2  # in the schema's units, since an item's first event
 _PRIOR_SALES = 1.0  # the shape of the gamma prior
@@ -170,23 +171,21 @@ class Launches:
         """The `FEATURES` of the launches in some `lists`, one for each of the `queries`."""
         history = self._history(queries)
         query = row_ids(lists.offsets)
+        opens_step = queries.history.opens_step.astype(np.float32)
+        volume = row_sums(history.offsets, history.scores)
+        steps = row_sums(history.offsets, opens_step)
+        recent_steps = row_sums(history.offsets, opens_step * _fading(queries))
+        variety = history.summed(queries.n_items).lists.lengths
+        amounts = np.log([volume + 0.05, steps + 0.5, recent_steps + 0.05, variety + 0.5])
+        of_users = np.vstack([np.ones(len(steps)), steps == 0, amounts])
+
         rows = self._rows(lists.values)
-        volume = row_sums(history.offsets, history.scores)[query]
-        steps = row_sums(history.offsets, queries.history.opens_step.astype(np.float32))[query]
-        related = self.related(queries).lookup(lists, queries.n_items)
         nearest = self.state["nearest"][rows]
+        lift = _lift(self.related(queries).lookup(lists, queries.n_items), volume[query])
         vectors = self.state["vectors"]
-        return np.array(
-            [
-                np.ones(len(query)),
-                np.log(volume + 0.05),
-                np.log(steps + 0.5),
-                np.log(self.state["shares"][rows]),
-                nearest,
-                np.log(_lift(related, volume)) * (nearest > 0),
-                similarities(unit_rows(pooled(history, vectors)), lists, vectors),
-            ]
-        )
+        taste = similarities(unit_rows(pooled(history, vectors)), lists, vectors)
+        shares = self.state["shares"][rows]
+        return np.vstack([of_users[:, query], np.log(shares), nearest, np.log(lift) * (nearest > 0), taste])
 
     def related(self, queries: Queries) -> Scored:
         """The launches whose relatives each of the `queries` has had, by how many events of an average user that is."""
@@ -307,10 +306,13 @@ class Launches:
 
         def faded() -> Scored:
             history = queries.history
-            weights = np.exp2(-np.minimum(queries.age / np.float32(_HALF_LIFE), 60)) * ~self.has(history.item)
-            return Scored(history.offsets, history.item, weights.astype(np.float32))
+            return Scored(history.offsets, history.item, _fading(queries) * ~self.has(history.item))
 
         return queries.shared_for("faded", self, faded)
+
+
+def _fading(queries: Queries) -> Array:
+    return np.exp2(-np.minimum(queries.age / _HALF_LIFE, 60), dtype=np.float32)
 
 
 def _lift(related: Array, volume: Array) -> Array:

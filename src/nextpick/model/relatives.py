@@ -66,7 +66,7 @@ def _by_terms(terms: Scored, width: int, items: Array, sellers: Array) -> Scored
 
 def _by_vectors(vectors: Array, items: Array, sellers: Array) -> Scored:
     """Cosines about the sellers' mean, since an encoder's vectors all point much the same way."""
-    has_one = vectors.any(axis=1)
+    has_one = np.count_nonzero(vectors, axis=1) > 0
     mean = vectors[sellers].sum(axis=0) / max(has_one[sellers].sum(), 1)
     vectors = unit_rows(vectors - mean) * has_one[:, None]
     parts = [Scored.empty(0)]

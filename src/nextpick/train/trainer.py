@@ -58,7 +58,7 @@ def train(data: Dataset, task: Task, recipe: Recipe, seed: int, earlier: Pipelin
     with stage("Learning who takes new items"):
         for_launches = one_task(partial(fit_launch_rankers, data, task, seed))
     heads = {target: replace(head, launch=for_launches[target]) for target, head in heads.items()}
-    pipeline = Pipeline.fit_whole(recipe, task, data, earlier and earlier.launches_state)
+    pipeline = Pipeline.fit_whole(recipe, task, data, None if earlier is None else earlier.launches_state)
     return Model(data, pipeline, heads, task.now(data), summary)
 
 
