@@ -2,6 +2,7 @@ import shutil
 
 import pytest
 from playwright.sync_api import sync_playwright
+from postgres import running_cluster
 from shops import SHOPS, K, Shop, quick
 
 from nextpick import Recommender
@@ -32,6 +33,24 @@ def browser():
         pytest.skip("Chromium is not on PATH")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    with running_cluster() as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def journal(request, tmp_path):
+    """Where an empty journal can be: a folder, or PostgreSQL if a test asks for that."""
+    if getattr(request, "param", "folder") == "folder":
+        yield tmp_path / "journal"
+        return
+    # A journal must rely on neither default.
+    settings = {"synchronous_commit": "off", "default_transaction_isolation": "repeatable read"}
+    with request.getfixturevalue("cluster").database(**settings) as url:
+        yield url
 
 
 @pytest.fixture(autouse=True)

@@ -1,24 +1,18 @@
 """Logs from, and lists to, a real PostgreSQL that these tests start."""
 
-import os
-import shutil
-import socket
-import subprocess
-import tempfile
 import traceback
-from pathlib import Path
 
 import polars as pl
 import psycopg
 import pytest
 from polars.testing import assert_frame_equal
+from postgres import PASSWORD
 from shops import K, purchases, quick
 
 from nextpick import InputError, Query, Recommender, write_lists
 from nextpick.cli import main
 from nextpick.io.tables import read_table
 
-PASSWORD = "made-up-for-tests"
 LISTS = pl.DataFrame(
     {
         "user": ["007", "007", "'); DROP TABLE sales; --"],
@@ -30,28 +24,8 @@ LISTS = pl.DataFrame(
 
 
 @pytest.fixture(scope="module")
-def url():
-    places = [os.environ["PATH"], *map(str, Path("/usr/lib/postgresql").glob("*/bin"))]
-    if not (initdb := shutil.which("initdb", path=os.pathsep.join(places))):
-        pytest.skip("PostgreSQL is not installed")
-    owner = "nobody" if hasattr(os, "geteuid") and os.geteuid() == 0 else None  # the server refuses to run as root
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "password").write_text(PASSWORD)
-        if owner:
-            shutil.chown(folder, owner)
-
-        def run(program, *arguments):
-            command = [Path(initdb).with_name(program), "-D", "data", *arguments]
-            subprocess.run(command, cwd=folder, user=owner, check=True, capture_output=True)
-
-        run("initdb", "-U", "shop", "-A", "scram-sha-256", "--pwfile=password", "-E", "UTF8", "--no-locale", "-N")
-        run("pg_ctl", "-l", "log", "-o", f"-h 127.0.0.1 -p {port} -k '' -F", "start")
-        try:
-            yield f"postgresql://shop:{PASSWORD}@127.0.0.1:{port}/postgres"
-        finally:
-            run("pg_ctl", "-m", "immediate", "stop")
+def url(cluster):
+    return cluster.url()
 
 
 @pytest.fixture

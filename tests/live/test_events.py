@@ -2,9 +2,11 @@
 
 import shutil
 from datetime import timedelta
+from pathlib import Path
 
 import polars as pl
 import pytest
+from postgres import in_both_databases
 from servers import items, post_events, refresh, served
 from shops import K, carts, day, log_of, name, purchases, quick, sessions
 
@@ -29,10 +31,10 @@ def live(tmp_path_factory):
 
 
 @pytest.fixture
-def shop(standing, tmp_path):
-    """A client, its watcher, and the folders of its model and its journal."""
+def shop(standing, journal, tmp_path):
+    """A client, its watcher, its model's folder, and its journal."""
     folder = shutil.copytree(standing, tmp_path / "model")
-    return *served(folder, journal=str(tmp_path / "journal")), folder, tmp_path / "journal"
+    return *served(folder, journal=str(journal)), folder, journal
 
 
 def event(item, minute=0, user="new", **fields):
@@ -55,6 +57,13 @@ def as_history(*events):
     return [{key: value for key, value in each.items() if key not in ("user", "visitor", "id")} for each in events]
 
 
+def stored_bytes(journal):
+    """A folder's files, or the rows of a server."""
+    if isinstance(journal, Path):
+        return b"".join(file.read_bytes() for file in journal.iterdir())
+    return repr(list(Journal(journal).after(0))).encode()
+
+
 def run(*arguments):
     with pytest.raises(SystemExit, match="0"):
         main(list(map(str, arguments)))
@@ -70,6 +79,7 @@ def test_events_count_as_a_history_would_in_any_order_and_in_any_server(shop, st
     assert listed(client, user=user) == expected == listed(served(folder, journal=str(journal))[0], user=user)
 
 
+@in_both_databases
 def test_an_event_counts_once_by_its_id_or_its_content(shop):
     client, _, _, journal = shop
     undated = {"user": "new", "item": "i01"}
@@ -126,6 +136,7 @@ def test_a_refund_that_names_only_its_order_takes_it_back(tmp_path):
     assert len(model.model.data.log) == len(log.unique())
 
 
+@in_both_databases
 def test_a_visitors_events_become_the_customers_unless_the_device_is_shared(shop, standing):
     client = shop[0]
     plain = served(standing)[0]
@@ -175,6 +186,7 @@ def test_an_item_that_is_ignored_sinks_until_it_is_taken(shop):
     assert listed(client, user="u0003") == expected
 
 
+@in_both_databases
 def test_answers_are_counted_once_by_model_id(shop):
     answers = [event("i01", minute, model_id="abc", event="purchase") for minute in range(3)]
     send(shop[0], *answers, event("i02", model_id="abc", event="impression"))
@@ -182,6 +194,7 @@ def test_answers_are_counted_once_by_model_id(shop):
     assert 'nextpick_answers_total{event="purchase",model_id="abc"} 3.0' in shop[0].get("/metrics").text
 
 
+@in_both_databases
 def test_items_change_the_rules_at_once_and_the_model_at_an_update(shop):
     client, _, folder, journal = shop
     best = listed(client, user="u0003")[0]["item"]
@@ -233,6 +246,7 @@ def test_a_wild_date_moves_neither_the_lists_nor_the_cutoff(live, tmp_path):
     assert (len(model.model.data.log), (model.model.now - cutoff) // 86_400_000) == (size + 31, 0)
 
 
+@in_both_databases
 def test_folding_equals_a_file_and_neither_trimming_nor_rollback_loses_an_event(shop, standing):
     client, watcher, folder, journal = shop
     days = [purchases(seed=at).events.filter(pl.col("time") < day(1)) for at in (1, 2, 3)]
@@ -270,6 +284,7 @@ def test_an_event_that_a_file_brought_too_counts_once(live, tmp_path):
 
 
 @pytest.mark.parametrize("names_journal", [True, False])
+@in_both_databases
 def test_erasure_reaches_the_journal(shop, tmp_path, names_journal):
     client, watcher, folder, journal = shop
     send(client, event("i20", user="forget-me", visitor="her-phone"), event("i21", user=None, visitor="her-phone"))
@@ -278,7 +293,7 @@ def test_erasure_reaches_the_journal(shop, tmp_path, names_journal):
     run("update", folder, "--forget", tmp_path / "forget.csv", *["--journal", journal] * names_journal)
     refresh(watcher)
     send(client, event("i23", user="forget-me"))
-    stored = b"".join(file.read_bytes() for file in journal.iterdir())
+    stored = stored_bytes(journal)
     assert b"stays" in stored and b"forget-me" not in stored and b"her-phone" not in stored
     assert listed(client, user="forget-me") == listed(client)
     assert not {"forget-me", "her-phone"} & set(Recommender.load(folder).model.data.users.values)
