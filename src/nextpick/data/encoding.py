@@ -162,10 +162,19 @@ def _event_codes(frame: pl.DataFrame, schema: Schema) -> Array:
     if "event" not in frame.columns or not schema.has_events:
         return np.full(len(frame), schema.events.index(schema.owning[0]), np.int8)
     events = frame["event"]
+    if events.dtype != pl.Enum:
+        return _codes_of_text(events, schema)
     names = events.unique()
     codes = np.array([schema.event_code(name) for name in names], np.int8)
-    if events.dtype != pl.Enum:
-        return codes[Ids(names).encode(events)]
     by_position = np.zeros(len(events.dtype.categories), np.int8)  # type: ignore[attr-defined]
     by_position[names.to_physical().to_numpy()] = codes
     return by_position[events.to_physical().to_numpy()]
+
+
+def _codes_of_text(events: pl.Series, schema: Schema) -> Array:
+    """One comparison for each name. For all else Polars plans a query, which would take a third of a request's time."""
+    codes = np.full(len(events), UNKNOWN, np.int8)
+    while UNKNOWN in codes:
+        name = events[int(codes.argmin())]
+        codes[(events == name).to_numpy()] = schema.event_code(name)
+    return codes

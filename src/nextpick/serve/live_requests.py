@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import timedelta
+from datetime import datetime, timedelta
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,7 +18,20 @@ from nextpick.live.records import EVENT, IMPRESSION, Record
 from nextpick.model.model import Model
 from nextpick.serve.encoding import EPOCH, encode
 from nextpick.serve.intake import user_key
-from nextpick.serve.messages import LiveEvent, UserQuery
+from nextpick.serve.messages import UserQuery
+
+
+class _StoredEvent(NamedTuple):
+    """The fields of `messages.Event`. They were checked when it came in, and Pydantic is slow to build even so."""
+
+    item: str | None
+    time: datetime
+    order: None
+    event: str | None
+    basket: str | None
+    price: float | None
+    quantity: float | None
+    context: dict[str, float | str | None]
 
 
 def encode_live(
@@ -35,7 +49,7 @@ def encode_live(
             continued.append(query)
             continue
         records, signed_in = follower.records_of(user_key(model, query.user), state.position)
-        events = [_as_event(record, model.data.schema) for record in records if _is_known(record, model.data.schema)]
+        events = _as_events(records, model.data.schema)
         continued.append(query.model_copy(update={"history": [*events, *query.history]}) if events else query)
         impressions += [(row, record) for record in records if record.kind == IMPRESSION]
         visitors += [(row, visitor) for visitor in signed_in]
@@ -50,16 +64,18 @@ def encode_live(
     return encode(model, continued, given, request)
 
 
-def _is_known(record: Record, schema: Schema) -> bool:
-    """Another model of the server may have known its event."""
-    return record.kind == EVENT and (record.event is None or schema.spec.event_meaning(record.event) is not None)
+def _as_events(records: list[Record], schema: Schema) -> list[_StoredEvent]:
+    """Those that the model knows. Another model of the server may have known the others."""
+    names = {record.event for record in records}
+    known = {name for name in names if name is None or schema.spec.event_meaning(name) is not None}
+    return [_as_event(record, schema) for record in records if record.kind == EVENT and record.event in known]
 
 
-def _as_event(record: Record, schema: Schema) -> LiveEvent:
+def _as_event(record: Record, schema: Schema) -> _StoredEvent:
     values = record.values
     context = {name: values[name] for name in schema.labels if name in values}
     context |= {name: values[name] for name in schema.numbers if isinstance(values.get(name), float)}
-    return LiveEvent.model_construct(
+    return _StoredEvent(
         item=record.item,
         time=EPOCH + timedelta(milliseconds=record.time),
         order=None,
