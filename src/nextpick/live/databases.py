@@ -113,12 +113,13 @@ class Sqlite(Database):
     placeholder = "?"
     begin = "BEGIN IMMEDIATE"
     position = "INTEGER PRIMARY KEY AUTOINCREMENT"
-    tidying = ("VACUUM", "PRAGMA wal_checkpoint(TRUNCATE)")
+    tidying = ("PRAGMA temp_store = FILE", "VACUUM", "PRAGMA temp_store = MEMORY", "PRAGMA wal_checkpoint(TRUNCATE)")
     _SETTINGS = (
         "journal_mode = WAL",
         "synchronous = FULL",
         "fullfsync = ON",  # a Mac's plain fsync stops at the drive's cache
         "secure_delete = ON",
+        "temp_store = MEMORY",  # or an insertion would first copy each page that it changes to a temporary file
         "cache_size = -65536",
         "wal_autocheckpoint = 16384",
         "journal_size_limit = 100000000",
@@ -157,9 +158,19 @@ class Postgres(Database):
 
     is_remote = True
     placeholder = "%s"
-    begin = "BEGIN; SET LOCAL synchronous_commit = on; SELECT pg_advisory_xact_lock(hashtext('nextpick_events'))"
+    begin = (
+        "BEGIN ISOLATION LEVEL READ COMMITTED; "  # at a higher one, it would not see the writer that it waited for
+        "SET LOCAL synchronous_commit = on; "
+        "SELECT pg_advisory_xact_lock(hashtext('nextpick_events'))"
+    )
     position = "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY"
     tidying = ("VACUUM nextpick_events",)
+    _SETTINGS = (
+        f"lock_timeout = '{_WAIT_SECONDS}s'",
+        f"idle_in_transaction_session_timeout = '{_WAIT_SECONDS}s'",  # or a machine that hangs would keep the lock
+        "enable_seqscan = off",  # a plan that was made for an empty journal would go on reading all of a full one
+        "jit = off",  # which the planner's penalty for the small tables' scans would start
+    )
 
     def __init__(self, url: str) -> None:
         self._driver = require("psycopg", "database")
@@ -173,9 +184,15 @@ class Postgres(Database):
 
     def connect(self) -> Any:
         """No wait is without end."""
-        waits = {"connect_timeout": _WAIT_SECONDS, "tcp_user_timeout": 1000 * _WAIT_SECONDS}
+        waits = {
+            "connect_timeout": _WAIT_SECONDS,
+            "tcp_user_timeout": 1000 * _WAIT_SECONDS,
+            "keepalives_idle": _WAIT_SECONDS // 2,  # for a server that took a statement and then went silent
+            "keepalives_interval": 1,
+        }
         connection = self._driver.connect(self._url, autocommit=True, client_encoding="utf8", **waits)
-        connection.execute(f"SET lock_timeout = '{_WAIT_SECONDS}s'")
+        for setting in self._SETTINGS:
+            connection.execute(f"SET {setting}")
         return connection
 
     def from_json(self, types: Sequence[str]) -> str:

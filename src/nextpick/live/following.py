@@ -12,7 +12,7 @@ from nextpick.data.log import Log
 from nextpick.data.replay import channels_of, stream_before
 from nextpick.data.stream import REACH, SHOWN, Arrivals, Stream
 from nextpick.data.visitors import VISITOR, sole_customers
-from nextpick.errors import InputError
+from nextpick.errors import InputError, JournalError
 from nextpick.inference.request import history_application
 from nextpick.kernels.arrays import Array, Ragged
 from nextpick.live.item_changes import ItemValues, merged_changes
@@ -49,6 +49,7 @@ class Follower:
         journal: What it follows.
         start: The position up to which the model holds the journal's records.
         state: As of the last `catch_up`.
+        is_cut_off: Whether that one failed.
     """
 
     def __init__(self, model: Model, journal: Journal) -> None:
@@ -57,6 +58,7 @@ class Follower:
         self.journal = journal
         self.start = model.options.journals.get(journal.id, 0)
         self.state = LiveState(self.start, model.data.items, stream_before(model.data, model.now), {})
+        self.is_cut_off = False
         self._new_items = GrowingIds(model.data.items.values.dtype)
         self._channel = lru_cache(1024)(partial(_channel_of, model))
         self._lock = threading.Lock()
@@ -64,9 +66,20 @@ class Follower:
     def catch_up(self) -> LiveState:
         """Take in all that the journal has acknowledged so far."""
         with self._lock:
-            for records in self.journal.after(self.state.position):
-                self.state = self._after(records)
+            try:
+                for records in self.journal.after(self.state.position):
+                    self.state = self._after(records)
+            except JournalError:
+                self.is_cut_off = True
+                raise
+            self.is_cut_off = False
             return self.state
+
+    def catch_up_if_reachable(self) -> LiveState:
+        """`catch_up` for a request. While it is cut off, trying may take seconds, and that is left to others."""
+        if self.is_cut_off:
+            raise JournalError(f"The journal {self.journal.database.name} is out of reach.")
+        return self.catch_up()
 
     def records_of(self, user: str, until: int) -> tuple[list[Record], list[str]]:
         """A `user`'s records `until` a position, with those of the visitors who were they and no other customer.

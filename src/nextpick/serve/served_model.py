@@ -70,7 +70,7 @@ class ServedModel:
         if self.follower is None:
             return self
         try:
-            state, lacks_journal = self.follower.catch_up(), False
+            state, lacks_journal = self.follower.catch_up_if_reachable(), False
         except JournalError:
             state, lacks_journal = self.follower.state, True
         current = copy(self)
