@@ -1,6 +1,7 @@
 """What a server is told counts at once, once, and through updates, rollbacks and erasure."""
 
 import shutil
+import zlib
 from datetime import timedelta
 from pathlib import Path
 
@@ -163,6 +164,12 @@ def test_a_sign_in_reaches_across_updates(shop):
     assert listed(client, user="u0003")[0]["item"] == "i21"
     send(client, event("i30", 5, user=None, visitor="v"))
     assert listed(client, user="u0003")[0]["item"] == "i31"
+
+
+def test_users_with_one_hash_keep_their_own_events(shop, standing):
+    assert zlib.crc32(b"plumless") == zlib.crc32(b"buckeroo")
+    send(shop[0], event("i05", user="plumless"), event("i20", 1, user="buckeroo"))
+    assert listed(shop[0], user="plumless") == listed(served(standing)[0], history=as_history(event("i05")))
 
 
 def test_visitor_17_is_not_customer_17(shop):

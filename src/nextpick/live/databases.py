@@ -115,13 +115,14 @@ class Sqlite(Database):
     position = "INTEGER PRIMARY KEY AUTOINCREMENT"
     tidying = ("PRAGMA temp_store = FILE", "VACUUM", "PRAGMA temp_store = MEMORY", "PRAGMA wal_checkpoint(TRUNCATE)")
     _SETTINGS = (
+        "page_size = 1024",  # a row changes a page of each index, which is written whole
         "journal_mode = WAL",
         "synchronous = FULL",
         "fullfsync = ON",  # a Mac's plain fsync stops at the drive's cache
         "secure_delete = ON",
         "temp_store = MEMORY",  # or an insertion would first copy each page that it changes to a temporary file
         "cache_size = -65536",
-        "wal_autocheckpoint = 16384",
+        "wal_autocheckpoint = 65536",
         "journal_size_limit = 100000000",
     )
 

@@ -2,6 +2,7 @@
 
 import secrets
 import time
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from hashlib import blake2b
@@ -37,11 +38,13 @@ _COLUMNS = {
     "details": "TEXT",
     "visitor": "TEXT",
     "model_id": "TEXT",
+    "user_hash": "BIGINT",  # a write changes a page of each index for each row, so they are kept narrow
 }
-_READ = ", ".join(["position", *list(_COLUMNS)[1:]])
+_READ = ", ".join(["position", *list(_COLUMNS)[1:-1]])
+_IS_USER = "user_hash = ? AND user_id = ?"
 _TABLES = (
     "CREATE TABLE IF NOT EXISTS nextpick_events (position {position}, {columns}, UNIQUE (key))",
-    "CREATE INDEX IF NOT EXISTS nextpick_by_user ON nextpick_events (user_id, kind, position)",
+    "CREATE INDEX IF NOT EXISTS nextpick_by_user ON nextpick_events (user_hash, kind, position)",
     "CREATE INDEX IF NOT EXISTS nextpick_by_visitor ON nextpick_events (visitor) WHERE visitor IS NOT NULL",
     "CREATE TABLE IF NOT EXISTS nextpick_facts (name TEXT PRIMARY KEY, value TEXT)",
     "CREATE TABLE IF NOT EXISTS nextpick_holds (name TEXT PRIMARY KEY, position BIGINT, renewed BIGINT)",
@@ -56,7 +59,7 @@ _COUNT_ANSWERS = """
     DO UPDATE SET events = nextpick_answers.events + excluded.events, latest = excluded.latest
 """
 _OF_USER = " UNION ALL ".join(
-    f"SELECT * FROM (SELECT * FROM nextpick_events WHERE user_id = ? AND kind = {kind} "
+    f"SELECT * FROM (SELECT * FROM nextpick_events WHERE {_IS_USER} AND kind = {kind} "
     f"AND position > ? AND position <= ? ORDER BY position DESC LIMIT {most}) AS kind_{kind}"
     for kind, most in ((EVENT, MOST_EVENTS), (IMPRESSION, MOST_SEEN), (SIGN_IN, MOST_VISITORS))
 )
@@ -91,7 +94,7 @@ class Journal:
         writer = self._writer
         source = self.database.from_json(list(_COLUMNS.values()))
         insertion = f"INSERT INTO nextpick_events ({', '.join(_COLUMNS)}) {source} ON CONFLICT DO NOTHING"
-        rows = to_json(records).decode()
+        rows = to_json([(*record, _hash_of(record.user)) for record in records]).decode()
         with writer.transaction():
             end = writer.run("SELECT coalesce(max(position), 0) FROM nextpick_events")
             writer.run(insertion, rows)
@@ -110,7 +113,7 @@ class Journal:
 
     def of_user(self, user: str, after: int, until: int) -> list[Record]:
         """A `user`'s latest records of each kind, in order, among those `after` one position and `until` another."""
-        return self._records(_OF_USER, *(user, after, until) * 3)
+        return self._records(_OF_USER, *(_hash_of(user), user, after, until) * 3)
 
     def customers_of(self, visitor: str, until: int) -> set[str]:
         """Two at most of the users who had signed in as a `visitor` `until` a position."""
@@ -159,16 +162,12 @@ class Journal:
         """Remove the records of `erased` users, and of the visitors who were only they."""
         if not erased:
             return
-        found = False
-        chunk = f"SELECT DISTINCT user_id FROM nextpick_events WHERE user_id > ? ORDER BY user_id LIMIT {_CHUNK}"
-        users = f"SELECT user_id, max(user_id) OVER () AS last FROM ({chunk}) AS chunk"  # by the database's collation
-        last = ""
-        while rows := self._rows("user_id, last", users, last):
-            ids = pl.Series([user for user, _ in rows], dtype=pl.String)
-            last = rows[0][1]
-            for user in ids.filter(erased.covers(ids)):
-                self._erase(user)
-                found = True
+        found: set[str] = set()
+        for records in self.after(0):
+            users = pl.Series(list({record.user for record in records}), dtype=pl.String)
+            found.update(users.filter(erased.covers(users)))
+        for user in found:
+            self._erase(user)
         for statement in self.database.tidying if found else ():
             self._writer.value(statement)
 
@@ -186,13 +185,16 @@ class Journal:
         self._reader.close()
 
     def _erase(self, user: str) -> None:
-        visitors = """
-            SELECT visitor FROM nextpick_events AS mine WHERE user_id = ? AND visitor IS NOT NULL AND NOT EXISTS
+        sole_visitors = f"""
+            SELECT visitor FROM nextpick_events AS mine WHERE {_IS_USER} AND visitor IS NOT NULL AND NOT EXISTS
             (SELECT 1 FROM nextpick_events WHERE visitor = mine.visitor AND user_id <> mine.user_id)
         """
-        with self._writer.transaction():
-            self._writer.run(f"DELETE FROM nextpick_events WHERE user_id IN ({visitors})", user)
-            self._writer.run("DELETE FROM nextpick_events WHERE user_id = ? OR visitor = ?", user, user)
+        writer = self._writer
+        with writer.transaction():
+            visitors = writer.run(self.database.as_json("visitor", sole_visitors), _hash_of(user), user)
+            for (key,) in [*from_json(visitors), [user]]:
+                writer.run(f"DELETE FROM nextpick_events WHERE {_IS_USER}", _hash_of(key), key)
+            writer.run("DELETE FROM nextpick_events WHERE visitor = ?", user)
 
     def _records(self, query: str, *values: object) -> list[Record]:
         return list(map(Record._make, sorted(self._rows(_READ, query, *values))))
@@ -206,3 +208,8 @@ class Journal:
     def _set_fact(self, name: str, value: str) -> None:
         upsert = "INSERT INTO nextpick_facts VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET value = excluded.value"
         self._writer.run(upsert, name, value)
+
+
+def _hash_of(user: str) -> int:
+    """Users may share one."""
+    return zlib.crc32(user.encode())
