@@ -12,6 +12,7 @@ from pathlib import Path
 
 import commands
 import everyday
+import live
 import loaders
 import make_logs
 import pairs
@@ -77,6 +78,7 @@ def benchmarks(
         "cosine": lambda: pairs.cosine(log("sessions-1e7") / "train"),
         "two-stage": lambda: commands.two_stage(work, log("journey"), rectools),
         "serving": lambda: commands.serving(work, log("journey")),
+        "live": lambda: live.table(work, log("sessions-1e5"), log("sessions-1e6"), cases),
         "release": against_release,
         "first-run": first_runs,
         "everyday": lambda: everyday.small_and_tenfold(work, log("purchases-6e4"), log("purchases-6e5")),
@@ -96,7 +98,7 @@ def main() -> None:
     parser.add_argument("--data", type=Path, default=Path("build/benchmarks"))
     parser.add_argument("--rectools", type=Path, default=Path("build/rectools/bin/python"), help="a Python that has it")
     parser.add_argument("--release", type=Path, default=Path("build/release/bin/python"), help="a Python that has it")
-    parser.add_argument("--cases", type=Path, help="a folder of prepared cases, for `quality`")
+    parser.add_argument("--cases", type=Path, help="a folder of prepared cases, for `quality` and `live`")
     options = parser.parse_args()
     options.data.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=options.data) as work:

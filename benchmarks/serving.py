@@ -15,8 +15,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from itertools import cycle
 from pathlib import Path
 
@@ -74,8 +74,8 @@ async def load(port: int, requests: list[bytes], rate: float | None, seconds: fl
 
 
 async def wait_for_health(port: int) -> None:
-    for _ in range(600):
-        await asyncio.sleep(0.5)
+    for _ in range(3000):
+        await asyncio.sleep(0.1)
         try:
             if await send(await asyncio.open_connection("127.0.0.1", port), b"", b"GET /health") == 200:
                 return
@@ -126,20 +126,23 @@ def _new_events(folder: Path, seed: int) -> Path:
 
 
 @contextmanager
-def served(model: Path, python: str | Path = sys.executable) -> Iterator[tuple[int, Path, psutil.Process]]:
+def served(
+    model: Path, python: str | Path = sys.executable, options: Sequence[str] = ()
+) -> Iterator[tuple[int, Path, psutil.Process]]:
     """The port, folder and process of a healthy server with a copy of the model."""
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         port = free.getsockname()[1]
     with tempfile.TemporaryDirectory() as scratch:
         folder = shutil.copytree(model, Path(scratch, "model"))
-        command = [python, "-m", "nextpick", "serve", folder, "--port", str(port)]
+        command = [python, "-m", "nextpick", "serve", folder, "--port", str(port), *options]
         server = psutil.Popen(command, stdin=subprocess.DEVNULL)
         try:
             asyncio.run(wait_for_health(port))
             yield port, folder, server
         finally:
-            server.terminate()
+            with suppress(psutil.NoSuchProcess):  # the caller may have killed it
+                server.terminate()
             server.wait()
 
 
