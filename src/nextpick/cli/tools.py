@@ -29,7 +29,9 @@ def score(options: commands.Score) -> None:
     scorer = COMPETITIONS[metric].score if metric in COMPETITIONS else None
     if scorer is None:
         reading = options.part(ReadOptions)
-        result = scoring.score(options.recs, options.truth, metric, options.k, options.targets, options.for_, reading)
+        result = scoring.score(
+            options.recs, options.truth, metric, options.k, options.targets, options.for_, reading, options.items
+        )
     elif options.k is None and not options.targets and options.for_ is None:
         with local_path(options.recs) as submission, local_path(options.truth) as labels:
             result = scorer(submission, labels)

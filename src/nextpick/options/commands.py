@@ -10,6 +10,7 @@ from nextpick.options.base import Options, Texts, borrowing, option
 from nextpick.options.evaluating import BacktestOptions, ComparisonOptions, EvaluateOptions
 from nextpick.options.fitting import (
     RECIPE,
+    Catalogue,
     Changes,
     ClusterOptions,
     JournalOption,
@@ -43,7 +44,6 @@ _ONLY_OF_LOGS = (
     "header",
     "order_col",
     "name_col",
-    "parent_col",
     "features",
     "products",
     "items_are",
@@ -242,7 +242,7 @@ class Blend(_ToFile):
     k: int | None = option("Items per list. By default, as in the longest.", "N", flag="-k")
 
 
-class Score(_OnTruth, Measure):
+class Score(_OnTruth, Catalogue, Measure):
     """The options of `nextpick score`."""
 
     recs: Table = option("Lists with the columns user, item and rank.", "RECS", ..., positional=True)
