@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
+import catalogue
 import commands
 import everyday
 import live
@@ -23,8 +24,8 @@ from measuring import Row, measured
 SIZES = ("1e5", "1e6", "2e6", "3e6", "1e7", "2e7", "3e7", "217e6", "1e9")
 OTTO = ("otto-itemcf", "otto-covisit")
 COMPETITIONS = ("instacart", "santander")
-# From ten minutes to an hour each, and `billion` needs 65 GB of disk.
-ONLY_IF_NAMED = ("otto-balanced", "billion", *OTTO, *COMPETITIONS)
+# From ten minutes to an hour each, and `billion` needs 65 GB of disk. `variants` needs files from Kaggle.
+ONLY_IF_NAMED = ("variants", "otto-balanced", "billion", *OTTO, *COMPETITIONS)
 
 
 def _generate(competition: str, folder: Path) -> None:
@@ -50,6 +51,9 @@ def benchmarks(
             LOGS[name](draft := data / f"{name}.partial")
             draft.rename(data / name)
         return data / name
+
+    def case(name: str) -> Path:
+        return log(name) if cases is None else cases / name
 
     def against_release() -> Iterator[Row]:
         yield from release.answers(released, log("journey"), commands.purchase_options(log("journey")), work)
@@ -79,6 +83,10 @@ def benchmarks(
         "two-stage": lambda: commands.two_stage(work, log("journey"), rectools),
         "serving": lambda: commands.serving(work, log("journey")),
         "live": lambda: live.table(work, log("sessions-1e5"), log("sessions-1e6"), cases),
+        "launches": lambda: catalogue.real_launches(case("retail")),
+        "exploring": catalogue.exploring,
+        "variants": lambda: catalogue.variants(case("hm-week")),
+        "ranges": lambda: catalogue.ranges(case("retail")),
         "release": against_release,
         "first-run": first_runs,
         "everyday": lambda: everyday.small_and_tenfold(work, log("purchases-6e4"), log("purchases-6e5")),
@@ -98,7 +106,7 @@ def main() -> None:
     parser.add_argument("--data", type=Path, default=Path("build/benchmarks"))
     parser.add_argument("--rectools", type=Path, default=Path("build/rectools/bin/python"), help="a Python that has it")
     parser.add_argument("--release", type=Path, default=Path("build/release/bin/python"), help="a Python that has it")
-    parser.add_argument("--cases", type=Path, help="a folder of prepared cases, for `quality` and `live`")
+    parser.add_argument("--cases", type=Path, help="a folder of prepared cases, in place of downloads")
     options = parser.parse_args()
     options.data.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=options.data) as work:

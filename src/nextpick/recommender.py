@@ -25,7 +25,7 @@ from nextpick.inference.why import Why
 from nextpick.io.files.sources import TableSource
 from nextpick.io.id_lists import IdList, read_ids
 from nextpick.io.reading import Prepared, prepare
-from nextpick.live.folding import tidy
+from nextpick.live.folding import check_replaceable, tidy
 from nextpick.live.following import Follower
 from nextpick.live.item_changes import with_item_values
 from nextpick.live.journal import Journal
@@ -178,6 +178,8 @@ class Recommender:
             replacing: The model folder that it is meant for. Users who are erased there are left out too.
         """
         sources = self._sources("fit", _tables(events, items, users, forget))
+        if replacing is not None:
+            check_replaceable(replacing, self.reading)
         prepared = self._prepared(self.task, sources, replacing)
         if replacing is not None:
             store.check_room(replacing, LOG_BYTES * len(prepared.data.log))

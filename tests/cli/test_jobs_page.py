@@ -25,11 +25,16 @@ def write_shop():
             rows += [(f"u{user}", f"i{item}", day(7 * int(week) + user % 7)) for item in random.choice(liked, 3, False)]
     pl.DataFrame(rows, ["user", "item", "time"], orient="row").write_csv("orders.csv")
     products = [(f"i{i}", f"product {i}", CATEGORIES[i % 4], f"brand {i % 5}", 2.0 + i, i % 7 / 10) for i in range(40)]
-    pl.DataFrame(products, ["item", "name", "category", "brand", "price", "margin"], orient="row").write_csv(
-        "products.csv"
+    number = pl.int_range(pl.len())
+    catalogue = pl.DataFrame(products, ["item", "name", "category", "brand", "price", "margin"], orient="row")
+    stores = pl.when(number % 3 == 0).then(pl.lit("north")).otherwise(pl.lit("north|south"))
+    catalogue.with_columns(style=pl.format("style {}", number % 20), stores=stores).write_csv("products.csv")
+    customers = [(f"u{u}", 15 + u % 11, "yes" if u % 3 else "no", "north" if u % 5 else "south") for u in range(120)]
+    pl.DataFrame(customers, ["user", "age", "consent", "store"], orient="row").write_csv("customers.csv")
+    Path("launch.csv").write_text(
+        "item,name,category,brand,price,margin,style,stores\ni40,product 40,tea,brand 0,12,0.3,style 40,north\n"
     )
-    customers = [(f"u{user}", 15 + user % 11, "yes" if user % 3 else "no") for user in range(120)]
-    pl.DataFrame(customers, ["user", "age", "consent"], orient="row").write_csv("customers.csv")
+    Path("pins.csv").write_text("item,rank\ni40,2\n")
     Path("carts.csv").write_text("user,item\nu0,i0\nu0,i1\nguest,i2\nguest,i3\n")
     Path("promoted.csv").write_text("item\ni0\ni2\n")
     Path("shown.csv").write_text("user,item\nu0,i2\nu0,i3\nu0,i4\nu2,i4\nu2,i2\n")
@@ -57,8 +62,28 @@ def test_the_weekly_email(table):
     lately = orders.filter(pl.col("time") > pl.col("time").max() - timedelta(days=13))
     assert email.join(lately, on=["user", "item"]).is_empty()
     assert email.join(orders, on=["user", "item"], how="semi").group_by("user").len()["len"].mode().item() == 4
+    assert set(email["user"]) == set(table("customers").filter(consent="yes")["user"])
     assert (email["score"] <= email["comes"]).all()
     assert (email["name"] == "product " + email["item"].str.slice(1)).all()
+
+
+def test_the_win_back_list(table):
+    latest = table("orders").group_by("user").agg(pl.col("time").max())
+    away = latest.filter(pl.col("time") <= pl.col("time").max() - timedelta(days=20))
+    assert set() < set(table("win-back")["user"]) <= set(away["user"])
+
+
+def test_the_launch(table):
+    tea_drinkers = (pl.col("user").str.slice(1).cast(int) % 4).is_in([0, 3])
+    assert table("launch-campaign").select(tea_drinkers.mean()).item() >= 0.9
+    assert set(table("exploring").filter("explored")["item", "rank"].rows()) == {("i40", 6)}
+    assert table("pinned").filter(rank=2)["item"].to_list() == ["i40"] * 120
+
+
+def test_sizes_and_stores(table):
+    listed = table("by-store").join(table("products"), on="item").join(table("customers"), on="user")
+    assert len(listed["user", "style"].unique()) == len(listed) == 6 * 120
+    assert listed["stores"].str.contains(listed["store"]).all()
 
 
 def test_the_campaign(table):

@@ -2,6 +2,7 @@
 
 import shutil
 import zlib
+from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from postgres import in_both_databases
 from servers import items, post_events, refresh, served
 from shops import K, carts, day, log_of, name, purchases, quick, sessions
 
-from nextpick import Recommender
+from nextpick import InputError, Recommender
 from nextpick.cli import main
 from nextpick.live.journal import Journal
 
@@ -97,6 +98,7 @@ def test_an_event_counts_once_by_its_id_or_its_content(shop):
         ({"user": "new"}, "item:"),
         (event("i01", event="poke"), "event: the model does not know what 'poke' means"),
         (event("i01") | {"time": "2150-01-01T00:00"}, "time: 2150"),
+        (event("i01") | {"time": "1970-01-01T00:00"}, "time: 1970"),
         (event("i01") | {"time": "yesterday"}, "time:"),
         (event("i01", user="Guest"), "user: 'Guest' stands for all guests"),
         (event("i01", user="U0003"), "only as 'u0003'"),
@@ -276,7 +278,7 @@ def test_folding_equals_a_file_and_neither_trimming_nor_rollback_loses_an_event(
 
 def test_one_models_update_trims_nothing_that_another_lacks(shop, standing, tmp_path):
     client, _, folder, journal = shop
-    served(shutil.copytree(standing, tmp_path / "other"), journal=str(journal))
+    served(shutil.copytree(standing, tmp_path / "other" / "model"), journal=str(journal))
     for minute in range(3):
         send(client, event("i01", minute))
         run("update", folder, "--journal", journal)
@@ -304,3 +306,56 @@ def test_erasure_reaches_the_journal(shop, tmp_path, names_journal):
     assert b"stays" in stored and b"forget-me" not in stored and b"her-phone" not in stored
     assert listed(client, user="forget-me") == listed(client)
     assert not {"forget-me", "her-phone"} & set(Recommender.load(folder).model.data.users.values)
+
+
+def test_erasure_finds_a_stored_visitor_whose_sign_in_only_the_journal_had(shop, tmp_path):
+    client, watcher, folder, journal = shop
+    send(client, event("i20", user=None, visitor="her-phone"))
+    run("update", folder, "--journal", journal)
+    send(client, {"user": "u0003", "visitor": "her-phone"})
+    Recommender.load(folder).update(forget=["u0003"]).save(folder)
+    refresh(watcher)
+    assert "visitor her-phone" in Recommender.load(folder).model.data.users.values
+    run("update", folder, "--journal", journal)
+    assert "visitor her-phone" not in Recommender.load(folder).model.data.users.values
+
+
+def test_visitors_are_in_no_campaign(shop):
+    client, _, folder, journal = shop
+    send(client, event("i20", user=None, visitor="v"))
+    model = Recommender.load(folder).update(journal=journal)
+    assert "visitor v" not in [*model.recommend()["user"], *model.audience(["i21"], k=1000)["user"]]
+    assert model.recommend(["visitor v"])["item"][0] == "i21"
+
+
+def test_a_new_fit_does_not_drop_folded_events_unasked(shop):
+    client, _, folder, journal = shop
+    send(client, event("i20"))
+    run("update", folder, "--journal", journal)
+    with pytest.raises(InputError, match=r"(?s)--retrain.*--accept folded"):
+        Recommender("purchase", k=K, recipe=quick()).fit(purchases().events, replacing=folder)
+    assert Recommender("purchase", k=K, recipe=quick(), accept="folded").fit(purchases().events, replacing=folder).model
+
+
+@in_both_databases
+def test_a_journal_from_a_backup_swallows_no_new_event(shop):
+    _, _, folder, journal = shop
+    model = Recommender.load(folder)
+    ahead = model.model.options.model_copy(update={"journals": {Journal(journal).id: 500}})
+    model._model = replace(model.model, options=ahead)
+    model.save(folder)
+    client, _ = served(folder, journal=str(journal))
+    send(client, event("i20"))
+    assert listed(client, user="new")[0]["item"] == "i21"
+
+
+def test_undated_impressions_that_come_together_are_one_list(shop):
+    shown = [{"user": "new", "item": item, "event": "impression"} for item in ("i01", "i02", "i01", "i02")]
+    send(shop[0], *shown, {"user": "new", "item": "i02"})
+    (records,) = Journal(shop[3]).after(0)
+    assert [record.time - records[0].time for record in records] == [0, 0, 1, 1, 2]
+
+
+def test_a_stray_value_breaks_no_rule_on_a_new_attribute(shop):
+    shop[0].post("/items", json={"items": [{"item": "i01", "stock": 3}, {"item": "i02", "stock": "many"}]})
+    assert items(shop[0].post("/recommend", json={"where": ["stock>0"]})) == ["i01"]

@@ -16,6 +16,7 @@ from nextpick.io.reading import read_log
 from nextpick.options.reading import ReadOptions
 from nextpick.serve.messages import UserQuery
 from nextpick.tasks.folds import folds_between
+from nextpick.train.fitted_fold import cut_queries
 from nextpick.train.monitoring import standing_fold
 
 RUNNING = quick(signals=QUICK["signals"] | {"running": {"kind": "running", "steps": 4}})
@@ -154,3 +155,14 @@ def test_an_item_gets_no_credit_for_the_good_places_that_it_had():
 def test_what_cannot_be_learnt_is_refused(task, log, message):
     with pytest.raises(InputError, match=message):
         Recommender(task, live=True, recipe=quick()).fit(log)
+
+
+def test_a_basket_query_does_not_see_the_list_that_led_to_it():
+    bought = carts().events.with_columns(event=pl.lit("purchase"))
+    shown = bought.with_columns(pl.col("time") - timedelta(minutes=2), event=pl.lit("impression"))
+    model = Recommender("basket", k=K, live=True, recipe=RUNNING).fit(pl.concat([bought, shown])).model
+    task = model.pipeline.task
+    (fold,) = task.folds(model.data, 1)
+    queries, _ = cut_queries(model.data, task, fold, task.cuts(model.data, fold, 1, 0), 0)
+    assert len(queries.shown)
+    assert (queries.now[queries.shown.row] - queries.shown.time).min() > 86_400_000

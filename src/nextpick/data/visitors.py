@@ -8,10 +8,19 @@ import polars as pl
 from nextpick.data.baskets import TAG
 from nextpick.data.ids import UNKNOWN, Ids
 from nextpick.data.log import Events, Log
+from nextpick.data.receipts import is_receipt
 from nextpick.kernels.arrays import Array
 
 VISITOR = "Visitor"  # the column of anonymous ids. It has a capital, unlike any feature
 VISITOR_PREFIX = "visitor "
+
+
+def is_customer(users: pl.Series) -> pl.Series:
+    """Marks the ids among `users` that a shop can write to: neither a receipt's nor an anonymous visitor's."""
+    is_nobody = is_receipt(users)
+    if users.dtype == pl.String:
+        is_nobody |= users.str.starts_with(VISITOR_PREFIX)
+    return ~is_nobody
 
 
 def sole_customers(sign_ins: pl.DataFrame) -> pl.DataFrame:

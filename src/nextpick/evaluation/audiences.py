@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from nextpick.data.receipts import is_receipt
+from nextpick.data.visitors import is_customer
 from nextpick.errors import InputError
 from nextpick.evaluation.accumulators import Accumulator, metric_parts
 from nextpick.evaluation.window_fit import WindowFit
@@ -39,7 +39,7 @@ def audience_accumulator(name: str, window_fit: WindowFit, cuts: Cuts, size: int
         items = best_sellers if allowed is None else best_sellers[allowed[best_sellers]]
         items = items[:_BEST_SELLERS]
     target = model.target_named(None)
-    users = AudienceFinder.reachable(model, ~is_receipt(model.data.users.values).to_numpy())
+    users = AudienceFinder.reachable(model, is_customer(model.data.users.values).to_numpy())
     excluded = None if window_fit.excluded is None else window_fit.excluded.take(users)
     shaping = replace(window_fit.shaping, k=audience_size(size), repeats=None)
     audience = AudienceFinder(model, target, users, shaping, excluded)

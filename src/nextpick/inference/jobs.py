@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 
 from nextpick.data.ids import UNKNOWN, Ids, as_ids, id_keys
-from nextpick.data.receipts import is_receipt
 from nextpick.data.stream import Stream
+from nextpick.data.visitors import is_customer
 from nextpick.errors import InputError
 from nextpick.inference.answering import Inference
 from nextpick.inference.audience import AudienceFinder, audience_frame, audience_size, unfounded_note
@@ -92,7 +92,7 @@ def audience(model: Model, items: IdList | None, asked: AudienceOptions) -> pl.D
     options = asked.part(ListOptions).model_copy(update={"k": None, "where": (*asked.offered, *asked.where)})
     model = model.at(options.at)
     data = model.data
-    customers = ~is_receipt(data.users.values).to_numpy()
+    customers = is_customer(data.users.values).to_numpy()
     target = model.target_named(asked.event)
     everyone = Request.of(model, np.arange(len(data.users), dtype=np.int32), None)
     users = AudienceFinder.reachable(model, customers & rows_passing(asked.who, model, everyone, target))

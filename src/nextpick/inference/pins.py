@@ -93,6 +93,8 @@ def _in_places(listed: Scored, ranks: Array) -> Array:
     free_before[is_free] = positions_in_rows(listed.lists.where(is_free).offsets)
     by_rank = np.flatnonzero(~is_free)[np.lexsort((ranks[~is_free], row[~is_free]))]
     free_before[by_rank] = ranks[by_rank] - 1.5 - positions_in_rows(listed.lists.where(~is_free).offsets)
-    order = np.lexsort((free_before, row))
-    order[~is_free[order]] = by_rank  # where two want one place, the later follows
+    in_all_rows = row * (2.0 * ranks.max(initial=0) + len(ranks)) + free_before
+    in_all_rows[by_rank] = np.maximum.accumulate(in_all_rows[by_rank])  # where two want one place, the later follows
+    order = np.argsort(in_all_rows, kind="stable")
+    order[~is_free[order]] = by_rank
     return order

@@ -13,9 +13,8 @@ from nextpick.data.ids import UNKNOWN, Ids, id_keys
 from nextpick.data.impressions import encode_impressions, latest_impressions, with_impressions
 from nextpick.data.log import Events, Log
 from nextpick.data.queries import Queries
-from nextpick.data.receipts import is_receipt
 from nextpick.data.stream import Stream
-from nextpick.data.visitors import as_events
+from nextpick.data.visitors import as_events, is_customer
 from nextpick.errors import InputError
 from nextpick.io.logs.applying import Application
 from nextpick.io.logs.readings import Purpose, Reading
@@ -205,8 +204,8 @@ def history_application(model: Model, keeps_shown: bool = False) -> Application:
 
 
 def _customers(users: Ids) -> Ids:
-    receipts = is_receipt(users.values)
-    return Ids(users.values.filter(~receipts)) if receipts.any() else users
+    customers = is_customer(users.values)
+    return users if customers.all() else Ids(users.values.filter(customers))
 
 
 def _users_in(history: Reading) -> Ids:

@@ -77,6 +77,7 @@ class Database(ABC):
         placeholder: What stands for a value in a statement.
         begin: Starts a transaction that no other writer runs beside.
         position: The definition of a column that numbers the rows, and never uses a number twice.
+        skipping: What makes that column's next number greater than a `{position}`.
         tidying: What frees the room of deleted rows, and leaves no copy of them.
     """
 
@@ -86,6 +87,7 @@ class Database(ABC):
     placeholder: ClassVar[str]
     begin: ClassVar[str]
     position: ClassVar[str]
+    skipping: ClassVar[tuple[str, ...]]
     tidying: ClassVar[tuple[str, ...]]
 
     def exists(self) -> bool:
@@ -113,6 +115,10 @@ class Sqlite(Database):
     placeholder = "?"
     begin = "BEGIN IMMEDIATE"
     position = "INTEGER PRIMARY KEY AUTOINCREMENT"
+    skipping = (
+        "INSERT INTO nextpick_events (position) VALUES ({position}) ON CONFLICT DO NOTHING",
+        "DELETE FROM nextpick_events WHERE position = {position} AND key IS NULL",
+    )
     tidying = ("PRAGMA temp_store = FILE", "VACUUM", "PRAGMA temp_store = MEMORY", "PRAGMA wal_checkpoint(TRUNCATE)")
     _SETTINGS = (
         "page_size = 1024",  # a row changes a page of each index, which is written whole
@@ -165,6 +171,10 @@ class Postgres(Database):
         "SELECT pg_advisory_xact_lock(hashtext('nextpick_events'))"
     )
     position = "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY"
+    skipping = (
+        "SELECT setval(name, greatest({position}, nextval(name))) "
+        "FROM pg_get_serial_sequence('nextpick_events', 'position') AS name",
+    )
     tidying = ("VACUUM nextpick_events",)
     _SETTINGS = (
         f"lock_timeout = '{_WAIT_SECONDS}s'",

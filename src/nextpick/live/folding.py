@@ -1,5 +1,6 @@
 """A journal's records as further rows of a model's log, by the rules that any file's rows follow."""
 
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from nextpick.data.erasure import Erased
 from nextpick.data.impressions import POSITION
 from nextpick.data.schema import Schema
 from nextpick.data.visitors import VISITOR, VISITOR_PREFIX, sole_customers
+from nextpick.errors import ModelError
 from nextpick.inference.request import history_application
 from nextpick.io.appending import extended_dataset
 from nextpick.io.cells.times import TIME
@@ -22,7 +24,11 @@ from nextpick.live.following import Follower
 from nextpick.live.item_changes import as_catalogues
 from nextpick.live.journal import Journal
 from nextpick.live.records import ITEM_CHANGE, SIGN_IN, Record
+from nextpick.model import store
+from nextpick.model.manifests import read_manifest
 from nextpick.model.model import Model
+from nextpick.options.checks import refuse
+from nextpick.options.reading import ReadOptions
 from nextpick.runtime.long_tables import concatenated
 from nextpick.runtime.progress import counted, logger
 
@@ -46,6 +52,7 @@ class Folded(NamedTuple):
 
 def folded(model: Model, data: Dataset, journal: Journal) -> Folded:
     """The `data` with the records of the `journal` that the `model` lacks."""
+    model = replace(model, erased=model.erased | (journal.erased_visitors - model.readmitted))
     follower = Follower(model, journal)
     state = follower.catch_up()
     if state.position == follower.start:
@@ -69,6 +76,14 @@ def folded(model: Model, data: Dataset, journal: Journal) -> Folded:
         data = extended_dataset(data, None, catalogue, None)
     options = model.options.model_copy(update={"journals": model.options.journals | {journal.id: state.position}})
     return Folded(replace(model, options=options, erased=erased), data, reading)
+
+
+def check_replaceable(folder: str | Path, given: ReadOptions) -> None:
+    """Refuse a new fit in the place of a model that may be the only holder of a journal's events."""
+    with suppress(ModelError):  # then there is no model to lose
+        if read_manifest(store.resolved(folder)).get("journals") and not given.accepts("folded"):
+            reason = f"The model in {folder} has events from a journal, which a new fit lacks unless its log has them."
+            refuse({"folded": f"{reason} `nextpick update --retrain` keeps them."})
 
 
 def tidy(journal: Journal, model: Model, folder: str | Path) -> None:

@@ -19,6 +19,7 @@ from nextpick.live.item_changes import ItemValues, merged_changes
 from nextpick.live.journal import MOST_VISITORS, Journal
 from nextpick.live.records import IMPRESSION, ITEM_CHANGE, SIGN_IN, Record
 from nextpick.model.model import Model
+from nextpick.runtime.progress import logger
 
 MOST_NEW_ITEMS = 1_000_000  # between two updates; later ones wait for the next
 _NOT_COUNTED = -1
@@ -57,6 +58,8 @@ class Follower:
         self.model = model
         self.journal = journal
         self.start = model.options.journals.get(journal.id, 0)
+        if self.start < journal.trimmed:
+            logger.warning("The journal was trimmed past this model, which lacks those events unless a file had them.")
         self.state = LiveState(self.start, model.data.items, stream_before(model.data, model.now), {})
         self.is_cut_off = False
         self._new_items = GrowingIds(model.data.items.values.dtype)

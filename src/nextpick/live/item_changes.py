@@ -1,5 +1,6 @@
 """Stock, prices and new products that were sent to a server."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
@@ -28,13 +29,14 @@ def with_item_values(data: Dataset, items: Ids, values: ItemValues) -> Dataset:
     attributes = data.item_attributes
     added = len(items) - len(data.items)
     table = attributes.table
+    kinds = _kinds(values, table)
     if table.width:
         table = pl.concat([table, table.clear(added)])
     listed = np.append(attributes.listed, np.zeros(added, bool))
     listed[items.encode_few(list(values))] = True
     for name in dict.fromkeys(name for row in values.values() for name in row):
         given = {item: row[name] for item, row in values.items() if name in row}
-        column = typed_column(name, list(given.values()), table)
+        column = _typed_column(name, list(given.values()), kinds[name])
         known = table.get_column(name, default=column.clear(len(items)))
         changed = known.cast(column.dtype).scatter(items.encode_few(list(given)), column)
         table = table.with_columns(changed) if table.width else changed.to_frame()
@@ -43,6 +45,7 @@ def with_item_values(data: Dataset, items: Ids, values: ItemValues) -> Dataset:
 
 def as_catalogues(values: ItemValues, known: pl.DataFrame) -> list[pl.DataFrame]:
     """The `values` as tables for an update of the `known` catalogue, one for each set of attributes that was sent."""
+    kinds = _kinds(values, known)
     by_names: dict[tuple[str, ...], list[str]] = {}
     for item, row in values.items():
         by_names.setdefault(tuple(sorted(row)), []).append(item)
@@ -50,21 +53,29 @@ def as_catalogues(values: ItemValues, known: pl.DataFrame) -> list[pl.DataFrame]
         pl.DataFrame(
             [
                 as_ids(items).alias("item"),
-                *(typed_column(name, [values[item][name] for item in items], known) for name in names),
+                *(_typed_column(name, [values[item][name] for item in items], kinds[name]) for name in names),
             ]
         )
         for names, items in by_names.items()
     ]
 
 
-def typed_column(name: str, values: list[Any], known: pl.DataFrame) -> pl.Series:
-    """The `values` of the attribute `name`, in a type that also holds those of the `known` catalogue."""
-    kind = known.schema.get(name)
-    if kind == pl.Boolean or (kind is None and all(isinstance(value, bool | None) for value in values)):
-        return pl.Series(name, values, pl.Boolean, strict=False)
-    if kind is None and all(isinstance(value, int | float | None) for value in values):
-        kind = pl.Int64()
-    if kind is None or not kind.is_numeric():
+def _kinds(values: ItemValues, known: pl.DataFrame) -> defaultdict[str, pl.DataType]:
+    """A new attribute's first value decides its type, so that a stray one cannot break the rules on it."""
+    kinds: defaultdict[str, pl.DataType] = defaultdict(pl.Boolean, known.schema)
+    for row in values.values():
+        for name, value in row.items():
+            if name not in kinds and value is not None:
+                kinds[name] = pl.Series([value]).dtype
+    return kinds
+
+
+def _typed_column(name: str, values: list[Any], kind: pl.DataType) -> pl.Series:
+    """In a type that also holds the `kind`. A value that does not suit it is missing."""
+    if kind == pl.Boolean:
+        return pl.Series(name, [value if isinstance(value, bool) else None for value in values], pl.Boolean)
+    if not kind.is_numeric():
         return as_ids(str(value).lower() if isinstance(value, bool) else value for value in values).alias(name)
-    is_whole = kind.is_integer() and not any(isinstance(value, float) for value in values)
-    return pl.Series(name, values, kind if kind.is_float() else pl.Int64 if is_whole else pl.Float64, strict=False)
+    numbers = [None if isinstance(value, str) else value for value in values]
+    is_whole = kind.is_integer() and not any(isinstance(number, float) for number in numbers)
+    return pl.Series(name, numbers, kind if kind.is_float() else pl.Int64 if is_whole else pl.Float64, strict=False)

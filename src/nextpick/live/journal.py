@@ -26,6 +26,7 @@ MOST_VISITORS = 10  # of one customer
 _CHUNK = 20_000  # rows
 _HOLD_SECONDS = 14 * 24 * 3600  # after which a model that nothing has served or updated holds back no trimming
 _COUNTED_MODELS = 200
+_ERASED_VISITORS = "erased visitors"
 
 _COLUMNS = {
     "key": "BIGINT",
@@ -130,19 +131,27 @@ class Journal:
         """The position up to which its records are gone."""
         return int(self._fact("trimmed"))
 
+    @property
+    def erased_visitors(self) -> Erased:
+        """Those who had signed in as a user whom it has erased. A model may not have seen those sign-ins."""
+        return Erased(frozenset((self._fact(_ERASED_VISITORS) or "").split()))
+
     def hold(self, folder: str | Path) -> None:
         """Keep the records that the model in a `folder` lacks, or that the one before it does, for a rollback."""
         folder = store.resolved(folder)
         manifests = [read_manifest(folder)]
         with suppress(ModelError):  # then nothing can be rolled back to
             manifests += filter(None, [read_previous(folder)])
-        position = min(manifest.get("journals", {}).get(self.id, 0) for manifest in manifests)
+        positions = [manifest.get("journals", {}).get(self.id, 0) for manifest in manifests]
         holding = (
             "INSERT INTO nextpick_holds VALUES (?, ?, ?) "
             "ON CONFLICT (name) DO UPDATE SET position = excluded.position, renewed = excluded.renewed"
         )
         with self._writer.transaction():
-            self._writer.run(holding, f"{folder.name} {manifests[0].get('task')}", position, int(time.time()))
+            self._writer.run(holding, str(folder), min(positions), int(time.time()))
+            # A journal that came back from a backup would give new records positions that the model takes for read.
+            for statement in self.database.skipping if max(positions) else ():
+                self._writer.run(statement.format(position=int(max(positions))))
 
     def trim(self) -> int:
         """Remove the records that no model `hold`s, and return how many there were."""
@@ -191,8 +200,12 @@ class Journal:
         """
         writer = self._writer
         with writer.transaction():
-            visitors = writer.run(self.database.as_json("visitor", sole_visitors), _hash_of(user), user)
-            for (key,) in [*from_json(visitors), [user]]:
+            found = writer.run(self.database.as_json("visitor", sole_visitors), _hash_of(user), user)
+            visitors = [visitor for (visitor,) in from_json(found)]
+            if visitors:
+                erased = self.erased_visitors | Erased.of(pl.Series(visitors))
+                self._set_fact(_ERASED_VISITORS, " ".join(erased.digests))
+            for key in [*visitors, user]:
                 writer.run(f"DELETE FROM nextpick_events WHERE {_IS_USER}", _hash_of(key), key)
             writer.run("DELETE FROM nextpick_events WHERE visitor = ?", user)
 

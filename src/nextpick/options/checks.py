@@ -5,19 +5,24 @@ from collections.abc import Mapping
 from nextpick.errors import Refused
 
 CHECKS = (
-    *("missing-users", "missing-items", "missing-times", "missing-events", "conflicts", "period", "new-columns"),
-    *(
-        "volume",
-        "gap",
-        "day-month",
-        "columns",
-        "swapped-ids",
-        "spelling",
-        "new-items",
-        "new-users",
-        "overlap",
-        "prices",
-    ),
+    "missing-users",
+    "missing-items",
+    "missing-times",
+    "missing-events",
+    "conflicts",
+    "period",
+    "new-columns",
+    "volume",
+    "gap",
+    "day-month",
+    "columns",
+    "swapped-ids",
+    "spelling",
+    "new-items",
+    "new-users",
+    "overlap",
+    "prices",
+    "folded",
 )
 
 

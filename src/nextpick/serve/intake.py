@@ -44,6 +44,7 @@ class Intake:
         schemas = [model.data.schema for model in models]
         self._numbers = {name for schema in schemas for name in schema.numbers} - {"price", "quantity"}
         self._labels = {name for schema in schemas for name in schema.labels}
+        self._earliest = min(model.data.log.span[0] for model in models) - 365 * DAY
         self._erased = [model.erased for model in models if model.erased]
 
     def of_event(self, event: LiveEvent, now: int) -> list[Record]:
@@ -60,6 +61,10 @@ class Intake:
             if event.item is event.event is None:
                 return sign_in
         return [self._record(event, user, now), *sign_in]
+
+    def is_impression(self, event: LiveEvent) -> bool:
+        """Whether the `event` says that its item was shown."""
+        return self._meaning(event.event) == "impression"
 
     def of_item(self, row: dict[str, Any]) -> Record:
         """The record of a `row` with an item's id and its new attributes."""
@@ -85,6 +90,8 @@ class Intake:
             moment = now
         elif moment > max(now, self._model.now) + DAY:
             raise InputError(f"time: {format_time(moment)} is over a day from now.")
+        elif moment < self._earliest:
+            raise InputError(f"time: {format_time(moment)} is over a year before the model's log begins.")
         details = self._details(event)
         if event.id is not None:
             key = key_of(user, item, str(event.id))

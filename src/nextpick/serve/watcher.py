@@ -62,8 +62,6 @@ class ModelSource(ShopRules, ListLength):
         follower = Follower(model, journal)
         journal.hold(self.model)
         journal.erase_once(model.erased)
-        if 0 < follower.start < journal.trimmed:
-            logger.warning("The journal was trimmed past %s, which lacks the events in between.", self.model)
         follower.catch_up()
         return follower
 

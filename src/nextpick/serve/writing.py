@@ -95,10 +95,18 @@ class Reception:
         def records(intake: Intake, event: Any) -> list[Record]:
             if not isinstance(event, messages.LiveEvent):
                 event = messages.LiveEvent.model_validate(event)
-            if event.time is None:  # each is later than the last, so that they keep their order
+            if event.time is not None:
+                return intake.of_event(event, now)
+            # Each is later than the last, so that they keep their order. Only the items of a shown list share a time.
+            is_impression = intake.is_impression(event)
+            if not (is_impression and shown_list and event.item not in shown_list):
+                shown_list.clear()
                 self._last_time = max(self._last_time + 1, now)
-            return intake.of_event(event, now if event.time else self._last_time)
+            if is_impression:
+                shown_list.add(event.item)
+            return intake.of_event(event, self._last_time)
 
+        shown_list: set[str | int | None] = set()
         now = time.time_ns() // 1_000_000
         self._last_time = min(self._last_time, now + messages.MAX_EVENTS)
         return await self._taken(events, records)

@@ -72,7 +72,7 @@ def in_whole_days(span: int) -> int:
 
 
 def _before_visits(data: Dataset, fold: Fold, users: Array) -> Cuts:
-    """The views and carts that led up to a basket would give it away."""
+    """The lists, views and carts that led up to a basket would give it away."""
     future = data.log.between(fold.known[users], fold.end[users])
     steps = future.by_step()
     is_basket = steps.where(data.schema.owns(future.event)).lengths > 0
@@ -81,7 +81,14 @@ def _before_visits(data: Dataset, fold: Fold, users: Array) -> Cuts:
     row = future.row[starts]
     seen = np.maximum(future.first_from(row, future.time[starts] - CHECKOUT), np.append(0, ends)[:-1])
     shift = (fold.known[users] - future.offsets[:-1])[row]
-    return Cuts(users[row], seen + shift, ends + shift, moment=future.time[seen])
+    moment = future.time[seen]
+    if data.shown:
+        after_history = np.where(seen > future.offsets[row], future.time[seen - 1] + 1, fold.now)
+        earliest = np.maximum(future.time[starts] - CHECKOUT, after_history)
+        first = data.shown.first_from(users[row], earliest)
+        was_shown = first < data.shown.first_from(users[row], moment)
+        moment[was_shown] = data.shown.time[first[was_shown]]
+    return Cuts(users[row], seen + shift, ends + shift, moment=moment)
 
 
 def _last_baskets(log: Log, count: int) -> list[Fold]:

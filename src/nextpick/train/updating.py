@@ -73,8 +73,6 @@ def updated(model: Model, update: UpdateInputs) -> Model:
     data = _extended(before, reading, tables, update.given)
     if reading is not None:
         logger.info("%s", reading.account)
-        if not update.given.accepts("period"):
-            model.pipeline.task.check(data)
         model = replace(model, last_account=reading.account)
         if data.log.span[1] // DAY > before.log.span[1] // DAY:
             model = replace(model, summary=model.summary.model_copy(update={"rows_last_time": len(reading.rows)}))
@@ -86,6 +84,8 @@ def updated(model: Model, update: UpdateInputs) -> Model:
             logger.info("%s", reading.account)
             model = replace(model, last_account=reading.account)
             has_events = True
+    if has_events and not update.given.accepts("period"):
+        model.pipeline.task.check(data)
     _report_growth(before, data)
     if "item" in tables:
         logger.info("Took the attributes of %s", counted(tables["item"].rows["item"].n_unique(), "item"))
@@ -193,8 +193,9 @@ def _report_growth(before: Dataset, data: Dataset) -> None:
         logger.info(f"Added {counted(events, 'event')}, {users} and {items}")
     else:
         logger.info(f"Added {users} and {items}; the log has {counted(-events, 'event')} fewer")
-    if data.items.values.dtype != before.items.values.dtype:
-        logger.info("Some new item ids are not numbers, so lists now give all item ids as text.")
+    for kind, ids, earlier in (("item", data.items, before.items), ("user", data.users, before.users)):
+        if ids.values.dtype != earlier.values.dtype:
+            logger.info(f"Some new {kind} ids are not numbers, so lists now give all {kind} ids as text.")
 
 
 def holds_erased_ids(model: Model) -> bool:
