@@ -77,6 +77,14 @@ def test_with_a_journal_a_launch_that_nobody_takes_is_retired(boutique, tmp_path
     assert "new0" not in [entry["item"] for entry in answer if entry["explored"]]
 
 
+def test_with_a_journal_a_launch_that_sells_needs_no_exploring(boutique, tmp_path):
+    client, _ = served(boutique.folder, journal=str(tmp_path))
+    asking = {"user": "u000", "k": 1, "time": day(84.04).isoformat()}
+    assert items(client.post("/recommend", json=asking)) != ["new0"]
+    post_events(client, log_of(*[(f"v{at}", "new0", 84 + at / 500) for at in range(15)]))
+    assert items(client.post("/recommend", json=asking)) == ["new0"]
+
+
 def test_pins_take_their_places_and_a_users_own_come_first(boutique):
     pins = pl.DataFrame({"user": [None, "u001"], "item": ["drill", "new0"], "rank": [2, 2]})
     pinned = boutique.model.recommend(["u000", "u001"], pin=pins, reason_codes=True)

@@ -76,9 +76,10 @@ def test_events_count_as_a_history_would_in_any_order_and_in_any_server(shop, st
     client, _, folder, journal = shop
     events = [event("i20", 9, user, price=3), event("i05", 1, user), event("launch", 4, user)]
     assert send(client, *events) == {"accepted": 3, "duplicates": 0, "rejected": []}
-    expected = listed(served(standing)[0], user=user, history=as_history(*events))
+    asked = {"user": user, "exclude": ["launch"]}  # a journal also tells how a launch is selling
+    expected = listed(served(standing)[0], **asked, history=as_history(*events))
     assert expected[0]["item"] == "i21"
-    assert listed(client, user=user) == expected == listed(served(folder, journal=str(journal))[0], user=user)
+    assert listed(client, **asked) == expected == listed(served(folder, journal=str(journal))[0], **asked)
 
 
 @in_both_databases

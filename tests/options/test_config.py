@@ -132,7 +132,7 @@ def test_paths_are_relative_to_the_config():
         ("[recommend]\nexplian = true", "explian in [recommend] is an unknown key. Did you mean explain?"),
         ("[recommend]\nitem_col = 'sku'", "item_col in [recommend] is no option of recommend. Move it to the top"),
         ("until = 2024-01-01", "until cannot stand at the top level. It belongs under [fit]"),
-        ("who = 'consent=yes'", "It belongs under [audience]."),
+        ("offered = 'stock>0'", "It belongs under [audience]."),
         ("out = 'lists.csv'", "out cannot stand at the top level"),
         ("task = 'purchases'", "Did you mean purchase?"),
         ("events = { look = 'veiw' }", "events: look: Input should be 'buy'"),

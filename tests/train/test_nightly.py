@@ -199,7 +199,8 @@ def test_shopifys_variants_have_their_products_values():
         pl.col("item").alias("Variant SKU"),
         once(pl.lit(9.5)).alias("Variant Compare At Price"),
     )
-    model = fit_purchases(EARLY, products)
+    assert len(fit_purchases(EARLY, products).recommend(["u0001"], k=ITEMS, where="status=active")) == 8
+    model = fit_purchases(EARLY, products, parent_col="none")
     for where, count in (("status=active", 32), ("status!=draft", 32), ("variant compare at price>0", 10)):
         assert len(model.recommend(["u0001"], k=ITEMS, where=where)) == count
 
@@ -253,7 +254,7 @@ def test_a_visitor_with_a_customers_number_is_someone_else():
     log = EARLY.with_columns(user=pl.when(ROW > 0).then(number), visitor_id=pl.when(ROW > 0).then((number + 7) % 400))
     model = fit_purchases(log.with_columns(pl.col("visitor_id").fill_null(999)))
     before = model.recommend()
-    assert "visitor 999" in before["user"]
+    assert "visitor 999" in model.model.data.users.values and "visitor 999" not in before["user"]
     assert_frame_equal(model.update(items=CATALOGUE.select("item")).recommend(), before)
 
 

@@ -154,7 +154,9 @@ class Inference:
             borrows = Scored(*ranking.candidates.lists, ranking.borrows.astype(np.float32))
             is_launch = marks.get("explored", False) | _marked(borrows, scored.lists, queries.n_items)
             for at, row in zip(np.flatnonzero(is_launch), row_ids(scored.offsets)[is_launch], strict=True):
-                reasons[at] = launch_reason(self.model, queries, row, scored.items[at], items, nameable) or reasons[at]
+                if not reasons[at].code.startswith("same_"):  # a count of the user's own purchases says more
+                    of_launch = launch_reason(self.model, queries, row, scored.items[at], items, nameable)
+                    reasons[at] = of_launch or reasons[at]
             for at in np.flatnonzero(marks.get("pinned", [])):
                 reasons[at] = Reason("picked by the shop", "pinned")
         return Recommendations(scored, ranking.propensity, reasons, marks)
