@@ -1,7 +1,7 @@
 """Real launches, exploring in a simulated shop, variants, and a range for each store."""
 
 from collections.abc import Iterator
-from datetime import date, datetime, timedelta
+from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
 
@@ -80,7 +80,7 @@ def _like_named(past: pl.DataFrame, catalogue: pl.DataFrame, launches: pl.Series
     return ordered.group_by("item").head(AUDIENCE)
 
 
-def exploring(days: int = 14) -> Iterator[Row]:
+def exploring(days: int = 28) -> Iterator[Row]:
     """A shop whose visitors buy a launch only if a list shows it, with a nightly update."""
     for explore in (0, 1):
         yield {"explore": explore, **_simulated(explore, days)}
@@ -108,7 +108,7 @@ def _simulated(explore: int, days: int) -> Row:
     hits = 0.0
     for day in range(days):
         visitors = random.choice(USERS, VISITORS, replace=False)
-        lists = model.recommend(visitors.tolist(), explore=explore, at=date(2024, 1, 1 + day))
+        lists = model.recommend(visitors.tolist(), explore=explore, at=START + timedelta(days=day))
         user, item = lists["user"].to_numpy(), lists["item"].to_numpy()
         hits += chances(user, item).sum()
         model.update(pl.concat([browsed(visitors, day), bought(user, item, day)]), force=True)

@@ -74,5 +74,5 @@ def test_an_item_with_no_events_is_placed_by_its_attributes():
     recipe = quick(signals=signals, rankers={"main": {"kind": "column", "column": "next.cosine"}})
     model = Recommender("purchase", k=1, only="new", recipe=recipe).fit(table_of(*rows), items)
     newcomers = pl.DataFrame({"user": [900, 901], "item": ["lamp8", "razor8"], "time": day(20)})
-    listed = model.recommend(history=newcomers, deny=["bulb8", "blade8"])  # launches, which have their own ranker
+    listed = model.recommend(history=newcomers, deny=[f"{kind}8" for kind in kinds])  # launches are ranked apart
     assert [own[0][:-1] for own in lists(listed).values()] == ["bulb", "blade"]

@@ -39,7 +39,8 @@ def draw_keys(users: Iterable[str | int | None], day: date | None) -> Array:
 def explorable(model: Model, queries: Queries, keys: Array, allowed: Allowed) -> Scored:
     """For each of the `queries`, some `allowed` launches that the shop knows too little of, with drawn chances.
 
-    A launch leaves once it has made enough sales, or has missed as many. `keys` are the queries' `draw_keys`.
+    A launch leaves once it is known to sell less than its relatives. A better one stays while it is young, since the
+    rankers take time to trust it. `keys` are the queries' `draw_keys`.
     """
     from scipy.special import gammaincinv
 
@@ -60,7 +61,7 @@ def explorable(model: Model, queries: Queries, keys: Array, allowed: Allowed) ->
     keys = fingerprints(keys, history.last(history.item) * (queries.user < 0))  # visitors with no id differ by that
     appeal = gammaincinv(shape, uniform(keys[row_ids(lists.offsets)], lists.values)) / rate
     drawn = ranker.chances(launches.features(queries, lists)) * launches.on_sale(lists.values) * appeal
-    return Scored(*lists, drawn.astype(np.float32)).where(np.maximum(sales.real, sales.expected) < ENOUGH)
+    return Scored(*lists, drawn.astype(np.float32)).where(sales.expected < np.maximum(sales.real, ENOUGH))
 
 
 def _takes_per_impression(stream: Stream) -> float:

@@ -39,14 +39,16 @@ class Range(NamedTuple):
         user_column = attribute_named(users, user_column, "match", "user")
         distinct = Ids().extended(cells.drop_nulls())  # most items share their cell with others
         entries = pieces(distinct.values).to_frame("value").with_row_index("cell").explode("value").drop_nulls()
-        entries = entries.vstack(distinct.values.to_frame("value").with_row_index("cell"))
-        values = Ids().extended(_keys(users.table[user_column]).append(_keys(entries["value"][: -len(distinct)])))
+        values = Ids().extended(_keys(users.table[user_column]).append(_keys(entries["value"].unique())))
+        entries = entries.vstack(distinct.values.to_frame("value").with_row_index("cell"))  # a value may have a comma
+        spellings = entries["value"].unique()
+        rows = entries["value"].replace_strict(spellings, values.encode(_keys(spellings)), return_dtype=pl.Int32)
         if len(values) * len(cells) > MOST_CELLS:
             raise InputError(
                 f"match has {len(values):,} values for {len(cells):,} items. Their product may be {MOST_CELLS:,}."
             )
         by_cell = np.zeros((len(values) + 1, len(distinct) + 1), bool)
-        by_cell[values.encode(_keys(entries["value"])), entries["cell"].to_numpy()] = True
+        by_cell[rows.to_numpy(), entries["cell"].to_numpy()] = True
         by_cell[UNKNOWN] = False
         masks = by_cell.take(np.append(distinct.encode(cells), UNKNOWN), axis=1)
         found = cls(user_column, values, masks, np.zeros(0, np.int32)).for_users(users)

@@ -28,7 +28,7 @@ from nextpick.signals.factors import Factors
 LAUNCHES = "rules.launches"  # the name of their state, beside the signals'
 _OF_USER = ("constant", "newcomer", "volume", "steps", "recent steps", "variety")
 FEATURES = (*_OF_USER, "relatives' sales", "nearest relative", "relatives had", "taste")
-ENOUGH = 20  # sales, made or missed, after which an item is no launch any more
+ENOUGH = 20  # sales, made or missed, by which a launch is known
 YOUNG = 2  # in the schema's units, since an item's first event
 _PRIOR_SALES = 1.0  # the shape of the gamma prior
 _HALF_OWN = 5  # sales, at which the rankers' chance counts as much as the borrowed one
@@ -83,7 +83,7 @@ def fit_launches(snapshot: Snapshot, earlier: State | None = None) -> State:
     is_young = np.zeros(len(sales), bool)
     if snapshot.schema.calendar:
         is_young = ~is_unsold & (first_times >= snapshot.now - YOUNG * snapshot.schema.unit)
-    is_launch = (is_unsold[:-1] & snapshot.items.listed) | (is_young & (sales < ENOUGH))[:-1]
+    is_launch = (is_unsold[:-1] & snapshot.items.listed) | is_young[:-1]
     items = np.flatnonzero(is_launch).astype(np.int32)[-_MOST_LAUNCHES:]
     state = describe_launches(snapshot, items)
 
@@ -277,13 +277,13 @@ class Launches:
         if self.learnt_live:
             weight = self.has_relatives(lists.values) & (sales.real == 0)
         else:
-            weight = (self.has_relatives(lists.values) | (sales.real > stored)) * _HALF_OWN / (_HALF_OWN + stored)
+            weight = (self.has_relatives(lists.values) | (sales.real > stored)) * _borrowed_share(stored)
         return np.where(sales.real > 0, shape / rate, unsold), weight
 
     @cached_property
     def _shares(self) -> Array:
         """By row, the share of all sales that the stored log promises, as far as it is borrowed."""
-        return self._promise * _HALF_OWN / (_HALF_OWN + self.state["sales"])
+        return self._promise * _borrowed_share(self.state["sales"])
 
     @cached_property
     def _promise(self) -> Array:
@@ -309,6 +309,10 @@ class Launches:
             return Scored(history.offsets, history.item, _fading(queries) * ~self.has(history.item))
 
         return queries.shared_for("faded", self, faded)
+
+
+def _borrowed_share(sales: Array) -> Array:
+    return (sales < ENOUGH) * _HALF_OWN / (_HALF_OWN + sales)
 
 
 def _fading(queries: Queries) -> Array:
