@@ -64,11 +64,12 @@ def _are_tags(cells: pl.Series, separators: str, rows: int) -> bool:
 
 def _split(values: pl.Series, separators: str) -> pl.Series:
     """Distinct and sorted. In a list as JSON or Python write one, a separator between quotes parts nothing."""
-    inner = values.str.strip_chars(" []{}")
+    is_list = values.str.contains(_LIST)
+    inner = values.set(~is_list, None).str.strip_chars(" []{}")
     listed = inner.str.extract_all(r"""(?:"(?:[^"\\]|\\.)*"|'[^']*'|[^,\s][^,]*)""")
     listed = listed.list.eval(pl.element().str.strip_chars(" \"'"))
     plain = values.str.replace_all(separators, "|").str.split("|")
-    table = pl.DataFrame({"is_list": values.str.contains(_LIST), "listed": listed, "plain": plain})
+    table = pl.DataFrame({"is_list": is_list, "listed": listed, "plain": plain})
     lists = table.select(pl.when("is_list").then("listed").otherwise("plain").alias(values.name)).to_series()
     tag = pl.element().str.strip_chars()
     return lists.list.eval(tag.filter(tag != "")).list.unique().list.sort()
