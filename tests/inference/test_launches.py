@@ -30,10 +30,42 @@ def test_an_audience_says_when_it_has_nothing_to_go_on(boutique):
 
 
 def test_a_launch_hands_over_to_its_own_sales(boutique):
-    sales = log_of(*[(f"u{user:03}", "new0", 84 + user % 7) for user in range(0, 240, 4)])
+    sales = log_of(*[(f"u{user:03}", "new0", 84 + user % 15) for user in range(0, 240, 4)])
     model = Recommender.load(boutique.folder).update(sales, force=True)
     assert "its relatives, as a launch" in boutique.model.why("u000", "new0").raised_by
     assert "its relatives, as a launch" not in model.why("u000", "new0").raised_by
+
+
+def test_a_launch_that_sells_more_does_not_score_less(boutique):
+    others = pl.DataFrame({"user": [f"u{user:03}" for user in range(160, 240, 4)], "item": "new0"})
+    means = []
+    for buyers in (5, 19, 20, 40):
+        sales = log_of(*[(f"u{4 * buyer:03}", "new0", 84.5) for buyer in range(buyers)])
+        means.append(Recommender.load(boutique.folder).update(sales, force=True).rank(others)["score"].mean())
+    assert means[0] < means[1] < 1.1 * means[2] < 1.1 * means[3]
+
+
+def test_posted_items_have_an_audience_with_a_note(boutique, tmp_path):
+    client, _ = served(boutique.folder, journal=str(tmp_path))
+    client.post("/items", json={"items": [{"item": name, "title": "linen shirt"} for name in ("p1", "p2")]})
+    assert "as of the last update" in client.post("/audience", json={"items": ["p2"]}).json()["note"]
+
+
+def test_an_explored_item_takes_the_place_of_a_new_one_in_a_mix(boutique):
+    had = boutique.events.join(boutique.items, on="item").select("user", "style").unique()
+    listed = boutique.model.recommend(mix={"repeats": 2, "new": 2}, explore=1).join(boutique.items, on="item")
+    assert listed["explored"].any()
+    assert set(listed.join(had, on=["user", "style"])["user"].value_counts()["count"]) == {2}
+
+
+def test_a_users_pin_past_the_list_leaves_everyones(boutique):
+    pins = pl.DataFrame({"user": ["u001", None], "item": "drill", "rank": [9, 1]})
+    assert boutique.model.recommend(["u001"], pin=pins)["item"][0] == "drill"
+
+
+def test_a_pin_files_unread_column_is_named(boutique, caplog):
+    boutique.model.recommend(["u001"], pin=pl.DataFrame({"recipient": ["u002"], "item": "drill", "rank": 1}))
+    assert "recipient" in caplog.text
 
 
 def test_an_item_that_an_update_lists_is_a_launch(boutique):

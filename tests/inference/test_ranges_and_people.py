@@ -1,11 +1,13 @@
 """Each store's range, who gets a list, and attributes that come with a request."""
 
+import numpy as np
 import polars as pl
 import pytest
 from servers import items, served
 from shops import K, day, lists
 
 from nextpick import InputError, Recommender
+from nextpick.inference.user_attributes import with_given
 
 MATCH = {"stores": "store"}
 
@@ -67,3 +69,27 @@ def test_the_config_holds_these_rules(boutique, tmp_path):
     expected = boutique.model.recommend(who="consent=yes", match=MATCH, pin=tmp_path / "pins.csv", explore=1)
     assert expected["pinned"].sum() == boutique.users.filter(consent="yes", store="a0").height
     assert Recommender.load(boutique.folder, config=config).recommend().equals(expected)
+
+
+def test_a_servers_who_holds_for_its_audiences(boutique):
+    client, _ = served(boutique.folder, who=["consent=yes"])
+    audience = pl.DataFrame(client.post("/audience", json={"items": ["s00-S"], "k": 60}).json()["users"])
+    assert set(audience.join(boutique.users, on="user")["consent"]) == {"yes"}
+    assert len(items(client.post("/recommend", json={"user": "u000"}))) == K
+
+
+def test_a_given_attribute_may_have_another_letter_case(boutique):
+    stored = boutique.model.model.data.user_attributes.today
+    given = with_given(stored, np.array([0, -1, -1]), pl.DataFrame({"store": [None, "A1", "Elsewhere"]}))
+    assert given.table["store"].to_list() == ["a0", "a1", "Elsewhere"]
+
+
+def test_a_misspelt_column_of_attributes_is_refused(boutique):
+    given = pl.DataFrame({"user": ["u001"], "store": "a0", "consnet": "no"})
+    with pytest.raises(InputError, match="'consnet', and the model has 'consent'"):
+        boutique.model.recommend(["u001"], attributes=given, who="consent=yes")
+
+
+def test_recency_in_words_is_told_how_to_write_it(boutique):
+    with pytest.raises(InputError, match="7d"):
+        boutique.model.recommend(who="recency>60 days")

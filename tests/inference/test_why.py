@@ -61,3 +61,9 @@ def test_the_command_and_the_server_agree_with_python(boutique, capsys):
 def test_an_unknown_item_is_an_error(boutique):
     with pytest.raises(InputError, match="no item 'teapot'"):
         boutique.model.why("u001", "teapot")
+
+
+def test_only_the_option_that_took_the_place_is_blamed(boutique):
+    plain = boutique.model.recommend(["u002"])["item"]
+    found = boutique.model.why("u002", plain[-1], explore=1, max_per={"size": 9}, pin={plain[0]: 1})
+    assert found.removed_by == ["explore"]

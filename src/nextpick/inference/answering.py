@@ -139,7 +139,7 @@ class Inference:
             if fill is not None:
                 listed = listed.followed_by(Scored.unscored(fill))
             if shard.pinned is not None or shard.explorable is not None:
-                listed, marks = with_places(listed, shard.pinned, shard.explorable, self.shaping, queries.n_items)
+                listed, marks = with_places(listed, shard.pinned, shard.explorable, self.shaping, queries)
             if fill is not None:
                 ranking = self._ranking(head, queries, retrieval.described(listed.lists))
         scored = _with_chances(listed, ranking, queries)
@@ -167,8 +167,7 @@ class Inference:
 
     def _launches(self, retrieval: Retrieval) -> Ragged | None:
         """They stay outside the pool, so that no other item's score depends on them."""
-        launches = self.model.pipeline.launches
-        if launches is None or not any(head.launch for head in self.model.heads.values()):
+        if (launches := self.model.launches) is None:
             return None
         found = launches.proposals(retrieval.queries, retrieval.least_share, self.shaping.allowed(retrieval.queries))
         return None if found is None else found.where(retrieval.possible(found))
@@ -176,8 +175,8 @@ class Inference:
     def _pinned(self, retrieval: Retrieval, shut_out: Ragged | None, rows: slice) -> Scored | None:
         if self.pins is None:
             return None
-        pins = without_repeats(self.pins.part(rows))
-        return self._within_rules(pins.where(pins.scores <= self.shaping.k), retrieval, shut_out)
+        pins = self.pins.part(rows)
+        return self._within_rules(without_repeats(pins.where(pins.scores <= self.shaping.k)), retrieval, shut_out)
 
     def _explorable(self, retrieval: Retrieval, shut_out: Ragged | None, rows: slice) -> Scored | None:
         """Twice as many as there are places, since some may be listed anyway."""

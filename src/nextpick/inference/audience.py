@@ -131,8 +131,7 @@ class AudienceFinder:
                 yield pairs
 
     def _borrowing(self, items: Array) -> Array:
-        launches = self.model.pipeline.launches
-        if launches is None or self.model.heads[self.target].launch is None:
+        if (launches := self.model.launches) is None:
             return np.zeros(len(items), bool)
         return launches.has_relatives(items)
 
@@ -248,16 +247,15 @@ def _for_all(items: Array, rows: slice) -> Ragged:
 
 def unfounded_note(model: Model, items: Array) -> str | None:
     """A sentence on those of the codes in `items` that the `model` has nothing to go on for, if there are any."""
-    is_unsold = model.pipeline.states[RULES]["sales"][items] == 0
-    launches = model.pipeline.launches
-    if launches is not None and any(head.launch for head in model.heads.values()):
-        is_unsold &= ~launches.has_relatives(items)
+    is_unsold = model.pipeline.states[RULES]["sales"].take(items, mode="clip") == 0
+    if model.launches is not None:
+        is_unsold &= ~model.launches.has_relatives(items)
     if not is_unsold.any():
         return None
     return (
         f"There is nothing to go on for {counted(int(is_unsold.sum()), 'item')}, such as "
         f"{model.data.items.to_list(items[is_unsold])[0]!r}: no sales, and no words, categories or vectors in common "
-        "with items that sell. The audience is just those who buy most."
+        "with items that sell, as of the last update. The audience is just those who buy most."
     )
 
 

@@ -25,7 +25,7 @@ _MOST_TAKEN = 0.05  # of the impressions; a shop that logs few of them would see
 
 def check_explores(model: Model) -> None:
     """Refuse a `model` that has learnt nothing of launches."""
-    if model.pipeline.launches is None or any(head.launch is None for head in model.heads.values()):
+    if model.launches is None:
         raise InputError("explore needs a model that has learnt of launches. Run `nextpick update --retrain` once.")
 
 
@@ -44,7 +44,7 @@ def explorable(model: Model, queries: Queries, keys: Array, allowed: Allowed) ->
     """
     from scipy.special import gammaincinv
 
-    launches = model.pipeline.launches
+    launches = model.launches
     ranker = model.heads[model.target_named(None)].launch
     assert launches is not None and ranker is not None
     if queries.stream is None and queries.schema.calendar:

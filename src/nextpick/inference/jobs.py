@@ -62,8 +62,7 @@ def explained(model: Model, user: str | int, item: str | int, history: TableSour
     if count_unmatched(as_ids([item]), request.items, "ITEM", "item"):
         raise InputError(f"The model has no item {item!r}. Its ids are like {request.items.values[0]!r}.")
     target = model.target_named(asked.event)
-    found = why(inference, target, Restrictions.read(options, spec_for(model, options)), user, item)
-    return found.unless([text for text in options.who if not rows_passing([text], model, request, target)[0]])
+    return why(inference, target, Restrictions.read(options, spec_for(model, options)), options.who, user, item)
 
 
 def ranked(

@@ -1,12 +1,14 @@
 """A caller's options for lists, from their files and words to arrays."""
 
 from dataclasses import replace
+from difflib import get_close_matches
 
 import polars as pl
 
 from nextpick.data.attribute_rows import aligned
 from nextpick.data.ids import Ids
 from nextpick.data.read_spec import ReadSpec
+from nextpick.errors import InputError
 from nextpick.inference.filters import Restrictions
 from nextpick.inference.pins import Pins
 from nextpick.inference.request import Request, check_takes_cart
@@ -88,6 +90,12 @@ def with_attributes(model: Model, options: ListOptions, request: Request) -> Req
         table.sort("time").unique("user", keep="last") if "time" in table else table, "user", Ids(request.users)
     )
     known = [name for name in given.columns if name in stored.table.columns] or given.columns
+    for name in sorted(set(given.columns) - {*known, "time"}):
+        if meant := get_close_matches(name, set(stored.table.columns) - set(known), n=1, cutoff=0.8):
+            raise InputError(
+                f"--attributes has the column {name!r}, and the model has {meant[0]!r}. Rename or drop it."
+            )
+        logger.info("--attributes has the column %r, which the model does not use.", name)
     return replace(request, attributes=with_given(stored, request.codes, given.select(known)))
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from nextpick.data.ids import UNKNOWN, Ids, as_ids
+from nextpick.data.queries import Queries
 from nextpick.inference.shaping import Shaping
 from nextpick.kernels.arrays import Array, positions_in_rows, row_ids
 from nextpick.kernels.sparse import Scored, grouped
@@ -59,12 +60,13 @@ def without_repeats(lists: Scored) -> Scored:
 
 
 def with_places(
-    listed: Scored, pinned: Scored | None, explorable: Scored | None, shaping: Shaping, n_items: int
+    listed: Scored, pinned: Scored | None, explorable: Scored | None, shaping: Shaping, queries: Queries
 ) -> tuple[Scored, dict[str, Array]]:
     """The `listed` items with the `pinned` at their ranks, and the first `explorable` at the end, within the `shaping`.
 
-    With them come the marks of both. All codes are below `n_items`.
+    With them come the marks of both. There is a list for each of the `queries`.
     """
+    n_items = queries.n_items
     nothing = Scored.empty(listed.lists.rows)
     item_filter = shaping.item_filter
     pins = item_filter.first(pinned or nothing, shaping.k)
@@ -74,7 +76,12 @@ def with_places(
         fitting = item_filter.first(pins.followed_by(explorable.without(anyway, n_items)), shaping.k)
         fitting = fitting.without(pins.lists, n_items)
         placed = pins.followed_by(fitting.where(positions_in_rows(fitting.offsets) < shaping.explore))
-    chosen = item_filter.first(placed.followed_by(listed.without(placed.lists, n_items)), shaping.k)
+    by_priority = placed.followed_by(listed.without(placed.lists, n_items))
+    if shaping.repeats is not None:  # a placed item takes the place of one of its own kind
+        in_order = by_priority._replace(scores=-positions_in_rows(by_priority.offsets).astype(np.float32))
+        in_mix = shaping.cut(queries, in_order)
+        by_priority = without_repeats(placed.followed_by(in_mix).followed_by(by_priority))
+    chosen = item_filter.first(by_priority, shaping.k)
     ranks = pins.lookup(chosen.lists, n_items)
     row = row_ids(chosen.offsets)
     is_explored = (positions_in_rows(chosen.offsets) < placed.lists.lengths[row]) & (ranks == 0)

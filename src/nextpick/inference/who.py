@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -26,13 +25,16 @@ def rows_passing(conditions: Sequence[str], model: Model, request: Request, targ
 
     A user attribute that is called recency or comes takes the place of the model's own.
     """
-    users = request.attributes or model.data.user_attributes.today
+    stored = model.data.user_attributes.today
+    users = request.attributes or stored
     on_history = [
         found
         for condition in conditions
         if (found := _ON_HISTORY.fullmatch(condition)) and found[1].lower() not in users.table.columns
     ]
     on_attributes = [text for text in conditions if text not in {found.string for found in on_history}]
+    if users is not stored:  # a few given rows cannot show that a value is misspelt, which `!=` would let pass
+        users_passing([text for text in on_attributes if "!=" in text], stored, "who")
     mask = users_passing(on_attributes, users, "who")
     mask = mask[request.codes] if request.attributes is None else mask[:-1]
     if not on_history or not len(mask):
@@ -48,13 +50,13 @@ def _in_days(model: Model, name: str, sign: str, value: str) -> str:
     if name.lower() == "recency":
         if not model.data.schema.calendar:
             raise InputError("who: recency needs a log with dates, and this model's has only an order.")
-        with suppress(ValueError):
+        if value[-1:].isalpha():
             value = str(milliseconds(value) / DAY)
     return f"{name}{sign}{value}"
 
 
 def _facts(model: Model, request: Request, target: str, rows: slice) -> pl.DataFrame:
-    """`recency` counts the days from a user's last purchase to the moment that lists are for."""
+    """`recency` counts the days from a user's last purchase to the model's cutoff, or to a live query's moment."""
     queries = request.queries(model, rows)
     head = model.heads[target]
     purchases = queries.history.where(queries.owning)

@@ -1,6 +1,6 @@
 """Why one item is, or is not, in one user's list."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +13,7 @@ from nextpick.inference.explain.drivers import drivers
 from nextpick.inference.explain.reasons import feature_family
 from nextpick.inference.filters import Restrictions
 from nextpick.inference.ranking import Ranking, ignoring_discounts
+from nextpick.inference.who import rows_passing
 from nextpick.kernels.arrays import Array, Ragged
 from nextpick.model.head import MODEL
 
@@ -36,11 +37,6 @@ class Why(BaseModel):
     raised_by: dict[str, float] = Field(description="Kinds of evidence, with what each adds to its log-odds.")
     lowered_by: dict[str, float] = Field(description="Likewise, below 0. Both count from the usual candidate's.")
 
-    def unless(self, conditions: list[str]) -> "Why":
-        """For a user who fails these `conditions` of `who`, and so gets no list if there are any."""
-        removed_by = [*(f"who {condition}" for condition in conditions), *self.removed_by]
-        return self.model_copy(update={"listed": self.listed and not conditions, "removed_by": removed_by})
-
     def __str__(self) -> str:
         who = f"{self.user}'s list" if self.events else f"the list of {self.user}, who has no history"
         lines = {
@@ -62,10 +58,12 @@ class Why(BaseModel):
         return "yes, but from no signal's own list" if self.candidate else "no, since no source put it forward"
 
 
-def why(inference: Inference, target: str, rules: Restrictions, user: int | str | None, item: int | str) -> Why:
+def why(
+    inference: Inference, target: str, rules: Restrictions, who: Sequence[str], user: int | str | None, item: int | str
+) -> Why:
     """For an `inference` with one row, which is the `user`'s, and an `item` that its request has.
 
-    The list is that for the `target`, and its shaping was made from the `rules`.
+    The list is that for the `target`, and its shaping was made from the `rules`. Only users `who` pass get one.
     """
     model = inference.model
     head = model.heads[target]
@@ -85,21 +83,22 @@ def why(inference: Inference, target: str, rules: Restrictions, user: int | str 
     places = np.flatnonzero(found.scored.items == code).tolist()
     removed_by = [] if places else list(_rules_against(inference, shard, rules, code))
     if not (places or removed_by):
-        removed_by = list(_caps_against(inference, rules, found, ranking.candidates.items[ahead], code))
+        removed_by = list(_caps_against(inference, target, found, ranking.candidates.items[ahead], code))
     evidence = sorted(_evidence(inference, shard, ranking, at).items(), key=lambda entry: -abs(entry[1]))
     proposals = {name: scored.items.tolist() for name, scored in shard.retrieval.pool.by_source.items()}
+    unmet = [f"who {text}" for text in who if not rows_passing([text], model, inference.request, target)[0]]
     return Why(
         user=user,
         item=item,
         events=len(queries.history),
-        listed=bool(places),
+        listed=bool(places) and not unmet,
         rank=1 + (places[0] if places else len(np.unique(queries.variants.products_of(candidates.items[ahead])))),
         score=float(ranking.chances.scores[at]),
         last_score=float(found.scored.scores[-1]) if len(found.scored.items) else None,
         reason=found.reasons[places[0]] if places and found.reasons else None,
         candidate=code in shard.candidates.items,
         sources={name: items.index(code) + 1 for name, items in proposals.items() if code in items},
-        removed_by=removed_by,
+        removed_by=[*unmet, *removed_by],
         raised_by=dict([entry for entry in evidence if entry[1] > 0][:_SHOWN]),
         lowered_by=dict([entry for entry in evidence if entry[1] < 0][:_SHOWN]),
     )
@@ -146,9 +145,7 @@ def _task_rule(inference: Inference, queries: Queries, code: int) -> str:
     return f"the fit's only {only}" if only else "the user, who holds it"
 
 
-def _caps_against(
-    inference: Inference, restrictions: Restrictions, found: Recommendations, ahead: Array, code: int
-) -> Iterator[str]:
+def _caps_against(inference: Inference, target: str, found: Recommendations, ahead: Array, code: int) -> Iterator[str]:
     """What keeps out an item that passes the rules, with the items that are `ahead` of it."""
     variants = inference.shaping.item_filter.variants
     listed = found.scored.items
@@ -156,14 +153,26 @@ def _caps_against(
     if len(siblings):
         yield f"its variant {inference.request.items.to_list(siblings)[0]}, which is listed"
     elif len(np.unique(variants.products_of(ahead))) < inference.shaping.k:
-        shaping = inference.shaping
-        shapers = {
-            "max_per": restrictions.rules.max_per,
-            "mix": shaping.repeats is not None,
-            "explore": shaping.explore,
-            "pin": inference.pins is not None,
-        }
-        yield from (name for name, is_set in shapers.items() if is_set)
+        without = _without_each_shaper(inference)
+        alone = [name for name, other in without.items() if code in other.lists(slice(0, 1))[target].scored.items]
+        yield from alone or without
+
+
+def _without_each_shaper(inference: Inference) -> dict[str, Inference]:
+    """By the name of each option that is set and gives places to others."""
+    shaping = inference.shaping
+    item_filter = shaping.item_filter
+    uncapped = ItemFilter(item_filter.allowed, nameable=item_filter.nameable).with_variants(item_filter.variants)
+    without = {}
+    if len(item_filter.caps) > len(uncapped.caps):
+        without["max_per"] = replace(inference, shaping=replace(shaping, item_filter=uncapped))
+    if shaping.repeats is not None:
+        without["mix"] = replace(inference, shaping=replace(shaping, repeats=None))
+    if shaping.explore:
+        without["explore"] = replace(inference, shaping=replace(shaping, explore=0))
+    if inference.pins is not None:
+        without["pin"] = replace(inference, pins=None)
+    return without
 
 
 def _evidence(inference: Inference, shard: Shard, ranking: Ranking, at: int) -> dict[str, float]:

@@ -127,6 +127,9 @@ def read_pins(source: TableSource | Mapping[str | int, int], spec: ReadSpec) -> 
         user = find_column(names, "user", spec, part.where)
         item = _id_column(part, "item", spec)
         rank = next(filter(None, (find_named(names, name) for name in ("rank", "position", "place"))), None)
+        if None in (user, rank) and (unread := [name for name in names if name not in (user, item, rank)]):
+            lacking = "user, so its pins are everyone's" if user is None else "rank, so its pins lead the lists"
+            logger.warning("%s has no column %s. It has %s, which is not read.", part.where, lacking, listing(unread))
         columns = {"user": user or pl.lit(None, pl.String), "item": item, "rank": rank or pl.lit(None)}
         pins = replace(part, table=part.table.select(**columns))
         table = pins.table.with_columns(_ids(pins, "user", str(user), spec), _ids(pins, "item", item, spec))

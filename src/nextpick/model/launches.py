@@ -36,6 +36,7 @@ _HALF_LIFE = 8  # of a history, in the schema's units
 _PRIOR_EVENTS = 30  # a history's share of relatives is pulled towards everyone's as if by so many events
 _PRIOR_RELATIVE = 0.1  # the weight of the usual item, beside those of the relatives
 _PRIOR_LAUNCHES = 5  # a unit, beside those that the log shows
+_TAUGHT = 8  # in the schema's units: about as far back as the rankers' folds reach
 _MOST_LAUNCHES = 50_000  # that get relatives; the last in the order of codes, as updates add them
 _TASTE = Factors(width=32, passes=2)
 _TASTE_EVENTS = 1_000_000
@@ -91,6 +92,7 @@ def fit_launches(snapshot: Snapshot, earlier: State | None = None) -> State:
     on_sale = min(1, (is_young.sum() / YOUNG + _PRIOR_LAUNCHES) / max(is_unsold[items].sum(), 1))
     rows = np.append(items, -1)
     state["sales"] = sales[rows]
+    state["borrowed"] = _borrowed_shares(snapshot, sales, first_times)[rows]
     state["on_sale"] = np.where(is_unsold[rows] & (rows >= 0), on_sale, 1).astype(np.float32)
     state["since"] = np.minimum(first_times[rows], snapshot.now)
     if earlier is not None:
@@ -273,17 +275,18 @@ class Launches:
         sales = self.sales(queries, lists, level)
         shape, rate = sales.posterior
         unsold = 1 if named else self.on_sale(lists.values) * shape / rate
-        stored = self.state["sales"][self._rows(lists.values)]
+        rows = self._rows(lists.values)
         if self.learnt_live:
             weight = self.has_relatives(lists.values) & (sales.real == 0)
         else:
-            weight = (self.has_relatives(lists.values) | (sales.real > stored)) * _borrowed_share(stored)
+            has_sold_since = sales.real > self.state["sales"][rows]
+            weight = (self.has_relatives(lists.values) | has_sold_since) * self.state["borrowed"][rows]
         return np.where(sales.real > 0, shape / rate, unsold), weight
 
     @cached_property
     def _shares(self) -> Array:
         """By row, the share of all sales that the stored log promises, as far as it is borrowed."""
-        return self._promise * _borrowed_share(self.state["sales"])
+        return self._promise * self.state["borrowed"]
 
     @cached_property
     def _promise(self) -> Array:
@@ -311,8 +314,15 @@ class Launches:
         return queries.shared_for("faded", self, faded)
 
 
-def _borrowed_share(sales: Array) -> Array:
-    return (sales < ENOUGH) * _HALF_OWN / (_HALF_OWN + sales)
+def _borrowed_shares(snapshot: Snapshot, sales: Array, first_times: Array) -> Array:
+    """By item code. Rankers that have seen few items take off underrate one that does, so it hands over with age."""
+    by_sales = (sales < ENOUGH) * _HALF_OWN / (_HALF_OWN + sales)
+    if not snapshot.schema.calendar:
+        return by_sales
+    age = np.maximum(snapshot.now - first_times, 0) / snapshot.schema.unit
+    taken_off = np.count_nonzero((age < _TAUGHT) & (sales >= ENOUGH))
+    untaught = _PRIOR_LAUNCHES / (_PRIOR_LAUNCHES + taken_off)
+    return np.maximum(by_sales, untaught * (1 - age / YOUNG))
 
 
 def _fading(queries: Queries) -> Array:

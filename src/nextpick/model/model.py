@@ -25,6 +25,7 @@ from nextpick.model import store
 from nextpick.model.contents import read_arrays, read_dataset, write_arrays, write_dataset
 from nextpick.model.erasures import read_erased
 from nextpick.model.head import Head, features_read
+from nextpick.model.launches import Launches
 from nextpick.model.manifests import Json, id_of
 from nextpick.model.migrations import check_usable
 from nextpick.model.pipeline import Pipeline
@@ -106,6 +107,11 @@ class Model:
     def features(self) -> frozenset[str]:
         """Those that any of its heads reads."""
         return features_read(self.heads)
+
+    @property
+    def launches(self) -> Launches | None:
+        """None until its heads have learnt of them."""
+        return self.pipeline.launches if all(head.launch for head in self.heads.values()) else None
 
     @cached_property
     def stream(self) -> Stream:

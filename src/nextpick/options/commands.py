@@ -209,7 +209,7 @@ class Update(RunOptions, ReadOptions, Changes, _ToJson, _OfModel):
     """The options of `nextpick update`."""
 
 
-class Serve(Command, RunOptions, ShopRules, ListLength, JournalOption, ServerOptions):
+class Serve(Command, RunOptions, Who, ShopRules, ListLength, JournalOption, ServerOptions):
     """The options of `nextpick serve`."""
 
     makes_lists = True

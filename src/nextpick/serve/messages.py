@@ -172,7 +172,9 @@ class BatchRequest(Options):
 class RankRequest(UserQuery, Ordering):
     """The body of `POST /rank`."""
 
-    items: list[Id] = Field(max_length=MAX_RANKED, description="Those to put in order. Without k, all are kept.")
+    items: list[Id] = Field(
+        max_length=MAX_RANKED, description="Those to put in order. Without k, one of each product is kept."
+    )
 
 
 @_over_http

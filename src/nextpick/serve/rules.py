@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Self
 
+import numpy as np
 import polars as pl
 
 from nextpick.data.ids import UNKNOWN, Ids, id_keys, loose_keys
@@ -13,6 +14,7 @@ from nextpick.inference.filters import Restrictions
 from nextpick.inference.pins import Pins
 from nextpick.inference.request import Request
 from nextpick.inference.shaping import check_shaping, list_length
+from nextpick.inference.who import rows_passing
 from nextpick.io.id_variants import check_users, count_unmatched, find_affixed
 from nextpick.kernels.arrays import Ragged, row_ids
 from nextpick.model.model import Model
@@ -99,7 +101,13 @@ class ServerRules:
             with _noting(problems):
                 count_unmatched(pairs["item"], data.items, "--exclude", "item")
             excluded = ExcludedPairs.of(_respelt(_respelt(pairs, "item", data.items), "user", data.users))
-        pins = None if files.pin is None else Pins.of(files.pin)
+        pins = None
+        if files.pin is not None:
+            with _noting(problems, "--pin has users that the log has only in another spelling."):
+                check_users(files.pin["user"].drop_nulls(), data.users, "--pin")
+            with _noting(problems):
+                count_unmatched(files.pin["item"], data.items, "--pin", "item")
+            pins = Pins.of(files.pin)
         rules = cls(options, files, Restrictions(options, files.allow, deny), excluded, pins, problems, unmatched)
         with _noting(problems):
             rules.check_leaves_items(model)
@@ -121,6 +129,9 @@ class ServerRules:
         )
         self.restrictions.eligibility(data)
         self.restrictions.ranges(data)
+        if shop.who:
+            anyone = Request.of(model, np.zeros(1, np.int32), None)
+            rows_passing(shop.who, model, anyone, model.target_named(None))
         Restrictions(shop, None, None).check(data.items, data.item_attributes)
 
     def check_leaves_items(self, model: Model) -> None:

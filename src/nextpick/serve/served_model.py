@@ -130,8 +130,7 @@ class ServedModel:
         ):
             rules = replace(rules, allow=as_ids(message.allow))
         target = self.model.target_named(message.event)
-        found = why(inference, target, rules, self._identified(message).user, message.item)
-        return found.unless([text for text in message.who if not rows_passing([text], self.model, request, target)[0]])
+        return why(inference, target, rules, message.who, self._identified(message).user, message.item)
 
     def lists(self, queries: Sequence[messages.UserQuery], options: messages.Options) -> list[dict[str, Any]]:
         """What `recommend` gives for the `queries` and `options`, each with what was `unused` of its query."""
@@ -157,6 +156,7 @@ class ServedModel:
         of_shop = {
             **self.rules.known_to(self.model),
             "offered": shop.where,
+            "who": (*shop.who, *message.who),
             "eligible": (*shop.eligible, *message.eligible),
             "match": message.match | shop.match,
             "only": message.only or shop.only,

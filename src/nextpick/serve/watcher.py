@@ -16,7 +16,7 @@ from nextpick.live.journal import Journal
 from nextpick.model.erasures import ERASED_FILE
 from nextpick.model.manifests import MANIFEST
 from nextpick.model.model import Model
-from nextpick.options.lists import ListLength, ListOptions, ShopRules
+from nextpick.options.lists import ListLength, ListOptions, ShopRules, Who
 from nextpick.runtime.memory import parse_memory, release_memory, within_memory
 from nextpick.runtime.plugins import Plugin
 from nextpick.runtime.private_copies import private_copies
@@ -33,7 +33,7 @@ _RETRY_POLLS = 120
 _STORE_POLL_SECONDS = 30  # a store charges for each request
 
 
-class ModelSource(ShopRules, ListLength):
+class ModelSource(Who, ShopRules, ListLength):
     """One model that a server serves, and its rules.
 
     Attributes:

@@ -49,7 +49,9 @@ def fit_launch_rankers(data: Dataset, task: Task, seed: int) -> dict[str, Launch
 def _lessons(data: Dataset, task: Task, fold: Fold, seed: int) -> dict[str, _Lesson]:
     snapshot = Snapshot.of(data, fold.now, fold.known)
     lately = np.flatnonzero(snapshot.summed_by_item(lambda part: [part.age <= YOUNG])[0])
-    hidden = _drawn(lately, min(_MOST_HIDDEN, int(_HIDDEN_SHARE * len(lately))), seed + fold.now)
+    products = snapshot.items.variants.products_of(lately)  # a real launch has no sizes that sell already
+    drawn = _drawn(products, min(_MOST_HIDDEN, int(_HIDDEN_SHARE * len(lately))), seed + fold.now)
+    hidden = lately[np.isin(products, drawn)].astype(np.int32)
     in_fold = np.unique(data.log.between(fold.known, fold.end).item)
     real = _drawn(in_fold[snapshot.item_totals()[in_fold] == 0], _MOST_REAL, seed)
     everyone = task.cuts(data, fold, 1, seed)
