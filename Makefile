@@ -44,10 +44,10 @@ build/rectools/installed: | $(BIN)/pip
 	build/rectools/bin/python -m pip install --quiet --disable-pip-version-check 'rectools[catboost]==0.19.0' pyarrow==20.0.0
 	@touch $@
 
-# The first release, from this repository's history.
+# The last release, from this repository's history.
 build/release/installed: | $(BIN)/pip
 	$(BIN)/python -m venv build/release
-	git archive --prefix=source/ 7c6dfdc | tar -x -C build/release
+	git archive --prefix=source/ 8ca218b | tar -x -C build/release
 	build/release/bin/python -m pip install --quiet --disable-pip-version-check './build/release/source[demo]'
 	@touch $@
 

@@ -1,4 +1,4 @@
-"""Today's code beside the first release, each with its own default-preset model, in turns within one run.
+"""Today's code beside the last release, each with its own default-preset model, in turns within one run.
 
     python benchmarks/release.py PYTHON CASE -- FIT OPTIONS
 

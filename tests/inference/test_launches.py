@@ -42,7 +42,7 @@ def test_a_launch_that_sells_more_does_not_score_less(boutique):
     for buyers in (5, 19, 20, 40):
         sales = log_of(*[(f"u{4 * buyer:03}", "new0", 84.5) for buyer in range(buyers)])
         means.append(Recommender.load(boutique.folder).update(sales, force=True).rank(others)["score"].mean())
-    assert means[0] < means[1] < 1.1 * means[2] < 1.1 * means[3]
+    assert means == sorted(means)
 
 
 def test_posted_items_have_an_audience_with_a_note(boutique, tmp_path):

@@ -320,8 +320,9 @@ def _borrowed_shares(snapshot: Snapshot, sales: Array, first_times: Array) -> Ar
     if not snapshot.schema.calendar:
         return by_sales
     age = np.maximum(snapshot.now - first_times, 0) / snapshot.schema.unit
-    taken_off = np.count_nonzero((age < _TAUGHT) & (sales >= ENOUGH))
-    untaught = _PRIOR_LAUNCHES / (_PRIOR_LAUNCHES + taken_off)
+    took_off = (age < _TAUGHT) & (sales >= ENOUGH)
+    others = took_off.sum() - took_off
+    untaught = _PRIOR_LAUNCHES / (_PRIOR_LAUNCHES + others)
     return np.maximum(by_sales, untaught * (1 - age / YOUNG))
 
 
