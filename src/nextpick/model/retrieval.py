@@ -1,6 +1,7 @@
 """Some queries' pools, and the description of any items beside them."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -118,6 +119,15 @@ class Retrieval:
     def only_repeats(self) -> bool:
         """Whether the task lists no other items."""
         return not len(self.best_sellers.items)
+
+    def for_hits(self, truths: Iterable[Ragged]) -> "Retrieval":
+        """With an empty pool for each query whose pool has no item of any of the `truths`."""
+        fused = self.pool.fused
+        query = row_ids(fused.offsets)
+        has_hit = np.zeros(len(self.queries), bool)
+        for truth in truths:
+            has_hit[query[truth.contains(query, fused.items)]] = True
+        return replace(self, pool=self.pool._replace(fused=fused.where(has_hit[query])))
 
     def described(self, others: Ragged | None = None) -> Candidates:
         """The pools with their features, followed by those of the `others` that are not in them."""

@@ -58,12 +58,14 @@ class FittedFold:
         as_of = rows_before(stream, _moments(self.fold, cuts))
         return replace(queries, stream=stream, as_of=as_of, given=given), truths
 
-    def candidates(self, queries: Queries, truths: dict[str, Ragged]) -> Candidates:
+    def candidates(self, queries: Queries, truths: dict[str, Ragged], with_misses: bool = True) -> Candidates:
         """Those of the `queries`, less shown items that were probably not looked at, and are in none of the `truths`.
 
         Each stays by its position's attention, so that rankers learn an item's appeal, and not where it was put.
+        Unless they are wanted `with_misses`, a query with no true candidate has none, which spares their features.
         """
-        candidates = self.pipeline.candidates(queries)
+        retrieval = self.pipeline.retrieve(queries)
+        candidates = (retrieval if with_misses else retrieval.for_hits(truths.values())).described()
         if queries.given is None:
             return candidates
         query = candidates.query

@@ -79,7 +79,8 @@ class Sampler:
     def _sample_shard(self, fitted_fold: FittedFold, cuts: Cuts) -> dict[ExamplesKey, Examples]:
         pipeline = fitted_fold.pipeline
         queries, truths = fitted_fold.queries(cuts, CONTEXT_SHARE)
-        candidates = fitted_fold.candidates(queries, truths)
+        with_misses = any(map(self._learn_from_misses, self.rankers.values()))
+        candidates = fitted_fold.candidates(queries, truths, with_misses)
         query_key = fingerprints(self.seed, cuts.user, queries.history.lengths)
         rows = _Rows(
             candidates,
@@ -93,12 +94,15 @@ class Sampler:
                 examples[target, QUERIES] = self._query_examples(candidates, cuts, truths[target])
         return examples
 
+    def _learn_from_misses(self, rankers: list[Ranker]) -> bool:
+        return self.metric.picks_sets or any(ranker.all_queries for ranker in rankers)
+
     def _item_examples(self, rows: _Rows, cuts: Cuts, truth: Ragged, rankers: list[Ranker]) -> Examples:
         label = truth.contains(rows.candidates.query, rows.candidates.items)
         examples = self._labelled(rows, cuts, truth, label)
         rate = np.max([ranker.collection_rate(rows.negative_share) for ranker in rankers], axis=0)
         keep = label | (examples.sample_key < rate)
-        if not (self.metric.picks_sets or any(ranker.all_queries for ranker in rankers)):
+        if not self._learn_from_misses(rankers):
             keep = examples.in_positive_queries(keep)
         return examples.subset(keep)
 
