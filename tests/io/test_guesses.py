@@ -246,3 +246,10 @@ def test_a_wide_log_has_guests_too():
     rows = [(user, day(31 * month), 1, month % 2) for user in ("a", "b", "guest", "shop") for month in range(4)]
     wide = pl.DataFrame(rows, ["user", "time", "card", "loan"], orient="row")
     assert Recommender("adoption", recipe=quick(), products="card,loan", guests="shop").fit(wide).account.users == 2
+
+
+def test_among_few_users_number_zero_may_be_the_keenest():
+    lengths = [270, 230, 200, *[4] * 17]
+    users = [user for user, length in enumerate(lengths) for _ in range(length)]
+    log = LOG.head(len(users)).with_columns(user=pl.Series(users))
+    assert len(fit_purchases(log).model.data.users) == len(lengths)

@@ -121,6 +121,15 @@ def test_too_many_users_and_too_little_disk_are_refused(free_disk):
         planned_for(4, 10**8, 10**6, 10**6)
 
 
+def test_compact_tables_count_at_their_own_size(free_disk):
+    otto = (64, 224 * 10**6, 14 * 10**6, 1_850_000)
+    free_disk(100 * GB)
+    assert planned_for(*otto, recipe="otto-itemcf")[0].signals
+    free_disk(40 * GB)
+    with pytest.raises(InputError, match="of disk"):
+        planned_for(*otto, recipe="otto-itemcf")
+
+
 def test_parquet_files_that_cannot_fit_are_refused_before_they_are_read(tmp_path, monkeypatch, free_disk):
     events = purchases().events
     for name in ("a", "b"):

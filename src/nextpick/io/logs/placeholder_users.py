@@ -80,7 +80,9 @@ def _is_unusual(counts: pl.DataFrame) -> pl.Expr:
     user = pl.col("user") if counts["user"].dtype.is_numeric() else pl.col("user").cast(pl.String)
     number = user.cast(pl.Float64, strict=False)
     lone_zero = (number == 0) & (number.filter(is_plain).min() > _HUNDREDFOLD).fill_null(True)
-    stands_out = (rows > rows.filter(is_plain).max()) & (rows > _STANDS_OUT * rows.median()) & (2 * rows > ENOUGH_ROWS)
+    margin = pl.when(number == 0).then(1 + _HUNDREDFOLD / pl.len()).otherwise(1)  # among few, it may lead by luck
+    leads = rows > margin * rows.filter(is_plain).max()
+    stands_out = leads & (rows > _STANDS_OUT * rows.median()) & (2 * rows > ENOUGH_ROWS)
     dominates = (rows > _DOMINANT_SHARE * rows.sum()) & (rows > _STANDS_OUT**2 * rows.median())
     is_enormous = (rows > _ENORMOUS) & (rows > _HUNDREDFOLD * rows.median())
     is_huge = (rows > 2 * ENOUGH_ROWS) & (dominates | is_enormous)

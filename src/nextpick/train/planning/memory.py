@@ -28,6 +28,7 @@ _LEAST_WORK = 100 * 10**6  # for whole partitions
 _PASSING_BYTES_PER_USER = 50  # while folds and samples are drawn
 _INDEX_BYTES = 20  # for each event
 _ENTRY_BYTES = 8
+_COMPACT_ENTRY_BYTES = 4
 
 
 def fitting_in_memory(recipe: Recipe, size: Size) -> tuple[Recipe, list[str]]:
@@ -111,8 +112,12 @@ def _on_a_sample(signal: Signal, size: Size, room: float) -> Signal | None:
 def _scratch_bytes(recipe: Recipe, size: Size) -> float:
     """One index, and one fold's tables."""
     covisits = [signal for signal in recipe.signals.values() if isinstance(signal, Covisit)]
-    tops = sum(min(pattern.top, size.items) for signal in covisits for pattern in signal.patterns.values())
-    return _INDEX_BYTES * size.events * bool(covisits) + _ENTRY_BYTES * tops * size.items
+    row_bytes = sum(
+        min(pattern.top, size.items) * (_COMPACT_ENTRY_BYTES if signal.compact else _ENTRY_BYTES)
+        for signal in covisits
+        for pattern in signal.patterns.values()
+    )
+    return _INDEX_BYTES * size.events * bool(covisits) + row_bytes * size.items
 
 
 def _refusal(what: str, need: float, size: Size) -> InputError:
