@@ -1,5 +1,6 @@
 """Fitting boosted trees, whichever library grows them: sampling, folds by user, and the two-stage pipeline."""
 
+import math
 from abc import abstractmethod
 from dataclasses import replace
 from typing import Literal, Self
@@ -53,6 +54,9 @@ class Boosted(Learner):
     shortlist: PositiveInt | None = Field(
         default=None, description="Add a second stage on this many of the first's best out-of-fold candidates."
     )
+    refit_share: float = Field(
+        default=1, gt=0, le=1, description="The share of the folds, from the latest, that the second fit learns from."
+    )
 
     def collection_rate(self, negative_share: Array) -> Array:
         """With a `shortlist`, every negative is collected."""
@@ -81,6 +85,10 @@ class Boosted(Learner):
     def refit(self, job: Job) -> Scorer:
         """The earlier fit is paid for already, and averaging the two steadies the scores."""
         assert job.previous is not None
+        if job.usable is None:  # a schedule has chosen its folds already
+            fold = job.examples.fold
+            is_recent = fold <= fold.min() + self.refit_share * np.ptp(fold)
+            job = replace(job, train=job.train & is_recent[job.examples.query])
         return Average([job.previous, self.fit(job)])
 
     @abstractmethod
@@ -163,7 +171,7 @@ class Boosted(Learner):
         if isinstance(previous, Shifted):
             previous = previous.inner
         if isinstance(previous, Trees):
-            return previous.names, round(previous.rounds * _REFIT_GROWTH)
+            return previous.names, math.ceil(previous.rounds * _REFIT_GROWTH * self.refit_share**0.5)
         return self._choose_features(job), self.rounds
 
     def _choose_features(self, job: Job) -> tuple[str, ...]:

@@ -8,10 +8,12 @@ import numpy as np
 from nextpick.data.queries import Candidates
 from nextpick.kernels.arrays import Array, offsets_of
 from nextpick.runtime import spill
+from nextpick.runtime.executor import map_shards
 from nextpick.runtime.memory import release_memory
 
 _BY_ROW = ("items", "label", "negative_share", "sample_key")
 _BY_QUERY = ("user", "fold", "replicate", "query_weight")
+_FREED_AT_ONCE = 32  # parts
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,15 +45,17 @@ class Examples(Candidates):
         offsets = offsets_of(np.concatenate([part.lists.lengths for part in parts]))
         arrays = {name: spill.kept(np.concatenate([getattr(part, name) for part in parts])) for name in _BY_ROW}
         arrays |= {name: np.concatenate([getattr(part, name) for part in parts]) for name in _BY_QUERY}
-        end = offsets[-1]
-        features = spill.empty((len(names), end), np.float32)
-        while parts:
-            block = parts.pop().features
-            start = end - block.shape[1]
-            features[:, start:end] = block
-            end = start
-            if len(parts) % 32 == 0:
+        features = spill.empty((len(names), offsets[-1]), np.float32)
+        blocks = {number: part.features for number, part in enumerate(parts)}
+        starts = offsets_of([len(part) for part in parts])
+        parts.clear()
+
+        def move(number: int) -> None:
+            features[:, starts[number] : starts[number + 1]] = blocks.pop(number)
+            if number % _FREED_AT_ONCE == 0:
                 release_memory()
+
+        list(map_shards(move, reversed(blocks)))
         return cls(offsets=offsets, names=names, features=features, **arrays)
 
     def subset(self, keep: Array, names: Sequence[str] | None = None) -> "Examples":

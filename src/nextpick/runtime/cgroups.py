@@ -26,6 +26,7 @@ def cpu_quota() -> int | None:
     return min(quotas, default=None)
 
 
+@cache
 def memory_quota() -> int | None:
     """The bytes above which the process is killed or slowed to a crawl."""
     quotas = []

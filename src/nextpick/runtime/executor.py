@@ -135,6 +135,14 @@ def one_task(work: Callable[[], Result]) -> Result:
     return next(distribute(lambda _: work(), [None]))
 
 
+def in_background(work: Callable[[], Result]) -> Callable[[], Result]:
+    """Start the `work` on another thread, and return what waits for its result."""
+    pool = ThreadPoolExecutor(1)
+    running = pool.submit(copy_context().run, work)
+    pool.shutdown(wait=False)
+    return running.result
+
+
 def has_cluster() -> bool:
     """Whether `distribute` would send work to a cluster."""
     return _cluster.get() is not None

@@ -11,8 +11,11 @@ from nextpick.data.dataset import Dataset
 from nextpick.data.size import Size
 from nextpick.kernels.arrays import Array, uniform
 from nextpick.metrics import Metric
+from nextpick.model.pipeline import memory_need
 from nextpick.rankers import Examples, Job, Ranker
 from nextpick.recipes import MAX_FOLDS, Recipe
+from nextpick.runtime.executor import has_cluster, thread_count
+from nextpick.runtime.memory import working_memory
 from nextpick.signals import Signal, State
 from nextpick.tasks.base import ANY, Task
 from nextpick.tasks.folds import Cuts, Fold
@@ -20,6 +23,9 @@ from nextpick.tasks.schedule import Schedule
 
 MIN_POSITIVE_QUERIES = 20  # with fewer training queries that have a true candidate, a ranker would learn noise
 _COLD_SHARE = 0.1  # of the queries with a history: how many may have none
+_BYTES_PER_FOLD = 300 * 10**6  # of its shards of candidates
+_MOST_AT_ONCE = 8
+_SMALL_LOG = 2_000_000  # events
 _HELD_OUT_USERS = 0.3  # of the only fold, where the log is too short for two
 
 
@@ -118,6 +124,20 @@ class FitSetup:
     def learns(self) -> bool:
         """Whether any of the rankers needs training queries."""
         return any(ranker.learns for rankers in self.rankers.values() for ranker in rankers)
+
+    @property
+    def fits_at_once(self) -> int:
+        """How many snapshots' signals are fitted side by side. A cluster takes as many as have room on one worker.
+
+        A large log's fit fills one machine's cores. A small one's waits for its slowest signal, so another runs too.
+        """
+        signals = self.recipe.signals.values()
+        most = _MOST_AT_ONCE
+        if not has_cluster():
+            is_small = len(self.data.log) <= _SMALL_LOG and not any(signal.tolerance for signal in signals)
+            most = min(2, thread_count()) if is_small else 1
+        need = sum(memory_need(signal, self.size) for signal in signals) + _BYTES_PER_FOLD
+        return int(np.clip(working_memory(self.size.held) // need, 1, most))
 
     def stride(self, signal: Signal) -> int:
         """How many folds share one fit of a `signal`. Its `every` counts folds of the usual length."""

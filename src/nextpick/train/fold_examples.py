@@ -4,12 +4,10 @@ from collections.abc import Iterable
 from functools import partial
 from typing import NamedTuple
 
-import numpy as np
-
-from nextpick.model.pipeline import Pipeline, memory_need
+from nextpick.model.pipeline import Pipeline
 from nextpick.rankers import Examples
 from nextpick.runtime import spill
-from nextpick.runtime.executor import has_cluster, map_shards, single_threaded_blas, thread_count
+from nextpick.runtime.executor import map_shards, single_threaded_blas
 from nextpick.runtime.memory import in_gigabytes, memory_line, working_memory
 from nextpick.runtime.progress import stage
 from nextpick.signals import State
@@ -20,9 +18,6 @@ from nextpick.train.sampling import Budget, ExamplesKey, Sampler
 Shard = dict[ExamplesKey, Examples]
 Shards = list[Shard]
 _SMALLEST_BLOCK = 2**24  # bytes
-_BYTES_PER_FOLD = 300 * 10**6  # of its shards of candidates
-_MOST_AT_ONCE = 8
-_SMALL_LOG = 2_000_000  # events
 _DISK_SHARE = 0.3  # of what is free, as examples lie there twice while they are joined, beside the signals' tables
 
 
@@ -43,7 +38,7 @@ def collect(setup: FitSetup) -> tuple[FittedFold, dict[ExamplesKey, Examples], l
     free_disk = spill.free_disk()
     with single_threaded_blas():  # around all threads, so that none that ends lifts it for the others
         fit_run = partial(_fit_run, setup, _DISK_SHARE * free_disk)
-        for fitted_fold, collected in map_shards(fit_run, _runs(setup), _runs_at_once(setup)):
+        for fitted_fold, collected in map_shards(fit_run, _runs(setup), setup.fits_at_once):
             latest_fold = fitted_fold
             samples += collected
     for sample in samples:
@@ -109,21 +104,6 @@ def _runs(setup: FitSetup) -> list[list[int]]:
     return runs
 
 
-def _runs_at_once(setup: FitSetup) -> int:
-    """A cluster takes as many as have room, in case they meet on one worker.
-
-    A large log's fold fills one machine's cores. A small one's waits for its slowest signal, so another runs beside it.
-    """
-    most = _MOST_AT_ONCE
-    if not has_cluster():
-        is_small = len(setup.data.log) <= _SMALL_LOG and not any(
-            signal.tolerance for signal in setup.recipe.signals.values()
-        )
-        most = min(2, thread_count()) if is_small else 1
-    need = sum(memory_need(signal, setup.size) for signal in setup.recipe.signals.values()) + _BYTES_PER_FOLD
-    return int(np.clip(working_memory(setup.size.held) // need, 1, most))
-
-
 def _sharing_signals(setup: FitSetup) -> list[list[int]]:
     """The replicates, in groups that share a fold's signals. The last group has the one that validates."""
     replicates = list(range(setup.recipe.training.seeds if setup.rankers else 1))
@@ -155,7 +135,7 @@ def fit_fold(setup: FitSetup, number: int, reused: dict[str, State] | None = Non
     fold = setup.folds[number]
     snapshot = setup.task.snapshot(setup.data, fold, setup.derived_seed(replicate))
     probed = {} if replicate else setup.fitted.pop(number, {})
-    kept = probed | (reused or {})
+    kept = (reused or {}) | probed
     pipeline = Pipeline.fit(setup.recipe, setup.task, snapshot, kept, setup.size)
     return FittedFold(setup.data, pipeline, fold)
 

@@ -3,16 +3,18 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import TypeVar
 
 from nextpick.data.dataset import Dataset
 from nextpick.data.size import Size
 from nextpick.model.head import MODEL, Head
+from nextpick.model.launches import LaunchRanker
 from nextpick.model.model import Model
 from nextpick.model.pipeline import Pipeline
 from nextpick.model.summary import Summary
 from nextpick.rankers import Examples, Scorer
 from nextpick.recipes import Recipe
-from nextpick.runtime.executor import distribute, one_task, single_threaded_blas
+from nextpick.runtime.executor import distribute, has_cluster, in_background, one_task, single_threaded_blas
 from nextpick.runtime.progress import stage, track
 from nextpick.signals.running import Running
 from nextpick.tasks.base import Task
@@ -29,6 +31,8 @@ from nextpick.train.summarising import summarise, summarise_untrained
 from nextpick.train.validation import ValidationSet, Verdict, judge, score_validation
 
 Fit = Callable[[], Scorer]
+FitWhole = Callable[[], Pipeline]
+Result = TypeVar("Result")
 _HIT_QUERIES = 1000
 
 
@@ -47,27 +51,39 @@ def train(data: Dataset, task: Task, recipe: Recipe, seed: int, earlier: Pipelin
         recipe = recipe.model_copy(update={"signals": recipe.signals | {"running": Running(steps=task.live_steps)}})
     recipe, memory_lines = fitting_in_memory(recipe, Size.of(data))
     data, leak_notes = without_leaks(data, task.folds(data, recipe.training.folds + 1))
-    setup, plan = planned(FitSetup(data, task, recipe, seed))
+    setup = FitSetup(data, task, recipe, seed)
+    launch_rankers = _early(setup, partial(_fit_launch_rankers, data, task, seed))
+    setup, plan = planned(setup)
     setup, sampling_lines = with_fewer_negatives(setup)
-    recipe = setup.recipe
-    heads, summary = _fit_heads(setup)
+    kept = None if earlier is None else earlier.launches_state
+    heads, summary, whole_pipeline = _fit_heads(setup, partial(Pipeline.fit_whole, setup.recipe, task, data, kept))
     del setup  # its folds would add to the peak of the last fit
     summary = summary.model_copy(
         update={"plan": [*plan, *memory_lines, *sampling_lines, *summary.plan], "notes": [*summary.notes, *leak_notes]}
     )
-    with stage("Learning who takes new items"):
-        for_launches = one_task(partial(fit_launch_rankers, data, task, seed))
+    for_launches = launch_rankers()
     heads = {target: replace(head, launch=for_launches[target]) for target, head in heads.items()}
-    pipeline = Pipeline.fit_whole(recipe, task, data, None if earlier is None else earlier.launches_state)
-    return Model(data, pipeline, heads, task.now(data), summary)
+    return Model(data, whole_pipeline(), heads, task.now(data), summary)
 
 
-def _fit_heads(setup: FitSetup) -> tuple[dict[str, Head], Summary]:
+def _early(setup: FitSetup, work: Callable[[], Result]) -> Callable[[], Result]:
+    """What gives the `work`'s result. Where there is room it starts now, to use the cores that others leave idle."""
+    return in_background(work) if setup.fits_at_once > 1 and not has_cluster() else work
+
+
+def _fit_launch_rankers(data: Dataset, task: Task, seed: int) -> dict[str, LaunchRanker]:
+    with stage("Learning who takes new items"):
+        return one_task(partial(fit_launch_rankers, data, task, seed))
+
+
+def _fit_heads(setup: FitSetup, whole_pipeline: FitWhole) -> tuple[dict[str, Head], Summary, FitWhole]:
+    """With the heads comes what gives the `whole_pipeline`, which may have been fitted beside the rankers."""
     by_rules = dict.fromkeys(setup.task.targets, Head(sets=setup.metric.picks_sets))
     if not setup.recent_folds:
-        return by_rules, summarise_untrained(setup)
+        return by_rules, summarise_untrained(setup), whole_pipeline
 
     latest_fold, examples, memory_lines = collect(setup)
+    whole_pipeline = _early(setup, whole_pipeline)
     assignments = {
         target: setup.assignments(examples.pop((target, ITEMS)), rankers) for target, rankers in setup.rankers.items()
     }
@@ -97,7 +113,8 @@ def _fit_heads(setup: FitSetup) -> tuple[dict[str, Head], Summary]:
         target: replace(head, propensity=propensities[target].final, newcomers=newcomers)
         for target, head in heads.items()
     }
-    return served, summarise(setup, len(cuts), verdicts, hits, served).model_copy(update={"plan": memory_lines})
+    summary = summarise(setup, len(cuts), verdicts, hits, served)
+    return served, summary.model_copy(update={"plan": memory_lines}), whole_pipeline
 
 
 def _train_heads(

@@ -1,4 +1,8 @@
-"""Training one network: AdamW on batches of whole queries, under a loss that is both listwise and calibrated."""
+"""Training one network on batches of whole queries, under a loss that is both listwise and calibrated.
+
+The hidden layers' matrices follow Muon (Jordan and others, 2024), and the rest AdamW. Features are strongly correlated,
+so AdamW alone needs about three times the epochs.
+"""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -14,10 +18,14 @@ _BATCH_QUERIES = (16, 256)
 _WARM_UP = 0.1  # of the steps
 _MOMENTUM = 0.9
 _SQUARES_MOMENTUM = 0.999
+_MUON_STEP = 0.3  # the root mean square of a step, in learning rates; AdamW's are about as large
+_NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)  # a polynomial that pushes all singular values towards 1
+_NEWTON_SCHULZ_STEPS = 5
+_LEAST_SLOPE = 1e-10  # keeps a dead unit's averages out of the slow subnormal floats
 
 
 class Batches(NamedTuple):
-    """Queries to learn from. All but `offsets` are by row, and as in `Batches`."""
+    """Queries to learn from. All but `offsets` are by row, and as in `TrainingRows`."""
 
     offsets: Array
     inputs: Array  # [rows, features], packed
@@ -25,6 +33,15 @@ class Batches(NamedTuple):
     sampling: Array
     offset: Array
     weight: Array
+
+
+class _Parameter(NamedTuple):
+    """Views of one matrix or vector: its values, their gradient, and the running means of that and of its square."""
+
+    values: Array
+    gradient: Array
+    mean: Array
+    mean_square: Array
 
 
 @dataclass(frozen=True)
@@ -45,13 +62,20 @@ class Descent:
         gradient, mean, mean_square = np.zeros((3, len(weights)), np.float32)
         layers = layers_of(weights, widths)
         layer_gradients = layers_of(gradient, widths)
+        hidden, others = _parameters(widths, weights, gradient, mean, mean_square)
         batches = self._batches(len(training.offsets) - 1, seed)
-        for step, (queries, rate) in enumerate(zip(batches, self._rates(len(batches)), strict=True), 1):
+        for step, (queries, rate) in enumerate(zip(batches, self._rates(len(batches)).tolist(), strict=True), 1):
             offsets, rows = spans(training.offsets[queries], training.offsets[queries + 1])
             values = _forward(layers, unpacked(training.inputs, rows))
             errors = loss_gradient(values.pop()[:, 0], offsets, rows, *training[2:], self.listwise)
             _backward(layers, values, errors[:, None], layer_gradients)
-            _adam_step(weights, gradient, mean, mean_square, step, rate, self.weight_decay)
+            gradient += _LEAST_SLOPE
+            mean += (1 - _MOMENTUM) * (gradient - mean)
+            weights[:-1] *= 1 - rate * self.weight_decay  # the last is the base rate
+            for matrix in hidden:
+                _muon_step(matrix, rate)
+            for vector in others:
+                _adam_step(*vector, step, rate)
         return weights
 
     def _batches(self, queries: int, seed: int) -> list[Array]:
@@ -64,6 +88,15 @@ class Descent:
         progress = (np.arange(steps) + 0.5) / steps
         falling = (1 + np.cos(np.pi * (progress - _WARM_UP) / (1 - _WARM_UP))) / 2
         return self.learning_rate * np.where(progress < _WARM_UP, progress / _WARM_UP, falling)
+
+
+def _parameters(widths: tuple[int, ...], *flat: Array) -> tuple[list[_Parameter], list[_Parameter]]:
+    """The hidden layers' matrices, and all else as vectors."""
+    by_layer = list(zip(*(layers_of(array, widths) for array in flat), strict=True))
+    matrices = [_Parameter(*(matrix for matrix, _ in views)) for views in by_layer]
+    biases = [_Parameter(*(vector for _, vector in views)) for views in by_layer]
+    output = _Parameter(*(matrix.ravel() for matrix in matrices.pop()))
+    return matrices, [*biases, output]
 
 
 def _forward(layers: list[tuple[Array, Array]], inputs: Array) -> list[Array]:
@@ -125,10 +158,10 @@ def loss_gradient(
         scores: The network's, for the batch's rows.
         offsets: Where each of the batch's queries starts.
         rows: The position of each of the batch's rows in the next four arrays.
-        label: As in `Batches`.
-        sampling: Likewise.
-        offset: Likewise.
-        weight: Likewise.
+        label: 1 for a true item, and otherwise 0.
+        sampling: The log of how many negatives a row stands for.
+        offset: Log-odds that are added to its score.
+        weight: That of its query.
         listwise: The share of the cross-entropy in the mix.
     """
     errors = np.empty(len(scores), np.float32)
@@ -154,15 +187,25 @@ def loss_gradient(
     return errors
 
 
+def _muon_step(matrix: _Parameter, rate: float) -> None:
+    ahead = _MOMENTUM * matrix.mean + (1 - _MOMENTUM) * matrix.gradient  # Nesterov's momentum
+    matrix.values[:] -= rate * _MUON_STEP * max(ahead.shape) ** 0.5 * orthogonalised(ahead)
+
+
+def orthogonalised(matrix: Array) -> Array:
+    """The `matrix` with its singular vectors, and with singular values near 1 unless they are next to nothing."""
+    linear, cubic, quintic = _NEWTON_SCHULZ
+    matrix = matrix / np.linalg.norm(matrix)
+    for _ in range(_NEWTON_SCHULZ_STEPS):
+        gram = matrix.T @ matrix
+        matrix = linear * matrix + matrix @ (cubic * gram + quintic * gram @ gram)
+    return matrix
+
+
 @kernel
-def _adam_step(
-    weights: Array, gradient: Array, mean: Array, mean_square: Array, step: int, rate: float, decay: float
-) -> None:
+def _adam_step(values: Array, gradient: Array, mean: Array, mean_square: Array, step: int, rate: float) -> None:
     mean_scale = rate / (1 - _MOMENTUM**step)
     square_scale = 1 / (1 - _SQUARES_MOMENTUM**step)
-    for at in range(len(weights)):
-        slope = gradient[at] + 1e-15  # which keeps a dead unit's averages out of the slow subnormal floats
-        mean[at] += (1 - _MOMENTUM) * (slope - mean[at])
-        mean_square[at] += (1 - _SQUARES_MOMENTUM) * (slope * slope - mean_square[at])
-        kept = 1 - rate * decay if at < len(weights) - 1 else 1.0  # the last is the base rate
-        weights[at] = weights[at] * kept - mean_scale * mean[at] / (np.sqrt(square_scale * mean_square[at]) + 1e-8)
+    for at in range(len(values)):
+        mean_square[at] += (1 - _SQUARES_MOMENTUM) * (gradient[at] ** 2 - mean_square[at])
+        values[at] -= mean_scale * mean[at] / (np.sqrt(square_scale * mean_square[at]) + 1e-8)

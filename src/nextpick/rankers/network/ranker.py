@@ -19,7 +19,7 @@ from nextpick.runtime.executor import map_shards, single_threaded_blas
 from nextpick.runtime.stored_files import read_array
 
 _SCALING_ROWS = 20_000
-_PACKED_AT_ONCE = 4096  # rows
+_PACKED_AT_ONCE = 2048  # rows
 _IMPORTANCE_ROWS = 2000
 _REFIT_SHARE = 1 / 3  # of the epochs and of the learning rate
 
@@ -91,9 +91,9 @@ class NetworkRanker(Learner):
 
     widths: tuple[PositiveInt, ...] = Field(default=(64, 32), min_length=1, description="Those of the hidden layers.")
     members: PositiveInt = Field(default=2, description="Networks that are trained side by side, and averaged.")
-    epochs: PositiveInt = Field(default=6, description="Passes over the training queries.")
-    learning_rate: PositiveFloat = Field(default=0.01, le=1, description="AdamW's, at its peak.")
-    weight_decay: NonNegativeFloat = Field(default=0.2, description="AdamW's.")
+    epochs: PositiveInt = Field(default=2, description="Passes over the training queries.")
+    learning_rate: PositiveFloat = Field(default=0.01, le=1, description="The rate at its peak.")
+    weight_decay: NonNegativeFloat = Field(default=0.2, description="The share of a weight that goes, per unit of rate.")
     listwise: float = Field(
         default=0.7, ge=0, lt=1, description="The share of the loss that compares a query's candidates with each other."
     )
@@ -149,12 +149,16 @@ class NetworkRanker(Learner):
 
 def _packed_inputs(train: TrainingRows, scaling: Scaling) -> Array:
     inputs = np.empty((len(train.rows), len(train.names)), np.int16)
+    positions = train.examples.positions(train.names)
 
-    def fill(part: slice) -> None:
-        features = train.examples.features_at(train.rows[part], train.names)
-        inputs[part] = packed(scaling.apply(features, np.arange(len(features))))
+    def fill(block: slice) -> None:
+        """Most rows are trained on, so scaling a whole block is quicker than gathering from it."""
+        first, end = np.searchsorted(train.rows, [block.start, block.stop])
+        if first < end:
+            scaled = scaling.apply(np.array(train.examples.features[:, block]), positions)
+            inputs[first:end] = packed(scaled)[train.rows[first:end] - block.start]
 
-    list(map_shards(fill, slices(len(inputs), _PACKED_AT_ONCE)))
+    list(map_shards(fill, slices(len(train.examples), _PACKED_AT_ONCE)))
     return inputs
 
 
