@@ -26,6 +26,7 @@ from nextpick.runtime.executor import map_shards, one_task, single_threaded_blas
 from nextpick.runtime.memory import Room, release_memory, working_memory
 from nextpick.runtime.progress import stage
 from nextpick.signals import Signal, State
+from nextpick.signals.base import CHECKPOINT
 from nextpick.signals.cache import cached_state
 from nextpick.signals.declarations import all_sources, named_feature_groups
 from nextpick.tasks.base import Task
@@ -59,6 +60,7 @@ class Pipeline:
         snapshot: Snapshot,
         kept: Mapping[str, State] | None = None,
         size: Size | None = None,
+        checkpoints: Mapping[str, Array] | None = None,
     ) -> "Pipeline":
         """Fit a recipe's signals.
 
@@ -68,35 +70,51 @@ class Pipeline:
             snapshot: What they learn from.
             kept: The states of those that need no fit, by name.
             size: That of the whole log, by which the signals take turns with the memory.
+            checkpoints: Those of an earlier snapshot's pipeline, from which signals go on.
         """
         kept = kept or {}
         unfitted = {name: signal for name, signal in recipe.signals.items() if name not in kept}
         rules = one_task(partial(recipe.candidates.fit, snapshot))
         room = Room(working_memory(size.held if size else 0))
 
-        def fit_in_turn(signal: Signal) -> State:
+        def fit_in_turn(name: str) -> State:
+            signal = unfitted[name]
             with room.taking(memory_need(signal, size) if size else 0):
-                return _fit_signal(snapshot, signal)
+                return _fit_signal(snapshot, signal, (checkpoints or {}).get(name))
 
         with single_threaded_blas():
-            states = list(map_shards(fit_in_turn, unfitted.values()))
+            states = list(map_shards(fit_in_turn, unfitted))
         by_name = {**kept, **dict(zip(unfitted, states, strict=True))}
         return cls(recipe, task, {RULES: rules} | {name: by_name[name] for name in recipe.signals})
 
     @classmethod
     def fit_whole(
-        cls, recipe: Recipe, task: Task, data: Dataset, kept: Mapping[str, State] | None = None
+        cls,
+        recipe: Recipe,
+        task: Task,
+        data: Dataset,
+        kept: Mapping[str, State] | None = None,
+        checkpoints: Mapping[str, Array] | None = None,
     ) -> "Pipeline":
-        """Like `fit`, with its `recipe`, `task` and `kept`, on all of the `data`: for the lists that follow it.
+        """Like `fit`, with its `recipe`, `task`, `kept` and `checkpoints`, on all of the `data`.
 
         It has launches too, which continue any that are `kept`.
         """
         snapshot = Snapshot.of(data, task.now(data))
         with stage("Fitting signals on the whole log"):
-            fitted = cls.fit(recipe, task, snapshot, kept, Size.of(data))
+            fitted = cls.fit(recipe, task, snapshot, kept, Size.of(data), checkpoints)
             with single_threaded_blas():
                 launches = one_task(partial(fit_launches, snapshot, (kept or {}).get(LAUNCHES)))
-        return cls(recipe, task, fitted.states | {LAUNCHES: launches})
+        states = {
+            name: {key: array for key, array in state.items() if key != CHECKPOINT}
+            for name, state in fitted.states.items()
+        }
+        return cls(recipe, task, states | {LAUNCHES: launches})
+
+    @property
+    def checkpoints(self) -> dict[str, Array]:
+        """By name, for the signals that can go on from this fit."""
+        return {name: state[CHECKPOINT] for name, state in self.states.items() if CHECKPOINT in state}
 
     @cached_property
     def launches(self) -> Launches | None:
@@ -214,10 +232,11 @@ def memory_need(signal: Signal, size: Size) -> float:
     return signal.memory(size.cut_to(signal.max_events))
 
 
-def _fit_signal(snapshot: Snapshot, signal: Signal) -> State:
+def _fit_signal(snapshot: Snapshot, signal: Signal, checkpoint: Array | None) -> State:
     def fit() -> State:
         learnt_from = snapshot.of_latest_users(signal.max_events) if signal.max_events else snapshot
-        return {name: spill.kept(array) for name, array in signal.fit(learnt_from).items()}
+        state = signal.fit(learnt_from) if checkpoint is None else signal.resumed(checkpoint, learnt_from)
+        return {name: spill.kept(array) for name, array in state.items()}
 
     state = cached_state(signal, snapshot, fit if signal.shards_itself else partial(one_task, fit))
     release_memory()

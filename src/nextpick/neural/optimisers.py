@@ -1,6 +1,7 @@
 """How the networks learn: their layers by Adam, and their embedding tables by Adagrad."""
 
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -22,8 +23,20 @@ class Optimisers:
         groups = [{"params": [table.weight], "lr": step / table.embedding_dim**0.5} for table, step in tables.items()]
         self._adam = torch.optim.Adam(layers, learning_rate, ADAM_BETAS, fused=True)
         self._adagrad = torch.optim.Adagrad(groups, eps=1e-7)
-        self._groups = [*self._adam.param_groups, *self._adagrad.param_groups]
         self._first_rates = [group["lr"] for group in self._groups]
+
+    @property
+    def _groups(self) -> list[dict[str, Any]]:
+        return [*self._adam.param_groups, *self._adagrad.param_groups]
+
+    def state_dicts(self) -> list[dict[str, Any]]:
+        """Their running averages, for `load_state_dicts`."""
+        return [self._adam.state_dict(), self._adagrad.state_dict()]
+
+    def load_state_dicts(self, states: list[dict[str, Any]]) -> None:
+        """Go on from the `states` of optimisers of the same network."""
+        self._adam.load_state_dict(states[0])
+        self._adagrad.load_state_dict(states[1])
 
     def scale_rates(self, layers: float, tables: float = 1.0) -> None:
         """Set the learning rates of the `layers` and of the `tables` to these multiples of their first values."""

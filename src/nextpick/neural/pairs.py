@@ -86,6 +86,10 @@ class TrainingPairs:
     def __len__(self) -> int:
         return len(self._cut)
 
+    def first_from(self, now: int) -> int:
+        """The number of the first pair whose day ends after `now`. The pairs must be by day."""
+        return int(np.searchsorted(self._now, now - min(DAY, self.schema.unit), "right"))
+
     def batches(self, numbers: range, random: np.random.Generator) -> Iterator[PairBatch]:
         """Batches in time order. While one is in use, `statistics` are as of the start of its first day.
 

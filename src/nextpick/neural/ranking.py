@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nextpick.kernels.arrays import Array, Ragged, row_ids, slices
+from nextpick.kernels.arrays import Array, Ragged, offsets_of, positions_in_rows, row_ids, slices
 from nextpick.neural.devices import device, to_array, to_tensor
 from nextpick.neural.histories import Histories
 from nextpick.neural.losses import ranking_loss
@@ -15,10 +15,12 @@ from nextpick.neural.optimisers import ADAM_BETAS
 from nextpick.neural.pairs import PairBatch
 from nextpick.neural.retrieval import TwoTowers, renumber
 from nextpick.neural.sampling import gumbel_top_k, inclusion_chance
-from nextpick.neural.serving import candidate_features
+from nextpick.neural.serving import CANDIDATE_FEATURES, candidate_features
 from nextpick.neural.settings import AttentionSettings
 
 _LISTS_PER_STEP = 32
+_LISTS_AT_ONCE = 8  # on a processor: they are padded to their longest, and should stay in its cache
+_RESUMED_RATE = 0.3  # of the first learning rate
 _PAIRS_AT_ONCE = 20_000  # whose lists are held, and shuffled together
 _MIN_COSINE = 0.05  # so that any near item can be drawn
 _MIN_CHANCE = 0.02  # of a negative's draw, which bounds its weight
@@ -63,92 +65,104 @@ def draw_examples(towers: TwoTowers, batch: PairBatch, settings: AttentionSettin
     histories = batch.histories._replace(items=position[batch.histories.items])
     vectors, targets = towers.embed_items(items)
     similarity = towers.embed_queries(histories, vectors) @ targets.T
-    nearest = to_array(similarity.topk(min(settings.shortlist, len(items))).indices)
-    cosines = to_array(similarity)
-
-    in_history = np.zeros(cosines.shape, bool)
-    in_history[row_ids(histories.offsets), histories.items] = True
-    rows = np.arange(len(nearest))[:, None]
+    row, column = _retrieved(similarity, histories, settings.shortlist, towers.settings.targets == "all")
+    cosines = to_array(similarity[to_tensor(row), to_tensor(column)])
     # Positives that retrieval would miss stay out, or the ranker would learn that a low cosine is a good sign.
-    is_positive = batch.targets.contains(np.repeat(rows, nearest.shape[1]), items[nearest].ravel())
-    is_positive = is_positive.reshape(nearest.shape)
-    is_negative = ~(is_positive | in_history[rows, nearest])
-    weights = np.zeros(cosines.shape, np.float32)
-    weights[rows, nearest] = is_positive + _draw_negatives(cosines[rows, nearest], is_negative, settings, towers.random)
-    weights[in_history] = towers.settings.targets == "all"
-
-    row, column = np.nonzero(weights)
-    candidates = Ragged.distinct(row, column, len(rows))
+    labels = batch.targets.contains(row, items[column])
+    weights = labels + _draw_negatives(row, cosines, ~labels, settings.negatives, towers.random)
+    row, column, cosines, labels, weights = (array[weights > 0] for array in (row, column, cosines, labels, weights))
+    candidates = Ragged(offsets_of(np.bincount(row, minlength=len(similarity))), column.astype(np.int32))
     statistics = towers.pairs.statistics(items)[column]
     examples = RankingExamples(
         candidates=candidates,
         histories=histories.latest(settings.attended),
         vectors=to_array(targets),
-        features=candidate_features(histories, candidates, cosines[row, column], statistics, len(items)),
-        labels=batch.targets.contains(row, items[column]),
-        weights=weights[row, column],
+        features=candidate_features(histories, candidates, cosines, statistics, len(items)),
+        labels=labels,
+        weights=weights,
     )
-    with_positive = np.unique(row[examples.labels])
-    return [examples.take(with_positive[part]) for part in slices(len(with_positive), _LISTS_PER_STEP)]
+    with_positive = towers.random.permutation(np.unique(row[labels]))
+    lengths = examples.histories.lists.lengths
+    steps = [with_positive[part] for part in slices(len(with_positive), _LISTS_PER_STEP)]
+    return [examples.take(lists[np.argsort(lengths[lists], kind="stable")]) for lists in steps]
 
 
-def _draw_negatives(
-    cosines: Array, is_negative: Array, settings: AttentionSettings, random: np.random.Generator
-) -> Array:
+def _retrieved(similarity: Tensor, histories: Histories, shortlist: int, with_past: bool) -> tuple[Array, Array]:
+    """The rows and columns of the `similarity` that would be candidates: the nearest, and perhaps the history's."""
+    is_candidate = torch.zeros_like(similarity, dtype=torch.bool)
+    is_candidate.scatter_(1, similarity.topk(min(shortlist, similarity.shape[1]), sorted=False).indices, True)
+    is_candidate[to_tensor(row_ids(histories.offsets)), to_tensor(histories.items)] = with_past
+    row, column = is_candidate.nonzero(as_tuple=True)
+    return to_array(row), to_array(column)
+
+
+def _draw_negatives(row: Array, cosines: Array, is_negative: Array, count: int, random: np.random.Generator) -> Array:
     """Draw in proportion to the cubed cosine. The result is how many items each stands for, and 0 if not drawn."""
-    cubes = np.maximum(cosines, _MIN_COSINE) ** 3
-    drawn, rates = gumbel_top_k(cubes * is_negative, settings.negatives, random)
-    return drawn / np.maximum(inclusion_chance(rates), _MIN_CHANCE)
+    place = positions_in_rows(offsets_of(np.bincount(row)))
+    cubes = np.zeros((row.max(initial=0) + 1, place.max(initial=0) + 1), np.float32)
+    cubes[row, place] = np.maximum(cosines, _MIN_COSINE) ** 3 * is_negative
+    drawn, rates = gumbel_top_k(cubes, count, random)
+    return (drawn[row, place] / np.maximum(inclusion_chance(rates[row, place]), _MIN_CHANCE)).astype(np.float32)
 
 
 class RankerTrainer:
-    """Trains a new ranker by Adam on so many lists at a time, at a learning rate that falls to 0.
+    """Trains a ranker by Adam on so many lists at a time, at a learning rate that falls to 0.
 
     Args:
         settings: The ranker's settings.
+        towers: They draw its lists. Their generator also draws its first weights and the order of its steps.
         pairs: How many pairs its lists will come from.
-        random: Draws the first weights and the order of the steps.
+        earlier: The weights to go on from, if it has been trained before.
     """
 
-    def __init__(self, settings: AttentionSettings, pairs: int, random: np.random.Generator) -> None:
+    def __init__(
+        self, settings: AttentionSettings, towers: TwoTowers, pairs: int, earlier: dict[str, Tensor] | None = None
+    ) -> None:
         self._settings = settings
+        self._towers = towers
         self._pairs = pairs
-        self._random = random
-        self._ranker: AttentionRanker | None = None
+        n_features = CANDIDATE_FEATURES + towers.pairs.n_statistics
+        self._ranker = AttentionRanker(towers.settings.width, settings.width, n_features, towers.random).to(device())
+        self._optimiser = torch.optim.Adam(self._ranker.parameters(), betas=ADAM_BETAS, fused=True)
+        self._first_rate = settings.learning_rate
+        self._is_trained = earlier is not None
+        if earlier is not None:
+            self._ranker.load_state_dict(earlier)
+            self._first_rate *= _RESUMED_RATE
         self._waiting: list[RankingExamples] = []
         self._met = 0  # pairs
         self._learnt = 0
 
-    def meet(self, towers: TwoTowers, batch: PairBatch) -> None:
-        """Draw the lists of a `batch` from the `towers`, which have not learnt from it yet."""
+    def meet(self, batch: PairBatch) -> None:
+        """Draw the lists of a `batch` that the towers have not learnt from yet."""
         if self._met - self._learnt >= _PAIRS_AT_ONCE:
             self._learn(self._met)
-        self._waiting += draw_examples(towers, batch, self._settings)
+        self._waiting += draw_examples(self._towers, batch, self._settings)
         self._met += len(batch.targets.lengths)
 
     def finished(self) -> AttentionRanker | None:
         """The ranker, unless no list had a positive."""
         self._learn(self._pairs)
-        return self._ranker
+        return self._ranker if self._is_trained else None
 
     def _learn(self, up_to: int) -> None:
-        settings = self._settings
+        epochs = self._settings.epochs
         groups, self._waiting = self._waiting, []
-        progress = np.linspace(self._learnt, up_to, settings.epochs * len(groups), endpoint=False) / max(self._pairs, 1)
+        progress = np.linspace(self._learnt, up_to, epochs * len(groups), endpoint=False) / max(self._pairs, 1)
         self._learnt = up_to
-        if not groups:
-            return
-        if self._ranker is None:
-            item_width = groups[0].vectors.shape[1]
-            n_features = groups[0].features.shape[1]
-            self._ranker = AttentionRanker(item_width, settings.width, n_features, self._random).to(device())
-            self._optimiser = torch.optim.Adam(self._ranker.parameters(), betas=ADAM_BETAS, fused=True)
-        order = np.concatenate([self._random.permutation(len(groups)) for _ in range(settings.epochs)])
+        order = np.concatenate([self._towers.random.permutation(len(groups)) for _ in range(epochs)])
         for group, done in zip(order.tolist(), progress.tolist(), strict=True):
-            self._optimiser.param_groups[0]["lr"] = settings.learning_rate * (1 - done)
-            _loss(self._ranker, groups[group], settings).backward()
-            self._optimiser.step()
-            self._optimiser.zero_grad()
+            self._step(groups[group], self._first_rate * (1 - done))
+
+    def _step(self, examples: RankingExamples, rate: float) -> None:
+        lists = np.arange(examples.candidates.rows)
+        for part in slices(len(lists), _LISTS_AT_ONCE if device().type == "cpu" else len(lists)):
+            loss = _loss(self._ranker, examples.take(lists[part]), self._settings)
+            (loss * len(lists[part]) / len(lists)).backward()
+        self._optimiser.param_groups[0]["lr"] = rate
+        self._optimiser.step()
+        self._optimiser.zero_grad()
+        self._is_trained = True
 
 
 def _loss(ranker: AttentionRanker, examples: RankingExamples, settings: AttentionSettings) -> Tensor:

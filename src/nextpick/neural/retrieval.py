@@ -1,6 +1,6 @@
 """The two towers, and their training."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -14,7 +14,7 @@ from nextpick.neural.modules import ItemTower, QueryTower, sparse_embedding, uni
 from nextpick.neural.optimisers import Optimisers
 from nextpick.neural.pairs import PairBatch, TrainingPairs
 from nextpick.neural.sampling import gumbel_top_k, inclusion_chance
-from nextpick.neural.settings import ID_DROPOUT
+from nextpick.neural.settings import ID_DROPOUT, REFRESHED
 
 _MIN_CHANCE = 0.005  # of a negative's draw, which bounds its weight
 
@@ -51,7 +51,7 @@ class TwoTowers(nn.Module):
             ids += inputs.ids
         self.ids = sparse_embedding(ids)
 
-        self.register_buffer("content", torch.from_numpy(inputs.content))
+        self.register_buffer("content", torch.from_numpy(inputs.content), persistent=False)
         self.category_codes = [codes for codes, _ in inputs.categories]
         self.categories = nn.ModuleList(sparse_embedding(vectors) for _, vectors in inputs.categories)
         self.query_tower = QueryTower(width, random)
@@ -107,12 +107,24 @@ class TowerTrainer:
         self.towers = TwoTowers(pairs, inputs, random).to(device())
         self.scale = self.settings.scale or first_scale(int(np.count_nonzero(pairs.event_counts)))
         self.steps = 0
+        self._kept: Tensor | None = None  # each item's vector for histories, as it was last computed
+        self._computed_at = np.zeros(self.n_items, np.int64)  # steps
 
         layers = list(self.towers.query_tower.parameters())
         if self.settings.content:
             layers += self.towers.item_tower.parameters()
         tables = dict.fromkeys((self.towers.ids, *self.towers.categories), self.settings.id_learning_rate)
         self.optimisers = Optimisers(layers, self.settings.learning_rate, tables)
+
+    def state_dict(self) -> dict[str, Any]:
+        """All that it has learnt, for `load_state_dict`."""
+        return {"towers": self.towers.state_dict(), "optimisers": self.optimisers.state_dicts(), "scale": self.scale}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Go on from the `state` of a trainer with the same items and settings."""
+        self.towers.load_state_dict(state["towers"])
+        self.optimisers.load_state_dicts(state["optimisers"])
+        self.scale = state["scale"]
 
     def step(self, batch: PairBatch) -> None:
         """Learn from `batch`."""
@@ -124,8 +136,11 @@ class TowerTrainer:
     def _loss(self, batch: PairBatch) -> tuple[Tensor, float]:
         scored_items, weights = self._scored_items(batch)
         items, position = renumber(self.n_items, scored_items, batch.histories.items)
+        others = items[len(scored_items) :]
+        others[:] = others[np.argsort(self._computed_at[others], kind="stable")]
+        position[items] = np.arange(len(items))
         histories = batch.histories._replace(items=position[batch.histories.items])
-        vectors, targets = self.towers.embed_items(items, id_dropout=True)
+        vectors, targets = self._embedded(items, len(scored_items) + REFRESHED)
         queries = self.towers.embed_queries(histories, self._with_dropout(vectors))
 
         positives = (to_tensor(row_ids(batch.targets.offsets)), to_tensor(position[batch.targets.values]))
@@ -135,6 +150,22 @@ class TowerTrainer:
             left_out = (to_tensor(row_ids(histories.offsets)[scored]), to_tensor(histories.items[scored]))
         targets = targets[: len(scored_items)]
         return supervised_contrastive(queries, targets, positives, self.scale, to_tensor(weights), left_out)
+
+    def _embedded(self, items: Array, fresh: int) -> tuple[Tensor, Tensor]:
+        """All `items` as parts of histories, and the first `fresh` as targets. The rest keep their last vectors.
+
+        In a large catalogue, most of a step would go to items that are only somewhere in a history.
+        """
+        if not self.settings.content or self.n_items <= fresh:
+            return self.towers.embed_items(items, id_dropout=True)
+        if self._kept is None:
+            with torch.no_grad():
+                self._kept, _ = self.towers.embed_items(np.arange(self.n_items))
+        vectors, targets = self.towers.embed_items(items[:fresh], id_dropout=True)
+        index = to_tensor(items).long()
+        self._kept[index[:fresh]] = vectors.detach()
+        self._computed_at[items[:fresh]] = self.steps + 1
+        return torch.cat([vectors, self._kept[index[fresh:]]]), targets
 
     def _with_dropout(self, vectors: Tensor) -> Tensor:
         """PyTorch's own dropout takes no generator."""

@@ -13,11 +13,12 @@ import numpy as np
 
 from nextpick.errors import require
 from nextpick.kernels.arrays import Array, Ragged, row_ids
-from nextpick.neural.histories import Histories
+from nextpick.neural.histories import EDGE_FEATURES, Histories
 from nextpick.neural.settings import AttentionSettings
 
 GRAPHS = Path(__file__).parent / "graphs"
 RANKER_PREFIX = "ranker."  # of the ranker's weights in a state
+CANDIDATE_FEATURES = 2 + EDGE_FEATURES  # of `candidate_features`, beside the statistics
 
 
 class Graph:

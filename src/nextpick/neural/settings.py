@@ -7,6 +7,7 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_va
 from nextpick.settings import Settings
 
 ID_DROPOUT = 0.3  # the share of items that train without their id, so that content can stand alone
+REFRESHED = 1024  # the most items that the item tower runs on in a step for the histories alone
 
 
 class Content(Settings):

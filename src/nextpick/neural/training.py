@@ -1,11 +1,15 @@
 """The order of work in a fit of the networks."""
 
+import hashlib
+import io
+from typing import Any
+
 import numpy as np
 import torch
 
 from nextpick.data.snapshot import Snapshot
 from nextpick.kernels.arrays import Array
-from nextpick.neural.devices import to_array, using_device
+from nextpick.neural.devices import device, to_array, using_device
 from nextpick.neural.modules import stored_weights
 from nextpick.neural.pairs import TrainingPairs
 from nextpick.neural.ranking import RankerTrainer
@@ -17,46 +21,83 @@ _LAST_RATE_FACTOR = 0.3  # the learning rates fall to this share by the last epo
 
 
 @using_device()
-def train(snapshot: Snapshot, items: Array, inputs: ItemInputs, settings: TowerSettings) -> dict[str, Array]:
-    """Weights by name, and tables by item code. Empty if the snapshot has nothing to learn from.
+def train(
+    snapshot: Snapshot, items: Array, inputs: ItemInputs, settings: TowerSettings, checkpoint: Array | None = None
+) -> tuple[dict[str, Array], Array | None]:
+    """Weights by name with tables by item code, and a checkpoint if the pairs are by day.
+
+    There are no weights if the snapshot has nothing to learn from.
 
     Args:
         snapshot: The events to learn from.
         items: The codes of the items that get a vector.
         inputs: What those items start with.
         settings: The networks' settings.
+        checkpoint: That of an earlier snapshot. It is used if the items and their content are the same.
     """
     random = np.random.default_rng(settings.seed)
     pairs = TrainingPairs(snapshot, items, settings)
-    ranking = settings.ranking
-    # On pairs that the towers have learnt, their cosine looks far better than it will in use.
-    # So the ranker gets the latest pairs first.
-    first_held_out = len(pairs)
-    if ranking:
-        first_held_out -= min(ranking.examples, int(ranking.share * len(pairs)))
-
     trainer = TowerTrainer(pairs, inputs, random)
-    for factor in np.linspace(1, _LAST_RATE_FACTOR, settings.epochs).tolist():
-        trainer.optimisers.scale_rates(factor, factor)
-        for batch in pairs.batches(range(first_held_out), random):
-            trainer.step(batch)
-    if not trainer.steps:
-        return {}
+    digest = _digest(items, inputs)
+    earlier = _unpacked(checkpoint)
+    if earlier.get("items") == digest:
+        trainer.load_state_dict(earlier["towers"])
+        latest = range(pairs.first_from(earlier["now"]), len(pairs))
+    else:
+        earlier = {}
+        latest = range(len(pairs) - _ranker_pairs(settings, len(pairs)), len(pairs))
+        for factor in np.linspace(1, _LAST_RATE_FACTOR, settings.epochs).tolist():
+            _learn(trainer, range(latest.start), factor)
+        if not trainer.steps:
+            return {}, None
 
-    ranker = None
-    if ranking:
-        ranker_trainer = RankerTrainer(ranking, len(pairs) - first_held_out, random)
-        trainer.optimisers.scale_rates(_LAST_RATE_FACTOR, _LAST_RATE_FACTOR)
-        for batch in pairs.batches(range(first_held_out, len(pairs)), random):
-            ranker_trainer.meet(trainer.towers, batch)
-            trainer.step(batch)
-        ranker = ranker_trainer.finished()
+    # On pairs that the towers have learnt, their cosine looks far better than it will in use.
+    # So the ranker meets the latest pairs first.
+    ranker_trainer = None
+    if settings.ranking:
+        ranker_trainer = RankerTrainer(settings.ranking, trainer.towers, len(latest), earlier.get("ranker"))
+    for epoch in range(settings.epochs):
+        _learn(trainer, latest, _LAST_RATE_FACTOR, None if epoch else ranker_trainer)
 
     state = _item_tables(trainer.towers, snapshot, items)
     state |= stored_weights(trainer.towers.query_tower)
-    if ranker is not None:
+    reached = {"items": digest, "now": int(snapshot.now), "towers": trainer.state_dict()}
+    if ranker_trainer and (ranker := ranker_trainer.finished()) is not None:
         state |= stored_weights(ranker, RANKER_PREFIX)
-    return state
+        reached["ranker"] = ranker.state_dict()
+    return state, None if pairs.item_stats is None else _packed(reached)
+
+
+def _ranker_pairs(settings: TowerSettings, pairs: int) -> int:
+    ranking = settings.ranking
+    return min(ranking.examples, int(ranking.share * pairs)) if ranking else 0
+
+
+def _learn(trainer: TowerTrainer, numbers: range, rate_factor: float, ranker: RankerTrainer | None = None) -> None:
+    """One pass over the pairs with these `numbers`."""
+    trainer.optimisers.scale_rates(rate_factor, rate_factor)
+    for batch in trainer.towers.pairs.batches(numbers, trainer.random):
+        if ranker is not None:
+            ranker.meet(batch)
+        trainer.step(batch)
+
+
+def _digest(items: Array, inputs: ItemInputs) -> str:
+    """Of all that the weights' meaning depends on."""
+    digest = hashlib.sha256()
+    for array in (items, inputs.content, *(codes for codes, _ in inputs.categories)):
+        digest.update(array.tobytes())
+    return digest.hexdigest()
+
+
+def _packed(reached: dict[str, Any]) -> Array:
+    file = io.BytesIO()
+    torch.save(reached, file)
+    return np.frombuffer(file.getbuffer(), np.uint8)
+
+
+def _unpacked(checkpoint: Array | None) -> dict[str, Any]:
+    return {} if checkpoint is None else torch.load(io.BytesIO(checkpoint.tobytes()), device(), weights_only=True)
 
 
 @torch.no_grad()

@@ -17,6 +17,7 @@ from nextpick.runtime.registry import Kinds, Registered
 from nextpick.signals.common.evidence import Evidence
 
 State = dict[str, Array]  # all that a signal learns; plain arrays, so that they can be saved and shared
+CHECKPOINT = "checkpoint"  # the entry of a state that is for `resumed` alone, and is not saved
 Features = dict[str, Array]  # one value per candidate, NaN for "does not apply"
 
 
@@ -154,6 +155,10 @@ class Signal(Registered):
     def fit(self, snapshot: Snapshot) -> State:
         """Learn from the log as it stood at the `snapshot`."""
         return {}
+
+    def resumed(self, checkpoint: Array, snapshot: Snapshot) -> State:
+        """In place of `fit` on a later `snapshot`, if the validation fold's state had a `checkpoint`."""
+        return self.fit(snapshot)
 
     def propose(self, state: State, queries: Queries) -> dict[str, Source]:
         """Sources by name for the `queries`, from the `state` that `fit` returned. The names never change."""

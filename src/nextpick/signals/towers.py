@@ -16,13 +16,15 @@ from nextpick.kernels.sparse import Scored
 from nextpick.kernels.vectors import similarities
 from nextpick.neural.histories import Histories
 from nextpick.neural.serving import has_ranker, query_vectors, ranker_scores
-from nextpick.neural.settings import TowerSettings
+from nextpick.neural.settings import REFRESHED, TowerSettings
 from nextpick.neural.startup import TORCH_BYTES, load_torch
-from nextpick.signals.base import Cost, DeclaredSource, FeatureGroup, Source, State
+from nextpick.signals.base import CHECKPOINT, Cost, DeclaredSource, FeatureGroup, Source, State
 from nextpick.signals.common.nearest import nearest, with_gap_and_rank
 from nextpick.signals.common.neural import NeuralSignal
 from nextpick.signals.factors import Factors
 from nextpick.signals.item_content import category_vectors, content_columns
+
+_MOST_GROUPS = 1000  # of days and segments whose pairs do not fill a batch, in a usual log
 
 
 class Towers(NeuralSignal, TowerSettings):
@@ -59,12 +61,29 @@ class Towers(NeuralSignal, TowerSettings):
         )
 
     def time_cost(self, shape: Shape) -> Cost:
-        """Starting PyTorch, and the epochs over the pairs."""
-        examples = min(self.examples, shape.events / shape.items_per_step)
-        return Cost(3 + 3e-5 * examples * self.epochs * (4 if self.ranking else 1), 1e-4)
+        """Starting PyTorch, the item tower and the softmax in each step, and the ranker's lists."""
+        pairs = min(self.examples, shape.events / shape.items_per_step)
+        steps = pairs / self.batch + min(pairs / self.least_batch, _MOST_GROUPS) * (self.pairs == "day")
+        scored = min(shape.items, self.negatives + pairs / steps * shape.items_per_step)
+        embedded = min(shape.items, scored + REFRESHED)
+        per_step = 4e-3 + embedded * self.width * (2e-7 if self.content else 1e-8)
+        history = min(shape.visible_history, self.history)
+        per_pair = self.width * (1e-10 * scored + 4e-9 * history)
+        seconds = 5 + self.epochs * (steps * per_step + pairs * per_pair)
+        if self.ranking:
+            lists = min(self.ranking.examples, self.ranking.share * pairs) * self.ranking.epochs
+            seconds += lists * (self.ranking.negatives + shape.items_per_step) * self.ranking.width * 7e-8
+        return Cost(seconds, 1e-3 if self.ranking else 1e-4)
 
     def fit(self, snapshot: Snapshot) -> State:
         """Train the networks on `snapshot`. The state is empty if that has nothing to learn from."""
+        return self._trained(snapshot, None)
+
+    def resumed(self, checkpoint: Array, snapshot: Snapshot) -> State:
+        """Learn only from the `snapshot`'s days since the `checkpoint`, if the items and their content are the same."""
+        return self._trained(snapshot, checkpoint)
+
+    def _trained(self, snapshot: Snapshot, checkpoint: Array | None) -> State:
         load_torch()  # a cluster's worker has run no `check`
         from nextpick.neural.retrieval import ItemInputs
         from nextpick.neural.training import train
@@ -80,9 +99,11 @@ class Towers(NeuralSignal, TowerSettings):
         if self.content:
             columns, modalities = content_columns(snapshot, items, self.content)
             inputs = ItemInputs(ids, columns, category_vectors(snapshot, items, self.content), modalities)
-        state = train(snapshot, items, inputs, self)
+        state, checkpoint = train(snapshot, items, inputs, self, checkpoint)
         if not state:
             return {}
+        if checkpoint is not None:
+            state[CHECKPOINT] = checkpoint
         return state | self._pools(snapshot, state["targets"])
 
     def sources(self, state: State) -> list[DeclaredSource]:

@@ -16,6 +16,7 @@ from nextpick.rankers import Examples, Scorer
 from nextpick.recipes import Recipe
 from nextpick.runtime.executor import distribute, has_cluster, in_background, one_task, single_threaded_blas
 from nextpick.runtime.progress import stage, track
+from nextpick.signals import State
 from nextpick.signals.running import Running
 from nextpick.tasks.base import Task
 from nextpick.train.fit_setup import Assignment, FitSetup
@@ -31,7 +32,6 @@ from nextpick.train.summarising import summarise, summarise_untrained
 from nextpick.train.validation import ValidationSet, Verdict, judge, score_validation
 
 Fit = Callable[[], Scorer]
-FitWhole = Callable[[], Pipeline]
 Result = TypeVar("Result")
 _HIT_QUERIES = 1000
 
@@ -55,8 +55,7 @@ def train(data: Dataset, task: Task, recipe: Recipe, seed: int, earlier: Pipelin
     launch_rankers = _early(setup, partial(_fit_launch_rankers, data, task, seed))
     setup, plan = planned(setup)
     setup, sampling_lines = with_fewer_negatives(setup)
-    kept = None if earlier is None else earlier.launches_state
-    heads, summary, whole_pipeline = _fit_heads(setup, partial(Pipeline.fit_whole, setup.recipe, task, data, kept))
+    heads, summary, whole_pipeline = _fit_heads(setup, None if earlier is None else earlier.launches_state)
     del setup  # its folds would add to the peak of the last fit
     summary = summary.model_copy(
         update={"plan": [*plan, *memory_lines, *sampling_lines, *summary.plan], "notes": [*summary.notes, *leak_notes]}
@@ -76,14 +75,17 @@ def _fit_launch_rankers(data: Dataset, task: Task, seed: int) -> dict[str, Launc
         return one_task(partial(fit_launch_rankers, data, task, seed))
 
 
-def _fit_heads(setup: FitSetup, whole_pipeline: FitWhole) -> tuple[dict[str, Head], Summary, FitWhole]:
-    """With the heads comes what gives the `whole_pipeline`, which may have been fitted beside the rankers."""
+def _fit_heads(
+    setup: FitSetup, kept: dict[str, State] | None
+) -> tuple[dict[str, Head], Summary, Callable[[], Pipeline]]:
+    """With the heads comes what gives the whole log's pipeline, which continues the states that are `kept`."""
+    fit_whole = partial(Pipeline.fit_whole, setup.recipe, setup.task, setup.data, kept)
     by_rules = dict.fromkeys(setup.task.targets, Head(sets=setup.metric.picks_sets))
     if not setup.recent_folds:
-        return by_rules, summarise_untrained(setup), whole_pipeline
+        return by_rules, summarise_untrained(setup), fit_whole
 
     latest_fold, examples, memory_lines = collect(setup)
-    whole_pipeline = _early(setup, whole_pipeline)
+    whole_pipeline = _early(setup, partial(fit_whole, latest_fold.pipeline.checkpoints))
     assignments = {
         target: setup.assignments(examples.pop((target, ITEMS)), rankers) for target, rankers in setup.rankers.items()
     }

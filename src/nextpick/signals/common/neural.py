@@ -21,7 +21,7 @@ class NeuralSignal(Signal):
         """Fail now if a package that training needs is missing."""
         load_torch()
         if self._uses_encoders():
-            require("sentence_transformers", "neural")
+            require("transformers", "neural")
 
     def _uses_encoders(self) -> bool:
         content: Content | bool = dict(self)["content"]
