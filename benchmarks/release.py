@@ -18,7 +18,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 from measuring import Row, measured
-from serving import send, served
+from serving import load, send, served
 
 REQUESTS = 300
 ROUNDS = 3
@@ -55,12 +55,14 @@ async def round_trips(port: int, requests: list[bytes]) -> list[float]:
 
 
 def requests(models: dict[Path, Path], case: Path) -> Iterator[Row]:
-    """The median round trip of one request at a time."""
+    """The median round trip of one request at a time, and the time for each when many clients ask at once."""
     with ExitStack() as stack:
         ports = [stack.enter_context(served(model, python))[0] for python, model in models.items()]
         for kind, own in bodies(case).items():
             rounds = [[asyncio.run(round_trips(port, own)) for port in ports] for _ in range(ROUNDS)]
             yield side_by_side(f"{kind} request ms", *np.median(rounds, axis=(0, 2)))
+            counts = [[len(asyncio.run(load(port, own, None, 1))[0]) for port in ports] for _ in range(ROUNDS)]
+            yield side_by_side(f"{kind} request under load ms", *1000 / np.median(counts, axis=0))
 
 
 def reasons(models: dict[Path, Path], case: Path, work: Path) -> Iterator[Row]:

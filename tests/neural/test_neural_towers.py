@@ -201,3 +201,56 @@ def test_the_column_ranker_puts_missing_values_last():
 def test_the_column_ranker_names_a_feature_that_does_not_exist():
     with pytest.raises(InputError, match=r"'rules\.fusde'.*rules\.fused"):
         purchases().fit(quick(rankers={"main": {"kind": "column", "column": "rules.fusde"}}))
+
+
+@needs_torch
+@pytest.mark.parametrize("same_catalogue", [True, False])
+def test_a_later_fit_learns_only_the_new_days_if_the_items_are_the_same(monkeypatch, same_catalogue):
+    from nextpick.neural.retrieval import TowerTrainer
+
+    shop = purchases(30)
+    task, data = prepare(shop.events, "purchase", shop.items)
+    fold = task.folds(data, 1)[0]
+    towers = Towers(width=8, epochs=1, ranking={})
+    checkpoint = {"trainer": towers.fit(Snapshot.of(data, fold.now, fold.known))["checkpoint.trainer"]}
+    if not same_catalogue:
+        task, data = prepare(shop.events, "purchase", shop.items.with_columns(pl.col("weight").reverse()))
+
+    met = []
+    step = TowerTrainer.step
+    monkeypatch.setattr(TowerTrainer, "step", lambda *both: (met.append(both[1].targets.rows), step(*both)))
+    state = towers.resumed(checkpoint, Snapshot.of(data, task.now(data)))
+    since = fold.now // DAY * DAY if same_catalogue else 0
+    assert sum(met) == np.count_nonzero(data.log.time >= since)
+    assert "ranker.out.weight" in state
+
+
+@needs_torch
+def test_a_model_keeps_no_checkpoint():
+    model = purchases(30).fit(recipe_of("towers.cosine"))
+    assert "targets" in model.model.pipeline.states["towers"]
+    assert not model.model.pipeline.checkpoints
+
+
+@needs_torch
+def test_in_a_large_catalogue_a_step_computes_only_the_stalest_items_of_the_histories(monkeypatch):
+    from nextpick.neural.retrieval import ItemInputs, TowerTrainer
+
+    monkeypatch.setattr("nextpick.neural.retrieval.REFRESHED", 2)
+    pairs = pairs_of(purchases(10).events, pairs="step", batch=4, negatives=1)
+    trainer = TowerTrainer(
+        pairs,
+        ItemInputs(None, np.eye(pairs.n_items, dtype=np.float32), [], (1,) * pairs.n_items),
+        np.random.default_rng(0),
+    )
+    batch = max(batches(pairs), key=lambda each: len(each.histories.items))
+    trainer.step(batch)
+    computed = []
+    embed = trainer.towers.embed_items
+    monkeypatch.setattr(
+        trainer.towers, "embed_items", lambda items, **how: (computed.append(items), embed(items, **how))[1]
+    )
+    for _ in range(pairs.n_items):
+        trainer.step(batch)
+    assert max(map(len, computed)) <= len(batch.targets.values) + 1 + 2 < len(set(batch.histories.items))
+    assert set(np.concatenate(computed)) >= set(batch.histories.items)

@@ -9,7 +9,7 @@ from test_rankers import NAMES, assert_learnt, chance_of, job_of, planted
 from nextpick.decide.calibration import sigmoid
 from nextpick.rankers.base import load_scorer, save_scorer
 from nextpick.rankers.network import NetworkRanker
-from nextpick.rankers.network.descent import loss_gradient
+from nextpick.rankers.network.descent import loss_gradient, orthogonalised
 from nextpick.rankers.network.perceptron import Perceptron, layers_of
 from nextpick.rankers.network.scaling import Scaling
 
@@ -114,3 +114,12 @@ def test_the_gradient_is_the_slope_of_the_loss():
     by_row = (label, sampling, sampling + level, weight)
     found = loss_gradient(scores, np.array([0, 5, 7]), np.arange(7), *by_row, 0.7)
     np.testing.assert_allclose(found, slopes, atol=1e-4)
+
+
+@pytest.mark.parametrize("shape", [(40, 8), (5, 16)])
+def test_a_step_keeps_the_gradients_directions_and_evens_out_their_sizes(shape):
+    random = np.random.default_rng(0)
+    left, _, right = np.linalg.svd(random.normal(size=shape), full_matrices=False)
+    gradient = left * np.geomspace(1, 0.01, min(shape)) @ right
+    in_those_directions = left.T @ orthogonalised(gradient.astype(np.float32)) @ right.T
+    np.testing.assert_allclose(in_those_directions, np.eye(min(shape)), atol=0.35)

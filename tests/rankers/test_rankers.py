@@ -204,3 +204,15 @@ def test_symmetric_trees_attribute_as_catboost_does(depth):
     pool = Pool(examples.columns(scorer.names))
     expected = scorer.model.opened().get_feature_importance(pool, type="ShapValues", shap_calc_type="Approximate")
     np.testing.assert_allclose(list(scorer.contributions(examples).values()), expected.T[:-1], atol=1e-4)
+
+
+@pytest.mark.parametrize(("share", "follows_old_folds"), [(1, True), (0.3, False)])
+def test_a_second_fit_learns_from_its_share_of_the_latest_folds(share, follows_old_folds):
+    examples = replace(planted(0), fold=np.arange(600) % 4)
+    is_old = examples.fold[examples.query] > 0
+    examples = replace(examples, label=np.where(is_old, examples.column("rule.weak") > 0.9, examples.label))
+    job = Job(examples, np.ones(len(examples), bool), None, seed=0, previous=fitted("catboost"))
+    earlier, second = ranker_of("catboost", refit_share=share).refit(job).members
+    importance = second.importance()
+    assert earlier is job.previous
+    assert (importance["rule.weak"] > importance["rule.strong"]) == follows_old_folds

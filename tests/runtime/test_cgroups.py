@@ -9,8 +9,10 @@ from nextpick.runtime import cgroups
 def process(tmp_path, monkeypatch):
     monkeypatch.setattr(cgroups, "_PROCESS", tmp_path)
     cgroups.cpu_quota.cache_clear()
+    cgroups.memory_quota.cache_clear()
     yield tmp_path
     cgroups.cpu_quota.cache_clear()
+    cgroups.memory_quota.cache_clear()
 
 
 def mount(process, group, root, files):

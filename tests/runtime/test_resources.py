@@ -113,8 +113,10 @@ def control_groups(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
     monkeypatch.delenv("NEXTPICK_THREADS", raising=False)
     cgroups.cpu_quota.cache_clear()
+    cgroups.memory_quota.cache_clear()
     yield lay_out
     cgroups.cpu_quota.cache_clear()
+    cgroups.memory_quota.cache_clear()
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)

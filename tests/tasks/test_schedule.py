@@ -39,7 +39,7 @@ def test_other_tasks_refuse_named_periods():
         purchases().fit(quick(training={"periods": {"tax": ["2015-06"]}}))
 
 
-@pytest.mark.parametrize(("enough", "folds"), [(None, 6), (250, 3), (1, 2)])
+@pytest.mark.parametrize(("enough", "folds"), [(None, 6), (250, 3), (1, 1)])
 def test_earlier_folds_are_left_out_once_there_are_enough_queries(enough, folds):
     task, data = baskets(users=100, calendar=False).prepared()
     recipe = quick(training={"folds": 5, "enough_queries": enough})

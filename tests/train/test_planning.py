@@ -9,13 +9,19 @@ from shops import QUICK, K, lists, log_of, prepare, purchases, quick, sessions
 
 from nextpick import InputError, Recommender
 from nextpick.cli import main
+from nextpick.data.log_statistics import Shape
+from nextpick.data.size import Size
 from nextpick.rankers import Examples
 from nextpick.recipes import PRESETS, load_recipe
-from nextpick.train.planning import planner
+from nextpick.train.fit_setup import FitSetup
+from nextpick.train.planning import planner, table_cuts
 from nextpick.train.planning.budget import TimeBudget
 from nextpick.train.planning.candidate_quotas import Proposers, shared
 from nextpick.train.planning.conditional_logit import Choices
+from nextpick.train.planning.costs import Workload
+from nextpick.train.planning.memory import scratch_bytes
 from nextpick.train.planning.selection import Trial, select
+from nextpick.train.planning.table_cuts import with_smaller_tables
 
 FORWARD = QUICK["signals"]["pairs"]
 BACKWARD = {"kind": "covisit", "patterns": {"before": {"direction": "backward", "distance": 1, "features": ["last"]}}}
@@ -212,3 +218,30 @@ def test_a_backtest_names_what_each_plan_added_and_its_family():
 def test_a_plans_text_or_a_folder_is_not_taken_for_a_recipe(given, message):
     with pytest.raises(InputError, match=message):
         Recommender("purchase", recipe=given)
+
+
+@pytest.mark.parametrize("recipe", ["otto-itemcf", "otto-covisit"])
+def test_a_budget_cuts_tables_that_alone_would_outlast_it(recipe):
+    task, data = sessions().prepared()
+    whole = load_recipe(recipe, "session")
+    shape = Shape.of(data)._replace(events=200_000_000, users=13_000_000, items=2_000)
+    size = Size.of(data)._replace(events=shape.events, users=shape.users, items=shape.items)
+    workload = Workload(FitSetup(data, task, whole, seed=0), shape, queries=0)
+    assert with_smaller_tables(whole, workload, size, seconds=1e9) == (whole, [])
+
+    cut, words = with_smaller_tables(whole, workload, size, seconds=120)
+    assert sum(map(workload.fit_seconds, cut.signals.values())) < 60
+    assert f"to the latest {list(cut.signals.values())[-1].max_events:,}" in words[0]
+    assert cut.signals["history"] == whole.signals["history"]
+
+
+def test_a_budget_cuts_neighbours_until_the_tables_have_room(monkeypatch):
+    monkeypatch.setattr(table_cuts, "free_disk", lambda: 50 * 10**9)
+    monkeypatch.setattr(table_cuts, "memory_for_arrays", lambda: 0)
+    task, data = sessions().prepared()
+    whole = load_recipe("otto-itemcf", "session")
+    size = Size.of(data)._replace(items=1_850_000)
+    workload = Workload(FitSetup(data, task, whole, seed=0), Shape.of(data), queries=0)
+    cut, words = with_smaller_tables(whole, workload, size, seconds=1e9)
+    assert words == ["the tables' neighbours to 12%"]
+    assert scratch_bytes(cut, size) < 20 * 10**9 < scratch_bytes(whole, size)

@@ -234,16 +234,10 @@ class Launches:
         if len(self.state["lifts.items"]):
             related = self.related(queries)
             volume = row_sums(queries.history.offsets, self._history(queries).scores)[row_ids(related.offsets)]
-            shares = self._shares[self._rows(related.items)] * _lift(related.scores, volume)
+            shares = self._shares_by_item.take(related.items, mode="clip") * _lift(related.scores, volume)
             found.append(related._replace(scores=shares.astype(np.float32)).where(shares >= least_share))
-        rising = self._leading
-        if queries.stream is not None and not self.learnt_live:
-            rising = np.union1d(rising, self.newest(queries))
-        if len(rising) and len(queries):
-            lists = same_for_all(rising, 1)
-            appeal, weight = self._appeal(queries.take(np.zeros(1, np.int64)), lists, 1.0, named=False)
-            shares = (self.state["shares"][self._rows(rising)] * appeal * weight).astype(np.float32)
-            found.append(Scored(*lists, shares).where(shares >= least_share).take(np.zeros(len(queries), np.int64)))
+        if len(queries) and (rising := self._rising(queries)).scores.max(initial=0) >= least_share:
+            found.append(rising.where(rising.scores >= least_share).take(np.zeros(len(queries), np.int64)))
         best = [part.top(_PROPOSED, allowed) for part in found if len(part.items)]
         if not best:
             return None
@@ -270,6 +264,24 @@ class Launches:
         items = items[max(0, end - _NEWEST) : end]
         return items[self.has(items) & (items < queries.n_items)]
 
+    def _rising(self, queries: Queries) -> Scored:
+        """One row of the launches that lead by sales alone, with their shares. Only a stream changes it."""
+        if queries.stream is None and self._settled_rising:
+            return self._settled_rising[0]
+        items = self._leading
+        if queries.stream is not None and not self.learnt_live:
+            items = np.union1d(items, self.newest(queries))
+        lists = same_for_all(items, 1)
+        appeal, weight = self._appeal(queries.take(np.zeros(1, np.int64)), lists, 1.0, named=False)
+        rising = Scored(*lists, (self.state["shares"][self._rows(items)] * appeal * weight).astype(np.float32))
+        if queries.stream is None:
+            self._settled_rising.append(rising)
+        return rising
+
+    @cached_property
+    def _settled_rising(self) -> list[Scored]:
+        return []
+
     def _appeal(self, queries: Queries, lists: Ragged, level: float, named: bool) -> tuple[Array, Array]:
         """Each launch's sales against its relatives', and the weight of its borrowed chance."""
         sales = self.sales(queries, lists, level)
@@ -287,6 +299,10 @@ class Launches:
     def _shares(self) -> Array:
         """By row, the share of all sales that the stored log promises, as far as it is borrowed."""
         return self._promise * self.state["borrowed"]
+
+    @cached_property
+    def _shares_by_item(self) -> Array:
+        return self._shares[self.state["rows"]]
 
     @cached_property
     def _promise(self) -> Array:

@@ -60,7 +60,7 @@ class Pipeline:
         snapshot: Snapshot,
         kept: Mapping[str, State] | None = None,
         size: Size | None = None,
-        checkpoints: Mapping[str, Array] | None = None,
+        checkpoints: Mapping[str, State] | None = None,
     ) -> "Pipeline":
         """Fit a recipe's signals.
 
@@ -94,7 +94,7 @@ class Pipeline:
         task: Task,
         data: Dataset,
         kept: Mapping[str, State] | None = None,
-        checkpoints: Mapping[str, Array] | None = None,
+        checkpoints: Mapping[str, State] | None = None,
     ) -> "Pipeline":
         """Like `fit`, with its `recipe`, `task`, `kept` and `checkpoints`, on all of the `data`.
 
@@ -106,15 +106,19 @@ class Pipeline:
             with single_threaded_blas():
                 launches = one_task(partial(fit_launches, snapshot, (kept or {}).get(LAUNCHES)))
         states = {
-            name: {key: array for key, array in state.items() if key != CHECKPOINT}
+            name: {key: array for key, array in state.items() if not key.startswith(CHECKPOINT)}
             for name, state in fitted.states.items()
         }
         return cls(recipe, task, states | {LAUNCHES: launches})
 
     @property
-    def checkpoints(self) -> dict[str, Array]:
+    def checkpoints(self) -> dict[str, State]:
         """By name, for the signals that can go on from this fit."""
-        return {name: state[CHECKPOINT] for name, state in self.states.items() if CHECKPOINT in state}
+        by_signal = {
+            name: {key.removeprefix(CHECKPOINT): array for key, array in state.items() if key.startswith(CHECKPOINT)}
+            for name, state in self.states.items()
+        }
+        return {name: checkpoint for name, checkpoint in by_signal.items() if checkpoint}
 
     @cached_property
     def launches(self) -> Launches | None:
@@ -232,7 +236,7 @@ def memory_need(signal: Signal, size: Size) -> float:
     return signal.memory(size.cut_to(signal.max_events))
 
 
-def _fit_signal(snapshot: Snapshot, signal: Signal, checkpoint: Array | None) -> State:
+def _fit_signal(snapshot: Snapshot, signal: Signal, checkpoint: State | None) -> State:
     def fit() -> State:
         learnt_from = snapshot.of_latest_users(signal.max_events) if signal.max_events else snapshot
         state = signal.fit(learnt_from) if checkpoint is None else signal.resumed(checkpoint, learnt_from)

@@ -103,7 +103,7 @@ class PerItem(Ranker):
     """Fits another ranker once for each product and fold."""
 
     kind: str = "per-item"
-    copies = 0.5  # only a few products' rows are copied at a time
+    copies = 0.25  # only a few products' rows are copied at a time
 
     model: Annotated[SerializeAsAny[Ranker], BeforeValidator(Ranker.from_table)] = Field(
         description="The ranker that is fitted for each product."
@@ -163,4 +163,5 @@ class PerItem(Ranker):
         fold_of_row = examples.fold[examples.query]
         positives = np.bincount(fold_of_row[examples.label])
         folds = np.flatnonzero(positives >= self.min_positives).tolist()
-        return {fold: Job(examples, train=fold_of_row == fold, valid=None, seed=seed + fold) for fold in folds}
+        every_row = np.ones(len(examples), bool)  # with a schedule, a model starts from its item's base rate
+        return {fold: Job(examples, fold_of_row == fold, None, seed + fold, usable=every_row) for fold in folds}

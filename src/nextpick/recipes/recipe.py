@@ -38,7 +38,7 @@ class Training(Settings):
         default=40_000, description="The most training queries, shared among the recent folds by their active users."
     )
     enough_queries: PositiveInt | None = Field(
-        default=None, description="Earlier folds are left out once two or more have so many queries."
+        default=None, description="Earlier folds are left out once the later ones have so many queries."
     )
     validation_queries: PositiveInt = Field(default=10_000, description="The most queries that are validated on.")
     cuts: PositiveInt = Field(default=1, description="The most places at which each session is cut into a query.")

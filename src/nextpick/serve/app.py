@@ -16,13 +16,14 @@ from starlette.routing import Route
 
 from nextpick.errors import InputError
 from nextpick.serve import messages
+from nextpick.serve.batching import answers_to
 from nextpick.serve.guard import Guard
 from nextpick.serve.models import Models
 from nextpick.serve.page import add_page
 from nextpick.serve.queues import Queues
 from nextpick.serve.segment import add_segment
 from nextpick.serve.served_model import ServedModel
-from nextpick.serve.shortcut import Shortcut, one_list
+from nextpick.serve.shortcut import Shortcut
 from nextpick.serve.status import Status
 from nextpick.serve.watcher import Watcher
 from nextpick.serve.writing import Reception, add_writing
@@ -76,7 +77,7 @@ def _add_lists(app: FastAPI, models: Models) -> None:
     @app.post("/recommend", response_model=messages.ItemList, responses=_PROBLEMS)
     def recommend(message: messages.ListRequest) -> Response:
         """One list, for a known user, a history, both or neither."""
-        return Response(one_list(models, message), media_type="application/json")
+        return Response(answers_to(models, [message])[0], media_type="application/json")
 
     @app.post("/recommend/batch", response_model=messages.ItemLists, responses=_PROBLEMS)
     def recommend_batch(message: messages.BatchRequest) -> Response:

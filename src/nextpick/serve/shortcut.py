@@ -1,21 +1,14 @@
 """A plain `POST /recommend`, answered at once: in no queue, and before FastAPI's layers, which add a third."""
 
-from fastapi import HTTPException
 from pydantic import ValidationError
-from pydantic_core import to_json
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from nextpick.errors import InputError
+from nextpick.serve.batching import Batcher
 from nextpick.serve.messages import SHORT_LIST, SMALL_BODY, ListRequest
 from nextpick.serve.models import Models
 
 _JSON = (b"content-type", b"application/json")
-
-
-def one_list(models: Models, message: ListRequest) -> bytes:
-    """The body of the answer to a `message`, from one of the `models`."""
-    served = models.served(message.model)
-    return to_json({**served.lists([message], message)[0], "model_id": served.model.id})
 
 
 class Shortcut:
@@ -28,14 +21,14 @@ class Shortcut:
 
     def __init__(self, app: ASGIApp, models: Models) -> None:
         self._app = app
-        self._models = models
+        self._batcher = Batcher(models)
         self._may_wait = models.journal is not None and models.journal.database.is_remote
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope.get("path") != "/recommend" or scope.get("method") != "POST" or not _is_json(scope) or self._may_wait:
             return await self._app(scope, receive, send)
         unread = [await receive()]
-        answer = self._answer(unread[0])
+        answer = await self._answer(unread[0])
         if answer is None:
 
             async def receive_again() -> Message:
@@ -46,15 +39,15 @@ class Shortcut:
         await send({"type": "http.response.start", "status": 200, "headers": headers})
         return await send({"type": "http.response.body", "body": answer})
 
-    def _answer(self, received: Message) -> bytes | None:
+    async def _answer(self, received: Message) -> bytes | None:
         body = received.get("body", b"")
         if received.get("more_body") or len(body) > SMALL_BODY:
             return None
         try:
             message = ListRequest.model_validate_json(body)
-            return one_list(self._models, message) if _is_plain(message) else None
-        except (ValidationError, InputError, HTTPException):
+        except (ValidationError, InputError):
             return None
+        return await self._batcher.answer(message) if _is_plain(message) else None
 
 
 def _is_json(scope: Scope) -> bool:

@@ -17,7 +17,7 @@ from nextpick.runtime.registry import Kinds, Registered
 from nextpick.signals.common.evidence import Evidence
 
 State = dict[str, Array]  # all that a signal learns; plain arrays, so that they can be saved and shared
-CHECKPOINT = "checkpoint"  # the entry of a state that is for `resumed` alone, and is not saved
+CHECKPOINT = "checkpoint."  # starts the names of a state's arrays that are for `resumed` alone, and are not saved
 Features = dict[str, Array]  # one value per candidate, NaN for "does not apply"
 
 
@@ -107,6 +107,7 @@ class Signal(Registered):
             largest value or of 1. If it is above 0, a fit may also depend on the number of threads.
         shards_itself: On a cluster, any other signal is fitted whole on one worker.
         reads_attributes: Whether its fit reads the items' or users' attributes, and not only the events.
+        resumes: Whether it leaves a checkpoint for `resumed`, so that the folds must be fitted in order.
         runs: Whether it reads the queries' `stream`, and so follows each event as it comes.
     """
 
@@ -120,6 +121,7 @@ class Signal(Registered):
     tolerance: ClassVar[float] = 0.0
     shards_itself: ClassVar[bool] = False
     reads_attributes: ClassVar[bool] = True
+    resumes: ClassVar[bool] = False
     runs: ClassVar[bool] = False
 
     every: PositiveInt = Field(default=1, description="Fit on every nth fold only; those between use an earlier fit.")
@@ -156,8 +158,8 @@ class Signal(Registered):
         """Learn from the log as it stood at the `snapshot`."""
         return {}
 
-    def resumed(self, checkpoint: Array, snapshot: Snapshot) -> State:
-        """In place of `fit` on a later `snapshot`, if the validation fold's state had a `checkpoint`."""
+    def resumed(self, checkpoint: State, snapshot: Snapshot) -> State:
+        """In place of `fit` on a `snapshot` after one whose state had a `checkpoint`, named without that prefix."""
         return self.fit(snapshot)
 
     def propose(self, state: State, queries: Queries) -> dict[str, Source]:

@@ -10,8 +10,8 @@ from nextpick.errors import require
 from nextpick.kernels.arrays import Array, Ragged
 from nextpick.neural.settings import Content
 from nextpick.signals.common.matrix import as_matrix, truncated_svd, unit_rows
+from nextpick.signals.common.skip_gram import SkipGram
 from nextpick.signals.text import tf_idf
-from nextpick.signals.word2vec import word_vectors
 
 _WORD2VEC_EVENTS = 300_000  # the latest
 
@@ -79,8 +79,9 @@ def category_vectors(snapshot: Snapshot, items: Array, settings: Content) -> lis
     for codes in category_codes(snapshot, settings):
         categories, item_category = np.unique(codes[items], return_inverse=True)
         sentences = Ragged(events.offsets, np.searchsorted(categories, codes[events.values]))
-        vectors = word_vectors(sentences, len(categories), width, window=5, epochs=2)
-        columns.append((item_category, unit_rows(vectors) / 2))
+        skip_gram = SkipGram(sentences, len(categories), width, window=5)
+        skip_gram.train(epochs=2)
+        columns.append((item_category, unit_rows(skip_gram.centred()) / 2))
     return columns
 
 

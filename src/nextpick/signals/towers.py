@@ -34,6 +34,7 @@ class Towers(NeuralSignal, TowerSettings):
     reason = "goes with {item}"
     reason_code = "goes_with"
     neighbour_weight = 0.5  # with its sources and its vectors, it votes twice
+    resumes = True
 
     take: NonNegativeInt = Field(
         128, description="Candidates from the pool. 0 saves the search, and leaves the features."
@@ -79,9 +80,9 @@ class Towers(NeuralSignal, TowerSettings):
         """Train the networks on `snapshot`. The state is empty if that has nothing to learn from."""
         return self._trained(snapshot, None)
 
-    def resumed(self, checkpoint: Array, snapshot: Snapshot) -> State:
+    def resumed(self, checkpoint: State, snapshot: Snapshot) -> State:
         """Learn only from the `snapshot`'s days since the `checkpoint`, if the items and their content are the same."""
-        return self._trained(snapshot, checkpoint)
+        return self._trained(snapshot, checkpoint["trainer"])
 
     def _trained(self, snapshot: Snapshot, checkpoint: Array | None) -> State:
         load_torch()  # a cluster's worker has run no `check`
@@ -103,7 +104,7 @@ class Towers(NeuralSignal, TowerSettings):
         if not state:
             return {}
         if checkpoint is not None:
-            state[CHECKPOINT] = checkpoint
+            state[CHECKPOINT + "trainer"] = checkpoint
         return state | self._pools(snapshot, state["targets"])
 
     def sources(self, state: State) -> list[DeclaredSource]:

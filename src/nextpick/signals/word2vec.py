@@ -1,8 +1,5 @@
 """Word2Vec over histories, from the extra of that name: nearest items as candidates, cosines as features."""
 
-from collections.abc import Iterator
-from itertools import pairwise
-
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveInt
 
@@ -10,19 +7,19 @@ from nextpick.data.log_statistics import Shape
 from nextpick.data.size import Size
 from nextpick.data.snapshot import Snapshot
 from nextpick.errors import require
-from nextpick.kernels.arrays import Array, Ragged, runs_of, slices
+from nextpick.kernels.arrays import Array, Ragged, slices
 from nextpick.kernels.sparse import Scored, grouped
 from nextpick.runtime.executor import map_shards, thread_count
-from nextpick.signals.base import Cost, DeclaredSource, State
+from nextpick.signals.base import CHECKPOINT, Cost, DeclaredSource, State
 from nextpick.signals.common.item_item_scoring import ItemItemSettings
 from nextpick.signals.common.matrix import unit_rows
 from nextpick.signals.common.related import VectorSignal
+from nextpick.signals.common.skip_gram import SkipGram
 from nextpick.signals.common.state import store_table, stored_table
 
 EXACT_UP_TO = 10_000  # items; above this the search probes the nearest clusters only
 _PROBED_CLUSTERS = 8
 _SHARD_ITEMS = 4096
-_WORDS_AT_ONCE = 100_000
 _MOST_EPOCHS = 50  # that `min_events` can ask for
 
 
@@ -31,6 +28,7 @@ class Word2Vec(VectorSignal, ItemItemSettings):
 
     kind: str = "word2vec"
     reads_attributes = False
+    resumes = True
 
     width: int = Field(default=32, ge=1, le=1024, description="The length of a vector.")
     window: PositiveInt = Field(default=5, description="How many events to each side are an item's company.")
@@ -52,7 +50,7 @@ class Word2Vec(VectorSignal, ItemItemSettings):
 
     def memory(self, size: Size) -> float:
         """Gensim's vocabulary and vectors, and each item's nearest."""
-        return (480 + 24 * self.width + 60 * self.top * bool(self.take)) * size.items
+        return (480 + 32 * self.width + 60 * self.top * bool(self.take)) * size.items + 30 * size.users
 
     def epochs_for(self, events: int) -> int:
         """The passes over a log of so many `events`."""
@@ -65,53 +63,30 @@ class Word2Vec(VectorSignal, ItemItemSettings):
 
     def fit(self, snapshot: Snapshot) -> State:
         """The vectors and, if it retrieves, each item's nearest others."""
-        sentences = Ragged(snapshot.log.offsets, snapshot.log.item)
+        return self.resumed({}, snapshot)
+
+    def resumed(self, checkpoint: State, snapshot: Snapshot) -> State:
+        """Go on with the histories of the `snapshot` that have grown since the `checkpoint`."""
+        log = snapshot.log
         workers = thread_count() if self.parallel else 1
         more = {"negative": self.negatives, "ns_exponent": self.negative_power, "workers": workers}
-        epochs = self.epochs_for(len(snapshot.log))
-        vectors = unit_rows(word_vectors(sentences, snapshot.n_items, self.width, self.window, epochs, **more))
-        state = {"vectors": vectors}
+        skip_gram = SkipGram(Ragged(log.offsets, log.item), snapshot.n_items, self.width, self.window, **more)
+        rows = None
+        if checkpoint:
+            skip_gram.start_from(checkpoint["inputs"], checkpoint["outputs"])
+            rows = np.flatnonzero(log.lengths > checkpoint["lengths"])
+        skip_gram.train(self.epochs_for(len(log)), rows)
+
+        state = {"vectors": unit_rows(skip_gram.centred())}
         if self.take:
-            state |= store_table("nearest", nearest(vectors, self.top))
-        return state
+            state |= store_table("nearest", nearest(state["vectors"], self.top))
+        inputs, outputs = skip_gram.layers()
+        reached = {"inputs": inputs, "outputs": outputs, "lengths": log.lengths}
+        return state | {CHECKPOINT + name: array for name, array in reached.items()}
 
     def sources(self, state: State) -> list[DeclaredSource]:
         """The nearest items to the history's."""
         return self.table_sources("nearest", stored_table(state, "nearest")) if self.take else []
-
-
-class _Sentences:
-    """Gensim reads its corpus once per epoch, so this streams and does not hold Python lists."""
-
-    def __init__(self, rows: Ragged) -> None:
-        self.rows = rows
-
-    def __iter__(self) -> Iterator[list[str]]:
-        offsets, words = self.rows
-        names = np.arange(words.max() + 1).astype(str).astype(object)  # it takes ints for its own indices
-        for rows in runs_of(offsets, _WORDS_AT_ONCE):
-            bounds = offsets[rows.start : rows.stop + 1]
-            text = names[words[bounds[0] : bounds[-1]]].tolist()
-            yield from (text[start:end] for start, end in pairwise((bounds - bounds[0]).tolist()) if end - start > 1)
-
-
-def word_vectors(sentences: Ragged, words: int, width: int, window: int, epochs: int, **more: float) -> Array:
-    """[words, width] by skip-gram, with zeros for words that have no company.
-
-    Args:
-        sentences: The word codes of each sentence.
-        words: How many codes there are.
-        width: The length of a vector.
-        window: How many words to each side are a word's company.
-        epochs: Passes over the sentences.
-        more: Further arguments of gensim's. With more than its one worker, the result does not repeat.
-    """
-    vectors = np.zeros((words, width), np.float32)
-    if (sentences.lengths > 1).any():
-        options = {"vector_size": width, "window": window, "epochs": epochs, "min_count": 1, "workers": 1, "seed": 0}
-        learnt = require("gensim.models", "word2vec").Word2Vec(_Sentences(sentences), sg=1, **options | more).wv
-        vectors[np.array(learnt.index_to_key, int)] = learnt.vectors - learnt.vectors.mean(axis=0)
-    return vectors
 
 
 def nearest(vectors: Array, top: int) -> Scored:

@@ -26,7 +26,7 @@ _COLD_SHARE = 0.1  # of the queries with a history: how many may have none
 _BYTES_PER_FOLD = 300 * 10**6  # of its shards of candidates
 _MOST_AT_ONCE = 8
 _SMALL_LOG = 2_000_000  # events
-_HELD_OUT_USERS = 0.3  # of the only fold, where the log is too short for two
+_HELD_OUT_USERS = 0.3  # at most, where there is only one fold
 
 
 class Assignment(NamedTuple):
@@ -75,7 +75,7 @@ class FitSetup:
         folds: list[Fold] = []
         queries = 0
         for fold in self.task.folds(self.data, count + 1):
-            if queries >= enough and len(folds) > 1:
+            if queries >= enough:
                 break
             if found := len(self._cuts(fold, replicate=0)):
                 folds.append(fold)
@@ -229,4 +229,9 @@ class FitSetup:
         return self.task.cuts(self.data, fold, self.recipe.training.cuts, self.derived_seed(replicate))
 
     def _held_out(self, user: Array) -> Array:
-        return uniform(self.derived_seed(), user) < _HELD_OUT_USERS
+        return uniform(self.derived_seed(), user) < self._held_out_share
+
+    @cached_property
+    def _held_out_share(self) -> float:
+        queries = len(self._cuts(self.folds[0], replicate=0))
+        return min(_HELD_OUT_USERS, self.recipe.training.validation_queries / queries)

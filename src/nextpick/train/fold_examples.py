@@ -95,10 +95,11 @@ def _reused_signals(setup: FitSetup, fold: int) -> list[str]:
 
 
 def _runs(setup: FitSetup) -> list[list[int]]:
-    """The folds' numbers from the earliest. One that reuses a signal stays in the run of the fold before it."""
+    """The folds' numbers from the earliest. One that reuses or resumes a signal is in the run of the one before."""
+    resumes = any(signal.resumes for signal in setup.recipe.signals.values())
     runs: list[list[int]] = []
     for fold in reversed(range(_fold_count(setup))):
-        if not runs or not _reused_signals(setup, fold):
+        if not runs or not (resumes or _reused_signals(setup, fold)):
             runs.append([])
         runs[-1].append(fold)
     return runs
@@ -118,11 +119,13 @@ def _fit_run(setup: FitSetup, disk: float, run: list[int]) -> tuple[FittedFold |
     for fold in run:
         with stage(f"Fold {count - fold} of {count}"):
             reused: dict[str, State] = {}
+            checkpoints: dict[str, State] = {}  # never another replicate's, which has seen this one's labels
             if fitted_fold is not None:
+                checkpoints = fitted_fold.pipeline.checkpoints
                 reused = {name: fitted_fold.pipeline.states[name] for name in _reused_signals(setup, fold)}
             for replicates in _sharing_signals(setup):
                 fitted_fold = None  # frees the last signals before the next are fitted
-                fitted_fold = fit_fold(setup, fold, reused, replicates[0])
+                fitted_fold = fit_fold(setup, fold, reused, replicates[0], checkpoints)
                 for replicate in replicates if setup.rankers else ():
                     samples.append(_sample(setup, disk, fitted_fold, fold, replicate))
     if run[-1] != 0:
@@ -130,13 +133,22 @@ def _fit_run(setup: FitSetup, disk: float, run: list[int]) -> tuple[FittedFold |
     return fitted_fold, samples
 
 
-def fit_fold(setup: FitSetup, number: int, reused: dict[str, State] | None = None, replicate: int = 0) -> FittedFold:
-    """The `setup`'s fold with this `number`, and a `replicate`'s signals. Those with `reused` states are not fitted."""
+def fit_fold(
+    setup: FitSetup,
+    number: int,
+    reused: dict[str, State] | None = None,
+    replicate: int = 0,
+    checkpoints: dict[str, State] | None = None,
+) -> FittedFold:
+    """The `setup`'s fold with this `number`, and a `replicate`'s signals.
+
+    Those with `reused` states are not fitted, and those with `checkpoints` go on from them.
+    """
     fold = setup.folds[number]
     snapshot = setup.task.snapshot(setup.data, fold, setup.derived_seed(replicate))
     probed = {} if replicate else setup.fitted.pop(number, {})
     kept = (reused or {}) | probed
-    pipeline = Pipeline.fit(setup.recipe, setup.task, snapshot, kept, setup.size)
+    pipeline = Pipeline.fit(setup.recipe, setup.task, snapshot, kept, setup.size, checkpoints)
     return FittedFold(setup.data, pipeline, fold)
 
 

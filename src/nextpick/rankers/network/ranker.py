@@ -93,7 +93,7 @@ class NetworkRanker(Learner):
     members: PositiveInt = Field(default=2, description="Networks that are trained side by side, and averaged.")
     epochs: PositiveInt = Field(default=2, description="Passes over the training queries.")
     learning_rate: PositiveFloat = Field(default=0.01, le=1, description="The rate at its peak.")
-    weight_decay: NonNegativeFloat = Field(default=0.2, description="The share of a weight that goes, per unit of rate.")
+    weight_decay: NonNegativeFloat = Field(default=0.2, description="Weights shrink by this times the rate.")
     listwise: float = Field(
         default=0.7, ge=0, lt=1, description="The share of the loss that compares a query's candidates with each other."
     )

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from nextpick.data.dataset import Dataset
 from nextpick.data.durations import format_span, milliseconds
 from nextpick.data.log_statistics import Shape
+from nextpick.data.size import Size
 from nextpick.errors import InputError
 from nextpick.neural.sequence.settings import SequenceNetwork
 from nextpick.neural.settings import TowerSettings
@@ -23,6 +24,7 @@ from nextpick.train.fit_setup import FitSetup
 from nextpick.train.planning.costs import Workload
 from nextpick.train.planning.memory import with_fewer_negatives
 from nextpick.train.planning.planner import PROBED_EVENTS, sized
+from nextpick.train.planning.table_cuts import with_smaller_tables
 
 # By preset, from the richest: how much of its own work it may be given.
 _EFFORTS = {"best": (16, 8, 4, 2, 1, 1 / 2, 1 / 4), "balanced": (1, 1 / 2), "fast": (1, 1 / 4, 1 / 16)}
@@ -65,6 +67,7 @@ class TimeBudget:
         It comes with a line that says what was changed.
         """
         shape = Shape.of(data)
+        size = Size.of(data)
         if shape.events > PROBED_EVENTS:
             data = data.with_sample_of_users(PROBED_EVENTS)
         budget = milliseconds(self.length) / 1000
@@ -73,7 +76,11 @@ class TimeBudget:
             setup, _ = with_fewer_negatives(sized(FitSetup(data, task, recipe, seed=0), shape), shape)
             return Workload.of(setup, shape)
 
-        for rung in self._rungs_of_presets() if self.presets else _cuts_of(recipe.as_installed(), workload):
+        rungs = self._rungs_of_presets()
+        if not self.presets:
+            recipe = recipe.as_installed()
+            rungs = _cuts_of(*with_smaller_tables(recipe, workload(recipe), size, budget), workload)
+        for rung in rungs:
             seconds = workload(rung.recipe).seconds_with_offers
             if seconds <= budget:
                 break
@@ -94,13 +101,15 @@ class TimeBudget:
                 yield _Rung(scaled, f"the preset {name}{at_effort}")
 
 
-def _cuts_of(recipe: Recipe, workload: Callable[[Recipe], Workload]) -> Iterator[_Rung]:
-    yield _Rung(recipe, "nothing is cut")
+def _cuts_of(recipe: Recipe, cut_already: list[str], workload: Callable[[Recipe], Workload]) -> Iterator[_Rung]:
+    def rung(scaled: Recipe) -> _Rung:
+        changes = ", ".join([*cut_already, *_differences(recipe.model_dump(), scaled.model_dump())])
+        return _Rung(scaled, f"cuts {changes}" if changes else "nothing is cut")
+
+    yield rung(recipe)
     within_log = _within_log(recipe, workload(recipe))
     for effort in _CUTS:
-        scaled = _scaled(within_log, effort)
-        changes = ", ".join(_differences(recipe.model_dump(), scaled.model_dump()))
-        yield _Rung(scaled, f"cuts {changes}" if changes else "nothing is cut")
+        yield rung(_scaled(within_log, effort))
 
 
 def _within_log(recipe: Recipe, workload: Workload) -> Recipe:

@@ -25,6 +25,7 @@ _PLAIN_FEATURES = 60  # those of the signals that state no `many_features`
 _BYTES_PER_FEATURE = 4
 _DISTINCT_SHARE = 0.35  # of what the sources propose
 _KEPT_SHARE = 0.5  # of the offers
+_RESUMED_SHARE = 0.2  # of a first fit
 _ANSWERED_SHARE = 0.75  # of the queries
 
 
@@ -88,11 +89,17 @@ class Workload:
 
     def signal_seconds(self, signal: Signal) -> float:
         """What a `signal` adds to the fit."""
-        cost = signal.time_cost(self.shape)
-        fits = 1 + -(-(self._snapshots - 1) // self.setup.stride(signal))
+        fits: float = 1 + -(-(self._snapshots - 1) // self.setup.stride(signal))
         if self.setup.task.shows_cuts:
             fits += (fits - 1) * (self.setup.recipe.training.seeds - 1)
-        return fits * cost.fit + self._described * cost.query
+        if signal.resumes and self.setup.data.schema.calendar:
+            fits = 1 + _RESUMED_SHARE * (fits - 1)
+        return fits * self.fit_seconds(signal) + self._described * signal.time_cost(self.shape).query
+
+    def fit_seconds(self, signal: Signal) -> float:
+        """For one fit of a `signal`, on its share of the log."""
+        events = self.shape.events
+        return signal.time_cost(self.shape).fit * min(signal.max_events or events, events) / events
 
     @property
     def _rankers(self) -> list[Ranker]:

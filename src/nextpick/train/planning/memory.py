@@ -19,7 +19,7 @@ from nextpick.train.fit_setup import FitSetup
 from nextpick.train.planning.costs import Workload
 
 _LARGE_CATALOGUE = 100_000  # items, from which a plan makes the tables compact
-_FEWEST_EVENTS = 200_000  # in a signal's sample
+FEWEST_EVENTS = 200_000  # in a signal's sample
 _MOST_EVENTS = 2_000_000_000  # in the snapshot of a signal that takes it whole, as positions in one are int32
 _FEWEST_NEGATIVES = 0.1  # of a query's candidates
 _SHRINK = 0.8
@@ -46,7 +46,7 @@ def fitting_in_memory(recipe: Recipe, size: Size) -> tuple[Recipe, list[str]]:
     for name, signal in recipe.signals.items():
         if name not in signals:
             if planning is None or not matches(name, planning.drop):
-                raise _refusal(f"The signal {name!r}", signal.memory(size.cut_to(_FEWEST_EVENTS)), size)
+                raise _refusal(f"The signal {name!r}", signal.memory(size.cut_to(FEWEST_EVENTS)), size)
             steps.append(f"leaves out {name}")
         elif signals[name].max_events != signal.max_events:
             steps.append(f"fits {name} on the latest {signals[name].max_events:,} events")
@@ -55,10 +55,10 @@ def fitting_in_memory(recipe: Recipe, size: Size) -> tuple[Recipe, list[str]]:
         planning = planning.model_copy(update={"offers": _with_room(offers, size, room, compact)})
     recipe = recipe.model_copy(update={"signals": signals, "plan": planning})
 
-    check_disk("Fitting these signals", _scratch_bytes(recipe, size) - memory_for_arrays())
+    check_disk("Fitting these signals", scratch_bytes(recipe, size) - memory_for_arrays())
     if sum(memory_need(signal, size) for signal in signals.values()) > room:
         steps.append("lets the signals take turns")
-    if LOG_BYTES * size.events + _scratch_bytes(recipe, size) > resident_memory():
+    if LOG_BYTES * size.events + scratch_bytes(recipe, size) > resident_memory():
         steps.append(f"keeps {in_gigabytes(resident_memory())} of the log and its tables in memory, and maps the rest")
     return recipe, [memory_line(steps)] if steps else []
 
@@ -103,21 +103,22 @@ def _on_a_sample(signal: Signal, size: Size, room: float) -> Signal | None:
     events = wanted_events = size.cut_to(signal.max_events).events
     takes_whole_log = signal.memory(size) > signal.memory(size.cut_to(size.events // 2))
     while signal.memory(size.cut_to(events)) > room or (takes_whole_log and events > _MOST_EVENTS):
-        if events <= _FEWEST_EVENTS:
+        if events <= FEWEST_EVENTS:
             return None
-        events = max(int(float(f"{_SHRINK * events:.2g}")), _FEWEST_EVENTS)
+        events = max(int(float(f"{_SHRINK * events:.2g}")), FEWEST_EVENTS)
     return signal if events == wanted_events else signal.model_copy(update={"max_events": events})
 
 
-def _scratch_bytes(recipe: Recipe, size: Size) -> float:
-    """One index, and one fold's tables."""
+def scratch_bytes(recipe: Recipe, size: Size) -> float:
+    """The disk that a `recipe` takes on a log of this `size`: one index, and one fold's tables."""
     covisits = [signal for signal in recipe.signals.values() if isinstance(signal, Covisit)]
     row_bytes = sum(
         min(pattern.top, size.items) * (_COMPACT_ENTRY_BYTES if signal.compact else _ENTRY_BYTES)
         for signal in covisits
         for pattern in signal.patterns.values()
     )
-    return _INDEX_BYTES * size.events * bool(covisits) + row_bytes * size.items
+    indexed = max((size.cut_to(signal.max_events).events for signal in covisits), default=0)
+    return _INDEX_BYTES * indexed + row_bytes * size.items
 
 
 def _refusal(what: str, need: float, size: Size) -> InputError:
