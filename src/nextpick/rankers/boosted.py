@@ -84,12 +84,13 @@ class Boosted(Learner):
 
     def refit(self, job: Job) -> Scorer:
         """The earlier fit is paid for already, and averaging the two steadies the scores."""
-        assert job.previous is not None
+        previous = job.previous
+        assert previous is not None
         if job.usable is None:  # a schedule has chosen its folds already
             fold = job.examples.fold
             is_recent = fold <= fold.min() + self.refit_share * np.ptp(fold)
             job = replace(job, train=job.train & is_recent[job.examples.query])
-        return Average([job.previous, self.fit(job)])
+        return Average([previous, self.fit(job)])
 
     @abstractmethod
     def _grow(

@@ -7,7 +7,7 @@ from nextpick.data.log_statistics import Shape
 from nextpick.data.size import Size
 from nextpick.data.snapshot import Snapshot
 from nextpick.errors import require
-from nextpick.kernels.arrays import Array, Ragged, slices
+from nextpick.kernels.arrays import Array, Ragged, slices, spans
 from nextpick.kernels.sparse import Scored, grouped
 from nextpick.runtime.executor import map_shards, thread_count
 from nextpick.signals.base import CHECKPOINT, Cost, DeclaredSource, State
@@ -19,6 +19,7 @@ from nextpick.signals.common.state import store_table, stored_table
 
 EXACT_UP_TO = 10_000  # items; above this the search probes the nearest clusters only
 _PROBED_CLUSTERS = 8
+_SAMPLE_PER_CLUSTER = 64  # the points that place them
 _SHARD_ITEMS = 4096
 _MOST_EPOCHS = 50  # that `min_events` can ask for
 
@@ -66,16 +67,19 @@ class Word2Vec(VectorSignal, ItemItemSettings):
         return self.resumed({}, snapshot)
 
     def resumed(self, checkpoint: State, snapshot: Snapshot) -> State:
-        """Go on with the histories of the `snapshot` that have grown since the `checkpoint`."""
+        """Go on with the `snapshot`'s events since the `checkpoint`, and those in their windows."""
         log = snapshot.log
         workers = thread_count() if self.parallel else 1
         more = {"negative": self.negatives, "ns_exponent": self.negative_power, "workers": workers}
         skip_gram = SkipGram(Ragged(log.offsets, log.item), snapshot.n_items, self.width, self.window, **more)
-        rows = None
+        sentences = None
         if checkpoint:
             skip_gram.start_from(checkpoint["inputs"], checkpoint["outputs"])
-            rows = np.flatnonzero(log.lengths > checkpoint["lengths"])
-        skip_gram.train(self.epochs_for(len(log)), rows)
+            grown = np.flatnonzero(log.lengths > checkpoint["lengths"])
+            starts = log.offsets[grown] + np.maximum(checkpoint["lengths"][grown] - self.window, 0)
+            offsets, events = spans(starts, log.offsets[grown + 1])
+            sentences = Ragged(offsets, log.item[events])
+        skip_gram.train(self.epochs_for(len(log)), sentences)
 
         state = {"vectors": unit_rows(skip_gram.centred())}
         if self.take:
@@ -98,7 +102,9 @@ def nearest(vectors: Array, top: int) -> Scored:
     if len(points) <= EXACT_UP_TO:
         index = faiss.index_factory(vectors.shape[1], "Flat", faiss.METRIC_INNER_PRODUCT)
     else:
-        index = faiss.index_factory(vectors.shape[1], f"IVF{int(len(points) ** 0.5)},Flat", faiss.METRIC_INNER_PRODUCT)
+        clusters = int(2 * len(points) ** 0.5)
+        index = faiss.index_factory(vectors.shape[1], f"IVF{clusters},Flat", faiss.METRIC_INNER_PRODUCT)
+        index.cp.max_points_per_centroid = _SAMPLE_PER_CLUSTER
         index.train(points)
         index.nprobe = _PROBED_CLUSTERS
     index.add(points)

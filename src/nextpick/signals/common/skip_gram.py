@@ -33,14 +33,14 @@ class SkipGram:
 
     def start_from(self, inputs: Array, outputs: Array) -> None:
         """Take the `inputs` and `outputs` that an earlier model's `layers` gave, for the words that it had."""
-        known = np.flatnonzero(inputs.any(axis=1)[self._codes])
+        known = np.flatnonzero(inputs[self._codes].any(axis=1))
         if len(known):
             self._model.wv.vectors[known] = inputs[self._codes[known]]
             self._model.syn1neg[known] = outputs[self._codes[known]]
 
-    def train(self, epochs: int, rows: Array | None = None) -> None:
-        """So many `epochs` over the sentences with these `rows`, or over all."""
-        sentences = self._sentences if rows is None else self._sentences.take(rows)
+    def train(self, epochs: int, sentences: Ragged | None = None) -> None:
+        """So many `epochs` over some `sentences` of its words, or over those that it was made with."""
+        sentences = sentences or self._sentences
         if count := int(np.count_nonzero(sentences.lengths > 1)):
             self._model.train(_Sentences(sentences), total_examples=count, epochs=epochs)
 
