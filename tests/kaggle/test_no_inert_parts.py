@@ -29,7 +29,7 @@ LOGS = {
 }
 NO_SETTINGS = {"kind", "targets", "column", "gpu", "parallel"}  # they say what a part is, or where it runs
 # These are meant for far larger logs. Each is lowered to its first value, and then varied to its second.
-CEILINGS = {"pool": (140, 100), "examples": (2000, 300), "rounds": (4, 2)}
+CEILINGS = {"pool": (140, 100), "examples": (2000, 300), "rounds": (4, 2), "batch": (64, 16), "depth": (2, 1)}
 # A recipe's value and the default may both be more than a small log has. So they are varied to these, or twice these.
 SIZES = {
     "repeats": 2,
@@ -173,7 +173,7 @@ def test_every_other_setting_changes_the_model(solution):
     table = {section: table[section] for section in ("candidates", "training", "nothing") if section in table}
     quick = {
         "signals": {"similar": {"kind": "covisit", "patterns": {"all": {"take": 10}}}},
-        "rankers": {"main": {"kind": "lightgbm", "rounds": 3}},
+        "rankers": {"main": {"kind": "lightgbm", "rounds": 20}},
     }
 
     def output(changed):

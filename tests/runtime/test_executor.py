@@ -93,3 +93,16 @@ def test_blas_stays_limited_until_the_last_fit_is_done():
     assert threads() == {1}
     second.__exit__(None, None, None)
     assert threads() == before
+
+
+def test_blas_is_limited_for_another_thread_after_this_one_has_done_so():
+    def threads_within_limit():
+        with single_threaded_blas():
+            return {library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"}
+
+    threads_within_limit()  # loads SciPy's
+    before = threadpool_info()
+    assert threads_within_limit() == {1}
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(threads_within_limit).result() == {1}
+    assert threadpool_info() == before

@@ -1,8 +1,8 @@
 """Requests that arrive together are scored together, and each gets the answer that it would get alone."""
 
 import asyncio
+import json
 
-import httpx2
 import pytest
 from servers import served
 from shops import name, purchases, sessions
@@ -33,11 +33,27 @@ def client(request, tmp_path_factory):
 
 
 def together(client, bodies):
-    async def ask():
-        async with httpx2.AsyncClient(transport=httpx2.ASGITransport(client.app), base_url="http://127.0.0.1") as many:
-            return await asyncio.gather(*(many.post("/recommend", json=body) for body in bodies))
+    async def post(body):
+        sent = []
 
-    return [(answer.status_code, answer.json()) for answer in asyncio.run(ask())]
+        async def receive():
+            if "asked" in sent:
+                await asyncio.Event().wait()
+            sent.append("asked")
+            return {"type": "http.request", "body": json.dumps(body).encode()}
+
+        async def send(message):
+            sent.append(message)
+
+        headers = [(b"host", b"127.0.0.1"), (b"content-type", b"application/json")]
+        scope = {"type": "http", "http_version": "1.1", "method": "POST", "path": "/recommend", "query_string": b""}
+        await client.app(scope | {"headers": headers}, receive, send)
+        return sent[1]["status"], json.loads(sent[2]["body"])
+
+    async def post_all():
+        return await asyncio.gather(*map(post, bodies))
+
+    return asyncio.run(post_all())
 
 
 def alone(client, bodies):

@@ -47,6 +47,6 @@ def test_a_resumed_fit_keeps_what_it_knew_and_reads_only_the_histories_that_grew
     group = data.items.values.cast(pl.Int64).to_numpy() // 6
     vectors = signal.resumed(checkpoint, Snapshot.of(data, task.now(data)))["vectors"][: len(group)]
     finds_its_group = group[(vectors @ vectors.T - 2 * np.eye(len(vectors))).argmax(axis=1)] == group
-    assert read[0].values.tolist() == data.log.item[is_new[data.log.row]].tolist()
+    assert read[0].tolist() == np.flatnonzero(is_new).tolist()
     assert finds_its_group[group < 50].mean() > 0.8
     assert finds_its_group[group == 50].all()

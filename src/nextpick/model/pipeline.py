@@ -105,11 +105,11 @@ class Pipeline:
             fitted = cls.fit(recipe, task, snapshot, kept, Size.of(data), checkpoints)
             with single_threaded_blas():
                 launches = one_task(partial(fit_launches, snapshot, (kept or {}).get(LAUNCHES)))
-        states = {
-            name: {key: array for key, array in state.items() if not key.startswith(CHECKPOINT)}
-            for name, state in fitted.states.items()
+        finished = {
+            name: {key: array for key, array in fitted.states[name].items() if not key.startswith(CHECKPOINT)}
+            for name in fitted.checkpoints
         }
-        return cls(recipe, task, states | {LAUNCHES: launches})
+        return cls(recipe, task, fitted.states | finished | {LAUNCHES: launches})
 
     @property
     def checkpoints(self) -> dict[str, State]:

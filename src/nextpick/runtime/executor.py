@@ -168,9 +168,16 @@ def single_threaded_blas() -> Iterator[None]:
     from threadpoolctl import threadpool_limits
 
     with _blas_lock:
-        _blas_limits.append(threadpool_limits(1, "blas"))
+        _blas_limits.append(_on_passing_thread(lambda: threadpool_limits(1, "blas")))
     try:
-        yield
+        with threadpool_limits(1, "blas"):  # MKL's limit is each thread's
+            yield
     finally:
         with _blas_lock:
-            _blas_limits.pop().restore_original_limits()  # the newest, so that the first is the last to go
+            _on_passing_thread(_blas_limits.pop().restore_original_limits)  # the newest, so the first is the last to go
+
+
+def _on_passing_thread(work: Callable[[], Result]) -> Result:
+    """Once a thread has set OpenBLAS's limit, threadpoolctl ignores all other threads for as long as that one lives."""
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(work).result()

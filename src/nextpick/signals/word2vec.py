@@ -7,7 +7,7 @@ from nextpick.data.log_statistics import Shape
 from nextpick.data.size import Size
 from nextpick.data.snapshot import Snapshot
 from nextpick.errors import require
-from nextpick.kernels.arrays import Array, Ragged, slices, spans
+from nextpick.kernels.arrays import Array, Ragged, slices
 from nextpick.kernels.sparse import Scored, grouped
 from nextpick.runtime.executor import map_shards, thread_count
 from nextpick.signals.base import CHECKPOINT, Cost, DeclaredSource, State
@@ -67,19 +67,19 @@ class Word2Vec(VectorSignal, ItemItemSettings):
         return self.resumed({}, snapshot)
 
     def resumed(self, checkpoint: State, snapshot: Snapshot) -> State:
-        """Go on with the `snapshot`'s events since the `checkpoint`, and those in their windows."""
+        """Go on with the `snapshot`'s histories that have grown since the `checkpoint`.
+
+        They are read whole, since their new events alone give vectors that suit earlier folds' rankers less.
+        """
         log = snapshot.log
         workers = thread_count() if self.parallel else 1
         more = {"negative": self.negatives, "ns_exponent": self.negative_power, "workers": workers}
         skip_gram = SkipGram(Ragged(log.offsets, log.item), snapshot.n_items, self.width, self.window, **more)
-        sentences = None
+        rows = None
         if checkpoint:
             skip_gram.start_from(checkpoint["inputs"], checkpoint["outputs"])
-            grown = np.flatnonzero(log.lengths > checkpoint["lengths"])
-            starts = log.offsets[grown] + np.maximum(checkpoint["lengths"][grown] - self.window, 0)
-            offsets, events = spans(starts, log.offsets[grown + 1])
-            sentences = Ragged(offsets, log.item[events])
-        skip_gram.train(self.epochs_for(len(log)), sentences)
+            rows = np.flatnonzero(log.lengths > checkpoint["lengths"])
+        skip_gram.train(self.epochs_for(len(log)), rows)
 
         state = {"vectors": unit_rows(skip_gram.centred())}
         if self.take:

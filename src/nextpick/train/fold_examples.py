@@ -147,7 +147,7 @@ def fit_fold(
     fold = setup.folds[number]
     snapshot = setup.task.snapshot(setup.data, fold, setup.derived_seed(replicate))
     probed = {} if replicate else setup.fitted.pop(number, {})
-    kept = (reused or {}) | probed
+    kept = probed | (reused or {})
     pipeline = Pipeline.fit(setup.recipe, setup.task, snapshot, kept, setup.size, checkpoints)
     return FittedFold(setup.data, pipeline, fold)
 

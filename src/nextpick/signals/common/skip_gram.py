@@ -38,9 +38,9 @@ class SkipGram:
             self._model.wv.vectors[known] = inputs[self._codes[known]]
             self._model.syn1neg[known] = outputs[self._codes[known]]
 
-    def train(self, epochs: int, sentences: Ragged | None = None) -> None:
-        """So many `epochs` over some `sentences` of its words, or over those that it was made with."""
-        sentences = sentences or self._sentences
+    def train(self, epochs: int, rows: Array | None = None) -> None:
+        """So many `epochs` over the sentences with these `rows`, or over all."""
+        sentences = self._sentences if rows is None else self._sentences.take(rows)
         if count := int(np.count_nonzero(sentences.lengths > 1)):
             self._model.train(_Sentences(sentences), total_examples=count, epochs=epochs)
 

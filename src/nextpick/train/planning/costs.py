@@ -142,7 +142,7 @@ def _training_seconds(ranker: Ranker, rows: float, refit: bool, workload: Worklo
         weights = sum(a * b for a, b in zip((_USUAL_FEATURES, *ranker.widths), ranker.widths, strict=False))
         return rows * ranker.epochs * weights * max(2, ranker.members) * 2.5e-11 * (1.5 if refit else 1)
     if isinstance(ranker, Boosted):
-        fits = (ranker.bags + 2 * bool(ranker.shortlist)) * (2.2 if refit else 1)
+        fits = (ranker.bags + 2 * bool(ranker.shortlist)) * (1 + 1.2 * ranker.refit_share * refit)
         width = min(ranker.select or workload.features, workload.features) / _USUAL_FEATURES
         return fits * ranker.rounds * (1.5e-3 + rows * ranker.depth * 4e-9 * width)
     return 0.0
