@@ -175,9 +175,9 @@ class Launches:
         query = row_ids(lists.offsets)
         opens_step = queries.history.opens_step.astype(np.float32)
         volume = row_sums(history.offsets, history.scores)
-        steps = row_sums(history.offsets, opens_step)
-        recent_steps = row_sums(history.offsets, opens_step * _fading(queries))
-        variety = history.summed(queries.n_items).lists.lengths
+        steps = row_sums(queries.history.offsets, opens_step)
+        recent_steps = row_sums(queries.history.offsets, opens_step * _fading(queries))
+        variety = history.lists.lengths
         amounts = np.log([volume + 0.05, steps + 0.5, recent_steps + 0.05, variety + 0.5])
         of_users = np.vstack([np.ones(len(steps)), steps == 0, amounts])
 
@@ -233,7 +233,8 @@ class Launches:
         found = []
         if len(self.state["lifts.items"]):
             related = self.related(queries)
-            volume = row_sums(queries.history.offsets, self._history(queries).scores)[row_ids(related.offsets)]
+            history = self._history(queries)
+            volume = row_sums(history.offsets, history.scores).repeat(related.lists.lengths)
             shares = self._shares_by_item.take(related.items, mode="clip") * _lift(related.scores, volume)
             found.append(related._replace(scores=shares.astype(np.float32)).where(shares >= least_share))
         if len(queries) and (rising := self._rising(queries)).scores.max(initial=0) >= least_share:
@@ -321,11 +322,12 @@ class Launches:
         return self.state["rows"].take(items, mode="clip")
 
     def _history(self, queries: Queries) -> Scored:
-        """Launches are left out of it, as their hidden past was in training."""
+        """Each item once, with its faded events. Launches are left out, as their hidden past was in training."""
 
         def faded() -> Scored:
             history = queries.history
-            return Scored(history.offsets, history.item, _fading(queries) * ~self.has(history.item))
+            weights = _fading(queries) * ~self.has(history.item)
+            return Scored(history.offsets, history.item, weights).summed(queries.n_items)
 
         return queries.shared_for("faded", self, faded)
 

@@ -82,9 +82,9 @@ class Peers(Signal):
         return state
 
     def sources(self, state: State) -> list[DeclaredSource]:
-        """The peers' items, from each table."""
-        retrieves = self.candidates > 0
-        return [DeclaredSource(name, partial(self._source, state, name), retrieves) for name in _TABLES if state]
+        """The peers' items, from each table. It is empty where no attribute says anything."""
+        retrieves = {name: self.candidates > 0 and len(state[f"{name}.items"]) > 0 for name in _TABLES if state}
+        return [DeclaredSource(name, partial(self._source, state, name), retrieves[name]) for name in retrieves]
 
     def feature_groups(self, state: State, blank: Queries) -> list[FeatureGroup]:
         """For each table, the item's share among the peers over its share among everyone."""
