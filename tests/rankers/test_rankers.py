@@ -206,7 +206,7 @@ def test_symmetric_trees_attribute_as_catboost_does(depth):
     np.testing.assert_allclose(list(scorer.contributions(examples).values()), expected.T[:-1], atol=1e-4)
 
 
-@pytest.mark.parametrize(("share", "follows_old_folds"), [(1, True), (0.3, False)])
+@pytest.mark.parametrize(("share", "follows_old_folds"), [(1, True), (0.1, False)])
 def test_a_second_fit_learns_from_its_share_of_the_latest_folds(share, follows_old_folds):
     examples = replace(planted(0), fold=np.arange(600) % 4)
     is_old = examples.fold[examples.query] > 0
@@ -216,3 +216,9 @@ def test_a_second_fit_learns_from_its_share_of_the_latest_folds(share, follows_o
     importance = second.importance()
     assert earlier is job.previous
     assert (importance["rule.weak"] > importance["rule.strong"]) == follows_old_folds
+
+
+def test_a_second_fit_reaches_past_a_quiet_latest_fold():
+    examples = replace(planted(0), fold=np.where(np.arange(600) < 3, 0, 1 + np.arange(600) % 2))
+    job = Job(examples, np.ones(len(examples), bool), None, seed=0, previous=fitted("catboost"))
+    assert_learnt(ranker_of("catboost", refit_share=0.3).refit(job).members[1])

@@ -9,7 +9,14 @@ import pytest
 from logs import random_histories, snapshot_of
 from threadpoolctl import threadpool_info
 
-from nextpick.runtime.executor import distribute, distributing_with, has_cluster, map_shards, single_threaded_blas
+from nextpick.runtime.executor import (
+    background,
+    distribute,
+    distributing_with,
+    has_cluster,
+    map_shards,
+    single_threaded_blas,
+)
 from nextpick.signals import Signal, cache
 
 
@@ -106,3 +113,19 @@ def test_blas_is_limited_for_another_thread_after_this_one_has_done_so():
     with ThreadPoolExecutor(1) as pool:
         assert pool.submit(threads_within_limit).result() == {1}
     assert threadpool_info() == before
+
+
+def test_background_work_ends_with_its_block():
+    began = threading.Event()
+
+    def endless():
+        while True:
+            list(map_shards(lambda _: began.set(), [None]))
+
+    before = set(threading.enumerate())
+    with pytest.raises(KeyboardInterrupt), background() as start:
+        assert start(lambda: 7)() == 7
+        start(endless)
+        began.wait()
+        raise KeyboardInterrupt
+    assert set(threading.enumerate()) <= before

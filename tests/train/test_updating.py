@@ -162,5 +162,5 @@ def test_a_new_catalogue_refits_only_the_signals_that_read_it(shop):
     assert after.pipeline.states["covisit"] is before["covisit"]
     assert after.pipeline.states["text"] is not before["text"]
     fresh = Pipeline.fit_whole(after.pipeline.recipe, after.pipeline.task, after.data)
-    for key in after.pipeline.states.keys() - {kind for kind in kinds if Signal.kinds[kind].resumes}:
+    for key in after.pipeline.states.keys() - {"word2vec"}:  # which went on from a fold
         np.testing.assert_equal(after.pipeline.states[key], fresh.states[key])

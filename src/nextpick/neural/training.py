@@ -33,14 +33,14 @@ def train(
         items: The codes of the items that get a vector.
         inputs: What those items start with.
         settings: The networks' settings.
-        checkpoint: That of an earlier snapshot. It is used if the items and their content are the same.
+        checkpoint: That of an earlier snapshot. It is used if the items, their content and the past are the same.
     """
     random = np.random.default_rng(settings.seed)
     pairs = TrainingPairs(snapshot, items, settings)
     trainer = TowerTrainer(pairs, inputs, random)
     digest = _digest(items, inputs)
     earlier = _unpacked(checkpoint)
-    if earlier.get("items") == digest:
+    if earlier.get("items") == digest and np.count_nonzero(snapshot.log.time < earlier["now"]) == earlier["events"]:
         trainer.load_state_dict(earlier["towers"])
         latest = range(pairs.first_from(earlier["now"]), len(pairs))
     else:
@@ -61,7 +61,7 @@ def train(
 
     state = _item_tables(trainer.towers, snapshot, items)
     state |= stored_weights(trainer.towers.query_tower)
-    reached = {"items": digest, "now": int(snapshot.now), "towers": trainer.state_dict()}
+    reached = {"items": digest, "now": int(snapshot.now), "events": len(snapshot.log), "towers": trainer.state_dict()}
     if ranker_trainer and (ranker := ranker_trainer.finished()) is not None:
         state |= stored_weights(ranker, RANKER_PREFIX)
         reached["ranker"] = ranker.state_dict()

@@ -55,7 +55,7 @@ class Boosted(Learner):
         default=None, description="Add a second stage on this many of the first's best out-of-fold candidates."
     )
     refit_share: float = Field(
-        default=1, gt=0, le=1, description="The share of the folds, from the latest, that the second fit learns from."
+        default=1, gt=0, le=1, description="The second fit learns from the latest folds with this share of the hits."
     )
 
     def collection_rate(self, negative_share: Array) -> Array:
@@ -86,11 +86,14 @@ class Boosted(Learner):
         """The earlier fit is paid for already, and averaging the two steadies the scores."""
         previous = job.previous
         assert previous is not None
-        if job.usable is None:  # a schedule has chosen its folds already
-            fold = job.examples.fold
-            is_recent = fold <= fold.min() + self.refit_share * np.ptp(fold)
-            job = replace(job, train=job.train & is_recent[job.examples.query])
-        return Average([previous, self.fit(job)])
+        fold = job.examples.fold[job.examples.query]
+        positives = fold[job.train & job.examples.label]
+        share = 1.0
+        if job.usable is None and len(positives):  # a schedule has chosen its folds already
+            earliest = np.quantile(positives, self.refit_share, method="higher")
+            share = float(np.mean(positives <= earliest))
+            job = replace(job, train=job.train & (fold <= earliest))
+        return Average([previous, self.model_copy(update={"refit_share": share}).fit(job)])
 
     @abstractmethod
     def _grow(

@@ -19,6 +19,7 @@ from nextpick.runtime.memory import check_ceiling, working_memory
 
 Shard = TypeVar("Shard")
 Result = TypeVar("Result")
+Starter = Callable[[Callable[[], Any]], Callable[[], Any]]
 RemoteMap = Callable[[Callable[[Any], Any], list[Any]], Iterator[Any]]
 
 _RESULTS_PER_THREAD = 3  # in flight, so that one slow shard leaves no thread idle
@@ -135,12 +136,23 @@ def one_task(work: Callable[[], Result]) -> Result:
     return next(distribute(lambda _: work(), [None]))
 
 
-def in_background(work: Callable[[], Result]) -> Callable[[], Result]:
-    """Start the `work` on another thread, and return what waits for its result."""
-    pool = ThreadPoolExecutor(1)
-    running = pool.submit(copy_context().run, work)
-    pool.shutdown(wait=False)
-    return running.result
+@contextmanager
+def background() -> Iterator[Starter]:
+    """What starts some work on another thread, and returns what waits for its result.
+
+    Work that is unfinished when the block ends is given up at its next shard, and waited for.
+    """
+    stop = threading.Event()
+
+    def stoppable(work: Callable[[], Result]) -> Result:
+        with stopping_on(stop):
+            return work()
+
+    with ThreadPoolExecutor() as pool:
+        try:
+            yield lambda work: pool.submit(copy_context().run, stoppable, work).result
+        finally:
+            stop.set()
 
 
 def has_cluster() -> bool:

@@ -17,7 +17,7 @@ from nextpick.runtime.registry import Kinds, Registered
 from nextpick.signals.common.evidence import Evidence
 
 State = dict[str, Array]  # all that a signal learns; plain arrays, so that they can be saved and shared
-CHECKPOINT = "checkpoint."  # starts the names of a state's arrays that are for `resumed` alone, and are not saved
+CHECKPOINT = "checkpoint."  # starts the names of a state's arrays that are for `resumed` alone: no model has them
 Features = dict[str, Array]  # one value per candidate, NaN for "does not apply"
 
 
@@ -107,7 +107,6 @@ class Signal(Registered):
             largest value or of 1. If it is above 0, a fit may also depend on the number of threads.
         shards_itself: On a cluster, any other signal is fitted whole on one worker.
         reads_attributes: Whether its fit reads the items' or users' attributes, and not only the events.
-        resumes: Whether it leaves a checkpoint for `resumed`, so that the folds must be fitted in order.
         runs: Whether it reads the queries' `stream`, and so follows each event as it comes.
     """
 
@@ -121,7 +120,6 @@ class Signal(Registered):
     tolerance: ClassVar[float] = 0.0
     shards_itself: ClassVar[bool] = False
     reads_attributes: ClassVar[bool] = True
-    resumes: ClassVar[bool] = False
     runs: ClassVar[bool] = False
 
     every: PositiveInt = Field(default=1, description="Fit on every nth fold only; those between use an earlier fit.")
@@ -134,6 +132,11 @@ class Signal(Registered):
     def cacheable(self) -> bool:
         """Whether the snapshot and the settings decide the fit. A user's own code can change unseen."""
         return type(self).__module__.startswith("nextpick.")
+
+    @property
+    def resumes(self) -> bool:
+        """Whether it leaves a checkpoint for `resumed`, so that the folds must be fitted in order."""
+        return type(self).resumed is not Signal.resumed
 
     def check(self) -> None:
         """Fail now, before any long work, if an extra that this needs is missing."""

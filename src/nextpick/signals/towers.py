@@ -34,7 +34,6 @@ class Towers(NeuralSignal, TowerSettings):
     reason = "goes with {item}"
     reason_code = "goes_with"
     neighbour_weight = 0.5  # with its sources and its vectors, it votes twice
-    resumes = True
 
     take: NonNegativeInt = Field(
         128, description="Candidates from the pool. 0 saves the search, and leaves the features."
@@ -48,6 +47,11 @@ class Towers(NeuralSignal, TowerSettings):
     sold_within: Span | None = Field(
         None, description="An item still sells if it sold within this time. Without it, any sale counts."
     )
+
+    @property
+    def resumes(self) -> bool:
+        """Only pairs by day can be told apart from those that it has learnt."""
+        return self.pairs == "day"
 
     def check(self) -> None:
         """Its categories start from gensim's vectors."""

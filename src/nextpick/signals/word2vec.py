@@ -29,7 +29,6 @@ class Word2Vec(VectorSignal, ItemItemSettings):
 
     kind: str = "word2vec"
     reads_attributes = False
-    resumes = True
 
     width: int = Field(default=32, ge=1, le=1024, description="The length of a vector.")
     window: PositiveInt = Field(default=5, description="How many events to each side are an item's company.")

@@ -14,7 +14,7 @@ from nextpick.model.pipeline import Pipeline
 from nextpick.model.summary import Summary
 from nextpick.rankers import Examples, Scorer
 from nextpick.recipes import Recipe
-from nextpick.runtime.executor import distribute, has_cluster, in_background, one_task, single_threaded_blas
+from nextpick.runtime.executor import Starter, background, distribute, has_cluster, one_task, single_threaded_blas
 from nextpick.runtime.progress import stage, track
 from nextpick.signals import State
 from nextpick.signals.running import Running
@@ -51,23 +51,25 @@ def train(data: Dataset, task: Task, recipe: Recipe, seed: int, earlier: Pipelin
         recipe = recipe.model_copy(update={"signals": recipe.signals | {"running": Running(steps=task.live_steps)}})
     recipe, memory_lines = fitting_in_memory(recipe, Size.of(data))
     data, leak_notes = without_leaks(data, task.folds(data, recipe.training.folds + 1))
-    setup = FitSetup(data, task, recipe, seed)
-    launch_rankers = _early(setup, partial(_fit_launch_rankers, data, task, seed))
-    setup, plan = planned(setup)
-    setup, sampling_lines = with_fewer_negatives(setup)
-    heads, summary, whole_pipeline = _fit_heads(setup, None if earlier is None else earlier.launches_state)
-    del setup  # its folds would add to the peak of the last fit
+    with background() as start:
+        setup = FitSetup(data, task, recipe, seed)
+        launch_rankers = _early(setup, start, partial(_fit_launch_rankers, data, task, seed))
+        setup, plan = planned(setup)
+        setup, sampling_lines = with_fewer_negatives(setup)
+        heads, summary, whole_pipeline = _fit_heads(setup, start, None if earlier is None else earlier.launches_state)
+        del setup  # its folds would add to the peak of the last fit
+        for_launches = launch_rankers()
+        pipeline = whole_pipeline()
     summary = summary.model_copy(
         update={"plan": [*plan, *memory_lines, *sampling_lines, *summary.plan], "notes": [*summary.notes, *leak_notes]}
     )
-    for_launches = launch_rankers()
     heads = {target: replace(head, launch=for_launches[target]) for target, head in heads.items()}
-    return Model(data, whole_pipeline(), heads, task.now(data), summary)
+    return Model(data, pipeline, heads, task.now(data), summary)
 
 
-def _early(setup: FitSetup, work: Callable[[], Result]) -> Callable[[], Result]:
+def _early(setup: FitSetup, start: Starter, work: Callable[[], Result]) -> Callable[[], Result]:
     """What gives the `work`'s result. Where there is room it starts now, to use the cores that others leave idle."""
-    return in_background(work) if setup.fits_at_once > 1 and not has_cluster() else work
+    return start(work) if setup.fits_at_once > 1 and not has_cluster() else work
 
 
 def _fit_launch_rankers(data: Dataset, task: Task, seed: int) -> dict[str, LaunchRanker]:
@@ -76,7 +78,7 @@ def _fit_launch_rankers(data: Dataset, task: Task, seed: int) -> dict[str, Launc
 
 
 def _fit_heads(
-    setup: FitSetup, kept: dict[str, State] | None
+    setup: FitSetup, start: Starter, kept: dict[str, State] | None
 ) -> tuple[dict[str, Head], Summary, Callable[[], Pipeline]]:
     """With the heads comes what gives the whole log's pipeline, which continues the states that are `kept`."""
     fit_whole = partial(Pipeline.fit_whole, setup.recipe, setup.task, setup.data, kept)
@@ -85,7 +87,7 @@ def _fit_heads(
         return by_rules, summarise_untrained(setup), fit_whole
 
     latest_fold, examples, memory_lines = collect(setup)
-    whole_pipeline = _early(setup, partial(fit_whole, latest_fold.pipeline.checkpoints))
+    whole_pipeline = _early(setup, start, partial(fit_whole, latest_fold.pipeline.checkpoints))
     assignments = {
         target: setup.assignments(examples.pop((target, ITEMS)), rankers) for target, rankers in setup.rankers.items()
     }

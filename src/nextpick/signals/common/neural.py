@@ -1,5 +1,7 @@
 """A base for the signals that train a network with PyTorch."""
 
+from importlib.util import find_spec
+
 from nextpick.errors import require
 from nextpick.neural.settings import Content
 from nextpick.neural.startup import load_torch
@@ -21,7 +23,9 @@ class NeuralSignal(Signal):
         """Fail now if a package that training needs is missing."""
         load_torch()
         if self._uses_encoders():
-            require("transformers", "neural")
+            for module in ("transformers", "sentence_transformers"):
+                if not find_spec(module):  # importing takes seconds, which cached outputs do not need
+                    require(module, "neural")
 
     def _uses_encoders(self) -> bool:
         content: Content | bool = dict(self)["content"]
