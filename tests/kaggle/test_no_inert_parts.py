@@ -29,7 +29,7 @@ LOGS = {
 }
 NO_SETTINGS = {"kind", "targets", "column", "gpu", "parallel"}  # they say what a part is, or where it runs
 # These are meant for far larger logs. Each is lowered to its first value, and then varied to its second.
-CEILINGS = {"pool": (140, 100), "examples": (2000, 300), "rounds": (4, 2), "batch": (64, 16), "depth": (2, 1)}
+CEILINGS = {"pool": (140, 100), "examples": (2000, 300), "rounds": (4, 2), "batch": (64, 16)}
 # A recipe's value and the default may both be more than a small log has. So they are varied to these, or twice these.
 SIZES = {
     "repeats": 2,
@@ -71,6 +71,8 @@ class Solution:
         for path in settings_in(self.table):
             if path[-1] in CEILINGS:
                 holder(self.table, path)[path[-1]] = CEILINGS[path[-1]][0]
+        if name == "santander":  # a product's few adoptions here grow no tree to its depth
+            self.table["rankers"]["products"]["model"]["depth"] = 1
         self.recipe = Recipe.model_validate(self.table)
         try:
             self.recipe.check()

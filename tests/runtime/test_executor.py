@@ -86,26 +86,29 @@ def test_threads_and_their_shards_use_only_their_own_signal_cache(tmp_path, monk
             assert fit_all(9) == [number, number]
 
 
-def test_blas_stays_limited_until_the_last_fit_is_done():
-    def threads():
-        return {library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"}
+def blas_threads():
+    """Faiss brings a BLAS on OpenMP, and limits that itself."""
+    shared = [library for library in threadpool_info() if library.get("threading_layer") != "openmp"]
+    return {library["num_threads"] for library in shared if library["user_api"] == "blas"}
 
+
+def test_blas_stays_limited_until_the_last_fit_is_done():
     first, second = single_threaded_blas(), single_threaded_blas()
     with single_threaded_blas():
         pass  # loads every BLAS
-    before = threads()
+    before = blas_threads()
     first.__enter__()
     second.__enter__()
     first.__exit__(None, None, None)
-    assert threads() == {1}
+    assert blas_threads() == {1}
     second.__exit__(None, None, None)
-    assert threads() == before
+    assert blas_threads() == before
 
 
 def test_blas_is_limited_for_another_thread_after_this_one_has_done_so():
     def threads_within_limit():
         with single_threaded_blas():
-            return {library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"}
+            return blas_threads()
 
     threads_within_limit()  # loads SciPy's
     before = threadpool_info()

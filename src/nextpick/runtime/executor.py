@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import Context, ContextVar, copy_context
+from functools import cache
 from typing import Any, TypeVar
 
 from nextpick.errors import InputError
@@ -176,17 +177,25 @@ def single_threaded_blas() -> Iterator[None]:
 
     The limit is the whole process's, so it is lifted only when the last thread that asked for it is done.
     """
-    import scipy.linalg  # noqa: F401  SciPy has a BLAS of its own, which must be loaded to be limited
-    from threadpoolctl import threadpool_limits
-
     with _blas_lock:
-        _blas_limits.append(_on_passing_thread(lambda: threadpool_limits(1, "blas")))
+        _blas_limits.append(_blas_limits[0] if _blas_limits else _on_passing_thread(lambda: _blas().limit(limits=1)))
     try:
-        with threadpool_limits(1, "blas"):  # MKL's limit is each thread's
+        with _blas().limit(limits=1):  # MKL's limit is each thread's
             yield
     finally:
         with _blas_lock:
-            _on_passing_thread(_blas_limits.pop().restore_original_limits)  # the newest, so the first is the last to go
+            limit = _blas_limits.pop()
+            if not _blas_limits:
+                _on_passing_thread(limit.restore_original_limits)
+
+
+@cache
+def _blas() -> Any:
+    """NumPy's and SciPy's, which has one of its own. Finding them takes milliseconds."""
+    import scipy.linalg  # noqa: F401
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
 
 
 def _on_passing_thread(work: Callable[[], Result]) -> Result:
