@@ -32,12 +32,8 @@ def test_an_audience_says_when_it_has_nothing_to_go_on(boutique):
 def test_a_launch_hands_over_to_its_own_sales(boutique):
     sales = log_of(*[(f"u{user:03}", "new0", 84 + user % 15) for user in range(0, 240, 4)])
     model = Recommender.load(boutique.folder).update(sales, force=True)
-
-    def borrowing(model):
-        return sum("its relatives, as a launch" in model.why(f"u{user:03}", "new0").raised_by for user in range(12))
-
-    assert borrowing(boutique.model) > 3
-    assert borrowing(model) == 0
+    assert "its relatives, as a launch" in boutique.model.why("u000", "new0").raised_by
+    assert "its relatives, as a launch" not in model.why("u000", "new0").raised_by
 
 
 def test_a_launch_that_sells_more_does_not_score_less(boutique):

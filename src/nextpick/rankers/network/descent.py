@@ -15,6 +15,7 @@ from nextpick.rankers.network.scaling import unpacked
 
 _BATCHES = 150  # in an epoch, unless that takes the batch out of the range below
 _BATCH_QUERIES = (16, 256)
+_MOST_REPEATS = 3  # a small log has too few batches, so an epoch passes over it up to so often
 _WARM_UP = 0.1  # of the steps
 _MOMENTUM = 0.9
 _SQUARES_MOMENTUM = 0.999
@@ -81,7 +82,8 @@ class Descent:
     def _batches(self, queries: int, seed: int) -> list[Array]:
         random = np.random.default_rng(seed)
         count = -(-queries // np.clip(queries // _BATCHES, *_BATCH_QUERIES))
-        return [batch for _ in range(self.epochs) for batch in np.array_split(random.permutation(queries), count)]
+        passes = round(self.epochs * np.clip(_BATCHES / count, 1, _MOST_REPEATS))
+        return [batch for _ in range(passes) for batch in np.array_split(random.permutation(queries), count)]
 
     def _rates(self, steps: int) -> Array:
         """A short rise, and then half a cosine down to nothing."""

@@ -91,7 +91,7 @@ class NetworkRanker(Learner):
 
     widths: tuple[PositiveInt, ...] = Field(default=(64, 32), min_length=1, description="Those of the hidden layers.")
     members: PositiveInt = Field(default=2, description="Networks that are trained side by side, and averaged.")
-    epochs: PositiveInt = Field(default=2, description="Passes over the training queries.")
+    epochs: PositiveInt = Field(default=2, description="Passes over the queries; more if there are few.")
     learning_rate: PositiveFloat = Field(default=0.01, le=1, description="The rate at its peak.")
     weight_decay: NonNegativeFloat = Field(default=0.2, description="Weights shrink by this times the rate.")
     listwise: float = Field(
